@@ -1,0 +1,1 @@
+"""The bundled tables; README.md gives their origins."""

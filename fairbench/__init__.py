@@ -1,0 +1,1 @@
+"""A workbench for the fairness of classifiers."""

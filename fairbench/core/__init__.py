@@ -1,0 +1,1 @@
+"""What every part shares: errors, budgets, progress, results and the plot style."""

@@ -1,0 +1,46 @@
+"""What a search may spend."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+from fairbench.core.errors import check_count, check_number
+
+DEFAULT_TESTS = 100_000
+DEFAULT_QUERIES = 10_000_000
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Limits on tests, model queries and seconds. None is no limit."""
+
+    max_tests: int | None
+    max_queries: int | None
+    max_seconds: float | None
+
+    @classmethod
+    def of(cls, tests: float | None, queries: float | None, seconds: float | None) -> Self:
+        """The user's limits, checked, or the default ones when none is given."""
+        if tests is None and queries is None and seconds is None:
+            return cls(DEFAULT_TESTS, DEFAULT_QUERIES, None)
+        if seconds is not None:
+            check_number("max_seconds", seconds, 0, strict=True)
+        return cls(_whole("max_tests", tests), _whole("max_queries", queries), seconds)
+
+    def left(self, tests: int, queries: int) -> tuple[float, float]:
+        """The tests and the queries that remain after so many."""
+        return (self.max_tests or math.inf) - tests, (self.max_queries or math.inf) - queries
+
+    def used(self, tests: int, queries: int, seconds: float) -> float:
+        """The share that is spent of the limit nearest to its end."""
+        spent = ((tests, self.max_tests), (queries, self.max_queries), (seconds, self.max_seconds))
+        return min(max(amount / limit for amount, limit in spent if limit), 1.0)
+
+
+def _whole(name: str, value: float | None) -> int | None:
+    if value is None:
+        return None
+    if isinstance(value, float) and value.is_integer():  # such as 1e6
+        value = int(value)
+    check_count(name, value)
+    return int(value)

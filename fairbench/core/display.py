@@ -1,0 +1,132 @@
+"""A result's blocks as terminal text or as HTML. Users' values stay text in both."""
+
+import math
+import textwrap
+from collections.abc import Iterable
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import pandas as pd
+
+_WIDTH = 100
+_STYLE = """<style>
+.fairbench { max-width: 62em; line-height: 1.45; }
+.fairbench p { margin: 0.45em 0; }
+.fairbench h3 { margin: 1.2em 0 0.3em; font-size: 1.15em; }
+.fairbench .lead { font-size: 1.08em; font-weight: 600; }
+.fairbench .title { margin: 0.9em 0 0.2em; opacity: 0.75; }
+.fairbench .scroll { overflow-x: auto; }
+.fairbench table { border-collapse: collapse; table-layout: auto; margin: 0; font-size: 0.92em; }
+.fairbench th, .fairbench td { padding: 0.25em 0.7em; text-align: left; white-space: nowrap; }
+.fairbench thead tr { border-bottom: 1px solid #8888; }
+</style>"""
+
+
+@dataclass(frozen=True)
+class Heading:
+    """The name of a part."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Lead:
+    """The sentence that states a finding."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table of a few rows. Its index is not shown."""
+
+    title: str
+    frame: pd.DataFrame
+
+
+Block = Heading | Lead | Table | str
+
+
+def percent(share: float) -> str:
+    """A share for reading. One that is not 0 or 1 never rounds to 0% or 100%."""
+    if math.isnan(share):
+        return "undefined"
+    if share in (0, 1):
+        return f"{share:.0%}"
+    nearest_end = min(abs(share), abs(1 - share))
+    decimals = max(1, -math.floor(math.log10(nearest_end * 100)))
+    return f"{share:.{decimals}%}"
+
+
+def plural(count: int, noun: str) -> str:
+    """A count with its noun: "1 test", "2,000 tests"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def words(value: Any) -> str:
+    """A cell or a group's key for reading, with a gap spelled the same everywhere."""
+    if isinstance(value, tuple):
+        return ", ".join(words(part) for part in value)
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return "(missing)"
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def series(values: Iterable[Any], conjunction: str = "and") -> str:
+    """Values in a sentence: "a, b and c"."""
+    *first, last = (words(value) for value in values)
+    return f"{', '.join(first)} {conjunction} {last}" if first else last
+
+
+def as_text(blocks: Iterable[Block]) -> str:
+    """Blocks for a terminal."""
+    return "\n\n".join(_text(block) for block in blocks)
+
+
+def as_html(blocks: Iterable[Block]) -> str:
+    """Blocks as an HTML fragment that takes its colors from the page."""
+    body = "".join(_html(block) for block in blocks)
+    # The two further classes keep MathJax from reading dollar signs in values as formulas.
+    return f'{_STYLE}<div class="fairbench tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+def _cells(frame: pd.DataFrame) -> list[list[str]]:
+    return [[words(cell) for cell in row] for row in [frame.columns, *frame.itertuples(False)]]
+
+
+def _printable(text: str) -> str:
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def _text(block: Block) -> str:
+    if isinstance(block, Heading):
+        return f"{_printable(block.text)}\n{'=' * len(block.text)}"
+    if not isinstance(block, Table):
+        text = block if isinstance(block, str) else block.text
+        return textwrap.fill(_printable(text), _WIDTH, break_on_hyphens=False)
+    rows = [[_printable(cell) for cell in row] for row in _cells(block.frame)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    shown = len(widths)
+    while shown > 3 and sum(widths[:shown]) + 2 * shown > _WIDTH + 16:
+        shown -= 1
+    lines = ["  " + "  ".join(map(str.ljust, row[:shown], widths)).rstrip() for row in rows]
+    if shown < len(widths):
+        lines.append(f"  (and {plural(len(widths) - shown, 'more column')})")
+    return "\n".join([_text(block.title), *lines])
+
+
+def _html(block: Block) -> str:
+    if isinstance(block, str):
+        return f"<p>{escape(block)}</p>"
+    if isinstance(block, Heading):
+        return f"<h3>{escape(block.text)}</h3>"
+    if isinstance(block, Lead):
+        return f'<p class="lead">{escape(block.text)}</p>'
+    header, *rows = _cells(block.frame)
+    head = "".join(f"<th>{escape(cell)}</th>" for cell in header)
+    body = "".join(f"<tr>{''.join(f'<td>{escape(c)}</td>' for c in row)}</tr>" for row in rows)
+    return (
+        f'<p class="title">{escape(block.title)}</p><div class="scroll">'
+        f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>"
+    )

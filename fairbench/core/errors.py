@@ -1,0 +1,69 @@
+"""The one error that bad input raises, and the checks that many calls share."""
+
+import difflib
+import math
+from collections.abc import Collection, Iterable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+
+class InputError(ValueError):
+    """Bad input. The message names the cause and the remedy.
+
+    When a model fails in the middle of a run, `partial` holds the result reached before that.
+    """
+
+    partial: Any = None
+
+
+def show(value: Any) -> str:
+    """A value as the user would type it: 1 rather than np.int64(1)."""
+    return repr(value.item() if isinstance(value, np.generic) else value)
+
+
+def listing(values: Iterable[Any], most: int = 12) -> str:
+    """Values for a message, cut after `most`."""
+    items = list(values)
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(show(item) for item in items[:most]) + rest
+
+
+def unknown(what: str, value: Any, options: Iterable[Any]) -> InputError:
+    """The error for a name that is not among `options`, with the nearest one."""
+    known = list(options)
+    folded = {str(option).strip().casefold(): option for option in known}
+    near = difflib.get_close_matches(str(value).strip().casefold(), folded, n=1)
+    hint = f" Did you mean {show(folded[near[0]])}?" if near else ""
+    return InputError(f"There is no {what} {show(value)}.{hint} Choose from {listing(known, 24)}.")
+
+
+def check_choice(what: str, value: Any, options: Collection[str]) -> None:
+    """Refuse anything but one of the named options."""
+    if not isinstance(value, str) or value not in options:
+        raise unknown(what, value, options)
+
+
+def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> None:
+    """Refuse anything but a whole number from `least` to `most`."""
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
+        span = f"of at least {least:,}" if most == math.inf else f"from {least:,} to {most:,}"
+        raise InputError(f"{name} must be a whole number {span}, not {show(value)}.")
+
+
+def check_number(
+    name: str, value: Any, low: float = -math.inf, high: float = math.inf, *, strict: bool = False
+) -> None:
+    """Refuse anything but a finite number from `low` to `high`; `strict` excludes both ends."""
+    if isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value):
+        number = float(value)
+        if low < number < high or (not strict and number in (low, high)):
+            return
+    above, below = ("above", "below") if strict else ("at least", "at most")
+    ends = [f"{word} {end:g}" for word, end in ((above, low), (below, high)) if math.isfinite(end)]
+    raise InputError(f"{name} must be {' and '.join(ends) or 'a number'}, not {show(value)}.")

@@ -1,0 +1,100 @@
+"""What all results share: their record, how they show themselves, and `to_dict`."""
+
+import functools
+import math
+import platform
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from fairbench.core.display import Block, Lead, as_html, as_text
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+Guarantee = Literal["exact", "bounded", "estimated", "none"]
+StoppedBy = Literal["done", "tests", "queries", "time", "stall", "user"]
+
+FORMAT_VERSION = 1
+_PACKAGES = ("fairbench-workbench", "numpy", "pandas", "scipy", "scikit-learn", "torch")
+
+
+@functools.cache
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Result(ABC):
+    """A finished call. Its fields are plain values and pandas objects, never models."""
+
+    guarantee: Guarantee
+    stopped_by: StoppedBy
+    seconds: float
+    settings: dict[str, Any]
+    data_hash: str
+    seed: int | None = None
+    notes: tuple[str, ...] = ()
+    versions: dict[str, str] = field(default_factory=lambda: dict(_versions()))
+
+    @property
+    @abstractmethod
+    def headline(self) -> str:
+        """The finding, in words for a non-specialist."""
+
+    @abstractmethod
+    def _details(self) -> list[Block]:
+        """What is shown under the headline."""
+
+    @abstractmethod
+    def _draw(self, ax: "Axes") -> None:
+        """Draw the result."""
+
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
+        """Draw the result on `ax`, or on a new figure, and return the figure."""
+        from fairbench.core.style import drawn
+
+        return drawn(self._draw, ax)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as values that `json.dumps` takes. An undefined number becomes None."""
+        return self._as_dict()
+
+    def _as_dict(self, **replaced: Any) -> dict[str, Any]:
+        values = {item.name: getattr(self, item.name) for item in fields(self)} | replaced
+        ready: dict[str, Any] = plain({"headline": self.headline} | values)
+        return {"format_version": FORMAT_VERSION} | ready
+
+    def _blocks(self) -> list[Block]:
+        return [Lead(self.headline), *self._details(), *self.notes]
+
+    def __repr__(self) -> str:
+        return as_text(self._blocks())
+
+    def _repr_html_(self) -> str:
+        return as_html(self._blocks())
+
+
+def plain(value: Any) -> Any:
+    """`value` in JSON's types. A frame becomes a list of rows, without its index."""
+    if isinstance(value, Result):
+        return value.to_dict()
+    if isinstance(value, pd.DataFrame):
+        value = value.to_dict("records")
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range | np.ndarray | pd.Series | pd.Index):
+        return [plain(item) for item in value]
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return None
+    if isinstance(value, np.number | np.bool_):
+        value = value.item()
+    if isinstance(value, float):
+        return value if math.isfinite(value) else str(value)
+    return value if isinstance(value, int) else str(value)

@@ -1,0 +1,59 @@
+"""The look of every plot. Importing this loads matplotlib, so import it where a plot is drawn."""
+
+import io
+from collections.abc import Callable
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fairbench.core.display import words
+
+# Okabe and Ito's palette, which color-blind readers can tell apart.
+BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
+PURPLE, SKY, BLACK, GRAY = "#CC79A7", "#56B4E9", "#222222", "#8C8C8C"
+
+_METHOD_COLORS = {"frontier": BLUE, "themis": GRAY, "expga": GREEN, "dqn": RED}
+
+
+class Picture(Figure):
+    """A figure that shows itself in a notebook without pyplot, whose state all threads share."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
+        return buffer.getvalue()
+
+
+def new_figure(width: float = 7.0, height: float = 3.6) -> Picture:
+    """An empty figure, sized in inches."""
+    return Picture(figsize=(width, height), dpi=100, layout="constrained")
+
+
+def drawn(draw: Callable[[Axes], None], ax: Axes | None = None) -> Figure:
+    """Call `draw` on styled axes, new ones unless given, and return their figure."""
+    if ax is None:
+        ax = new_figure().subplots()
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(color="#E4E4E4", linewidth=0.8)
+    ax.set_axisbelow(True)
+    draw(ax)
+    figure = ax.get_figure(root=True)
+    assert figure is not None
+    return figure
+
+
+def fit_rows(ax: Axes, rows: int) -> None:
+    """Make a figure of ours tall enough for so many labeled rows. A user's keeps its size."""
+    if isinstance(ax.figure, Picture) and len(ax.figure.axes) == 1:
+        ax.figure.set_figheight(1.6 + 0.28 * max(rows, 3))
+
+
+def method_color(name: str) -> str:
+    """The color that a search method has in every plot."""
+    return _METHOD_COLORS.get(name, BLACK)
+
+
+def literal(value: Any) -> str:
+    """A user's value as a label: matplotlib would read text between dollar signs as a formula."""
+    return words(value).replace("$", r"\$")

@@ -1,0 +1,1 @@
+"""Group fairness: `verify`, its populations and its metrics."""

@@ -1,0 +1,1 @@
+"""Individual discrimination: `flips`, and `search` with its engine and methods."""

@@ -1,0 +1,1 @@
+"""Models: the adapter that every call applies, and `train`."""

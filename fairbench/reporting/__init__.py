@@ -1,0 +1,1 @@
+"""Reporting: `audit`, which gathers the other results."""

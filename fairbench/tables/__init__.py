@@ -1,0 +1,1 @@
+"""Tables: Dataset, Space, file reading and the bundled data."""

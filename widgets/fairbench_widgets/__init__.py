@@ -1,0 +1,1 @@
+"""The ipywidgets front-ends. Import them from `fairbench.widgets`."""
