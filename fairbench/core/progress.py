@@ -57,7 +57,7 @@ class Clock:
     def __init__(self, max_seconds: float | None = None) -> None:
         if max_seconds is not None:
             check_number("max_seconds", max_seconds, 0, strict=True)
-        self.max_seconds = math.inf if max_seconds is None else float(max_seconds)
+        self.limit = max_seconds
         self._start = time.perf_counter()
         self._stop = _stop.get()
 
@@ -67,7 +67,7 @@ class Clock:
 
     @property
     def remaining(self) -> float:
-        return self.max_seconds - self.seconds
+        return (self.limit or math.inf) - self.seconds
 
     def ended(self) -> Literal["user", "time"] | None:
         """Why the call has to end now, or None to go on."""

@@ -71,7 +71,8 @@ class Result(ABC):
         ready: dict[str, Any] = plain({"headline": self.headline} | values)
         return {"format_version": FORMAT_VERSION} | ready
 
-    def _blocks(self) -> list[Block]:
+    def _blocks(self, *, examples: bool = True) -> list[Block]:
+        """All that is shown. Without `examples`, that holds no person's row."""
         return [Lead(self.headline), *self._details(), *self.notes]
 
     def __repr__(self) -> str:
@@ -79,6 +80,13 @@ class Result(ABC):
 
     def _repr_html_(self) -> str:
         return as_html(self._blocks())
+
+
+def by_group(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """A frame indexed by group, as a list of rows that each name their `group`."""
+    groups = table.index.to_frame(index=False).to_dict("records")
+    rows = zip(groups, table.to_dict("records"), strict=True)
+    return [{"group": group} | row for group, row in rows]
 
 
 def plain(value: Any) -> Any:

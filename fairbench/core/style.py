@@ -4,6 +4,7 @@ import io
 from collections.abc import Callable
 from typing import Any
 
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -43,10 +44,20 @@ def drawn(draw: Callable[[Axes], None], ax: Axes | None = None) -> Figure:
     return figure
 
 
-def fit_rows(ax: Axes, rows: int) -> None:
-    """Make a figure of ours tall enough for so many labeled rows. A user's keeps its size."""
-    if isinstance(ax.figure, Picture) and len(ax.figure.axes) == 1:
-        ax.figure.set_figheight(1.6 + 0.28 * max(rows, 3))
+def label_groups(ax: Axes, sizes: pd.Series) -> None:
+    """Name the groups down the y axis, at 0, 1, 2 and so on, each with its number of rows."""
+    labels = [f"{literal(key)} (n = {size:,})" for key, size in sizes.items()]
+    ax.set_yticks(range(len(labels)), labels)
+    ax.set_ylim(max(len(labels), 1) - 0.5, -0.5)
+    ax.set_ylabel(literal(tuple(sizes.index.names)))
+    ax.grid(False, axis="y")
+    if isinstance(ax.figure, Picture) and len(ax.figure.axes) == 1:  # a user's keeps its size
+        ax.figure.set_size_inches(8, 1.4 + 0.3 * max(len(labels), 3))
+
+
+def legend_above(ax: Axes) -> None:
+    """A legend in one row over the axes, where it hides nothing."""
+    ax.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0)
 
 
 def method_color(name: str) -> str:

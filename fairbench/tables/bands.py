@@ -1,0 +1,48 @@
+"""Bands: the ranges into which a numeric protected column is cut to form groups."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairbench.core.display import words
+from fairbench.core.errors import InputError, show
+
+MOST_UNBANDED_VALUES = 10
+
+
+def quartile_cuts(values: pd.Series) -> list[Any]:
+    """Observed values at the quartiles, or none for a column with few values."""
+    known = values.dropna().sort_values()
+    distinct = known.drop_duplicates()
+    if len(distinct) <= MOST_UNBANDED_VALUES:
+        return []
+    cuts = known.iloc[[len(known) * quarter // 4 for quarter in (1, 2, 3)]]
+    # A cut at the smallest value would leave its band empty, so it moves to the next one.
+    return list(cuts.clip(lower=distinct.iloc[1]).drop_duplicates())
+
+
+def stated_cuts(values: pd.Series, cuts: Iterable[Any]) -> list[Any]:
+    """The user's cuts, checked and in order."""
+    try:
+        ordered = sorted(set(cuts))
+        banded(values.iloc[:1], ordered)
+    except (TypeError, ValueError, IndexError):
+        ordered = []
+    if not ordered or pd.isna(ordered).any():
+        raise InputError(
+            f"bands[{show(values.name)}] must be a list of values to cut the column at, "
+            f"such as [25, 40], not {show(cuts)}."
+        )
+    return ordered
+
+
+def banded(values: pd.Series, cuts: Sequence[Any]) -> pd.Series:
+    """Each value's band, as ordered categories. A cut belongs to the band above it."""
+    between = [f"{words(low)} to under {words(high)}" for low, high in pairwise(cuts)]
+    names = [f"under {words(cuts[0])}", *between, f"{words(cuts[-1])} and over"]
+    above = np.sum([(values >= cut).to_numpy(dtype=bool, na_value=False) for cut in cuts], axis=0)
+    bands = pd.Categorical.from_codes(np.where(values.isna(), -1, above), names, ordered=True)
+    return pd.Series(bands, index=values.index, name=values.name)

@@ -1,0 +1,113 @@
+"""The bundled tables, each with its usual roles."""
+
+import os
+import string
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairbench.core.errors import InputError, check_choice, listing
+from fairbench.resources import data_path
+from fairbench.tables import encodings
+from fairbench.tables.dataset import Dataset, Names
+from fairbench.tables.reading import read_table
+
+
+@dataclass(frozen=True)
+class _Table:
+    file: str
+    target: str
+    favorable: Any
+    protected: tuple[str, ...]
+    ignore: tuple[str, ...] = ()
+    prepare: Callable[[pd.DataFrame], pd.DataFrame] = lambda frame: frame
+    encoding: encodings.Encoding | None = None
+    note: str | None = None  # holds for the bundled file, not for the user's own copy
+
+
+def _with_sex(german: pd.DataFrame) -> pd.DataFrame:
+    women = german["personal_status"].isin(["A92", "A95"])
+    return german.assign(sex=np.where(women, "female", "male"))
+
+
+def _with_pass(ricci: pd.DataFrame) -> pd.DataFrame:
+    return ricci.assign(Passed=(ricci["Combine"] >= 70).astype("int64"))
+
+
+def _encoded(table: _Table, encoding: encodings.Encoding) -> _Table:
+    return replace(table, favorable=1, protected=table.protected[:1], ignore=(), encoding=encoding)
+
+
+_SAMPLE = "The bundled bank table is a 10% sample; load(..., path=) takes a copy of the whole."
+_COMPAS_LEAKS = ("is_recid", "decile_score", "score_text")
+_RAW = {
+    "adult": _Table("adult.csv.gz", "income-per-year", ">50K", ("sex", "race")),
+    "compas": _Table("compas.csv.gz", "two_year_recid", 0, ("sex", "race"), _COMPAS_LEAKS),
+    "german": _Table("german.csv", "credit", 1, ("sex",), ("personal_status",), _with_sex),
+    "titanic": _Table("titanic.csv", "survived", 1, ("sex",)),
+    "bank": _Table("bank-sample.csv.gz", "y", "yes", ("age",), note=_SAMPLE),
+    "ricci": _Table("ricci.csv", "Passed", 1, ("Race",), ("Combine",), _with_pass),
+}
+TABLES = _RAW | {
+    "census-encoded": _encoded(_RAW["adult"], encodings.CENSUS),
+    "credit-encoded": _encoded(_RAW["german"], encodings.CREDIT),
+    "bank-encoded": _encoded(_RAW["bank"], encodings.BANK),
+}
+
+
+def load(
+    name: str,
+    *,
+    protected: Names = None,
+    path: str | os.PathLike[str] | None = None,
+    **roles: Any,
+) -> Dataset:
+    """A bundled table as a Dataset, with the columns that leak its target ignored.
+
+    Args:
+        name: adult, compas, german, titanic, bank or ricci; or census-encoded, credit-encoded
+            or bank-encoded, the testing papers' integer forms with their published bounds.
+        protected: columns to protect in place of the usual ones.
+        path: the user's own copy of the table. For an encoded table it may be the raw table,
+            or the published integer file, whose columns are named a, b, c and so on.
+        roles: other arguments of `Dataset`, in place of the table's usual ones.
+    """
+    check_choice("bundled table", name, TABLES)
+    table = TABLES[name]
+    frame = read_table(data_path(table.file) if path is None else path)
+    usual: dict[str, Any] = {"target": table.target, "ignore": table.ignore}
+    if roles.get("target", table.target) == table.target:
+        usual["favorable"] = table.favorable
+    if table.encoding and list(frame) == list(string.ascii_lowercase[: len(table.encoding)]):
+        frame.columns = list(table.encoding)
+    else:
+        if path is not None:
+            frame = _as_bundled(frame, table, path)
+        frame = table.prepare(frame)
+        if table.encoding:
+            frame = encodings.encode(frame, table.encoding)
+    if table.encoding:
+        dropped = [roles.get("target", table.target), *np.ravel(roles.get("ignore", []))]
+        rules = {name: rule for name, rule in table.encoding.items() if name not in dropped}
+        bounds = {name: range(rule.low, rule.high + 1) for name, rule in rules.items()}
+        roles["levels"] = bounds | dict(roles.get("levels") or {})
+    protected = table.protected if protected is None else protected
+    data = Dataset(frame, protected=protected, **(usual | roles))
+    if table.note and path is None:
+        data.notes = (table.note,)
+    return data
+
+
+def _as_bundled(frame: pd.DataFrame, table: _Table, path: str | os.PathLike[str]) -> pd.DataFrame:
+    """The bundled table's columns, taken from the user's copy in whatever letter case."""
+    wanted = pd.read_csv(data_path(table.file), nrows=0).columns
+    frame = frame.rename(columns=lambda name: str(name).casefold())
+    if absent := [name for name in wanted if name.casefold() not in frame]:
+        raise InputError(
+            f"{path} lacks the columns {listing(absent)}. Pass a copy with the bundled table's "
+            "header, or read it with fb.read_table and build a Dataset yourself."
+        )
+    return frame[wanted.str.casefold()].set_axis(wanted, axis=1)

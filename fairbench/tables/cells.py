@@ -1,0 +1,84 @@
+"""Cleaning the cells that a reader left as text: padding, gaps and numbers."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from fairbench.core.errors import InputError, show
+
+_GAPS = ["", "?"]
+_GAPS_AMONG_NUMBERS = ["na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "."]
+_TRUTH = {"true": True, "false": False}
+_SPACES = r"[ '’" + "\u00a0\u202f]"
+# A number for each decimal mark; the other mark, or a space, may group the thousands.
+_NUMBER = {
+    mark: rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:(?:\{other}|{_SPACES})\d{{3}})+)(?:\{mark}\d*)?"
+    rf"|\{mark}\d+)(?:[eE][+-]?\d+)?"
+    for mark, other in (".,", ",.")
+}
+
+
+def tidy(frame: pd.DataFrame, options: Mapping[str, Any]) -> pd.DataFrame:
+    """The frame as a clean file would have given it. Columns with a stated dtype keep it."""
+    stated = options.get("dtype", {})
+    texts = {
+        name: _stripped(column)
+        for name, column in frame.items()
+        if column.dtype.kind == "O" and isinstance(stated, Mapping) and name not in stated
+    }
+    for name, column in texts.items():
+        frame[name] = column
+    empty = frame.isna().all(axis=1)
+    frame = frame[~empty]
+    if "index_col" not in options:
+        frame = frame.reset_index(drop=True)
+    marks = {name: _decimal_marks(frame[name]) for name in texts}
+    evident = {own[0] for own in marks.values() if len(own) == 1} | set(options.get("decimal", ""))
+    for name, own in marks.items():
+        if len(own) > 1 and len(evident) == 1:
+            own = list(evident)
+        frame[name] = _numbers(frame[name], own) if own else _truths(frame[name])
+    if empty.any():  # the gaps of empty rows made floats of whole numbers
+        for name in frame.select_dtypes(float):
+            if name not in stated and (frame[name] % 1 == 0).all():
+                frame[name] = frame[name].astype("int64")
+    unnamed = [n for n in frame if str(n).startswith("Unnamed: ") and frame[n].isna().all()]
+    return frame.drop(columns=unnamed).rename(
+        columns=lambda name: name.strip() if isinstance(name, str) else name
+    )
+
+
+def _stripped(column: pd.Series) -> pd.Series:
+    stripped = column.astype(str).str.strip()
+    return stripped.where(column.notna() & ~stripped.isin(_GAPS))
+
+
+def _written(column: pd.Series) -> pd.Series:
+    return column.mask(column.str.lower().isin(_GAPS_AMONG_NUMBERS))
+
+
+def _decimal_marks(column: pd.Series) -> list[str]:
+    """The decimal marks under which every cell is a number."""
+    distinct = _written(column.drop_duplicates()).dropna()
+    if distinct.empty:
+        return []
+    return [mark for mark, pattern in _NUMBER.items() if distinct.str.fullmatch(pattern).all()]
+
+
+def _numbers(column: pd.Series, marks: list[str]) -> pd.Series:
+    written = _written(column)
+    if len(marks) > 1 and len(commas := written[written.str.contains(",", na=False)]):
+        raise InputError(
+            f"in column {show(column.name)}, the comma of {show(commas.iloc[0])} may mark decimals "
+            "or thousands. Say which with decimal=',' or decimal='.'."
+        )
+    grouping = "," if marks[0] == "." else r"\."
+    digits = written.str.replace(f"{grouping}|{_SPACES}", "", regex=True).str.replace(",", ".")
+    return pd.to_numeric(digits)
+
+
+def _truths(column: pd.Series) -> pd.Series:
+    if set(column.dropna().drop_duplicates().str.lower()) != set(_TRUTH):
+        return column
+    return column.str.lower().map(_TRUTH)

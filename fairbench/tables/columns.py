@@ -1,0 +1,188 @@
+"""One attribute of the input space: its levels, and the way between values and level codes."""
+
+from collections.abc import Hashable, Iterable, Sequence, Sized
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api import types
+
+from fairbench.core.errors import InputError, listing, show
+
+Codes = NDArray[np.int32]
+
+THINNED_LEVELS = 256
+MAX_STATED_LEVELS = 1_000_000
+NONE_HOT = "(none of these)"
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """An attribute with finite, ordered levels. A value's *code* is its position in `levels`.
+
+    `levels` has the dtype of the table's column, and a missing level comes last. `numeric` says
+    that nearby levels are similar, which does not hold for categories.
+    """
+
+    name: Hashable
+    levels: pd.Series
+    numeric: bool
+
+    @property
+    def parts(self) -> list[Hashable]:
+        """The table columns that hold the attribute."""
+        return [self.name]
+
+    def values(self, frame: pd.DataFrame) -> pd.Series:
+        """The attribute's value in each row."""
+        return frame[self.name]
+
+    def decode(self, codes: NDArray[np.integer]) -> dict[Hashable, Any]:
+        """The table columns that hold these levels, as arrays."""
+        return {self.name: self._array.take(codes)}
+
+    def find(self, frame: pd.DataFrame) -> Codes:
+        """Each row's code, or -1 where its value is no level."""
+        which, distinct = pd.factorize(self.values(frame))
+        known = self.levels.dropna()
+        codes = pd.Index(known, dtype=object).get_indexer(pd.Index(distinct, dtype=object))
+        missing = len(known) if len(known) < len(self.levels) else -1
+        return np.asarray(np.append(codes, missing).astype(np.int32).take(which))
+
+    def nearest(self, frame: pd.DataFrame) -> Codes:
+        """The code of each row's nearest level; the commonest level where nothing is near."""
+        codes = self.find(frame)
+        values = self.values(frame)
+        between = (codes < 0) & values.notna().to_numpy()
+        if self.numeric and between.any() and self.levels.notna().any():
+            levels = as_numbers(self.levels.dropna())
+            midpoints = levels[:-1] / 2 + levels[1:] / 2
+            codes[between] = np.searchsorted(midpoints, as_numbers(values[between]))
+        codes[codes < 0] = np.bincount(codes[codes >= 0], minlength=1).argmax()
+        return codes
+
+    @cached_property
+    def _array(self) -> Any:
+        plain = isinstance(self.levels.dtype, np.dtype)
+        return self.levels.to_numpy() if plain else self.levels.array
+
+
+@dataclass(frozen=True, eq=False)
+class OneHotColumn(Column):
+    """An attribute spread over several 0/1 columns. Its levels are their names."""
+
+    patterns: pd.DataFrame  # the columns' values, one row per level
+
+    @property
+    def parts(self) -> list[Hashable]:
+        return list(self.patterns.columns)
+
+    def values(self, frame: pd.DataFrame) -> pd.Series:
+        hot = frame[self.patterns.columns].to_numpy(dtype=bool)
+        codes = np.where(hot.any(axis=1), hot.argmax(axis=1), hot.shape[1])
+        names = pd.Categorical.from_codes(codes, self.levels)
+        return pd.Series(names, index=frame.index, name=self.name)
+
+    def decode(self, codes: NDArray[np.integer]) -> dict[Hashable, Any]:
+        return {name: column.array.take(codes) for name, column in self.patterns.items()}
+
+
+def is_numeric(values: pd.Series) -> bool:
+    """Whether a column holds quantities or times, rather than categories."""
+    return values.dtype.kind in "iufmM"
+
+
+def as_numbers(values: pd.Series) -> NDArray[np.float64]:
+    """Quantities or times as floats, with NaN for gaps."""
+    if values.dtype.kind == "M":
+        values = values - pd.Timestamp(0, tz=values.dt.tz)
+    if values.dtype.kind == "m":
+        values = values.dt.total_seconds()
+    return np.asarray(values.to_numpy(dtype=float, na_value=np.nan))
+
+
+def in_order(values: pd.Series) -> pd.Series:
+    """Values sorted, with a gap last. Values that cannot be compared are sorted as text."""
+    mixed = types.is_object_dtype(values) and "mixed" in types.infer_dtype(values)
+    key = (lambda column: column.map(repr, na_action="ignore")) if mixed else None
+    return values.sort_values(key=key, ignore_index=True)
+
+
+def observed_column(values: pd.Series, *, categorical: bool) -> Column:
+    """The attribute with the levels that its values in the table suggest."""
+    if types.is_object_dtype(values) and not values.map(types.is_hashable).all():
+        raise InputError(
+            f"Column {show(values.name)} holds lists or other containers. "
+            "Give it one value a cell, or name it in ignore=[...]."
+        )
+    distinct = values.drop_duplicates()
+    gap, known = distinct[distinct.isna()].iloc[:1], in_order(distinct.dropna())
+    numeric = is_numeric(values) and not categorical
+    if numeric and _short_integer_range(known):
+        whole = range(int(known.iloc[0]), int(known.iloc[-1]) + 1)
+        known = pd.Series(list(whole), dtype=values.dtype)
+    elif numeric and len(known) > THINNED_LEVELS:
+        known = known.iloc[np.linspace(0, len(known) - 1, THINNED_LEVELS).round().astype(int)]
+    levels = pd.concat([known, gap]) if len(gap) and len(known) else known if len(known) else gap
+    return Column(values.name, levels.reset_index(drop=True), numeric)
+
+
+def stated_column(values: pd.Series, levels: Iterable[Any], *, categorical: bool) -> Column:
+    """The attribute with the levels that the user gave."""
+    about = f"levels[{show(values.name)}]"
+    if isinstance(levels, str) or not isinstance(levels, Sized):
+        raise InputError(f"{about} must be a list or a range of values, not {show(levels)}.")
+    if not 0 < len(levels) <= MAX_STATED_LEVELS:
+        raise InputError(f"{about} must have from 1 to {MAX_STATED_LEVELS:,} values.")
+    given = pd.Series(list(levels), dtype=object)
+    typed = _without_loss(given, values.dtype)
+    if typed is None:
+        raise InputError(
+            f"{about} has values that the column's type, {values.dtype}, cannot hold: it is "
+            f"{listing(given, 6)}. Give values of that type, or convert the column with astype."
+        )
+    numeric = is_numeric(values) and not categorical
+    known = typed.dropna().drop_duplicates()
+    if numeric or isinstance(levels, set | frozenset):
+        known = in_order(known)
+    if typed.isna().any():
+        known = pd.concat([known, typed[typed.isna()].iloc[:1]])
+    return Column(values.name, known.reset_index(drop=True), numeric)
+
+
+def one_hot_column(frame: pd.DataFrame, name: Hashable, parts: Sequence[Hashable]) -> OneHotColumn:
+    """The attribute that `parts` encode. Rows with no 1 among them form one more level."""
+    block = frame[list(parts)]
+    if not block.isin([0, 1]).all(axis=None) or (block.astype(int).sum(axis=1) > 1).any():
+        raise InputError(
+            f"one_hot[{show(name)}] needs columns of 0 and 1, with at most one 1 in a row and no "
+            f"gaps; {listing(parts)} are not. Correct them, or leave them out of one_hot."
+        )
+    names = [*parts, *([] if block.astype(bool).any(axis=1).all() else [NONE_HOT])]
+    ones = np.eye(len(names), len(parts), dtype=int)
+    patterns = pd.DataFrame(ones, columns=block.columns).astype(block.dtypes)
+    return OneHotColumn(name, pd.Series(names), numeric=False, patterns=patterns)
+
+
+def _short_integer_range(known: pd.Series) -> bool:
+    if known.empty or known.dtype.kind in "mM":
+        return False
+    numbers = as_numbers(known)
+    if not np.isfinite(numbers).all() or (numbers != numbers.round()).any():
+        return False
+    return int(known.iloc[-1]) - int(known.iloc[0]) < THINNED_LEVELS
+
+
+def _without_loss(given: pd.Series, dtype: Any) -> pd.Series | None:
+    known = given.notna()
+    if isinstance(dtype, pd.CategoricalDtype) and not given[known].isin(dtype.categories).all():
+        return None
+    try:
+        typed = given.astype(dtype)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    same = dtype.kind in "fmM" or (typed[known].astype(object) == given[known]).all()
+    return typed if same and typed.notna().equals(known) else None

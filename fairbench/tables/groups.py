@@ -1,0 +1,43 @@
+"""The groups of a table: the combinations of protected values that occur."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairbench.tables.columns import in_order
+from fairbench.tables.dataset import Dataset
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Which group each row is in.
+
+    Attributes:
+        keys: the groups, as `groupby` would index them. A gap is a value like any other.
+        member: for each row, the position of its group in `keys`.
+    """
+
+    keys: pd.Index
+    member: NDArray[np.intp]
+
+    @classmethod
+    def of(cls, data: Dataset) -> Self:
+        values = data.groups.reset_index(drop=True)
+        member = np.zeros(len(values), dtype=np.intp)
+        for _, column in values.items():
+            which, distinct = pd.factorize(column)
+            rank = pd.Index(in_order(pd.Series(distinct))).get_indexer(distinct)
+            combined = member * (len(rank) + 1) + np.append(rank, len(rank)).take(which)
+            member = pd.factorize(combined, sort=True)[0]
+        example = np.empty(member.max() + 1, dtype=np.intp)
+        example[member] = np.arange(len(member))
+        keys = values.take(example)
+        one = keys.shape[1] == 1
+        return cls(pd.Index(keys.iloc[:, 0]) if one else pd.MultiIndex.from_frame(keys), member)
+
+    def count(self, rows: NDArray[Any] | slice = slice(None)) -> NDArray[Any]:
+        """How many of `rows`, given as positions or as a mask, are in each group."""
+        return np.bincount(self.member[rows], minlength=len(self.keys))

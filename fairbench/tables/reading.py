@@ -1,0 +1,110 @@
+"""Reading a table from a file as people save it."""
+
+import csv
+import gzip
+import io
+import os
+import statistics
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fairbench.core.errors import InputError, listing
+from fairbench.tables.cells import tidy
+
+_HEAD_ROWS = 200
+_EXCEL, _PARQUET = (".xlsx", ".xlsm", ".xls", ".ods"), (".parquet", ".pq")
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+
+def read_table(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
+    """A DataFrame from a CSV, TSV (either may be gzipped), Excel or Parquet file.
+
+    The separator and the encoding are detected. Titles above the header, empty rows and padding
+    are dropped, and decimal commas are read. An empty cell or `?` is missing; so are NA and its
+    like among numbers, while a category "NA" or "None" stays.
+
+    `options` go to pandas' reader and override what is detected: `sep`, `encoding`, `decimal`,
+    `thousands`, `skiprows`, `sheet_name`, `dtype` and the rest.
+    """
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"read_table takes a file's path, not a {type(path).__name__}.")
+    file = Path(path).expanduser()
+    if not file.is_file():
+        raise InputError(f"There is no file {path}. Check the path and the working folder.")
+    try:
+        if file.suffix.lower() in _PARQUET:
+            return pd.read_parquet(file, **options)
+        read = _read_excel if file.suffix.lower() in _EXCEL else _read_text
+        frame = tidy(read(file, dict(options)), options)
+    except InputError as error:
+        raise InputError(f"{file.name}: {error}") from None
+    except Exception as error:  # the readers raise a dozen kinds for a damaged file
+        raise InputError(
+            f"{file.name} could not be read as a table: {str(error).strip()} "
+            "Correct the file, or say how to read it with sep, encoding or skiprows."
+        ) from error
+    if frame.empty:
+        raise InputError(f"{file.name} has no rows under its header. Check that it is the table.")
+    return frame
+
+
+def _read_text(file: Path, options: dict[str, Any]) -> pd.DataFrame:
+    from charset_normalizer import from_bytes
+    from clevercsv import Detector
+
+    raw = gzip.decompress(file.read_bytes()) if file.suffix.lower() == ".gz" else file.read_bytes()
+    encoding = options.pop("encoding", None)
+    decoded = raw.decode(encoding) if encoding else from_bytes(raw, cp_isolation=_ENCODINGS).best()
+    if decoded is None:
+        raise InputError("it is not text in UTF-8, UTF-16 or Windows-1252. Name its encoding.")
+    text = io.StringIO(str(decoded).removeprefix("\ufeff"), newline=None)
+    head = list(islice(text, _HEAD_ROWS))
+    if "sep" not in options and "delimiter" not in options:
+        dialect = Detector().detect("".join(head)[:20_000], delimiters=list(",;\t|"))
+        options["sep"] = dialect.delimiter if dialect and dialect.delimiter else ","
+    sep = options.get("sep") or options.get("delimiter") or ""
+    if len(sep) == 1:
+        options = _layout(csv.reader(head, delimiter=sep, skipinitialspace=True), options)
+    text.seek(0)
+    fixed = {"keep_default_na": False, "na_values": [""], "skipinitialspace": True}
+    frame = pd.read_csv(text, **(fixed | {"low_memory": False} | options))
+    if "index_col" not in options and not frame.index.equals(pd.RangeIndex(len(frame))):
+        raise InputError("its rows have more cells than its header. Give every column a name.")
+    return frame
+
+
+def _read_excel(file: Path, options: dict[str, Any]) -> pd.DataFrame:
+    with pd.ExcelFile(file) as book:
+        fixed = {"keep_default_na": False, "na_values": [""]}
+        sheets = [options["sheet_name"]] if "sheet_name" in options else book.sheet_names
+        heads = book.parse(sheets, header=None, nrows=_HEAD_ROWS, dtype=str, **fixed)
+        filled = [name for name, head in heads.items() if not head.empty] or sheets[:1]
+        if len(filled) > 1:
+            raise InputError(f"it has the sheets {listing(filled)}. Choose one with sheet_name.")
+        options = _layout(heads[filled[0]].fillna("").to_numpy().tolist(), options)
+        return book.parse(**(fixed | options | {"sheet_name": filled[0]}))
+
+
+def _layout(rows: Iterable[Sequence[str]], options: dict[str, Any]) -> dict[str, Any]:
+    """`options` with the rows above the header skipped, unless the user has placed the header."""
+    if options.keys() & {"skiprows", "header", "names"}:
+        return options
+    filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
+    widths = [len(row) for row in filled if row]
+    if not widths:
+        raise InputError("it is empty. Check that it is the table.")
+    # A title fills fewer cells than the rows of the table; a header may leave one unnamed.
+    usual = statistics.median_high(widths)
+    least = usual if usual < 4 else usual - 1
+    header = next(number for number, row in enumerate(filled) if len(row) >= least)
+    names = filled[header]
+    if repeated := sorted({name for name in names if names.count(name) > 1}):
+        raise InputError(
+            f"its header, row {header + 1}, has {listing(repeated)} more than once. "
+            "Give the table a header row with one name for each column."
+        )
+    return options | {"skiprows": header}

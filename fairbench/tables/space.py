@@ -1,0 +1,159 @@
+"""The finite space of inputs that searches explore, in level codes."""
+
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairbench.core.display import plural, words
+from fairbench.core.errors import InputError, listing
+from fairbench.tables.columns import Codes, Column
+
+Validity = Callable[[pd.DataFrame], Any]
+
+MAX_VARIANTS = 100_000
+RUNS = 4  # a region cuts each column's levels into this many equal runs
+
+
+class Space:
+    """Every input that can be generated: each column takes each of its levels.
+
+    An input is a row of codes, one per column, each the position of a level.
+
+    Attributes:
+        columns: one `Column` per attribute, with `.name`, `.levels` and `.numeric`.
+        sizes: the number of levels of each column.
+        protected, unprotected: positions of those columns.
+        size: the number of inputs that differ in more than protected columns, valid or not.
+    """
+
+    def __init__(
+        self,
+        columns: Sequence[Column],
+        protected: Sequence[Hashable],
+        features: pd.Index,
+        valid: Validity | None = None,
+    ) -> None:
+        self.columns = tuple(columns)
+        self.names = [column.name for column in columns]
+        self.sizes = np.array([len(column.levels) for column in columns], dtype=np.int32)
+        self.protected = np.array([self.names.index(name) for name in protected], dtype=np.intp)
+        self.unprotected = np.setdiff1d(np.arange(len(columns)), self.protected)
+        self.size = math.prod(self.sizes[self.unprotected].tolist())
+        self.valid = valid
+        self._features = features
+
+    def __repr__(self) -> str:
+        def line(column: Column) -> str:
+            known = column.levels.dropna()
+            ends = column.numeric and len(known) > 1
+            shown = f"{words(known.iloc[0])} to {words(known.iloc[-1])}" if ends else None
+            return f"  {column.name}: {plural(len(column.levels), 'level')}, " + (
+                shown or listing(column.levels, 4)
+            )
+
+        return "\n".join([f"Space of {plural(self.size, 'input')}", *map(line, self.columns)])
+
+    def sample(self, n: int, rng: np.random.Generator) -> Codes:
+        """`n` inputs drawn uniformly, shape (n, columns)."""
+        return (rng.random((n, len(self.sizes))) * self.sizes).astype(np.int32)
+
+    def encode(self, frame: pd.DataFrame) -> Codes:
+        """The nearest levels of a frame's rows, shape (rows, columns)."""
+        return np.column_stack([column.nearest(frame) for column in self.columns])
+
+    def decode(self, codes: NDArray[np.integer]) -> pd.DataFrame:
+        """Inputs in the user's values, with the columns and dtypes of the table's features."""
+        arrays: dict[Hashable, Any] = {}
+        for column, own in zip(self.columns, np.ascontiguousarray(codes.T, np.intp), strict=True):
+            arrays |= column.decode(own)
+        return self._frame(arrays)
+
+    def with_variants(self, frame: pd.DataFrame, which: NDArray[np.integer]) -> pd.DataFrame:
+        """`frame` with each row's protected attributes set to `variants[which]`."""
+        changed = frame.copy(deep=False)
+        for position, codes in zip(self.protected, self.variants.T, strict=True):
+            for name, array in self.columns[position].decode(codes.take(which)).items():
+                changed[name] = pd.Series(array, index=frame.index, dtype=array.dtype, copy=False)
+        return changed
+
+    @cached_property
+    def variants(self) -> Codes:
+        """Every combination of protected levels, shape (combinations, protected columns)."""
+        sizes = self.sizes[self.protected].tolist()
+        names = listing(self.names[position] for position in self.protected)
+        if math.prod(sizes) > MAX_VARIANTS:
+            raise InputError(
+                f"The levels of {names} give each input {math.prod(sizes) - 1:,} twins; the limit "
+                f"is {MAX_VARIANTS:,}. Protect fewer columns at once, or name fewer levels=."
+            )
+        if math.prod(sizes) < 2:
+            raise InputError(
+                f"There is only one value of {names}, so nobody has a twin. "
+                "Name the values to try, as in levels={'sex': ['Female', 'Male']}."
+            )
+        return np.indices(sizes, dtype=np.int32).reshape(len(sizes), -1).T.copy()
+
+    def variant_of(self, protected: Codes) -> NDArray[np.intp]:
+        """The row of `variants` that equals each row of protected codes."""
+        sizes = self.sizes[self.protected]
+        return np.asarray(np.ravel_multi_index(tuple(protected.T), sizes.tolist()))
+
+    def allows(self, frame: pd.DataFrame) -> NDArray[np.bool_]:
+        """Which rows pass the Dataset's `valid` function."""
+        if self.valid is None:
+            return np.ones(len(frame), dtype=bool)
+        need = "valid= must take a DataFrame and return one True or False per row"
+        try:
+            mask = pd.array(self.valid(frame.copy(deep=False)), dtype="boolean")
+        except Exception as error:
+            raise InputError(f"{need}, but it gave {type(error).__name__}: {error}") from error
+        if len(mask) != len(frame):
+            raise InputError(f"{need}, but it gave {len(mask):,} for {len(frame):,} rows.")
+        return np.asarray(mask.to_numpy(dtype=bool, na_value=False))
+
+    def keys(self, codes: Codes) -> NDArray[np.uint64]:
+        """One number per input, the same for inputs that differ in protected columns only."""
+        return np.asarray(codes.astype(np.uint64) @ self._key_weights)
+
+    def runs(self, codes: Codes) -> Codes:
+        """For each code, which of its column's four equal runs of levels holds it."""
+        return np.asarray(codes * RUNS // self.sizes)
+
+    def regions(self, codes: Codes) -> NDArray[np.uint64]:
+        """One number per input, the same for inputs whose unprotected codes share their runs."""
+        return np.asarray(self.runs(codes).astype(np.uint64) @ self.region_weights)
+
+    @cached_property
+    def region_weights(self) -> NDArray[np.uint64]:
+        """What one run of each column adds to a region's number."""
+        return self._weights(np.full(len(self.sizes), RUNS))
+
+    @cached_property
+    def _key_weights(self) -> NDArray[np.uint64]:
+        return self._weights(self.sizes)
+
+    def _weights(self, sizes: NDArray[np.integer]) -> NDArray[np.uint64]:
+        # Place values number the inputs exactly while they fit in 64 bits. Past that, random
+        # weights hash them: two of a million inputs then share a number about once in 10^7 runs,
+        # and the second would be skipped as a repeat.
+        weights = np.zeros(len(sizes), dtype=np.uint64)
+        radices = sizes[self.unprotected].tolist()
+        if math.prod(radices) < 2**64:
+            weights[self.unprotected] = [math.prod(radices[:i]) for i in range(len(radices))]
+        else:
+            drawn = np.random.default_rng(0).integers(2**64, size=len(radices), dtype=np.uint64)
+            weights[self.unprotected] = drawn | np.uint64(1)
+        return weights
+
+    def _frame(self, arrays: Mapping[Hashable, Any]) -> pd.DataFrame:
+        def kept(array: Any) -> Any:  # pandas would turn an object array of text into its str type
+            return pd.Series(array, dtype=object, copy=False) if array.dtype == object else array
+
+        frame = pd.DataFrame(dict(enumerate(kept(arrays[n]) for n in self._features)), copy=False)
+        frame.columns = self._features
+        return frame
