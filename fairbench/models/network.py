@@ -1,0 +1,141 @@
+"""The multilayer perceptron that `train` builds: a torch network with scikit-learn's interface."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from fairbench.core.errors import InputError, check_count, check_number, show
+from fairbench.core.progress import Clock, report
+from fairbench.models.adapter import best_class
+
+_BLOCK = 4096  # rows whose activations stay in the processor's cache
+_CLOSE_CALL = 1e-3
+
+
+class NetworkClassifier(ClassifierMixin, BaseEstimator):
+    """ReLU layers and a softmax, trained by Adam on cross-entropy.
+
+    Args:
+        hidden: the width of each hidden layer.
+        epochs: passes over the rows. By default 20, or more on a small table, for 1,000 steps.
+        scale: whether columns of more than two values are standardized first.
+    """
+
+    def __init__(
+        self,
+        hidden: Sequence[int] = (64, 32, 16, 8, 4),
+        epochs: int | None = None,
+        batch_size: int = 128,
+        learning_rate: float = 0.001,
+        scale: bool = True,
+        device: str = "cpu",
+        random_state: int = 0,
+    ) -> None:
+        self.hidden = hidden
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.learning_rate = learning_rate
+        self.scale = scale
+        self.device = device
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Train from scratch. Stop ends the training after the current epoch."""
+        self._check_settings()
+        device = torch_device(self.device)
+        if isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns):
+            self.feature_names_in_ = X.columns.to_numpy(dtype=object)
+        numbers = np.asarray(X, dtype=float)
+        self.n_features_in_ = numbers.shape[1]
+        self.classes_, classes = np.unique(np.asarray(y), return_inverse=True)
+        # Standardizing the 0/1 column of a rare category would make it dwarf all others.
+        scaled = np.array([self.scale and len(np.unique(column)) > 2 for column in numbers.T])
+        self.center_ = np.where(scaled, numbers.mean(axis=0), 0.0)
+        self.spread_ = np.where(scaled, numbers.std(axis=0), 1.0)
+
+        generator = torch.Generator().manual_seed(self.random_state)
+        widths = [self.n_features_in_, *self.hidden, len(self.classes_)]
+        self.network_ = _network(widths, generator).to(device)
+        inputs = self._inputs(numbers).float()
+        targets = torch.tensor(classes, device=device)
+        weights = np.ones(len(classes)) if sample_weight is None else np.asarray(sample_weight)
+        shares = torch.tensor(weights / weights.mean(), dtype=torch.float32, device=device)
+
+        optimizer = torch.optim.Adam(self.network_.parameters(), self.learning_rate, fused=True)
+        epochs = self.epochs or max(20, math.ceil(1000 / math.ceil(len(inputs) / self.batch_size)))
+        clock = Clock()
+        for epoch in range(epochs):
+            report("training", epoch / epochs)
+            order = torch.randperm(len(inputs), generator=generator)
+            for rows in torch.split(order, self.batch_size):
+                logits = self.network_(inputs[rows])
+                losses = torch.nn.functional.cross_entropy(logits, targets[rows], reduction="none")
+                optimizer.zero_grad()
+                torch.autograd.backward((losses * shares[rows]).mean())
+                optimizer.step()
+            if clock.ended():
+                break
+        self.network_.requires_grad_(False).zero_grad()
+        return self
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """The probability of each of `classes_`, shape (rows, classes)."""
+        names = getattr(self, "feature_names_in_", None)
+        if names is not None and isinstance(X, pd.DataFrame) and list(X) != list(names):
+            X = X[names]
+        inputs = self._inputs(np.asarray(X, dtype=float))
+        logits = torch.cat([self.network_(block.float()) for block in torch.split(inputs, _BLOCK)])
+        logits = logits.T.contiguous().double()
+        # Rounding in float32 depends on a row's place in its batch. Close calls are computed again
+        # in float64, so that a row gets the same label in every batch.
+        close = (logits > logits.amax(dim=0) - _CLOSE_CALL).sum(dim=0) > 1
+        if close.any():
+            precise = {name: value.double() for name, value in self.network_.state_dict().items()}
+            logits[:, close] = torch.func.functional_call(self.network_, precise, inputs[close]).T
+        return logits.softmax(dim=0).T.cpu().numpy()
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The most probable class of each row."""
+        return np.asarray(self.classes_.take(best_class(self.predict_proba(X))))
+
+    def _inputs(self, numbers: NDArray[np.float64]) -> torch.Tensor:
+        device = next(self.network_.parameters()).device
+        return torch.from_numpy((numbers - self.center_) / self.spread_).to(device)
+
+    def _check_settings(self) -> None:
+        if not isinstance(self.hidden, Sequence):
+            raise InputError(f"hidden must list widths, as in (64, 32), not {show(self.hidden)}.")
+        for width in self.hidden:
+            check_count("Each hidden width", width)
+        if self.epochs is not None:
+            check_count("epochs", self.epochs)
+        check_count("batch_size", self.batch_size)
+        check_number("learning_rate", self.learning_rate, 0, strict=True)
+
+
+def torch_device(name: str) -> torch.device:
+    """The device of that name, if this machine has it."""
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, TypeError) as error:
+        raise InputError(
+            f"torch cannot use the device {show(name)} on this machine. Pass device='cpu'."
+        ) from error
+
+
+def _network(widths: Sequence[int], generator: torch.Generator) -> torch.nn.Sequential:
+    layers: list[torch.nn.Module] = []
+    for before, after in pairwise(widths):
+        # Built on "meta" and filled here, so that torch's global generator is left alone.
+        layer = torch.nn.Linear(before, after, device="meta").to_empty(device="cpu")
+        torch.nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu", generator=generator)
+        torch.nn.init.constant_(layer.bias, 0.1)  # so that no narrow layer starts out dead
+        layers += [layer, torch.nn.ReLU(inplace=True)]
+    return torch.nn.Sequential(*layers[:-1])

@@ -1,0 +1,146 @@
+"""`train`: a ready-made classifier for a Dataset, as a scikit-learn Pipeline."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairbench.core.errors import InputError, check_choice, check_count, listing, show, unknown
+from fairbench.core.progress import report
+from fairbench.tables.columns import as_numbers
+from fairbench.tables.dataset import Dataset, check_dataset
+
+KINDS = {
+    "lr": "logistic regression",
+    "dt": "decision tree",
+    "rf": "random forest",
+    "gb": "gradient boosting",
+    "svm": "support vector machine",
+    "mlp": "neural network",
+}
+_MOST_CLASSES = 100
+_MOST_CATEGORIES = 64  # a column's rarer categories share one indicator
+
+
+def train(data: Dataset, kind: str, *, seed: int = 0, device: str = "cpu", **settings: Any) -> Any:
+    """A fitted Pipeline that takes the table's features as they are and predicts its labels.
+
+    Categories are one-hot encoded, and gaps in numbers get the median. Rows without a label are
+    left out.
+
+    Args:
+        kind: lr, dt, rf, gb, svm (scikit-learn's) or mlp (torch).
+        device: where an mlp is trained and run.
+        settings: arguments of the classifier, such as max_depth, or hidden for an mlp.
+    """
+    from sklearn.pipeline import Pipeline
+
+    check_dataset(data)
+    check_choice("kind of model", kind, KINDS)
+    check_count("seed", seed, 0, 2**32 - 1)
+    features, labels = _labeled_rows(data)
+    classifier = _classifier(kind, device).set_params(random_state=seed)
+    for name in settings:
+        if name not in classifier.get_params():
+            raise unknown(f"{kind} setting", name, classifier.get_params())
+    steps = _preparation(data, scale=kind in ("lr", "svm"))
+    pipeline = Pipeline([*steps, ("model", classifier.set_params(**settings))])
+    report("training")
+    try:
+        return pipeline.fit(features, labels)
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"The {KINDS[kind]} could not be trained: {error}") from error
+
+
+def _labeled_rows(data: Dataset) -> tuple[pd.DataFrame, Any]:
+    if data.labels is None:
+        raise InputError("Training needs labels. Name their column with target=.")
+    known = data.labels.notna().to_numpy()
+    distinct = data.labels[known].unique()
+    if not 2 <= len(distinct) <= _MOST_CLASSES:
+        raise InputError(
+            f"A classifier needs from 2 to {_MOST_CLASSES} different labels, and the target "
+            f"{show(data.target)} has {len(distinct):,}. Name a column of decisions as the target."
+        )
+    features = data.features[known]
+    numeric = [column.name for column in data.space.columns if column.numeric]
+    if endless := [name for name in numeric if np.isinf(as_numbers(features[name])).any()]:
+        raise InputError(f"There are infinite values in {listing(endless)}. Replace them.")
+    return features, pd.Series(data.labels[known].tolist()).to_numpy()
+
+
+def _classifier(kind: str, device: str) -> Any:
+    if kind == "mlp":
+        from fairbench.models.network import NetworkClassifier
+
+        return NetworkClassifier(device=device)
+    if device != "cpu":
+        raise InputError(f"Only an mlp can run on {show(device)}. Pass device='cpu'.")
+    from sklearn import ensemble, linear_model, svm, tree
+
+    return {
+        "lr": linear_model.LogisticRegression(max_iter=1000),
+        "dt": tree.DecisionTreeClassifier(max_depth=10),
+        "rf": ensemble.RandomForestClassifier(),
+        "gb": ensemble.GradientBoostingClassifier(),
+        "svm": svm.SVC(),
+    }[kind]
+
+
+def _preparation(data: Dataset, *, scale: bool) -> list[tuple[str, Any]]:
+    """The steps that turn the features into numbers; as few as the table needs, for speed."""
+    from sklearn.compose import ColumnTransformer
+    from sklearn.impute import SimpleImputer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+
+    features = data.features
+    columns = data.space.columns
+    categories = [c.name for c in columns if not c.numeric and c.parts == [c.name]]
+    numbers = [name for name in features.columns if name not in categories]
+    gaps = features[numbers].isna().any(axis=None) or any(
+        column.levels.isna().any() for column in columns if column.numeric
+    )
+    named = all(isinstance(name, str) for name in features.columns)
+
+    to_numbers = []
+    dtypes = features.dtypes[numbers]
+    if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in dtypes):
+        to_numbers.append(("floats", FunctionTransformer(as_floats)))
+    if gaps:
+        to_numbers.append(("fill", SimpleImputer(strategy="median", keep_empty_features=True)))
+    if scale:
+        to_numbers.append(("scale", StandardScaler()))
+    if not categories:
+        return to_numbers
+
+    encoder = OneHotEncoder(
+        handle_unknown="ignore", max_categories=_MOST_CATEGORIES, sparse_output=False
+    )
+    if not all(_is_plain(features[name]) for name in categories):
+        encoder = make_pipeline(FunctionTransformer(as_text), encoder)
+    scaler = make_pipeline(*(step for _, step in to_numbers)) if to_numbers else "passthrough"
+    parts = [
+        (part, step, names if named else features.columns.get_indexer(names).tolist())
+        for part, step, names in (("numbers", scaler, numbers), ("categories", encoder, categories))
+    ]
+    return [("prepare", ColumnTransformer(parts))]
+
+
+def _is_plain(values: pd.Series) -> bool:
+    """Whether OneHotEncoder takes the column as it is: it refuses mixed types and pd.NA."""
+    if getattr(values.dtype, "na_value", None) is pd.NA:
+        return False
+    return bool(pd.api.types.infer_dtype(values) in ("string", "integer"))
+
+
+def as_floats(frame: pd.DataFrame) -> Any:
+    """A Pipeline step: numbers, truth values and times as an array of floats."""
+    return np.column_stack([as_numbers(column) for _, column in frame.items()])
+
+
+def as_text(frame: pd.DataFrame) -> Any:
+    """A Pipeline step: categories of any type as an array of text, with None for gaps."""
+    return np.where(frame.isna(), None, frame.astype(object).astype(str).to_numpy(dtype=object))
