@@ -1,1 +1,36 @@
-"""A workbench for the fairness of classifiers."""
+"""A workbench for the fairness of classifiers.
+
+>>> import fairbench as fb
+>>> train, test = fb.load("german").split()
+>>> model = fb.train(train, "lr")
+>>> fb.flips(model, test).tests
+300
+"""
+
+from fairbench.core.errors import InputError
+from fairbench.group.verify import verify
+from fairbench.individual.flips import flips
+from fairbench.individual.methods.frontier import Frontier
+from fairbench.individual.methods.themis import THEMIS
+from fairbench.individual.search import search
+from fairbench.models.adapter import Model
+from fairbench.models.training import train
+from fairbench.reporting.audit import audit
+from fairbench.tables.bundled import load
+from fairbench.tables.dataset import Dataset
+from fairbench.tables.reading import read_table
+
+__all__ = [
+    "THEMIS",
+    "Dataset",
+    "Frontier",
+    "InputError",
+    "Model",
+    "audit",
+    "flips",
+    "load",
+    "read_table",
+    "search",
+    "train",
+    "verify",
+]

@@ -1,0 +1,110 @@
+"""Running a search: set up the oracles, let the method loose, and gather the results."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairbench.core.budget import Budget
+from fairbench.core.errors import InputError, check_count
+from fairbench.core.intervals import exact_interval
+from fairbench.core.progress import Clock
+from fairbench.core.result import StoppedBy
+from fairbench.core.settings import settings_of
+from fairbench.individual.judge import Judge
+from fairbench.individual.ledger import Finished, Ledger
+from fairbench.individual.oracle import Oracle
+from fairbench.individual.search_result import SearchResult
+from fairbench.models.adapter import Model
+from fairbench.tables.dataset import Dataset, roles_of
+
+Method = Callable[[Oracle, np.random.Generator], object]
+Driver = Callable[[Sequence[Oracle], Sequence[np.random.Generator]], object]
+
+
+def run(
+    model: Any,
+    data: Dataset,
+    methods: Sequence[Method],
+    seeds: Sequence[int],
+    budget: Budget,
+    drive: Driver,
+) -> list[SearchResult]:
+    """One result per method. `drive` runs them all, each on its own oracle and generator."""
+    for seed in seeds:
+        check_count("seed", seed, 0)
+    clock = Clock(budget.max_seconds)
+    judge = Judge(Model(model, data), data.space)
+    if budget.max_queries is not None and budget.max_queries < len(judge.variants):
+        raise InputError(
+            f"One test takes {len(judge.variants):,} queries, for an input and its twins. "
+            f"Raise max_queries from {budget.max_queries:,} to at least that."
+        )
+    oracles = [Oracle(judge, data, Ledger(budget, clock, data.space.size)) for _ in methods]
+
+    def results(unless_ended: StoppedBy) -> list[SearchResult]:
+        runs = zip(oracles, methods, seeds, strict=True)
+        return [_result(oracle, method, seed, unless_ended) for oracle, method, seed in runs]
+
+    try:
+        if data.space.size == 1:  # there is nothing to steer, and no method need provide for that
+            for oracle in oracles:
+                oracle.test(oracle.rows[:1])
+        else:
+            drive(oracles, [np.random.default_rng(seed) for seed in seeds])
+    except Finished:
+        pass
+    except KeyboardInterrupt:
+        return results("user")
+    except InputError as error:
+        partial = results("stall")
+        error.partial = partial[0] if len(partial) == 1 else partial
+        raise
+    return results("done")
+
+
+def method_name(method: Method) -> str:
+    """A function's name, or a settings object's class name in lower case."""
+    return getattr(method, "__name__", None) or type(method).__name__.lower()
+
+
+def _result(oracle: Oracle, method: Method, seed: int, unless_ended: StoppedBy) -> SearchResult:
+    ledger, space, data, model = oracle._ledger, oracle.space, oracle._data, oracle._judge.model
+    found = ledger.found  # after an interrupt, the logs may be a batch ahead of the ledger
+    codes, variants = oracle._inputs.rows[:found], oracle._variants.rows[:found]
+    codes[:, space.protected] = space.variants.take(variants[:, 0], axis=0)
+    inputs = space.decode(codes)
+    labels = np.concatenate(oracle._labels or [np.empty((0, 2), dtype=object)])[:found]
+
+    interval = None
+    if oracle._confidence is not None and not ledger.exhausted:
+        # The distinct draws are a sample without replacement, for which this is on the safe side.
+        lower, upper = exact_interval(found, ledger.tests, oracle._confidence)
+        interval = float(lower), float(upper)
+    elif oracle._confidence is not None and ledger.tests:
+        interval = found / ledger.tests, found / ledger.tests
+
+    settings = model._settings() | roles_of(data) | vars(ledger.budget)
+    twins, data_hash = space.with_variants(inputs, variants[:, 1]), data.hash
+    history = ledger.history()
+    return SearchResult(
+        guarantee="none" if interval is None else "exact" if ledger.exhausted else "estimated",
+        stopped_by=ledger.stopped_by or unless_ended,
+        settings=settings | {"method": settings_of(method)},
+        seed=seed,
+        data_hash=data_hash,
+        notes=data.notes,
+        caveat=model._proxy_warning(),
+        method=method_name(method),
+        inputs=inputs,
+        twins=twins,
+        labels=pd.Series(labels[:, 0], name="label"),
+        twin_labels=pd.Series(labels[:, 1], name="twin label"),
+        history=history,
+        exhaustive=ledger.exhausted,
+        interval=interval,
+        confidence=oracle._confidence,
+        details=oracle._details,
+        **history.iloc[-1:].to_dict("records")[0],
+    )

@@ -1,0 +1,168 @@
+"""One search's books: what was tested, what it cost, and when the search has to end."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import DTypeLike, NDArray
+
+from fairbench.core.budget import Budget
+from fairbench.core.progress import Clock, report
+from fairbench.core.result import StoppedBy
+
+# A search has stalled after this many proposals without a new input, and ten for each test: the
+# last input of a space of n takes n uniform draws on average.
+_STALL_PROPOSALS = 20_000
+_STALL_PER_TEST = 10
+_HISTORY_GROWTH = 1.01
+
+
+class Finished(BaseException):
+    """Ends a method from inside the oracle. It is no Exception, so that no method swallows it."""
+
+
+class Counts(NamedTuple):
+    """A search so far. `SearchResult` defines each count."""
+
+    seconds: float
+    tests: int
+    found: int
+    regions: int
+    proposals: int
+    refound: int
+    queries: int
+
+
+class Log:
+    """An array that grows at its end, in amortized constant time per row."""
+
+    def __init__(self, dtype: DTypeLike, *shape: int) -> None:
+        self._array: NDArray[Any] = np.empty((1024, *shape), dtype)
+        self._length = 0
+
+    def __len__(self) -> int:
+        return self._length
+
+    @property
+    def rows(self) -> NDArray[Any]:
+        """A view of what was added."""
+        return self._array[: self._length]
+
+    def extend(self, rows: NDArray[Any]) -> None:
+        end = self._length + len(rows)
+        if end > len(self._array):
+            grown = np.empty((2 * end, *self._array.shape[1:]), self._array.dtype)
+            grown[: self._length] = self.rows
+            self._array = grown
+        self._array[self._length : end] = rows
+        self._length = end
+
+
+class Ledger:
+    """Numbers the distinct inputs, keeps the counts, and holds the search to its budget.
+
+    It sees inputs and regions only as keys. `size` is the number of inputs that exist, if known.
+    """
+
+    def __init__(self, budget: Budget, clock: Clock, size: int | None = None) -> None:
+        self.budget, self.clock = budget, clock
+        self.tests = self.found = self.proposals = self.refound = self.queries = 0
+        self.stopped_by: StoppedBy | None = None
+        self.hits = Log(bool)  # by an input's number
+        self._size = size
+        self._numbers: dict[Hashable, int] = {}
+        self._regions: set[Hashable] = set()
+        self.idle = 0  # proposals since the last new input
+        self._history = [self.counts]
+
+    @property
+    def counts(self) -> Counts:
+        regions = len(self._regions)
+        asked = self.proposals, self.refound, self.queries
+        return Counts(self.clock.seconds, self.tests, self.found, regions, *asked)
+
+    @property
+    def spent(self) -> float:
+        """The share of the budget that is used."""
+        return self.budget.used(self.tests, self.queries, self.clock.seconds)
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether every input that exists has been judged."""
+        return len(self.hits) == self._size
+
+    def room(self, cost: int) -> float:
+        """How many more inputs of `cost` queries each may be judged. 0 sets `stopped_by`."""
+        tests, queries = self.budget.left(self.tests, self.queries)
+        if self.stopped_by is not None:
+            return 0
+        if self.exhausted:
+            self.stopped_by = "done"
+        elif tests < 1 or queries < cost:
+            self.stopped_by = "tests" if tests < 1 else "queries"
+        elif self.idle >= max(_STALL_PROPOSALS, _STALL_PER_TEST * self.tests):
+            self.stopped_by = "stall"
+        else:
+            self.stopped_by = self.clock.ended()
+        return 0 if self.stopped_by else min(tests, queries / cost)
+
+    def admit(self, keys: Sequence[Hashable], room: float) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Number the proposals, stopping short of the first new input that has no room.
+
+        Returns each admitted proposal's number, and whether it is the first of its input.
+        """
+        known = len(self._numbers)
+        # The dict's length is read afresh for each key, so a new key gets the next number.
+        numbering = map(self._numbers.setdefault, keys, iter(self._numbers.__len__, -1))
+        numbers = np.fromiter(numbering, np.intp, len(keys))
+        if len(self._numbers) - known > room:
+            limit = known + int(room)
+            numbers = numbers[: int(np.argmax(numbers >= limit))]
+            while len(self._numbers) > limit:
+                self._numbers.popitem()
+        first = numbers >= known
+        if np.count_nonzero(first) > len(self._numbers) - known:
+            first[1:] &= numbers[1:] > np.maximum.accumulate(numbers)[:-1]
+        return numbers, first
+
+    def book(
+        self, hit: NDArray[np.bool_], queries: NDArray[np.intp], regions: Sequence[Hashable]
+    ) -> None:
+        """Enter the verdicts on the new inputs. `regions` has one key for each that is a hit."""
+        self.hits.extend(hit)
+        tests = int(np.count_nonzero(queries))
+        self.tests += tests
+        self.found += len(regions)
+        self.queries += sum(queries.tolist())
+        self._regions.update(regions)
+        self.refound -= len(regions)  # `settle` counts every hit, and these are no repeats
+        if tests:
+            self.idle = 0
+
+    def settle(self, numbers: NDArray[np.intp]) -> NDArray[np.bool_]:
+        """Count the admitted proposals, once their new inputs are booked. Returns their hits."""
+        hit: NDArray[np.bool_] = self.hits.rows.take(numbers)
+        self.proposals += len(numbers)
+        self.refound += int(np.count_nonzero(hit))
+        self.idle += max(len(numbers), 1)
+        self.mark()
+        return hit
+
+    def mark(self) -> None:
+        """Add a row to the history, if the search has grown by a hundredth since the last."""
+        last = self._history[-1]
+        if max(self.proposals / (last.proposals or 0.5), self.queries / (last.queries or 0.5)) >= (
+            _HISTORY_GROWTH
+        ):
+            self._history.append(self.counts)
+
+    def report(self) -> None:
+        """Send the counts to whoever watches."""
+        report("search", self.spent, **self.counts._asdict())
+
+    def history(self) -> pd.DataFrame:
+        """The counts over time, from the start up to now."""
+        now = self.counts
+        earlier = [row for row in self._history if row[1:] != now[1:]]
+        return pd.DataFrame([*earlier, now])

@@ -1,0 +1,23 @@
+"""The search methods, one a file. Each is a settings object, called with `(oracle, rng)`."""
+
+from collections.abc import Callable
+
+from fairbench.core.errors import check_choice
+from fairbench.individual.engine import Method
+from fairbench.individual.methods.frontier import Frontier
+from fairbench.individual.methods.themis import THEMIS
+
+METHODS: dict[str, Callable[..., Method]] = {
+    "frontier": Frontier,
+    "themis": THEMIS,
+}
+
+
+def resolve(method: str | Method) -> Method:
+    """The callable for a method's name, class or settings object."""
+    if not callable(method):
+        name = method.lower() if isinstance(method, str) else method
+        check_choice("search method", name, METHODS)
+        return METHODS[name]()
+    instance: Method = method() if isinstance(method, type) else method
+    return instance

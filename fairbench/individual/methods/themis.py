@@ -1,0 +1,56 @@
+"""THEMIS: uniform sampling, which alone among the methods estimates the discriminatory share.
+
+Galhotra, Brun and Meliou, "Fairness Testing: Testing Software for Discrimination", FSE 2017.
+
+Deviations from its published code:
+- A test is a distinct input, as for every method here; THEMIS counts repeated draws too.
+- The stopping rule adds z²/2 hits and as many misses to the share (Agresti and Coull). With the
+  bare share, a first sample without a hit has no spread and ends the search at once.
+- The rule is checked after each batch, and the interval reported is Clopper and Pearson's.
+"""
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+
+from fairbench.core.errors import check_count, check_number
+from fairbench.core.settings import setting
+from fairbench.individual.oracle import Oracle
+
+_LARGEST_BATCH = 16_384
+
+
+@dataclass(frozen=True, kw_only=True)
+class THEMIS:
+    """Draw inputs uniformly until their discriminatory share is known to within `margin`."""
+
+    confidence: float = setting(0.999, "Confidence of the stopping rule and of the interval")
+    margin: float = setting(0.0001, "Stop once the share is known to within this much")
+    min_tests: int = setting(10, "Tests before the stopping rule applies")
+
+    def __post_init__(self) -> None:
+        check_number("confidence", self.confidence, 0.5, 1, strict=True)
+        check_number("margin", self.margin, 0, 1)
+        check_count("min_tests", self.min_tests)
+
+    def __call__(self, oracle: Oracle, rng: np.random.Generator) -> None:
+        oracle.declare_uniform(self.confidence)
+        while True:
+            counts = oracle.counts
+            if (
+                counts.tests >= self.min_tests
+                and self.error(counts.found, counts.tests) < self.margin
+            ):
+                return
+            # Batches grow with the sample, so the rule is overshot by a quarter at most.
+            size = min(max(counts.proposals // 4, 64), _LARGEST_BATCH)
+            oracle.test(oracle.space.sample(size, rng))
+
+    def error(self, found: int, tests: int) -> float:
+        """The stopping rule's z * sqrt(p (1 - p) / n), with a one-sided z."""
+        z = NormalDist().inv_cdf(self.confidence)
+        n = tests + z**2
+        p = (found + z**2 / 2) / n
+        return z * math.sqrt(p * (1 - p) / n)

@@ -1,0 +1,96 @@
+"""What `flips` and `search` both return: inputs, each with a twin that gets another label."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairbench.core.display import Block, Lead, Table, words
+from fairbench.core.errors import check_count
+from fairbench.core.result import Result
+
+_SHOWN_PAIRS = 5
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class PairsResult(Result):
+    """Discriminatory inputs and their twins.
+
+    Attributes:
+        tests: the inputs judged.
+        found: those for which some twin gets another label.
+        queries: every row given to the model.
+        inputs, twins: aligned frames with the columns of `data.features`. Each twin is the one
+            with another label that changes the fewest protected attributes.
+        labels, twin_labels: the model's decisions for them.
+        caveat: what the headline says first, when twins cannot tell much about this model.
+    """
+
+    tests: int
+    found: int
+    queries: int
+    inputs: pd.DataFrame
+    twins: pd.DataFrame
+    labels: pd.Series
+    twin_labels: pd.Series
+    caveat: str = ""
+
+    @property
+    def ratio(self) -> float:
+        """found / tests; NaN before the first test."""
+        return self.found / self.tests if self.tests else float("nan")
+
+    def pairs(self, n: int = 10, start: int = 0) -> pd.DataFrame:
+        """`n` pairs for reading, one a row: what changes, both decisions, and the input."""
+        check_count("n", n, 0)
+        check_count("start", start, 0)
+        return self._pairs_at(np.arange(start, min(start + n, self.found)))
+
+    def to_dict(self, max_pairs: int | None = 100) -> dict[str, Any]:
+        """The result as values that `json.dumps` takes, with its first pairs; None keeps all."""
+        if max_pairs is not None:
+            check_count("max_pairs", max_pairs, 0)
+        names = ("inputs", "twins", "labels", "twin_labels")
+        kept = {name: getattr(self, name).iloc[:max_pairs] for name in names}
+        return self._as_dict(**kept, index=kept["inputs"].index, **self._derived())
+
+    def _derived(self) -> dict[str, Any]:
+        """The properties that `to_dict` lists beside the fields."""
+        return {"ratio": self.ratio}
+
+    def _pairs_at(self, positions: np.ndarray[Any, Any]) -> pd.DataFrame:
+        inputs, twins = self.inputs.iloc[positions], self.twins.iloc[positions]
+        cells = zip(inputs.astype(object).to_numpy(), twins.astype(object).to_numpy(), strict=True)
+        changes = [
+            ", ".join(
+                f"{name}: {words(mine)} → {words(theirs)}"
+                for name, mine, theirs in zip(inputs.columns, row, twin, strict=True)
+                if words(mine) != words(theirs)
+            )
+            for row, twin in cells
+        ]
+        labels = zip(self.labels.iloc[positions], self.twin_labels.iloc[positions], strict=True)
+        decisions = [f"{words(mine)} → {words(theirs)}" for mine, theirs in labels]
+        shown = inputs.copy()
+        for name, column in (("decision", decisions), ("change", changes)):
+            shown.insert(0, name, column, allow_duplicates=True)
+        return shown
+
+    def _blocks(self, *, examples: bool = True) -> list[Block]:
+        return [
+            Lead(self.headline),
+            *self._details(),
+            *(self._examples() if examples else []),
+            *self.notes,
+        ]
+
+    def _examples(self) -> list[Block]:
+        """A few pairs from across the result, since neighbors in it tend to be alike."""
+        if not self.found:
+            return []
+        positions = np.linspace(0, self.found - 1, min(_SHOWN_PAIRS, self.found)).astype(int)
+        title = f"{len(positions)} of the pairs (all are in .inputs and .twins):"
+        return [
+            Table(title if self.found > len(positions) else "Pairs:", self._pairs_at(positions))
+        ]

@@ -1,0 +1,123 @@
+"""The result of a search."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from fairbench.core.display import Block, Table, percent, plural, series
+from fairbench.individual.pairs import PairsResult
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_ENDINGS = {
+    "done": "the method was done",
+    "tests": "its budget of tests was spent",
+    "queries": "its budget of model queries was spent",
+    "time": "its time was up",
+    "stall": "the method stopped reaching new inputs",
+    "user": "it was stopped",
+}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class SearchResult(PairsResult):
+    """The discriminatory inputs that a method found, in the order of finding, and their cost.
+
+    Attributes:
+        method: the method's name.
+        tests: distinct inputs judged, ignoring protected columns.
+        proposals: inputs that the method asked for, repeats included.
+        refound: the repeats that were discriminatory.
+        regions: distinct cells among the found inputs, each unprotected column's levels being
+            cut into four equal runs. It measures spread, not the number of causes.
+        history: `seconds` and the counts, over time.
+        exhaustive: whether every input of the space was judged.
+        interval, confidence: for uniform sampling, bounds on the discriminatory share of the space.
+        details: what the method recorded, such as DQN's `episodes`.
+    """
+
+    method: str
+    proposals: int
+    refound: int
+    regions: int
+    history: pd.DataFrame
+    exhaustive: bool = False
+    interval: tuple[float, float] | None = None
+    confidence: float | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def found_per_second(self) -> float:
+        """found / seconds."""
+        return self.found / self.seconds
+
+    @property
+    def headline(self) -> str:
+        changed = series(self.settings["protected"], "or")
+        if self.found:
+            text = f"The search found {plural(self.found, 'input')} that would get another "
+            text += f"decision if only {changed} changed, in {plural(self.tests, 'test')} "
+            text += f"({percent(self.ratio)}), spread over {plural(self.regions, 'region')}."
+        else:
+            text = f"The search for inputs whose decision changes with {changed} alone came back "
+            text += f"empty: none found in {plural(self.tests, 'test')}."
+            text += "" if self.exhaustive else " That does not show that there are none."
+        return self.caveat + text
+
+    def _derived(self) -> dict[str, Any]:
+        return super()._derived() | {"found_per_second": self.found_per_second}
+
+    def _meaning(self) -> list[Block]:
+        """What the ratio does and does not say."""
+        if self.exhaustive:
+            return ["Every valid input of the space was tested."]
+        if self.interval is not None and self.confidence is not None:
+            lower, upper = map(percent, self.interval)
+            return [
+                f"Inputs were drawn uniformly, so the discriminatory share of the whole space is "
+                f"estimated at {lower} to {upper}, with {100 * self.confidence:g}% confidence."
+            ]
+        steered = (
+            "These are generated inputs, and the search steers toward them: the percentage "
+            "measures the search, not how many people are affected."
+        )
+        return [steered] if self.found else []
+
+    def _details(self) -> list[Block]:
+        counts = {
+            "tests": f"{self.tests:,}",
+            "found": f"{self.found:,}",
+            "ratio": percent(self.ratio),
+            "regions": f"{self.regions:,}",
+            "queries": f"{self.queries:,}",
+            "seconds": f"{self.seconds:.2f}",
+            "found per second": f"{self.found_per_second:,.0f}",
+        }
+        ending = "the space was used up" if self.exhaustive else _ENDINGS[self.stopped_by]
+        title = f"Method {self.method}, ended because {ending}:"
+        return [*self._meaning(), Table(title, pd.DataFrame([counts]))]
+
+    def _draw(self, ax: "Axes") -> None:
+        draw_history(ax, self.history, self.method)
+
+
+def draw_history(ax: "Axes", history: pd.DataFrame, method: str) -> None:
+    """Finds and regions against tests, for a finished search or one under way."""
+    from matplotlib.ticker import MaxNLocator
+
+    from fairbench.core import style
+
+    color = style.method_color(method)
+    for name, dashes in (("found", "-"), ("regions", "--")):
+        label = f"{style.literal(method)}: {name}"
+        ax.plot(history["tests"], history[name], dashes, color=color, linewidth=2, label=label)
+    ax.set(xlabel="Inputs tested", ylabel="Discriminatory inputs, and their regions")
+    ax.update_datalim([(0, 0), (1, 1)])
+    ax.set_xlim(left=0, auto=None)
+    ax.set_ylim(bottom=0, auto=None)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+        axis.set_major_formatter("{x:,.0f}")
+    ax.legend(frameon=False, loc="upper left")
