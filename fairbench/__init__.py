@@ -10,6 +10,9 @@
 from fairbench.core.errors import InputError
 from fairbench.group.verify import verify
 from fairbench.individual.flips import flips
+from fairbench.individual.lockstep import search_lockstep
+from fairbench.individual.methods.dqn import DQN
+from fairbench.individual.methods.expga import ExpGA
 from fairbench.individual.methods.frontier import Frontier
 from fairbench.individual.methods.themis import THEMIS
 from fairbench.individual.search import search
@@ -21,8 +24,10 @@ from fairbench.tables.dataset import Dataset
 from fairbench.tables.reading import read_table
 
 __all__ = [
+    "DQN",
     "THEMIS",
     "Dataset",
+    "ExpGA",
     "Frontier",
     "InputError",
     "Model",
@@ -31,6 +36,7 @@ __all__ = [
     "load",
     "read_table",
     "search",
+    "search_lockstep",
     "train",
     "verify",
 ]

@@ -117,6 +117,10 @@ class Oracle:
         """Keep a number, a text or a frame under `name` in the result's `details`."""
         self._details[name] = value
 
+    def give_up(self) -> None:
+        """End the search as stalled, for a method that can tell sooner than the engine."""
+        self._ledger.stopped_by = self._ledger.stopped_by or "stall"
+
     def declare_uniform(self, confidence: float) -> None:
         """Promise that all inputs are uniform draws, so that `ratio` estimates the space's."""
         check_number("confidence", confidence, 0, 1, strict=True)

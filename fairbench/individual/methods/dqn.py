@@ -1,0 +1,225 @@
+"""DQN: an agent learns which moves lead from input to discriminatory input.
+
+Xie and Wu, "Fairness Testing of Machine Learning Models Using Deep Reinforcement Learning",
+TrustCom 2020, Algorithm 1. Where the paper is silent (the network, the optimizer, the target
+network, the priorities), the defaults are those of the DQN library that it builds on.
+
+Deviations from the paper:
+- Exploration decays once over the run. The paper has it decay in "each episode", over more steps
+  than an episode has.
+- The state leaves out the columns that no action changes.
+- A move to an input that fails the Dataset's `valid` is undone, and earns the third reward.
+- An agent that reaches no new input in `patience` steps is ended.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairbench.core.errors import InputError, check_choice, check_count, check_number, listing, show
+from fairbench.core.settings import setting
+from fairbench.individual.methods.dqn_environment import Environment
+from fairbench.individual.methods.dqn_replay import Replay, Transitions
+from fairbench.individual.oracle import Oracle
+from fairbench.individual.rounds import Rounds
+
+SHARED = ("steps", "walkers", "hidden", "memory", "batch_size", "device")  # by agents in lock-step
+
+_MOST_ROWS = 2_000_000  # in a step's one model call
+_MOST_MEMORY = 10_000_000  # transitions, of all agents together
+_DRAWN_AHEAD = 64  # steps
+
+
+@dataclass(frozen=True, kw_only=True)
+class DQN:
+    """Walk from input to input, and learn by deep Q-learning to land on discriminatory ones.
+
+    The defaults are for reproducing the paper; `DQN.tuned()` is for finding discrimination.
+    A *move* is one step of one walker.
+    """
+
+    episodes: int | None = setting(200, "Episodes to run; None runs until the budget is spent")
+    steps: int = setting(500, "Steps in an episode")
+    rewards: tuple[float, float, float] = setting(
+        (100, -3, -4), "For a new find, for a repeated find, and for any other input"
+    )
+    gamma: float = setting(1.0, "The discount on later rewards")
+    memory: int = setting(10_000, "Moves that the replay memory holds")
+    batch_size: int = setting(32, "Moves replayed at each step")
+    epsilon: tuple[float, float] = setting((1.0, 0.1), "The chance of a random action: first, last")
+    exploration_moves: int = setting(2556, "Moves over which epsilon falls")
+    exploration: str = setting("linear", "How epsilon falls: linear or exponential")
+    start: str = setting("rows", "Where a start is drawn from: rows of the table, or uniform")
+    restart: str = setting("same", "Each episode's start: the same, a fresh one, or one found")
+    stride: float = setting(0.0, "A move's share of its column's levels; at least one level")
+    scaling: str = setting("none", "How the network sees level codes: none, range or standard")
+    hidden: tuple[int, ...] = setting((20,), "The width of each ReLU layer")
+    learning_rate: float = setting(0.005, "RMSProp's learning rate")
+    target_moves: int = setting(500, "Moves between copies to the target network; 1 for none")
+    walkers: int = setting(1, "Walkers that share the agent's network and memory")
+    patience: int | None = setting(2000, "End after this many steps without a new input")
+    device: str = setting("cpu", "The torch device of the network")
+
+    def __post_init__(self) -> None:
+        for name, count in (("rewards", 3), ("epsilon", 2), ("hidden", None)):
+            object.__setattr__(self, name, _as_tuple(name, getattr(self, name), count))
+        for reward in self.rewards:
+            check_number("Each reward", reward, -1e6, 1e6)
+        for chance in self.epsilon:
+            check_number("Each epsilon", chance, 0, 1)
+        for width in self.hidden:
+            check_count("Each hidden width", width, 1, 4096)
+        for name in ("steps", "exploration_moves", "target_moves"):
+            check_count(name, getattr(self, name))
+        for name in ("episodes", "patience"):
+            if getattr(self, name) is not None:
+                check_count(name, getattr(self, name))
+        check_count("walkers", self.walkers, 1, 10_000)
+        check_count("memory", self.memory, self.walkers, _MOST_MEMORY)
+        check_count("batch_size", self.batch_size, 1, 10_000)
+        check_number("gamma", self.gamma, 0, 1)
+        check_number("stride", self.stride, 0, 1)
+        check_number("learning_rate", self.learning_rate, 0, 1)
+        check_choice("exploration", self.exploration, ("linear", "exponential"))
+        check_choice("start", self.start, ("rows", "uniform"))
+        check_choice("restart", self.restart, ("same", "fresh", "found"))
+        check_choice("scaling", self.scaling, ("none", "range", "standard"))
+        if self.exploration == "exponential" and not all(self.epsilon):
+            raise InputError("An exponential fall cannot reach 0. Give epsilon two values above 0.")
+        # This loads torch, before any search's clock has started.
+        from fairbench.models.network import torch_device
+
+        torch_device(self.device)
+
+    @classmethod
+    def tuned(cls, **changes: Any) -> Self:
+        """Many walkers in short episodes that start from found inputs, with any `changes`."""
+        settings: dict[str, Any] = {
+            "walkers": 256,
+            "episodes": None,
+            "steps": 20,
+            "restart": "found",
+            "gamma": 0.5,
+            "scaling": "range",
+            "batch_size": 256,
+            "patience": 100,
+        }
+        return cls(**settings | changes)
+
+    def __call__(self, oracle: Oracle, rng: np.random.Generator) -> None:
+        run_agents([self], [oracle], [rng])
+
+    def epsilon_after(self, moves: NDArray[np.integer] | int) -> NDArray[np.float64]:
+        """The chance of a random action after so many moves."""
+        first, last = self.epsilon
+        along = np.minimum(np.divide(moves, self.exploration_moves), 1.0)
+        if self.exploration == "linear":
+            return np.asarray(first + (last - first) * along)
+        return np.asarray(first * (last / first) ** along)
+
+
+def run_agents(
+    agents: Sequence[DQN], oracles: Sequence[Oracle], rngs: Sequence[np.random.Generator]
+) -> None:
+    """Algorithm 1, for independent agents in lock-step. Each oracle keeps its agent's `d_set`."""
+    from fairbench.individual.methods.dqn_network import QNetworks, one_thread
+
+    _check_together(agents, len(oracles[0].space.variants))
+    shared = agents[0]
+    environment = Environment(agents, oracles, rngs)
+    widths = [environment.width, *shared.hidden, 2 * environment.width]
+    gammas, rates = [agent.gamma for agent in agents], [agent.learning_rate for agent in agents]
+    networks = QNetworks(widths, gammas, rates, rngs, shared.device)
+    replay = Replay(len(agents), shared.memory, environment.width)
+    chances = _chances(agents, rngs, widths[-1])
+    episodes = [Rounds(oracle, "episode", first=1) for oracle in oracles]
+
+    try:
+        with one_thread():
+            for episode in itertools.count(1):
+                states = environment.reset()
+                for explores, random_actions, draws, due in itertools.islice(chances, shared.steps):
+                    actions = np.where(explores, random_actions, networks.best_actions(states))
+                    next_states, rewards = environment.step(actions)
+                    if not environment.running:
+                        return
+                    replay.append(Transitions(states, actions, rewards, next_states))
+                    states = next_states
+                    slots, batch, importance = replay.sample(draws)
+                    replay.reprioritize(slots, networks.learn(batch, importance))
+                    if due.any():
+                        networks.update_targets(due)
+
+                for rounds in episodes:
+                    rounds.close()
+                environment.running = [
+                    i for i in environment.running if agents[i].episodes != episode
+                ]
+                if not environment.running:
+                    return
+    finally:
+        for agent, oracle, rounds in zip(agents, oracles, episodes, strict=True):
+            _record(agent, oracle, rounds)
+
+
+def _chances(
+    agents: Sequence[DQN], rngs: Sequence[np.random.Generator], actions: int
+) -> Iterator[tuple[NDArray[Any], ...]]:
+    """For each step: which walkers explore, their actions, the replay's draws, and whose target
+    network is due. Each agent draws from its own generator, many steps ahead.
+    """
+    walkers, batch_size = agents[0].walkers, agents[0].batch_size
+    for first in itertools.count(0, _DRAWN_AHEAD):
+        moves = np.arange(first, first + _DRAWN_AHEAD) * walkers
+        drawn = [
+            (
+                rng.random((len(moves), walkers)) < agent.epsilon_after(moves)[:, None],
+                rng.integers(actions, size=(len(moves), walkers)),
+                rng.random((len(moves), batch_size)),
+                (moves + walkers) // agent.target_moves > moves // agent.target_moves,
+            )
+            for agent, rng in zip(agents, rngs, strict=True)
+        ]
+        yield from zip(*(np.stack(kind, axis=1) for kind in zip(*drawn, strict=True)), strict=True)
+
+
+def _record(agent: DQN, oracle: Oracle, episodes: Rounds) -> None:
+    frame = episodes.frame()
+    kinds = frame.found, frame.refound, frame.proposals - frame.found - frame.refound
+    frame["reward"] = np.column_stack(kinds) @ np.array(agent.rewards, dtype=float)
+    frame["epsilon"] = agent.epsilon_after(frame.proposals.to_numpy().cumsum())
+    oracle.record("episodes", frame)
+
+
+def _check_together(agents: Sequence[DQN], variants: int) -> None:
+    for name in SHARED:
+        if len(values := dict.fromkeys(getattr(agent, name) for agent in agents)) > 1:
+            raise InputError(
+                f"Agents in lock-step must have the same {name}, and these have {listing(values)}. "
+                f"Make one call for each {name}."
+            )
+    if (rows := len(agents) * agents[0].walkers * variants) > _MOST_ROWS:
+        raise InputError(
+            f"Each step would ask the model about {rows:,} rows, twins included; the limit is "
+            f"{_MOST_ROWS:,}. Use fewer walkers or agents, or protect fewer columns at once."
+        )
+    if (moves := len(agents) * agents[0].memory) > _MOST_MEMORY:
+        raise InputError(
+            f"The agents would remember {moves:,} moves together; the limit is {_MOST_MEMORY:,}. "
+            "Use fewer agents or a smaller memory."
+        )
+
+
+def _as_tuple(name: str, value: Any, count: int | None) -> tuple[Any, ...]:
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if not isinstance(value, list | tuple) or count not in (None, len(value)):
+        raise InputError(
+            f"{name} must list {count or 'its'} numbers, as in {getattr(DQN, name)}, "
+            f"not {show(value)}."
+        )
+    return tuple(value)

@@ -1,0 +1,239 @@
+"""ExpGA: seeds chosen by their explanations, then a genetic search.
+
+Fan, Wei, Jin, Yang and Liu, "Explanation-Guided Fairness Testing through Genetic Algorithm",
+ICSE 2022.
+
+Deviations from the paper:
+- One LIME sample serves all candidates (see `lime.py`), and its queries are counted.
+- Seed selection ends once it has spent `seed_share` of the budget.
+- Too few seeds are repeated to fill the population. With none, the best-ranked candidates serve.
+- Crossover works on the selected population, which the paper's Algorithm 2 sets aside.
+- A child that fails the Dataset's `valid` gives way to its parent.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairbench.core.errors import InputError, check_choice, check_count, check_number
+from fairbench.core.settings import setting
+from fairbench.individual.lime import Floats, Lime, ranks
+from fairbench.individual.oracle import Oracle, Outcome
+from fairbench.individual.rounds import Rounds
+from fairbench.tables.columns import Codes
+from fairbench.tables.space import Space
+
+FITNESSES = ("auto", "gap", "hit", "new", "flat")
+
+# The paper sets its rank threshold so that about a fifth of 100 rows pass.
+_PILOT = 100
+_PASSING = 0.2
+_MOST = 1_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExpGA:
+    """Breed inputs whose explanations give weight to a protected column.
+
+    `fitness` is one of:
+        gap: the paper's, the largest difference in score among an input and its twins.
+        hit: the published code's, 3 for a discriminatory input and 1 for any other.
+        new: 3 for a discriminatory input that was not found before, and 0 for any other.
+        flat: the same for all, so that nothing is selected for.
+        auto: `gap` for a model with scores, else `hit`.
+    """
+
+    seeding: str = setting("lime", "How seeds are picked from the candidates: lime or random")
+    source: str = setting("rows", "Where candidates come from: rows of the table, or uniform")
+    candidates: int = setting(1000, "The most candidates to explain")
+    samples: int = setting(5000, "The size of LIME's sample")
+    rank: int | None = setting(
+        None, "A seed has a protected column within this rank; by default, so that a fifth pass"
+    )
+    seed_share: float = setting(0.25, "The most of the budget that seed selection may spend")
+    population: int = setting(100, "Inputs in each generation, and the most seeds")
+    generations: int | None = setting(None, "Generations after the seeds; by default, no limit")
+    fitness: str = setting("auto", "What selection favors: auto, gap, hit, new or flat")
+    crossover: float = setting(0.9, "The chance that two parents swap a run of columns")
+    mutation: float = setting(0.05, "The chance that an unprotected column is drawn afresh")
+
+    def __post_init__(self) -> None:
+        check_choice("seeding", self.seeding, ("lime", "random"))
+        check_choice("source", self.source, ("rows", "uniform"))
+        check_choice("fitness", self.fitness, FITNESSES)
+        for name in ("candidates", "samples", "population"):
+            check_count(name, getattr(self, name), 1, _MOST)
+        if self.rank is not None:
+            check_count("rank", self.rank)
+        if self.generations is not None:
+            check_count("generations", self.generations, 0)
+        check_number("seed_share", self.seed_share, 0, 1, strict=True)
+        check_number("crossover", self.crossover, 0, 1)
+        check_number("mutation", self.mutation, 0, 1)
+
+    def __call__(self, oracle: Oracle, rng: np.random.Generator) -> None:
+        space, kind = oracle.space, self._fitness_for(oracle)
+        oracle.record("fitness", kind)
+        seeds = self.select_seeds(oracle, rng)
+        population = children = np.resize(seeds, (self.population, seeds.shape[1]))
+        fitness = np.zeros(self.population)
+
+        generations = Rounds(oracle, "generation", first=0)
+        try:
+            for generation in itertools.count():
+                outcome = oracle.test(children, scored=kind == "gap")
+                valid = ~np.isnan(outcome.low)
+                population = np.where(valid[:, None], children, population)
+                fitness = np.where(valid, fitness_of(outcome, kind), fitness)
+                generations.close(fitness=float(fitness.mean()))
+                if generation == self.generations:
+                    return
+                parents = select(fitness, rng)
+                population, fitness = population[parents], fitness[parents]
+                children = cross(population, space, self.crossover, rng)
+                children = mutate(children, space, self.mutation, rng)
+        finally:
+            oracle.record("generations", generations.frame(fitness=math.nan))
+
+    def select_seeds(self, oracle: Oracle, rng: np.random.Generator) -> Codes:
+        """Up to `population` candidates in whose explanation a protected column ranks high."""
+        space = oracle.space
+        if self.source == "rows":
+            candidates = oracle.rows[rng.permutation(len(oracle.rows))[: self.candidates]]
+        else:
+            candidates = space.sample(self.candidates, rng)
+        if (valid := space.allows(space.decode(candidates))).any():
+            candidates = candidates[valid]
+
+        chosen = np.arange(len(candidates))
+        if self.seeding == "lime" and valid.any():
+            weights, places, threshold = self._explain(candidates, oracle, rng)
+            if len(places):
+                passed = places <= threshold
+                chosen = np.flatnonzero(passed) if passed.any() else places.argsort(kind="stable")
+                oracle.record("rank", threshold)
+                oracle.record("candidates", pd.DataFrame({"rank": places, "passed": passed}))
+                oracle.record("weights", pd.DataFrame(weights, columns=space.names))
+        chosen = chosen[: self.population]
+        oracle.record("seeds", space.decode(candidates[chosen]).set_axis(chosen))
+        return candidates[chosen]
+
+    def _explain(
+        self, candidates: Codes, oracle: Oracle, rng: np.random.Generator
+    ) -> tuple[Floats, NDArray[np.intp], int]:
+        """Explain candidates in turn, until enough pass or their share of the budget is spent.
+
+        Returns their weights, the best rank of a protected column in each, and the threshold.
+        """
+        lime, ask = Lime(oracle.space, oracle.rows), _Scorer(oracle)
+        sample = lime.sample(self.samples, rng)
+        valid = oracle.space.allows(oracle.space.decode(sample.codes))
+        scores = ask.within(sample.codes[valid], 0.75 * self.seed_share)
+        points = sample.points[valid][: len(scores)]
+        oracle.record("samples", len(scores))
+
+        weights, places = [np.empty((0, candidates.shape[1]))], np.empty(0, dtype=np.intp)
+        threshold = self.rank or 0
+        while len(scores) and np.count_nonzero(places <= threshold) < self.population:
+            batch = candidates[len(places) :][:_PILOT]
+            own = ask.within(batch, self.seed_share)
+            if not len(own):
+                break
+            scores = ask.widened(scores)
+            weights.append(lime.weights(batch[: len(own)], own, points, scores))
+            places = np.append(places, ranks(weights[-1])[:, oracle.space.protected].min(axis=1))
+            threshold = threshold or int(np.quantile(places, _PASSING, method="inverted_cdf"))
+        return np.concatenate(weights), places, threshold
+
+    def _fitness_for(self, oracle: Oracle) -> str:
+        if self.fitness == "auto":
+            return "gap" if oracle.has_scores else "hit"
+        if self.fitness == "gap" and not oracle.has_scores:
+            raise InputError(
+                "fitness='gap' needs scores, and this model gives only labels. Pass fitness='hit'."
+            )
+        return self.fitness
+
+
+def fitness_of(outcome: Outcome, kind: str) -> Floats:
+    """The fitness of each tested input, as `ExpGA` defines the kinds."""
+    if kind == "gap":
+        return (outcome.high - outcome.low).astype(float)
+    if kind == "hit":
+        return np.where(outcome.hit, 3.0, 1.0)
+    if kind == "new":
+        return np.where(outcome.hit & outcome.new, 3.0, 0.0)
+    return np.ones(len(outcome.hit))
+
+
+def select(fitness: Floats, rng: np.random.Generator) -> NDArray[np.intp]:
+    """Draw as many parents, with replacement, in proportion to fitness; evenly if all have none."""
+    wheel = np.cumsum(fitness if fitness.any() else np.ones(len(fitness)))
+    return np.asarray(wheel[:-1].searchsorted(rng.random(len(wheel)) * wheel[-1], side="right"))
+
+
+def cross(parents: Codes, space: Space, rate: float, rng: np.random.Generator) -> Codes:
+    """Let each two neighbors swap a run of unprotected columns, with the chance `rate`.
+
+    `select` leaves parents in random order, so a neighbor is a random partner.
+    """
+    pairs, width = len(parents) // 2, len(space.unprotected)
+    # Two different cuts among the width + 1, so that every run is as likely and none is empty.
+    cut = rng.integers(width + 1, size=(pairs, 1))
+    other = (cut + rng.integers(1, width + 1, size=(pairs, 1))) % (width + 1)
+    run = (np.arange(width) >= cut) != (np.arange(width) >= other)
+    swapped = np.zeros((pairs, parents.shape[1]), dtype=bool)
+    swapped[:, space.unprotected] = run & (rng.random((pairs, 1)) < rate)
+
+    children = parents.copy()
+    left, right = slice(0, 2 * pairs, 2), slice(1, 2 * pairs, 2)
+    np.copyto(children[left], parents[right], where=swapped)
+    np.copyto(children[right], parents[left], where=swapped)
+    return children
+
+
+def mutate(inputs: Codes, space: Space, rate: float, rng: np.random.Generator) -> Codes:
+    """Draw each unprotected column afresh from all its levels, with the chance `rate`."""
+    redrawn = rng.random(inputs.shape) < rate
+    redrawn[:, space.protected] = False
+    return np.where(redrawn, space.sample(len(inputs), rng), inputs)
+
+
+class _Scorer:
+    """The model's scores for LIME. Labels stand in for them as one 0/1 column each."""
+
+    def __init__(self, oracle: Oracle) -> None:
+        self._oracle = oracle
+        self._labels: dict[object, int] = {}
+
+    def within(self, codes: Codes, share: float) -> Floats:
+        """Scores for as many of the first `codes` as keep the budget's use within `share`."""
+        oracle = self._oracle
+        parts: list[Floats] = []
+        done = 0
+        while done < len(codes):
+            # The queries so far tell what one costs. The cap covers a model's uneven timing.
+            asked, spent = oracle.counts.queries, oracle.spent
+            affordable = asked * (share / spent - 1) if asked and spent else float(spent < share)
+            size = int(min(affordable, 16 * max(asked, 1)))
+            if size < 1:
+                break
+            parts.append(self._ask(codes[done : done + size]))
+            done += size
+        return np.concatenate([self.widened(part) for part in parts]) if parts else np.empty((0, 0))
+
+    def widened(self, scores: Floats) -> Floats:
+        """Earlier scores, with a column for each label that has turned up since."""
+        missing = len(self._labels) - scores.shape[1]
+        return np.pad(scores, ((0, 0), (0, missing))) if missing > 0 else scores
+
+    def _ask(self, codes: Codes) -> Floats:
+        if self._oracle.has_scores:
+            return self._oracle.scores(codes)
+        labels = self._oracle.predict(codes)
+        columns = [self._labels.setdefault(label, len(self._labels)) for label in labels]
+        return np.equal.outer(columns, np.arange(len(self._labels))).astype(float)
