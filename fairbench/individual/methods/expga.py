@@ -32,6 +32,7 @@ FITNESSES = ("auto", "gap", "hit", "new", "flat")
 # The paper sets its rank threshold so that about a fifth of 100 rows pass.
 _PILOT = 100
 _PASSING = 0.2
+_GROWTH = 100  # of the queries so far, in one batch for LIME
 _MOST = 1_000_000
 
 
@@ -218,8 +219,10 @@ class _Scorer:
         while done < len(codes):
             # The queries so far tell what one costs. The cap covers a model's uneven timing.
             asked, spent = oracle.counts.queries, oracle.spent
-            affordable = asked * (share / spent - 1) if asked and spent else float(spent < share)
-            size = int(min(affordable, 16 * max(asked, 1)))
+            if not asked:
+                size = int(spent < share)
+            else:
+                size = int(asked * min(share / spent - 1 if spent else math.inf, _GROWTH))
             if size < 1:
                 break
             parts.append(self._ask(codes[done : done + size]))
