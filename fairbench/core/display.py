@@ -1,6 +1,7 @@
 """A result's blocks as terminal text or as HTML. Users' values stay text in both."""
 
 import math
+import re
 import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,18 +10,35 @@ from typing import Any
 
 import pandas as pd
 
+from fairbench.core.progress import Progress
+
 _WIDTH = 100
+# Colors are the page's own or translucent, so that they suit light and dark themes alike.
 _STYLE = """<style>
-.fairbench { max-width: 62em; line-height: 1.45; }
-.fairbench p { margin: 0.45em 0; }
-.fairbench h3 { margin: 1.2em 0 0.3em; font-size: 1.15em; }
-.fairbench .lead { font-size: 1.08em; font-weight: 600; }
-.fairbench .title { margin: 0.9em 0 0.2em; opacity: 0.75; }
-.fairbench .scroll { overflow-x: auto; }
-.fairbench table { border-collapse: collapse; table-layout: auto; margin: 0; font-size: 0.92em; }
-.fairbench th, .fairbench td { padding: 0.25em 0.7em; text-align: left; white-space: nowrap; }
-.fairbench thead tr { border-bottom: 1px solid #8888; }
+.fairbench { max-width: 68em; min-width: 0; line-height: 1.45; }
+div.fairbench p { margin: 0.45em 0; }
+div.fairbench h3 { margin: 1.5em 0 0.4em; padding-bottom: 0.2em; font-size: 1.2em;
+  font-weight: 600; border-bottom: 1px solid #8885; }
+div.fairbench .lead { font-size: 1.08em; }
+div.fairbench .title { margin: 0.9em 0 0.2em; opacity: 0.75; }
+div.fairbench .scroll { overflow-x: auto; }
+div.fairbench table { border-collapse: collapse; table-layout: auto; margin: 0; font-size: 0.92em;
+  font-variant-numeric: tabular-nums; }
+div.fairbench .scroll table :is(th, td) { padding: 0.3em 0.7em; text-align: left; max-width: none; }
+div.fairbench thead tr { border-bottom: 1px solid #8888; }
+div.fairbench .scroll tbody tr:nth-child(n) { background: none; border-bottom: 1px solid #8883; }
+div.fairbench .scroll table .number { text-align: right; }
+div.fairbench td.change { background: #e69f0026; font-weight: 600; }
 </style>"""
+_STAGES = {
+    "loading": "Loading the model",
+    "reading": "Reading the table",
+    "training": "Training the model",
+    "groups": "Counting the groups",
+    "flips": "Asking about each row's twins",
+    "search": "Searching",
+}
+_NUMBER = re.compile(r"-?[\d,.]+%?( \([\d.]+%\))?|undefined|\(missing\)")
 
 
 @dataclass(frozen=True)
@@ -79,6 +97,20 @@ def series(values: Iterable[Any], conjunction: str = "and") -> str:
     return f"{', '.join(first)} {conjunction} {last}" if first else last
 
 
+def progress_text(progress: Progress) -> str:
+    """A report for reading.
+
+    >>> progress_text(Progress("search", 0.25, {"tests": 5000, "found": 1200}))
+    'Searching, 25%: 1,200 found in 5,000 tests'
+    """
+    text, counts = _STAGES.get(progress.stage, progress.stage.capitalize()), progress.counts
+    if progress.fraction:
+        text += f", {math.floor(100 * progress.fraction)}%"
+    if {"found", "tests"} <= counts.keys():
+        text += f": {counts['found']:,} found in {plural(int(counts['tests']), 'test')}"
+    return text
+
+
 def as_text(blocks: Iterable[Block]) -> str:
     """Blocks for a terminal."""
     return "\n\n".join(_text(block) for block in blocks)
@@ -122,11 +154,26 @@ def _html(block: Block) -> str:
     if isinstance(block, Heading):
         return f"<h3>{escape(block.text)}</h3>"
     if isinstance(block, Lead):
-        return f'<p class="lead">{escape(block.text)}</p>'
+        return f'<p class="lead"><strong>{escape(block.text)}</strong></p>'
     header, *rows = _cells(block.frame)
-    head = "".join(f"<th>{escape(cell)}</th>" for cell in header)
-    body = "".join(f"<tr>{''.join(f'<td>{escape(c)}</td>' for c in row)}</tr>" for row in rows)
+    # Jupyter drops the style sheet from a notebook that is not trusted yet, but keeps this style.
+    unbroken = ' style="white-space: nowrap"'
+    kinds = [unbroken + _kind([row[place] for row in rows]) for place in range(len(header))]
+
+    def line(tag: str, cells: list[str]) -> str:
+        pairs = zip(kinds, map(escape, cells), strict=True)
+        return f"<tr>{''.join(f'<{tag}{kind}>{cell}</{tag}>' for kind, cell in pairs)}</tr>"
+
+    body = "".join(line("td", row) for row in rows)
+    title = f'<p class="title">{escape(block.title)}</p>' if block.title else ""
     return (
-        f'<p class="title">{escape(block.title)}</p><div class="scroll">'
-        f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>"
+        f'{title}<div class="scroll">'
+        f"<table><thead>{line('th', header)}</thead><tbody>{body}</tbody></table></div>"
     )
+
+
+def _kind(column: list[str]) -> str:
+    """The class attribute of a column's cells: changes stand out, and numbers align right."""
+    if all(" → " in cell for cell in column):
+        return ' class="change"'
+    return ' class="number"' if all(map(_NUMBER.fullmatch, column)) else ""

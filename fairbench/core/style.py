@@ -1,7 +1,9 @@
 """The look of every plot. Importing this loads matplotlib, so import it where a plot is drawn."""
 
 import io
+import re
 from collections.abc import Callable
+from html import escape
 from typing import Any
 
 import pandas as pd
@@ -14,6 +16,7 @@ from fairbench.core.display import words
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 PURPLE, SKY, BLACK, GRAY = "#CC79A7", "#56B4E9", "#222222", "#8C8C8C"
 
+_GRID = "#E4E4E4"
 _METHOD_COLORS = {"frontier": BLUE, "themis": GRAY, "expga": GREEN, "dqn": RED}
 
 
@@ -36,12 +39,25 @@ def drawn(draw: Callable[[Axes], None], ax: Axes | None = None) -> Figure:
     if ax is None:
         ax = new_figure().subplots()
     ax.spines[["top", "right"]].set_visible(False)
-    ax.grid(color="#E4E4E4", linewidth=0.8)
+    ax.grid(color=_GRID, linewidth=0.8)
     ax.set_axisbelow(True)
     draw(ax)
     figure = ax.get_figure(root=True)
     assert figure is not None
     return figure
+
+
+def as_svg(figure: Figure, description: str) -> str:
+    """A figure as an HTML element that draws its text and axes in the page's own color."""
+    buffer = io.StringIO()
+    unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    figure.savefig(buffer, format="svg", transparent=True, metadata=unsigned)
+    # matplotlib's style sheet is dropped, since it would apply to the whole page.
+    svg = re.sub(r"(?s)\A.*?<svg|<style.*?</style>", "", buffer.getvalue())
+    svg = re.sub(f"(?i): (#000000|{BLACK})", ": currentColor", svg)
+    svg = svg.replace(f": {_GRID.lower()}", ": #8884")
+    look = "max-width: 100%; height: auto; fill: currentColor; stroke-linejoin: round"
+    return f'<svg role="img" aria-label="{escape(description)}" style="{look}"{svg}'
 
 
 def label_groups(ax: Axes, sizes: pd.Series) -> None:
