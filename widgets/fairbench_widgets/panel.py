@@ -1,0 +1,256 @@
+"""What every widget shares: Run, Stop, progress, errors, Show code and the saved picture."""
+
+import math
+import textwrap
+import threading
+import time
+import traceback
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, Self, TypeVar
+
+import ipywidgets as ui
+from IPython.core.getipython import get_ipython
+from IPython.display import display
+
+from fairbench.core.display import progress_text
+from fairbench.core.errors import InputError
+from fairbench.core.progress import Progress, watching
+from fairbench.core.result import Result
+from fairbench_widgets import markup
+
+R = TypeVar("R", bound=Result)
+
+_REPORT_SECONDS = 0.1
+_DRAWING_SHARE = 0.1  # of a run's time, which its result reports
+
+
+class Stopped(Exception):
+    """Raised by a job that was stopped before it had a result."""
+
+
+class Panel(ui.VBox, Generic[R]):
+    """Controls, a Run and a Stop button, and a place for what the run gives.
+
+    A subclass builds its controls and its views, hands them to this constructor, and supplies
+    `_job`, `_code` and `_show`; for a live view, also `_note` and `_draw_live`.
+
+    Attributes:
+        result: what the last run gave, also if it was stopped; None before that and during a run.
+    """
+
+    def __init__(
+        self, title: str, about: str, controls: Mapping[str, ui.Widget], views: Sequence[ui.Widget]
+    ) -> None:
+        self.result: R | None = None
+        self._title, self._controls = title, dict(controls)
+        self._stop, self._busy = threading.Event(), threading.Lock()
+        self._ending_lock = threading.Lock()  # so that "Stopping" never follows a run's last word
+        self._error: BaseException | None = None
+        self._snapshot: Any = None
+        self._stage, self._next_report, self._next_drawing = "", 0.0, 0.0
+
+        self._run_button = ui.Button(description="Run", icon="play", button_style="primary")
+        self._stop_button = ui.Button(description="Stop", icon="stop", disabled=True)
+        self._code_button = ui.ToggleButton(description="Show code", icon="code")
+        self._status, self._problem, self._listing = ui.HTML(), ui.HTML(), ui.HTML()
+        self._run_button.on_click(lambda _: self.start())
+        self._stop_button.on_click(lambda _: self.stop())
+        self._code_button.observe(lambda _: self._list_code(), "value")
+        for control in controls.values():
+            control.observe(lambda _: self._changed(), "value")
+
+        buttons = [self._run_button, self._stop_button, self._status, self._code_button]
+        super().__init__(
+            [
+                ui.HTML(markup.header(title, about)),
+                markup.row("controls", [markup.labeled(*item) for item in controls.items()]),
+                markup.row("actions", buttons),
+                self._listing,
+                self._problem,
+                *views,
+            ]
+        )
+        self.add_class("fairbench-panel")
+        self._say("Ready. Press Run.", 0)
+        self._show(None)
+
+    @property
+    def code(self) -> str:
+        """The plain calls that do what Run does with the present settings."""
+        return self._code()
+
+    def run(self) -> None:
+        """Show the widget and run it before the cell ends: for Run All, graders and Colab.
+
+        Interrupting the kernel stops it and keeps what was found. An error is raised too.
+        """
+        if get_ipython() is not None:
+            self._ipython_display_()
+        if job := self._begin(blocking=True):
+            self._work(job)
+        self.wait()
+
+    def start(self) -> Self:
+        """Run in the background, as the Run button does. Nothing happens during a run."""
+        if job := self._begin(blocking=False):
+            threading.Thread(target=self._work, args=[job], daemon=True).start()
+        return self
+
+    def stop(self) -> None:
+        """End the run, and keep what it has reached."""
+        with self._ending_lock:
+            if self._busy.locked():
+                self._stop.set()
+                self._say("Stopping as soon as this step ends…", None)
+
+    def wait(self) -> R | None:
+        """Wait for the run to end, and return its result or raise its error."""
+        while self._busy.locked():
+            try:
+                time.sleep(0.02)
+            except KeyboardInterrupt:
+                if self._stop.is_set():
+                    raise
+                self.stop()
+        if self._error is not None:
+            raise self._error
+        return self.result
+
+    def close(self) -> None:
+        """Remove the widget, and end its run."""
+        if hasattr(self, "_stop"):  # ipywidgets also closes a widget whose arguments were refused
+            self._stop.set()
+            super().close()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__} widget: run this cell in Jupyter to use its controls."
+
+    # What a subclass supplies.
+
+    def _job(self) -> Callable[[], R]:
+        """Check the controls, and return the work that they describe. It reads no control."""
+        raise NotImplementedError
+
+    def _code(self) -> str:
+        """Python that does the same work."""
+        raise NotImplementedError
+
+    def _show(self, result: R | None) -> None:
+        """Fill the views with a result, or empty them."""
+        raise NotImplementedError
+
+    def _note(self, progress: Progress) -> None:
+        """Take in a report, up to ten times a second. It has to be quick."""
+
+    def _draw_live(self) -> None:
+        """Redraw the views during a run. The slower it is, the less often it is called."""
+
+    def _update_controls(self) -> None:
+        """Disable the controls during a run. A subclass adds its own rules."""
+        for control in self._controls.values():
+            control.disabled = self._run_button.disabled
+
+    # The course of a run.
+
+    def _begin(self, *, blocking: bool) -> Callable[[], R] | None:
+        if self._busy.locked():
+            return None
+        try:
+            job = self._job()
+        except InputError as error:  # the last result stays
+            self._error = error
+            self._problem.value = markup.problem(str(error))
+            return None
+        if not self._busy.acquire(blocking=False):
+            return None
+        self.result, self._error, self._problem.value, self._stage = None, None, "", ""
+        self._stop.clear()
+        # A kernel that is busy with a cell does not hear the Stop button.
+        self._run_button.disabled, self._stop_button.disabled = True, blocking
+        self._update_controls()
+        self._say("Starting…", None)
+        return job
+
+    def _work(self, job: Callable[[], R]) -> None:
+        try:
+            try:
+                self._show(None)
+                with watching(self._listen, self._stop):
+                    self.result = job()
+            except (Stopped, KeyboardInterrupt):
+                pass
+            except InputError as error:
+                self._error = error
+                self._problem.value = markup.problem(str(error))
+                self.result = error.partial
+            self._show(self.result)
+            self._update_snapshot()
+        except Exception as error:  # on a thread, nobody would see it otherwise
+            self._error = error
+            message = f"The run ended with {type(error).__name__}: {error}"
+            self._problem.value = markup.problem(message, traceback.format_exc())
+        finally:
+            self._run_button.disabled, self._stop_button.disabled = False, True
+            self._update_controls()
+            with self._ending_lock:
+                self._say(*self._ending())
+                self._busy.release()
+
+    def _ending(self) -> tuple[str, float]:
+        if self._error is not None:
+            return "Could not finish." + (" What was reached is kept." if self.result else ""), 0
+        if self.result is None:
+            return "Stopped before there was a result.", 0
+        took = f"{self.result.seconds:.1f} s"
+        if self.result.stopped_by == "user":
+            return f"Stopped after {took}. What was reached is kept.", 0
+        return (
+            f"{'Time was up after' if self.result.stopped_by == 'time' else 'Done in'} {took}.",
+            1,
+        )
+
+    def _listen(self, progress: Progress) -> None:
+        now = time.monotonic()
+        if self._stop.is_set() or (now < self._next_report and progress.stage == self._stage):
+            return
+        self._stage, self._next_report = progress.stage, now + _REPORT_SECONDS
+        hint = " (interrupt the kernel to stop)" if self._stop_button.disabled else ""
+        self._say(progress_text(progress) + hint, progress.fraction)
+        self._note(progress)
+        if now >= self._next_drawing:
+            self._draw_live()
+            self._next_drawing = now + min((time.monotonic() - now) / _DRAWING_SHARE, 3)
+
+    def _say(self, text: str, fraction: float | None) -> None:
+        self._status.value = markup.status(text, fraction)
+
+    def _changed(self) -> None:
+        self._update_controls()
+        self._list_code()
+        if self.result is not None:
+            self._say("Settings changed. Press Run to renew the result below.", 0)
+
+    def _list_code(self) -> None:
+        self._listing.value = markup.listing(self.code) if self._code_button.value else ""
+
+    # Without a kernel a widget shows nothing, so a picture follows it as an output of its own.
+    # The widget's style sheet hides that picture for as long as the widget itself is alive.
+
+    def _ipython_display_(self) -> None:
+        show: Any = display
+        show(self._repr_mimebundle_() | {"text/plain": repr(self)}, raw=True)
+        self._snapshot = show(self._picture(), raw=True, display_id=True)
+
+    def _update_snapshot(self) -> None:
+        if self._snapshot is not None:
+            self._snapshot.update(self._picture(), raw=True)
+
+    def _picture(self) -> dict[str, Any]:
+        if self.result is None:
+            return {"text/plain": ""}
+        figure: Any = self.result.plot()
+        width = math.floor(13 * figure.get_figwidth())
+        lines = textwrap.wrap(self.result.headline, width)
+        figure.set_figheight(figure.get_figheight() + 0.3 * len(lines))
+        figure.suptitle("\n".join(lines), fontsize=10, x=0.01, ha="left", parse_math=False)
+        return {"image/png": figure._repr_png_(), "text/plain": self.result.headline}
