@@ -1,0 +1,53 @@
+"""Every notebook runs top to bottom in a fresh kernel, and is saved fit for reading."""
+
+import json
+import re
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+FOLDER = Path(__file__).parents[1] / "notebooks"
+NOTEBOOKS = sorted(p for p in FOLDER.rglob("*.ipynb") if ".ipynb_checkpoints" not in p.parts)
+WIDGET = "application/vnd.jupyter.widget-view+json"
+
+every_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+def outputs(notebook):
+    return [output for cell in notebook.cells for output in cell.get("outputs", [])]
+
+
+def check_outputs(notebook):
+    shown = outputs(notebook)
+    assert shown
+    assert not [o for o in shown if o.output_type == "error" or o.get("name") == "stderr"]
+    for position, output in enumerate(shown):
+        if WIDGET in output.get("data", {}):
+            assert "image/png" in shown[position + 1].data
+
+
+@every_notebook
+def test_it_runs(path, tmp_path):
+    notebook = nbformat.read(path, 4)
+    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
+    check_outputs(notebook)
+    if path.name == "start.ipynb":
+        # What the prose says about the outputs.
+        printed = "".join(output.get("text", "") for output in outputs(notebook))
+        decisions = dict(re.findall(r"(Male|Female) → (\S+)", printed))
+        assert decisions == {"Male": ">50K", "Female": "<=50K"}
+        assert re.search(r"None found in .*\n.*fails the required 0.8", printed)
+
+
+@every_notebook
+def test_it_is_saved_after_one_run_from_the_top(path):
+    notebook = nbformat.read(path, 4)
+    nbformat.validate(notebook)
+    counts = [cell.execution_count for cell in notebook.cells if cell.cell_type == "code"]
+    assert counts == list(range(1, len(counts) + 1))
+    check_outputs(notebook)
+    assert "widgets" not in notebook.metadata
+    assert str(FOLDER.parent) + "/" not in json.dumps(outputs(notebook))
+    assert path.stat().st_size < 500_000
