@@ -1,0 +1,47 @@
+"""The command line.
+
+A command is a module in `_COMMANDS`. Its docstring is its help, and it has `add_arguments(parser)`
+and `run(args)`, which returns the exit status.
+"""
+
+import argparse
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from fairbench.cli import audit, lab
+from fairbench.cli.console import BAD_INPUT, INTERRUPTED, say
+from fairbench.cli.wording import in_flags
+from fairbench.core.errors import InputError
+
+__all__ = ["main"]
+
+_COMMANDS = {"audit": audit, "lab": lab}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command that `argv` names, and return its exit status."""
+    parser = argparse.ArgumentParser(
+        prog="fairbench",
+        description="A workbench for the fairness of classifiers.",
+        epilog="Try: fairbench audit adult",
+    )
+    parser.add_argument("--version", action="version", version=version("fairbench-workbench"))
+    commands = parser.add_subparsers(dest="command", required=True, title="commands")
+    for name, module in _COMMANDS.items():
+        about = module.__doc__ or ""
+        summary = about.partition("\n")[0]
+        module.add_arguments(
+            commands.add_parser(name, help=summary, description=about, allow_abbrev=False)
+        )
+    args, rest = parser.parse_known_args(argv)
+    if rest and "rest" not in args:  # a command takes further arguments by declaring `rest`
+        commands.choices[args.command].error(f"unrecognized arguments: {' '.join(rest)}")
+    args.rest = rest
+    try:
+        return int(_COMMANDS[args.command].run(args))
+    except InputError as error:
+        say(f"fairbench {args.command}: error: {in_flags(str(error))}")
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        say("Interrupted before there was a result.")
+        return INTERRUPTED

@@ -1,0 +1,179 @@
+"""Audit a model, or recorded decisions, on a table.
+
+Without --model-file or --decisions, a stand-in is trained on 70 percent of the rows and audited on
+the rest. Exit status: 0; 1 when --fail-on is met; 2 for bad input; 130 after Ctrl-C.
+"""
+
+import argparse
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from fairbench.cli import console, table
+from fairbench.cli.wording import in_flags, reworded
+from fairbench.core.display import as_text, plural
+from fairbench.core.errors import InputError, check_count, check_number, listing
+from fairbench.core.progress import report, watching
+from fairbench.models.adapter import Model
+from fairbench.models.files import load_model
+from fairbench.models.training import KINDS, train
+from fairbench.reporting.audit import audit
+from fairbench.reporting.result import PARTS, AuditResult
+from fairbench.tables.dataset import Dataset
+
+_STAND_IN = "lr"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s TABLE --target COL --protected COL [options]"
+    table.add_arguments(parser)
+
+    subject = parser.add_argument_group("what is audited")
+    add = subject.add_mutually_exclusive_group().add_argument
+    kinds = ", ".join(f"{kind} ({name})" for kind, name in KINDS.items())
+    about = f"train a stand-in: {kinds}; default: {_STAND_IN}"
+    add("--model", choices=KINDS, metavar="KIND", help=about)
+    add("--model-file", metavar="FILE", help="your fitted model, saved as .skops; see --trust")
+    add("--decisions", metavar="COL", help="recorded decisions, for which groups are counted")
+    add = subject.add_argument
+    add("--trust", action="store_true", help="let the model file run code, as a pickle does")
+    add("--threshold", type=float, metavar="SCORE", help="decide --pos-label from this score on")
+    add("--pos-label", metavar="VALUE", help="the threshold's label (default: the favorable one)")
+    add("--classes", nargs="+", metavar="LABEL", help="the table's label for each model class")
+
+    add = parser.add_argument_group("the audit").add_argument
+    about = f"run just this part; repeat for several: {', '.join(PARTS)}"
+    add("--only", action="append", choices=PARTS, metavar="PART", help=about)
+    about = "time limit, reading and training apart (default: 20)"
+    add("--max-seconds", type=float, default=20, metavar="N", help=about)
+    about = "the lowest rate over the highest that passes (default: 0.8)"
+    add("--min-ratio", type=float, default=0.8, metavar="R", help=about)
+    add("--min-rows", type=int, default=1, metavar="N", help="compare only groups of this size up")
+    add("--seed", type=int, default=0, metavar="N", help="for the split, training and search")
+
+    add = parser.add_argument_group("output").add_argument
+    about = "exit with 1 if the groups' verdict is this or worse"
+    add("--fail-on", choices=["fails", "undecided"], help=about)
+    add("--html", metavar="FILE", help="also write the audit as one page")
+    add("--json", metavar="FILE", help="also write it as JSON; - prints that in place of the text")
+
+
+def run(args: argparse.Namespace) -> int:
+    _check_flags(args)
+    with console.ProgressLine() as line:
+        with watching(line):
+            model, data = _subject(args)
+        with console.stop_on_interrupt() as stop, watching(line, stop):
+            result = audit(
+                model,
+                data,
+                max_seconds=args.max_seconds,
+                seed=args.seed,
+                min_ratio=args.min_ratio,
+                min_rows=args.min_rows,
+                only=args.only,
+            )
+    _deliver(args, replace(result, reasons={p: in_flags(r) for p, r in result.reasons.items()}))
+    interrupted = stop.is_set() or result.stopped_by == "user"
+    if interrupted:
+        console.say("Interrupted. The result holds what was reached.")
+    if args.fail_on and _gate_is_met(args.fail_on, result):
+        return console.GATE_MET
+    return console.INTERRUPTED if interrupted else console.OK
+
+
+def _check_flags(args: argparse.Namespace) -> None:
+    check_number("--max-seconds", args.max_seconds, 0, strict=True)
+    check_number("--min-ratio", args.min_ratio, 0, 1)
+    check_count("--min-rows", args.min_rows)
+    check_count("--seed", args.seed, 0, 2**32 - 1)
+    if args.threshold is not None:
+        check_number("--threshold", args.threshold, *(() if args.model_file else (0, 1)))
+        if args.decisions:
+            raise InputError("--threshold needs a model's scores. Drop it, or --decisions.")
+    elif args.pos_label is not None:
+        raise InputError("--pos-label has no effect without --threshold. Add that, or drop it.")
+    if not args.model_file and (args.trust or args.classes):
+        raise InputError("--trust and --classes are about a --model-file. Name one, or drop them.")
+    if args.only and "groups" not in args.only and args.fail_on:
+        raise InputError("--fail-on judges the groups part. Add --only groups.")
+    if args.html == "-":
+        raise InputError("--html takes a file's path, such as report.html.")
+
+    def paths(given: dict[str, str | None]) -> dict[str, Path]:
+        named = {name: path for name, path in given.items() if path is not None and path != "-"}
+        return {name: Path(path).expanduser() for name, path in named.items()}
+
+    console.check_outputs(
+        paths({"--html": args.html, "--json": args.json}),
+        paths({"the table": args.table, "the model file": args.model_file}),
+    )
+
+
+def _subject(args: argparse.Namespace) -> tuple[Model | None, Dataset]:
+    """The model and the rows to audit. There is no model for recorded decisions."""
+    model: Any = None
+    if args.model_file is not None:
+        report("loading")
+        model = load_model(args.model_file, trust=args.trust)
+    own_labels = list(getattr(model, "classes_", ()))
+    report("reading")
+    data = table.dataset(args, [] if args.classes else own_labels)
+    labels = table.labels_of(data)
+    if labels and data.favorable is None and "groups" in (args.only or PARTS):
+        raise InputError(
+            f"Which of the labels {listing(labels)} does a person want? Name it with --favorable."
+        )
+    if args.decisions is not None:
+        return None, data
+    classes = args.classes and [table.label_for(text, labels) for text in args.classes]
+    pos_label = args.pos_label and table.label_for(args.pos_label, classes or own_labels or labels)
+    if args.model_file is None:
+        model, data = _stand_in(data, args.model or _STAND_IN, args.seed)
+    return Model(model, data, classes=classes, threshold=args.threshold, pos_label=pos_label), data
+
+
+def _stand_in(data: Dataset, kind: str, seed: int) -> tuple[Any, Dataset]:
+    if data.target is None:
+        raise InputError(
+            "Say what to audit: --model-file, --decisions, or a --target to train a stand-in on."
+        )
+    training, held_out = data.split(seed=seed)
+    note = (
+        f"This audits a stand-in, not a model of yours: a {KINDS[kind]} model trained on "
+        f"{plural(len(training), 'row')} of the table, and audited on the other "
+        f"{len(held_out):,}. To audit your own, pass --model-file or --decisions."
+    )
+    held_out.notes = (note, *held_out.notes)
+    return train(training, kind, seed=seed), held_out
+
+
+def _deliver(args: argparse.Namespace, result: AuditResult) -> None:
+    """Print the result, then write its files: a disk that is full by now loses nothing."""
+    as_json = json.dumps(result.to_dict(), indent=2) if args.json else ""
+    console.show(as_json if args.json == "-" else as_text(map(reworded, result._blocks())))
+    if args.json not in (None, "-"):
+        try:
+            Path(args.json).expanduser().write_text(as_json + "\n", encoding="utf-8")
+        except OSError as error:
+            raise InputError(
+                f"Cannot write {args.json}: {error.strerror}. Choose another path."
+            ) from None
+        console.say(f"Wrote {args.json}")
+    if args.html:
+        result.to_html(Path(args.html).expanduser())
+        console.say(f"Wrote {args.html}")
+
+
+def _gate_is_met(fail_on: str, result: AuditResult) -> bool:
+    """Whether --fail-on is met, as it also is when not every row was counted. Says why."""
+    groups = result.groups
+    if groups is None:
+        raise InputError(f"--fail-on has no verdict to judge. {result.reasons['groups']}")
+    met = groups.verdict in ("fails", fail_on)
+    reason = f"the verdict is '{groups.verdict}'"
+    if groups.stopped_by != "done" and not met:
+        met, reason = True, "the count of the groups ended early"
+    console.say(f"--fail-on {fail_on} is {'met' if met else 'not met'}: {reason}.")
+    return met

@@ -1,0 +1,47 @@
+"""Open the first notebook in JupyterLab.
+
+start.ipynb is copied into the working folder, unless there is one already. Further arguments go to
+JupyterLab, such as --port 9000, --no-browser or --notebook-dir DIR.
+"""
+
+import argparse
+from pathlib import Path
+
+from fairbench.cli.console import OK, say
+from fairbench.core.errors import InputError
+from fairbench.resources import notebook_path
+
+_FIRST = "start.ipynb"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [JupyterLab's arguments]"
+    parser.set_defaults(rest=[])
+
+
+def run(args: argparse.Namespace) -> int:
+    from jupyterlab.labapp import LabApp
+    from traitlets.config import Config
+
+    # As configuration rather than arguments, so that the user's own arguments override it.
+    defaults = Config(LabApp={"default_url": f"/lab/tree/{_FIRST}"}, ServerApp={"allow_root": True})
+    server = LabApp.initialize_server(args.rest, config=defaults)  # type: ignore[no-untyped-call]
+    _copy_notebook(Path(server.root_dir) / _FIRST)
+    server.start()
+    return OK
+
+
+def _copy_notebook(copy: Path) -> None:
+    content = notebook_path(copy.name).read_bytes()
+    try:
+        with copy.open("xb") as file:
+            file.write(content)
+    except FileExistsError:
+        say(f"Opening your {copy}. Rename it to get a fresh copy.")
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {copy}: {error.strerror}. Start in a folder of your own, or name one "
+            "with --notebook-dir."
+        ) from None
+    else:
+        say(f"Opening a fresh copy, {copy}.")

@@ -1,0 +1,63 @@
+"""Loading a saved model, without running code from its file unless that is allowed."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from fairbench.core.errors import InputError, listing
+
+_TORCH = (".pt", ".pth")
+_TRUST = "If you made the file or trust whoever did, pass trust=True."
+
+
+def load_model(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
+    """The model in a skops file; with `trust`, also in a pickle, joblib or torch file.
+
+    The suffix says which: .skops, .pt or .pth, and anything else is a pickle or joblib file.
+
+    Args:
+        trust: allow the file to run any code. A skops file needs it only for types that skops
+            does not vouch for.
+    """
+    file = Path(path).expanduser()
+    if not file.is_file():
+        raise InputError(f"There is no model file {path}. Check the path and the working folder.")
+    suffix = file.suffix.lower()
+    if suffix != ".skops" and not trust:
+        raise InputError(
+            f"{file.name} is not a .skops file, and opening a pickle, joblib or torch file runs "
+            f"whatever code is in it. {_TRUST} Otherwise ask for one saved with skops.io.dump."
+        )
+    try:
+        if suffix == ".skops":
+            return _from_skops(file, trust)
+        if suffix in _TORCH:
+            import torch
+
+            return torch.load(file, map_location="cpu", weights_only=False)
+        import joblib
+
+        return joblib.load(file)
+    except InputError:
+        raise
+    except (ImportError, AttributeError) as error:
+        raise InputError(
+            f"{file.name} needs code that is not here: {error}. Install the packages that it was "
+            "saved with, and keep your own classes and functions in a module on PYTHONPATH."
+        ) from error
+    except Exception as error:  # a damaged pickle can raise anything
+        raise InputError(
+            f"{file.name} could not be read as a model ({type(error).__name__}: {error}). "
+            "Save the fitted model again, with skops.io.dump or joblib.dump."
+        ) from error
+
+
+def _from_skops(file: Path, trust: bool) -> Any:
+    from skops import io
+
+    untrusted = io.get_untrusted_types(file=file)
+    if untrusted and not trust:
+        raise InputError(
+            f"{file.name} holds types that skops does not vouch for: {listing(untrusted)}. {_TRUST}"
+        )
+    return io.load(file, trusted=untrusted)

@@ -1,0 +1,287 @@
+import io
+import json
+import os
+import pickle
+import signal
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import joblib
+import pandas as pd
+import pytest
+import skops.io
+from helpers import loan_data, loans
+
+import fairbench as fb
+from fairbench.cli import main
+from fairbench.cli.lab import _copy_notebook
+from fairbench.resources import notebook_path
+
+ROLES = "loans.csv --target approved --protected sex --favorable yes"
+RECORDED = "loans.csv --decisions approved --protected sex --favorable yes"
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    loans().to_csv("loans.csv", index=False)
+    return tmp_path
+
+
+@pytest.fixture
+def audit(capsys):
+    def run(arguments):
+        try:
+            status = main(["audit", *arguments.split()])
+        except SystemExit as error:
+            status = error.code
+        out, err = capsys.readouterr()
+        parsed = json.loads(out) if out.startswith("{") else None
+        return SimpleNamespace(status=status, out=out, err=err, json=parsed)
+
+    return run
+
+
+def decisions(women, men, rows=1000, labels=(0, 1)):
+    """Writes a table in which so many of each group's rows get the second label."""
+    given = [labels[i < favored] for favored in (women, men) for i in range(rows)]
+    pd.DataFrame({"sex": ["F"] * rows + ["M"] * rows, "x": 1, "d": given}).to_csv(
+        "d.csv", index=False
+    )
+    return "d.csv --decisions d --protected sex"
+
+
+def rates(done):
+    return [group["rate"] for group in done.json["groups"]["rates"]]
+
+
+def test_a_stand_in_is_audited_on_held_out_rows_and_named_everywhere(audit, folder):
+    done = audit(f"{ROLES} --model dt --seed 3 --json a.json --html a.html")
+    training, held_out = loan_data().split(seed=3)
+    expected = fb.flips(fb.train(training, "dt", seed=3), held_out)
+    written = json.loads((folder / "a.json").read_text())
+    assert done.status == 0
+    assert (written["flips"]["tests"], written["flips"]["found"]) == (120, expected.found)
+    assert {"flips", "search", "certificate", "groups"} <= written.keys()
+    for text in (done.out, written["notes"][0], (folder / "a.html").read_text("utf-8")):
+        assert text.count("This audits a stand-in") == 1
+    assert "Training the model" in done.err
+    assert "\r" not in done.err
+
+
+def test_a_bundled_table_brings_defaults_that_flags_override(audit):
+    usual = audit("german --only groups --json -").json["settings"]
+    assert (usual["protected"], usual["target"], usual["favorable"]) == (["sex"], "credit", 1)
+    other = audit("german --protected personal_status --favorable 2 --only groups --json -")
+    assert other.json["settings"]["protected"] == ["personal_status"]
+    assert other.json["settings"]["favorable"] == 2
+
+
+def test_ignoring_a_column_does_not_let_the_leaking_ones_in(audit):
+    done = audit("compas --ignore race --only flips --json -")
+    assert done.json["settings"]["protected"] == ["sex"]
+    assert not {"race", "is_recid"} & done.json["flips"]["inputs"][0].keys()
+
+
+@pytest.mark.parametrize("name", ["titanic", "credit-encoded"])
+def test_a_bundled_target_can_be_read_as_decisions(audit, name):
+    data = fb.load(name)
+    done = audit(f"{name} --decisions {data.target} --json -")
+    assert rates(done) == pytest.approx(
+        (data.labels == 1).groupby(data.frame["sex"]).mean().tolist()
+    )
+
+
+@pytest.mark.parametrize(
+    ("labels", "typed"),
+    [
+        ((2, 1), "1"),
+        ((1, 0), "0"),
+        ((0.5, 1.0), "1"),
+        ((3, 2), "2.0"),
+        ((False, True), "true"),
+        ((False, True), "1"),
+        ((True, False), "False"),
+        (("no", "yes"), "YES"),
+        (("yes", "Yes"), "Yes"),
+        (("low", "1"), "1"),
+    ],
+)
+def test_favorable_is_matched_to_the_real_label(audit, labels, typed):
+    assert rates(audit(f"{decisions(2, 7, 10, labels)} --favorable {typed} --json -")) == [0.2, 0.7]
+
+
+@pytest.mark.parametrize(
+    ("women", "rows", "statuses"),
+    [(800, 1000, [0, 0, 0]), (7, 10, [0, 0, 1]), (200, 1000, [0, 1, 1])],
+    ids=["passes", "undecided", "fails"],
+)
+def test_exit_status_follows_the_verdict(audit, women, rows, statuses):
+    table = decisions(women, rows * 8 // 10, rows)
+    gates = ["", "--fail-on fails", "--fail-on undecided"]
+    assert [audit(f"{table} {gate}").status for gate in gates] == statuses
+
+
+def test_min_ratio_and_min_rows_reach_the_verdict(audit):
+    table = f"{decisions(400, 800)} --json -"
+    assert audit(f"{table} --min-ratio 0.3").json["groups"]["verdict"] == "passes"
+    assert audit(f"{table} --min-rows 1001").json["groups"]["verdict"] == "undecided"
+
+
+def test_a_gate_does_not_pass_without_a_full_count(audit):
+    assert audit(f"{ROLES} --only flips --fail-on fails").status == 2
+    assert audit(f"{ROLES} --max-seconds 1e-9 --fail-on fails").status == 1
+    # This model answers 0 and 1 where the table says no and yes, so only its twins can be checked.
+    numbered = loans().assign(approved=lambda frame: (frame["approved"] == "yes").astype(int))
+    model = fb.train(fb.Dataset(numbered, target="approved", protected="sex"), "lr")
+    skops.io.dump(model, "m.skops")
+    done = audit(f"{ROLES} --model-file m.skops --fail-on fails")
+    assert done.status == 2
+    assert "--classes" in done.err
+    named = audit(f"{ROLES} --model-file m.skops --classes no yes --only groups --json -")
+    expected = pd.Series(model.predict(numbered)).groupby(numbered["sex"]).mean()
+    assert rates(named) == pytest.approx(expected.tolist())
+
+
+def test_a_model_file_is_audited_on_all_rows_at_its_threshold(audit):
+    data = loan_data()
+    model = fb.train(data, "lr")
+    skops.io.dump(model, "m.skops")
+    done = audit(f"{ROLES} --model-file m.skops --threshold 0.9 --only groups --json -")
+    favored = pd.Series(model.predict_proba(data.features)[:, 1] >= 0.9)
+    assert rates(done) == pytest.approx(favored.groupby(data.frame["sex"]).mean().tolist())
+    assert done.json["notes"] == []
+
+
+class Marker:
+    """Loading its pickle makes a folder, which shows whether the file's code ran."""
+
+    def __reduce__(self):
+        return os.mkdir, ("ran",)
+
+
+@pytest.mark.parametrize("name", ["m.pkl", "m.joblib", "m.pt", "m", "m.skops"])
+def test_a_pickle_is_not_run_without_trust(audit, folder, name):
+    (folder / name).write_bytes(pickle.dumps(Marker()))
+    done = audit(f"{ROLES} --model-file {name}")
+    assert done.status == 2
+    assert ("could not be read" if name == "m.skops" else "--trust") in done.err
+    assert not (folder / "ran").exists()
+
+
+@pytest.mark.parametrize(("name", "dump"), [("m.joblib", joblib.dump), ("m.skops", skops.io.dump)])
+def test_trust_opens_what_is_otherwise_refused(audit, name, dump):
+    model = fb.train(loan_data(), "mlp" if name == "m.joblib" else "dt")
+    dump(model, name)
+    assert "--trust" in audit(f"{ROLES} --model-file {name}").err
+    done = audit(f"{ROLES} --model-file {name} --trust --only flips --json -")
+    assert done.json["flips"]["found"] == fb.flips(model, loan_data()).found
+
+
+def test_reading_options_reach_the_reader(audit, folder):
+    text = "a;b;c\nsex;pay;d\nŽ;1,250;1\nM;2,500;0\n"
+    (folder / "t.csv").write_bytes(text.encode("iso8859-2"))
+    flags = "t.csv --decisions d --protected sex --encoding iso8859-2 --sep ; --skiprows 1 --json -"
+    assert "--decimal" in audit(flags).err
+    groups = audit(f"{flags} --decimal ,").json["groups"]["rates"]
+    assert [(row["group"]["sex"], row["rate"]) for row in groups] == [("M", 0), ("Ž", 1)]
+
+    with pd.ExcelWriter("t.xlsx") as book:
+        for sheet in ("old", "new"):
+            frame = pd.DataFrame({"sex": ["F", "M"], "x": 1, 2024: [int(sheet == "new"), 1]})
+            frame.to_excel(book, sheet_name=sheet, index=False)
+    flags = "t.xlsx --decisions 2024 --protected sex --json -"
+    assert "--sheet" in audit(flags).err
+    assert rates(audit(f"{flags} --sheet old")) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("nothing.csv", "no file nothing.csv"),
+        ("loans.csv --target approved", "--protected"),
+        ("loans.csv --protected sex", "--model-file, --decisions, or a --target"),
+        ("loans.csv --target approved --protected Sex", "Did you mean 'sex'"),
+        ("loans.csv --target approved --protected sex", "--favorable"),
+        (f"{ROLES} --favorable maybe", "no label 'maybe'"),
+        (f"{ROLES} --model dt --decisions job", "not allowed with"),
+        (f"{ROLES} --model-file gone.skops", "no model file"),
+        (f"{ROLES} --max-seconds nan", "--max-seconds must be"),
+        (f"{ROLES} --min-ratio 80", "--min-ratio must be"),
+        (f"{ROLES} --min-rows 0", "--min-rows must be"),
+        (f"{ROLES} --seed -1", "--seed must be"),
+        (f"{ROLES} --threshold 50", "--threshold must be"),
+        (f"{ROLES} --encoding klingon", "--encoding"),
+        (f"{ROLES} --html missing/a.html", "no folder missing"),
+        (f"{ROLES} --json .", "is a folder"),
+        (f"{ROLES} --json ./loans.csv", "would overwrite the table"),
+        (f"{ROLES} --html a --json a", "would overwrite --html"),
+        (f"{ROLES} --colour", "unrecognized arguments: --colour"),
+        (f"{RECORDED} --threshold 0.5", "--threshold needs a model"),
+        (f"{RECORDED} --only flips", "None of these parts can run"),
+        ("adult --sep ;", "Drop --sep"),
+    ],
+)
+def test_bad_input_is_refused_in_words_before_training(audit, arguments, message):
+    done = audit(arguments)
+    assert (done.status, done.out) == (2, "")
+    assert message in done.err
+    assert "Training" not in done.err
+
+
+def test_a_console_without_arrows_gets_plain_ones(monkeypatch):
+    loans().replace({"F": "Ž"}).to_csv("loans.csv", index=False)
+    console = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
+    monkeypatch.setattr(sys, "stdout", console)
+    assert main(["audit", *ROLES.split(), "--only", "flips"]) == 0
+    assert rb"sex: \u017d -> M" in console.buffer.getvalue()
+
+
+def test_a_terminal_gets_one_line_that_is_erased(monkeypatch):
+    terminal = io.StringIO()
+    terminal.isatty = lambda: True
+    monkeypatch.setattr(sys, "stderr", terminal)
+    assert main(["audit", *ROLES.split(), "--only", "groups"]) == 0
+    *drawn, blank, rest = terminal.getvalue().split("\r")
+    assert "Counting the groups" in drawn[-1]
+    assert "\n" not in terminal.getvalue()
+    assert (blank.strip(), rest) == ("", "")
+
+
+def test_the_page_keeps_values_as_text(audit, folder):
+    loans().replace({"F": "<script>--></svg>"}).to_csv("loans.csv", index=False)
+    audit(f"{ROLES} --html a.html")
+    page = (folder / "a.html").read_text("utf-8")
+    assert "&lt;script&gt;" in page
+    assert "<script" not in page
+    assert page.count("<svg") == page.count("</svg>") == 3
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_ctrl_c_prints_what_was_reached(folder):
+    # The model presses Ctrl-C itself, when it is asked for the second time: about twins.
+    (folder / "impatient.py").write_text(
+        "import signal\ncalls = []\n"
+        "def decide(frame):\n"
+        "    calls.append(1)\n"
+        f"    if len(calls) == 2: signal.raise_signal({signal.SIGINT.value})\n"
+        "    return (frame['income'] > 5).map({True: 'yes', False: 'no'})\n"
+    )
+    (folder / "m.pkl").write_bytes(b"cimpatient\ndecide\n.")
+    arguments = f"audit {ROLES} --model-file m.pkl --trust --json -".split()
+    command = [sys.executable, "-m", "fairbench", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=180)
+    reached = json.loads(done.stdout)
+    assert (done.returncode, reached["stopped_by"]) == (130, "user")
+    assert sum(group["rows"] for group in reached["groups"]["rates"]) == 400
+    assert "Traceback" not in done.stderr
+
+
+def test_lab_overwrites_nothing(folder):
+    copy = folder / "start.ipynb"
+    _copy_notebook(copy)
+    assert copy.read_bytes() == notebook_path("start.ipynb").read_bytes()
+    copy.write_text("my notes")
+    _copy_notebook(copy)
+    assert copy.read_text() == "my notes"
