@@ -1,0 +1,42 @@
+# Every target creates .venv when it needs it. PYTHON names the interpreter to create it with.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
+NOTEBOOKS ?= $(wildcard notebooks/*.ipynb notebooks/*/*.ipynb)
+
+.PHONY: lab test lint bench notebooks
+
+# Your notebooks go to workspace/, which git ignores. ARGS go to JupyterLab.
+lab: .venv/installed
+	mkdir -p workspace
+	cd workspace && ../$(BIN)/fairbench lab $(ARGS)
+
+test: lint
+	command -v chromium || $(BIN)/playwright install chromium
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed-dev
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# Runs the notebooks and saves their outputs. Stored widget state would make exported pages load
+# scripts from the network.
+notebooks: .venv/installed
+	$(BIN)/jupyter nbconvert --to notebook --execute --inplace $(NOTEBOOKS) \
+		--ExecutePreprocessor.store_widget_state=False --ExecutePreprocessor.record_timing=False
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[dev]'
+	touch .venv/installed $@
