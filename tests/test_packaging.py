@@ -27,12 +27,16 @@ def output_of(*command, **options):
 
 @pytest.fixture(scope="module")
 def tracked():
-    return output_of("git", "ls-files", "-z", cwd=ROOT).strip("\0").split("\0")
+    """The files that git tracks, or would if the working tree were committed."""
+    names = output_of(
+        "git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT
+    )
+    return [name for name in names.split("\0") if (ROOT / name).is_file()]
 
 
 @pytest.fixture(scope="module")
 def wheel(tracked, tmp_path_factory):
-    """Built from a copy of the tracked files, so that nothing stale or untracked gets in."""
+    """Built from a copy of the tracked files, so that nothing stale gets in."""
     source = tmp_path_factory.mktemp("source")
     for name in tracked:
         (source / name).parent.mkdir(parents=True, exist_ok=True)
