@@ -9,7 +9,8 @@ Deviations from the paper:
   than an episode has.
 - The state leaves out the columns that no action changes.
 - A move to an input that fails the Dataset's `valid` is undone, and earns the third reward.
-- An agent that reaches no new input in `patience` steps is ended.
+- An agent that reaches no new input in `patience` steps is ended. So is one that has found
+  nothing after `trial_steps`: all its rewards were alike, so it has had nothing to learn from.
 """
 
 import itertools
@@ -62,6 +63,7 @@ class DQN:
     target_moves: int = setting(500, "Moves between copies to the target network; 1 for none")
     walkers: int = setting(1, "Walkers that share the agent's network and memory")
     patience: int | None = setting(2000, "End after this many steps without a new input")
+    trial_steps: int | None = setting(10_000, "End if this many steps have found nothing at all")
     device: str = setting("cpu", "The torch device of the network")
 
     def __post_init__(self) -> None:
@@ -75,7 +77,7 @@ class DQN:
             check_count("Each hidden width", width, 1, 4096)
         for name in ("steps", "exploration_moves", "target_moves"):
             check_count(name, getattr(self, name))
-        for name in ("episodes", "patience"):
+        for name in ("episodes", "patience", "trial_steps"):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name))
         check_count("walkers", self.walkers, 1, 10_000)
@@ -99,13 +101,18 @@ class DQN:
     def tuned(cls, **changes: Any) -> Self:
         """Many walkers in short episodes that start from found inputs, with any `changes`."""
         settings: dict[str, Any] = {
-            "walkers": 256,
+            "walkers": 128,
             "episodes": None,
-            "steps": 20,
+            "steps": 4,
             "restart": "found",
+            "rewards": (1, -0.5, -1),
             "gamma": 0.5,
+            "stride": 0.25,
             "scaling": "range",
+            "hidden": (64,),
+            "learning_rate": 0.01,
             "batch_size": 256,
+            "epsilon": (1.0, 0.05),
             "patience": 100,
         }
         return cls(**settings | changes)
@@ -157,13 +164,18 @@ def run_agents(
                 for rounds in episodes:
                     rounds.close()
                 environment.running = [
-                    i for i in environment.running if agents[i].episodes != episode
+                    i for i in environment.running if _goes_on(agents[i], oracles[i], episode)
                 ]
                 if not environment.running:
                     return
     finally:
         for agent, oracle, rounds in zip(agents, oracles, episodes, strict=True):
             _record(agent, oracle, rounds)
+
+
+def _goes_on(agent: DQN, oracle: Oracle, episode: int) -> bool:
+    on_trial = agent.trial_steps is None or episode * agent.steps < agent.trial_steps
+    return episode != agent.episodes and (on_trial or oracle.counts.found > 0)
 
 
 def _chances(

@@ -147,7 +147,7 @@ class ExpGA:
             scores = ask.widened(scores)
             weights.append(lime.weights(batch[: len(own)], own, points, scores))
             places = np.append(places, ranks(weights[-1])[:, oracle.space.protected].min(axis=1))
-            threshold = threshold or int(np.quantile(places, _PASSING, method="inverted_cdf"))
+            threshold = threshold or _usual_threshold(places)
         return np.concatenate(weights), places, threshold
 
     def _fitness_for(self, oracle: Oracle) -> str:
@@ -158,6 +158,12 @@ class ExpGA:
                 "fitness='gap' needs scores, and this model gives only labels. Pass fitness='hit'."
             )
         return self.fitness
+
+
+def _usual_threshold(places: NDArray[np.intp]) -> int:
+    """The rank, among those that occur, that the nearest to a fifth of `places` are within."""
+    occurring, counts = np.unique(places, return_counts=True)
+    return int(occurring[np.abs(counts.cumsum() / len(places) - _PASSING).argmin()])
 
 
 def fitness_of(outcome: Outcome, kind: str) -> Floats:
