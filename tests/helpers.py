@@ -69,7 +69,8 @@ class Counting:
 
 def unprotected(frame, protected=("sex",)):
     """Each row without its protected values, as a tuple."""
-    return list(frame.drop(columns=list(protected)).itertuples(index=False, name=None))
+    rest = frame.drop(columns=list(protected)).astype(object)
+    return list(rest.where(rest.notna(), None).itertuples(index=False, name=None))
 
 
 def true_set(model, valid=None):

@@ -61,8 +61,8 @@ class SearchResult(PairsResult):
             text += f"decision if only {changed} changed, in {plural(self.tests, 'test')} "
             text += f"({percent(self.ratio)}), spread over {plural(self.regions, 'region')}."
         else:
-            text = f"The search for inputs whose decision changes with {changed} alone came back "
-            text += f"empty: none found in {plural(self.tests, 'test')}."
+            text = f"Search: none found in {plural(self.tests, 'test')}. No generated input got "
+            text += f"another decision when only {changed} changed."
             text += "" if self.exhaustive else " That does not show that there are none."
         return self.caveat + text
 

@@ -88,26 +88,34 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """The probability of each of `classes_`, shape (rows, classes)."""
         names = getattr(self, "feature_names_in_", None)
-        if names is not None and isinstance(X, pd.DataFrame) and list(X) != list(names):
+        if names is not None and isinstance(X, pd.DataFrame) and X.columns.tolist() != list(names):
             X = X[names]
-        inputs = self._inputs(np.asarray(X, dtype=float))
-        logits = torch.cat([self.network_(block.float()) for block in torch.split(inputs, _BLOCK)])
-        logits = logits.T.contiguous().double()
+        numbers = np.asarray(X)
+        logits = np.empty((len(self.classes_), len(numbers)))
+        for start in range(0, len(numbers), _BLOCK):
+            block = self._inputs(numbers[start : start + _BLOCK]).float()
+            logits[:, start : start + _BLOCK] = self.network_(block).cpu().numpy().T
         # Rounding in float32 depends on a row's place in its batch. Close calls are computed again
         # in float64, so that a row gets the same label in every batch.
-        close = (logits > logits.amax(dim=0) - _CLOSE_CALL).sum(dim=0) > 1
-        if close.any():
-            precise = {name: value.double() for name, value in self.network_.state_dict().items()}
-            logits[:, close] = torch.func.functional_call(self.network_, precise, inputs[close]).T
-        return logits.softmax(dim=0).T.cpu().numpy()
+        close = np.flatnonzero((logits > logits.max(axis=0) - _CLOSE_CALL).sum(axis=0) > 1)
+        if len(close):
+            values = self._inputs(numbers[close])
+            for layer in self.network_:
+                if isinstance(layer, torch.nn.Linear):
+                    values = values @ layer.weight.T.double() + layer.bias
+                else:
+                    values = layer(values)
+            logits[:, close] = values.cpu().numpy().T
+        odds = np.exp(logits - logits.max(axis=0))
+        return np.asarray((odds / odds.sum(axis=0)).T)
 
     def predict(self, X: Any) -> NDArray[Any]:
         """The most probable class of each row."""
         return np.asarray(self.classes_.take(best_class(self.predict_proba(X))))
 
-    def _inputs(self, numbers: NDArray[np.float64]) -> torch.Tensor:
-        device = next(self.network_.parameters()).device
-        return torch.from_numpy((numbers - self.center_) / self.spread_).to(device)
+    def _inputs(self, numbers: NDArray[Any]) -> torch.Tensor:
+        scaled = (numbers.astype(float) - self.center_) / self.spread_
+        return torch.from_numpy(scaled).to(self.device)
 
     def _check_settings(self) -> None:
         if not isinstance(self.hidden, Sequence):

@@ -65,6 +65,11 @@ def _labeled_rows(data: Dataset) -> tuple[pd.DataFrame, Any]:
             f"{show(data.target)} has {len(distinct):,}. Name a column of decisions as the target."
         )
     features = data.features[known]
+    if len({isinstance(name, str) for name in features.columns}) > 1:
+        raise InputError(
+            "scikit-learn refuses column names that are partly text and partly not. "
+            "Make them all text, with frame.rename(columns=str)."
+        )
     numeric = [column.name for column in data.space.columns if column.numeric]
     if endless := [name for name in numeric if np.isinf(as_numbers(features[name])).any()]:
         raise InputError(f"There are infinite values in {listing(endless)}. Replace them.")

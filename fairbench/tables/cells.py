@@ -8,7 +8,9 @@ import pandas as pd
 from fairbench.core.errors import InputError, show
 
 _GAPS = ["", "?"]
-_GAPS_AMONG_NUMBERS = ["na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "."]
+_GAPS_AMONG_NUMBERS = ["na", "n/a", "#n/a", "nan", "null", "<na>", "."]
+# Beside a few numbers these are answers ("none", 1, 2); only beside many are they gaps.
+_GAPS_AMONG_MANY, _MANY = ["none", "-"], 10
 _TRUTH = {"true": True, "false": False}
 _SPACES = r"[ '’" + "\u00a0\u202f]"
 # A number for each decimal mark; the other mark, or a space, may group the thousands.
@@ -55,7 +57,8 @@ def _stripped(column: pd.Series) -> pd.Series:
 
 
 def _written(column: pd.Series) -> pd.Series:
-    return column.mask(column.str.lower().isin(_GAPS_AMONG_NUMBERS))
+    gaps = _GAPS_AMONG_NUMBERS + _GAPS_AMONG_MANY * (column.nunique() > _MANY)
+    return column.mask(column.str.lower().isin(gaps))
 
 
 def _decimal_marks(column: pd.Series) -> list[str]:

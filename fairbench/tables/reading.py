@@ -81,12 +81,12 @@ def _read_excel(file: Path, options: dict[str, Any]) -> pd.DataFrame:
     with pd.ExcelFile(file) as book:
         fixed = {"keep_default_na": False, "na_values": [""]}
         sheets = [options["sheet_name"]] if "sheet_name" in options else book.sheet_names
-        heads = book.parse(sheets, header=None, nrows=_HEAD_ROWS, dtype=str, **fixed)
+        heads = pd.read_excel(book, sheets, header=None, nrows=_HEAD_ROWS, dtype=str, **fixed)
         filled = [name for name, head in heads.items() if not head.empty] or sheets[:1]
         if len(filled) > 1:
             raise InputError(f"it has the sheets {listing(filled)}. Choose one with sheet_name.")
         options = _layout(heads[filled[0]].fillna("").to_numpy().tolist(), options)
-        return book.parse(**(fixed | options | {"sheet_name": filled[0]}))
+        return pd.read_excel(book, **(fixed | options | {"sheet_name": filled[0]}))
 
 
 def _layout(rows: Iterable[Sequence[str]], options: dict[str, Any]) -> dict[str, Any]:

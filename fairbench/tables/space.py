@@ -27,6 +27,7 @@ class Space:
     Attributes:
         columns: one `Column` per attribute, with `.name`, `.levels` and `.numeric`.
         sizes: the number of levels of each column.
+        first_levels: where each column would start, were all levels listed in one row.
         protected, unprotected: positions of those columns.
         size: the number of inputs that differ in more than protected columns, valid or not.
     """
@@ -41,6 +42,7 @@ class Space:
         self.columns = tuple(columns)
         self.names = [column.name for column in columns]
         self.sizes = np.array([len(column.levels) for column in columns], dtype=np.int32)
+        self.first_levels = np.cumsum(self.sizes, dtype=np.intp) - self.sizes
         self.protected = np.array([self.names.index(name) for name in protected], dtype=np.intp)
         self.unprotected = np.setdiff1d(np.arange(len(columns)), self.protected)
         self.size = math.prod(self.sizes[self.unprotected].tolist())
@@ -68,6 +70,9 @@ class Space:
 
     def decode(self, codes: NDArray[np.integer]) -> pd.DataFrame:
         """Inputs in the user's values, with the columns and dtypes of the table's features."""
+        if self._all_levels is not None:  # one look-up, and a frame of one block
+            values = self._all_levels.take(codes.T + self.first_levels[:, None])
+            return pd.DataFrame(values.T, columns=self._features, copy=False)
         arrays: dict[Hashable, Any] = {}
         for column, own in zip(self.columns, np.ascontiguousarray(codes.T, np.intp), strict=True):
             arrays |= column.decode(own)
@@ -134,6 +139,14 @@ class Space:
         return self._weights(np.full(len(self.sizes), RUNS))
 
     @cached_property
+    def _all_levels(self) -> NDArray[Any] | None:
+        """Every column's levels in one row, if they are all plain numbers of one type."""
+        dtype, *others = {column.levels.dtype for column in self.columns}
+        if others or not isinstance(dtype, np.dtype) or dtype.kind not in "fiu":
+            return None
+        return np.concatenate([column.levels.to_numpy() for column in self.columns])
+
+    @cached_property
     def _key_weights(self) -> NDArray[np.uint64]:
         return self._weights(self.sizes)
 
@@ -154,6 +167,7 @@ class Space:
         def kept(array: Any) -> Any:  # pandas would turn an object array of text into its str type
             return pd.Series(array, dtype=object, copy=False) if array.dtype == object else array
 
-        frame = pd.DataFrame(dict(enumerate(kept(arrays[n]) for n in self._features)), copy=False)
+        ordered = (kept(arrays[name]) for name in self._features.tolist())
+        frame = pd.DataFrame(dict(enumerate(ordered)), copy=False)
         frame.columns = self._features
         return frame

@@ -1,0 +1,1 @@
+"""Benchmarks. `python -m benchmarks` runs them all; each compares within one run."""

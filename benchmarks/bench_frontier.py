@@ -1,0 +1,32 @@
+"""Frontier's ratio and regions at 100,000 tests, against every other method."""
+
+from collections.abc import Iterator
+
+import fairbench as fb
+from benchmarks.common import Row, subject
+
+TESTS = 100_000
+OTHERS = {
+    "themis": "themis",
+    "expga": "expga",
+    "dqn": fb.DQN(walkers=256, restart="found", gamma=0.9, episodes=None),
+}
+
+
+def run() -> Iterator[Row]:
+    for table in ("census-encoded", "adult", "german", "compas"):
+        for kind in ("mlp", "lr", "rf"):
+            model, data = subject(table, kind)
+            ours = fb.search(model, data, max_tests=TESTS)
+            others = {n: fb.search(model, data, m, max_tests=TESTS) for n, m in OTHERS.items()}
+            name = f"{table}, {kind}"
+            if table == "census-encoded":
+                yield {"measure": f"{name}: ratio", "value": ours.ratio, "at_least": 0.6}
+                yield {"measure": f"{name}: regions", "value": ours.regions, "at_least": TESTS / 2}
+            runs = {"frontier": ours} | others
+            yield {
+                "measure": f"{name}: regions / the next method's",
+                "value": ours.regions / max(other.regions for other in others.values()),
+                "at_least": 1,
+                "detail": "; ".join(f"{n} {r.ratio:.0%} in {r.regions:,}" for n, r in runs.items()),
+            }

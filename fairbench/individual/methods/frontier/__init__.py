@@ -1,0 +1,58 @@
+"""Frontier, fairbench's own method: as many new regions per model query as it can reach.
+
+Found inputs are kept as parents, and each round tests three things together:
+
+- *moves* (moves.py), which give one column of a parent another level. Far more are drawn than
+  tested; those are tested that are most likely to be a find in a region that has none yet;
+- with each move, a *counterweight* (counterweight.py): a second column is shifted so as to cancel
+  what the move is expected to do to the score;
+- fresh *seeds* (seeds.py), whose share of the round follows how well they pay.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairbench.core.errors import check_count
+from fairbench.core.settings import setting
+from fairbench.individual.methods.frontier.moves import Moves
+from fairbench.individual.methods.frontier.seeds import Seeds
+from fairbench.individual.oracle import Oracle, Outcome
+
+_FIRST_ROUND, _LARGEST_ROUND = 384, 12_288
+_LEAST_SHARE = 0.02  # of a round, for seeds and for moves alike
+
+
+@dataclass(frozen=True, kw_only=True)
+class Frontier:
+    """Move found inputs into regions that have no find yet."""
+
+    max_changes: int | None = setting(None, "Stay within this many changed columns of a real row")
+
+    def __post_init__(self) -> None:
+        if self.max_changes is not None:
+            check_count("max_changes", self.max_changes, 0)
+
+    def __call__(self, oracle: Oracle, rng: np.random.Generator) -> None:
+        seeds = Seeds(oracle, rng, self.max_changes)
+        moves = Moves(oracle, rng, self.max_changes)
+        scored = oracle.scores_are_free
+        seed_share = 1.0
+        while True:
+            size = min(max(oracle.counts.proposals * 2 // 5, _FIRST_ROUND), _LARGEST_ROUND)
+            moved, moved_origins = moves.propose(round(size * (1 - seed_share)))
+            fresh, fresh_origins = seeds.propose(round(size * seed_share) if len(moved) else size)
+            codes = np.concatenate([moved, fresh])
+            outcome = oracle.test(codes, scored=scored)
+
+            worth = moves.learn(codes, np.concatenate([moved_origins, fresh_origins]), outcome)
+            seeds.learn(fresh, Outcome._make(part[len(moved) :] for part in outcome))
+            by_moves, by_seeds = _pay(worth[: len(moved)]), _pay(worth[len(moved) :])
+            seed_share = by_seeds / (by_seeds + by_moves) if len(moved) else 0.5
+            seed_share = min(max(seed_share, _LEAST_SHARE), 1 - _LEAST_SHARE)
+
+
+def _pay(worth: NDArray[np.floating]) -> float:
+    """The mean worth of some proposals, cubed so that the better source gets most of a round."""
+    return float((worth.sum() + 0.01) / (len(worth) + 1)) ** 3

@@ -1,0 +1,192 @@
+"""Frontier's moves: which parent, which column and which level to try next.
+
+A *step* is a column with the run of levels that a move leaves and the run that it enters. The
+chance that a move is a find is learned from its step, from the parent's *standing* (how far it is
+from losing its flip, and on which side), and from how often the region that it enters has been
+tried in vain.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairbench.individual.ledger import Log
+from fairbench.individual.methods.frontier.counterweight import Counterweight, Move, tilt
+from fairbench.individual.methods.frontier.rates import Positions, Rates, draw, draw_by_row
+from fairbench.individual.oracle import Oracle, Outcome
+from fairbench.tables.columns import Codes
+from fairbench.tables.space import RUNS
+
+_DRAWN_PER_TEST = 4
+_KNOWN_REGION_WORTH = 0.03  # a find in a region that has one, against one in a new region
+_MARGINS = np.array([0.01, 0.025, 0.05, 0.1, 0.2, 0.35], dtype=np.float32)
+_STANDINGS = 4 * (len(_MARGINS) + 1)
+_TABLE_BITS = 22
+_HAS_FIND = 15  # in the table of regions; smaller entries count the tests in vain
+_GREED = 4  # columns and steps are drawn by this power of their worth
+
+
+class _Tried(NamedTuple):
+    """The moves under test."""
+
+    step: Positions
+    standing: Positions
+    misses: Positions  # the entered region's entry in the table of regions
+    chance: NDArray[np.floating]
+
+
+class Moves:
+    """The parents, and what has been learned about moving them."""
+
+    def __init__(self, oracle: Oracle, rng: np.random.Generator, max_changes: int | None) -> None:
+        self._space = space = oracle.space
+        self._rows, self._rng, self._max_changes = oracle.rows, rng, max_changes
+        width = len(space.sizes)
+        self._movable = space.unprotected[space.sizes[space.unprotected] > 1]
+        balanced = oracle.scores_are_free and max_changes is None
+        self._counterweight = Counterweight(space, rng) if balanced else None
+
+        # By step: the entered run's first level and length, and the change in the region's number.
+        column, left, entered = np.indices((width, RUNS, RUNS)).reshape(3, -1)
+        starts = -(-space.sizes[:, None] * np.arange(RUNS + 1) // RUNS)
+        self._start, self._length = starts[column, entered], np.diff(starts)[column, entered]
+        self._possible = self._length > (left == entered)
+        self._shift = (entered - left).astype(np.uint64) * space.region_weights[column]
+
+        self._parents, self._runs = Log(np.int32, width), Log(np.uint8, width)
+        self._regions, self._origins = Log(np.uint64), Log(np.intp)
+        self._standings, self._tilts = Log(np.uint8), Log(np.float32)
+        self._table = np.zeros(2**_TABLE_BITS, dtype=np.uint8)
+
+        self._column_worth, self._step_worth = Rates(width), Rates(len(column))
+        self._column_keeps, self._step_keeps = Rates(width), Rates(len(column))
+        self._standing_effect, self._miss_effect = Rates(_STANDINGS), Rates(_HAS_FIND + 1)
+        self._situation_keeps = Rates(len(column) * _STANDINGS)
+        self._tried: _Tried | None = None
+
+    def propose(self, n: int) -> tuple[Codes, Positions]:
+        """Up to `n` moved parents, and the row that each descends from."""
+        self._tried = None
+        if not len(self._parents) or self._max_changes == 0:
+            return self._rows[:0], self._origins.rows[:0]
+        parent, step = self._draw(n * _DRAWN_PER_TEST)
+        slot = _slots(self._regions.rows.take(parent) + self._shift.take(step))
+        misses, standing = self._table.take(slot), self._standings.rows.take(parent)
+        chance = self._keep_chances().take(step * _STANDINGS + standing)
+        region_worth = self._miss_effect.estimate(1.0).astype(np.float32)
+        region_worth[_HAS_FIND] *= _KNOWN_REGION_WORTH
+        worth = chance * region_worth.take(misses)
+
+        best = np.flatnonzero((worth >= np.partition(worth, -n)[-n]) & (worth > 0))
+        # One move into each region without a find is enough for a round.
+        best = best[_one_of_each(slot.take(best)) | (misses.take(best) == _HAS_FIND)][:n]
+        if not len(best):
+            return self._rows[:0], self._origins.rows[:0]
+        self._tried = _Tried(*(part.take(best) for part in (step, standing, misses, chance)))
+        return self._moved(parent.take(best), self._tried.step)
+
+    def learn(self, codes: Codes, origins: Positions, outcome: Outcome) -> NDArray[np.floating]:
+        """Take in a round, the moves first. Returns what each of its proposals was worth."""
+        runs = self._space.runs(codes)
+        regions = runs.astype(np.uint64) @ self._space.region_weights
+        slots = _slots(regions)
+        entries = self._table.take(slots)
+        find = outcome.hit & outcome.new
+        found = np.flatnonzero(find)
+        worth = np.where(entries == _HAS_FIND, _KNOWN_REGION_WORTH, 1.0) * find
+        self._table[slots] = entries + (entries < _HAS_FIND - 1)
+        self._table[slots.take(found)] = _HAS_FIND
+
+        tilts = tilt(outcome.low, outcome.high)
+        if self._tried is not None:
+            moves = slice(len(self._tried.step))
+            self._learn_moves(self._tried, find[moves].astype(float), worth[moves])
+            if self._counterweight:
+                self._counterweight.learn(tilts[moves], worth[moves])
+
+        parents, origins = codes.take(found, axis=0), origins.take(found)
+        low, high = outcome.low.take(found), outcome.high.take(found)
+        standings = 4 * _MARGINS.searchsorted(np.minimum(high, -low)) + 2 * (high > -low)
+        if self._max_changes is not None:
+            standings += (parents != self._rows[origins]).sum(axis=1) == self._max_changes
+        self._parents.extend(parents)
+        self._runs.extend(runs.take(found, axis=0))
+        self._regions.extend(regions.take(found))
+        self._origins.extend(origins)
+        self._standings.extend(standings)
+        self._tilts.extend(tilts.take(found))
+        return worth
+
+    def _draw(self, count: int) -> tuple[Positions, Positions]:
+        """Parents, mostly recent ones, whose neighbors are untried; and a step for each."""
+        rng, total, width = self._rng, len(self._parents), len(self._space.sizes)
+        # The eighth power of a uniform draw: three times in four, among the latest tenth.
+        age = np.square(np.square(np.square(rng.random(count, dtype=np.float32))))
+        parent = np.maximum(total - 1 - (age * total).astype(np.intp), 0)
+        column_worth = self._column_worth.estimate(0.5)
+        column = draw(self._movable, column_worth[self._movable] ** _GREED, count, rng)
+        left = column * RUNS + self._runs.rows.take(parent * width + column)
+        weights = self._step_worth.estimate(np.repeat(column_worth, RUNS**2)) ** _GREED
+        weights = (weights * self._possible).reshape(-1, RUNS)
+        return parent, left * RUNS + draw_by_row(weights, left, rng)
+
+    def _moved(self, parent: Positions, step: Positions) -> tuple[Codes, Positions]:
+        """The parents after their steps. Each takes any level of the run that it enters."""
+        codes, origins = self._parents.rows.take(parent, axis=0), self._origins.rows.take(parent)
+        column = step // RUNS**2
+        places = np.arange(len(step)) * codes.shape[1] + column
+        old = codes.take(places)
+        offset = (self._rng.random(len(step)) * self._length.take(step)).astype(np.intp)
+        new = (self._start.take(step) + offset).astype(np.int32)
+        codes.put(places, new)
+        if self._counterweight:
+            self._counterweight.apply(
+                codes, Move(column, step, old, new, self._tilts.rows.take(parent))
+            )
+        if self._max_changes is not None:
+            self._pull_back(codes, self._rows[origins], column, self._max_changes)
+        return codes, origins
+
+    def _pull_back(self, codes: Codes, rows: Codes, moved: Positions, most: int) -> None:
+        """Undo one earlier change of each input that its move took too far from its row."""
+        changed = codes != rows
+        over = np.flatnonzero(changed.sum(axis=1) > most)
+        changed[over, moved[over]] = False
+        undone = (changed[over] * (1 + self._rng.random(changed[over].shape))).argmax(axis=1)
+        codes[over, undone] = rows[over, undone]
+
+    def _learn_moves(
+        self, tried: _Tried, kept: NDArray[np.floating], worth: NDArray[np.floating]
+    ) -> None:
+        column = tried.step // RUNS**2
+        self._standing_effect.add(tried.standing, kept, self._step_chances().take(tried.step))
+        self._miss_effect.add(tried.misses, kept, tried.chance)
+        self._column_worth.add(column, worth)
+        self._step_worth.add(tried.step, worth)
+        self._column_keeps.add(column, kept)
+        self._step_keeps.add(tried.step, kept)
+        self._situation_keeps.add(tried.step * _STANDINGS + tried.standing, kept)
+
+    def _step_chances(self) -> NDArray[np.floating]:
+        return self._step_keeps.estimate(np.repeat(self._column_keeps.estimate(0.7), RUNS**2))
+
+    def _keep_chances(self) -> NDArray[np.float32]:
+        """The chance of a find for each step and standing; from each alone where tries are few."""
+        prior = np.outer(self._step_chances(), self._standing_effect.estimate(1.0))
+        chances = self._situation_keeps.estimate(np.minimum(prior.ravel(), 1))
+        return np.asarray(chances * np.repeat(self._possible, _STANDINGS), dtype=np.float32)
+
+
+def _slots(regions: NDArray[np.uint64]) -> Positions:
+    """Each region's place in the table. Two that share one only mislead a choice of move."""
+    mixed = regions * np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
+    return (mixed >> np.uint64(64 - _TABLE_BITS)).view(np.int64)
+
+
+def _one_of_each(slots: Positions) -> NDArray[np.bool_]:
+    """A mask that keeps one of each value, and drops a few others by chance, without sorting."""
+    places, positions = slots % 2**17, np.arange(len(slots), dtype=np.int32)
+    keeper = np.empty(2**17, dtype=np.int32)
+    keeper[places] = positions
+    return np.asarray(keeper.take(places) == positions)

@@ -1,0 +1,69 @@
+import math
+import os
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import fairbench as fb
+from fairbench.resources import data_path
+
+# A folder with the published integer files and bank-full.csv.gz, which cannot be shipped here.
+REFERENCE = Path(os.environ.get("FAIRBENCH_REFERENCE", "../shared/data/reference"))
+needs_reference = pytest.mark.skipif(not REFERENCE.is_dir(), reason="no published files at hand")
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "protected", "favored"),
+    [
+        ("adult", (32_561, 14), ["sex", "race"], 7841),
+        ("compas", (7214, 10), ["sex", "race"], 3963),
+        ("german", (1000, 20), ["sex"], 700),
+        ("titanic", (1309, 7), ["sex"], 500),
+        ("bank", (4521, 16), ["age"], 521),
+        ("ricci", (118, 4), ["Race"], 56),
+        ("census-encoded", (32_561, 13), ["sex"], 7841),
+        ("credit-encoded", (1000, 20), ["sex"], 700),
+        ("bank-encoded", (4521, 16), ["age"], 521),
+    ],
+)
+def test_each_table(name, shape, protected, favored):
+    data = fb.load(name)
+    assert (data.features.shape, data.protected) == (shape, protected)
+    assert (data.labels == data.favorable).sum() == favored
+    assert ("10% sample" in repr(data)) == name.startswith("bank")
+
+
+@pytest.mark.parametrize(
+    ("name", "points"), [("census", 4.34e15), ("credit", 3.11e14), ("bank", 4.78e15)]
+)
+def test_the_published_bounds(name, points):
+    sizes = fb.load(f"{name}-encoded").space.sizes.tolist()
+    assert math.prod(sizes) == pytest.approx(points, rel=2e-3)
+
+
+def test_a_census_row_worked_by_the_rules():
+    # 54, ?, 180211, Some-college, Married-civ-spouse, ?, Husband, Asian-Pac-Islander, Male, South
+    row = fb.load("census-encoded").frame.iloc[27].tolist()
+    assert row == [5, 100, 9, 1, 0, 100, 2, 1, 1, 0, 0, 60, 10, 1]
+
+
+@needs_reference
+def test_the_encodings_equal_the_published_files():
+    def published(name):
+        return fb.load(f"{name}-encoded", path=REFERENCE / f"{name}-encoded.csv.gz").frame
+
+    assert fb.load("census-encoded").frame.equals(published("census"))
+    whole = fb.load("bank-encoded", path=REFERENCE / "bank-full.csv.gz")
+    assert whole.frame.equals(published("bank"))
+    assert whole.notes == ()
+    ours = set(fb.load("credit-encoded").frame.itertuples(index=False))
+    assert set(published("credit").itertuples(index=False)) <= ours
+
+
+def test_a_users_own_copy(tmp_path):
+    frame = pd.read_csv(data_path("ricci.csv"))
+    frame.rename(columns=str.upper).to_csv(tmp_path / "own.csv", sep=";", index=False)
+    assert fb.load("ricci", path=tmp_path / "own.csv").frame.equals(fb.load("ricci").frame)
+    with pytest.raises(fb.InputError, match="lacks the columns 'age'"):
+        fb.load("bank", path=tmp_path / "own.csv")

@@ -1,0 +1,85 @@
+import gzip
+
+import pandas as pd
+import pytest
+
+import fairbench as fb
+
+CLEAN = "name,country,age,score\nZoë,NA,31,1.5\nNone,ES,45,\nAl,FR,28,22.25\nBo,,50,3.0\n"
+EXPECTED = pd.DataFrame(
+    {
+        "name": ["Zoë", "None", "Al", "Bo"],
+        "country": ["NA", "ES", "FR", None],
+        "age": [31, 45, 28, 50],
+        "score": [1.5, None, 22.25, 3.0],
+    }
+)
+FORMS = {
+    "clean": CLEAN.encode(),
+    "tabs": CLEAN.replace(",", "\t").encode(),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ",").encode(),
+    "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "byte order mark": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "title": f"Applicants, 2024\n\n{CLEAN}".encode(),
+    "padded title": f"Applicants,,,\n,,,\n{CLEAN}".encode(),
+    "title and semicolons": f"Applicants, 2024\n{CLEAN.replace(',', ';')}".encode(),
+    "empty rows": CLEAN.replace("\nAl", "\n\n,,,\nAl").encode(),
+    "empty column": CLEAN.replace("\n", ",\n").encode(),
+    "padding": CLEAN.replace(",", " , ").encode(),
+    "gaps": CLEAN.replace("45,", "45,N/A").replace("Bo,,", "Bo,?,").encode(),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_file_as_people_save_it(form, tmp_path):
+    (tmp_path / "t.csv").write_bytes(FORMS[form])
+    pd.testing.assert_frame_equal(fb.read_table(tmp_path / "t.csv"), EXPECTED)
+
+
+def test_excel_parquet_and_gzip(tmp_path):
+    EXPECTED.to_excel(tmp_path / "t.XLSX", index=False, startrow=2, startcol=1, engine="openpyxl")
+    EXPECTED.to_parquet(tmp_path / "t.parquet")
+    (tmp_path / "t.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
+    for file in tmp_path.iterdir():
+        pd.testing.assert_frame_equal(fb.read_table(file), EXPECTED)
+
+
+def test_ambiguity_is_named_and_an_option_settles_it(tmp_path):
+    (tmp_path / "t.csv").write_text("a;pay\nx;1,234\ny;2,500\n")
+    with pytest.raises(fb.InputError, match="'1,234' may mark decimals or thousands"):
+        fb.read_table(tmp_path / "t.csv")
+    assert fb.read_table(tmp_path / "t.csv", decimal=",")["pay"].tolist() == [1.234, 2.5]
+    assert fb.read_table(tmp_path / "t.csv", decimal=".")["pay"].tolist() == [1234, 2500]
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        for sheet in ("old", "new"):
+            EXPECTED.to_excel(book, sheet_name=sheet, index=False)
+    with pytest.raises(fb.InputError, match="sheets 'old', 'new'"):
+        fb.read_table(tmp_path / "t.xlsx")
+    assert fb.read_table(tmp_path / "t.xlsx", sheet_name="new").equals(EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("t.csv", "", "empty"),
+        ("t.csv", "a,b\n", "no rows"),
+        ("t.csv", "a,a\n1,2\n", "'a' more than once"),
+        ("t.csv", "a,b\n1,2\n1,2,3\n4,5\n", "line 3"),
+        ("t.xlsx", "a,b\n1,2\n", "could not be read"),
+        ("t.csv", None, "no file"),
+    ],
+)
+def test_bad_files(tmp_path, name, content, message):
+    if content is not None:
+        (tmp_path / name).write_text(content)
+    with pytest.raises(fb.InputError, match=message):
+        fb.read_table(tmp_path / name)
+
+
+def test_none_is_an_answer_beside_a_few_numbers_and_a_gap_beside_many(tmp_path):
+    rows = ["few,many", "none,None", *(f"1,{n}" for n in range(20))]
+    (tmp_path / "t.csv").write_text("\n".join(rows))
+    frame = fb.read_table(tmp_path / "t.csv")
+    assert frame["few"].iloc[0] == "none"
+    assert (frame["many"].isna().sum(), frame["many"].sum()) == (1, 190)
