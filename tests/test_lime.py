@@ -119,5 +119,15 @@ def test_gaps_constants_and_far_inputs_give_finite_weights():
     assert (ranks(weights)[inputs[:, 3] < 2, 4] == 1).all()
 
 
+@pytest.mark.parametrize("categorical", [[], ["income", "years"]])
+def test_a_constant_score_has_no_weights(categorical):
+    frame = loans().assign(sex=np.resize([0, 1], 400)).drop(columns=["job", "approved"])
+    data = fb.Dataset(frame, protected="sex", categorical=categorical and list(frame))
+    rows = data.space.encode(frame)
+    lime, scores = Lime(data.space, rows), np.tile([0.3, 0.7], (400, 1))
+    points = lime.sample(400, np.random.default_rng(0)).points
+    assert not lime.weights(rows, scores, points, scores).any()
+
+
 def test_ties_share_their_last_place():
     assert ranks(np.array([[0.0, -3, 1, 0], [0, 0, 0, 0]])).tolist() == [[4, 1, 2, 4], [4] * 4]

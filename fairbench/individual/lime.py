@@ -24,7 +24,9 @@ Floats = NDArray[np.float64]
 
 _KERNEL_WIDTH = 0.75  # times the square root of the number of columns
 _RIDGE = 1.0
-_BLOCK_CELLS = 2**17  # as many as stay in the processor's cache
+_BLOCK_INPUTS = 100
+_BLOCK_CELLS = 2**15  # as many as stay in the processor's cache
+_LEAST_DRAWS = 128
 
 
 class Sample(NamedTuple):
@@ -63,7 +65,7 @@ class Lime:
     def points(self, codes: Codes) -> Floats:
         """Inputs as points."""
         columns = [places[own] for places, own in zip(self._places, codes.T, strict=True)]
-        return np.nan_to_num(np.column_stack(columns))
+        return np.asarray(np.nan_to_num(np.column_stack(columns)))
 
     def sample(self, n: int, rng: np.random.Generator) -> Sample:
         """Draw numbers from a normal with their column's moments, and categories by frequency."""
@@ -90,32 +92,66 @@ class Lime:
                 labels, the scores are 1 for its label and 0 for the others.
         """
         weights = np.empty(inputs.shape)
-        origins, top = self.points(inputs), own.argmax(axis=1)
-        points, scores = np.ascontiguousarray(points.T), np.ascontiguousarray(scores.T)
-        block = max(_BLOCK_CELLS // max(points.size, 1), 1)
-        for start in range(0, len(inputs), block):
-            part = slice(start, start + block)
-            changes = scores[top[part]] - own[part].max(axis=1, keepdims=True)
-            weights[part] = self._fit(origins[part], points, changes)
+        order = np.argsort(self._numeric, kind="stable")  # categories first
+        origins, points = self.points(inputs)[:, order], points[:, order]
+        categories = int(np.count_nonzero(~self._numeric))
+        for start in range(0, len(inputs), _BLOCK_INPUTS):
+            part = slice(start, start + _BLOCK_INPUTS)
+            classes, top = np.unique(own[part].argmax(axis=1), return_inverse=True)
+            base = scores[0, classes]  # taken off, so that a constant score has weights of just 0
+            moments = _moments(
+                np.hstack([origins[part], own[part, classes] - base]),
+                np.hstack([points, scores[:, classes] - base]),
+                categories,
+                len(order),
+            )
+            weights[part, order] = _ridge(moments, len(order), top)
         return weights
 
-    def _fit(self, origins: Floats, points: Floats, changes: Floats) -> Floats:
-        """Weighted ridge regressions of `changes` (inputs, n) on `points` (columns, n)."""
-        count, (width, n) = len(origins), points.shape
-        # Everything is measured from the input, which is thus a row of zeros with a weight of 1.
-        # That keeps the precision for a far-off input, all of whose other weights are tiny.
-        table = np.empty((count, width + 2, n))
-        offsets = np.subtract(points, origins[:, :, None], out=table[:, :width])
-        for position in np.flatnonzero(~self._numeric):
-            np.subtract(offsets[:, position] == 0, 1.0, out=offsets[:, position])
-        table[:, -2], table[:, -1] = changes, 1.0
-        distances = np.einsum("icn,icn->in", offsets, offsets)
-        table *= np.exp(distances / (-4 * _KERNEL_WIDTH**2 * width))[:, None]  # the weights' roots
-        moments = table @ table.transpose(0, 2, 1)
-        sums, total = moments[:, :-1, -1:], moments[:, -1:, -1:] + 1
-        centered = moments[:, :-1, :-1] - sums * sums.transpose(0, 2, 1) / total
-        gram = centered[:, :-1, :-1] + _RIDGE * np.eye(width)
-        return np.asarray(np.linalg.solve(gram, centered[:, :-1, -1:])[:, :, 0], dtype=float)
+
+def _moments(origins: Floats, draws: Floats, categories: int, width: int) -> Floats:
+    """For each origin, the weighted sums of products of the draws' offsets from it, and of a 1.
+
+    Rows of `origins` and `draws` hold `width` columns, categories first, and then scores. A
+    category's offset is 0 where it is the origin's, and else -1. Only those offsets need forming
+    for each origin: the sums for all other columns come from one matrix product.
+    """
+    count, size = len(origins), origins.shape[1] + 1
+    first, second = np.triu_indices(size - categories)
+    places = origins[:, categories:width]
+    moments, pair_sums = np.zeros((count, size, size)), np.zeros((count, len(first)))
+    step = max(_BLOCK_CELLS // max(len(first), count * (categories + 1)), _LEAST_DRAWS)
+    for start in range(0, len(draws), step):
+        block = np.ascontiguousarray(draws[start : start + step].T)
+        numbers = np.vstack([block[categories:], np.ones(block.shape[1])])
+        distances = (-2 * places) @ block[categories:width]  # squared
+        distances += np.square(block[categories:width]).sum(axis=0)
+        distances += np.square(places).sum(axis=1, keepdims=True)
+        differs = (block[:categories] != origins[:, :categories, None]).astype(float)
+        if categories:
+            distances += differs.sum(axis=1)
+        kernel = np.exp(distances * (-0.5 / (_KERNEL_WIDTH**2 * width)))
+        pair_sums += kernel @ (numbers[first] * numbers[second]).T
+        weighted = differs * kernel[:, None]
+        moments[:, :categories, :categories] += weighted @ differs.mT
+        moments[:, :categories, categories:] -= weighted @ numbers.T
+    moments[:, first + categories, second + categories] = pair_sums
+    moments = np.triu(moments) + np.triu(moments, 1).mT
+
+    shift = np.tile(np.eye(size), (count, 1, 1))
+    shift[:, categories:-1, -1] = -origins[:, categories:]
+    return np.asarray(shift @ moments @ shift.mT)
+
+
+def _ridge(moments: Floats, width: int, top: NDArray[np.intp]) -> Floats:
+    """The slopes of each origin's `top` score on the first `width` columns, with an intercept."""
+    # The origin joins the sample as a row of zeros with a weight of 1. Measuring from it keeps the
+    # precision for a far-off input, all of whose other weights are tiny.
+    sums, total = moments[:, :, -1:], moments[:, -1:, -1:] + 1
+    centered = moments - sums * sums.mT / total
+    gram = centered[:, :width, :width] + _RIDGE * np.eye(width)
+    wanted = centered[np.arange(len(top)), width + top, :width, None]
+    return np.asarray(np.linalg.solve(gram, wanted)[:, :, 0], dtype=float)
 
 
 def ranks(weights: Floats) -> NDArray[np.intp]:

@@ -7,7 +7,7 @@ from the first step.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -80,7 +80,7 @@ class Replay:
         self._tree = SumTree(agents, capacity)
         self._starts = np.arange(agents)[:, None] * capacity
         rows = agents * capacity
-        self._memory = Transitions(
+        self._memory: tuple[NDArray[Any], ...] = Transitions(
             np.zeros((rows, width), np.float32),
             np.zeros(rows, np.intp),
             np.zeros(rows, np.float32),
