@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import operator
 import os
 import pkgutil
 import platform
@@ -21,12 +22,10 @@ def main() -> None:
         print(f"\n## {name}\n\n| Measure | Value | Target | Detail |\n|---|---|---|---|")
         for row in importlib.import_module(f"benchmarks.bench_{name}").run():
             value, target = row["value"], ""
-            if "at_most" in row:
-                target = (
-                    f"at most {row['at_most']:g}: {'met' if value <= row['at_most'] else 'MISSED'}"
-                )
-            if "at_least" in row:
-                target = f"at least {row['at_least']:g}: {'met' if value >= row['at_least'] else 'MISSED'}"
+            for key, holds in (("at_most", operator.le), ("at_least", operator.ge)):
+                if key in row:
+                    outcome = "met" if holds(value, row[key]) else "MISSED"
+                    target = f"{key.replace('_', ' ')} {row[key]:,g}: {outcome}"
             shown = f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
             print(
                 f"| {row['measure']} | {shown} | {target} | {row.get('detail', '')} |", flush=True

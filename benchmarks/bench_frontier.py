@@ -9,7 +9,7 @@ TESTS = 100_000
 OTHERS = {
     "themis": "themis",
     "expga": "expga",
-    "dqn": fb.DQN(walkers=256, restart="found", gamma=0.9, episodes=None),
+    "dqn": fb.DQN.tuned(),
 }
 
 

@@ -123,3 +123,10 @@ def test_too_many_twins_are_refused_at_once():
         fb.flips(len, data)
     with pytest.raises(fb.InputError, match="must be a Dataset"):
         fb.flips(len, loan_data().frame)
+
+
+@pytest.mark.parametrize("size", [*range(1, 40), 256, 65_535, 65_536])
+def test_runs_are_four_equal_parts(size):
+    data = fb.Dataset(pd.DataFrame({"x": [0]}), protected="x", levels={"x": range(size)})
+    codes = np.arange(size)[:, None]
+    np.testing.assert_array_equal(data.space.runs(codes), codes * 4 // size)

@@ -54,9 +54,9 @@ class Judge:
         """Judge inputs, in one model call for all their variants."""
         n, count = len(codes), len(self.variants)
         rows = np.arange(n)
-        expanded = np.repeat(codes.T.astype(np.intp, order="C"), count, axis=1)
-        expanded.reshape(-1, n, count)[self.space.protected] = self.variants.T[:, None]
-        answer, valid = self.ask(expanded.T, scored=scored)
+        expanded = np.repeat(codes, count, axis=0)
+        expanded.reshape(n, count, -1)[:, :, self.space.protected] = self.variants
+        answer, valid = self.ask(expanded, scored=scored)
         own = self.space.variant_of(codes[:, self.space.protected])
         if answer is None:
             nothing = np.full(n, np.nan, dtype=np.float32)

@@ -161,6 +161,10 @@ class Ledger:
         """Send the counts to whoever watches."""
         report("search", self.spent, **self.counts._asdict())
 
+    def close(self) -> None:
+        """Forget the inputs' numbers, which take most of a long search's memory."""
+        self._numbers.clear()
+
     def history(self) -> pd.DataFrame:
         """The counts over time, from the start up to now."""
         now = self.counts

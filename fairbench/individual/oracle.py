@@ -44,7 +44,7 @@ class Oracle:
         self._judge, self._data, self._ledger = judge, data, ledger
         self._pacer = Pacer(ledger.clock, len(self.space.columns))
         self._leads = Log(np.float32, 3)  # by an input's number: low, high, and whether valid
-        self._inputs = Log(np.int32, len(self.space.columns))  # by find
+        self._inputs = Log(self.space.small_dtype, len(self.space.columns))  # by find
         self._variants = Log(np.int32, 2)
         self._labels: list[NDArray[Any]] = []
         self._details: dict[str, Any] = {}
@@ -66,6 +66,12 @@ class Oracle:
         return self._ledger.spent
 
     @property
+    def tests_left(self) -> float:
+        """About how many more tests the limits on tests and queries allow; inf without any."""
+        tests, queries = self._ledger.budget.left(self._ledger.tests, self._ledger.queries)
+        return min(tests, queries / len(self._judge.variants))
+
+    @property
     def has_scores(self) -> bool:
         """Whether the model gives scores. For a function, finding out takes one query."""
         return self._passes() > 0
@@ -85,7 +91,9 @@ class Oracle:
         step = len(self._judge.variants)
         parts: list[Outcome] = []
         while len(codes) or not parts:
-            batch = codes[: max(self._pacer.rows // step, 1)]
+            # Rows far past the budget would only be numbered and forgotten again.
+            wanted = self.tests_left * 1.1 + 1024
+            batch = codes[: int(min(max(self._pacer.rows // step, 1), wanted))]
             (part,) = judge_together([self], [batch], scored=scored)
             if part is None:
                 raise Finished

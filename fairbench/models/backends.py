@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError, listing
+from fairbench.models.forests import forest_scores
 
 # Labels (n,) and scores (n, classes). Where labels is None, the highest score decides.
 Output = tuple[NDArray[Any] | None, NDArray[np.floating] | None]
@@ -100,12 +101,15 @@ class Estimator(Backend):
         # Other losses turn the decision function into probabilities in other ways.
         if self._scorer == "predict_proba" and not _is_logistic(final):
             self._sign = None
+        self._forest = _is_plain_forest(estimator, final)
         if self._sign or (predict in _HIGHEST_PROBABILITY and self._scorer):
             self.passes = 1
         elif self._scorer:
             self.passes = 2
 
     def labels(self, frame: pd.DataFrame) -> Output:
+        if self._forest:
+            return self.scores(frame)
         labels, scores = _output(self._estimator.predict(self._input(frame)))
         if self._scorer is None:  # such a `predict` may itself give scores
             self.passes = 0 if scores is None else 1
@@ -119,6 +123,8 @@ class Estimator(Backend):
 
     def scores(self, frame: pd.DataFrame) -> Output:
         assert self._scorer is not None
+        if self._forest:
+            return None, forest_scores(self._estimator, self._input(frame))
         scores = np.asarray(getattr(self._estimator, self._scorer)(self._input(frame)), dtype=float)
         if self._scorer == "decision_function":
             return None, squashed(scores)
@@ -157,6 +163,15 @@ def _method(owner: Any, name: str) -> str:
     return f"{package}:{getattr(method, '__qualname__', '')}"
 
 
+def _is_plain_forest(estimator: Any, final: Any) -> bool:
+    """Whether `final` is a one-output forest on one thread, alone or directly in a Pipeline."""
+    own = all(
+        _method(final, m) == f"sklearn:ForestClassifier.{m}" for m in ("predict", "predict_proba")
+    )
+    direct = estimator is final or estimator[-1] is final
+    return own and direct and final.n_jobs in (None, 1) and final.n_outputs_ == 1
+
+
 def _is_logistic(estimator: Any) -> bool:
     own = _method(estimator, "predict_proba").startswith("sklearn:")
     logistic = type(estimator).__name__.startswith("LogisticRegression")
@@ -164,7 +179,8 @@ def _is_logistic(estimator: Any) -> bool:
 
 
 def _check_fitted_classifier(estimator: Any) -> None:
-    if not type(estimator).__module__.startswith(("sklearn.", "fairbench.")):
+    known = type(estimator).__module__.startswith(("sklearn.", "fairbench."))
+    if not known or not hasattr(estimator, "fit"):
         return
     from sklearn.base import is_regressor
     from sklearn.exceptions import NotFittedError

@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from fairbench.core.errors import InputError, check_count, check_number, show
 from fairbench.core.progress import Clock, report
 from fairbench.models.adapter import best_class
+from fairbench.models.torch_setup import one_thread, torch_device
 
 _BLOCK = 4096  # rows whose activations stay in the processor's cache
 _CLOSE_CALL = 1e-3
@@ -46,6 +47,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         self.device = device
         self.random_state = random_state
 
+    @one_thread()
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train from scratch. Stop ends the training after the current epoch."""
         self._check_settings()
@@ -85,12 +87,13 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         self.network_.requires_grad_(False).zero_grad()
         return self
 
+    @one_thread()
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """The probability of each of `classes_`, shape (rows, classes)."""
         names = getattr(self, "feature_names_in_", None)
         if names is not None and isinstance(X, pd.DataFrame) and X.columns.tolist() != list(names):
             X = X[names]
-        numbers = np.asarray(X)
+        numbers = np.asarray(X, dtype=float)
         logits = np.empty((len(self.classes_), len(numbers)))
         for start in range(0, len(numbers), _BLOCK):
             block = self._inputs(numbers[start : start + _BLOCK]).float()
@@ -114,7 +117,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         return np.asarray(self.classes_.take(best_class(self.predict_proba(X))))
 
     def _inputs(self, numbers: NDArray[Any]) -> torch.Tensor:
-        scaled = (numbers.astype(float) - self.center_) / self.spread_
+        scaled = numbers - self.center_
+        scaled /= self.spread_
         return torch.from_numpy(scaled).to(self.device)
 
     def _check_settings(self) -> None:
@@ -126,16 +130,6 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
             check_count("epochs", self.epochs)
         check_count("batch_size", self.batch_size)
         check_number("learning_rate", self.learning_rate, 0, strict=True)
-
-
-def torch_device(name: str) -> torch.device:
-    """The device of that name, if this machine has it."""
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError, TypeError) as error:
-        raise InputError(
-            f"torch cannot use the device {show(name)} on this machine. Pass device='cpu'."
-        ) from error
 
 
 def _network(widths: Sequence[int], generator: torch.Generator) -> torch.nn.Sequential:

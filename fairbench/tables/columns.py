@@ -1,6 +1,6 @@
 """One attribute of the input space: its levels, and the way between values and level codes."""
 
-from collections.abc import Hashable, Iterable, Sequence, Sized
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -54,8 +54,11 @@ class Column:
 
     def nearest(self, frame: pd.DataFrame) -> Codes:
         """The code of each row's nearest level; the commonest level where nothing is near."""
-        codes = self.find(frame)
         values = self.values(frame)
+        if self._counts_up and values.dtype == self.levels.dtype:
+            first, last = self._array[[0, -1]]
+            return np.asarray(values.to_numpy().clip(first, last) - np.int64(first), np.int32)
+        codes = self.find(frame)
         between = (codes < 0) & values.notna().to_numpy()
         if self.numeric and between.any() and self.levels.notna().any():
             levels = as_numbers(self.levels.dropna())
@@ -63,6 +66,12 @@ class Column:
             codes[between] = np.searchsorted(midpoints, as_numbers(values[between]))
         codes[codes < 0] = np.bincount(codes[codes >= 0], minlength=1).argmax()
         return codes
+
+    @cached_property
+    def _counts_up(self) -> bool:
+        """Whether the levels are consecutive integers, so that a code is a difference."""
+        plain = isinstance(self._array, np.ndarray) and self._array.dtype.kind == "i"
+        return self.numeric and plain and bool((np.diff(self._array) == 1).all())
 
     @cached_property
     def _array(self) -> Any:
@@ -88,6 +97,27 @@ class OneHotColumn(Column):
 
     def decode(self, codes: NDArray[np.integer]) -> dict[Hashable, Any]:
         return {name: column.array.take(codes) for name, column in self.patterns.items()}
+
+
+def decode(
+    columns: Sequence[Column], codes: NDArray[np.integer], names: Sequence[Hashable]
+) -> pd.DataFrame:
+    """Rows of codes in the user's values, as the table columns `names`."""
+    arrays: dict[Hashable, Any] = {}
+    for column, own in zip(columns, np.ascontiguousarray(codes.T, np.intp), strict=True):
+        arrays |= column.decode(own)
+    return frame_of(arrays, names)
+
+
+def frame_of(arrays: Mapping[Hashable, Any], names: Sequence[Hashable]) -> pd.DataFrame:
+    """The arrays that `names` picks, as a frame that keeps their dtypes."""
+
+    def kept(array: Any) -> Any:  # pandas would turn an object array of text into its str type
+        return pd.Series(array, dtype=object, copy=False) if array.dtype == object else array
+
+    frame = pd.DataFrame(dict(enumerate(kept(arrays[name]) for name in names)), copy=False)
+    frame.columns = names
+    return frame
 
 
 def is_numeric(values: pd.Series) -> bool:

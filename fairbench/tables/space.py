@@ -1,7 +1,7 @@
 """The finite space of inputs that searches explore, in level codes."""
 
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fairbench.core.display import plural, words
 from fairbench.core.errors import InputError, listing
-from fairbench.tables.columns import Codes, Column
+from fairbench.tables.columns import Codes, Column, decode
 
 Validity = Callable[[pd.DataFrame], Any]
 
@@ -28,6 +28,7 @@ class Space:
         columns: one `Column` per attribute, with `.name`, `.levels` and `.numeric`.
         sizes: the number of levels of each column.
         first_levels: where each column would start, were all levels listed in one row.
+        small_dtype: the narrowest type that holds every code, for keeping many of them.
         protected, unprotected: positions of those columns.
         size: the number of inputs that differ in more than protected columns, valid or not.
     """
@@ -43,10 +44,12 @@ class Space:
         self.names = [column.name for column in columns]
         self.sizes = np.array([len(column.levels) for column in columns], dtype=np.int32)
         self.first_levels = np.cumsum(self.sizes, dtype=np.intp) - self.sizes
+        self.small_dtype = np.min_scalar_type(self.sizes.max() - 1)
         self.protected = np.array([self.names.index(name) for name in protected], dtype=np.intp)
         self.unprotected = np.setdiff1d(np.arange(len(columns)), self.protected)
         self.size = math.prod(self.sizes[self.unprotected].tolist())
         self.valid = valid
+        self._runs_per_level = (RUNS / self.sizes).astype(np.float32)
         self._features = features
 
     def __repr__(self) -> str:
@@ -71,12 +74,9 @@ class Space:
     def decode(self, codes: NDArray[np.integer]) -> pd.DataFrame:
         """Inputs in the user's values, with the columns and dtypes of the table's features."""
         if self._all_levels is not None:  # one look-up, and a frame of one block
-            values = self._all_levels.take(codes.T + self.first_levels[:, None])
-            return pd.DataFrame(values.T, columns=self._features, copy=False)
-        arrays: dict[Hashable, Any] = {}
-        for column, own in zip(self.columns, np.ascontiguousarray(codes.T, np.intp), strict=True):
-            arrays |= column.decode(own)
-        return self._frame(arrays)
+            places = np.add(codes, self.first_levels, order="C")
+            return pd.DataFrame(self._all_levels.take(places), columns=self._features, copy=False)
+        return decode(self.columns, codes, self._features)
 
     def with_variants(self, frame: pd.DataFrame, which: NDArray[np.integer]) -> pd.DataFrame:
         """`frame` with each row's protected attributes set to `variants[which]`."""
@@ -127,7 +127,9 @@ class Space:
 
     def runs(self, codes: Codes) -> Codes:
         """For each code, which of its column's four equal runs of levels holds it."""
-        return np.asarray(codes * RUNS // self.sizes)
+        if self.sizes.max() < 2**16:  # floats are exact enough, and far faster to divide
+            return ((codes.astype(np.float32) + 0.125) * self._runs_per_level).astype(np.int32)
+        return np.asarray(codes.astype(np.int32) * RUNS // self.sizes)
 
     def regions(self, codes: Codes) -> NDArray[np.uint64]:
         """One number per input, the same for inputs whose unprotected codes share their runs."""
@@ -162,12 +164,3 @@ class Space:
             drawn = np.random.default_rng(0).integers(2**64, size=len(radices), dtype=np.uint64)
             weights[self.unprotected] = drawn | np.uint64(1)
         return weights
-
-    def _frame(self, arrays: Mapping[Hashable, Any]) -> pd.DataFrame:
-        def kept(array: Any) -> Any:  # pandas would turn an object array of text into its str type
-            return pd.Series(array, dtype=object, copy=False) if array.dtype == object else array
-
-        ordered = (kept(arrays[name]) for name in self._features.tolist())
-        frame = pd.DataFrame(dict(enumerate(ordered)), copy=False)
-        frame.columns = self._features
-        return frame

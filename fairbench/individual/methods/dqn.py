@@ -93,7 +93,7 @@ class DQN:
         if self.exploration == "exponential" and not all(self.epsilon):
             raise InputError("An exponential fall cannot reach 0. Give epsilon two values above 0.")
         # This loads torch, before any search's clock has started.
-        from fairbench.models.network import torch_device
+        from fairbench.models.torch_setup import torch_device
 
         torch_device(self.device)
 
@@ -133,7 +133,8 @@ def run_agents(
     agents: Sequence[DQN], oracles: Sequence[Oracle], rngs: Sequence[np.random.Generator]
 ) -> None:
     """Algorithm 1, for independent agents in lock-step. Each oracle keeps its agent's `d_set`."""
-    from fairbench.individual.methods.dqn_network import QNetworks, one_thread
+    from fairbench.individual.methods.dqn_network import QNetworks
+    from fairbench.models.torch_setup import one_thread
 
     _check_together(agents, len(oracles[0].space.variants))
     shared = agents[0]

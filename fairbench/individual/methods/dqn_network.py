@@ -4,8 +4,7 @@ The networks are so small that a step's time goes to calls, not to arithmetic. B
 RMSProp are therefore written out, which takes far fewer calls than autograd and an optimizer.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -119,12 +118,3 @@ def _forward(layers: Layers, states: Tensor) -> list[Tensor]:
     return signals
 
 
-@contextmanager
-def one_thread() -> Iterator[None]:
-    """Keep torch to one thread: on tensors this small, waking others costs more than they save."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

@@ -20,7 +20,9 @@ from fairbench.individual.methods.frontier.moves import Moves
 from fairbench.individual.methods.frontier.seeds import Seeds
 from fairbench.individual.oracle import Oracle, Outcome
 
-_FIRST_ROUND, _LARGEST_ROUND = 384, 12_288
+_SMALLEST_ROUND, _FIRST_ROUND, _LARGEST_ROUND = 64, 1024, 16_384
+_GROWTH = 0.5  # a round's size, as a share of all before it
+_ROUNDS = 50  # a small budget gets smaller first rounds, so that there is time to learn
 _LEAST_SHARE = 0.02  # of a round, for seeds and for moves alike
 
 
@@ -38,9 +40,10 @@ class Frontier:
         seeds = Seeds(oracle, rng, self.max_changes)
         moves = Moves(oracle, rng, self.max_changes)
         scored = oracle.scores_are_free
+        least = min(max(oracle.tests_left / _ROUNDS, _SMALLEST_ROUND), _FIRST_ROUND)
         seed_share = 1.0
         while True:
-            size = min(max(oracle.counts.proposals * 2 // 5, _FIRST_ROUND), _LARGEST_ROUND)
+            size = int(min(max(oracle.counts.proposals * _GROWTH, least), _LARGEST_ROUND))
             moved, moved_origins = moves.propose(round(size * (1 - seed_share)))
             fresh, fresh_origins = seeds.propose(round(size * seed_share) if len(moved) else size)
             codes = np.concatenate([moved, fresh])

@@ -18,7 +18,8 @@ Floats = NDArray[np.floating]
 
 def tilt(low: Floats, high: Floats) -> Floats:
     """How far the middle of an input's twins lies from the boundary, in log-odds; 0 is safest."""
-    return np.asarray(sum(np.arctanh(2 * lead.clip(-0.499, 0.499)) for lead in (low, high)))
+    low, high = low.clip(-0.499, 0.499), high.clip(-0.499, 0.499)
+    return np.asarray(np.log((0.5 + low) * (0.5 + high) / ((0.5 - low) * (0.5 - high))) / 2)
 
 
 class Move(NamedTuple):
@@ -86,7 +87,8 @@ class Counterweight:
     def learn(self, tilts: Floats, worth: Floats) -> None:
         """Take in the tilts of the inputs last balanced, and what each was worth."""
         move, choice, column, shift, move_effect, shift_effect = self._last
-        surprise = np.nan_to_num(tilts - move.tilt - move_effect - shift_effect)
+        surprise = tilts - move.tilt - move_effect - shift_effect
+        surprise[np.isnan(surprise)] = 0  # an invalid input
         # Least squares through the origin, each change being credited with the whole surprise.
         distance = self._distance(move)
         product = (move_effect + surprise) * distance

@@ -54,7 +54,7 @@ class Moves:
         self._possible = self._length > (left == entered)
         self._shift = (entered - left).astype(np.uint64) * space.region_weights[column]
 
-        self._parents, self._runs = Log(np.int32, width), Log(np.uint8, width)
+        self._parents, self._runs = Log(space.small_dtype, width), Log(np.uint8, width)
         self._regions, self._origins = Log(np.uint64), Log(np.intp)
         self._standings, self._tilts = Log(np.uint8), Log(np.float32)
         self._table = np.zeros(2**_TABLE_BITS, dtype=np.uint8)
@@ -64,6 +64,7 @@ class Moves:
         self._standing_effect, self._miss_effect = Rates(_STANDINGS), Rates(_HAS_FIND + 1)
         self._situation_keeps = Rates(len(column) * _STANDINGS)
         self._tried: _Tried | None = None
+        self._latest = 0  # finds in the last round
 
     def propose(self, n: int) -> tuple[Codes, Positions]:
         """Up to `n` moved parents, and the row that each descends from."""
@@ -110,6 +111,7 @@ class Moves:
         standings = 4 * _MARGINS.searchsorted(np.minimum(high, -low)) + 2 * (high > -low)
         if self._max_changes is not None:
             standings += (parents != self._rows[origins]).sum(axis=1) == self._max_changes
+        self._latest = len(parents)
         self._parents.extend(parents)
         self._runs.extend(runs.take(found, axis=0))
         self._regions.extend(regions.take(found))
@@ -121,9 +123,8 @@ class Moves:
     def _draw(self, count: int) -> tuple[Positions, Positions]:
         """Parents, mostly recent ones, whose neighbors are untried; and a step for each."""
         rng, total, width = self._rng, len(self._parents), len(self._space.sizes)
-        # The eighth power of a uniform draw: three times in four, among the latest tenth.
-        age = np.square(np.square(np.square(rng.random(count, dtype=np.float32))))
-        parent = np.maximum(total - 1 - (age * total).astype(np.intp), 0)
+        parent = rng.integers(max(total - max(self._latest, count // 16), 0), total, count)
+        parent[::16] = rng.integers(total, size=len(parent[::16]))
         column_worth = self._column_worth.estimate(0.5)
         column = draw(self._movable, column_worth[self._movable] ** _GREED, count, rng)
         left = column * RUNS + self._runs.rows.take(parent * width + column)
@@ -133,7 +134,8 @@ class Moves:
 
     def _moved(self, parent: Positions, step: Positions) -> tuple[Codes, Positions]:
         """The parents after their steps. Each takes any level of the run that it enters."""
-        codes, origins = self._parents.rows.take(parent, axis=0), self._origins.rows.take(parent)
+        codes = self._parents.rows.take(parent, axis=0).astype(np.int32)
+        origins = self._origins.rows.take(parent)
         column = step // RUNS**2
         places = np.arange(len(step)) * codes.shape[1] + column
         old = codes.take(places)
