@@ -1,0 +1,161 @@
+"""What a model comes to over finite levels of the user's columns: boxes, clauses or a sum.
+
+Every form lists one entry per column, in the order of the columns that it was read over, and
+takes inputs as level codes, shape (n, columns).
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairbench.core.errors import InputError
+from fairbench.tables.columns import Column
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Positions = NDArray[np.intp]
+
+
+class Unreadable(InputError):
+    """The model has no structure that can be relied on. `reason` completes "because ..."."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(
+            f"The model's structure cannot be read, because {reason}. "
+            "Use method='auto', which samples such a model."
+        )
+        self.reason = reason
+
+
+@dataclass(frozen=True, eq=False)
+class Cells(Column):
+    """A continuous column cut into cells. Level i is the middle of edges[i] to edges[i + 1]."""
+
+    edges: Floats
+
+    @classmethod
+    def between(cls, name: Any, edges: Floats) -> Self:
+        return cls(name, pd.Series(edges[:-1] / 2 + edges[1:] / 2), True, edges)
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes:
+    """A decision tree's leaves: disjoint boxes, none of them empty, that cover every input.
+
+    Attributes:
+        kinds: for each column, each level's *kind*. Levels that the model cannot tell apart are
+            of one kind, and kinds are numbered in the order of their first levels.
+        allowed: for each column, shape (boxes, kinds): which kinds each box takes in.
+        labels: each box's label.
+    """
+
+    kinds: Sequence[Positions]
+    allowed: Sequence[Mask]
+    labels: NDArray[Any]
+
+    def favoring(self, favorable: Collection[Any]) -> Self:
+        """The same boxes, labeled True where they are favorable."""
+        return replace(self, labels=_among(self.labels, favorable))
+
+    def decide(self, codes: NDArray[np.integer]) -> NDArray[Any]:
+        """The label of each input."""
+        inside = np.full((len(codes), (len(self.labels) + 7) // 8), 255, dtype=np.uint8)
+        for kinds, allowed, own in zip(self.kinds, self.allowed, codes.T, strict=True):
+            inside &= np.packbits(allowed, axis=0).T[kinds[own]]
+        byte = (inside > 0).argmax(axis=1)
+        bit = np.unpackbits(inside[np.arange(len(codes)), byte, None], axis=1).argmax(axis=1)
+        return np.asarray(self.labels[8 * byte + bit])
+
+
+@dataclass(frozen=True, eq=False)
+class Clauses:
+    """A rule in conjunctive normal form.
+
+    Attributes:
+        kinds: as in `Boxes`.
+        satisfying: for each column, shape (clauses, kinds): the kinds that satisfy each clause.
+        labels: the label where some clause fails, and the label where all hold.
+    """
+
+    kinds: Sequence[Positions]
+    satisfying: Sequence[Mask]
+    labels: NDArray[Any]
+
+    def favoring(self, favorable: Collection[Any]) -> Self:
+        """The same rule, each of its two labels replaced by whether it is favorable."""
+        return replace(self, labels=_among(self.labels, favorable))
+
+    def decide(self, codes: NDArray[np.integer]) -> NDArray[Any]:
+        """The label of each input."""
+        holds = np.zeros((len(self.satisfying[0]), len(codes)), dtype=bool)
+        for kinds, satisfying, own in zip(self.kinds, self.satisfying, codes.T, strict=True):
+            holds |= satisfying[:, kinds[own]]
+        return np.asarray(self.labels[holds.all(axis=0).astype(np.intp)])
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedSum:
+    """A linear model of two classes. An input's *total* is `offset` plus its levels' terms.
+
+    The label is labels[1] where total > slack, and labels[0] where total < -slack. Between
+    those, the order in which the model adds its floats decides. Where that arithmetic is exact,
+    as with whole weights, `offset` has been moved so that no total lies between.
+
+    Attributes:
+        terms: for each column, what each level adds.
+        radii: for `Cells` columns, by position: how far the term strays within each cell.
+        slopes: for `Cells` columns whose term is a straight line, by position: its slope.
+    """
+
+    terms: Sequence[Floats]
+    offset: float
+    slack: float
+    labels: NDArray[Any]
+    radii: Mapping[int, Floats] = field(default_factory=dict)
+    slopes: Mapping[int, float] = field(default_factory=dict)
+
+    def favoring(self, favorable: Collection[Any]) -> "WeightedSum":
+        """The sum whose labels are False and True, so that a positive total is favorable."""
+        below, above = _among(self.labels, favorable).tolist()
+        labels = np.array([False, True])
+        if below == above:
+            zeros = [np.zeros_like(terms) for terms in self.terms]
+            return WeightedSum(zeros, 1.0 if above else -1.0, 0.0, labels)
+        sign = 1 if above else -1
+        terms = [sign * own for own in self.terms]
+        slopes = {position: sign * slope for position, slope in self.slopes.items()}
+        return WeightedSum(terms, sign * self.offset, self.slack, labels, self.radii, slopes)
+
+    def totals(self, codes: NDArray[np.integer]) -> Floats:
+        """The total of each input."""
+        parts = (terms[own] for terms, own in zip(self.terms, codes.T, strict=True))
+        return np.asarray(sum(parts, np.full(len(codes), self.offset)))
+
+    def decide(self, codes: NDArray[np.integer]) -> NDArray[Any]:
+        """The label of each input; either label where its total is within `slack` of 0."""
+        return np.asarray(self.labels[(self.totals(codes) > 0).astype(np.intp)])
+
+
+Structure = Boxes | Clauses | WeightedSum
+
+
+def first_levels(kinds: Positions) -> Positions:
+    """For each kind, the first level that is of it."""
+    return np.asarray(np.unique(kinds, return_index=True)[1])
+
+
+def kinds_of(signatures: Sequence[NDArray[Any]], levels: int) -> Positions:
+    """Each level's kind, where levels of one kind agree in all of the signatures."""
+    kinds = np.zeros(levels, dtype=np.intp)
+    for signature in signatures:
+        codes, distinct = pd.factorize(signature)
+        kinds = pd.factorize(kinds * len(distinct) + codes)[0]
+    return kinds
+
+
+def _among(labels: NDArray[Any], favorable: Collection[Any]) -> Mask:
+    return np.asarray(pd.Series(labels).isin(favorable))

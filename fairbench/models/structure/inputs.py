@@ -1,0 +1,126 @@
+"""A model taken apart: its final classifier, and that classifier's inputs level by level."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairbench.models.adapter import Model
+from fairbench.models.backends import Estimator
+from fairbench.models.structure.forms import Unreadable
+from fairbench.models.structure.steps import Feature, Features, trace
+from fairbench.tables.columns import Column, decode
+
+_BATCH_CELLS = 2**22
+_THRESHOLDED = ("FixedThresholdClassifier", "TunedThresholdClassifierCV")
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """An estimator without its Pipelines and wrappers.
+
+    Attributes:
+        steps: the transformers, in their order.
+        classifier: what decides on their output.
+        thresholder: the scikit-learn wrapper that moves the classifier's threshold, if any.
+    """
+
+    model: Model
+    steps: Sequence[Any]
+    classifier: Any
+    thresholder: Any = None
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        """Raises `Unreadable` for a function or a torch module."""
+        if not isinstance(model._backend, Estimator):
+            raise Unreadable("it is a function or a network, and no tree, linear model or Rules")
+        steps: list[Any] = []
+        inner, thresholder = model.model, None
+        while type(inner).__module__.startswith("sklearn."):
+            name = type(inner).__name__
+            if name == "Pipeline":
+                steps += [step for _, step in inner.steps[:-1] if step not in (None, "passthrough")]
+                inner = inner.steps[-1][1]
+            elif name.endswith("SearchCV"):
+                inner = inner.best_estimator_
+            elif name == "FrozenEstimator":
+                inner = inner.estimator
+            elif name in _THRESHOLDED and thresholder is None:
+                thresholder, inner = inner, getattr(inner, "estimator_", inner.estimator)
+            else:
+                break
+        return cls(model, steps, inner, thresholder)
+
+    def features(self, columns: Sequence[Column]) -> Features:
+        """The classifier's inputs, each traced to one of `columns`. Raises `Unreadable`."""
+        owner = {part: place for place, column in enumerate(columns) for part in column.parts}
+        features: Features = [Feature(owner[name]) for name in self.model.columns]
+        for step in self.steps:
+            features = trace(step, features)
+        return features
+
+    def transform(self, frame: pd.DataFrame) -> Any:
+        """The classifier's inputs for some rows, as a dense or a sparse array."""
+        from scipy import sparse
+
+        assert isinstance(self.model._backend, Estimator)
+        values = self.model._backend._input(frame)
+        try:
+            for step in self.steps:
+                values = step.transform(values)
+            if sparse.issparse(values):
+                return sparse.csc_array(values)
+            if isinstance(values, pd.DataFrame) and not (values.dtypes == np.float32).all():
+                return values.to_numpy(dtype=float, na_value=np.nan)
+            values = np.asarray(values)
+            return values if values.dtype == np.float32 else values.astype(float, copy=False)
+        except (ValueError, TypeError) as error:
+            raise Unreadable(f"its steps refuse one of the columns' values ({error})") from error
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """The value of each of a classifier's inputs, at each level of the column it comes from.
+
+    Attributes:
+        features: the lineage of each input.
+        owned: for each column, the numbers of the inputs that come from it.
+        blocks: for each column, their values, shape (levels, its inputs); dense or sparse.
+    """
+
+    features: Features
+    owned: Sequence[NDArray[np.intp]]
+    blocks: Sequence[Any]
+
+    @classmethod
+    def of(cls, parts: Parts, columns: Sequence[Column]) -> Self:
+        """Run the steps on a frame in which every column runs through its levels."""
+        from scipy import sparse
+
+        features = parts.features(columns)
+        sources = np.array([feature.column for feature in features], dtype=np.intp)
+        owned = [np.flatnonzero(sources == position) for position in range(len(columns))]
+        sizes = np.array([len(column.levels) for column in columns])
+        pieces: list[list[Any]] = [[] for _ in columns]
+        longest, batch = sizes[sources].max(initial=1), max(_BATCH_CELLS // len(features), 256)
+        for start in range(0, longest, batch):
+            codes = np.minimum(np.arange(start, min(start + batch, longest))[:, None], sizes - 1)
+            values = parts.transform(decode(columns, codes, parts.model.columns))
+            if values.shape[1] != len(features):
+                raise Unreadable("its steps give more or fewer outputs than were traced")
+            for own, size, collected in zip(owned, sizes, pieces, strict=True):
+                if start < size and len(own):
+                    collected.append(values[: size - start][:, own])
+        stack = (lambda own: sparse.vstack(own, "csc")) if sparse.issparse(values) else np.vstack
+        pairs = zip(pieces, sizes, strict=True)
+        return cls(features, owned, [stack(p) if p else np.empty((n, 0)) for p, n in pairs])
+
+    def values(self, number: int) -> NDArray[np.floating]:
+        """One input's value at each level of its column."""
+        column = self.features[number].column
+        own = self.blocks[column][:, [int(np.searchsorted(self.owned[column], number))]]
+        return np.asarray(own if isinstance(own, np.ndarray) else own.toarray()).ravel()

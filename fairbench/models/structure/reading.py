@@ -1,0 +1,152 @@
+"""Reading a model's structure, and checking it against the model's own predictions."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairbench.core.errors import InputError, show
+from fairbench.models.adapter import Model
+from fairbench.models.backends import _method
+from fairbench.models.structure.forms import (
+    Boxes,
+    Cells,
+    Clauses,
+    Floats,
+    Structure,
+    Unreadable,
+    WeightedSum,
+    first_levels,
+    kinds_of,
+)
+from fairbench.models.structure.inputs import Inputs, Parts
+from fairbench.models.structure.linear import weighted_sum, weights_of
+from fairbench.models.structure.rules import Rules
+from fairbench.models.structure.trees import leaf_boxes, switch_points
+from fairbench.tables.columns import Column, decode
+
+_CHECKED = 1024  # inputs of each sort: real rows, shuffled rows, random levels
+_LINEAR = ("sklearn:LinearClassifierMixin.predict", "sklearn:_RidgeClassifierMixin.predict")
+
+
+def read_structure(
+    model: Model, columns: Sequence[Column], rows: NDArray[np.integer] | None = None
+) -> Structure:
+    """The model over the levels of `columns`. Raises `Unreadable`, which gives the reason.
+
+    Args:
+        columns: at least those that the model is given. A `Cells` column must be cut at the
+            model's `breakpoints`.
+        rows: real inputs, as codes, on which the structure is checked besides random ones.
+    """
+    parts = Parts.of(model)
+    form = _form(parts)
+    for position, column in enumerate(columns):
+        if isinstance(column, Cells):
+            breakpoints(model, columns, position)  # refuses a curve, which no cells can follow
+    probes = _probes(columns, rows)
+    structure: Structure
+    if form == "tree":
+        # Each box gets the label that the model gives to an input inside it. That settles ties,
+        # thresholds and the classes' names just as the model does.
+        kinds, allowed, _ = leaf_boxes(parts.classifier.tree_, Inputs.of(parts, columns))
+        pairs = zip(kinds, allowed, strict=True)
+        inside = np.column_stack([first_levels(own)[sides.argmax(axis=1)] for own, sides in pairs])
+        labels = _predict(model, columns, np.vstack([inside, probes]))
+        structure, predicted = Boxes(kinds, allowed, labels[: len(inside)]), labels[len(inside) :]
+    else:
+        if form == "rules":
+            structure = _clauses(parts.classifier, model, columns)
+        else:
+            structure = weighted_sum(parts, Inputs.of(parts, columns), columns)
+        predicted = _predict(model, columns, probes)
+    wrong = structure.decide(probes) != predicted
+    if isinstance(structure, WeightedSum):
+        wrong &= abs(structure.totals(probes)) > structure.slack
+    if wrong.any():
+        raise Unreadable(
+            f"what was read differs from its own predictions on {wrong.sum():,} of "
+            f"{len(probes):,} inputs"
+        )
+    return structure
+
+
+def breakpoints(model: Model, columns: Sequence[Column], position: int) -> tuple[Floats, bool]:
+    """Where the model jumps along a continuous column, and whether it has a slope in between.
+
+    Only the names of `columns` matter. Raises `Unreadable`.
+    """
+    parts, name = Parts.of(model), columns[position].name
+    form = _form(parts)
+    if form == "rules":
+        conditions = (each for clause in parts.classifier.clauses for each in clause)
+        values = (value for each in conditions if each.column == name for value in each.values)
+        return np.unique([float(value) for value in values if isinstance(value, Real)]), False
+    jumps: list[float] = []
+    sloped = False
+    weights = weights_of(parts.classifier)[0] if form == "linear" else None
+    for number, feature in enumerate(parts.features(columns)):
+        if feature.column != position:
+            continue
+        if weights is None:
+            tree = parts.classifier.tree_
+            thresholds = tree.threshold[tree.feature == number]
+            used, feature = len(thresholds) > 0, feature.cut(switch_points(thresholds))
+        else:
+            used = weights[number] != 0
+        if used and feature.line is None and feature.jumps is None:
+            raise Unreadable(f"its steps bend the continuous column {show(name)} into a curve")
+        if used:
+            jumps += feature.jumps or ()
+            sloped |= feature.line is not None
+    return np.unique(jumps), sloped
+
+
+def _form(parts: Parts) -> Literal["tree", "linear", "rules"]:
+    classifier = parts.classifier
+    predict = _method(classifier, "predict")
+    if type(classifier) is Rules and not parts.steps:
+        return "rules"
+    if type(classifier).__module__.startswith("sklearn."):
+        if predict == "sklearn:BaseDecisionTree.predict":
+            return "tree"
+        if predict in _LINEAR or getattr(classifier, "kernel", None) == "linear":
+            return "linear"
+    raise Unreadable(f"{type(classifier).__name__} is no single tree, linear model or Rules")
+
+
+def _clauses(rules: Rules, model: Model, columns: Sequence[Column]) -> Clauses:
+    kinds, satisfying = [], []
+    for column in columns:
+        cells = decode([column], np.arange(len(column.levels))[:, None], column.parts)
+        holds = np.zeros((len(rules.clauses), len(cells)), dtype=bool)
+        for row, clause in zip(holds, rules.clauses, strict=True):
+            for condition in (each for each in clause if each.column in column.parts):
+                if isinstance(column, Cells) and condition.sign in ("==", "in", "!=", "not in"):
+                    row |= condition.sign in ("!=", "not in")  # single values have no mass
+                else:
+                    row |= condition.holds(cells[condition.column])
+        kinds.append(kinds_of(list(holds[holds.any(axis=1)]), len(cells)))
+        satisfying.append(holds[:, first_levels(kinds[-1])])
+    return Clauses(kinds, satisfying, model._named(2))
+
+
+def _probes(columns: Sequence[Column], rows: NDArray[np.integer] | None) -> NDArray[np.integer]:
+    rng = np.random.default_rng(0)
+    probes = [rng.integers([len(c.levels) for c in columns], size=(_CHECKED, len(columns)))]
+    if rows is not None:
+        real = rows[rng.choice(len(rows), min(len(rows), _CHECKED), replace=False)]
+        probes += [real, rng.permuted(real, axis=0)]
+    return np.vstack(probes)
+
+
+def _predict(
+    model: Model, columns: Sequence[Column], codes: NDArray[np.integer]
+) -> NDArray[np.generic]:
+    try:
+        return model.predict(decode(columns, codes, model.columns))
+    except InputError as error:
+        cause = str(error.__cause__ or error).strip().splitlines()[0].rstrip(".")
+        raise Unreadable(f"it refuses some combination of values ({cause})") from error

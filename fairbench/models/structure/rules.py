@@ -1,0 +1,126 @@
+"""`Rules`: a classifier written as clauses over the table's columns."""
+
+import operator
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairbench.core.errors import InputError, check_choice, listing, show
+
+_ORDERS: dict[str, Callable[[Any, Any], Any]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+_LISTS = ("in", "not in")
+_NEGATED = ("!=", "not in")
+
+
+class Condition(NamedTuple):
+    """A comparison of one column with a value, or with a list of values."""
+
+    column: Hashable
+    sign: str
+    value: Any
+
+    def __str__(self) -> str:
+        value = f"[{listing(self.value)}]" if self.sign in _LISTS else show(self.value)
+        return f"{self.column} {self.sign} {value}"
+
+    @property
+    def values(self) -> list[Any]:
+        """The values that the column is compared with."""
+        return list(self.value) if self.sign in _LISTS else [self.value]
+
+    def holds(self, cells: pd.Series) -> NDArray[np.bool_]:
+        """For each cell, whether it meets the condition."""
+        gaps = np.asarray(cells.isna())
+        if self.sign not in _ORDERS:
+            known = [value for value in self.values if not pd.isna(value)]
+            among = np.where(gaps, len(known) < len(self.values), cells.isin(known))
+            return np.asarray(among != (self.sign in _NEGATED))
+        holds = np.zeros(len(cells), dtype=bool)
+        try:
+            holds[~gaps] = _ORDERS[self.sign](cells[~gaps], self.value)
+        except TypeError:
+            raise InputError(
+                f"The condition {self} cannot be applied to a column of type {cells.dtype}. "
+                "Compare it with a value of its own type, or list categories with 'in'."
+            ) from None
+        return holds
+
+
+class Rules:
+    """A classifier in conjunctive normal form: every clause needs one condition that holds.
+
+    Args:
+        clauses: lists of conditions (column, sign, value). The signs are <, <=, >, >=, ==, !=,
+            and, before a list, "in" and "not in". A gap is neither below nor above any value,
+            and equals None.
+        labels: the label where some clause fails, and the label where all hold.
+
+    >>> eligible = Rules([
+    ...     [("fitness", "<", 0.61), ("income", ">=", 0.29)],
+    ...     [("fitness", ">=", 0.61), ("income", ">=", 0.69)],
+    ... ])
+    >>> eligible
+    1 if (fitness < 0.61 or income >= 0.29) and (fitness >= 0.61 or income >= 0.69), else 0
+    >>> eligible.predict(pd.DataFrame({"fitness": [0.7, 0.3], "income": [0.4, 0.6]}))
+    array([1, 0])
+    """
+
+    def __init__(
+        self, clauses: Iterable[Iterable[Sequence[Any]]], *, labels: Sequence[Any] = (0, 1)
+    ) -> None:
+        self.clauses = tuple(
+            tuple(map(_condition, _items(clause, "A clause")))
+            for clause in _items(clauses, "Rules")
+        )
+        if not pd.api.types.is_list_like(labels) or not len(set(labels)) == len(labels) == 2:
+            raise InputError(f"labels must be two different labels, not {show(labels)}.")
+        self.classes_ = pd.Series(list(labels)).to_numpy()
+        names = (condition.column for clause in self.clauses for condition in clause)
+        self.feature_names_in_ = list(dict.fromkeys(names))
+
+    def __repr__(self) -> str:
+        rule = " and ".join(f"({' or '.join(map(str, clause))})" for clause in self.clauses)
+        return f"{show(self.classes_[1])} if {rule}, else {show(self.classes_[0])}"
+
+    def predict(self, frame: pd.DataFrame) -> NDArray[Any]:
+        """The label of each row."""
+        if absent := [name for name in self.feature_names_in_ if name not in frame]:
+            raise InputError(f"The rules need the columns {listing(absent)}. Add them.")
+        accepted = np.ones(len(frame), dtype=bool)
+        for clause in self.clauses:
+            accepted &= np.any([each.holds(frame[each.column]) for each in clause], axis=0)
+        return np.asarray(self.classes_[accepted.astype(np.intp)])
+
+
+def _items(items: Any, what: str) -> list[Any]:
+    listed = list(items) if pd.api.types.is_list_like(items) else []
+    if not listed:
+        raise InputError(
+            f"{what} needs a list with something in it, not {show(items)}. Write clauses as in "
+            "fb.Rules([[('age', '>=', 40), ('job', '==', 'nurse')], [('income', '>', 20)]])."
+        )
+    return listed
+
+
+def _condition(parts: Any) -> Condition:
+    if not isinstance(parts, tuple | list) or len(parts) != 3:
+        raise InputError(
+            f"A condition is (column, sign, value), not {show(parts)}. Give each clause as a "
+            "list of them, as in fb.Rules([[('age', '>=', 40)]])."
+        )
+    column, sign, value = parts
+    check_choice("sign", sign, [*_ORDERS, "==", "!=", *_LISTS])
+    if (sign in _LISTS) != pd.api.types.is_list_like(value):
+        wanted = "a list of values" if sign in _LISTS else "one value"
+        raise InputError(f"The sign {show(sign)} takes {wanted}, not {show(value)}.")
+    if sign in _ORDERS and pd.isna(value):
+        raise InputError(f"A gap has no order. Test for one with ({show(column)}, '==', None).")
+    return Condition(column, sign, tuple(value) if sign in _LISTS else value)

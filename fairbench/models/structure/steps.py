@@ -1,0 +1,156 @@
+"""Which of the user's columns each output of a Pipeline's steps comes from.
+
+Only the lineage is read from a step. What it does to a value is found by running it.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairbench.models.structure.forms import Unreadable
+from fairbench.models.training import as_floats, as_text
+
+
+@dataclass(frozen=True)
+class Feature:
+    """An output that depends on one column alone, and its shape if that column is continuous.
+
+    Attributes:
+        column: the column's position.
+        line: slope and intercept, if the output is a straight line.
+        jumps: if the output is flat but for jumps, the column's values at which they occur.
+    """
+
+    column: int
+    line: tuple[float, float] | None = (1.0, 0.0)
+    jumps: tuple[float, ...] | None = None
+
+    def scaled(self, factor: float, shift: float) -> "Feature":
+        """This output times `factor`, plus `shift`."""
+        if self.line is None:
+            return self
+        return replace(self, line=(self.line[0] * factor, self.line[1] * factor + shift))
+
+    def bent(self) -> "Feature":
+        """Some function of this output."""
+        return replace(self, line=None)
+
+    def cut(self, at: Iterable[float]) -> "Feature":
+        """A function of this output that changes only `at` some of its values."""
+        if self.line is None:
+            return self
+        slope, intercept = self.line
+        return Feature(self.column, None, tuple((value - intercept) / slope for value in at))
+
+
+Features = Sequence[Feature]
+
+
+def trace(step: Any, features: Features) -> Features:
+    """The outputs of a fitted step that is given `features`. Raises `Unreadable`."""
+    if step is None or isinstance(step, str):
+        return [] if step == "drop" else features
+    name = type(step).__name__
+    # A subclass may override anything, so only scikit-learn's own classes are believed.
+    if type(step).__module__.startswith("sklearn."):
+        if name in _STEPS:
+            return _STEPS[name](step, features)
+        if hasattr(step, "get_support"):
+            return _kept(features, step.get_support())
+    raise Unreadable(f"its step {name} is not known to treat each column by itself")
+
+
+def _kept(features: Features, mask: Iterable[Any]) -> Features:
+    return [feature for feature, keep in zip(features, mask, strict=True) if keep]
+
+
+def _bent(features: Features, outputs: Any = 1) -> Features:
+    counts = np.broadcast_to(outputs, len(features))
+    return [each.bent() for each, count in zip(features, counts, strict=True) for _ in range(count)]
+
+
+def _scaled(features: Features, factor: Any, shift: Any) -> Features:
+    factors, shifts = (np.broadcast_to(each, len(features)).tolist() for each in (factor, shift))
+    return [each.scaled(*line) for each, *line in zip(features, factors, shifts, strict=True)]
+
+
+def _standardized(features: Features, center: Any, scale: Any) -> Features:
+    scale = 1.0 if scale is None else scale
+    return _scaled(features, 1 / scale, 0.0 if center is None else -center / scale)
+
+
+def _clipped(step: Any, features: Features) -> Features:
+    return _bent(features) if getattr(step, "clip", False) else features
+
+
+def _pipeline(step: Any, features: Features) -> Features:
+    for _, inner in step.steps:
+        features = trace(inner, features)
+    return features
+
+
+def _side_by_side(step: Any, parts: Iterable[tuple[str, Any, Features]]) -> Features:
+    weights = step.transformer_weights or {}
+    outputs: list[Feature] = []
+    for name, inner, own in parts:
+        if own:
+            traced, weight = trace(inner, own), weights.get(name, 1.0)
+            outputs += _scaled(traced, weight, 0.0) if weight else [f.cut([]) for f in traced]
+    return outputs
+
+
+def _column_transformer(step: Any, features: Features) -> Features:
+    given = step._transformer_to_input_indices
+    parts = ((n, inner, [features[i] for i in given[n]]) for n, inner, _ in step.transformers_)
+    return _side_by_side(step, parts)
+
+
+def _gap_flags(step: Any, features: Features) -> Features:
+    return [features[position].cut([]) for position in step.features_]
+
+
+def _imputer(step: Any, features: Features) -> Features:
+    filled = _kept(features, step.keep_empty_features | ~pd.isna(step.statistics_))
+    return [*filled, *(_gap_flags(step.indicator_, features) if step.add_indicator else [])]
+
+
+def _bins(step: Any, features: Features) -> Features:
+    outputs: list[Feature] = []
+    for feature, edges, count in zip(features, step.bin_edges_, step.n_bins_, strict=True):
+        outputs += [feature.cut(edges[1:-1])] * (1 if step.encode == "ordinal" else count)
+    return outputs
+
+
+def _function(step: Any, features: Features) -> Features:
+    if step.func is None or step.func is as_floats:
+        return features
+    if step.func is as_text or (isinstance(step.func, np.ufunc) and step.func.nin == 1):
+        return _bent(features)
+    name = getattr(step.func, "__name__", type(step.func).__name__)
+    raise Unreadable(f"its function {name} is not known to treat each column by itself")
+
+
+_STEPS: dict[str, Callable[[Any, Features], Features]] = {
+    "Pipeline": _pipeline,
+    "ColumnTransformer": _column_transformer,
+    "FeatureUnion": lambda s, f: _side_by_side(s, ((n, t, f) for n, t in s.transformer_list)),
+    "FrozenEstimator": lambda s, f: trace(s.estimator, f),
+    "FunctionTransformer": _function,
+    "SimpleImputer": _imputer,
+    "MissingIndicator": _gap_flags,
+    "StandardScaler": lambda s, f: _standardized(f, s.mean_ if s.with_mean else None, s.scale_),
+    "RobustScaler": lambda s, f: _standardized(f, s.center_, s.scale_),
+    "MinMaxScaler": lambda s, f: _clipped(s, _scaled(f, s.scale_, s.min_)),
+    "MaxAbsScaler": lambda s, f: _clipped(s, _standardized(f, None, s.scale_)),
+    "QuantileTransformer": lambda s, f: _bent(f),
+    "PowerTransformer": lambda s, f: _bent(f),
+    "SplineTransformer": lambda s, f: _bent(f, s.n_features_out_ // len(f)),
+    "OrdinalEncoder": lambda s, f: _bent(f),
+    "OneHotEncoder": lambda s, f: _bent(f, s._n_features_outs),
+    "TargetEncoder": lambda s, f: _bent(f, len(s.encodings_) // len(f)),
+    "KBinsDiscretizer": _bins,
+    "Binarizer": lambda s, f: [feature.cut([s.threshold]) for feature in f],
+}
