@@ -1,38 +1,33 @@
-"""ExpGA on census-encoded by sex, against the same search asking one row at a time."""
+"""ExpGA on census-encoded by sex, against the very same search asking one row at a time."""
+
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
 import fairbench as fb
-
-# The model, the tests, and changes to the default settings. Both sides run the very same search.
-# A forest takes so long over single rows that its LIME sample is cut.
-CASES = [("mlp", 5000, {}), ("mlp", 5000, {"population": 500}), ("rf", 500, {"samples": 500})]
+from benchmarks.common import Row, subject
 
 
-def run() -> list[dict]:
-    data, _ = fb.load("census-encoded", protected="sex").split()
-    models = {kind: fb.train(data, kind) for kind in ("mlp", "rf")}
-    return [_against_single_rows(models[case[0]], data, *case) for case in CASES]
+def run() -> Iterator[Row]:
+    yield _against_single_rows("default", fb.ExpGA(), 100_000)
+    yield _against_single_rows("islands=1", fb.ExpGA(islands=1), 20_000)
 
 
-def _against_single_rows(model, data: fb.Dataset, kind: str, tests: int, changes: dict) -> dict:
-    def batched(frame: pd.DataFrame) -> np.ndarray:
-        return model.predict_proba(frame)
+def _against_single_rows(name: str, method: fb.ExpGA, tests: int) -> Row:
+    model, data = subject("census-encoded", "mlp")
 
     def singly(frame: pd.DataFrame) -> np.ndarray:
-        return np.concatenate([batched(frame.iloc[i : i + 1]) for i in range(len(frame))])
+        rows = (frame.iloc[i : i + 1] for i in range(len(frame)))
+        return np.concatenate([model.predict_proba(row) for row in rows])
 
-    def search(function):
-        return fb.search(function, data, fb.ExpGA(**changes), max_tests=tests)
-
-    fast = sorted((search(batched) for _ in range(3)), key=lambda result: result.seconds)[1]
-    slow = search(singly)
-    settings = ", ".join(f"{name}={value}" for name, value in changes.items())
+    runs = [fb.search(model.predict_proba, data, method, max_tests=tests) for _ in range(3)]
+    fast = sorted(runs, key=lambda result: result.seconds)[1]
+    slow = fb.search(singly, data, method, max_tests=tests)
     return {
-        "measure": f"ExpGA({settings}) on {kind}: found per second, batched / one row at a time",
+        "measure": f"ExpGA, {name}: found per second, batched / one row at a time",
         "value": fast.found_per_second / slow.found_per_second,
-        "at_least": 50.0,
-        "detail": f"{fast.found:,} found in {fast.seconds:.2f} s (median of 3), against "
-        f"{slow.found:,} in {slow.seconds:.1f} s; {fast.tests:,} tests, {fast.queries:,} queries",
+        "at_least": 50,
+        "detail": f"mlp, {tests:,} tests: {fast.found:,} in {fast.seconds:.2f} s against "
+        f"{slow.found:,} in {slow.seconds:.1f} s",
     }

@@ -111,7 +111,7 @@ def test_without_seeds_the_best_ranked_candidates_serve():
     assert (len(candidates), candidates.passed.sum(), result.found) == (400, 0, 0)
     chosen = candidates.loc[result.details["seeds"].index, "rank"]
     assert chosen.tolist() == sorted(candidates["rank"])[:10]
-    assert result.details["generations"].proposals.tolist() == [10] * 4
+    assert result.details["generations"].proposals.tolist() == [10 * result.details["islands"]] * 4
 
 
 @pytest.mark.parametrize("queries", [3, 40, 1000, 5000])

@@ -71,7 +71,6 @@ def method_name(method: Method) -> str:
 
 def _result(oracle: Oracle, method: Method, seed: int, unless_ended: StoppedBy) -> SearchResult:
     ledger, space, data, model = oracle._ledger, oracle.space, oracle._data, oracle._judge.model
-    ledger.close()
     found = ledger.found  # after an interrupt, the logs may be a batch ahead of the ledger
     codes, variants = oracle._inputs.rows[:found], oracle._variants.rows[:found]
     codes[:, space.protected] = space.variants.take(variants[:, 0], axis=0)

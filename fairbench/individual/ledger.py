@@ -1,15 +1,15 @@
 """One search's books: what was tested, what it cost, and when the search has to end."""
 
-from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from fairbench.core.budget import Budget
 from fairbench.core.progress import Clock, report
 from fairbench.core.result import StoppedBy
+from fairbench.individual.arrays import Keys, Log, Numbering
 
 # A search has stalled after this many proposals without a new input, and ten for each test: the
 # last input of a space of n takes n uniform draws on average.
@@ -34,35 +34,10 @@ class Counts(NamedTuple):
     queries: int
 
 
-class Log:
-    """An array that grows at its end, in amortized constant time per row."""
-
-    def __init__(self, dtype: DTypeLike, *shape: int) -> None:
-        self._array: NDArray[Any] = np.empty((1024, *shape), dtype)
-        self._length = 0
-
-    def __len__(self) -> int:
-        return self._length
-
-    @property
-    def rows(self) -> NDArray[Any]:
-        """A view of what was added."""
-        return self._array[: self._length]
-
-    def extend(self, rows: NDArray[Any]) -> None:
-        end = self._length + len(rows)
-        if end > len(self._array):
-            grown = np.empty((2 * end, *self._array.shape[1:]), self._array.dtype)
-            grown[: self._length] = self.rows
-            self._array = grown
-        self._array[self._length : end] = rows
-        self._length = end
-
-
 class Ledger:
     """Numbers the distinct inputs, keeps the counts, and holds the search to its budget.
 
-    It sees inputs and regions only as keys. `size` is the number of inputs that exist, if known.
+    It sees inputs and regions only as 64-bit keys. `size` is how many inputs exist, if known.
     """
 
     def __init__(self, budget: Budget, clock: Clock, size: int | None = None) -> None:
@@ -71,8 +46,7 @@ class Ledger:
         self.stopped_by: StoppedBy | None = None
         self.hits = Log(bool)  # by an input's number
         self._size = size
-        self._numbers: dict[Hashable, int] = {}
-        self._regions: set[Hashable] = set()
+        self._numbers, self._regions = Numbering(), Numbering()
         self.idle = 0  # proposals since the last new input
         self._history = [self.counts]
 
@@ -107,35 +81,29 @@ class Ledger:
             self.stopped_by = self.clock.ended()
         return 0 if self.stopped_by else min(tests, queries / cost)
 
-    def admit(self, keys: Sequence[Hashable], room: float) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Number the proposals, stopping short of the first new input that has no room.
+    def admit(self, keys: Keys, room: float) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Number the proposals, up to the last new input that has room.
 
         Returns each admitted proposal's number, and whether it is the first of its input.
         """
-        known = len(self._numbers)
-        # The dict's length is read afresh for each key, so a new key gets the next number.
-        numbering = map(self._numbers.setdefault, keys, iter(self._numbers.__len__, -1))
-        numbers = np.fromiter(numbering, np.intp, len(keys))
-        if len(self._numbers) - known > room:
-            limit = known + int(room)
-            numbers = numbers[: int(np.argmax(numbers >= limit))]
-            while len(self._numbers) > limit:
-                self._numbers.popitem()
-        first = numbers >= known
-        if np.count_nonzero(first) > len(self._numbers) - known:
-            first[1:] &= numbers[1:] > np.maximum.accumulate(numbers)[:-1]
-        return numbers, first
+        if len(keys) <= room:
+            return self._numbers.add(keys)
+        limit, parts, done = len(self._numbers) + int(room), [], 0
+        while done < len(keys) and (left := limit - len(self._numbers)):
+            parts.append(self._numbers.add(keys[done : done + left]))
+            done += left
+        numbers, first = zip(*parts, strict=True)
+        return np.concatenate(numbers), np.concatenate(first)
 
-    def book(
-        self, hit: NDArray[np.bool_], queries: NDArray[np.intp], regions: Sequence[Hashable]
-    ) -> None:
+    def book(self, hit: NDArray[np.bool_], queries: NDArray[np.intp], regions: Keys) -> None:
         """Enter the verdicts on the new inputs. `regions` has one key for each that is a hit."""
         self.hits.extend(hit)
         tests = int(np.count_nonzero(queries))
         self.tests += tests
         self.found += len(regions)
-        self.queries += sum(queries.tolist())
-        self._regions.update(regions)
+        self.queries += int(queries.sum())
+        if len(regions):
+            self._regions.add(regions)
         self.refound -= len(regions)  # `settle` counts every hit, and these are no repeats
         if tests:
             self.idle = 0
@@ -160,10 +128,6 @@ class Ledger:
     def report(self) -> None:
         """Send the counts to whoever watches."""
         report("search", self.spent, **self.counts._asdict())
-
-    def close(self) -> None:
-        """Forget the inputs' numbers, which take most of a long search's memory."""
-        self._numbers.clear()
 
     def history(self) -> pd.DataFrame:
         """The counts over time, from the start up to now."""

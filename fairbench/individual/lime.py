@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fairbench.core.threads import one_blas_thread
 from fairbench.tables.columns import Codes, as_numbers
 from fairbench.tables.space import Space
 
@@ -81,6 +82,7 @@ class Lime:
                 points[:, position] = codes[:, position] = rng.choice(self._rows[:, position], n)
         return Sample(points, codes)
 
+    @one_blas_thread()
     def weights(self, inputs: Codes, own: Floats, points: Floats, scores: Floats) -> Floats:
         """Each column's weight in the score of each input's top class, shape (inputs, columns).
 

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from fairbench.core.errors import InputError, check_number, show
 from fairbench.core.pacing import Pacer
+from fairbench.individual.arrays import Log
 from fairbench.individual.judge import Judge, Verdicts
-from fairbench.individual.ledger import Counts, Finished, Ledger, Log
+from fairbench.individual.ledger import Counts, Finished, Ledger
 from fairbench.tables.columns import Codes
 from fairbench.tables.dataset import Dataset
 
@@ -91,9 +92,7 @@ class Oracle:
         step = len(self._judge.variants)
         parts: list[Outcome] = []
         while len(codes) or not parts:
-            # Rows far past the budget would only be numbered and forgotten again.
-            wanted = self.tests_left * 1.1 + 1024
-            batch = codes[: int(min(max(self._pacer.rows // step, 1), wanted))]
+            batch = codes[: max(self._pacer.rows // step, 1)]
             (part,) = judge_together([self], [batch], scored=scored)
             if part is None:
                 raise Finished
@@ -197,7 +196,7 @@ def judge_together(
     judge, space, pacer = oracles[0]._judge, oracles[0].space, oracles[0]._pacer
     cost = judge.cost(scored=scored)
     codes = batches[0] if len(batches) == 1 else np.concatenate(batches)
-    keys = space.keys(codes).tolist()
+    keys = space.keys(codes)
 
     admitted, start = [], 0
     first = np.zeros(len(codes), dtype=bool)
@@ -234,7 +233,7 @@ def _book(
     """Hand each oracle its verdicts: those from `ends[i]` to `ends[i + 1]`."""
     found = np.flatnonzero(verdicts.hit)
     inputs = codes.take(found, axis=0)
-    regions = oracles[0].space.regions(inputs).tolist()
+    regions = oracles[0].space.regions(inputs)
     leads = np.column_stack([verdicts.low, verdicts.high, verdicts.queries > 0])
     variants = np.column_stack([verdicts.variant, verdicts.twin_variant]).take(found, axis=0)
     labels = np.column_stack([verdicts.label, verdicts.twin_label]).take(found, axis=0)

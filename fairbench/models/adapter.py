@@ -63,6 +63,7 @@ class Model:
             model = model.model
         self.model, self.threshold, self.pos_label = model, threshold, pos_label
         self._backend = _backend(model, data.features.columns)
+        self._names = self._backend.columns.tolist()
         self._stated_classes = classes
         self._table_classes = data.classes
         self._own_classes = self._backend.classes
@@ -85,7 +86,7 @@ class Model:
     @property
     def columns(self) -> list[Any]:
         """The columns that the model is given."""
-        return list(self._backend.columns)
+        return list(self._names)
 
     @property
     def classes(self) -> list[Any] | None:
@@ -149,7 +150,7 @@ class Model:
         columns = self._backend.columns
         if not isinstance(frame, pd.DataFrame):
             raise InputError(f"The model takes a DataFrame, not a {type(frame).__name__}.")
-        if not frame.columns.equals(columns):
+        if frame.columns.tolist() != self._names:
             if absent := [name for name in columns if name not in frame.columns]:
                 raise InputError(f"The model needs the columns {listing(absent)}. Add them.")
             frame = frame[columns]

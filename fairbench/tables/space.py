@@ -16,6 +16,7 @@ from fairbench.tables.columns import Codes, Column, decode
 Validity = Callable[[pd.DataFrame], Any]
 
 MAX_VARIANTS = 100_000
+_BLOCK = 2048  # rows decoded at once: their positions stay in the processor's cache
 RUNS = 4  # a region cuts each column's levels into this many equal runs
 
 
@@ -74,8 +75,11 @@ class Space:
     def decode(self, codes: NDArray[np.integer]) -> pd.DataFrame:
         """Inputs in the user's values, with the columns and dtypes of the table's features."""
         if self._all_levels is not None:  # one look-up, and a frame of one block
-            places = np.add(codes, self.first_levels, order="C")
-            return pd.DataFrame(self._all_levels.take(places), columns=self._features, copy=False)
+            values = np.empty(codes.shape, self._all_levels.dtype)
+            for start in range(0, len(codes), _BLOCK):
+                places = codes[start : start + _BLOCK] + self.first_levels
+                self._all_levels.take(places, out=values[start : start + _BLOCK], mode="clip")
+            return pd.DataFrame(values, columns=self._features, copy=False)
         return decode(self.columns, codes, self._features)
 
     def with_variants(self, frame: pd.DataFrame, which: NDArray[np.integer]) -> pd.DataFrame:

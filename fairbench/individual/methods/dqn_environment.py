@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbench.individual.ledger import Log
+from fairbench.individual.arrays import Log
 from fairbench.individual.methods.dqn_replay import Floats
 from fairbench.individual.oracle import Oracle, judge_together
 from fairbench.tables.columns import Codes

@@ -116,5 +116,3 @@ def _forward(layers: Layers, states: Tensor) -> list[Tensor]:
         sums = torch.baddbmm(biases, signals[-1], weights)
         signals.append(sums.relu_() if depth < len(layers) else sums)
     return signals
-
-

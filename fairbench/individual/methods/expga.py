@@ -8,6 +8,8 @@ Deviations from the paper:
 - Seed selection ends once it has spent `seed_share` of the budget.
 - Too few seeds are repeated to fill the population. With none, the best-ranked candidates serve.
 - Crossover works on the selected population, which the paper's Algorithm 2 sets aside.
+- A large budget is shared by a few independent populations, one model call serving them all.
+  `islands=1` is the paper's single one.
 - A child that fails the Dataset's `valid` gives way to its parent.
 """
 
@@ -34,6 +36,7 @@ _PILOT = 100
 _PASSING = 0.2
 _GROWTH = 100  # of the queries so far, in one batch for LIME
 _MOST = 1_000_000
+_TESTS_PER_ISLAND, _MOST_ISLANDS = 25_000, 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +60,9 @@ class ExpGA:
     )
     seed_share: float = setting(0.25, "The most of the budget that seed selection may spend")
     population: int = setting(100, "Inputs in each generation, and the most seeds")
+    islands: int | None = setting(
+        None, "Independent populations; by default one for each 25,000 tests, and at most 4"
+    )
     generations: int | None = setting(None, "Generations after the seeds; by default, no limit")
     fitness: str = setting("auto", "What selection favors: auto, gap, hit, new or flat")
     crossover: float = setting(0.9, "The chance that two parents swap a run of columns")
@@ -70,6 +76,8 @@ class ExpGA:
             check_count(name, getattr(self, name), 1, _MOST)
         if self.rank is not None:
             check_count("rank", self.rank)
+        if self.islands is not None:
+            check_count("islands", self.islands, 1, _MOST // self.population)
         if self.generations is not None:
             check_count("generations", self.generations, 0)
         check_number("seed_share", self.seed_share, 0, 1, strict=True)
@@ -79,9 +87,16 @@ class ExpGA:
     def __call__(self, oracle: Oracle, rng: np.random.Generator) -> None:
         space, kind = oracle.space, self._fitness_for(oracle)
         oracle.record("fitness", kind)
-        seeds = self.select_seeds(oracle, rng)
-        population = children = np.resize(seeds, (self.population, seeds.shape[1]))
-        fitness = np.zeros(self.population)
+        islands = self.islands or int(
+            np.clip(oracle.tests_left / _TESTS_PER_ISLAND, 1, _MOST_ISLANDS)
+        )
+        oracle.record("islands", islands)
+        seeds = np.resize(self.select_seeds(oracle, rng), (self.population, len(space.sizes)))
+        population = children = np.tile(seeds, (islands, 1))
+        fitness = np.zeros(len(population))
+        members = [
+            slice(start, start + len(seeds)) for start in range(0, len(population), len(seeds))
+        ]
 
         generations = Rounds(oracle, "generation", first=0)
         try:
@@ -93,9 +108,11 @@ class ExpGA:
                 generations.close(fitness=float(fitness.mean()))
                 if generation == self.generations:
                     return
-                parents = select(fitness, rng)
+                parents = np.concatenate([own.start + select(fitness[own], rng) for own in members])
                 population, fitness = population[parents], fitness[parents]
-                children = cross(population, space, self.crossover, rng)
+                children = np.concatenate(
+                    [cross(population[own], space, self.crossover, rng) for own in members]
+                )
                 children = mutate(children, space, self.mutation, rng)
         finally:
             oracle.record("generations", generations.frame(fitness=math.nan))

@@ -43,7 +43,10 @@ class Frontier:
         least = min(max(oracle.tests_left / _ROUNDS, _SMALLEST_ROUND), _FIRST_ROUND)
         seed_share = 1.0
         while True:
-            size = int(min(max(oracle.counts.proposals * _GROWTH, least), _LARGEST_ROUND))
+            # While finds are rare, many small rounds serve better than a few large ones.
+            counts = oracle.counts
+            grown = _GROWTH * np.clip(3 * counts.found, counts.proposals / 16, counts.proposals)
+            size = int(min(max(grown, least), _LARGEST_ROUND))
             moved, moved_origins = moves.propose(round(size * (1 - seed_share)))
             fresh, fresh_origins = seeds.propose(round(size * seed_share) if len(moved) else size)
             codes = np.concatenate([moved, fresh])

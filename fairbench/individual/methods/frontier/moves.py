@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbench.individual.ledger import Log
+from fairbench.individual.arrays import Log, slots_of
 from fairbench.individual.methods.frontier.counterweight import Counterweight, Move, tilt
 from fairbench.individual.methods.frontier.rates import Positions, Rates, draw, draw_by_row
 from fairbench.individual.oracle import Oracle, Outcome
@@ -22,7 +22,7 @@ _DRAWN_PER_TEST = 4
 _KNOWN_REGION_WORTH = 0.03  # a find in a region that has one, against one in a new region
 _MARGINS = np.array([0.01, 0.025, 0.05, 0.1, 0.2, 0.35], dtype=np.float32)
 _STANDINGS = 4 * (len(_MARGINS) + 1)
-_TABLE_BITS = 22
+_TABLE_BITS = 22  # two regions that share a slot only mislead a choice of move
 _HAS_FIND = 15  # in the table of regions; smaller entries count the tests in vain
 _GREED = 4  # columns and steps are drawn by this power of their worth
 
@@ -72,7 +72,7 @@ class Moves:
         if not len(self._parents) or self._max_changes == 0:
             return self._rows[:0], self._origins.rows[:0]
         parent, step = self._draw(n * _DRAWN_PER_TEST)
-        slot = _slots(self._regions.rows.take(parent) + self._shift.take(step))
+        slot = slots_of(self._regions.rows.take(parent) + self._shift.take(step), _TABLE_BITS)
         misses, standing = self._table.take(slot), self._standings.rows.take(parent)
         chance = self._keep_chances().take(step * _STANDINGS + standing)
         region_worth = self._miss_effect.estimate(1.0).astype(np.float32)
@@ -91,7 +91,7 @@ class Moves:
         """Take in a round, the moves first. Returns what each of its proposals was worth."""
         runs = self._space.runs(codes)
         regions = runs.astype(np.uint64) @ self._space.region_weights
-        slots = _slots(regions)
+        slots = slots_of(regions, _TABLE_BITS)
         entries = self._table.take(slots)
         find = outcome.hit & outcome.new
         found = np.flatnonzero(find)
@@ -178,12 +178,6 @@ class Moves:
         prior = np.outer(self._step_chances(), self._standing_effect.estimate(1.0))
         chances = self._situation_keeps.estimate(np.minimum(prior.ravel(), 1))
         return np.asarray(chances * np.repeat(self._possible, _STANDINGS), dtype=np.float32)
-
-
-def _slots(regions: NDArray[np.uint64]) -> Positions:
-    """Each region's place in the table. Two that share one only mislead a choice of move."""
-    mixed = regions * np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
-    return (mixed >> np.uint64(64 - _TABLE_BITS)).view(np.int64)
 
 
 def _one_of_each(slots: Positions) -> NDArray[np.bool_]:

@@ -1,0 +1,88 @@
+"""Two containers that take whole batches at a time, in a few bytes an entry."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Keys = NDArray[np.uint64]
+
+
+class Log:
+    """An array that grows at its end, in amortized constant time per row."""
+
+    def __init__(self, dtype: DTypeLike, *shape: int) -> None:
+        self._array: NDArray[Any] = np.empty((1024, *shape), dtype)
+        self._length = 0
+
+    def __len__(self) -> int:
+        return self._length
+
+    @property
+    def rows(self) -> NDArray[Any]:
+        """A view of what was added."""
+        return self._array[: self._length]
+
+    def extend(self, rows: NDArray[Any]) -> None:
+        end = self._length + len(rows)
+        if end > len(self._array):
+            grown = np.empty((2 * end, *self._array.shape[1:]), self._array.dtype)
+            grown[: self._length] = self.rows
+            self._array = grown
+        self._array[self._length : end] = rows
+        self._length = end
+
+    def truncate(self, length: int) -> None:
+        self._length = length
+
+
+def slots_of(keys: Keys, bits: int) -> NDArray[np.intp]:
+    """Keys spread evenly over a table of 2^bits slots."""
+    mixed = keys * np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio
+    return (mixed >> np.uint64(64 - bits)).view(np.int64)
+
+
+class Numbering:
+    """Numbers distinct keys 0, 1, 2... as they first appear: a hash table with linear probing."""
+
+    def __init__(self) -> None:
+        self._keys = Log(np.uint64)  # by number
+        self._bits = 16
+        self._table = np.full(2**self._bits, -1, dtype=np.int32)  # a number, or -1 for none
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def add(self, keys: Keys) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+        """Each key's number, and whether it appears here for the first time."""
+        known = len(self._keys)
+        if 3 * (known + len(keys)) > len(self._table):
+            self._bits = (6 * (known + len(keys))).bit_length()
+            self._table = np.full(2**self._bits, -1, dtype=np.int32)
+            self._place(self._keys.rows, np.arange(known))
+        # Every key gets a number on trial. A repeat finds its slot taken by an equal key.
+        self._keys.extend(keys)
+        trial = np.arange(known, known + len(keys))
+        slots = self._place(keys, trial)
+        first = self._table.take(slots) == trial
+        if first.all():
+            return trial, first
+        self._keys.truncate(known)
+        self._keys.extend(keys[first])
+        self._table[slots[first]] = trial[: len(self._keys) - known]
+        return self._table.take(slots).astype(np.intp), first
+
+    def _place(self, keys: Keys, numbers: NDArray[np.intp]) -> NDArray[np.intp]:
+        """Each key's slot. A key that is not in the table takes a free one, for its number."""
+        table, slots = self._table, slots_of(keys, self._bits)
+        tried, waiting = slots, None
+        while True:
+            # Written back to front, so that of equal keys the earliest keeps the slot.
+            free = (table.take(tried) < 0).nonzero()[0][::-1]
+            table[tried.take(free)] = numbers.take(free)
+            (others,) = (self._keys.rows.take(table.take(tried)) != keys).nonzero()
+            if not len(others):
+                return slots
+            waiting = others if waiting is None else waiting.take(others)
+            keys, numbers = keys.take(others), numbers.take(others)
+            slots[waiting] = tried = (tried.take(others) + 1) % len(table)
