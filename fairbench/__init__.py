@@ -7,7 +7,10 @@
 300
 """
 
+from fairbench import ssat
 from fairbench.core.errors import InputError
+from fairbench.group.stated import Population
+from fairbench.group.verifair import VeriFair
 from fairbench.group.verify import verify
 from fairbench.individual.flips import flips
 from fairbench.individual.lockstep import search_lockstep
@@ -17,6 +20,7 @@ from fairbench.individual.methods.frontier import Frontier
 from fairbench.individual.methods.themis import THEMIS
 from fairbench.individual.search import search
 from fairbench.models.adapter import Model
+from fairbench.models.structure import Rules
 from fairbench.models.training import train
 from fairbench.reporting.audit import audit
 from fairbench.tables.bundled import load
@@ -31,12 +35,16 @@ __all__ = [
     "Frontier",
     "InputError",
     "Model",
+    "Population",
+    "Rules",
+    "VeriFair",
     "audit",
     "flips",
     "load",
     "read_table",
     "search",
     "search_lockstep",
+    "ssat",
     "train",
     "verify",
 ]

@@ -3,6 +3,7 @@
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 Rates = NDArray[np.float64]
@@ -19,6 +20,30 @@ def ratio(rates: Rates) -> float:
     """min / max over the groups whose rate is defined; NaN unless two are, and one is above 0."""
     defined = rates[~np.isnan(rates)]
     return float(defined.min() / defined.max()) if len(defined) > 1 and defined.any() else np.nan
+
+
+def metrics_of(rates: pd.DataFrame) -> dict[str, float]:
+    """The five metrics of a table of groups. Those of a column that it lacks are NaN."""
+
+    def gap_in(name: str) -> float:
+        return gap(rates[name].to_numpy()) if name in rates else np.nan
+
+    opportunity = gap_in("true_positive_rate")
+    return {
+        "disparate_impact": ratio(rates["rate"].to_numpy()),
+        "statistical_parity_difference": gap_in("rate"),
+        "equalized_odds_difference": float(np.maximum(opportunity, gap_in("false_positive_rate"))),
+        "equal_opportunity_difference": opportunity,
+        "predictive_parity_difference": gap_in("precision"),
+    }
+
+
+def precision(positive_share: Rates, true_positive: Rates, false_positive: Rates) -> Rates:
+    """The share of the favored whose true label is favorable, by Bayes' rule; NaN if nobody is."""
+    # A label that nobody in the group has contributes nothing, though its rate is undefined.
+    right = np.where(positive_share > 0, positive_share * true_positive, 0)
+    wrong = np.where(positive_share < 1, (1 - positive_share) * false_positive, 0)
+    return np.asarray(right / np.where(right + wrong > 0, right + wrong, np.nan))
 
 
 def ratio_bounds(lower: Rates, upper: Rates) -> tuple[float, float]:

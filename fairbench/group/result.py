@@ -8,12 +8,20 @@ import pandas as pd
 
 from fairbench.core.display import Block, Table, percent, plural, series, words
 from fairbench.core.result import Result, by_group
-from fairbench.group.metrics import Verdict
+from fairbench.group.metrics import Verdict, metrics_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SHOWN_GROUPS = 24
+_PEOPLE = {
+    "rows": "people sampled from the table's rows",
+    "pooled": "people drawn column by column from the whole table",
+    "independent": "people drawn column by column from their group's rows",
+    "network": "people drawn from a network fitted to their group's rows",
+    "stated": "people drawn from the stated distributions",
+}
+_SURETY = {"exact": "exact", "bounded": "proven", "estimated": "sampled", "none": "unproven"}
 _METRICS = {
     "disparate_impact": "lowest rate / highest rate",
     "statistical_parity_difference": "highest rate - lowest rate",
@@ -32,11 +40,14 @@ class GroupResult(Result):
     Attributes:
         rates: one row per group. `rate` lies between `lower` and `upper`, on which the verdict
             rests: for counted rows, exact intervals that hold together with 95% confidence.
-            `counted` is `favored` / `rows`, with its own exact 95% interval.
+            `counted` is `favored` / `rows`, with its own exact 95% interval. Where there are
+            labels, `true_positive_rate`, `false_positive_rate` and `precision` follow; for a
+            population, each with `_lower` and `_upper` after its name and `counted_` before it.
         disparate_impact: the lowest rate over the highest.
         disparate_impact_bounds: its range over all rates between `lower` and `upper`.
         most_favored, least_favored: keys of `rates`; None if no group has a rate.
         verdict: passes or fails where that whole range lies on one side of `min_ratio`.
+        confidence: for sampled rates, the probability that all of their bounds hold.
     """
 
     rates: pd.DataFrame
@@ -49,17 +60,23 @@ class GroupResult(Result):
     most_favored: Any
     least_favored: Any
     verdict: Verdict
+    confidence: float | None = None
 
     @property
     def headline(self) -> str:
         label = series(np.ravel(self.settings["favorable"]), "or")
         rates = self._compared()["rate"].dropna()
+        among = "" if self._counted else f" among {_PEOPLE[self.settings['population']]}"
+        if len(rates) < 2 and among and self.stopped_by != "done":
+            return "Undecided: the verification ended before two groups had a rate."
         if len(rates) < 2:
             return "Undecided: there are fewer than two groups to compare."
         if np.isnan(self.disparate_impact):
-            return f"Undecided: nobody gets the favorable decision ({label})."
-        low, high = percent(rates.min()), percent(rates.max())
-        text = f"The favorable decision ({label}) goes to {low} of "
+            return f"Undecided: nobody{among} gets the favorable decision ({label})."
+        about = "about " if among and self.guarantee != "exact" else ""
+        low, high = about + percent(rates.min()), about + percent(rates.max())
+        text = f"A{among[2:]}, the" if among else "The"
+        text += f" favorable decision ({label}) goes to {low} of "
         if rates.min() == rates.max():
             text += "every group. "
         else:
@@ -68,6 +85,9 @@ class GroupResult(Result):
         needed = f"the required {self.settings['min_ratio']:g}"
         least, greatest = self.disparate_impact_bounds
         text += f"The ratio, {self.disparate_impact:.2f}, "
+        if self.verdict == "undecided" and least >= self.settings["min_ratio"]:
+            why = "nothing is proven" if self.stopped_by == "done" else "the work ended early"
+            return text + f"reaches {needed}, but {why}, so the verdict is undecided."
         if self.verdict == "undecided":
             text += f"could be anywhere from {least:.2f} to {greatest:.2f} on this evidence, "
             return text + f"so whether it reaches {needed} is undecided."
@@ -75,6 +95,25 @@ class GroupResult(Result):
 
     def to_dict(self) -> dict[str, Any]:
         return self._as_dict(rates=by_group(self.rates))
+
+    @property
+    def _counted(self) -> bool:
+        """Whether the rates are the table's own, and no verifier ran."""
+        return (self.settings["population"], self.settings["method"]) == ("rows", "auto")
+
+    def _assurance(self) -> str:
+        """What the verified rates can be relied on for."""
+        population, method = self.settings["population"], self.settings["method"]
+        text = f"Population: {population}. Method: {method}. "
+        if self.guarantee == "estimated":
+            risk = 1 - (self.confidence or 0)
+            odds = f"a chance of {risk:.2g}" if risk < 1e-3 else f"a {percent(risk)} chance"
+            text += f"The rates are estimated from samples, with at most {odds} that any lies "
+            return text + "outside its bounds."
+        if self.guarantee == "none":
+            return text + "Nothing is proven about the model itself."
+        text += "The rates are exact" if self.guarantee == "exact" else "The bounds are proven"
+        return text + " for this population, which is not the table: compare the counted rates."
 
     def _compared(self) -> pd.DataFrame:
         return self.rates[self.rates["rows"] >= self.settings["min_rows"]]
@@ -90,38 +129,56 @@ class GroupResult(Result):
 
     def _details(self) -> list[Block]:
         rates = self._shown()
-        ends = rates[["counted_lower", "counted_upper"]].itertuples(False)
         table = {
             "group": [words(key) for key in rates.index],
             "rows": rates["rows"].map("{:,}".format).tolist(),
-            "favored": rates["counted"].map(percent).tolist(),
-            "95% interval": [f"{percent(low)} to {percent(high)}" for low, high in ends],
         }
+        if not self._counted:
+            table["verified"] = ["-" if np.isnan(r) else percent(r) for r in rates["rate"]]
+            if self.guarantee != "exact":
+                table["bounds"] = _ranges(rates["lower"], rates["upper"])
+        table["favored" if self._counted else "counted"] = rates["counted"].map(percent).tolist()
+        table["95% interval"] = _ranges(rates["counted_lower"], rates["counted_upper"])
         if "ratio_to_reference" in rates:
             name = f"ratio to {words(self.settings['reference'])}"
             table[name] = rates["ratio_to_reference"].map(_decimal).tolist()
-        title = f"Counted in the table's rows, by {series(self.settings['protected'])}"
+        title = "Counted" if self._counted else "Favored in this population, and counted"
+        title += f" in the table's rows, by {series(self.settings['protected'])}"
         if len(rates) < len(self.rates):
             title += f" ({len(rates)} of {plural(len(self.rates), 'group')}; all are in .rates)"
-        labeled = "true_positive_rate" in rates
-        metrics = [
-            (name.replace("_", " "), _decimal(getattr(self, name)), meaning)
-            for name, meaning in list(_METRICS.items())[: None if labeled else 2]
+        assurance = [] if self._counted else [self._assurance()]
+        return [*assurance, Table(f"{title}:", pd.DataFrame(table)), self._metrics()]
+
+    def _metrics(self) -> Table:
+        names = list(_METRICS)[: None if "true_positive_rate" in self.rates else 2]
+        table = {"metric": [name.replace("_", " ") for name in names]}
+        table["value" if self._counted else "verified"] = [
+            _decimal(getattr(self, n)) for n in names
         ]
-        return [
-            Table(f"{title}:", pd.DataFrame(table)),
-            Table("Metrics:", pd.DataFrame(metrics, columns=["metric", "value", "meaning"])),
-        ]
+        if not self._counted:
+            counted = self._compared().filter(regex="^counted")
+            counted.columns = [name.removeprefix("counted_") for name in counted.columns]
+            by_count = metrics_of(counted.rename(columns={"counted": "rate"}))
+            table["counted"] = [_decimal(by_count[name]) for name in names]
+        return Table("Metrics:", pd.DataFrame(table | {"meaning": [_METRICS[n] for n in names]}))
 
     def _draw(self, ax: "Axes") -> None:
         from fairbench.core import style
 
         rates = self._shown()
-        places = np.arange(len(rates))
-        counted, low, high = 100 * rates[["counted", "counted_lower", "counted_upper"]].to_numpy().T
-        spans = np.maximum([counted - low, high - counted], 0)
-        label = "counted, with 95% interval"
-        ax.errorbar(counted, places, xerr=spans, fmt="o", color=style.BLUE, capsize=3, label=label)
+
+        def dots(names: list[str], shift: float, label: str, **look: Any) -> None:
+            middle, low, high = 100 * rates[names].to_numpy().T
+            spans = np.maximum([middle - low, high - middle], 0)
+            places = np.arange(len(rates)) + shift
+            ax.errorbar(middle, places, xerr=spans, capsize=3, label=label, **look)
+
+        shift = 0.0 if self._counted else 0.17
+        if not self._counted:
+            label = f"{self.settings['population']} population ({_SURETY[self.guarantee]})"
+            dots(["rate", "lower", "upper"], -shift, label, fmt="D", color=style.ORANGE, ms=5)
+        counted = ["counted", "counted_lower", "counted_upper"]
+        dots(counted, shift, "counted, with 95% interval", fmt="o", color=style.BLUE)
         if not np.isnan(self.disparate_impact):
             needed = self.settings["min_ratio"]
             line = 100 * needed * self._compared()["rate"].max()
@@ -132,6 +189,11 @@ class GroupResult(Result):
         ax.set_xlabel(f"Favorable decision: {style.literal(favorable)} (% of the group)")
         ax.set_xlim(left=0)
         style.legend_above(ax)
+
+
+def _ranges(lower: pd.Series, upper: pd.Series) -> list[str]:
+    ends = zip(lower, upper, strict=True)
+    return ["-" if np.isnan(low) else f"{percent(low)} to {percent(high)}" for low, high in ends]
 
 
 def _decimal(value: float) -> str:

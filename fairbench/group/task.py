@@ -21,6 +21,7 @@ from fairbench.tables.columns import Column
 Given = Literal["everyone", "positives", "negatives"]
 
 EXACT = 1e-9  # bounds this close are one number, blurred by float arithmetic
+_CLOSE = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +89,22 @@ class Task:
             return True
         least, greatest = metrics.ratio_bounds(lower[self.compared], upper[self.compared])
         return least >= self.min_ratio or greatest < self.min_ratio
+
+    @property
+    def baseline_width(self) -> float | None:
+        """The width at which a method that runs to a verdict stops; None to run to the verdict.
+
+        Error rates bear on no verdict, and are taken as far as everyone's rates were.
+        """
+        if self.width is not None or self.min_ratio is not None:
+            return self.width
+        return max(self.reached or 0.0, _CLOSE)
+
+    def settled(self, lower: Floats, upper: Floats) -> bool:
+        """Whether a method that runs to a verdict, or to `baseline_width`, is done."""
+        if self.baseline_width is None:
+            return self.decided(lower, upper)
+        return bool((upper - lower <= self.baseline_width).all())
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

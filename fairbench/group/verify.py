@@ -5,31 +5,43 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import plural, words
-from fairbench.core.errors import InputError, check_choice, check_count, check_number, unknown
+from fairbench.core.display import plural, series, words
+from fairbench.core.errors import InputError, check_choice, check_count, check_number, show, unknown
 from fairbench.core.intervals import exact_interval
 from fairbench.core.progress import Clock
+from fairbench.core.result import Guarantee, StoppedBy
+from fairbench.core.settings import settings_of
 from fairbench.group import metrics
+from fairbench.group.auto import auto
 from fairbench.group.counting import counted_rates, tally
+from fairbench.group.fitted import Fitted
+from fairbench.group.methods import name_of, resolve
+from fairbench.group.populations import Findings, Inquiry, on_fitted, on_stated
 from fairbench.group.result import GroupResult
+from fairbench.group.stated import Population, Stated
+from fairbench.group.task import EXACT, Subject, Verifier
 from fairbench.models.adapter import Model
 from fairbench.tables.dataset import Dataset, check_dataset, roles_of
 from fairbench.tables.groups import Grouping
 
 _RISK = 0.05
 _FEW_ROWS = 30
+_POPULATIONS = ("rows", "pooled", "independent", "network")
+_ERROR_RATES = ["true_positive_rate", "false_positive_rate", "precision"]
 
 
 def verify(
     model: Any,
     data: Dataset,
     *,
-    population: str = "rows",
-    method: str = "auto",
+    population: str | Population = "rows",
+    method: str | Verifier = "auto",
     min_ratio: float = 0.8,
     min_rows: int = 1,
     reference: Any = None,
     max_seconds: float | None = 60,
+    max_width: float | None = None,
+    seed: int = 0,
 ) -> GroupResult:
     """Each group's probability of the favorable label, the group metrics, and a verdict.
 
@@ -37,31 +49,88 @@ def verify(
 
     Args:
         model: None takes the Dataset's recorded `decisions`.
-        population: who the rates are about. "rows" counts the table's own rows.
+        population: who the rates are about. "rows" counts the table's own rows. People are drawn
+            column by column from the whole table ("pooled") or from their group's rows
+            ("independent"), from a Bayesian network fitted to those rows ("network"), or from a
+            stated `Population`.
+        method: a method's name or its settings object. "auto" computes the rates of trees, linear
+            models and `Rules` directly, and samples any other model.
         min_ratio: the disparate impact that passes.
         min_rows: smaller groups are shown, but left out of the metrics.
         reference: a group with which `rates` compares each of the others.
+        max_width: stop once each rate's bounds are this close. By default that is the method's
+            choice; the baselines then stop at the verdict.
+        seed: for the methods that sample.
     """
     clock = Clock(max_seconds)
     check_dataset(data)
-    check_choice("population", population, ["rows"])
-    check_choice("verification method", method, ["auto"])
+    verifier = resolve(method)
+    kind = _kind(population, verifier)
     check_number("min_ratio", min_ratio, 0, 1)
     check_count("min_rows", min_rows)
+    check_count("seed", seed, 0)
+    if max_width is not None:
+        check_number("max_width", max_width, 0, 1, strict=True)
+    counting = kind == "rows" and verifier is auto
     if model is None and data.decisions is None:
         raise InputError("Pass a model, or name a column of recorded decisions with decisions=.")
+    if model is None and not counting:
+        raise InputError(
+            "Recorded decisions can only be counted. Pass a model, or leave out population and "
+            "method."
+        )
     adapted = None if model is None else Model(model, data)
     grouping = Grouping.of(data)
     baseline = None if reference is None else _position(reference, grouping.keys)
+    source: Stated | Fitted | None = None
+    if adapted and isinstance(population, Population):
+        source = Stated.of(population, adapted, data, grouping.keys)
+    elif not counting:
+        source = Fitted.of(kind, data, grouping)
 
     counted = tally(adapted, data, clock)
     rates = counted_rates(counted, data, grouping)
-    compared = (grouping.count() if counted.stopped_by != "done" else rates["rows"]) >= min_rows
+    sizes = grouping.count() if counted.stopped_by != "done" else rates["rows"].to_numpy()
+    compared = sizes >= min_rows
     # Bonferroni: each group gets its part of the risk, so the intervals hold together.
     confidence = 1 - _RISK / max(compared.sum(), 1)
     lower, upper = exact_interval(rates["favored"], rates["rows"], confidence)
     for name, column in (("upper", upper), ("lower", lower), ("rate", rates["counted"])):
         rates.insert(1, name, column)
+    found = _metrics(rates[compared], min_ratio)
+    guarantee: Guarantee = "exact" if counted.stopped_by == "done" else "estimated"
+    stopped_by, notes = counted.stopped_by, list(counted.notes)
+    extra: dict[str, Any] = {}
+
+    if adapted and source:
+        rows = source.codes if isinstance(source, Fitted) else None
+        inquiry = Inquiry(
+            verifier=verifier,
+            subject=Subject(adapted, counted.favorable, source.columns, source.protected, rows),
+            keys=grouping.keys,
+            compared=compared,
+            width=max_width,
+            min_ratio=min_ratio,
+            clock=clock,
+            rng=np.random.default_rng(seed),
+            stopped_by=stopped_by,
+        )
+        if isinstance(source, Fitted):
+            findings = on_fitted(inquiry, source, data)
+        else:
+            findings = on_stated(inquiry, source)
+        everyone = findings.bounds["everyone"]
+        extra = {"confidence": everyone.confidence}
+        rates = _with_findings(rates, findings)
+        if kind == "rows":  # the verdict allows for the table's size as well as the sample's
+            rates["lower"] = np.minimum(rates["lower"], lower)
+            rates["upper"] = np.maximum(rates["upper"], upper)
+        by_count, found = found, _metrics(rates[compared], min_ratio)
+        guarantee, stopped_by = _outcome(findings)
+        notes += [note for bounds in findings.bounds.values() for note in bounds.notes]
+        notes += _cautions(kind, data, findings, found, by_count)
+    if (stopped_by != "done" or guarantee == "none") and found["verdict"] == "passes":
+        found["verdict"] = "undecided"
     if baseline is not None:
         base = rates["rate"].iloc[baseline]
         rates["ratio_to_reference"] = rates["rate"] / (base or np.nan)
@@ -69,47 +138,113 @@ def verify(
 
     settings = adapted._settings() if adapted else {"decisions": data.decisions}
     settings |= roles_of(data, counted.favorable) | {"bands": data.bands}
-    settings |= {"population": population, "method": method, "min_ratio": min_ratio}
+    settings |= {"population": kind, "method": name_of(verifier), "min_ratio": min_ratio}
     settings |= {"min_rows": min_rows, "reference": reference, "max_seconds": max_seconds}
-    found = _metrics(rates[np.asarray(compared)], min_ratio)
-    if counted.stopped_by != "done" and found["verdict"] == "passes":
-        found["verdict"] = "undecided"
+    if not counting:
+        settings |= {"max_width": max_width} | settings_of(verifier)
+    if isinstance(population, Population):
+        settings |= {"distributions": population._description(), "shares": population.shares}
     return GroupResult(
-        guarantee="exact" if counted.stopped_by == "done" else "estimated",
-        stopped_by=counted.stopped_by,
+        guarantee=guarantee,
+        stopped_by=stopped_by,
         settings=settings,
+        seed=None if counting else seed,
         data_hash=data.hash,
-        notes=(*counted.notes, *_remarks(rates, min_rows), *data.notes),
+        notes=(*dict.fromkeys(notes), *_remarks(rates, min_rows, kind), *data.notes),
         rates=rates,
         seconds=clock.seconds,
         **found,
+        **extra,
     )
 
 
-def _metrics(rates: pd.DataFrame, min_ratio: float) -> dict[str, Any]:
-    def gap(name: str) -> float:
-        return metrics.gap(rates[name].to_numpy()) if name in rates else np.nan
+def _kind(population: Any, verifier: Verifier) -> str:
+    """The population's name, once the method is known to take it."""
+    if isinstance(population, Population):
+        kind = "stated"
+    else:
+        check_choice("population", population, _POPULATIONS)
+        kind = population
+    taken = getattr(verifier, "populations", (*_POPULATIONS[1:], "stated"))
+    if kind not in taken and verifier is not auto:
+        options = ("a Population" if name == "stated" else show(name) for name in taken)
+        raise InputError(
+            f"The method {name_of(verifier)} cannot take the population {show(kind)}. "
+            f"Pass {series(options, 'or')} as population=, or use method='auto'."
+        )
+    return kind
 
-    rate = rates["rate"].to_numpy()
-    impact = metrics.ratio(rate)
-    bounds = metrics.ratio_bounds(rates["lower"].to_numpy(), rates["upper"].to_numpy())
+
+def _with_findings(counted: pd.DataFrame, findings: Findings) -> pd.DataFrame:
+    """The counted table with the population's rates, and the counted error rates beside them."""
+    rates = counted.rename(columns={name: f"counted_{name}" for name in _ERROR_RATES})
+    everyone = findings.bounds["everyone"]
+    rates["rate"], rates["lower"], rates["upper"] = everyone.rate, everyone.lower, everyone.upper
+    if (share := findings.positive_share) is not None:
+        positives, negatives = findings.bounds["positives"], findings.bounds["negatives"]
+        for name, bounds in zip(_ERROR_RATES, (positives, negatives), strict=False):
+            rates[name] = bounds.rate
+            rates[f"{name}_lower"], rates[f"{name}_upper"] = bounds.lower, bounds.upper
+        rates["precision"] = metrics.precision(share, positives.rate, negatives.rate)
+        rates["precision_lower"] = metrics.precision(share, positives.lower, negatives.upper)
+        rates["precision_upper"] = metrics.precision(share, positives.upper, negatives.lower)
+        if everyone.extremes_only and rates["precision"].isna().any():
+            rates[["precision", "precision_lower", "precision_upper"]] = np.nan
+    return rates
+
+
+def _outcome(findings: Findings) -> tuple[Guarantee, StoppedBy]:
+    """The weakest guarantee among the answers, and what ended the first that was cut short."""
+    answers = list(findings.bounds.values())
+    ends = (bounds.stopped_by for bounds in answers if bounds.stopped_by != "done")
+    stopped_by = next(ends, "done")
+    for guarantee in ("none", "estimated"):
+        if any(bounds.guarantee == guarantee for bounds in answers):
+            return guarantee, stopped_by
+    apart = any((bounds.upper - bounds.lower > EXACT).any() for bounds in answers)
+    return "bounded" if apart else "exact", stopped_by
+
+
+def _cautions(
+    kind: str, data: Dataset, findings: Findings, found: dict[str, Any], by_count: dict[str, Any]
+) -> list[str]:
+    cautions = []
+    if kind == "pooled":
+        cautions.append(
+            "In the pooled population groups differ in their protected values alone, so it cannot "
+            "show discrimination through proxies."
+        )
+    if by_count["verdict"] == "fails" and found["verdict"] == "passes":
+        cautions.append(
+            f"The table's own rows fail, with a ratio of {by_count['disparate_impact']:.2f}: this "
+            "population does not describe them well."
+        )
+    elif by_count["verdict"] != found["verdict"] != "undecided":
+        cautions.append(
+            "The verdict holds for this population, taken as given. On the table's own rows, "
+            f"allowing for their number, it is “{by_count['verdict']}”."
+        )
+    if any(bounds.stopped_by != "done" for bounds in findings.bounds.values()):
+        cautions.append("The verification ended early, with the bounds that it had reached.")
+    if data.space.valid is not None and kind != "rows":
+        cautions.append("The population may hold people whom the Dataset's valid= would reject.")
+    return cautions
+
+
+def _metrics(rates: pd.DataFrame, min_ratio: float) -> dict[str, Any]:
+    found, rate = metrics.metrics_of(rates), rates["rate"].to_numpy()
+    # A method that finds only the extreme groups leaves the others without bounds.
+    bounds = metrics.ratio_bounds(*rates[["lower", "upper"]].dropna().to_numpy().T)
     defined = not np.isnan(rate).all()
-    return {
-        "disparate_impact": impact,
+    return found | {
         "disparate_impact_bounds": bounds,
-        "statistical_parity_difference": gap("rate"),
-        "equalized_odds_difference": float(
-            np.maximum(gap("true_positive_rate"), gap("false_positive_rate"))
-        ),
-        "equal_opportunity_difference": gap("true_positive_rate"),
-        "predictive_parity_difference": gap("precision"),
         "most_favored": rates.index.tolist()[np.nanargmax(rate)] if defined else None,
         "least_favored": rates.index.tolist()[np.nanargmin(rate)] if defined else None,
-        "verdict": metrics.verdict(impact, bounds, min_ratio),
+        "verdict": metrics.verdict(found["disparate_impact"], bounds, min_ratio),
     }
 
 
-def _remarks(rates: pd.DataFrame, min_rows: int) -> list[str]:
+def _remarks(rates: pd.DataFrame, min_rows: int, kind: str) -> list[str]:
     remarks = []
     compared = rates[rates["rows"] >= min_rows]
     if small := len(rates) - len(compared):
@@ -117,13 +252,16 @@ def _remarks(rates: pd.DataFrame, min_rows: int) -> list[str]:
             f"Left out of the metrics for having fewer than {plural(min_rows, 'row')}: "
             f"{plural(small, 'group')}."
         )
+    if kind == "stated":
+        return remarks
     if few := int((compared["rows"] < _FEW_ROWS).sum()):
         remarks.append(
             f"The metrics include {plural(few, 'group')} of fewer than {_FEW_ROWS} rows, whose "
             "rates are uncertain; min_rows leaves such groups out."
         )
-    odds = compared.filter(["true_positive_rate", "false_positive_rate"])
-    if undefined := int(odds.isna().any(axis=1).sum()):
+    prefix = "counted_" if "counted_precision" in rates else ""
+    odds = compared.filter([prefix + name for name in _ERROR_RATES[:2]])
+    if kind != "pooled" and (undefined := int(odds.isna().any(axis=1).sum())):
         remarks.append(
             f"In {plural(undefined, 'group')} all true labels are of one kind, so one error rate "
             "is undefined there and left out of its gap."

@@ -1,0 +1,57 @@
+"""`method="auto"`: a direct kernel for a model that can be read, and sampling for any other."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from fairbench.core.progress import report
+from fairbench.core.result import StoppedBy
+from fairbench.group.boxes import as_boxes, favored_mass
+from fairbench.group.sampling import sample
+from fairbench.group.sums import positive_mass
+from fairbench.group.task import EXACT, Bounds, Task
+from fairbench.models.structure import Boxes, Clauses, Unreadable, WeightedSum
+
+WIDTH = 0.004
+_NARROWEST = 1e-5
+
+
+def auto(task: Task) -> Bounds:
+    """Exact rates for trees and rules, exact rates or close bounds for linear models."""
+    try:
+        structure = task.subject.structure
+        direct = as_boxes(structure) if isinstance(structure, Clauses) else structure
+    except Unreadable as unreadable:
+        note = f"The model was sampled, because {unreadable.reason}."
+        return replace(sample(task), notes=(note,))
+    lower, upper = np.zeros(len(task.keys)), np.ones(len(task.keys))
+    width, wide = task.width or WIDTH, np.ones(len(task.keys), dtype=bool)
+    stopped_by: StoppedBy | None = None
+    try:
+        while wide.any() and not stopped_by:
+            for group in np.flatnonzero(wide):
+                report("verifying", group / len(wide))
+                steps = _bounds(direct, task, group, width)
+                while not (stopped_by := task.clock.ended()) and (step := next(steps, None)):
+                    lower[group], upper[group] = step
+                    if upper[group] - lower[group] <= width:
+                        break
+                if stopped_by:
+                    break
+            if task.width or width <= _NARROWEST or task.decided(lower, upper):
+                break
+            width /= 8  # the verdict hangs on the rounding
+            wide = task.compared & (upper - lower > max(width, EXACT))
+    except KeyboardInterrupt:
+        stopped_by = "user"
+    return Bounds(lower=lower, upper=upper, stopped_by=stopped_by or "done")
+
+
+def _bounds(
+    structure: Boxes | WeightedSum, task: Task, group: int, width: float
+) -> Iterator[tuple[float, float]]:
+    if isinstance(structure, Boxes):
+        yield (favored_mass(structure, task.people(group)),) * 2
+    else:
+        yield from positive_mass(structure, task.people(group), width)

@@ -1,0 +1,28 @@
+"""The verification methods by name. Each is called with a `Task`, and answers with `Bounds`."""
+
+from collections.abc import Callable
+
+from fairbench.core.errors import check_choice
+from fairbench.group.auto import auto
+from fairbench.group.task import Verifier
+from fairbench.group.verifair import VeriFair
+
+METHODS: dict[str, Callable[[], Verifier]] = {
+    "auto": lambda: auto,
+    "verifair": VeriFair,
+}
+
+
+def resolve(method: str | Verifier) -> Verifier:
+    """The verifier for a method's name, class or settings object."""
+    if not callable(method):
+        name = method.lower() if isinstance(method, str) else method
+        check_choice("verification method", name, METHODS)
+        return METHODS[name]()
+    instance: Verifier = method() if isinstance(method, type) else method
+    return instance
+
+
+def name_of(verifier: Verifier) -> str:
+    """What a result calls the method."""
+    return str(getattr(verifier, "__name__", type(verifier).__name__)).lower()
