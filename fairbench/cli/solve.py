@@ -1,0 +1,47 @@
+"""Solve a stochastic SAT formula.
+
+Prints its probability of satisfaction, or proven bounds on it if time runs out. Exit status: 0;
+2 for bad input; 130 after Ctrl-C, which also prints the bounds reached.
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+from fairbench import ssat
+from fairbench.cli import console
+from fairbench.core.errors import InputError, check_number
+from fairbench.core.progress import watching
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help="the formula, in SDIMACS")
+    add("--max-seconds", type=float, metavar="N", help="time limit, reading apart (default: none)")
+    add("--json", metavar="FILE", help="also write it as JSON; - prints that in place of the text")
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.max_seconds is not None:
+        check_number("--max-seconds", args.max_seconds, 0, strict=True)
+    if args.json not in (None, "-"):
+        paths = {"--json": Path(args.json).expanduser()}
+        console.check_outputs(paths, {"the formula": Path(args.file).expanduser()})
+    formula = ssat.read(Path(args.file))
+    with (
+        console.ProgressLine() as line,
+        console.stop_on_interrupt() as stop,
+        watching(line, stop),
+    ):
+        result = ssat.solve(formula, max_seconds=args.max_seconds)
+    as_json = json.dumps(result.to_dict(), indent=2)
+    console.show(as_json if args.json == "-" else repr(result).replace(".assignment", "--json"))
+    if args.json not in (None, "-"):
+        try:
+            Path(args.json).expanduser().write_text(as_json + "\n", encoding="utf-8")
+        except OSError as error:
+            raise InputError(
+                f"Cannot write {args.json}: {error.strerror}. Choose another path."
+            ) from None
+        console.say(f"Wrote {args.json}")
+    return console.INTERRUPTED if result.stopped_by == "user" else console.OK

@@ -1,0 +1,246 @@
+"""A stochastic SAT formula: a prefix of quantifiers, and clauses."""
+
+import hashlib
+import itertools
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Literal, NamedTuple
+
+from fairbench.core.display import Block, as_html, as_text, plural
+from fairbench.core.errors import InputError, check_number, show, unknown
+
+Kind = Literal["exists", "forall", "random"]
+Clause = tuple[int, ...]
+
+MOST_LITERALS = 10_000_000
+MOST_VARIABLE = 2**31 - 1
+
+_KINDS: dict[str, Kind] = {"exists": "exists", "forall": "forall"}
+_SHOWN = 60
+
+
+class Quantifier(NamedTuple):
+    """How one variable gets its value. `probability`, of being true, is for random ones."""
+
+    kind: Kind
+    variable: int
+    probability: float | None = None
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Formula:
+    """Quantified variables, outermost first, and a conjunction of clauses over them.
+
+    A variable is a name or, throughout, a number from 1. It is negated as "~name" or -number.
+
+    Args:
+        prefix: pairs of a quantifier and one variable or a list of them. The quantifier is
+            "exists" (maximize), "forall" (minimize), or the probability of being true.
+        clauses: lists of literals, at least one of each list to be true.
+        names: names for numbered variables.
+
+    Attributes:
+        prefix: one `Quantifier` for each variable. Names are numbered in this order.
+        free: numbered variables that only the clauses mention. As in QDIMACS, they are
+            existential and outermost, and `prefix` starts with them.
+
+    >>> Formula([(0.25, "x"), ("exists", ["y", "z"])], [["x", "~y"], ["~x", "y", "z"], ["~x"]])
+    R^0.25 x, ∃ y, ∃ z,
+    (x ∨ ¬y) ∧ (¬x ∨ y ∨ z) ∧ (¬x)
+    """
+
+    prefix: tuple[Quantifier, ...]
+    clauses: tuple[Clause, ...]
+    names: Mapping[int, str]
+    free: tuple[int, ...]
+
+    def __init__(
+        self,
+        prefix: Iterable[tuple[str | float, Any]],
+        clauses: Iterable[Iterable[int | str]],
+        names: Mapping[int, str] | None = None,
+    ) -> None:
+        entries = list(_entries(prefix))
+        numbers = {v: n for n, (_, v, _) in enumerate(entries, 1) if isinstance(v, str)}
+        if numbers and (names or not all(isinstance(v, str) for _, v, _ in entries)):
+            raise InputError("Variables are either all names, or all numbers with optional names=.")
+        if negated := [name for name in numbers if name.startswith("~")]:
+            raise InputError(f"{show(negated[0])} reads as a negation. Drop the ~ in the prefix.")
+        quantifiers = [Quantifier(kind, numbers.get(v) or _number(v), p) for kind, v, p in entries]
+        names = {n: name for name, n in numbers.items()} if numbers else _checked_names(names)
+        by_name = {name: n for n, name in names.items()}
+        self._fill(quantifiers, _numbered(clauses, by_name, only_names=bool(numbers)), names)
+
+    @classmethod
+    def _of(
+        cls, prefix: Iterable[Quantifier], clauses: Iterable[Clause], names: Mapping[int, str]
+    ) -> "Formula":
+        """For fairbench's own kernels: a formula of parts that need no check."""
+        formula = cls.__new__(cls)
+        formula._fill(list(prefix), tuple(clauses), names)
+        return formula
+
+    def _fill(
+        self, prefix: list[Quantifier], clauses: tuple[Clause, ...], names: Mapping[int, str]
+    ) -> None:
+        used = set(map(abs, set(itertools.chain.from_iterable(clauses))))
+        free = tuple(sorted(used.difference(q.variable for q in prefix)))
+        whole = (*(Quantifier("exists", variable) for variable in free), *prefix)
+        names = {q.variable: names[q.variable] for q in whole if q.variable in names}
+        vars(self).update(prefix=whole, clauses=clauses, names=names, free=free)
+
+    def with_probabilities(self, probabilities: Mapping[Any, float]) -> "Formula":
+        """A copy in which the random variables named or numbered here have other probabilities."""
+        random = [q.variable for q in self.prefix if q.kind == "random"]
+        known: dict[Any, int] = {self.names.get(v, v): v for v in random}
+        numbers = known | {v: v for v in random}
+        changed = {}
+        for variable, probability in probabilities.items():
+            if variable not in numbers:
+                raise unknown("random variable", variable, known)
+            check_number(f"The probability of {show(variable)}", probability, 0, 1)
+            changed[numbers[variable]] = float(probability)
+        prefix = (
+            q._replace(probability=changed.get(q.variable, q.probability))
+            for q in self.prefix[len(self.free) :]
+        )
+        return self._of(prefix, self.clauses, self.names)
+
+    def to_sdimacs(self, path: str | os.PathLike[str] | None = None) -> str:
+        """The formula as SDIMACS text, which is also written to `path` if there is one."""
+        from fairbench.ssat.sdimacs import write
+
+        return write(self, path)
+
+    def __hash__(self) -> int:
+        return hash((self.prefix, self.clauses))
+
+    def __str__(self) -> str:
+        """The whole formula. `repr` and a notebook show the start of a long one."""
+        return as_text(self._blocks(None)).replace("\n\n", "\n")
+
+    def __repr__(self) -> str:
+        return as_text(self._blocks(_SHOWN)).replace("\n\n", "\n")
+
+    def _repr_html_(self) -> str:
+        return as_html(self._blocks(_SHOWN))
+
+    def _blocks(self, most: int | None) -> list[Block]:
+        def cut(parts: Iterable[str], count: int, noun: str) -> list[str]:
+            rest = [f"… ({plural(count - most, f'more {noun}')})"] if most and count > most else []
+            return [*itertools.islice(parts, most), *rest]
+
+        def clause(literals: Clause) -> str:
+            spelled = cut(map(self._spelled, literals), len(literals), "literal")
+            return f"({' ∨ '.join(spelled)})" if literals else "false"
+
+        def quantified(q: Quantifier) -> str:
+            sign = {"exists": "∃", "forall": "∀"}.get(q.kind) or f"R^{_short(q.probability or 0)}"
+            return f"{sign} {self._spelled(q.variable)}"
+
+        prefix = cut(map(quantified, self.prefix), len(self.prefix), "variable")
+        matrix = " ∧ ".join(cut(map(clause, self.clauses), len(self.clauses), "clause")) or "true"
+        return [", ".join(prefix) + ",", matrix] if prefix else [matrix]
+
+    def _spelled(self, literal: int) -> str:
+        name = self.names.get(abs(literal), f"x{abs(literal)}")
+        return ("¬" if literal < 0 else "") + (name if name.isidentifier() else f"[{name}]")
+
+    def _fingerprint(self) -> str:
+        return hashlib.sha256(repr((self.prefix, self.clauses)).encode()).hexdigest()[:16]
+
+
+def too_large() -> InputError:
+    """The error for a formula past the limit."""
+    return InputError(
+        f"The formula has more than {MOST_LITERALS:,} literals, which is the limit. "
+        "Solve a smaller one."
+    )
+
+
+def _short(probability: float) -> str:
+    """Four digits, unless they would make a probability look certain."""
+    text = f"{probability:.4g}"
+    return repr(probability) if text == "1" and probability < 1 else text
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str | bytes)
+
+
+def _entries(prefix: Any) -> Iterator[tuple[Kind, Any, float | None]]:
+    if not _is_list(prefix):
+        raise InputError(
+            f"prefix must be a list of pairs, such as [(0.5, 'x'), ('exists', ['y', 'z'])], not "
+            f"{show(prefix)}. For SDIMACS, use ssat.parse(text) or ssat.read(path)."
+        )
+    seen = set()
+    for entry in prefix:
+        if isinstance(entry, Quantifier):
+            entry = (entry.probability if entry.kind == "random" else entry.kind, entry.variable)
+        if not isinstance(entry, tuple | list) or len(entry) != 2:
+            raise InputError(
+                f"{show(entry)} in the prefix must be a pair, such as (0.5, 'x') or "
+                "('exists', ['y', 'z'])."
+            )
+        how, variables = entry
+        if not isinstance(how, str):
+            check_number(f"The probability of {show(variables)}", how, 0, 1)
+        elif how not in _KINDS:
+            raise InputError(
+                f"There is no quantifier {show(how)}. Use 'exists', 'forall' or a probability."
+            )
+        for variable in variables if _is_list(variables) else [variables]:
+            if (variable if isinstance(variable, str) else _number(variable)) in seen:
+                raise InputError(f"Variable {show(variable)} is quantified twice. Keep one.")
+            seen.add(variable)
+            if isinstance(how, str):
+                yield _KINDS[how], variable, None
+            else:
+                yield "random", variable, float(how)
+
+
+def _number(value: Any, *, signed: bool = False) -> int:
+    whole = isinstance(value, Integral) and not isinstance(value, bool)
+    if not whole or not 1 <= (abs(int(value)) if signed else int(value)) <= MOST_VARIABLE:
+        raise InputError(
+            f"{show(value)} is no {'literal' if signed else 'variable'}. Use a name, or a whole "
+            f"number from 1 to {MOST_VARIABLE:,}{', negative for a negation' if signed else ''}."
+        )
+    return int(value)
+
+
+def _checked_names(names: Any) -> dict[int, str]:
+    if names is None:
+        return {}
+    if not isinstance(names, Mapping) or not all(isinstance(n, str) for n in names.values()):
+        raise InputError("names must be a dict from numbers to text, such as {1: 'rain'}.")
+    if len(set(names.values())) < len(names):
+        raise InputError("Two variables have the same name. Rename one.")
+    return {_number(number): name for number, name in names.items()}
+
+
+def _numbered(clauses: Any, numbers: Mapping[str, int], *, only_names: bool) -> tuple[Clause, ...]:
+    def literal(value: Any) -> int:
+        if not isinstance(value, str) and not only_names:
+            return _number(value, signed=True)
+        if isinstance(value, str) and value in numbers:
+            return numbers[value]
+        if isinstance(value, str) and value.startswith("~") and value[1:] in numbers:
+            return -numbers[value[1:]]
+        if not numbers:
+            raise InputError(f"{show(value)} is not in the prefix. Quantify it there.")
+        raise InputError(f"{unknown('variable', value, numbers)} Negate one as '~name'.")
+
+    found, size = [], 0
+    for clause in clauses if _is_list(clauses) else [clauses]:
+        if not _is_list(clause):
+            raise InputError(
+                f"Each clause must be a list of literals, such as ['x', '~y'], not {show(clause)}."
+            )
+        found.append(tuple(map(literal, itertools.islice(clause, MOST_LITERALS + 1))))
+        if (size := size + max(len(found[-1]), 1)) > MOST_LITERALS:
+            raise too_large()
+    return tuple(found)

@@ -1,0 +1,202 @@
+"""SDIMACS: DIMACS CNF with a prefix, as other SSAT solvers read it.
+
+c name 1 "rain"     a comment; this form names a variable
+p cnf 2 1           the highest variable, and the number of clauses
+r 0.25 1 0          random variables, each true with this probability
+e 2 0               existential ones; `a` for universal ones
+1 -2 0              a clause
+"""
+
+import io
+import itertools
+import json
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from fairbench.core.display import plural
+from fairbench.core.errors import InputError, show
+from fairbench.ssat.formula import (
+    MOST_LITERALS,
+    MOST_VARIABLE,
+    Clause,
+    Formula,
+    Kind,
+    Quantifier,
+    too_large,
+)
+
+MOST_BYTES = 256 * 2**20
+
+_KINDS: dict[str, Kind] = {"e": "exists", "a": "forall", "r": "random"}
+_NAME = re.compile(r'c name ([0-9]{1,10}) ("(?:[^"\\\0-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*")')
+_WHOLE = re.compile(r"[-+]?[0-9]{1,18}")
+_DECIMAL = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_HEADER = "'p cnf VARIABLES CLAUSES'"
+
+
+def read(path: str | os.PathLike[str]) -> Formula:
+    """The formula in an SDIMACS file."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"read takes a file's path, not a {type(path).__name__}.")
+    if isinstance(path, str) and "\n" in path:
+        raise InputError("read takes a file's path. For SDIMACS text, use ssat.parse(text).")
+    try:
+        file = Path(path).expanduser()
+        if file.stat().st_size > MOST_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MOST_BYTES >> 20} MiB.")
+        with file.open(encoding="utf-8-sig", errors="replace") as lines:
+            return _Reader(f"{path}, line").formula(lines)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def parse(text: str) -> Formula:
+    r"""The formula in SDIMACS text.
+
+    >>> parse("p cnf 2 1\nr 0.25 1 0\ne 2 0\n1 -2 0")
+    R^0.25 x1, ∃ x2,
+    (x1 ∨ ¬x2)
+    """
+    if not isinstance(text, str):
+        raise InputError(f"parse takes text, not a {type(text).__name__}. For a file, use read.")
+    return _Reader("Line").formula(io.StringIO(text, newline=None))
+
+
+def write(formula: Formula, path: str | os.PathLike[str] | None) -> str:
+    """SDIMACS text, in ASCII, that reads back to the same variables, probabilities and clauses."""
+    lines = [f"c name {number} {json.dumps(name)}" for number, name in formula.names.items()]
+    highest = max((q.variable for q in formula.prefix), default=0)
+    lines.append(f"p cnf {highest} {len(formula.clauses)}")
+    for (kind, p), run in itertools.groupby(formula.prefix, lambda q: (q.kind, q.probability)):
+        start = {"exists": "e", "forall": "a"}.get(kind)
+        start = start or f"r {np.format_float_positional(p or 0.0, trim='0')}"
+        lines.append(" ".join([start, *(str(q.variable) for q in run), "0"]))
+    lines += (" ".join(map(str, (*clause, 0))) for clause in formula.clauses)
+    text = "\n".join(lines) + "\n"
+    if path is not None:
+        try:
+            Path(path).expanduser().write_text(text, encoding="ascii", newline="\n")
+        except OSError as error:
+            raise InputError(
+                f"Cannot write {path}: {error.strerror}. Choose another path."
+            ) from None
+    return text
+
+
+class _Reader:
+    """One pass over the lines. The header's counts are checked, and never size anything."""
+
+    def __init__(self, place: str) -> None:
+        self.place, self.line = place, 1
+        self.header: tuple[int, int, int] | None = None  # variables, clauses, line
+        self.prefix: list[Quantifier] = []
+        self.quantified_on: dict[int, int] = {}
+        self.names: dict[int, str] = {}
+        self.named: set[str] = set()
+        self.clauses: list[Clause] = []
+        self.unfinished: list[int] = []
+        self.size = 0
+
+    def formula(self, lines: Iterable[str]) -> Formula:
+        for number, line in enumerate(map(str.strip, lines), 1):
+            if line:
+                self.line = number
+                self._take(line)
+        if self.header is None:
+            raise self._error(f"there is no header. Start with {_HEADER}.")
+        if self.unfinished:
+            raise self._error("the last clause does not end with 0. Is the file cut short?")
+        _, claimed, self.line = self.header
+        if len(self.clauses) != claimed:
+            raise self._error(
+                f"the header announces {plural(claimed, 'clause')}, and {len(self.clauses):,} "
+                "followed. Correct the header, or fetch the whole file."
+            )
+        return Formula._of(self.prefix, self.clauses, self.names)
+
+    def _take(self, line: str) -> None:
+        if line.startswith("c"):
+            if match := _NAME.fullmatch(line):
+                self._name(int(match[1]), json.loads(match[2]))
+            return
+        first, *rest = words = line.split()
+        if first == "p":
+            self._header(rest)
+        elif self.header is None:
+            raise self._error(f"expected the header {_HEADER}, and found {_brief(line)}.")
+        elif first in _KINDS:
+            self._block(_KINDS[first], rest)
+        else:
+            for literal in self._literals(words):
+                if literal:
+                    self.unfinished.append(literal)
+                else:
+                    self.clauses.append(tuple(self.unfinished))
+                    self.unfinished.clear()
+
+    def _name(self, variable: int, name: str) -> None:
+        if variable in self.names or name in self.named:
+            raise self._error(f"variable {variable} or {_brief(name)} was named before. Keep one.")
+        self.names[variable] = name
+        self.named.add(name)
+
+    def _header(self, words: list[str]) -> None:
+        if self.header is not None:
+            raise self._error(f"a second header, after that on line {self.header[2]}. Keep one.")
+        counts = [int(word) for word in words[1:] if _WHOLE.fullmatch(word)]
+        if words[:1] != ["cnf"] or len(words) != 3 or len(counts) != 2 or min(counts) < 0:
+            raise self._error(f"the header must be {_HEADER}, with two whole numbers.")
+        if counts[1] > MOST_LITERALS:
+            raise self._error(f"{counts[1]:,} clauses are past the limit of {MOST_LITERALS:,}.")
+        self.header = counts[0], counts[1], self.line
+
+    def _block(self, kind: Kind, words: list[str]) -> None:
+        if self.clauses or self.unfinished:
+            raise self._error("a quantifier after a clause. Move it above the first clause.")
+        probability = None
+        if kind == "random":
+            text, *words = words or [""]
+            if not _DECIMAL.fullmatch(text) or (probability := float(text)) > 1:
+                raise self._error(f"'r' needs a probability from 0 to 1, not {_brief(text)}.")
+        *variables, last = self._literals(words) or [1]
+        if last:
+            raise self._error("a quantifier's line must end with 0.")
+        if probability is not None and not variables:
+            raise self._error("'r' needs a probability and then variables, as in 'r 0.5 1 2 0'.")
+        for variable in variables:
+            if variable <= 0:
+                raise self._error(f"a quantifier takes variables from 1, not {variable}.")
+            if variable in self.quantified_on:
+                first = self.quantified_on[variable]
+                raise self._error(f"variable {variable} was quantified on line {first}. Keep one.")
+            self.quantified_on[variable] = self.line
+            self.prefix.append(Quantifier(kind, variable, probability))
+
+    def _literals(self, words: list[str]) -> list[int]:
+        assert self.header is not None
+        if wrong := next(itertools.filterfalse(_WHOLE.fullmatch, words), None):
+            raise self._error(f"expected a variable's number, and found {_brief(wrong)}.")
+        literals = list(map(int, words))
+        self.size += len(literals) - literals.count(0)
+        if self.size > MOST_LITERALS:
+            raise too_large()
+        highest = max(map(abs, literals), default=0)
+        if highest > MOST_VARIABLE:
+            raise self._error(f"variable {highest} is past the limit of {MOST_VARIABLE:,}.")
+        if highest > self.header[0]:
+            raise self._error(
+                f"variable {highest} is above the {self.header[0]:,} that the header announces. "
+                "Correct one of them."
+            )
+        return literals
+
+    def _error(self, cause: str) -> InputError:
+        return InputError(f"{self.place} {self.line}: {cause}")
+
+
+def _brief(text: str) -> str:
+    return show(text if len(text) <= 40 else text[:40] + "…")

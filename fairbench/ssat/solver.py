@@ -1,0 +1,146 @@
+"""`solve` and its result."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from fairbench.core.display import Block, Table, plural, series
+from fairbench.core.errors import InputError
+from fairbench.core.progress import Clock, report
+from fairbench.core.result import Result, StoppedBy
+from fairbench.ssat.formula import Formula
+from fairbench.ssat.search import Search, Value
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_ROUNDING = 1e-12
+_SHOWN = 24
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class SSATResult(Result):
+    """A formula's probability of satisfaction.
+
+    Attributes:
+        probability: exact up to floating-point rounding. After an early end, the middle of
+            the bounds.
+        lower, upper: proven bounds, equal to `probability` unless the call ended early.
+        assignment: a best value for each variable of a leading ∃ or ∀ block, by its name or else
+            its number; empty if the prefix starts at random. After an early end it reaches at
+            least `lower` (∃) or at most `upper` (∀).
+        nodes: the components that were searched.
+    """
+
+    probability: float
+    lower: float
+    upper: float
+    assignment: dict[Any, bool]
+    nodes: int
+
+    @property
+    def headline(self) -> str:
+        if self.guarantee == "exact":
+            return f"The formula is satisfied with probability {_number(self.probability)}."
+        why = "Time ran out" if self.stopped_by == "time" else "The solver was stopped"
+        return (
+            f"{why}: the formula is satisfied with a probability from {_number(self.lower)} to "
+            f"{_number(self.upper)}."
+        )
+
+    def _details(self) -> list[Block]:
+        size = self.settings
+        blocks: list[Block] = [
+            f"{plural(size['variables'], 'variable')} and {plural(size['clauses'], 'clause')}; "
+            f"{plural(self.nodes, 'node')} in {self.seconds:.2f} s."
+        ]
+        if self.assignment:
+            best = {"exists": "highest", "forall": "lowest"}[size["leading"]]
+            title = f"A choice of the first block that gives the {best} probability"
+            title += "" if self.guarantee == "exact" else " found so far"
+            if len(self.assignment) > _SHOWN:
+                title += f" ({_SHOWN} of {len(self.assignment):,}; all are in .assignment)"
+            rows = [(str(v), str(value).lower()) for v, value in self.assignment.items()][:_SHOWN]
+            blocks.append(Table(f"{title}:", pd.DataFrame(rows, columns=["variable", "value"])))
+        return blocks
+
+    def _draw(self, ax: "Axes") -> None:
+        from fairbench.core import style
+
+        for start, end, color, label in (
+            (0, self.lower, style.BLUE, "satisfied"),
+            (self.lower, self.upper, style.GRAY, "not settled"),
+            (self.upper, 1, style.ORANGE, "not satisfied"),
+        ):
+            if end > start:
+                label = f"{label}: {end - start:.4g}"
+                ax.barh(0, end - start, left=start, color=color, label=label)
+        ax.set(xlim=(0, 1), yticks=[], xlabel="Probability")
+        ax.spines["left"].set_visible(False)
+        style.legend_above(ax)
+        if isinstance(ax.figure, style.Picture) and len(ax.figure.axes) == 1:
+            ax.figure.set_size_inches(7, 1.4)
+
+
+def solve(formula: Formula, *, max_seconds: float | None = None) -> SSATResult:
+    """The probability that the formula is satisfied, when ∃ maximizes it and ∀ minimizes it.
+
+    Out of time, stopped or interrupted, it returns the bounds that it has proven.
+
+    >>> clauses = [["x", "~y"], ["~x", "y", "z"], ["~x"]]
+    >>> solve(Formula([(0.25, "x"), ("exists", ["y", "z"])], clauses)).probability
+    0.75
+    """
+    clock = Clock(max_seconds)
+    check_formula(formula)
+    report("solving")
+    search = Search(formula, clock)
+    value = search.run()
+    lower, upper, stopped_by = outcome(search, value)
+    chosen = search.assignment(value)
+    order = (q.variable for q in formula.prefix if q.variable in chosen)
+    notes = []
+    if formula.free:
+        first = [*formula.free[:8], *["others"] * (len(formula.free) > 8)]
+        notes.append(f"Not quantified, and so taken as existential and outermost: {series(first)}.")
+    return SSATResult(
+        guarantee="exact" if stopped_by == "done" else "bounded",
+        stopped_by=stopped_by,
+        settings={
+            "variables": len(formula.prefix),
+            "clauses": len(formula.clauses),
+            "leading": formula.prefix[0].kind if formula.prefix else None,
+            "max_seconds": max_seconds,
+        },
+        data_hash=formula._fingerprint(),
+        notes=tuple(notes),
+        probability=(lower + upper) / 2,
+        lower=lower,
+        upper=upper,
+        assignment={formula.names.get(v, v): chosen[v] for v in order},
+        nodes=search.nodes,
+        seconds=clock.seconds,
+    )
+
+
+def outcome(search: Search, value: Value) -> tuple[float, float, StoppedBy]:
+    """A finished search's bounds, and why it ended. Bounds that rounding alone parts are joined."""
+    lower, upper = min(value.lower, 1.0), min(value.upper, 1.0)
+    if upper - lower <= _ROUNDING * upper and not search.stopped_by:
+        lower = upper
+    return lower, upper, "done" if lower == upper else search.stopped_by or "stall"
+
+
+def check_formula(formula: Any) -> None:
+    """Refuse anything but a Formula."""
+    if not isinstance(formula, Formula):
+        raise InputError(
+            f"Expected a Formula, not a {type(formula).__name__}. Get one from ssat.read(path), "
+            "ssat.parse(text) or ssat.Formula(prefix, clauses)."
+        )
+
+
+def _number(probability: float) -> str:
+    text = f"{probability:.10g}"
+    return repr(probability) if text == "1" and probability < 1 else text
