@@ -9,6 +9,7 @@
 
 from fairbench import ssat
 from fairbench.core.errors import InputError
+from fairbench.group.fairsquare import FairSquare
 from fairbench.group.stated import Population
 from fairbench.group.verifair import VeriFair
 from fairbench.group.verify import verify
@@ -32,6 +33,7 @@ __all__ = [
     "THEMIS",
     "Dataset",
     "ExpGA",
+    "FairSquare",
     "Frontier",
     "InputError",
     "Model",

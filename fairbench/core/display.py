@@ -35,6 +35,7 @@ _STAGES = {
     "reading": "Reading the table",
     "training": "Training the model",
     "groups": "Counting the groups",
+    "verifying": "Verifying the groups",
     "flips": "Asking about each row's twins",
     "search": "Searching",
 }

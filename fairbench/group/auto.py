@@ -30,7 +30,7 @@ def auto(task: Task) -> Bounds:
     stopped_by: StoppedBy | None = None
     try:
         while wide.any() and not stopped_by:
-            for group in np.flatnonzero(wide):
+            for group in np.flatnonzero(wide).tolist():
                 report("verifying", group / len(wide))
                 steps = _bounds(direct, task, group, width)
                 while not (stopped_by := task.clock.ended()) and (step := next(steps, None)):

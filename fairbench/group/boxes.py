@@ -12,12 +12,12 @@ MOST_RULE_BOXES = 50_000
 
 def favored_mass(boxes: Boxes, people: People) -> float:
     """The probability of the boxes that are labeled True."""
-    spreads = []  # for each column, the probability of each kind given each bin
+    spreads: list[Floats] = []  # for each column, the probability of each kind given each bin
     for position, (kinds, allowed) in enumerate(zip(boxes.kinds, boxes.allowed, strict=True)):
         levels, bins, within = people.given_bin(position)
         shape = allowed.shape[1], bins.max() + 1
         cells = np.bincount(kinds[levels] * shape[1] + bins, within, shape[0] * shape[1])
-        spreads.append(cells.reshape(shape))
+        spreads.append(cells.reshape(shape).astype(float))
     batch = max(_BATCH_CELLS // sum(map(len, spreads)), 1)
     masses = []
     for start in range(0, len(boxes.labels), batch):

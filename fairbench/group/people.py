@@ -53,7 +53,9 @@ class People:
     def given_parent(self, position: int) -> Floats:
         """The probability of a column's bins given its parent's, shape (parent's, own)."""
         if position not in self.links:
-            return np.bincount(self.bins[position], self.marginals[position])[None]
+            return np.asarray(np.bincount(self.bins[position], self.marginals[position]), float)[
+                None
+            ]
         joint = self.links[position][1]
         return np.asarray(joint / joint.sum(axis=1, keepdims=True))
 

@@ -141,7 +141,7 @@ def on_stated(inquiry: Inquiry, stated: Stated) -> Findings:
 
     def mixed(among: NDArray[np.bool_]) -> Bounds:
         def total(weights: Floats) -> Floats:
-            return np.bincount(groups[among], weights[among], len(inquiry.keys))
+            return np.asarray(np.bincount(groups[among], weights[among], len(inquiry.keys)), float)
 
         whole = total(np.array(shares))
         lower, upper, rate = (
@@ -161,7 +161,7 @@ def on_stated(inquiry: Inquiry, stated: Stated) -> Findings:
 
     masks = {"everyone": positive | True, "positives": positive, "negatives": ~positive}
     bounds = {given: mixed(masks[given]) for given in ("everyone", *LABELED)}
-    return Findings(bounds, np.bincount(groups, shares * positive))
+    return Findings(bounds, np.bincount(groups, shares * positive).astype(float))
 
 
 def _spread(bounds: Bounds, groups: NDArray[np.intp], count: int) -> Bounds:

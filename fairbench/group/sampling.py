@@ -44,7 +44,7 @@ class Draws:
                 report("verifying", people=int(self.drawn.sum()))
                 # One call serves as many groups as fit, since a Pipeline's call has a fixed cost.
                 counts = np.diff(np.minimum(wanted.cumsum(), self._pacer.rows), prepend=0)
-                groups = np.flatnonzero(counts)
+                groups = np.flatnonzero(counts).tolist()
                 with self._pacer.timing(int(counts.sum())):
                     parts = [
                         self._people(g).sample(counts[g], task.rng, model.columns) for g in groups

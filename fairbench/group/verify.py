@@ -197,7 +197,7 @@ def _outcome(findings: Findings) -> tuple[Guarantee, StoppedBy]:
     """The weakest guarantee among the answers, and what ended the first that was cut short."""
     answers = list(findings.bounds.values())
     ends = (bounds.stopped_by for bounds in answers if bounds.stopped_by != "done")
-    stopped_by = next(ends, "done")
+    stopped_by: StoppedBy = next(ends, "done")
     for guarantee in ("none", "estimated"):
         if any(bounds.guarantee == guarantee for bounds in answers):
             return guarantee, stopped_by

@@ -57,6 +57,7 @@ def _gives_second_class(parts: Parts, dtype: Any) -> Callable[[float], bool]:
     """The model's decision as a function of its classifier's decision value."""
     model, classifier, wrapper = parts.model, parts.classifier, parts.thresholder
     has_probabilities = hasattr(classifier, "predict_proba")
+    threshold: Any
     if model.threshold is not None:
         threshold, positive = model.threshold, model._named(2).tolist().index(model.pos_label)
         raw = False
