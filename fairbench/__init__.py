@@ -10,6 +10,7 @@
 from fairbench import ssat
 from fairbench.core.errors import InputError
 from fairbench.group.fairsquare import FairSquare
+from fairbench.group.justicia import Enumeration, Learning
 from fairbench.group.stated import Population
 from fairbench.group.verifair import VeriFair
 from fairbench.group.verify import verify
@@ -32,10 +33,12 @@ __all__ = [
     "DQN",
     "THEMIS",
     "Dataset",
+    "Enumeration",
     "ExpGA",
     "FairSquare",
     "Frontier",
     "InputError",
+    "Learning",
     "Model",
     "Population",
     "Rules",

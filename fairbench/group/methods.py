@@ -5,11 +5,14 @@ from collections.abc import Callable
 from fairbench.core.errors import check_choice
 from fairbench.group.auto import auto
 from fairbench.group.fairsquare import FairSquare
+from fairbench.group.justicia import Enumeration, Learning
 from fairbench.group.task import Verifier
 from fairbench.group.verifair import VeriFair
 
 METHODS: dict[str, Callable[[], Verifier]] = {
     "auto": lambda: auto,
+    "enumeration": Enumeration,
+    "learning": Learning,
     "fairsquare": FairSquare,
     "verifair": VeriFair,
 }

@@ -1,14 +1,17 @@
 """The result of `verify`."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from fairbench.core.display import Block, Table, percent, plural, series, words
+from fairbench.core.errors import InputError, check_choice, unknown
 from fairbench.core.result import Result, by_group
 from fairbench.group.metrics import Verdict, metrics_of
+from fairbench.ssat import Formula
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -48,6 +51,8 @@ class GroupResult(Result):
         most_favored, least_favored: keys of `rates`; None if no group has a rate.
         verdict: passes or fails where that whole range lies on one side of `min_ratio`.
         confidence: for sampled rates, the probability that all of their bounds hold.
+        agreement: with Justicia's coarse bins, the share of rows that its copy decides alike.
+        formulas: Justicia's formulas, by position in `rates`; see `formula`.
     """
 
     rates: pd.DataFrame
@@ -61,6 +66,8 @@ class GroupResult(Result):
     least_favored: Any
     verdict: Verdict
     confidence: float | None = None
+    agreement: float | None = None
+    formulas: Mapping[int, tuple[Formula, ...]] = field(default_factory=dict)
 
     @property
     def headline(self) -> str:
@@ -94,7 +101,25 @@ class GroupResult(Result):
         return text + f"{self.verdict} {needed}."
 
     def to_dict(self) -> dict[str, Any]:
-        return self._as_dict(rates=by_group(self.rates))
+        values = self._as_dict(rates=by_group(self.rates), formulas=None)
+        del values["formulas"]
+        return values
+
+    def formula(self, group: Any, bound: str = "lower") -> Formula:
+        """The SSAT formula whose value is a group's rate, in the table's column names.
+
+        After learning, the most favored group has the ∃ formula and the least favored the ∀ one.
+        A linear model has one formula for the "lower" bound and one for the "upper".
+        """
+        check_choice("bound", bound, ("lower", "upper"))
+        position = position_of(group, self.rates.index)
+        if position not in self.formulas:
+            raise InputError(
+                f"No formula was kept for the group {words(group)}. method='enumeration' keeps "
+                "one for each group, up to a million clauses in all, and method='learning' for "
+                "the two extreme groups. A population with labels has none."
+            )
+        return self.formulas[position][0 if bound == "lower" else -1]
 
     @property
     def _counted(self) -> bool:
@@ -198,3 +223,16 @@ def _ranges(lower: pd.Series, upper: pd.Series) -> list[str]:
 
 def _decimal(value: float) -> str:
     return "undefined" if np.isnan(value) else f"{value:.3f}"
+
+
+def position_of(group: Any, keys: pd.Index) -> int:
+    """Where the group that a user names stands among `keys`."""
+    wanted = tuple(group) if isinstance(group, list) else group
+
+    def parts(key: Any) -> list[str]:
+        return [words(part) for part in (key if isinstance(key, tuple) else [key])]
+
+    spelled = [parts(key) for key in keys]
+    if parts(wanted) not in spelled:
+        raise unknown("group", wanted, keys)
+    return spelled.index(parts(wanted))

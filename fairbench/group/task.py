@@ -1,7 +1,7 @@
 """What a verifier is asked, and what it answers."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, Self
 
@@ -16,6 +16,7 @@ from fairbench.group.people import People, Rows
 from fairbench.models.adapter import Model
 from fairbench.models.structure import Structure, Unreadable, read_structure
 from fairbench.models.structure.forms import Floats
+from fairbench.ssat import Formula
 from fairbench.tables.columns import Column
 
 Given = Literal["everyone", "positives", "negatives"]
@@ -118,6 +119,8 @@ class Bounds:
         confidence: for an estimate, the probability that all bounds hold together.
         extremes_only: all is NaN but for two different compared groups, whose bounds are those of
             the highest and of the lowest rate.
+        formulas: by a group's position, the formula of its rate, or those of its two bounds.
+        agreement: where a copy of the model was verified, the share of rows that it decides alike.
     """
 
     lower: Floats
@@ -128,6 +131,8 @@ class Bounds:
     stopped_by: StoppedBy = "done"
     notes: tuple[str, ...] = ()
     extremes_only: bool = False
+    formulas: Mapping[int, tuple[Formula, ...]] = field(default_factory=dict)
+    agreement: float | None = None
 
     @classmethod
     def unknown(cls, groups: int, stopped_by: StoppedBy) -> Self:

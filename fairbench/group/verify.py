@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import plural, series, words
-from fairbench.core.errors import InputError, check_choice, check_count, check_number, show, unknown
+from fairbench.core.display import plural, series
+from fairbench.core.errors import InputError, check_choice, check_count, check_number, show
 from fairbench.core.intervals import exact_interval
 from fairbench.core.progress import Clock
 from fairbench.core.result import Guarantee, StoppedBy
@@ -17,7 +17,7 @@ from fairbench.group.counting import counted_rates, tally
 from fairbench.group.fitted import Fitted
 from fairbench.group.methods import name_of, resolve
 from fairbench.group.populations import Findings, Inquiry, on_fitted, on_stated
-from fairbench.group.result import GroupResult
+from fairbench.group.result import GroupResult, position_of
 from fairbench.group.stated import Population, Stated
 from fairbench.group.task import EXACT, Subject, Verifier
 from fairbench.models.adapter import Model
@@ -81,7 +81,7 @@ def verify(
         )
     adapted = None if model is None else Model(model, data)
     grouping = Grouping.of(data)
-    baseline = None if reference is None else _position(reference, grouping.keys)
+    baseline = None if reference is None else position_of(reference, grouping.keys)
     source: Stated | Fitted | None = None
     if adapted and isinstance(population, Population):
         source = Stated.of(population, adapted, data, grouping.keys)
@@ -120,7 +120,8 @@ def verify(
         else:
             findings = on_stated(inquiry, source)
         everyone = findings.bounds["everyone"]
-        extra = {"confidence": everyone.confidence}
+        extra = {"confidence": everyone.confidence, "agreement": everyone.agreement}
+        extra["formulas"] = everyone.formulas
         rates = _with_findings(rates, findings)
         if kind == "rows":  # the verdict allows for the table's size as well as the sample's
             rates["lower"] = np.minimum(rates["lower"], lower)
@@ -267,15 +268,3 @@ def _remarks(rates: pd.DataFrame, min_rows: int, kind: str) -> list[str]:
             "is undefined there and left out of its gap."
         )
     return remarks
-
-
-def _position(reference: Any, keys: pd.Index) -> int:
-    wanted = tuple(reference) if isinstance(reference, list) else reference
-
-    def parts(key: Any) -> list[str]:
-        return [words(part) for part in (key if isinstance(key, tuple) else [key])]
-
-    spelled = [parts(key) for key in keys]
-    if parts(wanted) not in spelled:
-        raise unknown("group", wanted, keys)
-    return spelled.index(parts(wanted))

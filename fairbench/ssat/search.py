@@ -22,6 +22,7 @@ CACHE_BYTES = 2**30
 _SAT_CLAUSES = 8  # fewer are quicker to search than to hand over
 _SWEEP_CLAUSES = 64
 _LARGE = 400
+_ROUNDING = 1e-12
 _NARROW = 10
 _CONFLICTS = 2000  # between two looks at the clock
 
@@ -64,12 +65,18 @@ class Cache:
 
 
 class Search:
-    """One run on one formula."""
+    """One run on one formula. Progress is reported under the name `stage`, if there is one."""
 
-    def __init__(self, formula: Formula, clock: Clock) -> None:
+    def __init__(
+        self,
+        formula: Formula,
+        clock: Clock,
+        stage: str | None = None,
+        stopped_by: StoppedBy | None = None,
+    ) -> None:
         self.formula, self.clock = formula, clock
         self.prefix = Prefix(formula)
-        self.stopped_by: StoppedBy | None = None
+        self.stage, self.stopped_by = stage, stopped_by
         self.nodes = 0
         self._cache = Cache()
         self._sweeper = Sweeper(self.prefix, self._ended)
@@ -94,6 +101,11 @@ class Search:
                 self.stopped_by, value = "user", _UNKNOWN
                 del stack[-1:]
         return Value(*value)
+
+    def bounds(self, value: Value) -> tuple[float, float]:
+        """The run's bounds, as one number where rounding alone parts them."""
+        lower, upper = min(value.lower, 1.0), min(value.upper, 1.0)
+        return (upper if upper - lower <= _ROUNDING * upper else lower), upper
 
     def assignment(self, value: Value) -> dict[int, bool]:
         """The leading block's values, by the formula's numbers. Those that are free are false."""
@@ -150,8 +162,8 @@ class Search:
         self.nodes += 1
         if self._ended():
             return _UNKNOWN
-        if not self.nodes % 1024:
-            report("solving", None, nodes=self.nodes)
+        if self.stage and not self.nodes % 1024:
+            report(self.stage, None, nodes=self.nodes)
         prefix = self.prefix
         counts = Counter(chain.from_iterable(clauses))
         first = min(map(abs, counts))

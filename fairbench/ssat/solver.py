@@ -8,14 +8,13 @@ import pandas as pd
 from fairbench.core.display import Block, Table, plural, series
 from fairbench.core.errors import InputError
 from fairbench.core.progress import Clock, report
-from fairbench.core.result import Result, StoppedBy
+from fairbench.core.result import Result
 from fairbench.ssat.formula import Formula
-from fairbench.ssat.search import Search, Value
+from fairbench.ssat.search import Search
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_ROUNDING = 1e-12
 _SHOWN = 24
 
 
@@ -43,7 +42,7 @@ class SSATResult(Result):
     def headline(self) -> str:
         if self.guarantee == "exact":
             return f"The formula is satisfied with probability {_number(self.probability)}."
-        why = "Time ran out" if self.stopped_by == "time" else "The solver was stopped"
+        why = "Time ran out" if self.stopped_by == "time" else "The solver stopped"
         return (
             f"{why}: the formula is satisfied with a probability from {_number(self.lower)} to "
             f"{_number(self.upper)}."
@@ -95,9 +94,9 @@ def solve(formula: Formula, *, max_seconds: float | None = None) -> SSATResult:
     clock = Clock(max_seconds)
     check_formula(formula)
     report("solving")
-    search = Search(formula, clock)
+    search = Search(formula, clock, "solving")
     value = search.run()
-    lower, upper, stopped_by = outcome(search, value)
+    lower, upper = search.bounds(value)
     chosen = search.assignment(value)
     order = (q.variable for q in formula.prefix if q.variable in chosen)
     notes = []
@@ -105,8 +104,8 @@ def solve(formula: Formula, *, max_seconds: float | None = None) -> SSATResult:
         first = [*formula.free[:8], *["others"] * (len(formula.free) > 8)]
         notes.append(f"Not quantified, and so taken as existential and outermost: {series(first)}.")
     return SSATResult(
-        guarantee="exact" if stopped_by == "done" else "bounded",
-        stopped_by=stopped_by,
+        guarantee="exact" if lower == upper else "bounded",
+        stopped_by=search.stopped_by or "done",
         settings={
             "variables": len(formula.prefix),
             "clauses": len(formula.clauses),
@@ -122,14 +121,6 @@ def solve(formula: Formula, *, max_seconds: float | None = None) -> SSATResult:
         nodes=search.nodes,
         seconds=clock.seconds,
     )
-
-
-def outcome(search: Search, value: Value) -> tuple[float, float, StoppedBy]:
-    """A finished search's bounds, and why it ended. Bounds that rounding alone parts are joined."""
-    lower, upper = min(value.lower, 1.0), min(value.upper, 1.0)
-    if upper - lower <= _ROUNDING * upper and not search.stopped_by:
-        lower = upper
-    return lower, upper, "done" if lower == upper else search.stopped_by or "stall"
 
 
 def check_formula(formula: Any) -> None:

@@ -1,0 +1,108 @@
+"""A decision tree as CNF: one clause for each unfavorable leaf, its path with every test negated.
+
+Justicia tosses an independent coin for each test, so x ≥ 5 can hold while x ≥ 3 fails. Here a
+test's coin has its probability *given the path's earlier tests of that column*. A person follows
+one path, and along it the coins narrow down one value of each column.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fairbench.group.justicia.builder import Builder, Literal, negation, share
+from fairbench.group.justicia.names import condition
+from fairbench.models.structure.forms import Boxes, Floats, Mask
+from fairbench.tables.columns import Column
+
+Path = tuple[tuple[int, bool], ...]  # tests by position, each with its outcome
+
+
+class _Test(NamedTuple):
+    """Among the kinds of a column that get this far, those that pass and those that fail."""
+
+    column: int
+    passing: Mask
+    failing: Mask
+    name: str
+
+
+class TreeEncoding:
+    """The tests and the unfavorable paths of a tree, recovered from its leaves' boxes."""
+
+    def __init__(self, boxes: Boxes, columns: Sequence[Column]) -> None:
+        self._boxes, self._columns = boxes, columns
+        self._tests: list[_Test] = []
+        self._positions: dict[tuple[int, int, int], int] = {}
+        self._paths: list[Path] = []
+        # A set of kinds is an integer with a bit for each.
+        sides = {
+            column: [_bits(row) for row in allowed]
+            for column, allowed in enumerate(boxes.allowed)
+            if not allowed.all()
+        }
+        favored = boxes.labels.tolist()
+        pending: list[tuple[Sequence[int], Path]] = [(range(len(favored)), ())]
+        while pending:
+            leaves, path = pending.pop()
+            labels = {favored[leaf] for leaf in leaves}
+            if labels == {False}:
+                self._paths.append(path)
+            elif labels != {True}:
+                column, failing, passing = _cut(sides, leaves)
+                test, own = self._test(column, failing, passing), sides[column]
+                for outcome, kinds in ((False, failing), (True, passing)):
+                    below = [leaf for leaf in leaves if own[leaf] & kinds]
+                    pending.append((below, (*path, (test, outcome))))
+
+    def write(self, builder: Builder, marginals: Sequence[Sequence[Floats]]) -> None:
+        """Add the clauses, for groups with these probabilities of each column's levels."""
+        masses = {
+            c: np.array([np.bincount(self._boxes.kinds[c], own[c]) for own in marginals])
+            for c in {test.column for test in self._tests}
+        }
+        violated: dict[tuple[int, bool], Literal] = {}
+        for position, (column, passing, failing, name) in enumerate(self._tests):
+            sums = (
+                masses[column].compress(side, axis=1).sum(axis=1) for side in (passing, failing)
+            )
+            coin = builder.coin(position, name, share(*sums))
+            violated |= {(position, False): coin, (position, True): negation(coin)}
+        for path in self._paths:
+            builder.require(*map(violated.__getitem__, path))
+
+    def _test(self, position: int, failing: int, passing: int) -> int:
+        if (position, failing, passing) not in self._positions:
+            self._positions[position, failing, passing] = len(self._tests)
+            column, kinds = self._columns[position], self._boxes.kinds[position]
+            count = self._boxes.allowed[position].shape[1]
+            passed, failed = _mask(passing, count), _mask(failing, count)
+            reached = (passed | failed)[kinds]
+            name = condition(column, passed[kinds], reached)
+            if not reached.all():
+                name += f" given {condition(column, reached)}"
+            self._tests.append(_Test(position, passed, failed, name))
+        return self._positions[position, failing, passing]
+
+
+def _cut(sides: dict[int, list[int]], leaves: Sequence[int]) -> tuple[int, int, int]:
+    """A column and two sets of its kinds, such that no leaf takes in kinds of both."""
+    for column, own in sides.items():
+        blocks: list[int] = []
+        for side in set(map(own.__getitem__, leaves)):
+            touched = [block for block in blocks if block & side]
+            blocks = [block for block in blocks if not block & side] + [side | sum(touched)]
+        if len(blocks) > 1:
+            blocks.sort(key=lambda block: block & -block)
+            half = len(blocks) // 2
+            return column, sum(blocks[:half]), sum(blocks[half:])
+    raise AssertionError("The test at the top of a tree parts its leaves.")
+
+
+def _bits(mask: Mask) -> int:
+    return int.from_bytes(np.packbits(mask, bitorder="little").tobytes(), "little")
+
+
+def _mask(bits: int, count: int) -> Mask:
+    packed = np.frombuffer(bits.to_bytes(count // 8 + 1, "little"), dtype=np.uint8)
+    return np.unpackbits(packed, count=count, bitorder="little").view(bool)
