@@ -7,7 +7,8 @@ import numpy as np
 
 from fairbench.core.progress import report
 from fairbench.core.result import StoppedBy
-from fairbench.group.boxes import as_boxes, favored_mass
+from fairbench.group.boxes import favored_mass
+from fairbench.group.justicia import Enumeration
 from fairbench.group.sampling import sample
 from fairbench.group.sums import positive_mass
 from fairbench.group.task import EXACT, Bounds, Task
@@ -20,9 +21,10 @@ _NARROWEST = 1e-5
 def auto(task: Task) -> Bounds:
     """Exact rates for trees and rules, exact rates or close bounds for linear models."""
     try:
-        structure = task.subject.structure
-        direct = as_boxes(structure) if isinstance(structure, Clauses) else structure
+        structure = task.subject.boxes_or_sum
     except Unreadable as unreadable:
+        if task.subject.independent and isinstance(task.subject.reading, Clauses):
+            return Enumeration()(task)  # too many boxes, which a solver's components avoid
         note = f"The model was sampled, because {unreadable.reason}."
         return replace(sample(task), notes=(note,))
     lower, upper = np.zeros(len(task.keys)), np.ones(len(task.keys))
@@ -32,9 +34,10 @@ def auto(task: Task) -> Bounds:
         while wide.any() and not stopped_by:
             for group in np.flatnonzero(wide).tolist():
                 report("verifying", group / len(wide))
-                steps = _bounds(direct, task, group, width)
+                steps = _bounds(structure, task, group, width)
                 while not (stopped_by := task.clock.ended()) and (step := next(steps, None)):
-                    lower[group], upper[group] = step
+                    lower[group] = max(lower[group], step[0])
+                    upper[group] = min(upper[group], step[1])
                     if upper[group] - lower[group] <= width:
                         break
                 if stopped_by:

@@ -3,11 +3,10 @@
 import numpy as np
 
 from fairbench.group.people import People
-from fairbench.models.structure import Boxes, Clauses, Unreadable
-from fairbench.models.structure.forms import Floats, Mask
+from fairbench.models.structure import Boxes
+from fairbench.models.structure.forms import Floats
 
 _BATCH_CELLS = 2**22
-MOST_RULE_BOXES = 50_000
 
 
 def favored_mass(boxes: Boxes, people: People) -> float:
@@ -35,33 +34,3 @@ def _masses(inside: list[Floats], people: People) -> Floats:
         inside[parent] *= inside[child] @ people.given_parent(child).T
     roots = [inside[root] @ people.given_parent(root)[0] for root in people.roots]
     return np.asarray(np.prod(roots, axis=0))
-
-
-def as_boxes(rule: Clauses) -> Boxes:
-    """A rule as disjoint boxes, by splitting on the clause with the fewest open columns.
-
-    Raises `Unreadable` if that takes too many.
-    """
-    ends = np.cumsum([own.shape[1] for own in rule.satisfying])
-    starts = ends - [own.shape[1] for own in rule.satisfying]
-    boxes: list[Mask] = []
-    holds: list[int] = []
-    pending = [(np.ones(ends[-1], dtype=bool), np.hstack(rule.satisfying))]
-    while pending:
-        if len(boxes) > MOST_RULE_BOXES:
-            raise Unreadable(f"its clauses come to more than {MOST_RULE_BOXES:,} boxes")
-        box, clauses = pending.pop()
-        clauses = clauses[np.logical_or.reduceat(box & ~clauses, starts, axis=1).all(axis=1)]
-        open_columns = np.logical_or.reduceat(box & clauses, starts, axis=1)
-        if not len(clauses) or not open_columns.any(axis=1).all():
-            boxes.append(box)
-            holds.append(0 if len(clauses) else 1)
-            continue
-        clause = open_columns.sum(axis=1).argmin()
-        column = (open_columns[clause] * open_columns.sum(axis=0)).argmax()
-        side = slice(starts[column], ends[column])
-        for kept in (clauses[clause, side], ~clauses[clause, side]):
-            half = box.copy()
-            half[side] &= kept
-            pending.append((half, clauses))
-    return Boxes(rule.kinds, np.split(np.array(boxes), ends[:-1], axis=1), rule.labels[holds])

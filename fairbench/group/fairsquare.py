@@ -21,10 +21,9 @@ from fairbench.core.errors import check_number
 from fairbench.core.progress import report
 from fairbench.core.result import StoppedBy
 from fairbench.core.settings import setting
-from fairbench.group.boxes import as_boxes
 from fairbench.group.regions import SCALE, HalfSpace, Leaves, Region, any_of
 from fairbench.group.task import EXACT, Bounds, Task
-from fairbench.models.structure import Clauses, WeightedSum
+from fairbench.models.structure import WeightedSum
 from fairbench.models.structure.forms import Positions
 
 _EFFORT = 2_000_000  # z3's own measure of work for one box, which unlike time is repeatable
@@ -44,8 +43,7 @@ class FairSquare:
     def __call__(self, task: Task) -> Bounds:
         import z3
 
-        context, structure = z3.Context(), task.subject.structure
-        structure = as_boxes(structure) if isinstance(structure, Clauses) else structure
+        context, structure = z3.Context(), task.subject.boxes_or_sum
         packings: dict[int, list[_Packing]] = {}
 
         def start(group: int) -> list[_Packing]:

@@ -6,10 +6,10 @@ of many values takes part through bins, since every row would otherwise be its o
 bin it keeps the values of the group's rows, so no column's own distribution is altered.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from functools import cache, cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,7 @@ class Fitted:
     """A table as codes of every value that occurs in it, to which groups' people are fitted.
 
     Attributes:
-        kind: pooled, independent or network.
+        kind: pooled, independent or network; or rows, for a method that samples them.
         codes: shape (rows, columns).
     """
 
@@ -44,23 +44,48 @@ class Fitted:
         columns, codes = zip(*(_actual(c, data.frame) for c in data.space.columns), strict=True)
         return cls(kind, columns, data.space.protected.tolist(), np.array(codes).T, grouping)
 
-    def people(self, group: int, among: NDArray[np.bool_]) -> People:
-        """The distribution fitted to a group's rows, of which some must be `among`.
+    def people(self, among: NDArray[np.bool_]) -> Callable[[int], People]:
+        """For each group, the distribution fitted to those of its rows that are `among`."""
+        if self.kind == "pooled":
+            return self._pooled(among)
 
-        A pooled group has its own protected values, and draws the rest from all rows `among`.
-        """
-        members = self._members[group]
-        rows = members if self.kind == "pooled" else members[among[members]]
-        marginals = []
-        for position, (column, codes) in enumerate(zip(self.columns, self.codes.T, strict=True)):
-            shared = self.kind == "pooled" and position not in self.protected
-            own = codes[among if shared else rows]
-            marginals.append(np.bincount(own, minlength=len(column.levels)) / len(own))
-        if self.kind != "network":
+        def own(group: int) -> People:
+            members = self._members[group]
+            rows = members[among[members]]
+            marginals = [self._marginal(position, rows) for position in range(len(self.columns))]
+            if self.kind != "network":
+                return People.independent(self.columns, marginals)
+            bins = [_bins(*pair) for pair in zip(self.columns, marginals, strict=True)]
+            binned = np.array([b[codes[rows]] for b, codes in zip(bins, self.codes.T, strict=True)])
+            return People(self.columns, marginals, bins, _chow_liu(binned))
+
+        return own
+
+    def _pooled(self, among: NDArray[np.bool_]) -> Callable[[int], People]:
+        """All rows `among` supply each column; a protected one, those in the group's band."""
+        shared = [self._marginal(position, among) for position in range(len(self.columns))]
+        keys = self.grouping.keys
+        bands = {
+            position: pd.factorize(keys.get_level_values(level), use_na_sentinel=False)[0]
+            for level, position in enumerate(self.protected)
+        }
+
+        @cache
+        def within(position: int, band: int) -> Floats:
+            rows = (bands[position] == band)[self.grouping.member]
+            return self._marginal(position, rows & among if (rows & among).any() else rows)
+
+        def own(group: int) -> People:
+            marginals = [
+                within(p, bands[p][group]) if p in bands else m for p, m in enumerate(shared)
+            ]
             return People.independent(self.columns, marginals)
-        bins = [_bins(*pair) for pair in zip(self.columns, marginals, strict=True)]
-        binned = np.array([own[codes[rows]] for own, codes in zip(bins, self.codes.T, strict=True)])
-        return People(self.columns, marginals, bins, _chow_liu(binned))
+
+        return own
+
+    def _marginal(self, position: int, rows: NDArray[Any]) -> Floats:
+        codes = self.codes[:, position][rows]
+        return np.bincount(codes, minlength=len(self.columns[position].levels)) / max(len(codes), 1)
 
     @cached_property
     def _members(self) -> list[Positions]:

@@ -1,6 +1,6 @@
 """Putting a verifier to work on a population: everyone's rates first, then the error rates."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from fairbench.core.errors import InputError
 from fairbench.core.progress import Clock
 from fairbench.core.result import StoppedBy
+from fairbench.group.findings import Findings
 from fairbench.group.fitted import Fitted
 from fairbench.group.people import Rows
 from fairbench.group.stated import Stated
@@ -19,19 +20,6 @@ from fairbench.models.structure.forms import Floats
 from fairbench.tables.dataset import Dataset
 
 LABELED: tuple[Given, ...] = ("positives", "negatives")
-
-
-@dataclass(frozen=True)
-class Findings:
-    """A verifier's bounds for all of the table's groups, with NaN where a rate is undefined.
-
-    Attributes:
-        bounds: for everyone; and, where there are labels, for the positives and the negatives.
-        positive_share: each group's share of people whose true label is favorable.
-    """
-
-    bounds: Mapping[Given, Bounds]
-    positive_share: Floats | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,6 +84,7 @@ def on_fitted(inquiry: Inquiry, fitted: Fitted, data: Dataset) -> Findings:
 
     def answer(given: Given, earlier: Sequence[Bounds]) -> Bounds:
         groups, among = np.flatnonzero(counts[given]), selections[given]
+        people = fitted.people(among)
 
         def rows(place: int) -> Rows:
             return Rows(features[among & (grouping.member == groups[place])])
@@ -103,7 +92,7 @@ def on_fitted(inquiry: Inquiry, fitted: Fitted, data: Dataset) -> Findings:
         bounds = inquiry.ask(
             given,
             groups,
-            lambda place: fitted.people(groups[place], among),
+            lambda place: people(groups[place]),
             earlier,
             rows if fitted.kind == "rows" else None,
         )

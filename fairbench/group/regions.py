@@ -6,12 +6,14 @@ side on axis a runs from `la` to `ua`, measured in cumulative probability times 
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairbench.group.people import People
 from fairbench.models.structure import Boxes, WeightedSum
-from fairbench.models.structure.forms import Floats, Mask, Positions
+from fairbench.models.structure.forms import Mask, Positions
 
 SCALE = 2**24
 _TERM_SCALE = 2**40
@@ -29,7 +31,7 @@ class Region(ABC):
         marks: for each axis, where its cells begin and end in the formulas.
     """
 
-    def __init__(self, masses: Sequence[Floats]) -> None:
+    def __init__(self, masses: Sequence[NDArray[Any]]) -> None:
         self.masses = masses
         lengths = (np.ceil(own * SCALE).astype(np.intp) for own in masses)
         self.marks = [np.append(0, own.cumsum()) for own in lengths]

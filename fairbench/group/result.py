@@ -79,7 +79,8 @@ class GroupResult(Result):
         if len(rates) < 2:
             return "Undecided: there are fewer than two groups to compare."
         if np.isnan(self.disparate_impact):
-            return f"Undecided: nobody{among} gets the favorable decision ({label})."
+            gets = "is known to get" if among and self.guarantee != "exact" else "gets"
+            return f"Undecided: nobody{among} {gets} the favorable decision ({label})."
         about = "about " if among and self.guarantee != "exact" else ""
         low, high = about + percent(rates.min()), about + percent(rates.max())
         text = f"A{among[2:]}, the" if among else "The"

@@ -153,6 +153,11 @@ class Stated:
                 f"The model is given {listing(absent)}, which the population does not state. "
                 "Add a distribution for each, or leave them out of the Dataset with ignore=."
             )
+        if banded := [name for name in data.bands if name in model.columns]:
+            raise InputError(
+                f"The model is given {listing(banded)} as a number, but a population's groups are "
+                "single values. Give the model the band, or use a fitted population."
+            )
         columns = [population._column(name, data.frame.get(name)) for name in laws]
         for position, column in enumerate(columns):
             if isinstance(column, Cells):

@@ -113,7 +113,11 @@ def _exactly(
     """List the partial sums of two halves of the columns, and match one half to the other."""
     from scipy.special import ndtr
 
-    people = _centered(people, [math.log(len(np.unique(term.low))) for term in terms])
+    sizes = [math.log(len(np.unique(term.low))) for term in terms]
+    room = 2 * math.log(_MOST_LISTED / max(term.bins.max() + 1 for term in terms))
+    if total.slack and sum(sizes) > room:  # only whole weights make many sums coincide
+        raise _TooMany
+    people = _centered(people, sizes)
     factors = [[_listed(term)] for term in terms]
     for child, (parent, _) in reversed(list(people.links.items())):
         factors[parent].append(_passed_up(factors[child], people.given_parent(child)))
@@ -187,7 +191,8 @@ def _on_grid(
     terms = [_trimmed(term, people, p, trim) for p, term in enumerate(terms)]
     terms = _clipped(terms, total)
     step = sum(high - low for low, high in map(_range, terms)) / points or 1.0
-    margin = total.slack + 1e-9 * step
+    size = abs(total.offset) + abs(np.array([_range(term) for term in terms])).sum()
+    margin = total.slack + 1e-13 * size  # for this function's own float error
     rounded = _rounded(terms, people, step, upward=False)
     same = all(np.array_equal(term.low, term.high) for term in terms)
     chances, shift, _ = rounded
@@ -216,10 +221,12 @@ def _clipped(terms: list[_Term], total: WeightedSum) -> list[_Term]:
     """Terms so large that they decide alone, cut down to a size at which they still do."""
     terms = list(terms)
     ranges = np.array([_range(term) for term in terms])
-    for position in np.argsort(ranges[:, 0] - ranges[:, 1]):
-        least, most = ranges.sum(axis=0) - ranges[position] + total.offset
-        room = (most - least) / 16 + 4 * total.slack or 1.0
-        term, ends = terms[position], (-most - room, -least + room)
+    spans = ranges[:, 1] - ranges[:, 0]
+    room = 4 * total.slack + min(spans[spans > 0], default=1.0)
+    for position in np.argsort(-spans):
+        least, most = np.delete(ranges, position, axis=0).sum(axis=0) + total.offset
+        ends = -most - abs(most) / 16 - room, -least + abs(least) / 16 + room
+        term = terms[position]
         terms[position] = replace(term, low=term.low.clip(*ends), high=term.high.clip(*ends))
         ranges[position] = _range(terms[position])
     return terms
@@ -258,7 +265,8 @@ def _rounded(
         if np.ndim(spectrum) == 0:  # a leaf can be mixed over its bins before the transform
             sent = fft.rfft(given @ cells.reshape(shape), size)
         else:
-            joined = fft.rfft(cells.reshape(shape), size) * spectrum
+            joined = fft.rfft(cells.reshape(shape), size)
+            joined *= spectrum
             sent = (given @ joined.view(float)).view(complex)
         path.pop()
         path[-1] = (path[-1][0], path[-1][1] * sent)

@@ -14,8 +14,15 @@ from fairbench.core.result import Guarantee, StoppedBy
 from fairbench.group import metrics
 from fairbench.group.people import People, Rows
 from fairbench.models.adapter import Model
-from fairbench.models.structure import Structure, Unreadable, read_structure
-from fairbench.models.structure.forms import Floats
+from fairbench.models.structure import (
+    Boxes,
+    Clauses,
+    Structure,
+    Unreadable,
+    WeightedSum,
+    read_structure,
+)
+from fairbench.models.structure.forms import MOST_BOXES, Floats
 from fairbench.ssat import Formula
 from fairbench.tables.columns import Column
 
@@ -33,6 +40,7 @@ class Subject:
         columns: every feature, with the levels that the population gives it.
         protected: positions of the protected columns.
         rows: the table's rows as codes of `columns`, where the population was fitted to them.
+        independent: whether the population draws each column by itself.
     """
 
     model: Model
@@ -40,16 +48,32 @@ class Subject:
     columns: Sequence[Column]
     protected: Sequence[int]
     rows: NDArray[np.int32] | None = None
+    independent: bool = False
 
     @property
     def structure(self) -> Structure:
         """The model's checked structure, labeled True where favorable. Raises `Unreadable`."""
-        if isinstance(self._reading, Unreadable):
-            raise self._reading
-        return self._reading
+        if isinstance(self.reading, Unreadable):
+            raise self.reading
+        return self.reading
+
+    @property
+    def boxes_or_sum(self) -> Boxes | WeightedSum:
+        """The structure, with a rule's clauses split into boxes. Raises `Unreadable`."""
+        if not isinstance(self.structure, Clauses):
+            return self.structure
+        if self._split is None:
+            raise Unreadable(f"its clauses come to more than {MOST_BOXES:,} boxes")
+        return self._split
 
     @cached_property
-    def _reading(self) -> Structure | Unreadable:
+    def _split(self) -> Boxes | None:
+        assert isinstance(self.structure, Clauses)
+        return self.structure.as_boxes()
+
+    @cached_property
+    def reading(self) -> Structure | Unreadable:
+        """The structure, or why there is none."""
         try:
             return read_structure(self.model, self.columns, self.rows).favoring(self.favorable)
         except Unreadable as unreadable:

@@ -9,17 +9,18 @@ from fairbench.core.display import plural, series
 from fairbench.core.errors import InputError, check_choice, check_count, check_number, show
 from fairbench.core.intervals import exact_interval
 from fairbench.core.progress import Clock
-from fairbench.core.result import Guarantee, StoppedBy
+from fairbench.core.result import Guarantee
 from fairbench.core.settings import settings_of
 from fairbench.group import metrics
 from fairbench.group.auto import auto
 from fairbench.group.counting import counted_rates, tally
+from fairbench.group.findings import ERROR_RATES
 from fairbench.group.fitted import Fitted
 from fairbench.group.methods import name_of, resolve
-from fairbench.group.populations import Findings, Inquiry, on_fitted, on_stated
+from fairbench.group.populations import Inquiry, on_fitted, on_stated
 from fairbench.group.result import GroupResult, position_of
 from fairbench.group.stated import Population, Stated
-from fairbench.group.task import EXACT, Subject, Verifier
+from fairbench.group.task import Subject, Verifier
 from fairbench.models.adapter import Model
 from fairbench.tables.dataset import Dataset, check_dataset, roles_of
 from fairbench.tables.groups import Grouping
@@ -27,7 +28,6 @@ from fairbench.tables.groups import Grouping
 _RISK = 0.05
 _FEW_ROWS = 30
 _POPULATIONS = ("rows", "pooled", "independent", "network")
-_ERROR_RATES = ["true_positive_rate", "false_positive_rate", "precision"]
 
 
 def verify(
@@ -104,9 +104,12 @@ def verify(
 
     if adapted and source:
         rows = source.codes if isinstance(source, Fitted) else None
+        independent = kind not in ("rows", "network")
         inquiry = Inquiry(
             verifier=verifier,
-            subject=Subject(adapted, counted.favorable, source.columns, source.protected, rows),
+            subject=Subject(
+                adapted, counted.favorable, source.columns, source.protected, rows, independent
+            ),
             keys=grouping.keys,
             compared=compared,
             width=max_width,
@@ -122,15 +125,17 @@ def verify(
         everyone = findings.bounds["everyone"]
         extra = {"confidence": everyone.confidence, "agreement": everyone.agreement}
         extra["formulas"] = everyone.formulas
-        rates = _with_findings(rates, findings)
+        rates = findings.beside(rates)
         if kind == "rows":  # the verdict allows for the table's size as well as the sample's
             rates["lower"] = np.minimum(rates["lower"], lower)
             rates["upper"] = np.maximum(rates["upper"], upper)
         by_count, found = found, _metrics(rates[compared], min_ratio)
-        guarantee, stopped_by = _outcome(findings)
-        notes += [note for bounds in findings.bounds.values() for note in bounds.notes]
-        notes += _cautions(kind, data, findings, found, by_count)
-    if (stopped_by != "done" or guarantee == "none") and found["verdict"] == "passes":
+        guarantee, stopped_by = findings.guarantee, findings.stopped_by
+        if guarantee != "estimated" and not (rates["lower"][compared] > 0).any():
+            found["disparate_impact"] = np.nan  # the middles of bounds from 0 make no ratio
+        notes += [*findings.notes, *_cautions(kind, data, stopped_by, found, by_count)]
+    unproven = stopped_by != "done" or guarantee == "none" or np.isnan(found["disparate_impact"])
+    if unproven and found["verdict"] == "passes":
         found["verdict"] = "undecided"
     if baseline is not None:
         base = rates["rate"].iloc[baseline]
@@ -151,7 +156,7 @@ def verify(
         settings=settings,
         seed=None if counting else seed,
         data_hash=data.hash,
-        notes=(*dict.fromkeys(notes), *_remarks(rates, min_rows, kind), *data.notes),
+        notes=(*notes, *_remarks(rates, min_rows, kind), *data.notes),
         rates=rates,
         seconds=clock.seconds,
         **found,
@@ -176,38 +181,8 @@ def _kind(population: Any, verifier: Verifier) -> str:
     return kind
 
 
-def _with_findings(counted: pd.DataFrame, findings: Findings) -> pd.DataFrame:
-    """The counted table with the population's rates, and the counted error rates beside them."""
-    rates = counted.rename(columns={name: f"counted_{name}" for name in _ERROR_RATES})
-    everyone = findings.bounds["everyone"]
-    rates["rate"], rates["lower"], rates["upper"] = everyone.rate, everyone.lower, everyone.upper
-    if (share := findings.positive_share) is not None:
-        positives, negatives = findings.bounds["positives"], findings.bounds["negatives"]
-        for name, bounds in zip(_ERROR_RATES, (positives, negatives), strict=False):
-            rates[name] = bounds.rate
-            rates[f"{name}_lower"], rates[f"{name}_upper"] = bounds.lower, bounds.upper
-        rates["precision"] = metrics.precision(share, positives.rate, negatives.rate)
-        rates["precision_lower"] = metrics.precision(share, positives.lower, negatives.upper)
-        rates["precision_upper"] = metrics.precision(share, positives.upper, negatives.lower)
-        if everyone.extremes_only and rates["precision"].isna().any():
-            rates[["precision", "precision_lower", "precision_upper"]] = np.nan
-    return rates
-
-
-def _outcome(findings: Findings) -> tuple[Guarantee, StoppedBy]:
-    """The weakest guarantee among the answers, and what ended the first that was cut short."""
-    answers = list(findings.bounds.values())
-    ends = (bounds.stopped_by for bounds in answers if bounds.stopped_by != "done")
-    stopped_by: StoppedBy = next(ends, "done")
-    for guarantee in ("none", "estimated"):
-        if any(bounds.guarantee == guarantee for bounds in answers):
-            return guarantee, stopped_by
-    apart = any((bounds.upper - bounds.lower > EXACT).any() for bounds in answers)
-    return "bounded" if apart else "exact", stopped_by
-
-
 def _cautions(
-    kind: str, data: Dataset, findings: Findings, found: dict[str, Any], by_count: dict[str, Any]
+    kind: str, data: Dataset, stopped_by: str, found: dict[str, Any], by_count: dict[str, Any]
 ) -> list[str]:
     cautions = []
     if kind == "pooled":
@@ -225,8 +200,11 @@ def _cautions(
             "The verdict holds for this population, taken as given. On the table's own rows, "
             f"allowing for their number, it is “{by_count['verdict']}”."
         )
-    if any(bounds.stopped_by != "done" for bounds in findings.bounds.values()):
-        cautions.append("The verification ended early, with the bounds that it had reached.")
+    if stopped_by != "done":
+        cautions.append(
+            "The verification ended early, with the bounds that it had reached. The metrics leave "
+            "out any group that it did not get to."
+        )
     if data.space.valid is not None and kind != "rows":
         cautions.append("The population may hold people whom the Dataset's valid= would reject.")
     return cautions
@@ -261,7 +239,7 @@ def _remarks(rates: pd.DataFrame, min_rows: int, kind: str) -> list[str]:
             "rates are uncertain; min_rows leaves such groups out."
         )
     prefix = "counted_" if "counted_precision" in rates else ""
-    odds = compared.filter([prefix + name for name in _ERROR_RATES[:2]])
+    odds = compared.filter([prefix + name for name in ERROR_RATES[:2]])
     if kind != "pooled" and (undefined := int(odds.isna().any(axis=1).sum())):
         remarks.append(
             f"In {plural(undefined, 'group')} all true labels are of one kind, so one error rate "

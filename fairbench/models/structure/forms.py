@@ -19,6 +19,8 @@ Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Positions = NDArray[np.intp]
 
+MOST_BOXES = 10_000  # for a model that has to be split into boxes, as a tree need not
+
 
 class Unreadable(InputError):
     """The model has no structure that can be relied on. `reason` completes "because ..."."""
@@ -96,6 +98,35 @@ class Clauses:
             holds |= satisfying[:, kinds[own]]
         return np.asarray(self.labels[holds.all(axis=0).astype(np.intp)])
 
+    def as_boxes(self) -> Boxes | None:
+        """The rule as disjoint boxes, or None if that takes more than `MOST_BOXES`.
+
+        Each split is on a column of the clause that has the fewest columns left to satisfy it.
+        """
+        ends = np.cumsum([own.shape[1] for own in self.satisfying])
+        starts = ends - [own.shape[1] for own in self.satisfying]
+        boxes: list[Mask] = []
+        holds: list[int] = []
+        pending = [(np.ones(ends[-1], dtype=bool), np.hstack(self.satisfying))]
+        while pending:
+            if len(boxes) > MOST_BOXES:
+                return None
+            box, clauses = pending.pop()
+            clauses = clauses[np.logical_or.reduceat(box & ~clauses, starts, axis=1).all(axis=1)]
+            open_columns = np.logical_or.reduceat(box & clauses, starts, axis=1)
+            if not len(clauses) or not open_columns.any(axis=1).all():
+                boxes.append(box)
+                holds.append(0 if len(clauses) else 1)
+                continue
+            clause = open_columns.sum(axis=1).argmin()
+            column = (open_columns[clause] * open_columns.sum(axis=0)).argmax()
+            side = slice(starts[column], ends[column])
+            for kept in (clauses[clause, side], ~clauses[clause, side]):
+                half = box.copy()
+                half[side] &= kept
+                pending.append((half, clauses))
+        return Boxes(self.kinds, np.split(np.array(boxes), ends[:-1], axis=1), self.labels[holds])
+
 
 @dataclass(frozen=True, eq=False)
 class WeightedSum:
@@ -107,7 +138,8 @@ class WeightedSum:
 
     Attributes:
         terms: for each column, what each level adds.
-        radii: for `Cells` columns, by position: how far the term strays within each cell.
+        radii: for some columns, by position: how far each level's term may be off, within a cell
+            of a `Cells` column or by the float error of an outlier.
         slopes: for `Cells` columns whose term is a straight line, by position: its slope.
     """
 

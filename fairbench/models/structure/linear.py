@@ -8,9 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairbench.models.backends import _is_logistic, squashed
-from fairbench.models.structure.forms import Cells, Floats, Unreadable, WeightedSum
+from fairbench.models.structure.forms import (
+    MOST_BOXES,
+    Cells,
+    Floats,
+    Mask,
+    Positions,
+    Unreadable,
+    WeightedSum,
+    kinds_of,
+)
 from fairbench.models.structure.inputs import Inputs, Parts
 from fairbench.tables.columns import Column
+
+_OUTLIER = 1e6  # times the usual size of a sum's terms
 
 
 def weights_of(classifier: Any) -> tuple[Floats, float]:
@@ -21,14 +32,63 @@ def weights_of(classifier: Any) -> tuple[Floats, float]:
     return weights, float(np.ravel(classifier.intercept_)[0])
 
 
+def single_cells(inputs: Inputs) -> tuple[list[Positions], list[Mask]]:
+    """The `kinds` and `allowed` of one box for each distinct input, for a model of many classes.
+
+    Its classes are no half-spaces, so it is read only where those boxes are few.
+    """
+    kinds = [
+        kinds_of([inputs.values(number) for number in own], block.shape[0])
+        for own, block in zip(inputs.owned, inputs.blocks, strict=True)
+    ]
+    sizes = [int(own.max()) + 1 for own in kinds]
+    if math.prod(sizes) > MOST_BOXES:
+        raise Unreadable(
+            f"it is a linear model of more than two classes, on more than {MOST_BOXES:,} inputs"
+        )
+    cells, strides = np.arange(math.prod(sizes)), np.cumprod([1, *sizes[:-1]])
+    pairs = zip(sizes, strides, strict=True)
+    return kinds, [(cells // stride % size)[:, None] == np.arange(size) for size, stride in pairs]
+
+
 def weighted_sum(parts: Parts, inputs: Inputs, columns: Sequence[Column]) -> WeightedSum:
     """The classifier's decision value less the value from which it gives its second class."""
     weights, intercept = weights_of(parts.classifier)
     pairs = list(zip(inputs.blocks, inputs.owned, strict=True))
     terms = [np.asarray(block @ weights[own], dtype=float) for block, own in pairs]
-    size = abs(intercept) + sum((abs(block) @ abs(weights[own])).max() for block, own in pairs)
+    sizes = [np.asarray(abs(block) @ abs(weights[own])) for block, own in pairs]
+    size = abs(intercept) + sum(own.max() for own in sizes)
     if not math.isfinite(size):
         raise Unreadable("some value of a column gives it a gap or an infinite input")
+    radii, slopes = _within_cells(weights, inputs, columns)
+
+    dtypes = (block.dtype for block in inputs.blocks if block.shape[1])
+    dtype = np.result_type(np.float32, parts.classifier.coef_.dtype, *dtypes)
+    eps = float(np.finfo(dtype).eps)
+    cut = _least_positive(_gives_second_class(parts, dtype), size)
+    grain = 0.0 if radii else _grain(intercept, weights, inputs)
+    labels = parts.model._named(2)
+    if size * eps < grain / 8 and not hasattr(parts.classifier, "support_vectors_"):
+        # Every sum is an exact multiple of the grain, so the cut can go halfway between two.
+        cut = (math.ceil(cut / grain) - 0.5) * grain
+        return WeightedSum(terms, intercept - cut, 0.0, labels)
+    error = 2 * (len(weights) + 2) * eps  # of a float sum, as a share of its terms' sizes
+    if hasattr(parts.classifier, "support_vectors_"):  # libsvm sums over these, not over weights
+        error *= 1 + float(abs(_dense(parts.classifier.dual_coef_)).sum())
+    usual = abs(intercept) + sum(float(np.median(own)) for own in sizes)
+    slack = error * (abs(intercept) + abs(cut))
+    for position, own in enumerate(sizes):
+        if own.max() > _OUTLIER * usual > 0:  # its error must not blur everybody else's total
+            radii[position] = radii.get(position, 0.0) + error * own
+        else:
+            slack += error * own.max()
+    return WeightedSum(terms, intercept - cut, slack, labels, radii, slopes)
+
+
+def _within_cells(
+    weights: Floats, inputs: Inputs, columns: Sequence[Column]
+) -> tuple[dict[int, Floats], dict[int, float]]:
+    """The `radii` and `slopes` of the continuous columns."""
     radii, slopes = {}, {}
     for position, column in enumerate(columns):
         if isinstance(column, Cells):
@@ -37,20 +97,7 @@ def weighted_sum(parts: Parts, inputs: Inputs, columns: Sequence[Column]) -> Wei
             radii[position] = abs(slope) * np.diff(column.edges) / 2
             if not any(feature.jumps for feature, _ in own):
                 slopes[position] = slope
-
-    single = any(block.dtype == np.float32 for block in inputs.blocks)
-    eps = float(np.finfo(np.float32 if single else float).eps)
-    cut = _least_positive(_gives_second_class(parts, np.float32 if single else np.float64), size)
-    grain = 0.0 if radii else _grain(intercept, weights, inputs)
-    labels = parts.model._named(2)
-    if size * eps < grain / 8 and not hasattr(parts.classifier, "support_vectors_"):
-        # Every sum is an exact multiple of the grain, so the cut can go halfway between two.
-        cut = (math.ceil(cut / grain) - 0.5) * grain
-        return WeightedSum(terms, intercept - cut, 0.0, labels)
-    slack = 2 * (len(weights) + 2) * eps * (size + abs(cut))
-    if hasattr(parts.classifier, "support_vectors_"):  # libsvm sums over these, not over weights
-        slack *= 1 + float(abs(_dense(parts.classifier.dual_coef_)).sum())
-    return WeightedSum(terms, intercept - cut, slack, labels, radii, slopes)
+    return radii, slopes
 
 
 def _gives_second_class(parts: Parts, dtype: Any) -> Callable[[float], bool]:

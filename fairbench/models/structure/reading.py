@@ -22,7 +22,7 @@ from fairbench.models.structure.forms import (
     kinds_of,
 )
 from fairbench.models.structure.inputs import Inputs, Parts
-from fairbench.models.structure.linear import weighted_sum, weights_of
+from fairbench.models.structure.linear import single_cells, weighted_sum, weights_of
 from fairbench.models.structure.rules import Rules
 from fairbench.models.structure.trees import leaf_boxes, switch_points
 from fairbench.tables.columns import Column, decode
@@ -48,10 +48,14 @@ def read_structure(
             breakpoints(model, columns, position)  # refuses a curve, which no cells can follow
     probes = _probes(columns, rows)
     structure: Structure
-    if form == "tree":
+    if form == "tree" or (form == "linear" and len(parts.classifier.classes_) > 2):
+        inputs = Inputs.of(parts, columns)
+        if form == "tree":
+            kinds, allowed, _ = leaf_boxes(parts.classifier.tree_, inputs)
+        else:
+            kinds, allowed = single_cells(inputs)
         # Each box gets the label that the model gives to an input inside it. That settles ties,
         # thresholds and the classes' names just as the model does.
-        kinds, allowed, _ = leaf_boxes(parts.classifier.tree_, Inputs.of(parts, columns))
         pairs = zip(kinds, allowed, strict=True)
         inside = np.column_stack([first_levels(own)[sides.argmax(axis=1)] for own, sides in pairs])
         labels = _predict(model, columns, np.vstack([inside, probes]))
