@@ -9,6 +9,7 @@
 
 from fairbench import ssat
 from fairbench.core.errors import InputError
+from fairbench.experiments.store import Store
 from fairbench.group.fairsquare import FairSquare
 from fairbench.group.justicia import Enumeration, Learning
 from fairbench.group.stated import Population
@@ -42,6 +43,7 @@ __all__ = [
     "Model",
     "Population",
     "Rules",
+    "Store",
     "VeriFair",
     "audit",
     "flips",

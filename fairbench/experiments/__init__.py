@@ -1,0 +1,1 @@
+"""Comparing methods, sweeping parameters, and keeping runs."""
