@@ -166,6 +166,16 @@ def test_a_method_that_repeats_itself_is_ended_even_if_it_catches_errors():
     assert fb.search(biased, wide_data(), stuck).stopped_by == "stall"
 
 
+def test_a_method_that_only_trickles_is_ended_too():
+    def trickle(oracle, rng):
+        while True:
+            oracle.test(np.vstack([oracle.rows, oracle.space.sample(1, rng)]))
+
+    result = fb.search(biased, wide_data(), trickle)
+    assert result.stopped_by == "stall"
+    assert result.proposals < 50_000
+
+
 @pytest.mark.parametrize("method", ["frontier", "themis", "expga"])
 def test_a_space_with_no_valid_input_ends(method):
     result = fb.search(biased, wide_data(valid=lambda frame: frame["income"] < 0), method)

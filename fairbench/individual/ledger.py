@@ -11,10 +11,10 @@ from fairbench.core.progress import Clock, report
 from fairbench.core.result import StoppedBy
 from fairbench.individual.arrays import Keys, Log, Numbering
 
-# A search has stalled after this many proposals without a new input, and ten for each test: the
-# last input of a space of n takes n uniform draws on average.
-_STALL_PROPOSALS = 20_000
-_STALL_PER_TEST = 10
+# A search has stalled when a whole stretch of proposals brings no test, or hardly anything but
+# repeats. A stretch grows with the tests, as the last input of a space of n takes n uniform draws.
+_STRETCH, _STRETCH_PER_TEST = 20_000, 10
+_LEAST_NEW_SHARE = 0.02
 _HISTORY_GROWTH = 1.01
 
 
@@ -48,6 +48,7 @@ class Ledger:
         self._size = size
         self._numbers, self._regions = Numbering(), Numbering()
         self.idle = 0  # proposals since the last new input
+        self._stretch_start = 0, 0  # the proposals, and the inputs judged
         self._history = [self.counts]
 
     @property
@@ -75,11 +76,19 @@ class Ledger:
             self.stopped_by = "done"
         elif tests < 1 or queries < cost:
             self.stopped_by = "tests" if tests < 1 else "queries"
-        elif self.idle >= max(_STALL_PROPOSALS, _STALL_PER_TEST * self.tests):
+        elif self._stalled():
             self.stopped_by = "stall"
         else:
             self.stopped_by = self.clock.ended()
         return 0 if self.stopped_by else min(tests, queries / cost)
+
+    def _stalled(self) -> bool:
+        stretch = max(_STRETCH, _STRETCH_PER_TEST * self.tests)
+        proposals, judged = self._stretch_start
+        if self.proposals - proposals < stretch:
+            return self.idle >= stretch
+        self._stretch_start = self.proposals, len(self.hits)
+        return len(self.hits) - judged < _LEAST_NEW_SHARE * stretch
 
     def admit(self, keys: Keys, room: float) -> tuple[NDArray[Any], NDArray[Any]]:
         """Number the proposals, up to the last new input that has room.
