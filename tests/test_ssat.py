@@ -98,6 +98,7 @@ def tuning(request, monkeypatch):
         monkeypatch.setattr(search, "CACHE_BYTES", 4000)
         monkeypatch.setattr(search, "_LARGE", 4)
         monkeypatch.setattr(sweep, "_MOST_CELLS", 60)
+        monkeypatch.setattr(sweep, "_FEW_ROWS", 0)
         monkeypatch.setattr("fairbench.ssat.clauses._PASSES", 0)
 
 

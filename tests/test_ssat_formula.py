@@ -32,7 +32,7 @@ def test_printing():
     assert str(formula) == "∀ [<b>], R^0.99999 [a b],\n(¬[<b>] ∨ [a b]) ∧ false"
     assert "<b>" not in formula._repr_html_()
     long = Formula([], [[i] for i in range(1, 101)])
-    assert "40 more clauses" in " ".join(repr(long).split())
+    assert "60 more clauses" in " ".join(repr(long).split())
     assert "(x100)" in str(long)
 
 

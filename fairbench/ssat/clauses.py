@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import accumulate, chain, groupby
+from itertools import chain, groupby
+from operator import neg
 from typing import NamedTuple
 
 from fairbench.ssat.formula import Formula, Kind
@@ -22,6 +23,7 @@ class Prefix:
     Attributes:
         original, kind, block_end: by new number. `block_end` is the last variable of its block.
         weight: the probability of each random literal.
+        inner_universal: whether a ∀ block follows another block.
         leading: the number of variables in a first block of ∃ or ∀.
         innermost: the first variable of a last block of ∃; beyond all variables if there is none.
     """
@@ -43,6 +45,7 @@ class Prefix:
                     (self.existential if kind == "exists" else self.universal).update((new, -new))
             self.block_end += [new] * (new + 1 - len(self.block_end))
         count = len(self.original) - 1
+        self.inner_universal = any(v > self.block_end[1] for v in self.universal)
         self.leading = self.block_end[1] if count and self.kind[1] != "random" else 0
         self.innermost = self.block_end.index(count) if self.kind[-1] == "exists" else count + 1
 
@@ -50,7 +53,7 @@ class Prefix:
         """The formula's clauses in the new numbers, without those that always hold."""
         new = {sign * old: sign * n for n, old in enumerate(self.original) for sign in (1, -1)}
         clauses = (frozenset(map(new.__getitem__, clause)) for clause in formula.clauses)
-        return [clause for clause in clauses if len(set(map(abs, clause))) == len(clause)]
+        return [clause for clause in clauses if clause.isdisjoint(map(neg, clause))]
 
 
 class Residue(NamedTuple):
@@ -78,7 +81,8 @@ def simplify(prefix: Prefix, clauses: Sequence[Clause], true: set[int]) -> Resid
         if prefix.universal:
             if lost := next(filter(prefix.universal.issuperset, filter(None, clauses)), None):
                 return Residue(0.0, literals + [-literal for literal in lost], ())
-            clauses = [_reduced(prefix, clause) for clause in clauses]
+            if prefix.inner_universal:
+                clauses = [_reduced(prefix, clause) for clause in clauses]
         if short := [clause for clause in clauses if len(clause) < 2]:
             true = set().union(*short)
             if (unit_passes := unit_passes + 1) > _PASSES:
@@ -194,13 +198,30 @@ def resolved(clauses: Clauses, counts: Counter[int], first: int) -> list[Clause]
     return list(kept) if changed else None
 
 
-def width(formula: Formula) -> int:
-    """The most variables that share a clause with one beyond them, at any cut of their numbers."""
-    reach: dict[int, int] = {}
+def exclusive(clauses: Clauses, counts: Counter[int]) -> bool:
+    """Whether no two clauses can fail together, as with the paths of a decision tree."""
+    if sum(counts.get(-literal, 0) for literal in clauses[0]) < len(clauses) - 1:
+        return False
+    holding = dict.fromkeys(counts, 0)
+    for place, clause in enumerate(clauses):
+        clashing = 0
+        for literal in clause:
+            clashing |= holding.get(-literal, 0)
+            holding[literal] |= 1 << place
+        if clashing.bit_count() < place:
+            return False
+    return True
+
+
+def narrow(formula: Formula, most: int) -> bool:
+    """Whether, at every cut of the variables' numbers, at most so many share a clause across it."""
+    by_last = defaultdict(list)
     for clause in formula.clauses:
-        last = max(map(abs, clause), default=0)
-        for variable in map(abs, clause):
-            if reach.get(variable, variable) < last:
-                reach[variable] = last
-    ends = sorted([*((v, 1) for v in reach), *((last, -1) for last in reach.values())])
-    return max(accumulate(step for _, step in ends), default=0)
+        by_last[max(map(abs, clause), default=0)].append(clause)
+    across: set[int] = set()
+    for variable in sorted((q.variable for q in formula.prefix), reverse=True):
+        across.update(map(abs, chain.from_iterable(by_last[variable])))
+        across.discard(variable)
+        if len(across) > most:
+            return False
+    return True

@@ -18,7 +18,8 @@ MOST_LITERALS = 10_000_000
 MOST_VARIABLE = 2**31 - 1
 
 _KINDS: dict[str, Kind] = {"exists": "exists", "forall": "forall"}
-_SHOWN = 60
+_SHOWN = 40
+_LINE = 100
 
 
 class Quantifier(NamedTuple):
@@ -141,8 +142,8 @@ class Formula:
             return f"{sign} {self._spelled(q.variable)}"
 
         prefix = cut(map(quantified, self.prefix), len(self.prefix), "variable")
-        matrix = " ∧ ".join(cut(map(clause, self.clauses), len(self.clauses), "clause")) or "true"
-        return [", ".join(prefix) + ",", matrix] if prefix else [matrix]
+        *clauses, last = cut(map(clause, self.clauses), len(self.clauses), "clause") or ["true"]
+        return [*_lines(f"{q}," for q in prefix), *_lines([*(f"{c} ∧" for c in clauses), last])]
 
     def _spelled(self, literal: int) -> str:
         name = self.names.get(abs(literal), f"x{abs(literal)}")
@@ -158,6 +159,17 @@ def too_large() -> InputError:
         f"The formula has more than {MOST_LITERALS:,} literals, which is the limit. "
         "Solve a smaller one."
     )
+
+
+def _lines(parts: Iterable[str]) -> list[str]:
+    """Lines that break between parts, never within one."""
+    lines: list[str] = []
+    for part in parts:
+        if lines and len(lines[-1]) + len(part) < _LINE:
+            lines[-1] += f" {part}"
+        else:
+            lines.append(part)
+    return lines
 
 
 def _short(probability: float) -> str:

@@ -6,14 +6,25 @@ once its bounds leave it, as alpha-beta search does in games of
 chance. Every node returns bounds, so an early end needs no treatment of its own.
 """
 
+import math
 from collections import Counter
 from collections.abc import Generator, Sequence
+from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
 from fairbench.core.progress import Clock, report
 from fairbench.core.result import StoppedBy
-from fairbench.ssat.clauses import Clause, Clauses, Prefix, components, resolved, simplify, width
+from fairbench.ssat.clauses import (
+    Clause,
+    Clauses,
+    Prefix,
+    components,
+    exclusive,
+    narrow,
+    resolved,
+    simplify,
+)
 from fairbench.ssat.formula import Formula
 from fairbench.ssat.sweep import Sweeper
 
@@ -63,6 +74,14 @@ class Cache:
             self._old, self._new, self._bytes = self._new, {}, 0
         self._new[clauses] = value
 
+    def forget(self, last: int) -> None:
+        """Drop the components that hold a variable up to `last`."""
+        outer = frozenset(range(-last, last + 1))
+        self._old, self._new = (
+            {key: value for key, value in own.items() if all(map(outer.isdisjoint, key))}
+            for own in (self._old, self._new)
+        )
+
 
 class Search:
     """One run on one formula. Progress is reported under the name `stage`, if there is one."""
@@ -79,9 +98,13 @@ class Search:
         self.stage, self.stopped_by = stage, stopped_by
         self.nodes = 0
         self._cache = Cache()
-        self._sweeper = Sweeper(self.prefix, self._ended)
+        self._sweeper = Sweeper(self.prefix)
         self._sweep_credit = 3
-        self._in_order = width(formula) <= _NARROW
+
+    def inherit(self, earlier: "Search") -> None:
+        """Reuse the work on a formula that differs only in its leading block's quantifier."""
+        self._cache, self._sweeper = earlier._cache, earlier._sweeper
+        self._cache.forget(max(self.prefix.leading, earlier.prefix.leading))
 
     def run(self) -> Value:
         """The formula's value. Its bounds meet, up to rounding, unless the run was stopped."""
@@ -117,6 +140,10 @@ class Search:
                 else:
                     nested.append(item)
         return {self.prefix.original[v]: v in true for v in range(1, self.prefix.leading + 1)}
+
+    @cached_property
+    def _in_order(self) -> bool:
+        return narrow(self.formula, _NARROW)
 
     def _ended(self) -> bool:
         self.stopped_by = self.stopped_by or self.clock.ended()
@@ -169,8 +196,8 @@ class Search:
         first = min(map(abs, counts))
         kind, end = prefix.kind[first], prefix.block_end[first]
         value = None
-        if len(clauses) == 1 and all(literal in prefix.weight for literal in counts):
-            value = self._any_of(clauses[0])
+        if kind == "random" and counts.keys() <= prefix.weight.keys():
+            value = self._summed(clauses) if exclusive(clauses, counts) else None
         elif len(clauses) >= _SAT_CLAUSES and prefix.existential.issuperset(counts):
             value = self._satisfiable(clauses)
         elif kind == "random" and end + 1 == prefix.innermost:
@@ -200,7 +227,7 @@ class Search:
 
         A narrow formula, such as a plan's steps, goes in its own order: few states arise there.
         """
-        if self._in_order and len(clauses) < _LARGE:
+        if len(clauses) < _LARGE and self._in_order:
             return min(map(abs, counts))
         for clause in clauses:
             if len(clause) == 2:
@@ -243,18 +270,23 @@ class Search:
             )
         return Value(lower + q * other.lower, upper + q * other.upper)
 
-    def _any_of(self, clause: Clause) -> Value:
-        """A lone clause of random literals."""
-        value = 0.0
-        for literal in clause:
-            value += (1 - value) * self.prefix.weight[literal]
-        return Value(value, value)
+    def _summed(self, clauses: Clauses) -> Value | None:
+        """The value of exclusive clauses on random variables, whose chances of failing add up."""
+        weight = self.prefix.weight
+        if len(clauses) == 1:
+            value = 0.0
+            for literal in clauses[0]:
+                value += (1 - value) * weight[literal]
+            return Value(value, value)
+        value = 1 - math.fsum([math.prod([weight[-x] for x in clause]) for clause in clauses])
+        # A small difference would have lost its digits, so that case is left to branching.
+        return Value(value, value) if value > 1e-3 else None
 
     def _swept(self, clauses: Clauses) -> Value | None:
         """The value by a sweep, which is given up on a formula where it mostly fails."""
         if self._sweep_credit <= 0:
             return None
-        value = self._sweeper.count(clauses)
+        value = self._sweeper.count(clauses, self._ended)
         self._sweep_credit += -1 if value is None else 1
         return None if value is None else Value(value, value)
 

@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from fairbench.ssat.clauses import Clause, Clauses, Prefix
 
 MOST_ROWS = 2**22
+_FEW_ROWS = 512
 _MOST_CELLS = 2**27  # in one table, and in all that are remembered
 
 
@@ -40,13 +41,13 @@ class _Stage(NamedTuple):
 class Sweeper:
     """Counts components. Tables are remembered, so that circuits which start alike share them."""
 
-    def __init__(self, prefix: Prefix, ended: Callable[[], object]) -> None:
-        self._prefix, self._ended = prefix, ended
+    def __init__(self, prefix: Prefix) -> None:
+        self._prefix = prefix
         self._numbers: dict[_Stage, int] = {}
         self._tables: dict[int, _Table] = {}
         self._cells = 0
 
-    def count(self, clauses: Clauses) -> float | None:
+    def count(self, clauses: Clauses, ended: Callable[[], object]) -> float | None:
         """The value of clauses on random and innermost ∃ variables.
 
         None if an ∃ variable is no gate, a table would be too large, or the call has to end.
@@ -59,7 +60,7 @@ class Sweeper:
             joined = [waiting.pop(n) if n >= 0 else self._coin(-n) for n in stage.tables]
             table = self._tables.get(number)
             if table is None:
-                if self._ended() or (table := self._run(stage, joined)) is None:
+                if ended() or (table := self._run(stage, joined)) is None:
                     return None
                 if self._cells <= _MOST_CELLS:
                     self._tables[number] = table
@@ -173,21 +174,28 @@ def _merged(table: _Table) -> _Table:
     variables, values, weights = table
     if not len(weights):
         return table
-    if len(variables) < 64:
-        keys = np.zeros(len(weights), dtype=np.int64)
-        for start in range(0, len(values), 8):
-            byte = np.zeros(len(weights), dtype=np.uint8)
-            for column in values[start : start + 8]:
-                byte += byte + column.view(np.uint8)
-            keys |= byte.astype(np.int64) << start
-        which = pd.factorize(keys)[0]
-    else:
-        packed = np.ascontiguousarray(np.packbits(values, axis=0).T)
-        which = np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True)[1]
+    which = _distinct(values)
     summed = np.bincount(which, weights)
     example = np.empty(len(summed), dtype=np.intp)
     example[which] = np.arange(len(which))
     return _Table(variables, values.take(example, axis=1), summed.astype(float))
+
+
+def _distinct(values: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """A number from 0 for each row, the same for equal rows."""
+    if len(values) >= 64:
+        packed = np.ascontiguousarray(np.packbits(values, axis=0).T)
+        return np.unique(packed.view(f"V{packed.shape[1]}").ravel(), return_inverse=True)[1]
+    if values.shape[1] <= _FEW_ROWS:
+        keys = (1 << np.arange(len(values), dtype=np.int64)) @ values
+    else:
+        keys = np.zeros(values.shape[1], dtype=np.int64)
+        for start in range(0, len(values), 8):
+            byte = np.zeros(len(keys), dtype=np.uint8)
+            for column in values[start : start + 8]:
+                byte += byte + column.view(np.uint8)
+            keys |= byte.astype(np.int64) << start
+    return np.asarray(pd.factorize(keys)[0])
 
 
 def _packed(column: NDArray[np.bool_]) -> int:

@@ -12,10 +12,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import words
+from fairbench.core.display import plural, words
+from fairbench.core.errors import InputError
 from fairbench.group.justicia.names import among
 from fairbench.models.structure.forms import Floats
-from fairbench.ssat.formula import MOST_LITERALS, Clause, Formula, Kind, Quantifier, too_large
+from fairbench.ssat.formula import MOST_LITERALS, Clause, Formula, Kind, Quantifier
 
 TRUE = 2**62
 FALSE = -TRUE
@@ -96,7 +97,10 @@ class Builder:
         self._clauses += clauses
         self._size += sum(map(len, clauses))
         if self._size > MOST_LITERALS:
-            raise too_large()
+            raise InputError(
+                f"The formula for {plural(len(self._keys), 'group')} would have more than "
+                f"{MOST_LITERALS:,} literals, which is the limit. Use method='auto'."
+            )
 
     def formula(self, kind: Kind = "exists") -> Formula:
         """The formula, with the selectors quantified as `kind`."""

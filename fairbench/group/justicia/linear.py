@@ -69,15 +69,15 @@ class Inequality:
 
     def digits(self) -> tuple[int, int]:
         """The number of binary digits to try first, and the most that can be afforded."""
-        if (
-            self._need <= 0
-            or not self._reachable
-            or self._fits(FINEST, _FIRST_PAIRS, _FIRST_VALUES)
-        ):
+        if self._need <= 0 or not self._reachable:
             return FINEST, FINEST
+        if self._fits(FINEST, _FIRST_PAIRS, _FIRST_VALUES):
+            # With 256 points to each possible sum, it is rare that rounding moves one across.
+            sums = math.prod(len(np.unique(self._points(term, FINEST))) for term in self._terms)
+            return sums.bit_length() + 8, FINEST
 
         def most(pairs: int, values: int) -> int:
-            low, high = 1, FINEST
+            low, high = 1, FINEST - 1
             while low < high:
                 middle = (low + high + 1) // 2
                 low, high = (

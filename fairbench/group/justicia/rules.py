@@ -45,7 +45,7 @@ class RuleEncoding:
     ) -> list[list[int]]:
         """For each clause, literals of which one holds just when this column satisfies it."""
         column, kinds = self._columns[position], self._rule.kinds[position]
-        masses = np.array([np.bincount(kinds, own) for own in marginals])
+        masses = np.array([np.bincount(kinds, own) for own in marginals], dtype=float)
         names = ["", *(condition(column, kinds >= k) for k in range(1, masses.shape[1]))]
         steps = [TRUE, *ladder(builder, position, masses, names), FALSE]
 

@@ -31,7 +31,7 @@ class TreeEncoding:
     """The tests and the unfavorable paths of a tree, recovered from its leaves' boxes."""
 
     def __init__(self, boxes: Boxes, columns: Sequence[Column]) -> None:
-        self._boxes, self._columns = boxes, columns
+        self._kinds, self._columns = boxes.kinds, columns
         self._tests: list[_Test] = []
         self._positions: dict[tuple[int, int, int], int] = {}
         self._paths: list[Path] = []
@@ -54,28 +54,30 @@ class TreeEncoding:
                 for outcome, kinds in ((False, failing), (True, passing)):
                     below = [leaf for leaf in leaves if own[leaf] & kinds]
                     pending.append((below, (*path, (test, outcome))))
+        self._by_column = {}
+        for column in {test.column for test in self._tests}:
+            tests = [place for place, test in enumerate(self._tests) if test.column == column]
+            masks = [(self._tests[place].passing, self._tests[place].failing) for place in tests]
+            self._by_column[column] = tests, np.array(masks)
 
     def write(self, builder: Builder, marginals: Sequence[Sequence[Floats]]) -> None:
         """Add the clauses, for groups with these probabilities of each column's levels."""
-        masses = {
-            c: np.array([np.bincount(self._boxes.kinds[c], own[c]) for own in marginals])
-            for c in {test.column for test in self._tests}
-        }
+        chances = np.empty((len(self._tests), len(marginals)))
+        for column, (tests, sides) in self._by_column.items():
+            masses = [np.bincount(self._kinds[column], own[column]) for own in marginals]
+            chances[tests] = share(*np.einsum("tsk,gk->stg", sides, masses))
         violated: dict[tuple[int, bool], Literal] = {}
-        for position, (column, passing, failing, name) in enumerate(self._tests):
-            sums = (
-                masses[column].compress(side, axis=1).sum(axis=1) for side in (passing, failing)
-            )
-            coin = builder.coin(position, name, share(*sums))
-            violated |= {(position, False): coin, (position, True): negation(coin)}
+        for position, test in enumerate(self._tests):
+            coin = builder.coin(position, test.name, chances[position])
+            violated[position, False], violated[position, True] = coin, negation(coin)
         for path in self._paths:
             builder.require(*map(violated.__getitem__, path))
 
     def _test(self, position: int, failing: int, passing: int) -> int:
         if (position, failing, passing) not in self._positions:
             self._positions[position, failing, passing] = len(self._tests)
-            column, kinds = self._columns[position], self._boxes.kinds[position]
-            count = self._boxes.allowed[position].shape[1]
+            column, kinds = self._columns[position], self._kinds[position]
+            count = int(kinds.max()) + 1
             passed, failed = _mask(passing, count), _mask(failing, count)
             reached = (passed | failed)[kinds]
             name = condition(column, passed[kinds], reached)

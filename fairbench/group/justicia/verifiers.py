@@ -10,6 +10,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import ClassVar, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from fairbench.core.result import StoppedBy
 from fairbench.core.settings import setting
 from fairbench.group.justicia.builder import Builder
 from fairbench.group.justicia.coarse import coarsened
-from fairbench.group.justicia.linear import Inequality
+from fairbench.group.justicia.linear import FINEST, Inequality
 from fairbench.group.justicia.rules import RuleEncoding
 from fairbench.group.justicia.trees import TreeEncoding
 from fairbench.group.task import EXACT, Bounds, Task
@@ -33,6 +34,9 @@ _KEPT_CLAUSES = 1_000_000
 
 
 Encoding = TreeEncoding | RuleEncoding | WeightedSum
+
+# The three tasks of one call share a tree's paths, which go when the call's boxes do.
+_TREES: WeakKeyDictionary[Boxes, TreeEncoding] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +56,9 @@ class _Justicia:
     def __call__(self, task: Task) -> Bounds:
         model, columns, rows = task.subject.structure, task.subject.columns, task.subject.rows
         if isinstance(model, Boxes):
-            return self._bounds(task, TreeEncoding(model, columns))
+            if model not in _TREES:
+                _TREES[model] = TreeEncoding(model, columns)
+            return self._bounds(task, _TREES[model])
         if isinstance(model, Clauses):
             return self._bounds(task, RuleEncoding(model, columns))
         if self.bins is None:
@@ -69,7 +75,7 @@ class _Justicia:
             f"{plural(self.bins, 'bin')} a column and whole weights up to {self.scale}. The two "
             f"agree on {percent(agreement)} of the table's rows."
         )
-        bounds = self._bounds(task, copy)
+        bounds = self._bounds(replace(task, width=task.width or EXACT), copy)
         return replace(bounds, guarantee="none", agreement=agreement, notes=(note, *bounds.notes))
 
     def _bounds(self, task: Task, encoding: Encoding) -> Bounds:
@@ -106,34 +112,43 @@ class _Question:
 
     def __init__(self, task: Task, encoding: Encoding, groups: Sequence[int]) -> None:
         self._task, self._encoding, self._groups = task, encoding, groups
-        self._kinds: tuple[Kind, ...] = ("exists", "forall")[: len(groups)]
+        self._kinds: list[Kind] = ["exists", "forall"] if len(groups) > 1 else ["exists"]
         self._digits: int | None = None
         self.answers = [_Answer(0.0, 1.0, group) for group in groups[:2]]
-        self.asked, self.final = False, False
+        self._asked = self._final = self._exact = False
 
     @property
     def width(self) -> float:
         return max(answer.upper - answer.lower for answer in self.answers)
 
+    def is_open(self, width: float) -> bool:
+        """Whether asking again could help. What can be had exactly is, whatever the width."""
+        least = EXACT / 1000 if self._exact else width
+        return not self._asked or (not self._final and self.width > least)
+
     def ask(self, width: float) -> StoppedBy | None:
         """Write and solve the formulas; if asked before, finely enough to get near `width`."""
-        builders, answers, stopped_by = self._written(width), [], None
-        for kind in self._kinds:
-            formulas = tuple(builder.formula(kind) for builder in builders)
-            solved = []
-            for builder, formula in zip(builders, formulas, strict=True):
-                search = Search(formula, self._task.clock, stopped_by=stopped_by)
-                value = search.run()
+        stopped_by: StoppedBy | None = None
+        solved: dict[Kind, list[_Answer]] = {kind: [] for kind in self._kinds}
+        for builder in self._written(width):
+            earlier = None
+            for kind in self._kinds:
+                search = Search(builder.formula(kind), self._task.clock, stopped_by=stopped_by)
+                if earlier:
+                    search.inherit(earlier)
+                value, earlier = search.run(), search
                 stopped_by = search.stopped_by
                 group = self._groups[builder.selected(search.assignment(value))]
-                solved.append(_Answer(*search.bounds(value), group))
+                solved[kind].append(_Answer(*search.bounds(value), group, (search.formula,)))
+        answers = []
+        for kind, sides in solved.items():
             # ∃'s choice reaches the lower bound, and ∀'s stays under the upper one.
-            group = solved[0 if kind == "exists" else -1].group
-            lower, upper = sorted((solved[0].lower, solved[-1].upper))
-            answers.append(_Answer(lower, upper, group, formulas))
-        if not (stopped_by and self.asked):
+            group = sides[0 if kind == "exists" else -1].group
+            lower, upper = sorted((sides[0].lower, sides[-1].upper))
+            answers.append(_Answer(lower, upper, group, tuple(own.formulas[0] for own in sides)))
+        if not (stopped_by and self._asked):
             self.answers = answers if len(answers) == 1 else self._apart(*answers)
-        self.asked = True
+        self._asked = True
         return stopped_by
 
     def _written(self, width: float) -> list[Builder]:
@@ -141,17 +156,19 @@ class _Question:
         keys, encoding = self._task.keys[self._groups], self._encoding
         marginals = [self._task.people(group).marginals for group in self._groups]
         if not isinstance(encoding, WeightedSum):
-            self.final = True
+            self._final = True
             encoding.write(builder := Builder(keys), marginals)
             return [builder]
         columns = self._task.subject.columns
         sides = [Inequality(encoding, columns, marginals, upper=upper) for upper in (False, True)]
         first, last = map(min, zip(*(side.digits() for side in sides), strict=True))
         if self._digits is None:
-            self._digits = first
+            self._digits, self._exact = first, last == FINEST
+        elif self._exact:
+            self._digits = last
         else:  # each digit about halves the width
             self._digits = min(self._digits + math.ceil(math.log2(self.width / width)), last)
-        self.final = self._digits >= last
+        self._final = self._digits >= last
         builders = [Builder(keys), Builder(keys)]
         for side, builder in zip(sides, builders, strict=True):
             side.write(builder, self._digits)
@@ -177,7 +194,7 @@ def _refined(task: Task, questions: Sequence[_Question]) -> Bounds:
     room = _KEPT_CLAUSES if task.given == "everyone" else 0
     try:
         while not stopped_by:
-            pending = [q for q in questions if not q.asked or (q.width > width and not q.final)]
+            pending = [q for q in questions if q.is_open(width)]
             if not pending:
                 lower, upper = _gathered(task, questions)
                 known = replace(task, compared=task.compared & ~np.isnan(lower))
