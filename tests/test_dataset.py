@@ -130,3 +130,13 @@ def test_runs_are_four_equal_parts(size):
     data = fb.Dataset(pd.DataFrame({"x": [0]}), protected="x", levels={"x": range(size)})
     codes = np.arange(size)[:, None]
     np.testing.assert_array_equal(data.space.runs(codes), codes * 4 // size)
+
+
+def test_mistyped_cells_are_pointed_out_in_every_result():
+    frame = loans().astype({"years": str})
+    frame.loc[0, ["sex", "years"]] = " m", "about 3"
+    data = fb.Dataset(frame, protected="sex", decisions="approved", favorable="yes")
+    spelling, number = fb.verify(None, data).notes[-2:]
+    assert "'M', ' m'" in spelling
+    assert "numbers and also 'about 3'" in number
+    assert loan_data().notes == fb.load("adult").notes == fb.load("german").notes == ()

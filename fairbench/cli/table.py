@@ -99,12 +99,22 @@ def _from_file(args: argparse.Namespace) -> Callable[..., Dataset]:
         )
 
     def named(texts: Iterable[str | None]) -> list[Any]:
-        return [text and columns.get(text, text) for text in texts]
+        return [text and _column_for(text, columns) for text in texts]
 
     target, decisions = named([args.target, args.decisions])
     roles: dict[str, Any] = {"target": target, "decisions": decisions}
     roles |= {role: named(getattr(args, role)) for role in ("protected", "ignore", "categorical")}
     return partial(Dataset, frame, **roles)
+
+
+def _column_for(text: str, columns: dict[str, Any]) -> Any:
+    """The column of that name, or the only one that has it in another letter case.
+
+    >>> _column_for("sex", {"SEX": "SEX"}), _column_for("sex", {"SEX": "SEX", "Sex": "Sex"})
+    ('SEX', 'sex')
+    """
+    alike = [column for name, column in columns.items() if name.casefold() == text.casefold()]
+    return columns.get(text, alike[0] if len(alike) == 1 else text)
 
 
 def _bundled(args: argparse.Namespace) -> Callable[..., Dataset]:

@@ -97,7 +97,7 @@ def load(
     protected = table.protected if protected is None else protected
     data = Dataset(frame, protected=protected, **(usual | roles))
     if table.note and path is None:
-        data.notes = (table.note,)
+        data.notes += (table.note,)
     return data
 
 

@@ -20,6 +20,7 @@ from fairbench.tables.columns import (
     one_hot_column,
     stated_column,
 )
+from fairbench.tables.doubts import doubts
 from fairbench.tables.space import Space, Validity
 
 Names = Hashable | Iterable[Hashable]
@@ -70,7 +71,6 @@ class Dataset:
         self.frame = frame.copy()
         self.target, self.decisions = target, decisions
         self.protected, self.ignore = _names(protected), _names(ignore)
-        self.notes: tuple[str, ...] = ()
         one_hot = _mapping("one_hot", one_hot)
         self._check_roles(one_hot)
         if valid is not None and not callable(valid):
@@ -81,6 +81,7 @@ class Dataset:
         self.bands = self._bands(_mapping("bands", bands))
         self.classes = [] if target is None else _distinct(self.frame[target])
         self.favorable = self._favorable(favorable)
+        self.notes = tuple(doubts(self.frame.drop(columns=self.ignore)))
 
     def __len__(self) -> int:
         return len(self.frame)
