@@ -9,7 +9,9 @@
 
 from fairbench import ssat
 from fairbench.core.errors import InputError
+from fairbench.experiments.comparing import compare
 from fairbench.experiments.store import Store
+from fairbench.experiments.sweeping import sweep
 from fairbench.group.fairsquare import FairSquare
 from fairbench.group.justicia import Enumeration, Learning
 from fairbench.group.stated import Population
@@ -17,9 +19,12 @@ from fairbench.group.verifair import VeriFair
 from fairbench.group.verify import verify
 from fairbench.individual.flips import flips
 from fairbench.individual.lockstep import search_lockstep
+from fairbench.individual.methods.adf import ADF
+from fairbench.individual.methods.aequitas import Aequitas
 from fairbench.individual.methods.dqn import DQN
 from fairbench.individual.methods.expga import ExpGA
 from fairbench.individual.methods.frontier import Frontier
+from fairbench.individual.methods.sg import SG
 from fairbench.individual.methods.themis import THEMIS
 from fairbench.individual.search import search
 from fairbench.models.adapter import Model
@@ -31,8 +36,11 @@ from fairbench.tables.dataset import Dataset
 from fairbench.tables.reading import read_table
 
 __all__ = [
+    "ADF",
     "DQN",
+    "SG",
     "THEMIS",
+    "Aequitas",
     "Dataset",
     "Enumeration",
     "ExpGA",
@@ -46,12 +54,14 @@ __all__ = [
     "Store",
     "VeriFair",
     "audit",
+    "compare",
     "flips",
     "load",
     "read_table",
     "search",
     "search_lockstep",
     "ssat",
+    "sweep",
     "train",
     "verify",
 ]

@@ -8,6 +8,7 @@ from dataclasses import MISSING, dataclass, fields
 from typing import Any
 
 from fairbench.core.errors import InputError, show
+from fairbench.experiments.comparison import Comparison
 from fairbench.group.result import GroupResult
 from fairbench.individual.flips import FlipResult
 from fairbench.individual.search_result import SearchResult
@@ -29,6 +30,7 @@ class Omitted:
 
 CLASSES: dict[str, Any] = {
     "audit": AuditResult,
+    "comparison": Comparison,
     "flips": FlipResult,
     "formula": Formula,
     "groups": GroupResult,
