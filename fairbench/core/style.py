@@ -17,7 +17,15 @@ BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 PURPLE, SKY, BLACK, GRAY = "#CC79A7", "#56B4E9", "#222222", "#8C8C8C"
 
 _GRID = "#E4E4E4"
-_METHOD_COLORS = {"frontier": BLUE, "themis": GRAY, "expga": GREEN, "dqn": RED}
+_METHOD_COLORS = {
+    "frontier": BLUE,
+    "themis": GRAY,
+    "aequitas": ORANGE,
+    "sg": PURPLE,
+    "adf": SKY,
+    "expga": GREEN,
+    "dqn": RED,
+}
 
 
 class Picture(Figure):

@@ -13,6 +13,7 @@ from fairbench.core.pacing import Pacer
 from fairbench.individual.arrays import Log
 from fairbench.individual.judge import Judge, Verdicts
 from fairbench.individual.ledger import Counts, Finished, Ledger
+from fairbench.models.gradients import Gradients
 from fairbench.tables.columns import Codes
 from fairbench.tables.dataset import Dataset
 
@@ -105,7 +106,7 @@ class Oracle:
     def scores(self, codes: ArrayLike) -> NDArray[np.float64]:
         """The model's scores, shape (n, classes), at one query a row. NaN for invalid inputs."""
         codes = self._checked(codes)
-        answers = list(self._metered(codes, self._judge.model.scores))
+        answers = list(self._metered(codes, lambda frame, _: self._judge.model.scores(frame)))
         width = answers[0][1].shape[1] if answers else len(self._judge.model.classes or (0, 1))
         scores = np.full((len(codes), width), np.nan)
         for rows, answer in answers:
@@ -116,9 +117,22 @@ class Oracle:
         """The model's labels, at one query a row. None for invalid inputs."""
         codes = self._checked(codes)
         labels = np.full(len(codes), None)
-        for rows, answer in self._metered(codes, self._judge.model.predict):
+        for rows, answer in self._metered(codes, lambda frame, _: self._judge.model.predict(frame)):
             labels[rows] = answer
         return labels
+
+    def gradients(self, codes: ArrayLike) -> NDArray[np.float64]:
+        """How cross-entropy against the model's own label grows per level of each column.
+
+        Shape (n, columns), at one query a row. NaN for invalid inputs. A model without gradients
+        is refused, even for no rows.
+        """
+        codes, differentiate = self._checked(codes), self._gradients
+        gradients = np.full(codes.shape, np.nan)
+        if len(codes):
+            for rows, answer in self._metered(codes, lambda _, valid: differentiate(valid)):
+                gradients[rows] = answer
+        return gradients
 
     def record(self, name: str, value: Any) -> None:
         """Keep a number, a text or a frame under `name` in the result's `details`."""
@@ -133,6 +147,10 @@ class Oracle:
         check_number("confidence", confidence, 0, 1, strict=True)
         self._confidence = confidence
 
+    @cached_property
+    def _gradients(self) -> Gradients:
+        return Gradients(self._judge.model, self.space.columns)
+
     def _passes(self) -> int:
         rng = np.random.default_rng(0)
         while (passes := self._judge.model._passes) is None:
@@ -141,7 +159,7 @@ class Oracle:
         return passes
 
     def _metered(
-        self, codes: Codes, ask: Callable[[pd.DataFrame], NDArray[Any]]
+        self, codes: Codes, ask: Callable[[pd.DataFrame, Codes], NDArray[Any]]
     ) -> Iterator[tuple[NDArray[np.intp], NDArray[Any]]]:
         """The answers of `ask` for the valid inputs, batch by batch, each with its row numbers."""
         ledger = self._ledger
@@ -150,7 +168,7 @@ class Oracle:
             if len(frame):
                 ledger.queries += len(frame)
                 with self._pacer.timing(stop - start):
-                    answer = ask(frame)
+                    answer = ask(frame, codes[start:stop][valid])
                 ledger.mark()
                 yield start + np.flatnonzero(valid), answer
             else:

@@ -10,6 +10,7 @@ import torch
 
 from fairbench.core.errors import InputError, listing
 from fairbench.models.backends import Backend, Output, squashed
+from fairbench.models.gradients import Decide, Floats, by_logits, no_gradients
 
 _RESHAPING = ("View", "Squeeze", "Unsqueeze", "Reshape", "UnsafeView", "Clone", "ToCopy", "Alias")
 
@@ -24,15 +25,17 @@ class TorchModule(Backend):
         self._module = module
         self._kind: Literal["logits", "probabilities"] | None = None
 
-    def labels(self, frame: pd.DataFrame) -> Output:
+    def numbers(self, frame: pd.DataFrame) -> Floats:
+        """A frame as the module takes it."""
         if text := [name for name, dtype in frame.dtypes.items() if dtype.kind not in "fiub"]:
             raise InputError(
                 f"A torch module takes numbers, and {listing(text)} hold none. "
                 "Pass a function that encodes a DataFrame and calls the module."
             )
-        like = next(self._module.parameters(), torch.empty(0))
-        numbers = frame.to_numpy(dtype=float, na_value=np.nan)
-        inputs = torch.tensor(numbers, dtype=like.dtype, device=like.device).contiguous()
+        return np.asarray(frame.to_numpy(dtype=float, na_value=np.nan))
+
+    def labels(self, frame: pd.DataFrame) -> Output:
+        inputs = self._tensor(self.numbers(frame))
         # The first call is traced, to see whether the module ends in a sigmoid or a softmax.
         with _evaluating(self._module), torch.set_grad_enabled(self._kind is None):
             outputs = self._module(inputs.requires_grad_(self._kind is None).clone())
@@ -46,6 +49,37 @@ class TorchModule(Backend):
         if self._kind == "logits":
             return None, squashed(values)
         return None, values if values.shape[1] > 1 else np.column_stack([1 - values, values])
+
+    def gradients(self, numbers: Floats, decide: Decide) -> Floats:
+        """The gradient by `numbers` of cross-entropy against the labels that `decide` gives."""
+        with _evaluating(self._module), torch.inference_mode(False), torch.enable_grad():
+            inputs = self._tensor(numbers).requires_grad_()
+            outputs = self._module(inputs.clone())
+            if getattr(outputs, "grad_fn", None) is None:
+                raise no_gradients("the module's output is cut off from its input")
+            values = outputs.detach().cpu().double().numpy().reshape(len(outputs), -1)
+            errors = (by_logits if _kind(outputs.grad_fn) == "logits" else _by_probabilities)(
+                values, decide
+            )
+            by_outputs = torch.from_numpy(errors).to(outputs).reshape(outputs.shape)
+            (gradients,) = torch.autograd.grad(outputs, inputs, by_outputs, allow_unused=True)
+        if gradients is None:
+            raise no_gradients("the module's output is cut off from its input")
+        return gradients.cpu().double().numpy()
+
+    def _tensor(self, numbers: Floats) -> torch.Tensor:
+        like = next(self._module.parameters(), torch.empty(0))
+        return torch.tensor(numbers, dtype=like.dtype, device=like.device).contiguous()
+
+
+def _by_probabilities(values: Floats, decide: Decide) -> Floats:
+    """The gradient of cross-entropy by the probabilities, one or one per class."""
+    single = values.shape[1] == 1
+    scores = np.hstack([1 - values, values]) if single else values
+    own = np.arange(len(scores)), decide(scores)
+    errors = np.zeros(scores.shape)
+    errors[own] = -1 / np.maximum(scores[own], 1e-30)
+    return np.diff(errors) if single else errors
 
 
 def _kind(step: Any) -> Literal["logits", "probabilities"]:

@@ -4,14 +4,20 @@ from collections.abc import Callable
 
 from fairbench.core.errors import check_choice
 from fairbench.individual.engine import Method
+from fairbench.individual.methods.adf import ADF
+from fairbench.individual.methods.aequitas import Aequitas
 from fairbench.individual.methods.dqn import DQN
 from fairbench.individual.methods.expga import ExpGA
 from fairbench.individual.methods.frontier import Frontier
+from fairbench.individual.methods.sg import SG
 from fairbench.individual.methods.themis import THEMIS
 
 METHODS: dict[str, Callable[..., Method]] = {
     "frontier": Frontier,
     "themis": THEMIS,
+    "aequitas": Aequitas,
+    "sg": SG,
+    "adf": ADF,
     "expga": ExpGA,
     "dqn": DQN,
 }

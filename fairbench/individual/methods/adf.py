@@ -1,0 +1,153 @@
+"""ADF: follow the gradient to a discriminatory input, then walk where the gradient is small.
+
+Zhang, Wang, Sun, Dong, Wang, Wang, Dong and Dai, "White-box Fairness Testing through Adversarial
+Sampling", ICSE 2020.
+
+Deviations from the paper and its code:
+- Seeds go in groups, as many as the budget would about pay for, and a group moves in lock-step.
+- Seeds go on past the paper's 1,000: through all the rows, and then uniform draws.
+- Every probe of the global phase is a test, and every gradient a query.
+- A column without any gradient weighs as much as the one with the least, rather than infinitely.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairbench.core.errors import check_count, check_number
+from fairbench.core.settings import setting
+from fairbench.individual.methods.clusters import rows_in_turn
+from fairbench.individual.methods.walks import Walks, draw, movable, walks_for
+from fairbench.individual.oracle import Oracle
+from fairbench.tables.columns import Codes
+from fairbench.tables.space import Space
+
+Floats = NDArray[np.floating]
+
+_MOST_TWINS = 2**18  # of one group of seeds
+_MOST_GROUPS_AT_ONCE = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class ADF:
+    """Search along a model's gradients. It takes torch modules, mlps and linear models."""
+
+    seeds: int | None = setting(None, "Seeds to start from; by default, until the budget is spent")
+    clusters: int = setting(4, "The k-means clusters that seeds are taken from in turn")
+    moves: int = setting(10, "The most moves of a seed in the global phase")
+    steps: int = setting(1000, "Steps of each walk in the local phase")
+    stray: float = setting(math.exp(-1), "The chance to keep a step from a hit to a miss")
+
+    def __post_init__(self) -> None:
+        if self.seeds is not None:
+            check_count("seeds", self.seeds)
+        check_count("clusters", self.clusters, 1, 1000)
+        check_count("moves", self.moves, 0)
+        check_count("steps", self.steps, 0)
+        check_number("stray", self.stray, 0, 1)
+
+    def __call__(self, oracle: Oracle, rng: np.random.Generator) -> None:
+        space = oracle.space
+        oracle.gradients(oracle.rows[:0])  # refuses a model that has none
+        rows = rows_in_turn(oracle, self.clusters, rng)
+        used = walked = 0
+        while used != self.seeds:
+            pairs: list[tuple[Codes, Codes]] = []
+            for _ in range(_MOST_GROUPS_AT_ONCE):
+                wanted = walks_for(oracle, self.steps) - sum(len(own) for own, _ in pairs)
+                if wanted < 1 or used == self.seeds:
+                    break
+                size = min(wanted * (used + 1) // (walked + 1), _MOST_TWINS // len(space.variants))
+                size = int(min(size, (self.seeds or math.inf) - used))
+                seeds = rows[used : used + size] if used < len(rows) else space.sample(size, rng)
+                oracle.record("seeds", used := used + len(seeds))
+                hits = self.search_globally(seeds, oracle, rng)
+                oracle.record("walks", walked := walked + len(hits))
+                pairs.append((hits, _twins(hits, oracle, _other_label)))
+            starts, twins = map(np.concatenate, zip(*pairs, strict=True))
+            if len(starts):
+                self.search_locally(starts, twins, oracle, rng)
+
+    def search_globally(self, inputs: Codes, oracle: Oracle, rng: np.random.Generator) -> Codes:
+        """Move each input toward the decision boundary. Returns the hits that were reached."""
+        hits = []
+        for move in range(self.moves + 1):
+            hit = oracle.test(inputs).hit
+            hits.append(inputs[hit])
+            inputs = inputs[~hit]
+            if move == self.moves or not len(inputs):
+                break
+            own, other = _gradients(inputs, _twins(inputs, oracle, _score_gap), oracle)
+            moved = inputs + shared_direction(own, other, oracle.space, rng)
+            inputs = np.clip(moved, 0, oracle.space.sizes - 1)
+        return np.concatenate(hits)
+
+    def search_locally(
+        self, starts: Codes, twins: Codes, oracle: Oracle, rng: np.random.Generator
+    ) -> None:
+        """Walk from each hit, mostly along columns that matter little to it and to its twin."""
+        walks, columns = Walks(oracle, starts, self.stray), movable(oracle.space)
+        weights = np.empty((len(starts), len(columns)))
+        moved = np.ones(len(starts), dtype=bool)
+        for _ in range(self.steps):
+            own, other = _gradients(walks.places[moved], twins[moved], oracle)
+            weights[moved] = inverse_sizes((np.abs(own) + np.abs(other))[:, columns])
+            down = rng.random(len(starts)) < 0.5
+            _hit, moved = walks.step(columns[draw(weights, rng)], down, rng)
+
+
+def shared_direction(own: Floats, other: Floats, space: Space, rng: np.random.Generator) -> Codes:
+    """The sign of `own` in the unprotected columns where `other` shares it, or in a random one."""
+    columns, signs = movable(space), np.sign(own).astype(np.int32)
+    direction = np.zeros_like(signs)
+    direction[:, columns] = np.where(signs == np.sign(other), signs, 0)[:, columns]
+    stuck = np.flatnonzero(~direction.any(axis=1))
+    drawn = stuck, rng.choice(columns, len(stuck))
+    direction[drawn] = np.where(signs[drawn], signs[drawn], rng.choice([-1, 1], len(stuck)))
+    return direction
+
+
+def inverse_sizes(sizes: Floats) -> Floats:
+    """Weights in proportion to 1 / size, row by row. A 0 counts as the least other size."""
+    least = np.where(sizes > 0, sizes, np.finfo(float).max).min(axis=1, keepdims=True)
+    return np.asarray(least / np.maximum(sizes, least))
+
+
+def _gradients(inputs: Codes, twins: Codes, oracle: Oracle) -> tuple[Floats, Floats]:
+    """The gradients at `inputs`, and at those with the protected codes `twins`; 0 if invalid."""
+    both = np.concatenate([inputs, inputs])
+    both[len(inputs) :, oracle.space.protected] = twins
+    gradients = oracle.gradients(both)
+    gradients[~np.isfinite(gradients)] = 0
+    return gradients[: len(inputs)], gradients[len(inputs) :]
+
+
+def _twins(
+    inputs: Codes, oracle: Oracle, contrast: Callable[[Oracle, Codes, NDArray[np.intp]], Any]
+) -> Codes:
+    """The protected codes of each input's twin that is in the greatest contrast to it."""
+    space, variants = oracle.space, oracle.space.variants
+    own = space.variant_of(inputs[:, space.protected])
+    if len(variants) == 2 or not len(inputs):  # there is no choice, so no query is needed
+        return np.asarray(variants[1 - own])
+    every = np.repeat(inputs, len(variants), axis=0)
+    every[:, space.protected] = np.tile(variants, (len(inputs), 1))
+    places = np.repeat(np.arange(len(inputs)) * len(variants) + own, len(variants))
+    contrasts = np.nan_to_num(contrast(oracle, every, places), nan=-1)
+    contrasts[places] = -2
+    return np.asarray(variants[contrasts.reshape(len(inputs), -1).argmax(axis=1)])
+
+
+def _score_gap(oracle: Oracle, codes: Codes, own: NDArray[np.intp]) -> Any:
+    scores = oracle.scores(codes)
+    return np.abs(scores - scores[own]).max(axis=1)
+
+
+def _other_label(oracle: Oracle, codes: Codes, own: NDArray[np.intp]) -> Any:
+    labels = oracle.predict(codes)
+    return np.where(pd.isna(labels), np.nan, labels != labels[own])

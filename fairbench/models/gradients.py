@@ -1,0 +1,167 @@
+"""How a model's loss changes with each column's level: for linear models and networks."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairbench.core.errors import InputError
+from fairbench.core.threads import one_blas_thread
+from fairbench.models.adapter import Model, best_class
+from fairbench.models.backends import Estimator, Function, _method, squashed
+from fairbench.models.structure.forms import Unreadable
+from fairbench.models.structure.inputs import Inputs, Parts
+from fairbench.tables.columns import Codes, Column, decode
+
+Floats = NDArray[np.floating]
+Decide = Callable[[Floats], NDArray[np.intp]]  # from scores to the position of each row's label
+
+_BLOCK_CELLS = 2**17
+_LINEAR = ("sklearn:LinearClassifierMixin.predict", "sklearn:_RidgeClassifierMixin.predict")
+# Each activation, and its derivative in terms of its output.
+_ACTIVATIONS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "identity": (lambda x: x, lambda y: 1.0),
+    "relu": (lambda x: np.maximum(x, 0), lambda y: y > 0),
+    "tanh": (np.tanh, lambda y: 1 - y * y),
+    "logistic": (lambda x: (1 + np.tanh(x / 2)) / 2, lambda y: y * (1 - y)),
+}
+
+
+def no_gradients(reason: object) -> InputError:
+    """The refusal of a model that cannot be differentiated."""
+    return InputError(
+        f"This method needs gradients, and the model has none: {reason}. Pass a torch module, an "
+        "mlp or a linear model, or choose a method that needs only labels, such as 'frontier'."
+    )
+
+
+class Gradients:
+    """The gradient of cross-entropy against the model's own label, per level of each column.
+
+    It is exact as far as the classifier's inputs. From there to a column, it follows how those
+    inputs differ between the level below and the level above, which is exact too for evenly
+    spaced numbers that a Pipeline only rescales.
+    """
+
+    def __init__(self, model: Model, columns: Sequence[Column]) -> None:
+        self._model = model
+        self._by_inputs: Callable[[Floats, Decide], Floats]
+        backend: Any = model._backend
+        if isinstance(backend, Function):
+            raise no_gradients("it is a function, whose inside cannot be seen")
+        if isinstance(backend, Estimator):
+            try:
+                parts = Parts.of(model)
+                self._by_inputs = _layers(parts).gradients
+                inputs = Inputs.of(parts, columns)
+            except Unreadable as error:
+                raise no_gradients(error) from error
+            self._owned, blocks = inputs.owned, inputs.blocks
+        else:
+            self._by_inputs = backend.gradients
+            self._owned = [backend.columns.get_indexer(column.parts) for column in columns]
+            blocks = [backend.numbers(_levels(column)) for column in columns]
+        self._values = [own if isinstance(own, np.ndarray) else own.tocsr() for own in blocks]
+        self._slopes = [_slopes(own) for own in self._values]
+        self._width = sum(map(len, self._owned))
+
+    def __call__(self, codes: Codes) -> NDArray[np.float64]:
+        """Shape (n, columns), as `codes`."""
+        gradients = np.empty(codes.shape)
+        step = max(_BLOCK_CELLS // self._width, 16)
+        for start in range(0, len(codes), step):
+            levels = np.ascontiguousarray(codes[start : start + step].T)
+            inputs = np.empty((self._width, levels.shape[1]))
+            for owned, values, own in zip(self._owned, self._values, levels, strict=True):
+                inputs[owned] = _rows(values, own).T
+            by_input = self._by_inputs(inputs.T, self._decide).T
+            for position, (owned, slopes) in enumerate(zip(self._owned, self._slopes, strict=True)):
+                terms = by_input[owned] * _rows(slopes, levels[position]).T
+                gradients[start : start + step, position] = terms.sum(axis=0)
+        return gradients
+
+    def _decide(self, scores: Floats) -> NDArray[np.intp]:
+        if self._model.threshold is None:
+            return best_class(scores)
+        labels = self._model._by_threshold((None, scores)).labels
+        return np.asarray((labels[:, None] == self._model._named(scores.shape[1])).argmax(axis=1))
+
+
+@dataclass(frozen=True, eq=False)
+class _Layers:
+    """Dense layers that end in logits. A linear model is one such layer."""
+
+    weights: Sequence[Floats]  # each of shape (inputs, outputs)
+    biases: Sequence[Floats]
+    activation: str = "relu"
+
+    @one_blas_thread()
+    def gradients(self, inputs: Floats, decide: Decide) -> Floats:
+        activate, derivative = _ACTIVATIONS[self.activation]
+        outputs = [inputs]
+        for weights, biases in zip(self.weights[:-1], self.biases, strict=False):
+            outputs.append(activate(outputs[-1] @ weights + biases))
+        logits = outputs[-1] @ self.weights[-1] + self.biases[-1]
+        gradients = by_logits(logits, decide) @ self.weights[-1].T
+        for weights, output in zip(self.weights[-2::-1], outputs[:0:-1], strict=True):
+            gradients = (gradients * derivative(output)) @ weights.T
+        return np.asarray(gradients)
+
+
+def by_logits(logits: Floats, decide: Decide) -> Floats:
+    """The gradient of cross-entropy by the logits, one or one per class."""
+    single = logits.shape[1] == 1
+    errors = squashed(np.hstack([np.zeros_like(logits), logits]) if single else logits)
+    own = np.arange(len(errors)), decide(errors)
+    errors[own] = 0
+    errors[own] = -errors.sum(axis=1)  # p - 1 would round to 0 for a confident model
+    return errors[:, 1:] if single else errors
+
+
+def _layers(parts: Parts) -> _Layers:
+    classifier, predict = parts.classifier, _method(parts.classifier, "predict")
+    if parts.thresholder is not None:
+        raise Unreadable(
+            f"a {type(parts.thresholder).__name__} hides them, which "
+            "fb.Model(estimator, data, threshold=...) does not"
+        )
+    if predict == "fairbench:NetworkClassifier.predict":
+        dense = [layer for layer in classifier.network_ if hasattr(layer, "weight")]
+        weights = [layer.weight.detach().cpu().double().numpy().T for layer in dense]
+        biases = [layer.bias.detach().cpu().double().numpy() for layer in dense]
+        weights[0] = weights[0] / classifier.spread_[:, None]
+        biases[0] = biases[0] - classifier.center_ @ weights[0]
+        return _Layers(weights, biases)
+    if predict == "sklearn:MLPClassifier.predict":
+        return _Layers(classifier.coefs_, classifier.intercepts_, classifier.activation)
+    linear_kernel = predict == "sklearn:BaseSVC.predict" and classifier.kernel == "linear"
+    if predict in _LINEAR or (linear_kernel and len(classifier.classes_) == 2):
+        return _Layers([np.atleast_2d(_dense(classifier.coef_)).T], [classifier.intercept_])
+    raise Unreadable(f"{type(classifier).__name__} is no linear model or network")
+
+
+def _levels(column: Column) -> Any:
+    return decode([column], np.arange(len(column.levels))[:, None], column.parts)
+
+
+def _slopes(values: Any) -> Any:
+    """Central differences down the levels; one-sided at either end and beside a gap."""
+    from scipy import sparse
+
+    levels = np.arange(values.shape[0])
+    known = np.isfinite(np.asarray(values.sum(axis=1)).ravel())
+    above, below = np.minimum(levels + 1, levels[-1]), np.maximum(levels - 1, 0)
+    above, below = (np.where(known[near] & known, near, levels) for near in (above, below))
+    change = values[above].astype(float) - values[below]
+    slopes = sparse.diags_array(1 / np.maximum(above - below, 1)) @ change
+    return np.nan_to_num(slopes) if isinstance(slopes, np.ndarray) else slopes.tocsr()
+
+
+def _rows(block: Any, which: NDArray[np.integer]) -> Floats:
+    return block.take(which, axis=0) if isinstance(block, np.ndarray) else _dense(block[which])
+
+
+def _dense(values: Any) -> Floats:
+    return np.asarray(values.toarray() if hasattr(values, "toarray") else values)
