@@ -202,7 +202,7 @@ def test_reading_options_reach_the_reader(audit, folder):
         ("nothing.csv", "no file nothing.csv"),
         ("loans.csv --target approved", "--protected"),
         ("loans.csv --protected sex", "--model-file, --decisions, or a --target"),
-        ("loans.csv --target approved --protected Sex", "Did you mean 'sex'"),
+        ("loans.csv --target approved --protected sexx", "Did you mean 'sex'"),
         ("loans.csv --target approved --protected sex", "--favorable"),
         (f"{ROLES} --favorable maybe", "no label 'maybe'"),
         (f"{ROLES} --model dt --decisions job", "not allowed with"),
