@@ -8,6 +8,7 @@ from benchmarks.common import Row, race, subject
 from benchmarks.scalability import CELLS, cell
 
 _WIDTH = 0.005
+_RACE_WIDTH = 0.01  # half of it would take VeriFair four times as long
 _BASELINE_SECONDS = 5
 
 
@@ -46,26 +47,29 @@ def _accuracy(table: str, kind: str) -> Iterator[Row]:
 
 def _scalability(table: str, kind: str) -> Iterator[Row]:
     model, data = cell(table, kind)
-    verify = partial(fb.verify, model, data, population="independent")
-    direct, network = race(partial(verify, max_width=_WIDTH), partial(verify, population="network"))
-    to_verdict = [
-        verify(method=m, max_seconds=_BASELINE_SECONDS) for m in ("fairsquare", "verifair")
-    ]
-    baselines = "; ".join(
-        f"{result.settings['method']} {result.seconds:.2f} s"
-        + ("" if result.stopped_by == "done" else f", {result.verdict} when stopped")
-        for result in to_verdict
-    )
+    calls = (partial(fb.verify, model, data, population=p) for p in ("independent", "network"))
+    independent, network = race(*calls, repeats=3)
     yield {
         "measure": f"Seconds for auto, {table} {kind}",
-        "value": max(direct, network),
+        "value": max(independent, network),
         "at_most": 1,
-        "detail": f"independent {direct:.3f}, network {network:.3f}; to a verdict: {baselines}",
+        "detail": f"independent {independent:.3f}, network {network:.3f}, with error rates",
     }
-    sampled = verify(method="verifair", max_width=_WIDTH, max_seconds=None)
+    # The slides time the groups' rates alone, so the labels are not named as a target.
+    rows = fb.Dataset(
+        data.frame, protected=data.protected, decisions=data.target, favorable=data.favorable
+    )
+    verify = partial(fb.verify, model, rows, population="independent")
+    (direct,) = race(partial(verify, max_width=_RACE_WIDTH), repeats=3)
+    sampled = verify(method="verifair", max_width=_RACE_WIDTH, max_seconds=None).seconds
+    verdicts = []
+    for method in ("fairsquare", "verifair"):
+        result = verify(method=method, max_seconds=_BASELINE_SECONDS)
+        took = f"{result.seconds:.2f} s" if result.stopped_by == "done" else "cut short"
+        verdicts.append(f"{method} {took}")
     yield {
-        "measure": f"VeriFair / auto, to bounds {_WIDTH} wide, {table} {kind}",
-        "value": sampled.seconds / direct,
+        "measure": f"VeriFair / auto, to bounds {_RACE_WIDTH} wide, {table} {kind}",
+        "value": sampled / direct,
         "at_least": 10,
-        "detail": f"{sampled.seconds:.1f} s against {direct:.3f} s",
+        "detail": f"{sampled:.1f} s against {direct:.3f} s; to a verdict, {', '.join(verdicts)}",
     }

@@ -22,7 +22,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import fairbench as fb
 from fairbench.core.progress import watching
-from fairbench.group import sums
+from fairbench.group import grid, sums
 from fairbench.group.fitted import Fitted
 from fairbench.group.task import Bounds
 from fairbench.tables.groups import Grouping
@@ -87,14 +87,16 @@ def test_the_favorable_label_may_be_any(kind, favorable):
     population=st.sampled_from(FITTED),
     width=st.sampled_from([0.2, 0.02, 0.001]),
     stretch=st.sampled_from([1, 30]),
+    many=st.sampled_from([1, 20]),
 )
-def test_rounding_becomes_bounds(seed, population, width, stretch):
+def test_rounding_becomes_bounds(seed, population, width, stretch, many):
     data = small_data(seed)
     model = fb.train(data, "lr")
     model[-1].coef_[0, seed % 3] *= stretch  # one term that decides nearly alone
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sums, "_MOST_LISTED", 1)
-        patch.setattr(sums, "_FIRST_GRID", 8)
+        patch.setattr(grid, "_FIRST_GRID", 8)
+        patch.setattr(grid, "_MANY_COLUMNS", many)
         rates = fb.verify(model, data, population=population, max_width=width).rates
     assert_within(rates, brute_force(model, data, population), width)
 
@@ -447,3 +449,19 @@ def test_bounds_from_zero_make_no_ratio():
     result = fb.verify(RULES, DATA, population="network", method=vague, min_ratio=0)
     assert np.isnan(result.disparate_impact)
     assert result.verdict == "undecided"
+
+
+def test_a_sum_of_many_columns_has_close_bounds():
+    """Sixty columns with two weights, so that the total follows from two binomial counts."""
+    names = [f"x{number}" for number in range(60)]
+    groups = {p: {name: {0: 1 - p, 1: p} for name in names} for p in (0.3, 0.5)}
+    population = fb.Population(groups, protected="g")
+    data = population.sample(50)
+    model = LogisticRegression().fit(data.features[names], np.arange(50) % 2)
+    model.coef_, model.intercept_ = np.repeat([[np.pi, -np.e]], 30, axis=1), np.array([-3.21])
+    counts = np.arange(31)
+    favored = np.subtract.outer(np.pi * counts, np.e * counts) > 3.21
+    truth = [(pmf := stats.binom.pmf(counts, 30, p)) @ favored @ pmf for p in groups]
+    for width in (0.1, 0.001):
+        rates = fb.verify(model, data, population=population, max_width=width).rates
+        assert_within(rates, truth, width)

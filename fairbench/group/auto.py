@@ -57,4 +57,4 @@ def _bounds(
     if isinstance(structure, Boxes):
         yield (favored_mass(structure, task.people(group)),) * 2
     else:
-        yield from positive_mass(structure, task.people(group), width)
+        yield from positive_mass(structure, task.people(group), width, task.clock)

@@ -14,7 +14,7 @@ from fairbench.core.pacing import Pacer
 from fairbench.core.progress import Clock, report
 from fairbench.core.result import StoppedBy
 from fairbench.models.adapter import Model
-from fairbench.tables.dataset import Dataset, favorable_labels, same_kind
+from fairbench.tables.dataset import Dataset, favorable_labels, renumbered, same_kind
 from fairbench.tables.groups import Grouping
 
 
@@ -84,7 +84,7 @@ def counted_rates(counted: Tally, data: Dataset, grouping: Grouping) -> pd.DataF
 def _predictions(model: Model, features: pd.DataFrame, clock: Clock) -> tuple[pd.Series, StoppedBy]:
     """The model's labels by row position. If the call ends early, for a random sample."""
     order = np.random.default_rng(0).permutation(len(features))
-    pacer = Pacer(clock, features.shape[1], first=1024)
+    pacer = Pacer(clock, features.shape[1])
     parts, done = [], 0
     stopped_by: StoppedBy | None = None
     try:
@@ -107,6 +107,12 @@ def _check_labels(
     if not favorable:
         raise _ask_for_favorable(seen)
     possible = (model.classes if model else None) or seen
+    if model and renumbered(possible, data):
+        raise InputError(
+            f"The model answers {listing(possible)}, but the table's labels are "
+            f"{listing(data.classes)}. Give the table's name for each of its classes: "
+            "fb.Model(model, data, classes=[...])."
+        )
     if any(label in possible for label in favorable):
         return
     # A model may never favor anybody. It then uses the table's other labels, or just one label.

@@ -11,6 +11,7 @@ from fairbench.core.display import Block, Table, percent, plural, series, words
 from fairbench.core.errors import InputError, check_choice, unknown
 from fairbench.core.result import Result, by_group
 from fairbench.group.metrics import Verdict, metrics_of
+from fairbench.group.task import EXACT
 from fairbench.ssat import Formula
 
 if TYPE_CHECKING:
@@ -127,10 +128,17 @@ class GroupResult(Result):
         """Whether the rates are the table's own, and no verifier ran."""
         return (self.settings["population"], self.settings["method"]) == ("rows", "auto")
 
+    @property
+    def _heading(self) -> str:
+        """What a table calls the population's numbers."""
+        return "verified" if self.guarantee in ("exact", "bounded") else _SURETY[self.guarantee]
+
     def _assurance(self) -> str:
         """What the verified rates can be relied on for."""
         population, method = self.settings["population"], self.settings["method"]
         text = f"Population: {population}. Method: {method}. "
+        if self.rates["lower"].isna().any():
+            text += "It finds only the most and the least favored group. "
         if self.guarantee == "estimated":
             risk = 1 - (self.confidence or 0)
             odds = f"a chance of {risk:.2g}" if risk < 1e-3 else f"a {percent(risk)} chance"
@@ -160,7 +168,7 @@ class GroupResult(Result):
             "rows": rates["rows"].map("{:,}".format).tolist(),
         }
         if not self._counted:
-            table["verified"] = ["-" if np.isnan(r) else percent(r) for r in rates["rate"]]
+            table[self._heading] = ["-" if np.isnan(r) else percent(r) for r in rates["rate"]]
             if self.guarantee != "exact":
                 table["bounds"] = _ranges(rates["lower"], rates["upper"])
         table["favored" if self._counted else "counted"] = rates["counted"].map(percent).tolist()
@@ -178,7 +186,7 @@ class GroupResult(Result):
     def _metrics(self) -> Table:
         names = list(_METRICS)[: None if "true_positive_rate" in self.rates else 2]
         table = {"metric": [name.replace("_", " ") for name in names]}
-        table["value" if self._counted else "verified"] = [
+        table["value" if self._counted else self._heading] = [
             _decimal(getattr(self, n)) for n in names
         ]
         if not self._counted:
@@ -218,8 +226,10 @@ class GroupResult(Result):
 
 
 def _ranges(lower: pd.Series, upper: pd.Series) -> list[str]:
-    ends = zip(lower, upper, strict=True)
-    return ["-" if np.isnan(low) else f"{percent(low)} to {percent(high)}" for low, high in ends]
+    def text(low: float, high: float) -> str:
+        return "exact" if high - low <= EXACT else f"{percent(low)} to {percent(high)}"
+
+    return ["-" if np.isnan(ends[0]) else text(*ends) for ends in zip(lower, upper, strict=True)]
 
 
 def _decimal(value: float) -> str:
