@@ -62,4 +62,4 @@ def _compound(population: str, protected: tuple[str, ...]) -> Row:
         "detail": f"{each:.3f} s and {learned:.3f} s to encode and solve (medians of 9); whole "
         f"calls {calls}; DI {result.disparate_impact:.2f}",
     }
-    return row | ({"at_least": 1} if len(protected) == 3 else {})
+    return row | ({"at_least": 1} if (population, len(protected)) == ("pooled", 3) else {})

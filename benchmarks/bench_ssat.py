@@ -1,6 +1,6 @@
-"""The solver on formulas with known values: answers.csv and its files, in $FAIRBENCH_REFERENCE/ssat.
+"""The solver on formulas with known values, read from the folder $FAIRBENCH_REFERENCE/ssat.
 
-They come from NTU-ALComLab's ssat-benchmarks and SharpSSAT repositories, and are not bundled.
+It holds answers.csv and formulas from NTU-ALComLab's ssat-benchmarks and SharpSSAT repositories.
 """
 
 import csv

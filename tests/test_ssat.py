@@ -238,6 +238,14 @@ def test_the_cache_stays_within_its_size(monkeypatch):
     assert bounded == pytest.approx(solve(hard(24)).probability)
 
 
+def test_a_search_that_outgrows_its_memory_ends_with_bounds(monkeypatch):
+    truth = solve(hard(24)).probability
+    monkeypatch.setattr(search, "MOST_HELD", 200)
+    result = solve(hard(24))
+    assert result.lower <= truth < result.upper
+    assert (result.stopped_by, result.guarantee) == ("stall", "bounded")
+
+
 def test_the_evaluation_tree_has_the_formulas_value():
     rng = random.Random(3)
     for _ in range(100):

@@ -19,7 +19,7 @@ MOST_VARIABLE = 2**31 - 1
 
 _KINDS: dict[str, Kind] = {"exists": "exists", "forall": "forall"}
 _SHOWN = 40
-_LINE = 100
+_LINE = 98
 
 
 class Quantifier(NamedTuple):
@@ -162,11 +162,15 @@ def too_large() -> InputError:
 
 
 def _lines(parts: Iterable[str]) -> list[str]:
-    """Lines that break between parts, never within one."""
+    """Lines that break between parts. A clause too long for one breaks between literals."""
     lines: list[str] = []
     for part in parts:
         if lines and len(lines[-1]) + len(part) < _LINE:
             lines[-1] += f" {part}"
+        elif len(part) >= _LINE and " ∨ " in part:
+            first, *rest = part.split(" ∨ ")
+            start, *more = _lines([first, *(f"∨ {literal}" for literal in rest)])
+            lines += [start, *(f"  {line}" for line in more)]
         else:
             lines.append(part)
     return lines

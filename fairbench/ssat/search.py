@@ -29,6 +29,7 @@ from fairbench.ssat.formula import Formula
 from fairbench.ssat.sweep import Sweeper
 
 CACHE_BYTES = 2**30
+MOST_HELD = 2**26  # clauses, summed over the open branches
 
 _SAT_CLAUSES = 8  # fewer are quicker to search than to hand over
 _SWEEP_CLAUSES = 64
@@ -100,6 +101,7 @@ class Search:
         self._cache = Cache()
         self._sweeper = Sweeper(self.prefix)
         self._sweep_credit = 3
+        self._held = 0
 
     def inherit(self, earlier: "Search") -> None:
         """Reuse the work on a formula that differs only in its leading block's quantifier."""
@@ -218,7 +220,12 @@ class Search:
         if value is None:
             literal = self._branching(clauses, counts, end)
             branch = {"random": self._mean, "exists": self._best, "forall": self._worst}[kind]
+            del counts  # a deep search would hold one for each level
+            self._held += len(clauses)
+            if self._held > MOST_HELD:
+                self.stopped_by = self.stopped_by or "stall"
             value = yield from branch(clauses, literal, floor, ceiling, sweep)
+            self._held -= len(clauses)
         self._cache.put(clauses, value)
         return value
 

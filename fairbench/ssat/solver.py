@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SHOWN = 24
+_ENDS = {"time": "Time ran out", "stall": "The search outgrew its memory limit"}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -42,7 +43,7 @@ class SSATResult(Result):
     def headline(self) -> str:
         if self.guarantee == "exact":
             return f"The formula is satisfied with probability {_number(self.probability)}."
-        why = "Time ran out" if self.stopped_by == "time" else "The solver stopped"
+        why = _ENDS.get(self.stopped_by, "The solver was stopped")
         return (
             f"{why}: the formula is satisfied with a probability from {_number(self.lower)} to "
             f"{_number(self.upper)}."
