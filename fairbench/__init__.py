@@ -10,6 +10,8 @@
 from fairbench import ssat
 from fairbench.core.errors import InputError
 from fairbench.experiments.comparing import compare
+from fairbench.experiments.expga_interface.data import DiscriminationData
+from fairbench.experiments.expga_interface.running import run_expga
 from fairbench.experiments.store import Store
 from fairbench.experiments.sweeping import sweep
 from fairbench.group.fairsquare import FairSquare
@@ -42,6 +44,7 @@ __all__ = [
     "THEMIS",
     "Aequitas",
     "Dataset",
+    "DiscriminationData",
     "Enumeration",
     "ExpGA",
     "FairSquare",
@@ -58,6 +61,7 @@ __all__ = [
     "flips",
     "load",
     "read_table",
+    "run_expga",
     "search",
     "search_lockstep",
     "ssat",

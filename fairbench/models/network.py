@@ -49,7 +49,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
 
     @one_thread()
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Train from scratch. Stop ends the training after the current epoch."""
+        """Train from scratch. Stop ends the training after the current step."""
         self._check_settings()
         device = torch_device(self.device)
         if isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns):
@@ -82,6 +82,8 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
                 optimizer.zero_grad()
                 torch.autograd.backward((losses * shares[rows]).mean())
                 optimizer.step()
+                if clock.ended():
+                    break
             if clock.ended():
                 break
         self.network_.requires_grad_(False).zero_grad()

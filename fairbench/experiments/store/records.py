@@ -9,6 +9,7 @@ from typing import Any
 
 from fairbench.core.errors import InputError, show
 from fairbench.experiments.comparison import Comparison
+from fairbench.experiments.expga_interface.result import ExpGARun
 from fairbench.group.result import GroupResult
 from fairbench.individual.flips import FlipResult
 from fairbench.individual.search_result import SearchResult
@@ -31,6 +32,7 @@ class Omitted:
 CLASSES: dict[str, Any] = {
     "audit": AuditResult,
     "comparison": Comparison,
+    "expga": ExpGARun,
     "flips": FlipResult,
     "formula": Formula,
     "groups": GroupResult,
