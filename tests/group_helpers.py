@@ -2,9 +2,9 @@
 
 import itertools
 
-import networkx as nx
 import numpy as np
 import pandas as pd
+from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.stats import norm
 from sklearn.metrics import mutual_info_score
 
@@ -68,10 +68,10 @@ def everybody(rows, network):
 
     chances = np.prod([share(column) for column in range(rows.shape[1])], axis=0)
     if network:
-        graph = nx.Graph()
+        costs = np.zeros((rows.shape[1],) * 2)
         for a, b in itertools.combinations(range(rows.shape[1]), 2):
-            graph.add_edge(a, b, weight=mutual_info_score(codes[:, a], codes[:, b]))
-        for a, b in nx.maximum_spanning_tree(graph).edges:
+            costs[a, b] = -1 - mutual_info_score(codes[:, a], codes[:, b])
+        for a, b in zip(*minimum_spanning_tree(costs).nonzero(), strict=True):
             chances *= share(a, b) / share(a) / share(b)
     values = {
         name: rows[name].drop_duplicates().iloc[own].reset_index(drop=True)
