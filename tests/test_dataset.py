@@ -140,3 +140,8 @@ def test_mistyped_cells_are_pointed_out_in_every_result():
     assert "'M', ' m'" in spelling
     assert "numbers and also 'about 3'" in number
     assert loan_data().notes == fb.load("adult").notes == fb.load("german").notes == ()
+
+
+def test_a_vast_space_shows_its_size_as_a_power_of_ten():
+    frame = pd.DataFrame([[0] * 2201, [99] * 2201])
+    assert repr(fb.Dataset(frame, protected=0).space).startswith("Space of about 10^4400 inputs")

@@ -119,3 +119,22 @@ def test_a_time_out_never_passes():
     result = fb.verify(biased, loan_data(), min_ratio=0, max_seconds=1e-9)
     assert (result.verdict, result.stopped_by) == ("undecided", "time")
     assert "ended early" in repr(result)
+
+
+def test_a_model_that_counts_classes_from_zero_is_not_read_in_the_tables_numbers():
+    def refused(frame):
+        return (biased(frame) == "no") * 1
+
+    frame = loans().assign(approved=lambda f: refused(f) + 1)
+    data = fb.Dataset(frame, protected="sex", target="approved", favorable=1)
+    with pytest.raises(fb.InputError, match="the table's labels are 1, 2"):
+        fb.verify(refused, data)
+    assert "gain" not in fb.flips(refused, data).by_group
+    rates = fb.verify(fb.Model(refused, data, classes=[1, 2]), data).rates["rate"]
+    assert rates.tolist() == (frame["approved"] == 1).groupby(frame["sex"]).mean().tolist()
+
+
+def test_groups_of_half_precision_floats():
+    frame = pd.DataFrame({"g": np.float16([0, 0, 1, 1]), "d": [0, 1, 1, 1]})
+    result = fb.verify(None, fb.Dataset(frame, protected="g", decisions="d"))
+    assert result.rates["rate"].to_dict() == {0: 0.5, 1: 1}

@@ -15,7 +15,7 @@ from fairbench.core.result import StoppedBy, by_group
 from fairbench.individual.pairs import PairsResult
 from fairbench.individual.twins import nearest_twin
 from fairbench.models.adapter import Labels, Model
-from fairbench.tables.dataset import Dataset, favorable_labels, roles_of
+from fairbench.tables.dataset import Dataset, favorable_labels, renumbered, roles_of
 from fairbench.tables.groups import Grouping
 from fairbench.tables.space import Space
 
@@ -42,6 +42,8 @@ class FlipResult(PairsResult):
     @property
     def headline(self) -> str:
         changed = series(self.settings["protected"], "or")
+        if not self.tests:
+            return self.caveat + "The check of twins ended early, before any row was tested."
         if self.found:
             text = f"{self.found:,} of {self.tests:,} people ({percent(self.ratio)}) would get "
             text += f"another decision if only their {changed} changed."
@@ -111,7 +113,7 @@ def flips(model: Any, data: Dataset, *, max_seconds: float | None = None) -> Fli
     adapted = Model(model, data)
     features, space = data.features, data.space
     count = len(space.variants)
-    pacer = Pacer(clock, features.shape[1], first=8192 if max_seconds is None else 256)
+    pacer = Pacer(clock, features.shape[1], first=8192 if max_seconds is None else 64)
     # In random order, so that a call that ends early has tested a fair sample.
     order = np.random.default_rng(0).permutation(len(data))
     batches: list[_Batch] = []
@@ -193,9 +195,10 @@ def _result(
     grouping = Grouping.of(data)
     table = {"tests": grouping.count(tested), "found": grouping.count(found)}
     table["ratio"] = table["found"] / np.maximum(table["tests"], 1)
-    favorable = favorable_labels(data, {*labels.unique(), *twin_labels.unique()})
+    answers = {*labels.unique(), *twin_labels.unique()}
+    favorable = favorable_labels(data, answers)
     mine, theirs = labels.isin(favorable).to_numpy(), twin_labels.isin(favorable).to_numpy()
-    if mine.any() or theirs.any():
+    if (mine.any() or theirs.any()) and not renumbered(answers, data):
         table["gain"] = grouping.count(found[theirs & ~mine])
         table["lose"] = grouping.count(found[mine & ~theirs])
     return FlipResult(

@@ -233,8 +233,21 @@ def same_kind(some: Iterable[Any], others: Iterable[Any]) -> bool:
     return len({isinstance(label, str) for label in (*some, *others)}) < 2
 
 
+def renumbered(answers: Collection[Any], data: Dataset) -> bool:
+    """Whether a model counts its classes from 0 where the table's labels are other numbers.
+
+    The favorable label may then be among its answers, and mean something else.
+    """
+    codes, classes = range(len(data.classes)), data.classes
+    if len(classes) < 2 or not all(answer in codes for answer in answers):
+        return False
+    moved = (label in codes and classes[int(label)] != label for label in favorable_labels(data))
+    return any(answer not in classes for answer in answers) and any(moved)
+
+
 def _distinct(values: pd.Series) -> list[Any]:
-    return list(in_order(values.dropna().drop_duplicates()))
+    """The labels sorted by value, as scikit-learn orders them, whatever a Categorical's order."""
+    return list(in_order(values.dropna().drop_duplicates().astype(object)))
 
 
 def _names(names: Any) -> list[Any]:

@@ -26,6 +26,8 @@ class Grouping:
     @classmethod
     def of(cls, data: Dataset) -> Self:
         values = data.groups.reset_index(drop=True)
+        # An index cannot hold half-precision floats.
+        values = values.astype(dict.fromkeys(values.select_dtypes("float16"), "float32"))
         member = np.zeros(len(values), dtype=np.intp)
         for _, column in values.items():
             which, distinct = pd.factorize(column)

@@ -52,6 +52,9 @@ class Space:
         self.valid = valid
         self._runs_per_level = (RUNS / self.sizes).astype(np.float32)
         self._features = features
+        # Every search shares these, so a method's `sizes -= 1` would change the Dataset for good.
+        for shared in (self.sizes, self.first_levels, self.protected, self.unprotected):
+            shared.flags.writeable = False
 
     def __repr__(self) -> str:
         def line(column: Column) -> str:
@@ -62,7 +65,11 @@ class Space:
                 shown or listing(column.levels, 4)
             )
 
-        return "\n".join([f"Space of {plural(self.size, 'input')}", *map(line, self.columns)])
+        vast = self.size >= 10**24
+        size = (
+            f"about 10^{math.log10(self.size):.0f} inputs" if vast else plural(self.size, "input")
+        )
+        return "\n".join([f"Space of {size}", *map(line, self.columns)])
 
     def sample(self, n: int, rng: np.random.Generator) -> Codes:
         """`n` inputs drawn uniformly, shape (n, columns)."""
@@ -105,7 +112,9 @@ class Space:
                 f"There is only one value of {names}, so nobody has a twin. "
                 "Name the values to try, as in levels={'sex': ['Female', 'Male']}."
             )
-        return np.indices(sizes, dtype=np.int32).reshape(len(sizes), -1).T.copy()
+        variants = np.indices(sizes, dtype=np.int32).reshape(len(sizes), -1).T.copy()
+        variants.flags.writeable = False
+        return variants
 
     def variant_of(self, protected: Codes) -> NDArray[np.intp]:
         """The row of `variants` that equals each row of protected codes."""
