@@ -1,3 +1,4 @@
+import functools
 import pickle
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from helpers import biased, biased_scores, loan_data, loans
 from sklearn import ensemble, linear_model, neural_network, svm, tree
 from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.pipeline import make_pipeline
 
 import fairbench as fb
 
@@ -166,3 +168,91 @@ def test_a_forest_gives_its_own_probabilities_to_the_bit():
     bare = ensemble.RandomForestClassifier(7).fit(X, Y)
     gaps = X.astype("Int64").mask(X == 1)
     np.testing.assert_array_equal(fb.Model(bare, DATA).scores(gaps), bare.predict_proba(gaps))
+
+
+class Ending(torch.nn.Module):
+    """The loans' rule as a logit of shape (n, 1), and then `ending`."""
+
+    def __init__(self, ending):
+        super().__init__()
+        self.ending = ending
+
+    def forward(self, x):
+        return self.ending(x @ torch.tensor([[1], [2], [0.5]]) - 9.25)
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        lambda z: z[:, 0],
+        lambda z: z.detach(),
+        lambda z: z.sigmoid() - 0.5,
+        lambda z: z.sigmoid()[:, 0],
+        lambda z: z.sigmoid().clamp(1e-6, 1 - 1e-6),
+        lambda z: torch.stack([z.sigmoid(), (2 * z).sigmoid()]).mean(0),
+        lambda z: torch.cat([0 * z, z], 1).softmax(1)[:, 1:],
+        lambda z: 1 / (1 + torch.exp(-z)),
+        lambda z: (z > 0).float(),
+    ],
+)
+def test_one_output_is_told_to_be_a_logit_or_a_probability(ending, mode):
+    with mode():
+        labels = fb.Model(Ending(ending), DATA).predict(X)
+    assert (labels == np.where(X @ [1, 2, 0.5] > 9.25, "yes", "no")).all()
+
+
+def test_a_logit_that_first_passed_for_a_probability_is_refused():
+    model = fb.Model(Ending(torch.detach), DATA)
+    model.predict(X[X @ [1, 2, 0.5] == 10])
+    with pytest.raises(fb.InputError, match="looked like a probability"):
+        model.predict(X)
+
+
+def test_a_wrapper_is_never_taken_for_the_estimator_inside_it():
+    def strict(forest):
+        @functools.wraps(forest.predict)
+        def predict(rows):
+            return np.where(forest.predict_proba(rows)[:, 1] > 0.99, "yes", "no")
+
+        forest.predict = predict
+        return forest
+
+    class Proxy:
+        def __getattr__(self, name):
+            return getattr(pipeline, name)
+
+    class Shifted(tree.DecisionTreeClassifier):
+        def predict_proba(self, X):
+            return super().predict_proba(X) * [0.1, 1] + [0, 0.2]
+
+    forest = functools.partial(ensemble.RandomForestClassifier, 9, max_depth=3, random_state=0)
+    pipeline = make_pipeline(forest()).fit(X, Y)
+    for model in (strict(forest().fit(X, Y)), Proxy(), Shifted().fit(X, Y)):
+        assert (fb.Model(model, DATA)._answer(X, scored=True).labels == model.predict(X)).all()
+
+
+def test_answers_in_another_order_are_matched_by_their_index():
+    def by_income(frame):
+        ordered = frame.sort_values("income")
+        return pd.Series(biased(ordered), index=ordered.index)
+
+    data = loan_data()
+    shuffled = data.features.sample(frac=1, random_state=0)
+    for model in (by_income, lambda frame: pd.Series(biased(frame))):
+        for rows in (data.features, shuffled):
+            assert (fb.Model(model, data).predict(rows) == biased(rows)).all()
+
+
+@pytest.mark.parametrize("dtype", [bool, int, float])
+@pytest.mark.parametrize("classes", [["no", "yes"], [1, 2], [1, 0], [False, True]])
+def test_classes_rename_a_functions_answers_alike_in_every_batch(classes, dtype):
+    model = fb.Model(lambda frame: frame["sex"].astype(dtype), DATA, classes=classes)
+    for rows in (X[X["sex"] == 1], X[X["sex"] == 0], X):
+        assert model.predict(rows).tolist() == [classes[sex] for sex in rows["sex"]]
+
+
+def test_score_columns_follow_sorted_labels_whatever_the_order_of_categories():
+    frame = loans().astype({"approved": pd.CategoricalDtype(["yes", "no"])})
+    data = fb.Dataset(frame, protected="sex", target="approved")
+    assert (fb.Model(biased_scores, data).predict(data.features) == biased(frame)).all()

@@ -35,7 +35,8 @@ class Model:
         data: the Dataset whose features the model is given. An estimator gets the columns that
             it was fitted on, in their order.
         classes: the label of each score column. By default the model's `classes_`, else the
-            table's labels in sorted order.
+            table's labels in sorted order. For a model that gives only labels, the names of its
+            answers 0, 1 and so on.
         threshold: decide `pos_label` when its score is at least this, and otherwise the best of
             the other labels. With it, a function may also return just that one score.
         pos_label: by default the favorable label.
@@ -213,11 +214,24 @@ class Model:
             return labels
         own = self._own_classes
         if own is None:
-            own = self._classes if np.isin(labels, self._classes).all() else None
-        positions = pd.Index(range(len(self._classes)) if own is None else own).get_indexer(labels)
+            own = self._classes if self._answers_by_name(labels) else np.arange(len(self._classes))
+            labels = labels.astype(int) if labels.dtype == bool != own.dtype else labels
+        positions = pd.Index(own).get_indexer(labels)
         if (positions < 0).any():
-            raise unknown("class", labels[positions < 0][0], self._classes)
+            raise InputError(
+                f"The model gave {show(labels[positions < 0][0])}, but classes= stands for its "
+                f"answers {listing(own)}. Correct classes=, or leave it out."
+            )
         return np.asarray(self._classes.take(positions))
+
+    def _answers_by_name(self, labels: Labels) -> bool:
+        """Whether a model without `classes_` answers in `classes`, rather than by position."""
+        classes = self.classes or []
+        if any(label in range(len(classes)) for label in classes):
+            # With classes=[1, 2], a batch of ones could be either, so no batch may decide it.
+            # Only a model with separate scores has a use for `classes` other than renaming.
+            return self._backend.passes == 2
+        return bool(np.isin(labels, classes).all())
 
     def _check_threshold(self, favorable: Sequence[Any]) -> None:
         check_number("threshold", self.threshold)

@@ -72,7 +72,7 @@ class Function(Backend):
     def labels(self, frame: pd.DataFrame) -> Output:
         # The function may add or drop columns of its argument, which is used again afterwards.
         returned = self._function(frame.copy(deep=False))
-        labels, scores = _output(returned)
+        labels, scores = _output(returned, frame.index)
         self.passes = 0 if scores is None else 1
         if scores is not None and isinstance(returned, pd.DataFrame):
             named = not isinstance(returned.columns, pd.RangeIndex)
@@ -101,8 +101,14 @@ class Estimator(Backend):
         # Other losses turn the decision function into probabilities in other ways.
         if self._scorer == "predict_proba" and not _is_logistic(final):
             self._sign = None
-        self._forest = _is_plain_forest(estimator, final)
-        if self._sign or (predict in _HIGHEST_PROBABILITY and self._scorer):
+        # A subclass's own scores need not agree with the `predict` that it inherits.
+        stock = all(
+            _method(owner, self._scorer or "").startswith(("sklearn:", "fairbench:"))
+            for owner in (estimator, final)
+        )
+        self._sign = self._sign if stock else None
+        self._forest = stock and _is_plain_forest(estimator, final)
+        if self._sign or (predict in _HIGHEST_PROBABILITY and stock):
             self.passes = 1
         elif self._scorer:
             self.passes = 2
@@ -110,7 +116,7 @@ class Estimator(Backend):
     def labels(self, frame: pd.DataFrame) -> Output:
         if self._forest:
             return self.scores(frame)
-        labels, scores = _output(self._estimator.predict(self._input(frame)))
+        labels, scores = _output(self._estimator.predict(self._input(frame)), frame.index)
         if self._scorer is None:  # such a `predict` may itself give scores
             self.passes = 0 if scores is None else 1
         return labels, scores
@@ -144,7 +150,9 @@ def squashed(logits: NDArray[np.floating]) -> NDArray[np.floating]:
     return np.column_stack([1 - positive, positive])
 
 
-def _output(returned: Any) -> Output:
+def _output(returned: Any, rows: pd.Index) -> Output:
+    if isinstance(returned, pd.Series | pd.DataFrame):
+        returned = _in_row_order(returned, rows)
     array = np.asarray(returned.detach().cpu() if hasattr(returned, "detach") else returned)
     if array.ndim == 1 or (array.ndim == 2 and array.shape[1] == 1):
         return array.ravel(), None
@@ -156,11 +164,25 @@ def _output(returned: Any) -> Output:
     )
 
 
+def _in_row_order(answers: pd.Series | pd.DataFrame, rows: pd.Index) -> pd.Series | pd.DataFrame:
+    """Answers that carry the rows' index in another order, as after a sort, put back in theirs."""
+    own = answers.index
+    if own.equals(rows) or own.equals(pd.RangeIndex(len(own))) or len(own) != len(rows):
+        return answers
+    if not (own.is_unique and rows.is_unique):
+        return answers
+    positions = own.get_indexer(rows)
+    return answers if (positions < 0).any() else answers.take(positions)
+
+
 def _method(owner: Any, name: str) -> str:
     """Whose implementation a method is, as package:Class.method."""
-    method = getattr(owner, name, None)
-    package = str(getattr(method, "__module__", "")).partition(".")[0]
-    return f"{package}:{getattr(method, '__qualname__', '')}"
+    # Not by the method's own name, which a wrapper copies with functools.wraps or by delegating.
+    if name not in getattr(owner, "__dict__", ()):
+        for defining in type(owner).__mro__:
+            if name in vars(defining):
+                return f"{defining.__module__.partition('.')[0]}:{defining.__name__}.{name}"
+    return ""
 
 
 def _is_plain_forest(estimator: Any, final: Any) -> bool:

@@ -12,7 +12,14 @@ from fairbench.core.errors import InputError, listing
 from fairbench.models.backends import Backend, Output, squashed
 from fairbench.models.gradients import Decide, Floats, by_logits, no_gradients
 
-_RESHAPING = ("View", "Squeeze", "Unsqueeze", "Reshape", "UnsafeView", "Clone", "ToCopy", "Alias")
+_ROUNDING = 1e-5
+# Steps of the autograd graph: those that give probabilities, and those that may pass them on.
+_SQUASHING = {"Sigmoid", "Hardsigmoid", "Softmax", "Reciprocal"}
+_PASSING = {
+    *("View", "Squeeze", "Unsqueeze", "ReshapeAlias", "UnsafeView", "Clone", "ToCopy", "Alias"),
+    *("Select", "Slice", "Index", "Split", "Unbind", "Stack", "Cat", "T", "Transpose", "Permute"),
+    *("Clamp", "Mean", "Sum", "Add", "Sub", "Rsub", "Mul", "Div", "Round", "Expand"),
+}
 
 
 class TorchModule(Backend):
@@ -35,18 +42,18 @@ class TorchModule(Backend):
         return np.asarray(frame.to_numpy(dtype=float, na_value=np.nan))
 
     def labels(self, frame: pd.DataFrame) -> Output:
-        inputs = self._tensor(self.numbers(frame))
+        numbers = self.numbers(frame)
         # The first call is traced, to see whether the module ends in a sigmoid or a softmax.
-        with _evaluating(self._module), torch.set_grad_enabled(self._kind is None):
-            outputs = self._module(inputs.requires_grad_(self._kind is None).clone())
+        traced = self._kind is None
+        with _evaluating(self._module), torch.inference_mode(False), torch.set_grad_enabled(traced):
+            outputs = self._module(self._tensor(numbers).requires_grad_(traced).clone())
         if not isinstance(outputs, torch.Tensor) or outputs.ndim not in (1, 2):
             raise InputError("The module must return one tensor, with one row per input.")
         if not outputs.is_floating_point():
             self.passes = 0
             return outputs.cpu().numpy().ravel(), None
-        self._kind = self._kind or _kind(outputs.grad_fn)
         values = outputs.detach().cpu().double().numpy().reshape(len(outputs), -1)
-        if self._kind == "logits":
+        if self._are_logits(outputs, values):
             return None, squashed(values)
         return None, values if values.shape[1] > 1 else np.column_stack([1 - values, values])
 
@@ -58,7 +65,7 @@ class TorchModule(Backend):
             if getattr(outputs, "grad_fn", None) is None:
                 raise no_gradients("the module's output is cut off from its input")
             values = outputs.detach().cpu().double().numpy().reshape(len(outputs), -1)
-            errors = (by_logits if _kind(outputs.grad_fn) == "logits" else _by_probabilities)(
+            errors = (by_logits if self._are_logits(outputs, values) else _by_probabilities)(
                 values, decide
             )
             by_outputs = torch.from_numpy(errors).to(outputs).reshape(outputs.shape)
@@ -66,6 +73,20 @@ class TorchModule(Backend):
         if gradients is None:
             raise no_gradients("the module's output is cut off from its input")
         return gradients.cpu().double().numpy()
+
+    def _are_logits(self, outputs: torch.Tensor, values: Floats) -> bool:
+        """Whether the outputs are logits. The first call settles it, and later ones must agree."""
+        if self._kind == "logits":
+            return True
+        outside = values.min() < -_ROUNDING or values.max() > 1 + _ROUNDING
+        if self._kind is None:
+            self._kind = "logits" if outside or not _squashed(outputs.grad_fn) else "probabilities"
+        elif outside and values.shape[1] == 1:
+            raise InputError(
+                "The module's output looked like a probability, but is not always between 0 and 1. "
+                "If it is a logit, end the module in torch.sigmoid."
+            )
+        return self._kind == "logits"
 
     def _tensor(self, numbers: Floats) -> torch.Tensor:
         like = next(self._module.parameters(), torch.empty(0))
@@ -82,12 +103,22 @@ def _by_probabilities(values: Floats, decide: Decide) -> Floats:
     return np.diff(errors) if single else errors
 
 
-def _kind(step: Any) -> Literal["logits", "probabilities"]:
-    if step is None:  # no gradient reaches the output: hard decisions, such as (x > 0).float()
-        return "probabilities"
-    while step.name().startswith(_RESHAPING):
-        step = step.next_functions[0][0]
-    return "probabilities" if step.name().startswith(("Sigmoid", "Softmax")) else "logits"
+def _squashed(last: Any) -> bool:
+    """Whether every way back from the output meets a sigmoid or a softmax before any layer.
+
+    That also holds where no gradient reaches the output, as for (x > 0).float().
+    """
+    waiting, seen = [last], {None}
+    while waiting:
+        if (step := waiting.pop()) in seen:
+            continue
+        seen.add(step)
+        name = step.name().partition("Backward")[0]
+        if name in _PASSING:
+            waiting += [earlier for earlier, _ in step.next_functions]
+        elif name not in _SQUASHING:
+            return False
+    return True
 
 
 @contextmanager
