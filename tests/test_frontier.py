@@ -50,3 +50,11 @@ def test_max_changes_holds_for_every_tested_input(data, most):
         assert changes.max() == most
     if most == 0:
         assert (result.tests, result.found) == (300, fb.flips(linear(1), data).found)
+
+
+def test_a_round_with_room_for_just_one_move_after_a_round_without_finds():
+    frame = pd.DataFrame({"x": np.arange(120) % 8, "z": np.arange(120) % 3})
+    data = fb.Dataset(frame.assign(sex=np.arange(120) // 60), protected="sex")
+    for seed in range(10):
+        result = fb.search(lambda f: f["x"] + 3 * f["sex"] > 5, data, max_tests=200, seed=seed)
+        assert (result.tests, result.found) == (24, 9)

@@ -123,7 +123,7 @@ class Moves:
     def _draw(self, count: int) -> tuple[Positions, Positions]:
         """Parents, mostly recent ones, whose neighbors are untried; and a step for each."""
         rng, total, width = self._rng, len(self._parents), len(self._space.sizes)
-        parent = rng.integers(max(total - max(self._latest, count // 16), 0), total, count)
+        parent = rng.integers(max(total - max(self._latest, count // 16, 1), 0), total, count)
         parent[::16] = rng.integers(total, size=len(parent[::16]))
         column_worth = self._column_worth.estimate(0.5)
         column = draw(self._movable, column_worth[self._movable] ** _GREED, count, rng)
