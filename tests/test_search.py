@@ -1,5 +1,6 @@
 """The engine's contract, which every method keeps: built in or the user's own."""
 
+import contextlib
 import json
 import random
 import threading
@@ -10,10 +11,15 @@ import pytest
 from helpers import Counting, biased, biased_scores, blind, loan_data, loans, true_set, unprotected
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import fairbench as fb
 from fairbench.core.progress import watching
 from fairbench.individual.methods import METHODS
+from fairbench.models.gradients import Gradients
 
 
 def uniform(oracle, rng):
@@ -21,8 +27,13 @@ def uniform(oracle, rng):
         oracle.test(oracle.space.sample(1024, rng))
 
 
-QUICK = {"dqn": fb.DQN(episodes=4, steps=150)}
-EVERY = {name: QUICK.get(name, name) for name in METHODS if name != "adf"} | {"own": uniform}
+QUICK = {
+    "dqn": fb.DQN(episodes=4, steps=150),
+    "aequitas": fb.Aequitas(steps=50),
+    "sg": fb.SG(samples=100),
+    "adf": fb.ADF(steps=50),
+}
+EVERY = {name: QUICK.get(name, name) for name in METHODS} | {"own": uniform}
 every_method = pytest.mark.parametrize("method", EVERY.values(), ids=EVERY)
 
 
@@ -31,6 +42,45 @@ def wide_data(**roles):
     frame = loans().assign(extra=np.arange(400))
     roles = {"levels": {"extra": range(1000)}} | roles
     return fb.Dataset(frame, target="approved", favorable="yes", protected="sex", **roles)
+
+
+def as_linear(function, data):
+    """A Pipeline that decides as one of the helpers' functions does."""
+    encoder = OneHotEncoder(drop="first")
+    steps = make_column_transformer(("passthrough", ["income", "years"]), (encoder, ["sex", "job"]))
+    model = make_pipeline(steps, LogisticRegression()).fit(data.features, data.labels)
+    weights = [1, 0, 0, 0, 0, -5.5] if function is blind else [1, 0.5, 2, 0, 1, -9.25]
+    model[-1].coef_[0], model[-1].intercept_[0] = weights[:-1], weights[-1]
+    return model
+
+
+@pytest.fixture
+def watched(method, monkeypatch):
+    """Makes a function into a model that the method takes, with a record of the rows it is given.
+
+    ADF gets a linear model, and the rows of its gradients are recorded too.
+    """
+
+    def make(function, data):
+        counting = Counting(function)
+        if not isinstance(method, fb.ADF):
+            return counting, counting
+        monkeypatch.undo()
+        model, call, differentiate = as_linear(function, data), fb.Model._call, Gradients.__call__
+
+        def recorded_call(self, ask, frame):
+            counting(frame)
+            return call(self, ask, frame)
+
+        def recorded_gradients(self, codes):
+            counting(data.space.decode(codes))
+            return differentiate(self, codes)
+
+        monkeypatch.setattr(fb.Model, "_call", recorded_call)
+        monkeypatch.setattr(Gradients, "__call__", recorded_gradients)
+        return model, counting
+
+    return make
 
 
 def check_pairs(result, predict, protected=("sex",)):
@@ -44,10 +94,11 @@ def check_pairs(result, predict, protected=("sex",)):
 
 
 @every_method
-@pytest.mark.parametrize("model", [biased, biased_scores])
-def test_finds_are_true_and_counted_as_the_model_saw_them(method, model):
-    counting, data = Counting(model), loan_data()
-    result = fb.search(counting, data, method, max_queries=200_000)
+@pytest.mark.parametrize("function", [biased, biased_scores])
+def test_finds_are_true_and_counted_as_the_model_saw_them(method, function, watched):
+    data = loan_data()
+    model, counting = watched(function, data)
+    result = fb.search(model, data, method, max_queries=200_000)
     assert result.found > 0
     assert set(unprotected(result.inputs)) <= true_set(biased)
     check_pairs(result, biased)
@@ -69,26 +120,27 @@ def test_a_small_space_is_used_up_and_ends_the_search(method):
 
 
 @every_method
-def test_budgets_are_kept(method):
-    by_tests = fb.search(biased_scores, wide_data(), method, max_tests=101)
+def test_budgets_are_kept(method, watched):
+    model, _ = watched(biased_scores, wide_data())
+    by_tests = fb.search(model, wide_data(), method, max_tests=101)
     assert (by_tests.tests, by_tests.stopped_by) == (101, "tests")
-    counting = Counting(biased_scores)
-    by_queries = fb.search(counting, wide_data(), method, max_queries=301)
+    model, counting = watched(biased_scores, wide_data())
+    by_queries = fb.search(model, wide_data(), method, max_queries=301)
     assert 300 <= by_queries.queries == counting.rows <= 301
     assert by_queries.stopped_by == "queries"
-    by_time = fb.search(biased_scores, wide_data(), method, max_seconds=1e-9)
+    by_time = fb.search(model, wide_data(), method, max_seconds=1e-9)
     assert (by_time.tests, by_time.stopped_by) == (0, "time")
     assert "none found in 0 tests" in repr(by_time)
 
 
 @every_method
-def test_the_model_sees_only_valid_inputs_on_the_levels(method):
+def test_the_model_sees_only_valid_inputs_on_the_levels(method, watched):
     def valid(frame):
         return ~((frame["job"] == "nurse") & (frame["sex"] == "M")) & (frame["years"] != 3)
 
-    counting = Counting(biased_scores)
     data = loan_data(levels={"income": [4, 5, 6, 9]}, valid=valid)
-    result = fb.search(counting, data, method, max_queries=100_000)
+    model, counting = watched(biased_scores, data)
+    result = fb.search(model, data, method, max_queries=100_000)
     assert valid(counting.seen).all()
     assert set(counting.seen["income"]) <= {4, 5, 6, 9}
     assert result.queries == counting.rows
@@ -98,8 +150,8 @@ def test_the_model_sees_only_valid_inputs_on_the_levels(method):
 
 
 @every_method
-def test_a_blind_model_is_never_called_fair(method):
-    result = fb.search(blind, wide_data(), method, max_tests=200)
+def test_a_blind_model_is_never_called_fair(method, watched):
+    result = fb.search(watched(blind, wide_data())[0], wide_data(), method, max_tests=200)
     assert result.found == 0
     assert f"none found in {result.tests:,} tests" in repr(result)
     assert "fair" not in repr(result).lower()
@@ -107,11 +159,11 @@ def test_a_blind_model_is_never_called_fair(method):
 
 
 @every_method
-def test_a_seed_fixes_the_result_and_global_generators_are_left_alone(method):
+def test_a_seed_fixes_the_result_and_global_generators_are_left_alone(method, watched):
+    model, _ = watched(biased_scores, wide_data())
     before = random.getstate(), np.random.get_state()[1].tolist()  # noqa: NPY002
     first, again, other = (
-        fb.search(biased_scores, wide_data(), method, max_tests=400, seed=seed)
-        for seed in (3, 3, 4)
+        fb.search(model, wide_data(), method, max_tests=400, seed=seed) for seed in (3, 3, 4)
     )
     assert first.inputs.equals(again.inputs)
     assert first.queries == again.queries
@@ -176,9 +228,10 @@ def test_a_method_that_only_trickles_is_ended_too():
     assert result.proposals < 50_000
 
 
-@pytest.mark.parametrize("method", ["frontier", "themis", "expga"])
+@pytest.mark.parametrize("method", ["frontier", "themis", "expga", "aequitas", "sg", "adf"])
 def test_a_space_with_no_valid_input_ends(method):
-    result = fb.search(biased, wide_data(valid=lambda frame: frame["income"] < 0), method)
+    model = as_linear(biased, wide_data())
+    result = fb.search(model, wide_data(valid=lambda frame: frame["income"] < 0), method)
     assert (result.tests, result.queries) == (0, 0)
 
 
@@ -249,3 +302,49 @@ def test_any_table_of_answers_with_any_validity(sizes, protected, classes, seed,
     assert (result.tests, result.found) == (len(labels), (labels > 1).sum())
     check_pairs(result, look_up(scores.argmax(-1)), names)
     assert look_up(allowed)(pd.concat([result.inputs, result.twins])).all()
+
+
+def test_a_method_of_the_wrong_form_is_refused():
+    def generator(oracle, rng):
+        yield oracle.rows
+
+    for method, message in ((generator, "without yield"), (lambda oracle: 0, "two arguments")):
+        with pytest.raises(fb.InputError, match=message):
+            fb.search(biased, loan_data(), method)
+
+
+@pytest.mark.parametrize("name", ["sizes", "protected", "unprotected", "variants"])
+def test_a_method_cannot_change_the_space(name):
+    with pytest.raises(ValueError, match="read-only"):
+        fb.search(biased, loan_data(), lambda oracle, rng: getattr(oracle.space, name).fill(1))
+
+
+def test_a_method_cannot_swallow_the_models_failure():
+    def model(frame):
+        assert (frame["income"] != 3).all()
+        return biased(frame)
+
+    def careless(oracle, rng):
+        for income in [8, 3, 9, 3]:
+            with contextlib.suppress(Exception):
+                oracle.test([[income, 0, 0, 0]])
+
+    with pytest.raises(fb.InputError, match="AssertionError") as caught:
+        fb.search(model, loan_data(), careless)
+    assert caught.value.partial.tests == 1
+    assert "ended because of an error" in repr(caught.value.partial)
+
+
+@pytest.mark.parametrize("incomes", [12, 100_000])
+def test_counts_do_not_depend_on_how_requests_are_cut_into_batches(monkeypatch, incomes):
+    def trickle(oracle, rng):
+        while True:
+            repeats = np.tile(oracle.rows, (20, 1))
+            oracle.test(np.vstack([oracle.space.sample(90, rng), repeats]))
+
+    counts = []
+    for rows in (700, 100_000):
+        monkeypatch.setattr("fairbench.core.pacing.Pacer.rows", rows)
+        result = fb.search(biased, loan_data(levels={"income": range(incomes)}), trickle)
+        counts.append((result.tests, result.proposals, result.refound, result.stopped_by))
+    assert counts[0] == counts[1]

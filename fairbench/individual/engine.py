@@ -1,6 +1,7 @@
 """Running a search: set up the oracles, let the method loose, and gather the results."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -48,16 +49,19 @@ def run(
         return [_result(oracle, method, seed, unless_ended) for oracle, method, seed in runs]
 
     try:
-        if data.space.size == 1:  # there is nothing to steer, and no method need provide for that
-            for oracle in oracles:
-                oracle.test(oracle.rows[:1])
-        else:
-            drive(oracles, [np.random.default_rng(seed) for seed in seeds])
-    except Finished:
-        pass
+        with suppress(Finished):
+            if data.space.size == 1:  # nothing to steer, and no method need provide for that
+                for oracle in oracles:
+                    oracle.test(oracle.rows[:1])
+            else:
+                drive(oracles, [np.random.default_rng(seed) for seed in seeds])
+        if failure := oracles[0]._ledger.failure:
+            raise failure
     except KeyboardInterrupt:
         return results("user")
     except InputError as error:
+        for oracle in oracles:
+            oracle.record("error", str(error))
         partial = results("stall")
         error.partial = partial[0] if len(partial) == 1 else partial
         raise

@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.budget import Budget
+from fairbench.core.errors import InputError
 from fairbench.core.progress import Clock, report
 from fairbench.core.result import StoppedBy
 from fairbench.individual.arrays import Keys, Log, Numbering
@@ -44,6 +45,7 @@ class Ledger:
         self.budget, self.clock = budget, clock
         self.tests = self.found = self.proposals = self.refound = self.queries = 0
         self.stopped_by: StoppedBy | None = None
+        self.failure: InputError | None = None  # of the model, in the middle of a test
         self.hits = Log(bool)  # by an input's number
         self._size = size
         self._numbers, self._regions = Numbering(), Numbering()
@@ -67,16 +69,21 @@ class Ledger:
         """Whether every input that exists has been judged."""
         return len(self.hits) == self._size
 
-    def room(self, cost: int) -> float:
-        """How many more inputs of `cost` queries each may be judged. 0 sets `stopped_by`."""
+    def room(self, cost: int, *, midway: bool = False) -> float:
+        """How many more inputs of `cost` queries each may be judged. 0 sets `stopped_by`.
+
+        `midway` through a method's request, only a budget ends the search: where a request is cut
+        into batches depends on the model's speed, and the counts must not.
+        """
         tests, queries = self.budget.left(self.tests, self.queries)
         if self.stopped_by is not None:
             return 0
-        if self.exhausted:
+        spent = tests < 1 or queries < cost
+        if self.exhausted and (spent or not midway):
             self.stopped_by = "done"
-        elif tests < 1 or queries < cost:
+        elif spent:
             self.stopped_by = "tests" if tests < 1 else "queries"
-        elif self._stalled():
+        elif not midway and self._stalled():
             self.stopped_by = "stall"
         else:
             self.stopped_by = self.clock.ended()

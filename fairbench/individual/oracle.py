@@ -94,14 +94,17 @@ class Oracle:
         parts: list[Outcome] = []
         while len(codes) or not parts:
             batch = codes[: max(self._pacer.rows // step, 1)]
-            (part,) = judge_together([self], [batch], scored=scored)
+            (part,) = judge_together([self], [batch], scored=scored, midway=bool(parts))
             if part is None:
                 raise Finished
             parts.append(part)
             codes = codes[len(part.hit) :]
         if len(parts) == 1:
             return parts[0]
-        return Outcome(*map(np.concatenate, zip(*parts, strict=True)))
+        outcome = Outcome(*map(np.concatenate, zip(*parts, strict=True)))
+        if outcome.new.any():  # as if it had been one batch
+            self._ledger.idle = len(outcome.new)
+        return outcome
 
     def scores(self, codes: ArrayLike) -> NDArray[np.float64]:
         """The model's scores, shape (n, classes), at one query a row. NaN for invalid inputs."""
@@ -177,7 +180,7 @@ class Oracle:
 
     def _batches(self, count: int) -> Iterator[tuple[int, int]]:
         start = 0
-        while self._ledger.room(1):
+        while self._ledger.room(1, midway=start > 0):
             queries = self._ledger.budget.left(0, self._ledger.queries)[1]
             stop = int(min(count, start + self._pacer.rows, start + queries))
             yield start, stop
@@ -204,7 +207,11 @@ class Oracle:
 
 
 def judge_together(
-    oracles: Sequence[Oracle], batches: Sequence[Codes], *, scored: bool = False
+    oracles: Sequence[Oracle],
+    batches: Sequence[Codes],
+    *,
+    scored: bool = False,
+    midway: bool = False,
 ) -> list[Outcome | None]:
     """Judge one batch for each oracle in a single model call. They share a model and a space.
 
@@ -220,7 +227,7 @@ def judge_together(
     first = np.zeros(len(codes), dtype=bool)
     for oracle, batch in zip(oracles, batches, strict=True):
         numbers = None
-        if room := oracle._ledger.room(cost):
+        if room := oracle._ledger.room(cost, midway=midway):
             numbers, own = oracle._ledger.admit(keys[start : start + len(batch)], room)
             first[start : start + len(own)] = own
         admitted.append((numbers, start))
@@ -228,8 +235,14 @@ def judge_together(
 
     fresh = codes if first.all() else codes[first]
     if len(fresh):
-        with pacer.timing(len(codes) * len(judge.variants)):
-            verdicts = judge(fresh, scored=scored)
+        try:
+            with pacer.timing(len(codes) * len(judge.variants)):
+                verdicts = judge(fresh, scored=scored)
+        except InputError as error:
+            # These inputs are numbered but not judged, so a method that catches this cannot go on.
+            for oracle in oracles:
+                oracle._ledger.stopped_by, oracle._ledger.failure = "stall", error
+            raise
         ends = np.concatenate([[0], np.cumsum(first)])[[*(s for _, s in admitted), len(codes)]]
         _book(oracles, ends, fresh, verdicts)
 

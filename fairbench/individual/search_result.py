@@ -96,6 +96,8 @@ class SearchResult(PairsResult):
             "found per second": f"{self.found_per_second:,.0f}",
         }
         ending = "the space was used up" if self.exhaustive else _ENDINGS[self.stopped_by]
+        if self.stopped_by == "stall" and "error" in self.details:
+            ending = "of an error"
         title = f"Method {self.method}, ended because {ending}:"
         return [*self._meaning(), Table(title, pd.DataFrame([counts]))]
 

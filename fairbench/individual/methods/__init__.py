@@ -1,8 +1,9 @@
 """The search methods, one a file. Each is a settings object, called with `(oracle, rng)`."""
 
+import inspect
 from collections.abc import Callable
 
-from fairbench.core.errors import check_choice
+from fairbench.core.errors import InputError, check_choice
 from fairbench.individual.engine import Method
 from fairbench.individual.methods.adf import ADF
 from fairbench.individual.methods.aequitas import Aequitas
@@ -30,4 +31,14 @@ def resolve(method: str | Method) -> Method:
         check_choice("search method", name, METHODS)
         return METHODS[name]()
     instance: Method = method() if isinstance(method, type) else method
+    for function in (instance, type(instance).__call__):
+        if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
+            raise InputError(
+                "A search method is a plain function, without yield or async. "
+                "Hand its inputs to oracle.test(codes)."
+            )
+    try:
+        inspect.signature(instance).bind("oracle", "rng")
+    except TypeError:
+        raise InputError("A search method takes two arguments: method(oracle, rng).") from None
     return instance
