@@ -83,3 +83,14 @@ def test_none_is_an_answer_beside_a_few_numbers_and_a_gap_beside_many(tmp_path):
     frame = fb.read_table(tmp_path / "t.csv")
     assert frame["few"].iloc[0] == "none"
     assert (frame["many"].isna().sum(), frame["many"].sum()) == (1, 190)
+
+
+def test_points_beside_decimal_commas_are_not_taken_for_decimals_unasked(tmp_path):
+    path = tmp_path / "loans.csv"
+    path.write_text("income;rate\n12.000;2,5\n950;3,25\n")
+    with pytest.raises(fb.InputError, match="may mark decimals or thousands"):
+        fb.read_table(path)
+    assert fb.read_table(path, decimal=",").to_numpy().tolist() == [[12000, 2.5], [950, 3.25]]
+    assert fb.read_table(path, decimal=".")["income"].tolist() == [12, 950]
+    path.write_text("income;rate\n12.5;2,5\n950;3,25\n")
+    assert fb.read_table(path)["income"].tolist() == [12.5, 950]

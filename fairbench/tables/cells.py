@@ -1,6 +1,6 @@
 """Cleaning the cells that a reader left as text: padding, gaps and numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import pandas as pd
@@ -49,6 +49,23 @@ def tidy(frame: pd.DataFrame, options: Mapping[str, Any]) -> pd.DataFrame:
     return frame.drop(columns=unnamed).rename(
         columns=lambda name: name.strip() if isinstance(name, str) else name
     )
+
+
+def check_points(frame: pd.DataFrame, as_written: Callable[[], pd.DataFrame]) -> None:
+    """Refuse a column read with decimal points, like 12.000, if others have decimal commas."""
+    floats = frame.select_dtypes(float).columns
+    texts = (column.drop_duplicates() for _, column in frame.items() if column.dtype.kind == "O")
+    if floats.empty or not any(_decimal_marks(_stripped(text)) == [","] for text in texts):
+        return
+    for name, column in as_written()[floats].items():
+        cells = _stripped(column)
+        if len(_decimal_marks(cells)) > 1 and len(
+            points := cells[cells.str.contains(".", regex=False, na=False)]
+        ):
+            raise InputError(
+                f"in column {show(name)}, the point of {show(points.iloc[0])} may mark decimals "
+                "or thousands. Say which with decimal='.' or decimal=','."
+            )
 
 
 def _stripped(column: pd.Series) -> pd.Series:

@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from fairbench.core.errors import InputError, listing
-from fairbench.tables.cells import tidy
+from fairbench.tables.cells import check_points, tidy
 
 _HEAD_ROWS = 200
 _EXCEL, _PARQUET = (".xlsx", ".xlsm", ".xls", ".ods"), (".parquet", ".pq")
@@ -74,6 +74,9 @@ def _read_text(file: Path, options: dict[str, Any]) -> pd.DataFrame:
     frame = pd.read_csv(text, **(fixed | {"low_memory": False} | options))
     if "index_col" not in options and not frame.index.equals(pd.RangeIndex(len(frame))):
         raise InputError("its rows have more cells than its header. Give every column a name.")
+    if sep != "," and not options.keys() & {"decimal", "thousands"}:
+        text.seek(0)
+        check_points(frame, lambda: pd.read_csv(text, **(fixed | options | {"dtype": str})))
     return frame
 
 
