@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from fairbench.individual.arrays import Numbering
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=15, deadline=None, derandomize=True)
 @given(
-    sizes=st.lists(st.sampled_from([0, 1, 7, 500, 30_000]), min_size=1, max_size=5),
+    sizes=st.lists(st.sampled_from([0, 1, 7, 500, 100_000]), min_size=1, max_size=5),
     distinct=st.sampled_from([3, 20_000, 2**64]),
 )
 def test_numbering_is_that_of_a_dict(sizes, distinct):

@@ -47,7 +47,7 @@ class Numbering:
 
     def __init__(self) -> None:
         self._keys = Log(np.uint64)  # by number
-        self._bits = 16
+        self._bits = 19  # enough for a default search
         self._table = np.full(2**self._bits, -1, dtype=np.int32)  # a number, or -1 for none
 
     def __len__(self) -> int:

@@ -91,7 +91,7 @@ def _result(oracle: Oracle, method: Method, seed: int, unless_ended: StoppedBy) 
 
     settings = model._settings() | roles_of(data) | vars(ledger.budget)
     twins, data_hash = space.with_variants(inputs, variants[:, 1]), data.hash
-    history = ledger.history()
+    counts = ledger.counts
     return SearchResult(
         guarantee="none" if interval is None else "exact" if ledger.exhausted else "estimated",
         stopped_by=ledger.stopped_by or unless_ended,
@@ -105,10 +105,10 @@ def _result(oracle: Oracle, method: Method, seed: int, unless_ended: StoppedBy) 
         twins=twins,
         labels=pd.Series(labels[:, 0], name="label"),
         twin_labels=pd.Series(labels[:, 1], name="twin label"),
-        history=history,
+        history=ledger.history(counts),
         exhaustive=ledger.exhausted,
         interval=interval,
         confidence=oracle._confidence,
         details=oracle._details,
-        **history.iloc[-1:].to_dict("records")[0],
+        **counts._asdict(),
     )

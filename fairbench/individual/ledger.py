@@ -145,8 +145,7 @@ class Ledger:
         """Send the counts to whoever watches."""
         report("search", self.spent, **self.counts._asdict())
 
-    def history(self) -> pd.DataFrame:
-        """The counts over time, from the start up to now."""
-        now = self.counts
+    def history(self, now: Counts) -> pd.DataFrame:
+        """The counts over time, from the start up to `now`."""
         earlier = [row for row in self._history if row[1:] != now[1:]]
         return pd.DataFrame([*earlier, now])

@@ -107,7 +107,9 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
             values = self._inputs(numbers[close])
             for layer in self.network_:
                 if isinstance(layer, torch.nn.Linear):
-                    values = values @ layer.weight.T.double() + layer.bias
+                    values = torch.nn.functional.linear(
+                        values, layer.weight.double(), layer.bias.double()
+                    )
                 else:
                     values = layer(values)
             logits[:, close] = values.cpu().numpy().T
