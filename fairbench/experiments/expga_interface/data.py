@@ -39,7 +39,8 @@ class DiscriminationData:
         self.dataframe, self.outcome_column = dataframe, outcome_column
         self.attributes = {name: bool(protected) for name, protected in attributes.items()}
         listed = pd.api.types.is_list_like(categorical_columns)
-        self.categorical_columns = list(categorical_columns) if listed else [categorical_columns]
+        names: Any = categorical_columns if listed else [categorical_columns]
+        self.categorical_columns = list(names)
         self.dataset = Dataset(
             dataframe[[*attributes, outcome_column]],
             protected=self.protected_attributes,

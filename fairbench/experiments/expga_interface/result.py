@@ -60,7 +60,7 @@ class ExpGARun(Result):
         ax.barh(table.index, table["TSN"], 0.6, color=style.GRAY, alpha=0.4, label="tested")
         ax.barh(table.index, table["DSN"], 0.6, color=style.method_color("expga"), label="found")
         ax.set_yticks(table.index, map(style.literal, table["attribute"]))
-        ax.invert_yaxis()
+        ax.set_ylim(len(table), -1)
         ax.grid(False, axis="y")
         ax.set_xlabel("Pairs that differ in the attribute")
         ax.xaxis.set_major_formatter("{x:,.0f}")

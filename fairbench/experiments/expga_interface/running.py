@@ -102,11 +102,11 @@ def run_expga(
         pairs.check()
         model, rng = Model(fitted, table), np.random.default_rng(random_seed)
         population = _seeds(model, table, pairs, threshold_rank, max_global, rng)
-        fitness = 3.0 * pairs.test(model.predict, population)
+        fitness = np.where(pairs.test(model.predict, population), 3.0, 0.0)
         for _ in range(max_local):
             children = cross(population[select(fitness, rng)], table.space, cross_rate, rng)
             population = mutate(children, table.space, mutation, rng)
-            fitness = 3.0 * pairs.test(model.predict, population)
+            fitness = np.where(pairs.test(model.predict, population), 3.0, 0.0)
     except Ended as ended:
         stopped_by = ended.by
 

@@ -27,7 +27,10 @@ def train_in_time(
     data: Dataset, kind: str, settings: dict[str, Any], clock: Clock
 ) -> tuple[Any, str]:
     """A fitted model, or None if time ran out; and how the limit cut the training, if it did."""
-    fit = partial(train, kind=kind, **settings)
+
+    def fit(rows: Dataset) -> Any:
+        return train(rows, kind, **settings)
+
     if clock.limit is None:
         return fit(data), ""
     if kind == "mlp":

@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from fairbench.core.errors import check_count, check_number
 from fairbench.core.settings import setting
 from fairbench.individual.methods.clusters import rows_in_turn
-from fairbench.individual.methods.walks import Walks, draw, movable, walks_for
+from fairbench.individual.methods.walks import Crowd, Walks, draw, movable
 from fairbench.individual.oracle import Oracle
 from fairbench.tables.columns import Codes
 from fairbench.tables.space import Space
@@ -31,6 +31,7 @@ Floats = NDArray[np.floating]
 
 _MOST_TWINS = 2**18  # of one group of seeds
 _MOST_GROUPS_AT_ONCE = 8
+_LEAST_WALKS = 256  # ADF's hits are cheap, so it can afford batches that make a model call pay
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,14 +56,16 @@ class ADF:
         space = oracle.space
         oracle.gradients(oracle.rows[:0])  # refuses a model that has none
         rows = rows_in_turn(oracle, self.clusters, rng)
-        used = walked = 0
+        crowd, used, walked = Crowd(oracle, self.steps, _LEAST_WALKS), 0, 0
         while used != self.seeds:
             pairs: list[tuple[Codes, Codes]] = []
             for _ in range(_MOST_GROUPS_AT_ONCE):
-                wanted = walks_for(oracle, self.steps) - sum(len(own) for own, _ in pairs)
+                wanted = crowd.size - sum(len(own) for own, _ in pairs)
                 if wanted < 1 or used == self.seeds:
                     break
-                size = min(wanted * (used + 1) // (walked + 1), _MOST_TWINS // len(space.variants))
+                # Seeds enough for the wanted hits at the rate so far, but no leap from a few.
+                size = min(wanted * (used + 1) // (walked + 1), wanted + 2 * used)
+                size = min(size, _MOST_TWINS // len(space.variants))
                 size = int(min(size, (self.seeds or math.inf) - used))
                 seeds = rows[used : used + size] if used < len(rows) else space.sample(size, rng)
                 oracle.record("seeds", used := used + len(seeds))
@@ -71,7 +74,8 @@ class ADF:
                 pairs.append((hits, _twins(hits, oracle, _other_label)))
             starts, twins = map(np.concatenate, zip(*pairs, strict=True))
             if len(starts):
-                self.search_locally(starts, twins, oracle, rng)
+                with crowd.walking(len(starts)):
+                    self.search_locally(starts, twins, oracle, rng)
 
     def search_globally(self, inputs: Codes, oracle: Oracle, rng: np.random.Generator) -> Codes:
         """Move each input toward the decision boundary. Returns the hits that were reached."""

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from fairbench.core.errors import check_choice, check_count, check_number
 from fairbench.core.settings import setting
-from fairbench.individual.methods.walks import Walks, draw, movable, walks_for
+from fairbench.individual.methods.walks import Crowd, Walks, draw, movable
 from fairbench.individual.oracle import Oracle
 from fairbench.tables.columns import Codes
 
@@ -55,17 +55,18 @@ class Aequitas:
 
     def __call__(self, oracle: Oracle, rng: np.random.Generator) -> None:
         draws = math.ceil(min(self.draws, max(_DRAWS_SHARE * oracle.tests_left, 1)))
-        done = 0
+        crowd, done = Crowd(oracle, self.steps), 0
         while done != self.runs:
             hits: list[Codes] = []
             while done != self.runs and len(hits) < _MOST_RUNS_AT_ONCE:
                 drawn = oracle.space.sample(draws, rng)
                 hits.append(drawn[oracle.test(drawn).hit])
                 oracle.record("runs", done := done + 1)
-                if sum(map(len, hits)) >= walks_for(oracle, self.steps):
+                if sum(map(len, hits)) >= crowd.size:
                     break
-            if any(map(len, hits)):
-                self._walk(hits, oracle, rng)
+            if walks := sum(map(len, hits)):
+                with crowd.walking(walks):
+                    self._walk(hits, oracle, rng)
 
     def _walk(self, hits: list[Codes], oracle: Oracle, rng: np.random.Generator) -> None:
         """The local phase of some runs, from each one's hits."""

@@ -1,5 +1,8 @@
 """The local search that Aequitas and ADF share: walks of one level at a time, in lock-step."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -8,12 +11,31 @@ from fairbench.tables.columns import Codes
 from fairbench.tables.space import Space
 
 _MOST_WALKS = 2048
-_NEW_SHARE = 0.5  # of the steps, to reach a new input; set low, so that few calls spend the budget
+_CAUTION = 0.5  # of the tests that a walk is expected to make, so that no small group has to follow
 
 
-def walks_for(oracle: Oracle, steps: int) -> int:
-    """How many walks of so many steps the rest of the budget would about pay for."""
-    return int(np.clip(oracle.tests_left / max(_NEW_SHARE * steps, 1), 1, _MOST_WALKS))
+class Crowd:
+    """How many walks go together: enough to spend the budget, going by the last ones' yield.
+
+    Args:
+        least: so many go together anyway, while the budget has a hundred tests for each.
+    """
+
+    def __init__(self, oracle: Oracle, steps: int, least: int = 1) -> None:
+        self._oracle, self._tests_per_walk, self._least = oracle, float(steps), least
+
+    @property
+    def size(self) -> int:
+        left = self._oracle.tests_left
+        walks = max(left / max(_CAUTION * self._tests_per_walk, 1), min(self._least, left / 100))
+        return int(np.clip(walks, 1, _MOST_WALKS))
+
+    @contextmanager
+    def walking(self, walks: int) -> Iterator[None]:
+        """Learn the yield from so many walks."""
+        before = self._oracle.counts.tests
+        yield
+        self._tests_per_walk = (self._oracle.counts.tests - before) / walks
 
 
 def movable(space: Space) -> NDArray[np.intp]:
