@@ -105,7 +105,9 @@ def _keys(
         return {}, [str(doubt)]
     for number, cell in enumerate(cells):
         try:
-            keys[number] = prints.of(own, dict(sorted(cell.items())))
+            keys[number] = prints.of(
+                own, *(part for name in sorted(cell) for part in (name, cell[name]))
+            )
         except Opaque as doubt:
             doubts.append(str(doubt))
     return keys, doubts

@@ -114,7 +114,7 @@ def _run(model: Any, data: Dataset, budget: Budget, cell: Cell) -> dict[str, Any
 def _seeds(seeds: Any) -> list[int]:
     if isinstance(seeds, str) or not np.iterable(seeds):
         check_count("seeds", seeds, 1, MOST_SEEDS)
-        return list(range(seeds))
+        return list(range(int(seeds)))
     listed = list(itertools.islice(seeds, MOST_SEEDS + 1))
     for seed in listed:
         check_count("A seed", seed, 0)

@@ -9,6 +9,7 @@ import functools
 import hashlib
 import importlib
 import importlib.util
+import re
 import sys
 import sysconfig
 import types
@@ -24,8 +25,8 @@ from fairbench.core.result import _versions
 _PLAIN = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(...)})
 _DYNAMIC = frozenset({"eval", "exec", "globals", "__import__", "import_module", "get_ipython"})
 # What Python writes into a class by itself, some of it only once an instance is copied.
-_BOOKKEEPING = frozenset(
-    ["__dict__", "__weakref__", "__module__", "__doc__", "__slotnames__", "__firstlineno__", "__annotations__", "__annotate_func__", "__annotations_cache__", "__dataclass_fields__", "__dataclass_params__", "__orig_bases__", "_abc_impl"]
+_BOOKKEEPING = re.compile(
+    "_abc_impl|__(dict|weakref|module|doc|slotnames|firstlineno|orig_bases|annot.*|dataclass_.*)__"
 )
 
 
@@ -42,22 +43,31 @@ class Fingerprints:
 
     def __init__(self) -> None:
         self.sources: dict[str, str] = {}
-        self._known: dict[int, tuple[Any, str]] = {}  # holding an object keeps its id its own
+        self._roots: dict[int, tuple[Any, str]] = {}  # holding an object keeps its id its own
+        self._known: dict[int, tuple[Any, str]] = {}
 
     def of(self, *values: Any) -> str:
         """One digest of the values, of fairbench and of the packages that it computes with."""
-        try:
-            return self._digest((_own_source(), _versions(), values)).strip("<>")
-        except Exception as error:
-            self._known.clear()
-            raise Opaque(str(error)) from error
+        for value in values:
+            if id(value) not in self._roots:
+                # A digest from inside a cycle covers only part of it, so none outlives its root.
+                self._known = {}
+                try:
+                    self._roots[id(value)] = value, self._digest(value)
+                except Exception as error:
+                    raise Opaque(str(error)) from error
+        digests = [self._roots[id(value)][1] for value in values]
+        return _sha(ascii([_installation(), *digests]).encode())
 
-    def _digest(self, value: Any) -> str:
+    def _digest(self, value: Any, depth: int = 0) -> str:
         if type(value) in _PLAIN:
             return repr(value)
         if id(value) not in self._known:
-            self._known[id(value)] = value, f"<cycle {len(self._known)}>"
-            parts = [self._digest(part) for part in self._parts(value)]
+            self._known[id(value)] = value, f"<cycle to {depth}>"
+            if type(value) in (set, frozenset):
+                parts = ["set", *sorted(self._digest(item, depth + 1) for item in value)]
+            else:
+                parts = [self._digest(part, depth + 1) for part in self._parts(value)]
             self._known[id(value)] = value, f"<{_sha(ascii(parts).encode())}>"
         return self._known[id(value)][1]
 
@@ -68,8 +78,6 @@ class Fingerprints:
             return [kind.__name__, "plain", repr(value)] if plain else [kind.__name__, 0, *value]
         if kind in (dict, types.MappingProxyType):
             return ["dict", list(value), list(value.values())]
-        if kind in (set, frozenset):
-            return ["set", *sorted(map(self._digest, value))]
         if torch is not None and isinstance(value, torch.Tensor):
             return ["tensor", str(value.device), value.numpy(force=True)]
         match value:
@@ -88,7 +96,7 @@ class Fingerprints:
             case type():
                 if release := self._release(value.__module__):
                     return ["class", value.__module__, value.__qualname__, release]
-                held = {k: v for k, v in vars(value).items() if k not in _BOOKKEEPING}
+                held = {k: v for k, v in vars(value).items() if not _BOOKKEEPING.fullmatch(k)}
                 source = self._source(value.__module__)
                 return ["class", value.__name__, source, kind, value.__bases__, held]
             case types.MethodType():
@@ -151,8 +159,9 @@ def _sha(content: bytes) -> str:
 
 
 @functools.cache
-def _own_source() -> list[str]:
-    return [source_digest(str(file)) for file in sorted(Path(__file__).parents[1].rglob("*.py"))]
+def _installation() -> str:
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return _sha(ascii([_versions(), *(source_digest(str(file)) for file in files)]).encode())
 
 
 def _content(cell: types.CellType) -> tuple[Any, ...]:

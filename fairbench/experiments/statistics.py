@@ -53,8 +53,8 @@ def holm(p_values: ArrayLike) -> NDArray[np.float64]:
     """The p-values of one family, adjusted so that each can be held against the same level."""
     p = np.asarray(p_values, dtype=float)
     order, adjusted = np.argsort(p), np.empty_like(p)
-    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
-    return np.minimum(adjusted, 1)
+    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1)).clip(max=1)
+    return adjusted
 
 
 def least_p(n: int, m: int) -> float:

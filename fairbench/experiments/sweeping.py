@@ -112,7 +112,7 @@ def _check_function(function: Any, cells: list[Cell]) -> None:
     for names in dict.fromkeys(map(tuple, cells)):
         if not all(isinstance(name, str) for name in names) or "error" in names:
             raise InputError(
-                f"A parameter's name must be text other than 'error'. The grid has {listing(names)}."
+                f"Name parameters by text other than 'error'. The grid has {listing(names)}."
             )
         try:
             inspect.signature(function).bind(**dict.fromkeys(names))
@@ -175,4 +175,5 @@ def _column(values: list[Any], *, gaps: bool = False) -> pd.Series:
     """With `gaps`, None is a missing number or text. Among parameters it is a value."""
     if gaps and all(value is None or np.isscalar(value) for value in values):
         return pd.Series(values)
-    return pd.Series(np.fromiter(values, object, len(values)), dtype=object).infer_objects()
+    column = pd.Series(np.fromiter(values, object, len(values)), dtype=object)
+    return column if any(value is None for value in values) else column.infer_objects()

@@ -32,7 +32,7 @@ def read(document: str, blobs: Sequence[bytes]) -> Any:
         table.validate(full=True)
         return pd.arrays.ArrowExtensionArray(table.column(0))
 
-    builders = _BUILDERS | {"array": array, "arrow": arrow}
+    builders: dict[str, Callable[..., Any]] = _BUILDERS | {"array": array, "arrow": arrow}
 
     def value(node: Any) -> Any:
         if type(node) is dict:
@@ -54,7 +54,7 @@ def _from_bytes(dtype: str, content: bytes) -> NDArray[Any]:
 
 
 def _objects(distinct: list[Any], codes: NDArray[Any]) -> NDArray[Any]:
-    return np.fromiter(distinct, object, len(distinct))[codes.ravel()].reshape(codes.shape)
+    return np.fromiter(distinct, object, len(distinct)).take(codes.ravel()).reshape(codes.shape)
 
 
 def _masked(values: NDArray[Any], mask: NDArray[np.bool_]) -> Any:

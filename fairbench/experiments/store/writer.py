@@ -18,13 +18,13 @@ from numpy.typing import NDArray
 from fairbench.experiments.store.records import NAMES, Omitted, fields_of
 
 _MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
-_SPELLED = {
+_SPELLED: dict[type, str] = {
     decimal.Decimal: "decimal",
     fractions.Fraction: "fraction",
     uuid.UUID: "uuid",
     dt.date: "date",
 }
-_SEQUENCES = {list: "list", tuple: "tuple", set: "set", frozenset: "frozenset"}
+_SEQUENCES: dict[type, str] = {list: "list", tuple: "tuple", set: "set", frozenset: "frozenset"}
 _EXACT_IN_JSON = 2**53
 _LONGEST_TEXT = 200
 
