@@ -61,6 +61,11 @@ def test_free_variables_are_existential_and_outermost():
     assert "Not quantified" in result.notes[0]
 
 
+def test_blocks_may_share_a_line_and_a_percent_sign_ends_the_file():
+    formula = parse("p cnf 3 1\nr 0.5 1 0 r 0.2 2 0 a 3 0\n1 2 3 0\n%\n0\n")
+    assert solve(formula).probability == pytest.approx(0.6)
+
+
 def test_a_billion_variables_allocate_nothing():
     text = "p cnf 1000000000 9\nr 0.5 999999999 0\ne 1000000000 0\n" + "999999999 0\n" * 9
     solve(parse(text))
@@ -93,6 +98,8 @@ def test_a_billion_variables_allocate_nothing():
         ("p cnf 2 0|e 1 0|a 1 0", "3: variable 1 was quantified on line 2"),
         ("p cnf 2 0|e -1 0", "2: a quantifier takes variables from 1"),
         ("p cnf 2 0|e 1 2", "2: .* must end with 0"),
+        ("p cnf 2 0|e 1 a 2 0", "2: .* must end with 0"),
+        ("p cnf 2 0|t > 0.5", "2: threshold quantifiers are not supported"),
         ("p cnf 2 0|r 1 0", "2: 'r' needs a probability and then variables"),
         *((f"p cnf 2 0|r {p} 1 0", "2: 'r' needs") for p in ("1.5", "-0.1", "nan", "0,5")),
         ('c name 1 "a"|c name 2 "a"', "2: .* named before"),

@@ -103,6 +103,8 @@ class _Reader:
 
     def formula(self, lines: Iterable[str]) -> Formula:
         for number, line in enumerate(map(str.strip, lines), 1):
+            if line == "%":  # how SATLIB's files end
+                break
             if line:
                 self.line = number
                 self._take(line)
@@ -129,7 +131,11 @@ class _Reader:
         elif self.header is None:
             raise self._error(f"expected the header {_HEADER}, and found {_brief(line)}.")
         elif first in _KINDS:
-            self._block(_KINDS[first], rest)
+            starts = [place for place, word in enumerate(words) if word in _KINDS]
+            for start, end in itertools.pairwise([*starts, len(words)]):
+                self._block(_KINDS[words[start]], words[start + 1 : end])
+        elif first == "t":
+            raise self._error("threshold quantifiers are not supported. Use only r, e and a.")
         else:
             for literal in self._literals(words):
                 if literal:
