@@ -247,6 +247,8 @@ def _law(name: Hashable, law: Any) -> Any:
         if abs((total := sum(law.values())) - 1) > 1e-6:
             raise InputError(f"The probabilities of {show(name)} add up to {total:g}. Make it 1.")
         return {value: chance / total for value, chance in law.items()}
+    if hasattr(law, "xk"):  # scipy's rv_discrete(values=...), which needs no freezing
+        law = law()
     if not hasattr(getattr(law, "dist", None), "ppf"):
         raise InputError(
             f"{show(name)} needs a distribution, not {show(law)}. Give one such as "
@@ -260,16 +262,24 @@ def _law(name: Hashable, law: Any) -> Any:
     if not hasattr(law.dist, "pmf"):
         return law
     low, high = law.ppf(1e-12), law.isf(1e-12)
+    if hasattr(law.dist, "xk"):
+        shift = law.support()[0] - law.dist.xk[0]
+        values, chances = (law.dist.xk + shift).tolist(), law.dist.pk.tolist()
+        return _law(name, dict(zip(values, chances, strict=True)))
     if not high - low < _MOST_VALUES:
         raise InputError(
             f"{show(name)} takes more than {_MOST_VALUES:,} values. State it as continuous."
         )
-    values = np.arange(int(low), int(high) + 1)
-    return _law(name, dict(zip(values.tolist(), law.pmf(values).tolist(), strict=True)))
+    values = (int(low) if low % 1 == 0 else low) + np.arange(round(high - low) + 1)
+    # Halfway between two values, no rounding of a shifted value can take it off the lattice.
+    chances = law.pmf(values) if low % 1 == 0 else law.cdf(values + 0.5) - law.cdf(values - 0.5)
+    return _law(name, dict(zip(values.tolist(), chances.clip(0).tolist(), strict=True)))
 
 
 def _in_words(law: Any) -> str:
     if isinstance(law, Mapping):
         return ", ".join(f"{words(value)}: {chance:g}" for value, chance in law.items())
+    if hasattr(law, "xk") or hasattr(law.dist, "xk"):
+        return _in_words(_law(None, law))
     arguments = [*map(words, law.args), *(f"{key}={words(v)}" for key, v in law.kwds.items())]
     return f"{law.dist.name}({', '.join(arguments)})"
