@@ -60,7 +60,8 @@ def assert_sound(result, truth):
     """Each group that has bounds lies within them, and the extremes within the extreme bounds."""
     lower, upper = result.rates[["lower", "upper"]].to_numpy().T
     known = ~np.isnan(lower)
-    assert known.sum() == (2 if result.settings["method"] == "learning" else len(truth))
+    learned = result.settings["method"] == "learning" and "count ended" not in str(result.notes)
+    assert known.sum() == (2 if learned else len(truth))
     assert (lower[known] - 1e-9 <= truth[known]).all()
     assert (truth[known] <= upper[known] + 1e-9).all()
     assert lower[known].min() - 1e-9 <= truth.min() <= truth.max() <= upper[known].max() + 1e-9
