@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 Rates = NDArray[np.float64]
 Verdict = Literal["passes", "fails", "undecided"]
 
+_ROUNDING = 1e-12
+
 
 def gap(rates: Rates) -> float:
     """max - min over the groups whose rate is defined; NaN unless two are."""
@@ -58,8 +60,13 @@ def ratio_bounds(lower: Rates, upper: Rates) -> tuple[float, float]:
     return float(min(least, greatest)), float(greatest)
 
 
+def reaches(impact: float, min_ratio: float) -> bool:
+    """Whether a ratio is at least `min_ratio`, as 0.6 / 0.75 is 0.8 though floats fall short."""
+    return bool(impact >= min_ratio * (1 - _ROUNDING))
+
+
 def verdict(impact: float, bounds: tuple[float, float], min_ratio: float) -> Verdict:
     """Whether disparate impact reaches `min_ratio` throughout its bounds, or nowhere in them."""
-    if not np.isnan(impact) and bounds[0] >= min_ratio:
+    if not np.isnan(impact) and reaches(bounds[0], min_ratio):
         return "passes"
-    return "fails" if bounds[1] < min_ratio else "undecided"
+    return "undecided" if np.isnan(bounds[1]) or reaches(bounds[1], min_ratio) else "fails"

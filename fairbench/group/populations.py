@@ -63,7 +63,10 @@ class Inquiry:
             clock=self.clock,
             rng=self.rng,
         )
-        return self.verifier(task)
+        try:
+            return self.verifier(task)
+        except KeyboardInterrupt:  # outside the verifier's own loop, as while the model is read
+            return Bounds.unknown(len(groups), "user")
 
 
 def on_fitted(inquiry: Inquiry, fitted: Fitted, data: Dataset) -> Findings:

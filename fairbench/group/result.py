@@ -10,7 +10,7 @@ import pandas as pd
 from fairbench.core.display import Block, Table, percent, plural, series, words
 from fairbench.core.errors import InputError, check_choice, unknown
 from fairbench.core.result import Result, by_group
-from fairbench.group.metrics import Verdict, metrics_of
+from fairbench.group.metrics import Verdict, metrics_of, reaches
 from fairbench.group.task import EXACT
 from fairbench.ssat import Formula
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SHOWN_GROUPS = 24
+_ABOUT = 0.02  # the widest bounds whose middle is called "about" the rate
 _PEOPLE = {
     "rows": "people sampled from the table's rows",
     "pooled": "people drawn column by column from the whole table",
@@ -73,7 +74,8 @@ class GroupResult(Result):
     @property
     def headline(self) -> str:
         label = series(np.ravel(self.settings["favorable"]), "or")
-        rates = self._compared()["rate"].dropna()
+        compared = self._compared()
+        rates = compared["rate"].dropna()
         among = "" if self._counted else f" among {_PEOPLE[self.settings['population']]}"
         if len(rates) < 2 and among and self.stopped_by != "done":
             return "Undecided: the verification ended before two groups had a rate."
@@ -82,25 +84,52 @@ class GroupResult(Result):
         if np.isnan(self.disparate_impact):
             gets = "is known to get" if among and self.guarantee != "exact" else "gets"
             return f"Undecided: nobody{among} {gets} the favorable decision ({label})."
-        about = "about " if among and self.guarantee != "exact" else ""
-        low, high = about + percent(rates.min()), about + percent(rates.max())
         text = f"A{among[2:]}, the" if among else "The"
-        text += f" favorable decision ({label}) goes to {low} of "
-        if rates.min() == rates.max():
-            text += "every group. "
+        copy = " of the model's coarse copy" if self.guarantee == "none" else ""
+        text += f" favorable decision ({label}){copy} goes to {self._share(self.least_favored)} of "
+        cut_short = bool(among) and self.stopped_by != "done"
+        if rates.min() == rates.max() and not cut_short and not self._loose:
+            text += (
+                "every group. " if len(compared) == len(self.rates) else "every compared group. "
+            )
         else:
-            text += f"the group {words(self.least_favored)} and to {high} of the group "
-            text += f"{words(self.most_favored)}. "
-        needed = f"the required {self.settings['min_ratio']:g}"
+            # Equal rates make one group both extremes; any other then stands for the highest.
+            highest = rates.index.tolist()[np.argsort(rates.to_numpy(), kind="stable")[-1]]
+            most = highest if rates.min() == rates.max() else self.most_favored
+            text += f"the group {words(self.least_favored)} and to {self._share(most)} of the "
+            text += f"group {words(most)}. "
+        if cut_short and len(rates) < compared["lower"].count():
+            text += "Some groups were not reached. "
+        return text + self._judgment()
+
+    def _share(self, group: Any) -> str:
+        """A group's rate, or its bounds where their middle would say too much."""
+        row = self.rates.iloc[position_of(group, self.rates.index)]
+        if self._counted or (self._computed and row["upper"] - row["lower"] <= EXACT):
+            return percent(row["rate"])
+        if self._computed and row["upper"] - row["lower"] > _ABOUT:
+            return f"between {percent(row['lower'])} and {percent(row['upper'])}"
+        return f"about {percent(row['rate'])}"
+
+    def _judgment(self) -> str:
+        """The ratio against the required one."""
+        min_ratio = self.settings["min_ratio"]
+        impact = self.disparate_impact
         least, greatest = self.disparate_impact_bounds
-        text += f"The ratio, {self.disparate_impact:.2f}, "
-        if self.verdict == "undecided" and least >= self.settings["min_ratio"]:
-            why = "nothing is proven" if self.stopped_by == "done" else "the work ended early"
-            return text + f"reaches {needed}, but {why}, so the verdict is undecided."
-        if self.verdict == "undecided":
-            text += f"could be anywhere from {least:.2f} to {greatest:.2f} on this evidence, "
-            return text + f"so whether it reaches {needed} is undecided."
-        return text + f"{self.verdict} {needed}."
+        needed = f"the required {min_ratio:g}"
+        span = f"from {_beside(least, min_ratio)} to {_beside(greatest, min_ratio)}"
+        ratio = f"The ratio, {f'somewhere {span}' if self._loose else _beside(impact, min_ratio)},"
+        if self.verdict != "undecided":
+            return f"{ratio} {self.verdict} {needed}."
+        if reaches(least, min_ratio) == reaches(greatest, min_ratio):
+            side = "reaches" if reaches(least, min_ratio) else "falls short of"
+            why = "nothing is proven about the model"
+            why = why if self.stopped_by == "done" else "the work ended early"
+            return f"{ratio} {side} {needed}, but {why}, so the verdict is undecided."
+        return (
+            f"{'The ratio' if self._loose else ratio} could be anywhere {span} on this evidence, "
+            f"so whether it reaches {needed} is undecided."
+        )
 
     def to_dict(self) -> dict[str, Any]:
         values = self._as_dict(rates=by_group(self.rates), formulas=None)
@@ -127,6 +156,17 @@ class GroupResult(Result):
     def _counted(self) -> bool:
         """Whether the rates are the table's own, and no verifier ran."""
         return (self.settings["population"], self.settings["method"]) == ("rows", "auto")
+
+    @property
+    def _computed(self) -> bool:
+        """Whether each rate is the middle of computed bounds, and no count or sample's share."""
+        return not self._counted and self.guarantee != "estimated"
+
+    @property
+    def _loose(self) -> bool:
+        """Whether some computed bounds are too far apart for their middle to stand for the rate."""
+        rates = self._compared()
+        return self._computed and bool((rates["upper"] - rates["lower"] > _ABOUT).any())
 
     @property
     def _heading(self) -> str:
@@ -168,7 +208,8 @@ class GroupResult(Result):
             "rows": rates["rows"].map("{:,}".format).tolist(),
         }
         if not self._counted:
-            table[self._heading] = ["-" if np.isnan(r) else percent(r) for r in rates["rate"]]
+            heading = "middle" if self._loose else self._heading
+            table[heading] = ["-" if np.isnan(r) else percent(r) for r in rates["rate"]]
             if self.guarantee != "exact":
                 table["bounds"] = _ranges(rates["lower"], rates["upper"])
         table["favored" if self._counted else "counted"] = rates["counted"].map(percent).tolist()
@@ -186,9 +227,8 @@ class GroupResult(Result):
     def _metrics(self) -> Table:
         names = list(_METRICS)[: None if "true_positive_rate" in self.rates else 2]
         table = {"metric": [name.replace("_", " ") for name in names]}
-        table["value" if self._counted else self._heading] = [
-            _decimal(getattr(self, n)) for n in names
-        ]
+        heading = "value" if self._counted else "at the middles" if self._loose else self._heading
+        table[heading] = [_decimal(getattr(self, name)) for name in names]
         if not self._counted:
             counted = self._compared().filter(regex="^counted")
             counted.columns = [name.removeprefix("counted_") for name in counted.columns]
@@ -230,6 +270,13 @@ def _ranges(lower: pd.Series, upper: pd.Series) -> list[str]:
         return "exact" if high - low <= EXACT else f"{percent(low)} to {percent(high)}"
 
     return ["-" if np.isnan(ends[0]) else text(*ends) for ends in zip(lower, upper, strict=True)]
+
+
+def _beside(ratio: float, min_ratio: float) -> str:
+    """A ratio with enough decimals to stay on its side of `min_ratio`."""
+    texts = (f"{ratio:.{decimals}f}" for decimals in range(2, 17))
+    side = reaches(ratio, min_ratio)
+    return next((text for text in texts if reaches(float(text), min_ratio) == side), repr(ratio))
 
 
 def _decimal(value: float) -> str:

@@ -113,7 +113,7 @@ class Task:
         if self.min_ratio is None or self.compared.sum() < 2 or not upper[self.compared].any():
             return True
         least, greatest = metrics.ratio_bounds(lower[self.compared], upper[self.compared])
-        return least >= self.min_ratio or greatest < self.min_ratio
+        return metrics.reaches(least, self.min_ratio) == metrics.reaches(greatest, self.min_ratio)
 
     @property
     def baseline_width(self) -> float | None:

@@ -100,6 +100,7 @@ def verify(
     found = _metrics(rates[compared], min_ratio)
     guarantee: Guarantee = "exact" if counted.stopped_by == "done" else "estimated"
     stopped_by, notes = counted.stopped_by, list(counted.notes)
+    found["verdict"] = _standing(found, guarantee, stopped_by)
     extra: dict[str, Any] = {}
 
     if adapted and source:
@@ -133,10 +134,8 @@ def verify(
         guarantee, stopped_by = findings.guarantee, findings.stopped_by
         if guarantee != "estimated" and not (rates["lower"][compared] > 0).any():
             found["disparate_impact"] = np.nan  # the middles of bounds from 0 make no ratio
+        found["verdict"] = _standing(found, guarantee, stopped_by)
         notes += [*findings.notes, *_cautions(kind, data, stopped_by, found, by_count)]
-    unproven = stopped_by != "done" or guarantee == "none" or np.isnan(found["disparate_impact"])
-    if unproven and found["verdict"] == "passes":
-        found["verdict"] = "undecided"
     if baseline is not None:
         base = rates["rate"].iloc[baseline]
         rates["ratio_to_reference"] = rates["rate"] / (base or np.nan)
@@ -179,6 +178,13 @@ def _kind(population: Any, verifier: Verifier) -> str:
             f"Pass {series(options, 'or')} as population=, or use method='auto'."
         )
     return kind
+
+
+def _standing(found: dict[str, Any], guarantee: Guarantee, stopped_by: str) -> metrics.Verdict:
+    """The verdict that may be given: none on a model's copy, and no pass on unfinished work."""
+    verdict: metrics.Verdict = found["verdict"]
+    unfinished = stopped_by != "done" or np.isnan(found["disparate_impact"])
+    return "undecided" if guarantee == "none" or (unfinished and verdict == "passes") else verdict
 
 
 def _cautions(
