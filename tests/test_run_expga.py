@@ -200,6 +200,14 @@ def test_the_time_limit_and_stop_end_an_endless_search(tmp_path):
         result = stored(tmp_path, max_local=10**9)
     assert (result.stopped_by, result.metrics["DSN"] > 50) == ("user", True)
 
+    def interrupt(step):
+        if step.counts.get("found", 0) > 50:
+            raise KeyboardInterrupt
+
+    with watching(interrupt):
+        res_df, metrics = run(max_local=10**9)
+    assert len(res_df) == 2 * metrics["DSN"] > 100
+
 
 def test_a_limit_that_is_not_reached_changes_nothing():
     data = fb.DiscriminationData(people(3000), ATTRIBUTES, "outcome")

@@ -20,6 +20,7 @@ CASE_COLUMNS = ("indv_key", "outcome", "couple_key", "diff_outcome", "case_id")
 METRICS = ("TSN", "DSN", "SUR", "DSS")
 
 _BLOCK_PAIRS = 2**14
+_MARGIN = 1.4  # on the time that closing is expected to take
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)  # keeps the keys of an input's variants far apart
 
 
@@ -143,7 +144,7 @@ class Pairs:
         if tested - self._written >= _BLOCK_PAIRS:
             self._write()
             if self.clock.limit is not None and not self._closing_cost:
-                self._closing_cost = self._time_closing() / tested
+                self._closing_cost = _MARGIN * self._time_closing() / tested
         report("search", None, tests=tested, found=finds, queries=self.queries)
         return found
 
@@ -151,9 +152,11 @@ class Pairs:
         nothing = np.empty((0, len(self.space.columns)), np.int32), np.empty(0, np.int64)
         codes, labels = map(np.concatenate, zip(*(self._waiting or [nothing]), strict=True))
         found = np.repeat(labels[::2] != labels[1::2], 2)
-        self._cases.append(_cases(self.space.decode(codes[found]), labels[found]))
+        cases = _cases(self.space.decode(codes[found]), labels[found])
         kept = slice(None if self._rehearse else 0)
-        self._tested.append(self.space.decode(codes[kept]).assign(outcome=labels[kept]))
+        tested = self.space.decode(codes[kept]).assign(outcome=labels[kept])
+        self._cases.append(cases)
+        self._tested.append(tested)
         self._waiting, self._written = [], int(self._counts[0, 0])
 
     def _time_closing(self) -> float:

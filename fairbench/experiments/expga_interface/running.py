@@ -109,6 +109,8 @@ def run_expga(
             fitness = np.where(pairs.test(model.predict, population), 3.0, 0.0)
     except Ended as ended:
         stopped_by = ended.by
+    except KeyboardInterrupt:
+        stopped_by = "user"
 
     res_df, tested = pairs.frames()
     metrics = pairs.metrics(clock.seconds)
