@@ -149,5 +149,6 @@ def test_adf_refuses_other_models_before_it_tests():
         with pytest.raises(fb.InputError, match=f"needs gradients.*{reason}") as caught:
             fb.search(model, data, "adf")
         assert caught.value.partial.queries == 0
+        assert "auto" not in str(caught.value)
     with pytest.raises(fb.InputError, match="cut off from its input"):
         fb.search(Hard(), data, "adf")

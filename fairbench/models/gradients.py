@@ -29,7 +29,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
 }
 
 
-def no_gradients(reason: object) -> InputError:
+def no_gradients(reason: str) -> InputError:
     """The refusal of a model that cannot be differentiated."""
     return InputError(
         f"This method needs gradients, and the model has none: {reason}. Pass a torch module, an "
@@ -57,7 +57,7 @@ class Gradients:
                 self._by_inputs = _layers(parts).gradients
                 inputs = Inputs.of(parts, columns)
             except Unreadable as error:
-                raise no_gradients(error) from error
+                raise no_gradients(error.reason) from error
             self._owned, blocks = inputs.owned, inputs.blocks
         else:
             self._by_inputs = backend.gradients
