@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 import fairbench as fb
 from benchmarks.common import Row, race, subject
 
-GRID = {"method": ["frontier", "expga", "aequitas", "themis"], "seed": range(8)}
+GRID = {"method": ["frontier", "expga", "aequitas", "themis"], "seed": range(6)}
 
 
 def timed(call: Callable[[], object]) -> float:
@@ -42,7 +42,7 @@ def run() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         store = fb.Store(Path(folder) / "runs.db")
         model, data = subject("adult", "lr")
-        result = fb.search(model, data, max_tests=1_000_000)
+        result = fb.search(model, data, max_tests=200_000)
         id = store.save(result)
         megabytes = store.path.stat().st_size / 1e6
         seconds = race(lambda: store.save(result), lambda: store.load(id), repeats=1)

@@ -58,10 +58,10 @@ def test_a_result_gives_its_numbers():
 def test_the_same_table_here_on_processes_and_on_dask(store):
     from distributed import Client, LocalCluster
 
-    data = loan_data()
+    data, large = loan_data(), np.arange(300_000)  # joblib sends megabytes by another route
 
     def cell(method, seed):
-        result = fb.search(biased, data, method, max_tests=120, seed=seed)
+        result = fb.search(biased, data, method, max_tests=120, seed=large[seed])
         time.sleep(0.1)
         return {"found": result.found, "regions": result.regions, "pid": os.getpid()}
 

@@ -13,6 +13,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from fairbench.core.errors import InputError
 from fairbench.core.progress import Clock
 from fairbench.experiments.fingerprint import source_digest
@@ -93,7 +95,8 @@ def on_workers(
     import joblib
 
     try:
-        sent = cloudpickle.dumps(function)
+        # joblib hands a large array to each worker once, but bytes anew with every cell.
+        sent = np.frombuffer(cloudpickle.dumps(function), np.uint8)
         waiting = {number: cloudpickle.dumps(cell) for number, cell in cells.items()}
     except Exception as error:
         raise InputError(
@@ -149,7 +152,7 @@ def _process() -> tuple[str, int]:
 
 
 def _work(
-    number: int, function: bytes, cell: bytes, sources: dict[str, str], sender: tuple[str, int]
+    number: int, function: Any, cell: bytes, sources: dict[str, str], sender: tuple[str, int]
 ) -> tuple[int, bytes]:
     import cloudpickle
 
