@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -42,7 +42,7 @@ class People:
         laws: Mapping[int, Any] | None = None,
     ) -> Self:
         """People whose columns are drawn one by one."""
-        bins = [np.broadcast_to(np.intp(0), len(marginal)) for marginal in marginals]
+        bins = [_one_bin(len(marginal)) for marginal in marginals]
         return cls(columns, marginals, bins, {}, laws or {})
 
     @property
@@ -89,6 +89,11 @@ class People:
             levels, bins, within = self.given_bin(position)
             wheels[position] = _Wheel(levels, self.given_parent(position)[:, bins] * within)
         return wheels
+
+
+@lru_cache(maxsize=1024)
+def _one_bin(levels: int) -> Positions:
+    return np.broadcast_to(np.intp(0), levels)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ out, and ∀ cannot win by an invalid one.
 
 import itertools
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -60,7 +61,7 @@ class Builder:
                 whose = ""
                 if len(literals) > 1:
                     others = each.count(p) - 1
-                    whose = f" for {words(self._keys[each.index(p)])}"
+                    whose = f" for {self._spelled[each.index(p)]}"
                     whose += f" and {others} more" if others else ""
                 self._coins[identity, p] = self._variable(name + whose)
             literals[p] = self._coins[identity, p]
@@ -117,6 +118,10 @@ class Builder:
             choice = choice.if_true if assignment[choice.selector] else choice.if_false
         return choice
 
+    @cached_property
+    def _spelled(self) -> list[str]:
+        return [words(key) for key in self._keys]
+
     def _variable(self, name: str) -> int:
         number = len(self._names) + 1
         while name in self._taken:
@@ -127,10 +132,10 @@ class Builder:
 
     def _forks(self) -> _Fork | int:
         """Halve each protected attribute's values in turn, until one group is left."""
-        frame = self._keys.to_frame(index=False)
-        codes, values = zip(
-            *(pd.factorize(own, use_na_sentinel=False) for _, own in frame.items()), strict=True
-        )
+        keys = self._keys
+        levels = map(keys.get_level_values, range(keys.nlevels))
+        factors = [pd.factorize(level, use_na_sentinel=False) for level in levels]
+        codes, values = ([own.tolist() for own in side] for side in zip(*factors, strict=True))
 
         def fork(groups: Sequence[int], attribute: int, span: range) -> _Fork | int:
             if len(groups) == 1:
@@ -143,12 +148,12 @@ class Builder:
             if not above or not below:
                 return fork(groups, attribute, high if above else low)
             if (attribute, span) not in self._selectors:
-                name = among(frame.columns[attribute], values[attribute][high.start : high.stop])
+                name = among(keys.names[attribute], values[attribute][high.start : high.stop])
                 self._selectors[attribute, span] = self._variable(name)
             selector = self._selectors[attribute, span]
             return _Fork(selector, fork(above, attribute, high), fork(below, attribute, low))
 
-        return fork(range(len(frame)), 0, range(len(values[0])))
+        return fork(range(len(keys)), 0, range(len(values[0])))
 
 
 def _forms(choice: _Fork | int, by_group: Sequence[Clause]) -> list[Clause]:
