@@ -86,25 +86,25 @@ class GroupResult(Result):
             return f"Undecided: nobody{among} {gets} the favorable decision ({label})."
         text = f"A{among[2:]}, the" if among else "The"
         copy = " of the model's coarse copy" if self.guarantee == "none" else ""
-        text += f" favorable decision ({label}){copy} goes to {self._share(self.least_favored)} of "
+        # Where all rates are equal, the last group stands for the highest.
+        known = compared[compared["rate"].notna()]
+        least = int(rates.argmin())
+        most = int(rates.argmax()) if rates.min() < rates.max() else len(rates) - 1
+        text += f" favorable decision ({label}){copy} goes to {self._share(known.iloc[least])} of "
         cut_short = bool(among) and self.stopped_by != "done"
         if rates.min() == rates.max() and not cut_short and not self._loose:
             text += (
                 "every group. " if len(compared) == len(self.rates) else "every compared group. "
             )
         else:
-            # Equal rates make one group both extremes; any other then stands for the highest.
-            highest = rates.index.tolist()[np.argsort(rates.to_numpy(), kind="stable")[-1]]
-            most = highest if rates.min() == rates.max() else self.most_favored
-            text += f"the group {words(self.least_favored)} and to {self._share(most)} of the "
-            text += f"group {words(most)}. "
+            text += f"the group {words(known.index[least])} and to {self._share(known.iloc[most])} "
+            text += f"of the group {words(known.index[most])}. "
         if cut_short and len(rates) < compared["lower"].count():
             text += "Some groups were not reached. "
         return text + self._judgment()
 
-    def _share(self, group: Any) -> str:
+    def _share(self, row: pd.Series) -> str:
         """A group's rate, or its bounds where their middle would say too much."""
-        row = self.rates.iloc[position_of(group, self.rates.index)]
         if self._counted or (self._computed and row["upper"] - row["lower"] <= EXACT):
             return percent(row["rate"])
         if self._computed and row["upper"] - row["lower"] > _ABOUT:
