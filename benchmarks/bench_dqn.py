@@ -1,17 +1,17 @@
-"""DQN on census-encoded by sex: sixteen agents in lock-step against one, and many walkers."""
+"""DQN on census-encoded by sex: sixteen agents in lock-step against one, and the paper's full run."""
 
 import statistics
 import time
 
 import fairbench as fb
+from benchmarks.common import Row, subject
 
 EPISODES = 3
 REPEATS = 3
 
 
-def run() -> list[dict]:
-    data, _ = fb.load("census-encoded", protected="sex").split()
-    model = fb.train(data, "mlp")
+def run() -> list[Row]:
+    model, data = subject("census-encoded", "mlp")
     agent = fb.DQN(episodes=EPISODES)
 
     def step_milliseconds(agents: int) -> float:
@@ -21,7 +21,7 @@ def run() -> list[dict]:
 
     timings = [(step_milliseconds(1), step_milliseconds(16)) for _ in range(REPEATS)]
     one, sixteen = map(statistics.median, zip(*timings, strict=True))
-    tuned = fb.search(model, data, fb.DQN.tuned(), max_tests=100_000)
+    paper = fb.search(model, data, "dqn")
     return [
         {
             "measure": "DQN on mlp: time of 16 agents in lock-step / time of one",
@@ -31,8 +31,9 @@ def run() -> list[dict]:
             f"median of {REPEATS} runs of {agent.steps * EPISODES:,} steps",
         },
         {
-            "measure": "DQN.tuned() on mlp: ratio in 100,000 tests",
-            "value": tuned.ratio,
-            "detail": f"{tuned.found:,} found in {tuned.regions:,} regions, {tuned.seconds:.1f} s",
+            "measure": "DQN with the paper's defaults on mlp: ratio (published: 0.454)",
+            "value": paper.ratio,
+            "detail": f"{paper.found:,} found in {paper.tests:,} tests and {paper.regions:,} regions; "
+            f"{paper.proposals:,} steps, ended by {paper.stopped_by!r} in {paper.seconds:.0f} s",
         },
     ]

@@ -11,7 +11,7 @@ BUDGET = {"max_tests": TESTS, "max_seconds": 40}  # some methods crawl once a sm
 OTHERS = {
     "themis": "themis",
     "expga": "expga",
-    "dqn": fb.DQN.tuned(),
+    "dqn tuned": fb.DQN.tuned(),
 }
 
 

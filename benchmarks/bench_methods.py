@@ -13,7 +13,7 @@ METHODS = {
     "sg": fb.SG(),
     "adf": fb.ADF(),
     "expga": fb.ExpGA(),
-    "dqn": fb.DQN.tuned(),
+    "dqn tuned": fb.DQN.tuned(),
 }
 
 

@@ -153,14 +153,7 @@ def _deliver(args: argparse.Namespace, result: AuditResult) -> None:
     """Print the result, then write its files: a disk that is full by now loses nothing."""
     as_json = json.dumps(result.to_dict(), indent=2) if args.json else ""
     console.show(as_json if args.json == "-" else as_text(map(reworded, result._blocks())))
-    if args.json not in (None, "-"):
-        try:
-            Path(args.json).expanduser().write_text(as_json + "\n", encoding="utf-8")
-        except OSError as error:
-            raise InputError(
-                f"Cannot write {args.json}: {error.strerror}. Choose another path."
-            ) from None
-        console.say(f"Wrote {args.json}")
+    console.write_json(args.json, as_json)
     if args.html:
         result.to_html(Path(args.html).expanduser())
         console.say(f"Wrote {args.html}")

@@ -20,6 +20,17 @@ OK, GATE_MET, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 _TERMINAL_SECONDS, _LOG_SECONDS = 0.1, 3.0
 
 
+def write_json(path: str | None, text: str) -> None:
+    """Write the file that --json names, if it names one."""
+    if path is None or path == "-":
+        return
+    try:
+        Path(path).expanduser().write_text(text + "\n", encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another path.") from None
+    say(f"Wrote {path}")
+
+
 def say(text: str) -> None:
     """Print a message on standard error."""
     _write(sys.stderr, text + "\n")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fairbench import ssat
 from fairbench.cli import console
-from fairbench.core.errors import InputError, check_number
+from fairbench.core.errors import check_number
 from fairbench.core.progress import watching
 
 
@@ -36,12 +36,5 @@ def run(args: argparse.Namespace) -> int:
         result = ssat.solve(formula, max_seconds=args.max_seconds)
     as_json = json.dumps(result.to_dict(), indent=2)
     console.show(as_json if args.json == "-" else repr(result).replace(".assignment", "--json"))
-    if args.json not in (None, "-"):
-        try:
-            Path(args.json).expanduser().write_text(as_json + "\n", encoding="utf-8")
-        except OSError as error:
-            raise InputError(
-                f"Cannot write {args.json}: {error.strerror}. Choose another path."
-            ) from None
-        console.say(f"Wrote {args.json}")
+    console.write_json(args.json, as_json)
     return console.INTERRUPTED if result.stopped_by == "user" else console.OK
