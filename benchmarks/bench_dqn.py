@@ -1,4 +1,4 @@
-"""DQN on census-encoded by sex: sixteen agents in lock-step against one, and the paper's full run."""
+"""DQN on census-encoded by sex: sixteen agents against one, and the paper's full run."""
 
 import statistics
 import time
@@ -33,7 +33,7 @@ def run() -> list[Row]:
         {
             "measure": "DQN with the paper's defaults on mlp: ratio (published: 0.454)",
             "value": paper.ratio,
-            "detail": f"{paper.found:,} found in {paper.tests:,} tests and {paper.regions:,} regions; "
+            "detail": f"{paper.found:,} found, {paper.tests:,} tests, {paper.regions:,} regions; "
             f"{paper.proposals:,} steps, ended by {paper.stopped_by!r} in {paper.seconds:.0f} s",
         },
     ]
