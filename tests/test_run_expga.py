@@ -161,6 +161,14 @@ def test_a_dataset_with_text_gaps_and_a_valid_function(tmp_path):
     assert set(result.res_df["diff_outcome"]) == {1}
 
 
+def test_keys_spell_values_as_the_frame_does():
+    frame = people().astype({"age": "Int16"})
+    frame["debt"] = (frame["debt"] / 10).astype("float32")
+    cases = run(fb.DiscriminationData(frame, ATTRIBUTES, "outcome"))[0]
+    assert len(cases)
+    assert cases["indv_key"].tolist() == cases[FEATURES].astype(str).agg("|".join, axis=1).tolist()
+
+
 def test_the_store_keeps_the_run_under_its_id(tmp_path):
     name, path = "a'; DROP TABLE runs; --\"", tmp_path / "runs.db"
     res_df, metrics = run(db_path=str(path), analysis_id=name)

@@ -177,7 +177,8 @@ def _cases(frame: pd.DataFrame, labels: NDArray[Any]) -> pd.DataFrame:
     texts = []
     for _, values in frame.items():
         which, distinct = pd.factorize(values, use_na_sentinel=False)
-        texts.append(np.array([str(value) for value in distinct], dtype=object)[which].tolist())
+        spelled = list(map(str, distinct.array))  # an Index would widen a float32
+        texts.append(np.array(spelled, dtype=object)[which].tolist())
     keys = list(map("|".join, zip(*texts, strict=True)))
     couples = np.array(list(map("-".join, zip(keys[::2], keys[1::2], strict=True))), dtype=object)
     gaps = np.ones(len(couples), dtype=np.int64)
