@@ -141,6 +141,12 @@ def test_a_refusal_and_an_early_end_are_reported():
     assert labels == ["adf (no result)", "quitter", "uniform", "ended early"]
 
 
+def test_statistics_that_are_missing_or_not_shown_are_named():
+    result = fb.compare(biased, DATA, ["adf", uniform], seeds=1, max_tests=20, baseline="adf")
+    assert "no statistics, as adf has no run" in repr(result)
+    assert "first 21 of 28" in repr(fb.compare(biased, DATA, [uniform] * 8, seeds=1, max_tests=20))
+
+
 def test_nothing_found_and_nothing_run():
     result = fb.compare(blind, DATA, [uniform, "themis"], seeds=2, max_tests=30)
     assert "does not show that there are none" in result.headline

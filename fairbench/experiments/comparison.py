@@ -184,7 +184,9 @@ class Comparison(Result):
         keyed = self.statistics.set_index(["method", "other"])
         regions, found = (keyed[keyed["measure"] == m] for m in ("regions", "found"))
         if regions.empty:
-            return []
+            baseline = self.settings["baseline"]
+            absent = baseline is not None and not self.summary["runs"][baseline]
+            return [f"There are no statistics, as {baseline} has no run."] if absent else []
         table = regions.index.to_frame(index=False)
         for name, rows in (("found", found), ("regions", regions)):
             table[f"{name}: A12"] = [f"{a:.2f}" for a in rows["a12"]]
@@ -193,6 +195,8 @@ class Comparison(Result):
         title += "Mann-Whitney's, with Holm's correction (more is in .statistics):"
         blocks: list[Block] = [Table(title, table.head(_SHOWN_PAIRS))]
         runs = self.summary["runs"]
+        if len(table) > _SHOWN_PAIRS:
+            blocks.append(f"These are the first {_SHOWN_PAIRS} of {len(table)} pairs.")
         if len(table) * min(least_p(runs[a], runs[b]) for a, b in regions.index) > ALPHA:
             blocks.append(
                 f"There are too few seeds for any p-value to reach {ALPHA}, however large the "
