@@ -174,6 +174,9 @@ EDITS = {
     "frame": "import pandas as pd\nt = pd.DataFrame({'a': ['0'] * 99 + ['@'] + ['0'] * 99})\n"
     "f = lambda x: x + t['a'].astype(int).sum()",
     "set": "S = {'a', 'b', '@'}\nf = lambda x: x + int(min(S))",
+    "name": "def g@(): pass\nh = g@\nf = lambda x: x + int(h.__name__[1:])",
+    "cached property": "import functools\nclass A:\n k = functools.cached_property(lambda s: 0)\n"
+    "a = A()\na.k = @\nf = lambda x: x + a.k",
     "tensor": "import torch\nn = torch.nn.Linear(1, 1)\nn.weight.data[:] = 0\nn.bias.data[:] = @\n"
     "f = lambda x: x + n.bias.item()",
 }
@@ -185,6 +188,36 @@ def test_an_edit_is_recomputed_and_nothing_else(store, source):
         text = source.replace("@f", "\0f").replace("@d", "\0d").replace("@", str(k))
         table = fb.sweep(notebook(above + text.replace("\0", "@")), GRID, store=store)
         assert (table["value"].tolist(), table.attrs["reused"]) == ([1 + k, 2 + k, 3 + k], reused)
+
+
+def test_a_global_that_only_a_query_names(store):
+    top = "import pandas as pd\nt = pd.DataFrame({'a': range(9)})\n"
+    written, passed = "f = lambda x: len(t.query('a < @cut'))", "f = lambda x: len(t.query(x))"
+    for source in (written, passed):
+        for cut, reused in ((1, 0), (2, 0), (1, 1)):
+            function = notebook(f"{top}cut = {cut}\n{source}")
+            table = fb.sweep(function, {"x": ["a < @cut"]}, store=store)
+            assert (table["value"][0], table.attrs["reused"]) == (cut, reused)
+
+
+def test_a_cached_helper_does_not_bring_in_the_whole_notebook(store, monkeypatch):
+    monkeypatch.setattr(sys.modules["__main__"], "unrelated", threading.Lock(), raising=False)
+    source = "import functools\ng = functools.cache(lambda: 1)\nf = lambda x: x + g()"
+    assert [fb.sweep(notebook(source), GRID, store=store).attrs["reused"] for _ in "ab"] == [0, 3]
+
+
+def test_a_cell_cannot_change_the_next_ones_parameters():
+    first = np.random.default_rng(0).random()
+    grid = {"rng": [np.random.default_rng(0)], "x": range(3)}
+    assert fb.sweep(lambda rng, x: rng.random(), grid)["value"].tolist() == [first] * 3
+    assert fb.sweep(lambda x: x.locked(), {"x": [threading.Lock()]})["value"].tolist() == [False]
+
+
+def test_the_table_shows_parameters_as_they_were_given():
+    for values in ([1, 0.5, 1.0], [0.5, 2**53 + 1], [None, (8, 4), [2]]):
+        table = fb.sweep(lambda x: {"x": x}, {"x": values})
+        assert repr(table.to_dict("list")) == repr({"x": values})
+    assert fb.sweep(lambda x: x, {"x": [0, 0.5, 1]})["x"].dtype == float
 
 
 def test_parameters_are_told_apart_by_type_and_content(store):
@@ -201,6 +234,8 @@ def test_parameters_are_told_apart_by_type_and_content(store):
         "import threading\nlock = threading.Lock()\nf = lambda x: x + lock.locked()",
         "K = 0\nf = lambda x: x + globals()['K']",
         "K = 0\nf = lambda x: x + eval('K')",
+        "import sys\nf = lambda x: x + getattr(sys.modules['__main__'], 'K', 0)",
+        "class A: pass\nf = lambda x: x + len(A.__subclasses__())",
     ],
 )
 def test_what_cannot_be_fingerprinted_is_never_reused(store, source):
@@ -215,6 +250,9 @@ def test_a_cell_that_would_not_come_back_whole_is_not_stored(store):
         with pytest.warns(UserWarning, match="not stored"):
             table = fb.sweep(lambda x: {"model": biased}, GRID, store=store)
         assert table["model"].tolist() == [biased] * 3
+        with pytest.warns(UserWarning, match="MaskedArray.* not stored"):
+            table = fb.sweep(lambda x: np.ma.array([x, 9], mask=[0, 1]), GRID, store=store)
+        assert [value.sum() for value in table["value"]] == [1, 2, 3]
 
 
 def test_workers_run_a_module_as_edited(store, tmp_path, monkeypatch):

@@ -1,11 +1,12 @@
 """What `sweep` and `compare` share: run the cells that a store lacks, and keep each as it ends."""
 
 import contextvars
+import copy
 import functools
 import os
 import warnings
 from collections.abc import Callable, Generator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
@@ -55,6 +56,8 @@ def run_cells(
         for number, cell in todo.items():
             if stop:
                 return
+            with suppress(Exception):  # as a worker gets a copy; a lock or a file has none
+                cell = copy.deepcopy(cell)
             with watching(tell, stop.clock._stop):
                 outcome = attempt(functools.partial(function, cell))
             yield number, outcome

@@ -24,6 +24,8 @@ from fairbench.core.result import _versions
 
 _PLAIN = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(...)})
 _DYNAMIC = frozenset({"eval", "exec", "globals", "__import__", "import_module", "get_ipython"})
+_REFLECTIVE = frozenset({"import_module", "__globals__", "f_globals", "__subclasses__"})
+_EXPRESSIONS = frozenset({"query", "eval"})  # pandas' methods, whose text names a global as @name
 # What Python writes into a class by itself, some of it only once an instance is copied.
 _BOOKKEEPING = re.compile(
     "_abc_impl|__(dict|weakref|module|doc|slotnames|firstlineno|orig_bases|annot.*|dataclass_.*)__"
@@ -45,6 +47,7 @@ class Fingerprints:
         self.sources: dict[str, str] = {}
         self._roots: dict[int, tuple[Any, str]] = {}  # holding an object keeps its id its own
         self._known: dict[int, tuple[Any, str]] = {}
+        self._scopes: dict[int, dict[str, Any]] = {}  # of the functions that evaluate expressions
 
     def of(self, *values: Any) -> str:
         """One digest of the values, of fairbench and of the packages that it computes with."""
@@ -60,6 +63,10 @@ class Fingerprints:
         return _sha(ascii([_installation(), *digests]).encode())
 
     def _digest(self, value: Any, depth: int = 0) -> str:
+        if type(value) is str and "@" in value:
+            names = dict.fromkeys(re.findall(r"@\s*(\w+)", value))
+            meant = [own[name] for own in self._scopes.values() for name in names if name in own]
+            return repr(value) + "".join(self._digest(item, depth + 1) for item in meant)
         if type(value) in _PLAIN:
             return repr(value)
         if id(value) not in self._known:
@@ -107,7 +114,7 @@ class Fingerprints:
                 return [kind, value.fget, value.fset, value.fdel]
             case functools.cached_property():
                 return [kind, value.func]
-        return _table_parts(value) or _state(value)
+        return _table_parts(value) or _state(value, bool(self._release(kind.__module__)))
 
     def _function(self, function: types.FunctionType) -> list[Any]:
         code, scope = function.__code__, function.__globals__
@@ -119,14 +126,20 @@ class Fingerprints:
             made = [code, *bound] if "<" in code.co_qualname else []
             return ["function", home, code.co_qualname, release, *made]
         used: dict[str, Any] = {}
-        for step, name in _names(code, scope.get("__package__")):
-            if (name in _DYNAMIC and step != "attribute") or name == "import_module":
+        names = list(_names(code, scope.get("__package__")))
+        if {("global", "sys"), ("attribute", "modules")} <= set(names):
+            raise Opaque(f"{function.__name__} uses sys.modules")
+        for step, name in names:
+            if name in (_REFLECTIVE if step == "attribute" else _DYNAMIC):
                 raise Opaque(f"{function.__name__} uses {name}")
-            if step == "global" and name in scope:
+            if step == "attribute" and name in _EXPRESSIONS:
+                self._scopes[id(scope)] = scope
+            elif step == "global" and name in scope:
                 used[name] = scope[name]
             elif step == "import":
                 used[f"import {name}"] = _imported(name)
-        return ["function", code, self._source(home), used, vars(function), *bound]
+        name, source = function.__name__, self._source(home)
+        return ["function", name, code, source, used, vars(function), *bound]
 
     def _release(self, module: str) -> str | None:
         """The version of an installed package or of Python's own. None for the user's code."""
@@ -217,17 +230,18 @@ def _table_parts(value: Any) -> list[Any] | None:
     return None
 
 
-def _state(value: Any) -> list[Any]:
-    """What pickle would keep of an object, less the properties that it has cached."""
+def _state(value: Any, installed: bool) -> list[Any]:
+    """What pickle would keep of an object; of a library's, less the properties it has cached."""
     kind = type(value)
     reducer = copyreg.dispatch_table.get(kind)
     reduced = reducer(value) if reducer else value.__reduce_ex__(4)
     if isinstance(reduced, str):
+        # Pickled by name: a wrapper such as lru_cache's, or else something of its module's.
         module = sys.modules.get(getattr(value, "__module__", None) or "")
-        return [kind, module, reduced, getattr(value, "__wrapped__", None)]
+        return [kind, reduced, getattr(value, "__wrapped__", module)]
     build, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
     if type(state) is dict:
-        cached = functools.cached_property
+        cached = functools.cached_property if installed else ()
         names = [name for name in state if not isinstance(getattr(kind, str(name), 0), cached)]
         state = {name: state[name] for name in sorted(names, key=str)}
     return [kind, build, arguments, state, list(items or ()), list(pairs or ())]

@@ -7,7 +7,7 @@ import math
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import fields, is_dataclass
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -168,7 +168,10 @@ def _table(cells: list[Cell], ended: list[Outcome]) -> pd.DataFrame:
 
 
 def _same(returned: Any, given: Any) -> bool:
-    return bool(np.isscalar(returned) and np.isscalar(given) and returned == given)
+    if isinstance(given, tuple | list) and type(returned) is type(given):
+        return len(returned) == len(given) and all(map(_same, returned, given))
+    plain = all(value is None or np.isscalar(value) for value in (returned, given))
+    return plain and bool(returned == given)
 
 
 def _column(values: list[Any], *, gaps: bool = False) -> pd.Series:
@@ -176,4 +179,10 @@ def _column(values: list[Any], *, gaps: bool = False) -> pd.Series:
     if gaps and all(value is None or np.isscalar(value) for value in values):
         return pd.Series(values)
     column = pd.Series(np.fromiter(values, object, len(values)), dtype=object)
-    return column if any(value is None for value in values) else column.infer_objects()
+    inferred = column.infer_objects()
+    if inferred.dtype.kind == "f":  # 1 and 1.0 are two settings of max_features
+        whole = {int(value) for value in values if isinstance(value, Integral)}
+        floats = {value for value in values if not isinstance(value, Integral)}
+        if whole & floats or any(float(value) != value for value in whole):
+            return column
+    return column if any(value is None for value in values) else inferred

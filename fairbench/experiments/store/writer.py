@@ -119,6 +119,8 @@ class Document:
                 spaced = isinstance(value, pd.DatetimeIndex | pd.TimedeltaIndex)
                 step = value.freqstr if spaced else None
                 return self._tagged("index", _values(value), value.name, step)
+            case np.ndarray() if type(value) not in (np.ndarray, np.memmap):
+                return None  # it has more than its cells, such as a mask
             case np.ndarray() if value.dtype.kind in "OT":
                 return self._objects(value.ravel().tolist(), value.shape)
             case np.ndarray() if value.dtype.kind != "V":
