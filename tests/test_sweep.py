@@ -206,6 +206,12 @@ def test_a_cached_helper_does_not_bring_in_the_whole_notebook(store, monkeypatch
     assert [fb.sweep(notebook(source), GRID, store=store).attrs["reused"] for _ in "ab"] == [0, 3]
 
 
+def test_a_notebooks_cached_helper_reaches_the_workers():
+    source = "import functools\n@functools.cache\ndef g(n): return n and n + g(n - 1)\n"
+    table = fb.sweep(notebook(source + "f = lambda x: g(x)"), GRID, n_jobs=2)
+    assert table["value"].tolist() == [1, 3, 6]
+
+
 def test_a_cell_cannot_change_the_next_ones_parameters():
     first = np.random.default_rng(0).random()
     grid = {"rng": [np.random.default_rng(0)], "x": range(3)}

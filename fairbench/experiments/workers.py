@@ -1,7 +1,9 @@
 """Calling a function on many cells, here or through joblib, so that a failure costs one cell."""
 
+import functools
 import importlib
 import importlib.util
+import io
 import os
 import signal
 import sys
@@ -96,8 +98,8 @@ def on_workers(
 
     try:
         # joblib hands a large array to each worker once, but bytes anew with every cell.
-        sent = np.frombuffer(cloudpickle.dumps(function), np.uint8)
-        waiting = {number: cloudpickle.dumps(cell) for number, cell in cells.items()}
+        sent = np.frombuffer(_packed(function), np.uint8)
+        waiting = {number: _packed(cell) for number, cell in cells.items()}
     except Exception as error:
         raise InputError(
             f"The work cannot be sent to other processes ({error}). Create that object inside the "
@@ -128,6 +130,24 @@ def on_workers(
                 yield batch[0], _failure(error)
             else:
                 suspects = list(waiting)[: 2 * joblib.effective_n_jobs(n_jobs)]
+
+
+def _packed(work: Any) -> bytes:
+    """Pickle would send a notebook's cached function by a name that no worker knows."""
+    import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):
+        def reducer_override(self, value: Any) -> Any:
+            if isinstance(value, functools._lru_cache_wrapper) and value.__module__ == "__main__":
+                return _cached, (value.__wrapped__, value.cache_parameters())
+            return super().reducer_override(value)
+
+    Pickler(file := io.BytesIO()).dump(work)
+    return file.getvalue()
+
+
+def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
 
 
 @contextmanager
