@@ -197,6 +197,12 @@ def test_damage_to_one_run_is_noticed_and_spares_the_others(store, samples):
     assert_same(store.load(second), samples[1])
 
 
+def test_a_file_that_was_cut_short_is_called_damaged(store):
+    store.path.write_bytes(store.path.read_bytes()[:9000])
+    with pytest.raises(fb.InputError, match=r"damaged.*from a copy"):
+        store.runs()
+
+
 def test_quotes_stay_text(store):
     text = "x'); DROP TABLE runs; --\" `?` %s \n\0 é"
     frame = loans().rename(columns={"sex": text})

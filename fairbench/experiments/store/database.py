@@ -175,6 +175,10 @@ class Store:
                     yield db
                     db.execute("COMMIT")
         except (sqlite3.Error, OSError) as error:
+            if getattr(error, "sqlite_errorname", "").startswith("SQLITE_CORRUPT"):
+                raise InputError(
+                    f"{self.path} is damaged ({error}). Restore the file from a copy."
+                ) from error
             raise InputError(
                 f"Cannot {'write to' if writing else 'open'} the store {self.path}: {error}. Check "
                 "the folder, its permissions and its free space, or choose another path."
