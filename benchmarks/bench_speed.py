@@ -19,13 +19,13 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, result.found, result.s
 
 def run() -> Iterator[Row]:
     yield _million_tests()  # first, since a child's peak starts at its parent's
-    yield _search("rf") | {"at_most": 1.5}
-    yield _search("mlp") | {"at_most": 4}
+    yield _search("rf", 7) | {"at_most": 1.5}
+    yield _search("mlp", 41) | {"at_most": 4}
     for kind in ("lr", "rf"):
         yield _flips(kind) | {"at_most": 1.3}
 
 
-def _search(kind: str) -> Row:
+def _search(kind: str, repeats: int) -> Row:
     model, data = subject("census-encoded", kind)
     result = fb.search(model, data, max_tests=100_000)
     # As many rows as the search asked about, of the same sort: its own pairs, twin beside twin.
@@ -33,7 +33,9 @@ def _search(kind: str) -> Row:
     rows = pd.concat([pairs] * (1 + result.queries // len(pairs)), ignore_index=True)
     rows = rows.iloc[: result.queries].copy()
     ours, bare = race(
-        lambda: fb.search(model, data, max_tests=100_000), lambda: model.predict(rows)
+        lambda: fb.search(model, data, max_tests=100_000),
+        lambda: model.predict(rows),
+        repeats=repeats,
     )
     detail = f"{ours:.3f} s against {bare:.3f} s for {len(rows):,} rows"
     return {"measure": f"Frontier / predict, {kind}", "value": ours / bare, "detail": detail}

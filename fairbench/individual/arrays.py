@@ -85,4 +85,4 @@ class Numbering:
                 return slots
             waiting = others if waiting is None else waiting.take(others)
             keys, numbers = keys.take(others), numbers.take(others)
-            slots[waiting] = tried = (tried.take(others) + 1) % len(table)
+            slots[waiting] = tried = (tried.take(others) + 1) & (len(table) - 1)

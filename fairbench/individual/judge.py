@@ -85,7 +85,8 @@ class Judge:
             mine = self.variants.take(own.take(found), axis=0)
             twin[found] = nearest_twin(self.space, mine, flipped.take(found, axis=1).T)
         lead = self._lead(labels, scores).reshape(n, count).T.astype(np.float32, order="C")
-        lead[:, asked == 0] = np.nan
+        if not asked.all():
+            lead[:, asked == 0] = np.nan
         queries = asked * (self.cost(scored=scored) // count)
         twin_label = labels.take(rows * count + twin)
         return Verdicts(

@@ -233,7 +233,7 @@ def judge_together(
         admitted.append((numbers, start))
         start += len(batch)
 
-    fresh = codes if first.all() else codes[first]
+    fresh = codes if first.all() else codes.compress(first, axis=0)
     if len(fresh):
         try:
             with pacer.timing(len(codes) * len(judge.variants)):
@@ -243,7 +243,7 @@ def judge_together(
             for oracle in oracles:
                 oracle._ledger.stopped_by, oracle._ledger.failure = "stall", error
             raise
-        ends = np.concatenate([[0], np.cumsum(first)])[[*(s for _, s in admitted), len(codes)]]
+        ends = np.flatnonzero(first).searchsorted([*(start for _, start in admitted), len(codes)])
         _book(oracles, ends, fresh, verdicts)
 
     outcomes: list[Outcome | None] = []

@@ -1,4 +1,4 @@
-"""A random forest's probabilities without the fixed cost of scikit-learn's call, on all cores."""
+"""A random forest's probabilities without the fixed cost of scikit-learn's call, on several cores."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-_ROWS_PER_THREAD = 3000
+_ROWS_PER_THREAD, _MOST_THREADS = 500, 8
 
 
 def forest_scores(estimator: Any, rows: Any) -> NDArray[np.floating]:
@@ -26,7 +26,7 @@ def forest_scores(estimator: Any, rows: Any) -> NDArray[np.floating]:
     if plain and isinstance(rows, pd.DataFrame | np.ndarray):
         numbers = np.ascontiguousarray(rows, np.float32)
         if numbers.shape[1:] == (forest.n_features_in_,) and np.isfinite(numbers).all():
-            parts = min(os.cpu_count() or 1, len(numbers) // _ROWS_PER_THREAD)
+            parts = min(os.cpu_count() or 1, _MOST_THREADS, len(numbers) // _ROWS_PER_THREAD)
             if parts < 2:
                 return _mean_vote(forest, numbers)
             with ThreadPoolExecutor(parts) as pool:
@@ -37,6 +37,8 @@ def forest_scores(estimator: Any, rows: Any) -> NDArray[np.floating]:
 
 def _mean_vote(forest: Any, numbers: NDArray[np.float32]) -> NDArray[np.floating]:
     total = np.zeros((len(numbers), forest.n_classes_))
+    votes = np.empty_like(total)
     for tree in forest.estimators_:
-        total += tree.tree_.value[:, 0].take(tree.tree_.apply(numbers), axis=0)
+        leaves = tree.tree_.apply(numbers)
+        total += tree.tree_.value[:, 0].take(leaves, axis=0, out=votes, mode="clip")
     return total / len(forest.estimators_)

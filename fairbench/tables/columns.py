@@ -55,7 +55,7 @@ class Column:
     def nearest(self, frame: pd.DataFrame) -> Codes:
         """The code of each row's nearest level; the commonest level where nothing is near."""
         values = self.values(frame)
-        if self._counts_up and values.dtype == self.levels.dtype:
+        if self.counts_up and values.dtype == self.levels.dtype:
             first, last = self._array[[0, -1]]
             return np.asarray(values.to_numpy().clip(first, last) - np.int64(first), np.int32)
         codes = self.find(frame)
@@ -68,7 +68,7 @@ class Column:
         return codes
 
     @cached_property
-    def _counts_up(self) -> bool:
+    def counts_up(self) -> bool:
         """Whether the levels are consecutive integers, so that a code is a difference."""
         plain = isinstance(self._array, np.ndarray) and self._array.dtype.kind == "i"
         return self.numeric and plain and bool((np.diff(self._array) == 1).all())

@@ -81,6 +81,9 @@ class Space:
 
     def decode(self, codes: NDArray[np.integer]) -> pd.DataFrame:
         """Inputs in the user's values, with the columns and dtypes of the table's features."""
+        if self._lowest is not None:  # every column counts up from its lowest level
+            values = np.add(codes, self._lowest, dtype=self._lowest.dtype, casting="unsafe")
+            return pd.DataFrame(values, columns=self._features, copy=False)
         if self._all_levels is not None:  # one look-up, and a frame of one block
             values = np.empty(codes.shape, self._all_levels.dtype)
             for start in range(0, len(codes), _BLOCK):
@@ -119,6 +122,8 @@ class Space:
     def variant_of(self, protected: Codes) -> NDArray[np.intp]:
         """The row of `variants` that equals each row of protected codes."""
         sizes = self.sizes[self.protected]
+        if len(sizes) == 1:
+            return protected[:, 0].astype(np.intp)
         return np.asarray(np.ravel_multi_index(tuple(protected.T), sizes.tolist()))
 
     def allows(self, frame: pd.DataFrame) -> NDArray[np.bool_]:
@@ -160,6 +165,12 @@ class Space:
         if others or not isinstance(dtype, np.dtype) or dtype.kind not in "fiu":
             return None
         return np.concatenate([column.levels.to_numpy() for column in self.columns])
+
+    @cached_property
+    def _lowest(self) -> NDArray[Any] | None:
+        if self._all_levels is None or not all(column.counts_up for column in self.columns):
+            return None
+        return self._all_levels.take(self.first_levels)
 
     @cached_property
     def _key_weights(self) -> NDArray[np.uint64]:

@@ -63,7 +63,7 @@ class DQN:
     target_moves: int = setting(500, "Moves between copies to the target network; 1 for none")
     walkers: int = setting(1, "Walkers that share the agent's network and memory")
     patience: int | None = setting(2000, "End after this many steps without a new input")
-    trial_steps: int | None = setting(10_000, "End if this many steps have found nothing at all")
+    trial_steps: int | None = setting(5000, "End if this many steps have found nothing at all")
     device: str = setting("cpu", "The torch device of the network")
 
     def __post_init__(self) -> None:

@@ -182,7 +182,7 @@ class Moves:
 
 def _one_of_each(slots: Positions) -> NDArray[np.bool_]:
     """A mask that keeps one of each value, and drops a few others by chance, without sorting."""
-    places, positions = slots % 2**17, np.arange(len(slots), dtype=np.int32)
+    places, positions = slots & (2**17 - 1), np.arange(len(slots), dtype=np.int32)
     keeper = np.empty(2**17, dtype=np.int32)
     keeper[places] = positions
     return np.asarray(keeper.take(places) == positions)

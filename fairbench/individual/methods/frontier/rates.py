@@ -9,7 +9,7 @@ Positions = NDArray[np.intp]
 
 _FADING = 0.8  # the weight that all earlier rounds keep after one more
 _PRIOR_TRIES = 4
-_QUANTILES = 32
+_QUANTILES = 32  # a power of 2
 
 
 class Rates:
@@ -46,8 +46,9 @@ def draw_by_row(
     Each row is first boiled down to evenly spaced quantiles, so that a draw is one look-up.
     """
     quantiles = (np.arange(_QUANTILES) + rng.uniform(0.001, 0.999)) / _QUANTILES
-    columns = (_shares(weights).cumsum(axis=1).T[:, :, None] < quantiles).sum(axis=0)
-    picks = np.frombuffer(rng.bytes(len(rows)), dtype=np.uint8) % _QUANTILES
+    odds = np.ascontiguousarray(_shares(weights).cumsum(axis=1).T)
+    columns = (odds[:, :, None] < quantiles).sum(axis=0)
+    picks = np.frombuffer(rng.bytes(len(rows)), dtype=np.uint8) & (_QUANTILES - 1)
     return np.asarray(columns.take(rows * _QUANTILES + picks))
 
 
