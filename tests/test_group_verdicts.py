@@ -88,3 +88,19 @@ def test_discrete_distributions_off_the_integers(law, rate):
     population = fb.Population({"a": {"x": law}, "b": {"x": law}}, protected="g")
     result = fb.verify(RULE, population.sample(50), population=population)
     assert result.rates["rate"].tolist() == pytest.approx([rate, rate], abs=1e-9)
+
+
+def test_a_precision_that_the_bounds_leave_open_is_no_value():
+    result = fb.verify(RULE, labeled_coins(), population="independent", method=barely_favoring)
+    assert result.rates[["precision_lower", "precision_upper"]].iloc[0].tolist() == [0, 1]
+    assert np.isnan(result.rates["precision"].iloc[0])
+    assert np.isnan(result.predictive_parity_difference)
+
+
+def labeled_coins():
+    frame = pd.DataFrame({"g": list("aaaabbbb"), "x": [0, 1] * 4, "y": [0, 0, 1, 1] * 2})
+    return fb.Dataset(frame, protected="g", target="y")
+
+
+def barely_favoring(task):
+    return Bounds(lower=np.array([0, 0.5]), upper=np.array([1e-9, 0.5]))

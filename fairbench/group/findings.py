@@ -60,6 +60,8 @@ class Findings:
         # Where the bounds allow that nobody is favored, they say nothing about the favored.
         vague = np.isnan(precisions[1:]) & ~np.isnan(precisions[0])
         precisions[1:] = np.where(vague, [[0], [1]], precisions[1:])
+        # Where hardly anybody is favored, the bounds say nothing and their middle is no value.
+        precisions[0, (precisions[1] <= 0) & (precisions[2] >= 1)] = np.nan
         if everyone.extremes_only and np.isnan(precisions).any():
             precisions[:] = np.nan  # the extremes of precision may be other groups'
         columns = [[own.rate, own.lower, own.upper] for own in (true, false)] + [list(precisions)]
