@@ -1,4 +1,4 @@
-"""A random forest's probabilities without the fixed cost of scikit-learn's call, on several cores."""
+"""A random forest's probabilities on several cores, without scikit-learn's fixed cost a call."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
