@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from fairbench.core.errors import check_choice
+from fairbench.core.settings import chosen
 from fairbench.group.auto import auto
 from fairbench.group.fairsquare import FairSquare
 from fairbench.group.justicia import Enumeration, Learning
@@ -20,12 +20,7 @@ METHODS: dict[str, Callable[[], Verifier]] = {
 
 def resolve(method: str | Verifier) -> Verifier:
     """The verifier for a method's name, class or settings object."""
-    if not callable(method):
-        name = method.lower() if isinstance(method, str) else method
-        check_choice("verification method", name, METHODS)
-        return METHODS[name]()
-    instance: Verifier = method() if isinstance(method, type) else method
-    return instance
+    return chosen("verification method", method, METHODS)
 
 
 def name_of(verifier: Verifier) -> str:

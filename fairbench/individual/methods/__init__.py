@@ -3,7 +3,8 @@
 import inspect
 from collections.abc import Callable
 
-from fairbench.core.errors import InputError, check_choice
+from fairbench.core.errors import InputError
+from fairbench.core.settings import chosen
 from fairbench.individual.engine import Method
 from fairbench.individual.methods.adf import ADF
 from fairbench.individual.methods.aequitas import Aequitas
@@ -26,11 +27,7 @@ METHODS: dict[str, Callable[..., Method]] = {
 
 def resolve(method: str | Method) -> Method:
     """The callable for a method's name, class or settings object."""
-    if not callable(method):
-        name = method.lower() if isinstance(method, str) else method
-        check_choice("search method", name, METHODS)
-        return METHODS[name]()
-    instance: Method = method() if isinstance(method, type) else method
+    instance = chosen("search method", method, METHODS)
     for function in (instance, type(instance).__call__):
         if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
             raise InputError(
