@@ -14,9 +14,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from fairbench.core.errors import InputError, check_count, check_number, show
 from fairbench.core.progress import Clock, report
 from fairbench.models.adapter import best_class
-from fairbench.models.torch_setup import one_thread, torch_device
+from fairbench.models.torch_setup import one_thread, replayed, torch_device
 
 _BLOCK = 4096  # rows whose activations stay in the processor's cache
+_GPU_ACTIVATIONS = 2**26  # in a block's widest layer
 _CLOSE_CALL = 1e-3
 
 
@@ -64,29 +65,37 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
 
         generator = torch.Generator().manual_seed(self.random_state)
         widths = [self.n_features_in_, *self.hidden, len(self.classes_)]
-        self.network_ = _network(widths, generator).to(device)
-        inputs = self._inputs(numbers).float()
+        network = _network(widths, generator).to(device)
+        inputs = self._inputs(numbers, device).float()
         targets = torch.tensor(classes, device=device)
         weights = np.ones(len(classes)) if sample_weight is None else np.asarray(sample_weight)
         shares = torch.tensor(weights / weights.mean(), dtype=torch.float32, device=device)
+        optimizer = torch.optim.Adam(
+            network.parameters(), self.learning_rate, fused=True, capturable=device.type == "cuda"
+        )
 
-        optimizer = torch.optim.Adam(self.network_.parameters(), self.learning_rate, fused=True)
+        def descend(rows: torch.Tensor) -> torch.Tensor:
+            logits = network(inputs[rows])
+            losses = torch.nn.functional.cross_entropy(logits, targets[rows], reduction="none")
+            optimizer.zero_grad()
+            torch.autograd.backward((losses * shares[rows]).mean())
+            optimizer.step()
+            return losses.detach()
+
+        step = replayed(descend, device)
         epochs = self.epochs or max(20, math.ceil(1000 / math.ceil(len(inputs) / self.batch_size)))
         clock = Clock()
         for epoch in range(epochs):
             report("training", epoch / epochs)
-            order = torch.randperm(len(inputs), generator=generator)
+            order = torch.randperm(len(inputs), generator=generator).to(device)
             for rows in torch.split(order, self.batch_size):
-                logits = self.network_(inputs[rows])
-                losses = torch.nn.functional.cross_entropy(logits, targets[rows], reduction="none")
-                optimizer.zero_grad()
-                torch.autograd.backward((losses * shares[rows]).mean())
-                optimizer.step()
+                step(rows)
                 if clock.ended():
                     break
             if clock.ended():
                 break
-        self.network_.requires_grad_(False).zero_grad()
+        network.requires_grad_(False).zero_grad()
+        self.network_ = network.cpu()  # so that its pickle opens on a machine without a GPU
         return self
 
     @one_thread()
@@ -96,23 +105,21 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         if names is not None and isinstance(X, pd.DataFrame) and X.columns.tolist() != list(names):
             X = X[names]
         numbers = np.asarray(X, dtype=float)
+        device = torch_device(self.device)
+        dense = [layer for layer in self.network_ if isinstance(layer, torch.nn.Linear)]
+        layers = [(layer.weight.to(device), layer.bias.to(device)) for layer in dense]
+        widest = max(self.n_features_in_, *(layer.out_features for layer in dense))
+        size = _BLOCK if device.type == "cpu" else max(_GPU_ACTIVATIONS // widest, 1)
         logits = np.empty((len(self.classes_), len(numbers)))
-        for start in range(0, len(numbers), _BLOCK):
-            block = self._inputs(numbers[start : start + _BLOCK]).float()
-            logits[:, start : start + _BLOCK] = self.network_(block).cpu().numpy().T
-        # Rounding in float32 depends on a row's place in its batch. Close calls are computed again
-        # in float64, so that a row gets the same label in every batch.
+        for start in range(0, len(numbers), size):
+            block = self._inputs(numbers[start : start + size], device).float()
+            logits[:, start : start + size] = _logits(layers, block)
+        # Rounding in float32 depends on a row's place in its batch, and on the device. Close calls
+        # are computed again in float64, so that a row gets the same label everywhere.
         close = np.flatnonzero((logits > logits.max(axis=0) - _CLOSE_CALL).sum(axis=0) > 1)
         if len(close):
-            values = self._inputs(numbers[close])
-            for layer in self.network_:
-                if isinstance(layer, torch.nn.Linear):
-                    values = torch.nn.functional.linear(
-                        values, layer.weight.double(), layer.bias.double()
-                    )
-                else:
-                    values = layer(values)
-            logits[:, close] = values.cpu().numpy().T
+            precise = [(weight.double(), bias.double()) for weight, bias in layers]
+            logits[:, close] = _logits(precise, self._inputs(numbers[close], device))
         odds = np.exp(logits - logits.max(axis=0))
         return np.asarray((odds / odds.sum(axis=0)).T)
 
@@ -120,10 +127,13 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         """The most probable class of each row."""
         return np.asarray(self.classes_.take(best_class(self.predict_proba(X))))
 
-    def _inputs(self, numbers: NDArray[Any]) -> torch.Tensor:
+    def _inputs(self, numbers: NDArray[Any], device: torch.device) -> torch.Tensor:
+        if device.type == "cuda":
+            center, spread = torch.tensor(np.stack([self.center_, self.spread_]), device=device)
+            return torch.from_numpy(numbers.copy("K")).to(device).sub_(center).div_(spread)
         scaled = numbers - self.center_
         scaled /= self.spread_
-        return torch.from_numpy(scaled).to(self.device)
+        return torch.from_numpy(scaled).to(device)
 
     def _check_settings(self) -> None:
         if not isinstance(self.hidden, Sequence):
@@ -134,6 +144,13 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
             check_count("epochs", self.epochs)
         check_count("batch_size", self.batch_size)
         check_number("learning_rate", self.learning_rate, 0, strict=True)
+
+
+def _logits(layers: list[tuple[torch.Tensor, torch.Tensor]], values: torch.Tensor) -> NDArray[Any]:
+    """Shape (classes, rows)."""
+    for depth, (weight, bias) in enumerate(layers):
+        values = torch.nn.functional.linear(values.relu_() if depth else values, weight, bias)
+    return values.cpu().numpy().T
 
 
 def _network(widths: Sequence[int], generator: torch.Generator) -> torch.nn.Sequential:
