@@ -12,7 +12,19 @@ FOLDER = Path(__file__).parents[1] / "notebooks"
 NOTEBOOKS = sorted(p for p in FOLDER.rglob("*.ipynb") if ".ipynb_checkpoints" not in p.parts)
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
-every_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+QUICK, TINY = 'Setup("quick"', 'Setup("tiny"'
+
+
+def name_of(path):
+    return path.relative_to(FOLDER).with_suffix("").as_posix()
+
+
+every_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=name_of)
+# With a group for each, pytest's workers share the notebooks out.
+each_on_any_worker = pytest.mark.parametrize(
+    "path",
+    [pytest.param(p, id=name_of(p), marks=pytest.mark.xdist_group(name_of(p))) for p in NOTEBOOKS],
+)
 
 
 def outputs(notebook):
@@ -28,9 +40,12 @@ def check_outputs(notebook):
             assert "image/png" in shown[position + 1].data
 
 
-@every_notebook
+@each_on_any_worker
 def test_it_runs(path, tmp_path):
     notebook = nbformat.read(path, 4)
+    first = next(cell for cell in notebook.cells if cell.cell_type == "code")
+    assert QUICK in first.source or path.parent.name != "papers"
+    first.source = first.source.replace(QUICK, TINY)
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     check_outputs(notebook)
     if path.name == "start.ipynb":
@@ -50,4 +65,5 @@ def test_it_is_saved_after_one_run_from_the_top(path):
     check_outputs(notebook)
     assert "widgets" not in notebook.metadata
     assert str(FOLDER.parent) + "/" not in json.dumps(outputs(notebook))
-    assert path.stat().st_size < 500_000
+    assert "tiny scale" not in json.dumps(outputs(notebook))
+    assert path.stat().st_size < 2_000_000

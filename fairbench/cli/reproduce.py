@@ -1,0 +1,79 @@
+"""Reproduce the tables and figures of a paper.
+
+Writes each table as CSV and LaTeX, and each figure as PNG and PDF. Runs are kept in runs.db in the
+output folder as they end, so the same command resumes. Exit status: 0; 2 for bad input; 130 after
+Ctrl-C.
+"""
+
+import argparse
+import importlib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from fairbench.cli import console
+from fairbench.core.errors import InputError, check_choice
+from fairbench.core.progress import Progress, watching
+from fairbench.experiments.papers import Exhibit, Setup
+from fairbench.experiments.papers.exhibits import Experiment
+from fairbench.experiments.papers.setups import SCALES
+from fairbench.experiments.store import Store
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("paper", choices=("dqn", "expga", "justicia"), help="the paper")
+    add("--scale", choices=SCALES, default="quick", help="quick (default) takes minutes")
+    add("--out", metavar="DIR", help="where to write (default: PAPER-SCALE)")
+    add("--path", metavar="DIR", help="a folder of full tables, in place of the bundled ones")
+    add("--only", metavar="NAME", action="append", help="one table or figure; repeat for several")
+    add("--list", action="store_true", help="name the tables and figures, and run nothing")
+    add("--jobs", type=int, default=1, metavar="N", help="processes; -1 for one per core")
+
+
+def run(args: argparse.Namespace) -> int:
+    paper = importlib.import_module(f"fairbench.experiments.papers.{args.paper}")
+    experiments = {experiment.name: experiment for experiment in paper.EXHIBITS}
+    for name in args.only or ():
+        check_choice("table or figure", name, experiments)
+    chosen = [experiments[name] for name in dict.fromkeys(args.only or experiments)]
+    if args.list:
+        width = max(map(len, experiments))
+        console.show("\n".join(f"{each.name:{width}}  {each.title}" for each in chosen))
+        return console.OK
+
+    setup = Setup(args.scale, path=args.path, n_jobs=args.jobs)
+    out = Path(args.out or f"{args.paper}-{args.scale}").expanduser()
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {out}: {error.strerror}. Change --out.") from None
+    setup.store = Store(out / "runs.db")
+    written = 0
+    try:
+        for experiment in chosen:
+            stage = f"{experiment.name} ({written + 1} of {len(chosen)})"
+            exhibit = _with_progress(experiment, setup, stage)
+            files = exhibit.save(out)
+            written += 1
+            console.show(f"{exhibit!r}\n")
+            console.say(f"Wrote {out / files[0].name}, {', '.join(f.suffix for f in files[1:])}")
+    except KeyboardInterrupt:
+        console.say(
+            f"Interrupted with {written} of {len(chosen)} written. The runs that had ended are in "
+            f"{out / 'runs.db'}; the same command resumes."
+        )
+        return console.INTERRUPTED
+    return console.OK
+
+
+def _with_progress(experiment: Experiment[Any], setup: Setup, stage: str) -> Exhibit:
+    with console.ProgressLine() as line:
+
+        def listen(progress: Progress) -> None:
+            if progress.stage == "sweeping":
+                line(replace(progress, stage=stage))
+
+        line(Progress(stage))
+        with watching(listen):
+            return experiment(setup)
