@@ -11,18 +11,23 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from fairbench.core.errors import check_number
 
 
 @dataclass(frozen=True)
 class Progress:
-    """One report: the stage's name, the share of it that is done, and its counts so far."""
+    """One report: the stage's name, the share of it that is done, and its counts so far.
+
+    `table` gives the rows so far of work that comes in rounds, such as episodes or a sweep's
+    cells. Only the listener may call it, before it returns.
+    """
 
     stage: str
     fraction: float | None = None
     counts: Mapping[str, float] = field(default_factory=dict)
+    table: Callable[[], Any] | None = None
 
 
 Listener = Callable[[Progress], None]
@@ -49,6 +54,12 @@ def report(stage: str, fraction: float | None = None, **counts: float) -> None:
     listener = _listener.get()
     if listener is not None:
         listener(Progress(stage, fraction, counts))
+
+
+def send(progress: Progress) -> None:
+    """`report`, for a report that is already made."""
+    if (listener := _listener.get()) is not None:
+        listener(progress)
 
 
 class Clock:

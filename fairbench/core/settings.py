@@ -1,6 +1,6 @@
 """Settings objects: frozen dataclasses whose fields carry their own help."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import field, fields, is_dataclass
 from typing import Any, TypeVar
 
@@ -9,9 +9,9 @@ from fairbench.core.errors import check_choice
 T = TypeVar("T")
 
 
-def setting(default: T, help: str) -> T:
-    """A dataclass field with one line of help, which front-ends show beside its control."""
-    return field(default=default, metadata={"help": help})
+def setting(default: T, help: str, choices: Sequence[str] = ()) -> T:
+    """A dataclass field with one line of help and any named choices, which front-ends show."""
+    return field(default=default, metadata={"help": help, "choices": tuple(choices)})
 
 
 def chosen(what: str, method: str | T, known: Mapping[str, Callable[..., T]]) -> T:

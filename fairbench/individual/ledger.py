@@ -1,5 +1,6 @@
 """One search's books: what was tested, what it cost, and when the search has to end."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from fairbench.core.budget import Budget
 from fairbench.core.errors import InputError
-from fairbench.core.progress import Clock, report
+from fairbench.core.progress import Clock, Progress, send
 from fairbench.core.result import StoppedBy
 from fairbench.individual.arrays import Keys, Log, Numbering
 
@@ -47,6 +48,7 @@ class Ledger:
         self.stopped_by: StoppedBy | None = None
         self.failure: InputError | None = None  # of the model, in the middle of a test
         self.hits = Log(bool)  # by an input's number
+        self.rounds: Callable[[], pd.DataFrame] | None = None  # the method's, for whoever watches
         self._size = size
         self._numbers, self._regions = Numbering(), Numbering()
         self.idle = 0  # proposals since the last new input
@@ -143,7 +145,7 @@ class Ledger:
 
     def report(self) -> None:
         """Send the counts to whoever watches."""
-        report("search", self.spent, **self.counts._asdict())
+        send(Progress("search", self.spent, self.counts._asdict(), self.rounds))
 
     def history(self, now: Counts) -> pd.DataFrame:
         """The counts over time, from the start up to `now`."""

@@ -13,6 +13,7 @@ class Rounds:
         self._oracle, self._name, self._first = oracle, name, first
         self._totals = [oracle.counts]
         self._figures: list[dict[str, float]] = []
+        oracle._ledger.rounds = self._closed
 
     def close(self, **figures: float) -> None:
         """End a round, unless nothing was proposed in it."""
@@ -24,8 +25,12 @@ class Rounds:
     def frame(self, **figures: float) -> pd.DataFrame:
         """The rounds so far. One that was cut short is closed first, with these figures."""
         self.close(**figures)
+        return self._closed(*figures)
+
+    def _closed(self, *names: str) -> pd.DataFrame:
+        columns = list(names or (self._figures[0] if self._figures else ()))
         totals = pd.DataFrame(self._totals, columns=Counts._fields)
         added = totals.iloc[1:].reset_index(drop=True) - totals.iloc[:-1]
-        frame = added.join(pd.DataFrame(self._figures, columns=list(figures), dtype=float))
+        frame = added.join(pd.DataFrame(self._figures, columns=columns, dtype=float))
         frame.insert(0, self._name, frame.index + self._first)
         return frame

@@ -34,7 +34,7 @@ _MOST_RUNS_AT_ONCE = 64
 class Aequitas:
     """Walk from discriminatory uniform draws, learning which moves keep the discrimination."""
 
-    strategy: str = setting("fully-directed", "random, semi-directed or fully-directed")
+    strategy: str = setting("fully-directed", "random, semi-directed or fully-directed", STRATEGIES)
     draws: int = setting(1000, "Uniform draws in a run's global phase")
     steps: int = setting(1000, "Steps of each walk")
     update: float = setting(0.001, "How much one step changes a probability")

@@ -53,11 +53,23 @@ class DQN:
     batch_size: int = setting(32, "Moves replayed at each step")
     epsilon: tuple[float, float] = setting((1.0, 0.1), "The chance of a random action: first, last")
     exploration_moves: int = setting(2556, "Moves over which epsilon falls")
-    exploration: str = setting("linear", "How epsilon falls: linear or exponential")
-    start: str = setting("rows", "Where a start is drawn from: rows of the table, or uniform")
-    restart: str = setting("same", "Each episode's start: the same, a fresh one, or one found")
+    exploration: str = setting(
+        "linear", "How epsilon falls: linear or exponential", ("linear", "exponential")
+    )
+    start: str = setting(
+        "rows", "Where a start is drawn from: rows of the table, or uniform", ("rows", "uniform")
+    )
+    restart: str = setting(
+        "same",
+        "Each episode's start: the same, a fresh one, or one found",
+        ("same", "fresh", "found"),
+    )
     stride: float = setting(0.0, "A move's share of its column's levels; at least one level")
-    scaling: str = setting("none", "How the network sees level codes: none, range or standard")
+    scaling: str = setting(
+        "none",
+        "How the network sees level codes: none, range or standard",
+        ("none", "range", "standard"),
+    )
     hidden: tuple[int, ...] = setting((20,), "The width of each ReLU layer")
     learning_rate: float = setting(0.005, "RMSProp's learning rate")
     target_moves: int = setting(500, "Moves between copies to the target network; 1 for none")

@@ -51,8 +51,12 @@ class ExpGA:
         auto: `gap` for a model with scores, else `hit`.
     """
 
-    seeding: str = setting("lime", "How seeds are picked from the candidates: lime or random")
-    source: str = setting("rows", "Where candidates come from: rows of the table, or uniform")
+    seeding: str = setting(
+        "lime", "How seeds are picked from the candidates: lime or random", ("lime", "random")
+    )
+    source: str = setting(
+        "rows", "Where candidates come from: rows of the table, or uniform", ("rows", "uniform")
+    )
     candidates: int = setting(1000, "The most candidates to explain")
     samples: int = setting(5000, "The size of LIME's sample")
     rank: int | None = setting(
@@ -64,7 +68,7 @@ class ExpGA:
         None, "Independent populations; by default one for each 25,000 tests, and at most 4"
     )
     generations: int | None = setting(None, "Generations after the seeds; by default, no limit")
-    fitness: str = setting("auto", "What selection favors: auto, gap, hit, new or flat")
+    fitness: str = setting("auto", "What selection favors: auto, gap, hit, new or flat", FITNESSES)
     crossover: float = setting(0.9, "The chance that two parents swap a run of columns")
     mutation: float = setting(0.05, "The chance that an unprotected column is drawn afresh")
 
