@@ -13,7 +13,7 @@ lab: .venv/installed
 
 test: lint
 	command -v chromium || $(BIN)/playwright install chromium
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
