@@ -4,7 +4,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
 NOTEBOOKS ?= $(wildcard notebooks/*.ipynb notebooks/*/*.ipynb)
 
-.PHONY: lab test lint bench notebooks
+.PHONY: extension lab test lint bench notebooks
 
 # Your notebooks go to workspace/, which git ignores. ARGS go to JupyterLab.
 lab: .venv/installed
@@ -29,6 +29,10 @@ bench: .venv/installed-dev
 notebooks: .venv/installed
 	$(BIN)/jupyter nbconvert --to notebook --execute --inplace $(NOTEBOOKS) \
 		--ExecutePreprocessor.store_widget_state=False --ExecutePreprocessor.record_timing=False
+
+# Rebuilds the JupyterLab extension, whose build is committed. Only this target needs Node.
+extension:
+	cd widgets/extension && npm ci --ignore-scripts --no-audit --no-fund && npm run build
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -1,4 +1,4 @@
-"""Where the bundled data and notebooks are, however the package was installed."""
+"""Where the bundled data, notebooks and JupyterLab extension are, however the package was installed."""
 
 from importlib.resources import files
 from pathlib import Path
@@ -12,3 +12,8 @@ def data_path(name: str) -> Path:
 def notebook_path(name: str) -> Path:
     """The path of a bundled notebook."""
     return Path(str(files("fairbench_notebooks") / name))
+
+
+def labextensions_path() -> Path:
+    """The folder that holds the built JupyterLab extension."""
+    return Path(str(files("fairbench_widgets") / "labextensions"))

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.xdist_group("jupyter")
 
 INSTALLED_AS = {
     "fairbench/": "fairbench/",
-    "widgets/": "",
+    "widgets/fairbench_widgets/": "fairbench_widgets/",
     "data/": "fairbench_data/",
     "notebooks/": "fairbench_notebooks/",
 }

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from fairbench.cli.console import OK, say
 from fairbench.core.errors import InputError
-from fairbench.resources import notebook_path
+from fairbench.resources import labextensions_path, notebook_path
 
 _FIRST = "start.ipynb"
+_SERVER_EXTENSION = "fairbench_widgets.server"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +26,13 @@ def run(args: argparse.Namespace) -> int:
 
     # As configuration rather than arguments, so that the user's own arguments override it.
     defaults = Config(LabApp={"default_url": f"/lab/tree/{_FIRST}"}, ServerApp={"allow_root": True})
+    # An editable install puts neither half of the extension where Jupyter looks.
+    defaults.LabApp.extra_labextensions_path = [str(labextensions_path())]
     server = LabApp.initialize_server(args.rest, config=defaults)  # type: ignore[no-untyped-call]
+    extensions = server.extension_manager
+    if _SERVER_EXTENSION not in extensions.extensions:
+        extensions.add_extension(_SERVER_EXTENSION, enabled=True)
+        extensions.load_extension(_SERVER_EXTENSION)
     _copy_notebook(Path(server.root_dir) / _FIRST)
     server.start()
     return OK

@@ -1,0 +1,130 @@
+/**
+ * Launcher cards, and "Audit fairness" in the file browser. What the cards are and how a copy is
+ * made is left to fairbench_widgets/server.py, so that a new notebook needs no new build.
+ */
+
+import { JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
+import { Notification, showErrorMessage } from '@jupyterlab/apputils';
+import { URLExt } from '@jupyterlab/coreutils';
+import { IFileBrowserFactory } from '@jupyterlab/filebrowser';
+import { ILauncher } from '@jupyterlab/launcher';
+import { ServerConnection } from '@jupyterlab/services';
+import { LabIcon } from '@jupyterlab/ui-components';
+
+interface Card {
+  notebook: string;
+  label: string;
+  caption: string;
+  section: string;
+  icon: string;
+}
+
+interface Offer {
+  cards: Card[];
+  audit: { suffixes: string[]; icon: string };
+}
+
+/** JupyterLab gives Notebook the rank 0 and Console 20. */
+const SECTION_RANK = 10;
+
+/** GET our route, or POST to it when there is a body. */
+async function ask<T>(app: JupyterFrontEnd, body?: object): Promise<T> {
+  const settings = app.serviceManager.serverSettings;
+  const url = URLExt.join(settings.baseUrl, 'fairbench/notebooks');
+  const init = body ? { method: 'POST', body: JSON.stringify(body) } : {};
+  const response = await ServerConnection.makeRequest(url, init, settings).catch(() => {
+    throw new Error('The Jupyter server does not answer. Check that it is still running.');
+  });
+  if (!response.ok) {
+    throw await ServerConnection.ResponseError.create(response);
+  }
+  return response.json();
+}
+
+/** Have a copy made in a folder or beside a table, and open it. A launcher gives way to the result. */
+async function openCopy(
+  app: JupyterFrontEnd,
+  place: string,
+  request: (localPath: string) => object
+): Promise<unknown> {
+  const { contents } = app.serviceManager;
+  try {
+    // Real-time collaboration shows the server's own files as the drive RTC.
+    const drive = contents.driveName(place);
+    if (drive && drive !== 'RTC') {
+      throw new Error(`Kernels cannot read the drive ${drive}. Go to a folder of the server.`);
+    }
+    const { path } = await ask<{ path: string }>(app, request(contents.localPath(place)));
+    void app.commands.execute('filebrowser:refresh');
+    return await app.commands.execute('docmanager:open', {
+      path: drive ? `${drive}:${path}` : path,
+      factory: 'Notebook'
+    });
+  } catch (error) {
+    void showErrorMessage('The notebook could not be opened', (error as Error).message);
+  }
+}
+
+function addCards(app: JupyterFrontEnd, launcher: ILauncher, cards: Card[]): void {
+  const sections = [...new Set(cards.map(card => card.section))];
+  cards.forEach(({ notebook, label, caption, section, icon }, rank) => {
+    const command = `fairbench:open:${notebook}`;
+    app.commands.addCommand(command, {
+      label,
+      caption,
+      icon: new LabIcon({ name: `fairbench:${notebook}`, svgstr: icon }),
+      execute: ({ cwd }) => openCopy(app, String(cwd ?? ''), folder => ({ notebook, folder }))
+    });
+    const categoryRank = SECTION_RANK + sections.indexOf(section) / sections.length;
+    launcher.add({ command, category: section, rank, categoryRank });
+  });
+}
+
+function addMenuEntry(app: JupyterFrontEnd, browsers: IFileBrowserFactory, audit: Offer['audit']) {
+  // By name, because JupyterLab has no file types for .csv.gz, Excel or Parquet.
+  const selectedTable = () => {
+    const [item, ...others] = browsers.tracker.currentWidget?.selectedItems() ?? [];
+    const isTable = audit.suffixes.some(suffix => item?.name.toLowerCase().endsWith(suffix));
+    return isTable && !others.length ? item.path : undefined;
+  };
+  const command = 'fairbench:audit';
+  app.commands.addCommand(command, {
+    label: 'Audit fairness',
+    caption: 'Open the audit notebook on this table',
+    icon: new LabIcon({ name: command, svgstr: audit.icon }).bindprops({ stylesheet: 'menuItem' }),
+    isVisible: () => selectedTable() !== undefined,
+    execute: () => {
+      const path = selectedTable();
+      return path && openCopy(app, path, table => ({ table }));
+    }
+  });
+  app.contextMenu.addItem({ command, selector: '.jp-DirListing-item[data-isdir="false"]', rank: 3 });
+}
+
+const plugin: JupyterFrontEndPlugin<void> = {
+  id: 'fairbench-lab:plugin',
+  description: "Opens copies of fairbench's notebooks from the launcher and the file browser.",
+  autoStart: true,
+  optional: [ILauncher, IFileBrowserFactory],
+  activate: (app, launcher: ILauncher | null, browsers: IFileBrowserFactory | null) => {
+    void ask<Offer>(app).then(
+      ({ cards, audit }) => {
+        if (launcher) {
+          addCards(app, launcher, cards);
+        }
+        if (browsers) {
+          addMenuEntry(app, browsers, audit);
+        }
+      },
+      error => {
+        // The route is missing when fairbench was installed while this server ran.
+        const remedy = error.response?.status === 404 ? 'Restart JupyterLab.' : error.message;
+        Notification.warning(`fairbench's launcher cards could not be loaded. ${remedy}`, {
+          autoClose: 10000
+        });
+      }
+    );
+  }
+};
+
+export default plugin;
