@@ -1,4 +1,4 @@
-"""Where the bundled data, notebooks and JupyterLab extension are, however the package was installed."""
+"""Where the bundled data, notebooks and extension are, however the package was installed."""
 
 from importlib.resources import files
 from pathlib import Path
