@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError, listing
 from fairbench.models.forests import forest_scores
+from fairbench.models.machines import RadialMachine
 
 # Labels (n,) and scores (n, classes). Where labels is None, the highest score decides.
 Output = tuple[NDArray[Any] | None, NDArray[np.floating] | None]
@@ -108,6 +109,8 @@ class Estimator(Backend):
         )
         self._sign = self._sign if stock else None
         self._forest = stock and _is_plain_forest(estimator, final)
+        radial = self._sign and _is_plain_radial_machine(estimator, final)
+        self._machine = RadialMachine(estimator) if radial else None
         if self._sign or (predict in _HIGHEST_PROBABILITY and stock):
             self.passes = 1
         elif self._scorer:
@@ -116,6 +119,8 @@ class Estimator(Backend):
     def labels(self, frame: pd.DataFrame) -> Output:
         if self._forest:
             return self.scores(frame)
+        if self._machine:
+            return self.both(frame)[0], None
         labels, scores = _output(self._estimator.predict(self._input(frame)), frame.index)
         if self._scorer is None:  # such a `predict` may itself give scores
             self.passes = 0 if scores is None else 1
@@ -124,13 +129,15 @@ class Estimator(Backend):
     def both(self, frame: pd.DataFrame) -> Output:
         if self._sign is None or self.classes is None:
             return self.scores(frame) if self._scorer else self.labels(frame)
-        decision = self._estimator.decision_function(self._input(frame))
+        decision = (self._machine or self._estimator.decision_function)(self._input(frame))
         return self.classes.take(self._sign(decision, 0).astype(np.intp)), squashed(decision)
 
     def scores(self, frame: pd.DataFrame) -> Output:
         assert self._scorer is not None
         if self._forest:
             return None, forest_scores(self._estimator, self._input(frame))
+        if self._machine:
+            return None, self.both(frame)[1]
         scores = np.asarray(getattr(self._estimator, self._scorer)(self._input(frame)), dtype=float)
         if self._scorer == "decision_function":
             return None, squashed(scores)
@@ -192,6 +199,13 @@ def _is_plain_forest(estimator: Any, final: Any) -> bool:
     )
     direct = estimator is final or estimator[-1] is final
     return own and direct and final.n_jobs in (None, 1) and final.n_outputs_ == 1
+
+
+def _is_plain_radial_machine(estimator: Any, final: Any) -> bool:
+    """Whether `final` is an RBF SVC, not a subclass, alone or directly in a Pipeline."""
+    own = type(final).__module__.startswith("sklearn.svm")
+    direct = estimator is final or estimator[-1] is final
+    return own and direct and getattr(final, "kernel", None) == "rbf"
 
 
 def _is_logistic(estimator: Any) -> bool:
