@@ -1,8 +1,11 @@
 # Every target creates .venv when it needs it. PYTHON names the interpreter to create it with.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --constraint constraints.txt --editable
+INSTALL := $(BIN)/python -m pip install --no-compile --constraint constraints.txt --editable
 NOTEBOOKS ?= $(wildcard notebooks/*.ipynb notebooks/*/*.ipynb)
+
+# Most of what is installed is never imported, so Python compiles modules as it first needs them.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: extension lab test lint bench notebooks
 

@@ -64,7 +64,9 @@ def everybody(rows, network):
 
     def share(*columns):
         columns = list(columns)
-        return (cells[:, None, columns] == codes[None, :, columns]).all(axis=2).mean(axis=1)
+        counts = np.zeros(codes[:, columns].max(axis=0) + 1)
+        np.add.at(counts, tuple(codes[:, columns].T), 1)
+        return counts[tuple(cells[:, columns].T)] / len(rows)
 
     chances = np.prod([share(column) for column in range(rows.shape[1])], axis=0)
     if network:
