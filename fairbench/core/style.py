@@ -6,6 +6,7 @@ from collections.abc import Callable
 from html import escape
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -82,6 +83,33 @@ def label_groups(ax: Axes, sizes: pd.Series) -> None:
 def legend_above(ax: Axes) -> None:
     """A legend in one row over the axes, where it hides nothing."""
     ax.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0)
+
+
+def heat_map(ax: Axes, cells: pd.DataFrame, label: str, form: str = "{x:.3g}") -> None:
+    """A frame's numbers as colors, its first row at the bottom. Gaps are left blank."""
+    values = cells.to_numpy(dtype=float)
+    mesh = ax.pcolormesh(np.ma.masked_invalid(values), cmap="viridis", edgecolors="face", lw=0.3)
+    for axis, index in ((ax.xaxis, cells.columns), (ax.yaxis, cells.index)):
+        step = max(-(-len(index) // 20), 1)
+        names = [literal(t if len(t) <= 28 else f"{t[:27]}…") for t in map(words, index[::step])]
+        axis.set_ticks(np.arange(0, len(index), step) + 0.5, names, size=8.5)
+        axis.set_label_text("" if index.name is None else literal(index.name))
+    names = [text.get_text() for text in ax.get_xticklabels()]
+    if len(names) * max(map(len, names), default=0) > 50:
+        for text in ax.get_xticklabels():
+            text.set(rotation=35, ha="right", rotation_mode="anchor")
+    ax.grid(False)
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+    if np.isfinite(values).any():
+        bar = ax.figure.colorbar(mesh, ax=ax, label=literal(label), format=form, pad=0.02)
+        bar.ax.spines[:].set_visible(False)
+    if max(values.shape) <= 8:
+        for row, column in np.argwhere(np.isfinite(values)):
+            # Neither is pure, so that no page swaps it for a color of its theme.
+            ink = "#111111" if mesh.norm(values[row, column]) > 0.6 else "#fefefe"
+            number = form.format(x=values[row, column])
+            ax.text(column + 0.5, row + 0.5, number, ha="center", va="center", size=9, color=ink)
 
 
 def method_color(name: str) -> str:

@@ -12,7 +12,7 @@ from numbers import Integral
 from typing import Any
 
 from fairbench.core.errors import InputError, listing, show
-from fairbench.core.progress import Progress, report, watching
+from fairbench.core.progress import Progress, send, watching
 from fairbench.experiments.fingerprint import Fingerprints, Opaque
 from fairbench.experiments.store import Store
 from fairbench.experiments.store.writer import Document
@@ -37,8 +37,12 @@ def run_cells(
     n_jobs: int,
     store: StoreOrPath | None,
     stage: str,
+    table: Callable[[Outcomes], Any] | None = None,
 ) -> Outcomes:
-    """Call `function` on every cell. After Stop or Ctrl-C, the cells cut short are left out."""
+    """Call `function` on every cell. After Stop or Ctrl-C, the cells cut short are left out.
+
+    `table` arranges the outcomes so far, for whoever watches.
+    """
     if isinstance(n_jobs, bool) or not isinstance(n_jobs, Integral) or not int(n_jobs):
         raise InputError(
             f"n_jobs must be a number of processes, or -1 for one per core, not {show(n_jobs)}."
@@ -50,7 +54,9 @@ def run_cells(
     def tell(inner: Progress | None = None) -> None:
         done = len(outcomes.ended)
         running = (inner.fraction or 0) if inner and stage == "comparing" else 0
-        outside.run(report, stage, (done + running) / len(cells), done=done, total=len(cells))
+        counts = {"done": done, "total": len(cells)}
+        so_far = table and functools.partial(table, outcomes)
+        outside.run(send, Progress(stage, (done + running) / len(cells), counts, so_far))
 
     def here(todo: dict[int, Cell]) -> Generator[tuple[int, Outcome], None, None]:
         for number, cell in todo.items():
@@ -70,7 +76,8 @@ def run_cells(
                 _warn(
                     f"Some cells are not stored, and will be computed anew each time, because a "
                     f"change in what they use could go unseen ({doubts[0]}). Create such an "
-                    "object inside the function."
+                    "object inside the function.",
+                    stage,
                 )
             kept = store._cells(keys.values())
             outcomes.ended = {n: Outcome(kept[key]) for n, key in keys.items() if key in kept}
@@ -89,12 +96,13 @@ def run_cells(
                     outcomes.warnings |= dict.fromkeys(_keep(store, keys[number], outcome.value))
                 tell()
     for text in outcomes.warnings:
-        _warn(text)
+        _warn(text, stage)
     return outcomes
 
 
-def _warn(text: str) -> None:
-    warnings.warn(text, stacklevel=4)
+def _warn(text: str, stage: str) -> None:
+    stacklevel = 5 if stage == "sweeping" else 4  # the user's call
+    warnings.warn(text, stacklevel=stacklevel)
 
 
 def _keys(

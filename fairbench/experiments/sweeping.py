@@ -5,7 +5,7 @@ import inspect
 import itertools
 import math
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -15,7 +15,7 @@ import pandas as pd
 
 from fairbench.core.errors import InputError, listing, show
 from fairbench.core.result import Result
-from fairbench.experiments.cells import StoreOrPath, run_cells
+from fairbench.experiments.cells import Outcomes, StoreOrPath, run_cells
 from fairbench.experiments.workers import Cell, Outcome
 
 MOST_CELLS = 100_000
@@ -49,28 +49,46 @@ def sweep(
     0  1  10   11
     1  2  10   12
     """
-    cells = _combinations(grid)
-    _check_function(function, cells)
-    call = functools.partial(_row, function)
-    outcomes = run_cells(call, cells, n_jobs=n_jobs, store=store, stage="sweeping")
-    ended = [outcomes.ended.get(number, _NOT_RUN) for number in range(len(cells))]
-    failed = {n: outcome for n, outcome in sorted(outcomes.ended.items()) if outcome.error}
-    missing = len(cells) - len(outcomes.ended)
-
-    table = _table(cells, ended)
-    table.attrs = {
-        "stopped_by": "user" if missing else "done",
-        "reused": outcomes.reused,
-        "tracebacks": {number: outcome.trace for number, outcome in failed.items()},
-    }
-    if failed:
-        row, first = next(iter(failed.items()))
-        text = f"{len(failed):,} of {len(cells):,} cells failed; see the column 'error'. "
-        warnings.warn(f"{text}Row {row}: {first.error}", stacklevel=2)
-    if missing:
-        text = f"The sweep was stopped with {missing:,} of {len(cells):,} cells to go."
+    table = quiet_sweep(function, grid, n_jobs=n_jobs, store=store)
+    for text in troubles(table):
         warnings.warn(text, stacklevel=2)
     return table
+
+
+def quiet_sweep(
+    function: Callable[..., Any],
+    grid: Mapping[str, Iterable[Any]] | Sequence[Cell],
+    *,
+    n_jobs: int = 1,
+    store: StoreOrPath | None = None,
+) -> pd.DataFrame:
+    """`sweep`, for a front-end that shows the table's `troubles` in its own way."""
+    cells = _combinations(grid)
+    _check_function(function, cells)
+
+    def arranged(outcomes: Outcomes) -> pd.DataFrame:
+        table = _table(cells, [outcomes.ended.get(n, _NOT_RUN) for n in range(len(cells))])
+        table.attrs = {
+            "stopped_by": "user" if len(outcomes.ended) < len(cells) else "done",
+            "reused": outcomes.reused,
+            "tracebacks": {n: own.trace for n, own in sorted(outcomes.ended.items()) if own.error},
+        }
+        return table
+
+    call = functools.partial(_row, function)
+    outcomes = run_cells(call, cells, n_jobs=n_jobs, store=store, stage="sweeping", table=arranged)
+    return arranged(outcomes)
+
+
+def troubles(table: pd.DataFrame) -> Iterator[str]:
+    """A sentence on a sweep's failed cells, and one on those that it did not get to."""
+    if failed := table.attrs["tracebacks"]:
+        row = next(iter(failed))
+        text = f"{len(failed):,} of {len(table):,} cells failed; see the column 'error'. "
+        yield f"{text}Row {row}: {table['error'][row]}"
+    if table.attrs["stopped_by"] == "user":
+        missing = table["error"].notna().sum() - len(failed)
+        yield f"The sweep was stopped with {missing:,} of {len(table):,} cells to go."
 
 
 def _combinations(grid: Any) -> list[Cell]:

@@ -1,5 +1,7 @@
 """A search's counts, split by its generations or episodes."""
 
+from functools import partial
+
 import pandas as pd
 
 from fairbench.individual.ledger import Counts
@@ -13,7 +15,8 @@ class Rounds:
         self._oracle, self._name, self._first = oracle, name, first
         self._totals = [oracle.counts]
         self._figures: list[dict[str, float]] = []
-        oracle._ledger.rounds = self._closed
+        # Not a bound method: that cycle would keep the oracle's arrays after the search.
+        oracle._ledger.rounds = partial(_frame, name, first, self._totals, self._figures, [])
 
     def close(self, **figures: float) -> None:
         """End a round, unless nothing was proposed in it."""
@@ -25,12 +28,16 @@ class Rounds:
     def frame(self, **figures: float) -> pd.DataFrame:
         """The rounds so far. One that was cut short is closed first, with these figures."""
         self.close(**figures)
-        return self._closed(*figures)
+        return _frame(self._name, self._first, self._totals, self._figures, list(figures))
 
-    def _closed(self, *names: str) -> pd.DataFrame:
-        columns = list(names or (self._figures[0] if self._figures else ()))
-        totals = pd.DataFrame(self._totals, columns=Counts._fields)
-        added = totals.iloc[1:].reset_index(drop=True) - totals.iloc[:-1]
-        frame = added.join(pd.DataFrame(self._figures, columns=columns, dtype=float))
-        frame.insert(0, self._name, frame.index + self._first)
-        return frame
+
+def _frame(
+    name: str, first: int, counts: list[Counts], figures: list[dict[str, float]], empty: list[str]
+) -> pd.DataFrame:
+    """`empty` names the figures while there is no round."""
+    totals = pd.DataFrame(counts, columns=Counts._fields)
+    added = totals.iloc[1:].reset_index(drop=True) - totals.iloc[:-1]
+    columns = empty or list(figures[0] if figures else ())
+    frame = added.join(pd.DataFrame(figures, columns=columns, dtype=float))
+    frame.insert(0, name, frame.index + first)
+    return frame

@@ -127,6 +127,19 @@ class Dataset:
         held[order[((np.arange(count) + 0.5) * len(self) / count).astype(int)]] = True
         return self._with_rows(~held), self._with_rows(held)
 
+    def with_protected(self, protected: Names) -> Self:
+        """The same table and levels, with other features protected. Bands already cut stay."""
+        other, space = copy.copy(self), self.space
+        other.protected = _names(protected)
+        if not other.protected:
+            raise InputError("Name at least one protected column, as in protected=['sex'].")
+        for name in other.protected:
+            if name not in space.names:
+                raise unknown("feature", name, space.names)
+        other.space = Space(space.columns, other.protected, self.features.columns, space.valid)
+        other.bands = other._bands({n: c for n, c in self.bands.items() if n in other.protected})
+        return other
+
     def _with_rows(self, mask: NDArray[np.bool_]) -> Self:
         part = copy.copy(self)
         part.frame = self.frame[mask]
