@@ -95,7 +95,8 @@ class ExpGA:
             np.clip(oracle.tests_left / _TESTS_PER_ISLAND, 1, _MOST_ISLANDS)
         )
         oracle.record("islands", islands)
-        seeds = np.resize(self.select_seeds(oracle, rng), (self.population, len(space.sizes)))
+        seeds = self.select_seeds(self.draw_candidates(oracle, rng), oracle, rng)
+        seeds = np.resize(seeds, (self.population, len(space.sizes)))
         population = children = np.tile(seeds, (islands, 1))
         fitness = np.zeros(len(population))
         members = [
@@ -121,13 +122,15 @@ class ExpGA:
         finally:
             oracle.record("generations", generations.frame(fitness=math.nan))
 
-    def select_seeds(self, oracle: Oracle, rng: np.random.Generator) -> Codes:
+    def draw_candidates(self, oracle: Oracle, rng: np.random.Generator) -> Codes:
+        """The inputs among which seeds are sought, in random order."""
+        if self.source == "rows":
+            return oracle.rows[rng.permutation(len(oracle.rows))[: self.candidates]]
+        return oracle.space.sample(self.candidates, rng)
+
+    def select_seeds(self, candidates: Codes, oracle: Oracle, rng: np.random.Generator) -> Codes:
         """Up to `population` candidates in whose explanation a protected column ranks high."""
         space = oracle.space
-        if self.source == "rows":
-            candidates = oracle.rows[rng.permutation(len(oracle.rows))[: self.candidates]]
-        else:
-            candidates = space.sample(self.candidates, rng)
         if (valid := space.allows(space.decode(candidates))).any():
             candidates = candidates[valid]
 
