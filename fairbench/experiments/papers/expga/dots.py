@@ -1,0 +1,110 @@
+"""Dot plots of runs beside the recorded and the published. Importing this loads matplotlib."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import PercentFormatter
+
+from fairbench.core import style
+from fairbench.experiments.papers.frames import OURS, PUBLISHED, RECORDED
+
+_NAMES = {"expga": "ExpGA", "aequitas": "Aequitas", "sg": "SG", "adf": "ADF", "mtnlp": "MT-NLP"}
+# A series has a shape as well as a color, and a source has a filling.
+_SHAPES = "osD^"
+_SOURCES = {OURS: "this run", RECORDED: "recorded, at paper scale", PUBLISHED: "published"}
+_LOGARITHMIC = {"regions": 1.0, "found_per_second": 0.01}  # from these values on
+
+
+def dot_figure(
+    sources: Mapping[str, pd.DataFrame],
+    band: str,
+    group: str,
+    measures: Mapping[str, str],
+    series: str | None = None,
+) -> Figure:
+    """Means over seeds, on a line from the lowest to the highest.
+
+    Args:
+        band: the column whose values each get a row of panels.
+        group: the column whose values go down the y axis.
+        measures: the columns that each get a panel, with their axis labels.
+        series: the column whose values share a group, each on its own line.
+    """
+    if series is None:
+        sources = {source: own.assign(method="expga") for source, own in sources.items()}
+    key = series or "method"
+    first = next(iter(sources.values()))
+    kinds, bands = list(first[key].unique()), dict(list(first.groupby(band, sort=False)))
+    heights = [
+        0.8 + own[group].nunique() * (0.14 + 0.11 * own[key].nunique()) for own in bands.values()
+    ]
+    figure = style.new_figure(9.5, sum(heights) + 0.6)
+    panels = figure.subplots(
+        len(bands), len(measures), sharex="col", sharey="row", squeeze=False, height_ratios=heights
+    )
+    for row, (name, own) in zip(panels, bands.items(), strict=True):
+        groups, present = list(own[group].unique()), list(own[key].unique())
+        for ax, (measure, label) in zip(row, measures.items(), strict=True):
+            _frame(ax, groups, measure, label)
+            for source, runs in sources.items():
+                if measure not in runs:
+                    continue
+                runs = runs[runs[band] == name].dropna(subset=measure)
+                for (place, kind), values in runs.groupby([group, key])[measure]:
+                    y = groups.index(place) + (present.index(kind) + 0.5) / len(present) * 0.8 - 0.4
+                    if series is None and len(sources) > 1:
+                        y += 0.18 if source == RECORDED else -0.18
+                    look = _look(source, _color(str(kind)), _SHAPES[kinds.index(kind)])
+                    ax.hlines(y, values.min(), values.max(), look["color"], lw=1, zorder=2)
+                    ax.plot(values.mean(), y, clip_on=False, **look)
+        row[0].set_ylabel(group.capitalize() + (f" ({str(name).upper()})" if name else ""))
+    for ax in panels[0]:
+        ax.set_xlim(0, min(ax.get_xlim()[1], 1) if ax.get_xscale() == "linear" else None)
+
+    handles = [
+        Line2D([], [], label=_NAMES.get(kind, kind), **_look(RECORDED, _color(kind), shape))
+        for kind, shape in zip(kinds if series else (), _SHAPES, strict=False)
+    ]
+    handles += [Line2D([], [], label=_SOURCES[s], **_look(s, style.BLACK, "o")) for s in sources]
+    look = {"frameon": False, "fontsize": 9, "handletextpad": 0.1, "columnspacing": 1}
+    figure.legend(handles=handles, loc="outside upper center", ncols=len(handles), **look)
+    return figure
+
+
+def _color(kind: str) -> str:
+    """A method's own. Before and after a repair it is ExpGA that searches."""
+    return {"before": style.GRAY, "after": style.method_color("expga")}.get(
+        kind, style.method_color(kind)
+    )
+
+
+def _look(source: str, color: str, shape: str) -> dict[str, Any]:
+    look = {"linestyle": "", "color": color, "marker": shape, "markersize": 5.5}
+    if source == PUBLISHED:
+        return look | {
+            "color": style.BLACK,
+            "marker": "|",
+            "markersize": 7,
+            "mew": 1.6,
+            "zorder": 5,
+        }
+    return look | ({"markerfacecolor": "white", "zorder": 3} if source == OURS else {"zorder": 4})
+
+
+def _frame(ax: Axes, groups: list[str], measure: str, label: str) -> None:
+    style.drawn(lambda _: None, ax)
+    ax.set_yticks(range(len(groups)), groups)
+    ax.set_ylim(len(groups) - 0.5, -0.5)
+    ax.grid(False, axis="y")
+    for place in range(0, len(groups), 2):
+        ax.axhspan(place - 0.5, place + 0.5, color="#8C8C8C14", lw=0)
+    ax.set_xlabel(label)
+    ax.tick_params(labelbottom=True, labelsize=9)
+    if measure in _LOGARITHMIC:
+        ax.set_xscale("symlog", linthresh=_LOGARITHMIC[measure], linscale=0.6)
+    else:
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
