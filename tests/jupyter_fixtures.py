@@ -109,9 +109,9 @@ class Lab:
     folder: Path
     log: Path
 
-    def call(self, method, route, body=None, login=True):
+    def call(self, method, route, body=None, login=True, headers=()):
         """The server's JSON answer. An error status raises HTTPError."""
-        headers = {"Authorization": f"token {self.token}"} if login else {}
+        headers = dict(headers) | ({"Authorization": f"token {self.token}"} if login else {})
         data = None if body is None else json.dumps(body).encode()
         request = Request(self.url + route, data, headers, method=method)
         with build_opener(ProxyHandler({})).open(request, timeout=PATIENCE) as answer:
