@@ -7,7 +7,7 @@
 300
 """
 
-from fairbench import ssat
+from fairbench import ssat, text
 from fairbench.core.errors import InputError
 from fairbench.experiments.comparing import compare
 from fairbench.experiments.expga_interface.data import DiscriminationData
@@ -30,6 +30,7 @@ from fairbench.individual.methods.sg import SG
 from fairbench.individual.methods.themis import THEMIS
 from fairbench.individual.search import search
 from fairbench.models.adapter import Model
+from fairbench.models.files import load_model
 from fairbench.models.structure import Rules
 from fairbench.models.training import train
 from fairbench.reporting.audit import audit
@@ -60,12 +61,14 @@ __all__ = [
     "compare",
     "flips",
     "load",
+    "load_model",
     "read_table",
     "run_expga",
     "search",
     "search_lockstep",
     "ssat",
     "sweep",
+    "text",
     "train",
     "verify",
 ]
