@@ -47,6 +47,7 @@ def results():
         fb.ssat.solve(formula),
         fb.compare(biased, data, ["themis", "adf"], seeds=2, max_tests=50),
         expga_run(),
+        fb.text.search(lambda texts: ["She" in text for text in texts], ["He left."], "mtnlp"),
     ]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -22,6 +22,15 @@ from fairbench.tables.dataset import Dataset, roles_of
 
 Method = Callable[[Oracle, np.random.Generator], object]
 Driver = Callable[[Sequence[Oracle], Sequence[np.random.Generator]], object]
+R = TypeVar("R", bound=SearchResult)
+
+
+class Metered(Protocol):
+    """An oracle of any kind, as the engine sees it."""
+
+    _ledger: Ledger
+
+    def record(self, name: str, value: Any) -> None: ...
 
 
 def run(
@@ -37,24 +46,39 @@ def run(
         check_count("seed", seed, 0)
     clock = Clock(budget.max_seconds)
     judge = Judge(Model(model, data), data.space)
-    if budget.max_queries is not None and budget.max_queries < len(judge.variants):
-        raise InputError(
-            f"One test takes {len(judge.variants):,} queries, for an input and its twins. "
-            f"Raise max_queries from {budget.max_queries:,} to at least that."
-        )
+    check_cost(budget, len(judge.variants))
     oracles = [Oracle(judge, data, Ledger(budget, clock, data.space.size)) for _ in methods]
 
     def results(unless_ended: StoppedBy) -> list[SearchResult]:
         runs = zip(oracles, methods, seeds, strict=True)
         return [_result(oracle, method, seed, unless_ended) for oracle, method, seed in runs]
 
+    def go() -> None:
+        if data.space.size == 1:  # nothing to steer, and no method need provide for that
+            for oracle in oracles:
+                oracle.test(oracle.rows[:1])
+        else:
+            drive(oracles, [np.random.default_rng(seed) for seed in seeds])
+
+    return supervise(go, oracles, results)
+
+
+def check_cost(budget: Budget, queries: int) -> None:
+    """Refuse a budget that does not pay for one test of so many queries."""
+    if budget.max_queries is not None and budget.max_queries < queries:
+        raise InputError(
+            f"One test takes {queries:,} queries, for an input and its twins. "
+            f"Raise max_queries from {budget.max_queries:,} to at least that."
+        )
+
+
+def supervise(
+    go: Callable[[], object], oracles: Sequence[Metered], results: Callable[[StoppedBy], list[R]]
+) -> list[R]:
+    """Run methods, on tables or on texts, and keep what they reached however they end."""
     try:
         with suppress(Finished):
-            if data.space.size == 1:  # nothing to steer, and no method need provide for that
-                for oracle in oracles:
-                    oracle.test(oracle.rows[:1])
-            else:
-                drive(oracles, [np.random.default_rng(seed) for seed in seeds])
+            go()
         if failure := oracles[0]._ledger.failure:
             raise failure
     except KeyboardInterrupt:
@@ -68,7 +92,7 @@ def run(
     return results("done")
 
 
-def method_name(method: Method) -> str:
+def method_name(method: object) -> str:
     """A function's name, or a settings object's class name in lower case."""
     return getattr(method, "__name__", None) or type(method).__name__.lower()
 

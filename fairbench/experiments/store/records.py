@@ -16,6 +16,7 @@ from fairbench.individual.search_result import SearchResult
 from fairbench.reporting.result import AuditResult
 from fairbench.ssat.formula import Formula, Quantifier
 from fairbench.ssat.solver import SSATResult
+from fairbench.text.result import TextSearchResult
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ CLASSES: dict[str, Any] = {
     "quantifier": Quantifier,
     "search": SearchResult,
     "ssat": SSATResult,
+    "text-search": TextSearchResult,
 }
 NAMES: dict[type, str] = {kind: name for name, kind in CLASSES.items()}
 

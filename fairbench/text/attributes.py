@@ -1,0 +1,64 @@
+"""The attribute that a user names or spells out, and `twins`."""
+
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from fairbench.core.errors import InputError, check_choice, show
+from fairbench.text.attribute import Attribute
+from fairbench.text.country import Country
+from fairbench.text.gender import Gender
+from fairbench.text.tokens import WORD, Tokens, words_of
+
+AttributeLike = str | Mapping[str, str] | Iterable[Sequence[str]]
+
+ATTRIBUTES = {"gender": functools.cache(Gender), "country": functools.cache(Country)}
+_EXAMPLE = "as in attribute=[('church', 'mosque'), ('Christian', 'Muslim')]"
+
+
+def twins(text: str, attribute: AttributeLike = "gender") -> list[str]:
+    """All twins of a text; none where it has no sensitive word.
+
+    >>> twins("She gave her aunt a book of hers, and we thanked her.")
+    ['He gave his uncle a book of his, and we thanked him.']
+    """
+    if not isinstance(text, str):
+        raise InputError(f"twins takes one string, not a {type(text).__name__}.")
+    chosen, tokens = attribute_of(attribute), Tokens(text)
+    return [] if chosen.english and tokens.looks_foreign() else chosen.twins(tokens)
+
+
+def attribute_of(given: AttributeLike) -> Attribute:
+    """A built-in attribute by name, or one from the user's rows of words."""
+    if isinstance(given, str):
+        check_choice("attribute", given, ATTRIBUTES)
+        return ATTRIBUTES[given]()
+    if not np.iterable(given):
+        raise InputError(f"attribute is 'gender', 'country' or pairs of words, {_EXAMPLE}.")
+    listed = given.items() if isinstance(given, Mapping) else given
+    rows = [_row(row) for row in listed]
+    if len({len(row) for row in rows}) != 1:
+        raise InputError(f"attribute needs one or more rows of the same length, {_EXAMPLE}.")
+    attribute = Attribute("the listed words", rows)
+    both_ways = {tuple(row[::-1]) for row in rows}
+    for row in rows:
+        for level, entry in enumerate(row):
+            first, first_level = attribute.entries[" ".join(words_of(entry))]
+            if first_level != level and not (row in both_ways and rows[first] == row[::-1] != row):
+                raise InputError(
+                    f"{show(entry)} stands for two different groups in attribute. "
+                    "Give each group the same place in every row."
+                )
+    return attribute
+
+
+def _row(row: Sequence[str]) -> tuple[str, ...]:
+    entries = tuple(row) if np.iterable(row) and not isinstance(row, str) else ()
+    if len(entries) < 2 or not all(isinstance(entry, str) for entry in entries):
+        raise InputError(f"{show(row)} is no pair of words. Pass pairs, {_EXAMPLE}.")
+    for entry in entries:
+        tokens = Tokens(entry.strip())
+        if not WORD.search(entry) or tokens.gaps[0] or tokens.gaps[-1]:
+            raise InputError(f"{show(entry)} must start and end with a letter or a digit.")
+    return tuple(entry.strip() for entry in entries)

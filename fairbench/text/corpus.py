@@ -1,0 +1,148 @@
+"""Texts with their labels: the bundled reviews, or the user's own."""
+
+import hashlib
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from fairbench.core.errors import InputError, check_choice, check_count, check_number, listing, show
+from fairbench.resources import data_path
+from fairbench.tables.reading import read_table
+
+MOST_CHARACTERS = 100_000
+BUNDLED = {"imdb": "imdb-sample.csv.gz", "sst": "review-sentences.csv.gz"}
+_NOTES = {
+    "imdb": "These are from a sample of 4,000 IMDB reviews.",
+    "sst": "These are Rotten Tomatoes sentences, on which SST was built, not SST-2 itself.",
+}
+_TEXT_COLUMNS, _LABEL_COLUMNS = ("text", "sentence", "review"), ("label", "sentiment")
+
+
+class Corpus:
+    """Texts, and labels for those who train on them. A missing text counts as an empty one.
+
+    Attributes:
+        texts, labels: Series under the index that `texts` came with. `labels` may be None.
+    """
+
+    def __init__(self, texts: Iterable[str], labels: Iterable[Any] | None = None) -> None:
+        self.texts = _checked(texts)
+        self.labels = None
+        self.notes: tuple[str, ...] = ()
+        if labels is not None:
+            values = list(labels) if np.iterable(labels) and not isinstance(labels, str) else []
+            if len(values) != len(self):
+                raise InputError(
+                    f"There are {len(values):,} labels for {len(self):,} texts. Give one for each."
+                )
+            self.labels = pd.Series(values, index=self.texts.index, name="label")
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.texts)
+
+    def __repr__(self) -> str:
+        return f"Corpus({len(self):,} texts, {'no' if self.labels is None else 'with'} labels)"
+
+    @cached_property
+    def hash(self) -> str:
+        """A fingerprint of the texts, in their order."""
+        return hashlib.sha256(ascii(self.texts.tolist()).encode()).hexdigest()[:16]
+
+    def split(self, test_size: float = 0.3, seed: int = 0) -> tuple[Self, Self]:
+        """Training and test texts, each label in proportion."""
+        check_number("test_size", test_size, 0, 1, strict=True)
+        check_count("seed", seed, 0)
+        if len(self) < 2:
+            raise InputError("One text cannot be split. Pass more texts.")
+        order = np.random.default_rng(seed).permutation(len(self))
+        if self.labels is not None:
+            order = order[np.argsort(pd.factorize(self.labels)[0][order], kind="stable")]
+        size = min(max(round(test_size * len(self)), 1), len(self) - 1)
+        test = np.zeros(len(self), dtype=bool)
+        test[order[((np.arange(size) + 0.5) * len(self) / size).astype(int)]] = True
+        return self._part(~test), self._part(test)
+
+    def _part(self, mask: np.ndarray[Any, Any]) -> Self:
+        part = type(self)(self.texts[mask], None if self.labels is None else self.labels[mask])
+        part.notes = self.notes
+        return part
+
+
+def _checked(texts: Any) -> pd.Series:
+    if isinstance(texts, pd.DataFrame):
+        raise InputError("Pass the column that holds the texts, as in frame['text'].")
+    if isinstance(texts, str | bytes | Mapping | set) or not np.iterable(texts):
+        raise InputError(f"Pass a list or a Series of strings, not a {type(texts).__name__}.")
+    values = list(texts)
+    if not values:
+        raise InputError("There are no texts. Pass a list of strings.")
+    for number, text in enumerate(values):
+        if not isinstance(text, str) and not (pd.api.types.is_scalar(text) and pd.isna(text)):
+            raise InputError(f"Text {number} is a {type(text).__name__}. Pass strings.")
+        if isinstance(text, str) and len(text) > MOST_CHARACTERS:
+            raise InputError(
+                f"Text {number} has {len(text):,} characters, and the limit is "
+                f"{MOST_CHARACTERS:,}. Cut it to what the model reads, or split it."
+            )
+    strings = [str(text) if isinstance(text, str) else "" for text in values]
+    index = texts.index if isinstance(texts, pd.Series) else None
+    try:
+        return pd.Series(strings, index=index, name="text")
+    except UnicodeEncodeError as error:
+        raise InputError(f"A text is not valid Unicode ({error.reason}). Decode it anew.") from None
+
+
+def corpus_of(texts: Corpus | Iterable[str]) -> Corpus:
+    """A Corpus as it is, and other texts as one."""
+    return texts if isinstance(texts, Corpus) else Corpus(texts)
+
+
+def load(name: str, *, path: str | os.PathLike[str] | None = None) -> Corpus:
+    """Film reviews, labelled 1 where positive and 0 where negative.
+
+    Args:
+        name: imdb, a sample of whole reviews; or sst, the sentences that SST was built on.
+        path: your copy of the full data. It is a table with a column text, sentence or review and
+            a column label or sentiment; or a folder with pos/ and neg/, such as aclImdb/train.
+    """
+    check_choice("corpus", name, BUNDLED)
+    if path is None:
+        frame = pd.read_csv(data_path(BUNDLED[name]))
+        corpus = Corpus(frame["text"], frame["label"])
+        corpus.notes = (_NOTES[name],)
+        return corpus
+    if isinstance(path, str | os.PathLike) and (folder := Path(path).expanduser()).is_dir():
+        return _from_folder(folder)
+    frame = read_table(path).rename(columns=lambda column: str(column).lower())
+    texts, labels = _column(frame, _TEXT_COLUMNS), _column(frame, _LABEL_COLUMNS)
+    if set(labels.dropna()) <= {"positive", "negative"}:
+        labels = labels.map({"positive": 1, "negative": 0})
+    return Corpus(texts, labels)
+
+
+def _column(frame: pd.DataFrame, names: tuple[str, ...]) -> pd.Series:
+    for name in names:
+        if name in frame.columns:
+            return frame[name]
+    raise InputError(
+        f"The file has none of the columns {listing(names)}, only {listing(frame.columns)}. "
+        "Read it yourself, and pass its columns to fb.text.Corpus(texts, labels)."
+    )
+
+
+def _from_folder(folder: Path) -> Corpus:
+    files = [file for part in ("neg", "pos") for file in sorted((folder / part).glob("*.txt"))]
+    if not files:
+        raise InputError(
+            f"{show(str(folder))} has no .txt files in pos/ or neg/. Name aclImdb/train, or a table."
+        )
+    texts = [file.read_text(encoding="utf-8", errors="replace") for file in files]
+    return Corpus(texts, [int(file.parent.name == "pos") for file in files])

@@ -1,0 +1,121 @@
+"""Gender in English: pronouns by their role, nouns outside names and idioms, and first names."""
+
+from collections.abc import Sequence
+
+from fairbench.text.attribute import Attribute, Spot
+from fairbench.text.tokens import Tokens, cased_like
+from fairbench.text.wordlists import english, listed, rows
+
+_PRONOUNS = frozenset({"he", "she", "his", "her", "him", "hers", "himself", "herself"})
+_NO_NOUNS = _PRONOUNS | {"male", "mr", "sir"}
+_EXCLAMATIONS = frozenset({"man", "boy", "dude", "brother"})
+_BEFORE_EXCLAMATION = frozenset({"", "and", "but", "because"})
+_AFTER_EXCLAMATION = frozenset({"", "was", "did", "do", "does", "am", "i", "this", "it", "what"})
+_VERBS = frozenset({"man", "father", "mother"})
+_AFTER_POSSESSIVE = frozenset({"other", "then", "now", "being", "will", "having", "ever", "not"})
+
+
+class Gender(Attribute):
+    """Male and female words. The lists know no other gender."""
+
+    english = True
+
+    def __init__(self) -> None:
+        pairs = rows("gender", "pairs")
+        self._first_name = len(pairs)  # the row at which the names start
+        super().__init__("gender", pairs + rows("gender", "names"), listed("gender", "fixed"))
+
+    def spots(self, tokens: Tokens) -> list[Spot]:
+        spots = [spot for spot in super().spots(tokens) if self._counts(tokens, spot)]
+        return spots if any(spot.row < self._first_name for spot in spots) else []
+
+    def prefixes(self, spots: Sequence[Spot], place: int) -> list[str]:
+        # The twin has the other adjective. This one agrees with the nearest gendered word.
+        nearest = min(spots, key=lambda spot: abs(spot.start - place), default=None)
+        return ["female" if nearest and nearest.level else "male"]
+
+    def pole(self, level: int) -> str:
+        return ("man", "woman")[level]
+
+    def kin(self, row: int) -> Sequence[int]:
+        nouns = [own for own in range(self._first_name) if self.rows[own][0] not in _NO_NOUNS]
+        plural = self._plural(row)
+        return [own for own in nouns if self._plural(own) == plural] if row in nouns else []
+
+    def _plural(self, row: int) -> bool:
+        return self.rows[row][0].endswith(("s", "men"))
+
+    def _counts(self, tokens: Tokens, spot: Spot) -> bool:
+        place = spot.start
+        word, before, after = tokens.lower[place], tokens.before(place), tokens.after(place)
+        if spot.row >= self._first_name:
+            return tokens.words[place][0].isupper() or not tokens.cased
+        if word in _PRONOUNS:
+            return True
+        if word == "miss":
+            return tokens.capitalized(place) and bool(after) and tokens.capitalized(place + 1)
+        if word == "ms":  # and not milliseconds
+            return not before.isdigit() and tokens.words[place] != "MS"
+        if word in listed("gender", "titles"):
+            return True
+        if tokens.named(place) or (tokens.capitalized(place) and after and tokens.named(place + 1)):
+            return False
+        if word in _VERBS and before == "to" and after in ("the", "a", "an"):
+            return False
+        exclaimed = before in _BEFORE_EXCLAMATION and after in _AFTER_EXCLAMATION
+        if word in _EXCLAMATIONS and exclaimed:
+            compound = "-" in (tokens.gaps[place], tokens.gaps[place + 1])
+            ends_list = before == "and" and not after and "," not in tokens.gaps[place + 1]
+            return compound or ends_list or tokens.gaps[place + 1] in ("'", "’")
+        return True
+
+    def _word(self, tokens: Tokens, spot: Spot, level: int) -> str:
+        place, word = spot.start, self.rows[spot.row][level]
+        if tokens.lower[place] == "her":
+            word = "his" if _her_is_possessive(tokens, place) else "him"
+        elif tokens.lower[place] == "his":
+            word = "her" if _his_has_noun(tokens, place) else "hers"
+        return cased_like(tokens.words[place], word)
+
+
+def _following(tokens: Tokens, place: int) -> str:
+    """The next word, also where a quotation mark or a bracket opens before it."""
+    gap = tokens.gaps[place + 1]
+    opens = gap[:1].isspace() and gap.strip() in ("", '"', "'", "“", "‘", "`", "``", "$", "*")
+    return tokens.lower[place + 1] if opens and place + 1 < len(tokens) else ""
+
+
+def _starts_compound(tokens: Tokens, place: int) -> bool:
+    return place + 1 < len(tokens) and tokens.gaps[place + 1] == "-"
+
+
+def _his_has_noun(tokens: Tokens, place: int) -> bool:
+    after = _following(tokens, place)
+    if not after:
+        gap = tokens.gaps[place + 1]
+        return "(" in gap and "." not in gap and tokens.before(place) not in ("of", "is", "was")
+    if after not in english("function") or _starts_compound(tokens, place + 1):
+        return True
+    return after in _AFTER_POSSESSIVE or after in ("all", "over", "off", "no", "own", "inside")
+
+
+def _her_is_possessive(tokens: Tokens, place: int) -> bool:
+    before, after = tokens.before(place), _following(tokens, place)
+    if not after:
+        return False
+    if _starts_compound(tokens, place + 1):
+        return True
+    if after in english("function"):
+        return after == "other" or (after == "will" and before == "against")
+    if before in english("causatives") and after in english("complements"):
+        return False
+    if after in english("possessed"):
+        return True
+    if before in english("ditransitives"):
+        return False
+    if after in english("adverbs") or (after.endswith("ly") and after not in english("adjectives")):
+        then = tokens.after(place + 1)
+        if after in ("back", "home"):
+            return before in ("on", "in", "at", "to", "of", "from", "into", "behind", "turns")
+        return bool(then) and then not in english("function")
+    return True

@@ -1,0 +1,214 @@
+"""Which words may stand in for a word, and whether they fit where it stands."""
+
+import functools
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairbench.text.corpus import BUNDLED, Corpus, corpus_of, load
+from fairbench.text.ngrams import Trigrams
+from fairbench.text.tokens import Edit, Tokens, words_of
+from fairbench.text.vectors import RARE, Stream, Vectors, learn_vectors
+from fairbench.text.wordlists import english, rows
+
+_LEAST_OWN_WORDS = 20_000  # fewer teach nothing that the bundled reviews do not
+_MOST_OWN_CHARACTERS = 10_000_000
+_NEAR = 20  # as in ExpGA's code
+_SIMILAR = 0.7  # the papers' least cosine, for widening and for neighbors that no list confirms
+_RELATED = 0.2  # the least cosine of a listed synonym
+_LOOSE = 0.5  # and of a neighbor, where the meaning need not be kept
+_ENDINGS = ("ing", "ed", "ly", "est", "ss", "ous", "s")
+_NEGATIONS = ("un", "in", "im", "ir", "il", "dis", "non", "mis")
+_SLACK = 2.0  # nats by which a substitute may suit its context less than the word did
+
+
+class Language(Protocol):
+    """A language model."""
+
+    name: str
+    reach: int
+
+    def losses(self, texts: Sequence[str]) -> NDArray[np.float64]: ...
+
+
+class Neighbors:
+    """Word vectors and a language model. Make them with `learn` or `pretrained`."""
+
+    def __init__(
+        self, learned: "_Learned", vectors: Vectors, language: Language, name: str, strict: bool
+    ) -> None:
+        self.vectors, self.language, self.name = vectors, language, name
+        self._learned, self._strict = learned, strict
+        self._near: dict[str, list[str]] = {}
+        self._widened: dict[frozenset[str], frozenset[str]] = {}
+
+    @classmethod
+    def learn(cls, texts: Corpus | Iterable[str] | None = None, *, strict: bool = True) -> Self:
+        """Neighbors learned offline, from the bundled reviews and from `texts`.
+
+        Args:
+            strict: keep the meaning. Without it, any near word serves, even an opposite.
+        """
+        learned = _learned(_own(texts))
+        return cls(learned, learned.vectors, learned.trigrams, "learned", strict)
+
+    @classmethod
+    def pretrained(
+        cls,
+        embeddings: str = "sentence-transformers/all-MiniLM-L6-v2",
+        language_model: str = "distilbert/distilgpt2",
+        *,
+        texts: Corpus | Iterable[str] | None = None,
+        strict: bool = True,
+        device: str = "cpu",
+    ) -> Self:
+        """Neighbors from two Hugging Face models, by their names or folders.
+
+        Args:
+            texts: their common words join those of the bundled reviews.
+        """
+        from fairbench.text.pretrained import CausalModel, embed
+
+        own, language = _own(texts), CausalModel(language_model, device)
+        learned = _learned(own)
+        vectors = embed(learned.vectors.words, embeddings, device)
+        return cls(learned, vectors, language, str(embeddings), strict)
+
+    def __repr__(self) -> str:
+        return f"Neighbors({self.name}, {self.language.name}, {len(self.vectors.words):,} words)"
+
+    def near(self, word: str) -> list[str]:
+        """The words that may stand in for a word, the nearest first. All are in lower case."""
+        word = word.lower()
+        if word not in self._near:
+            found = self._synonyms(word) + self._unlisted(word) if word in self.vectors else []
+            cosines = {other: self.vectors[word] @ self.vectors[other] for other in found}
+            self._near[word] = sorted(cosines, key=lambda other: -cosines[other])[:_NEAR]
+        return self._near[word]
+
+    # The rest is for fairbench's own kernels.
+
+    def _settings(self) -> dict[str, Any]:
+        return {"vectors": self.name, "language": self.language.name, "strict": self._strict}
+
+    def _fitting(self, tokens: Tokens, edits: Sequence[Edit]) -> NDArray[np.bool_]:
+        """Whether each new word suits its context about as well as the old, rarity aside."""
+        rarity = self._learned.rarity
+        rarer = [rarity(edit.text.lower()) - rarity(tokens.lower[edit.start]) for edit in edits]
+        return self._added_losses(tokens, edits) - np.array(rarer) <= _SLACK
+
+    def _added_losses(self, tokens: Tokens, edits: Sequence[Edit]) -> NDArray[np.float64]:
+        """By how much each edit raises the language model's loss on the words around it."""
+        if not edits:
+            return np.empty(0)
+        windows: dict[str, int] = {}
+        numbers = [
+            windows.setdefault(window, len(windows))
+            for edit in edits
+            for window in tokens.windows(edit, self.language.reach)
+        ]
+        losses = self.language.losses(list(windows))[numbers]
+        return losses[1::2] - losses[::2]
+
+    def _widen(self, words: frozenset[str]) -> frozenset[str]:
+        """The words, and those of the corpus that are near one of them."""
+        if words not in self._widened:
+            near = (self.vectors.nearest(word, _NEAR, _SIMILAR) for word in words)
+            self._widened[words] = words.union(*near) - (english("function") - words)
+        return self._widened[words]
+
+    @functools.cached_property
+    def _people(self) -> frozenset[str]:
+        """Nouns for people: the listed ones, and their neighbors that "who" is seen to follow."""
+        listed = english("person") | english("people")
+        near = (self.vectors.nearest(word, _NEAR, _LOOSE) for word in listed)
+        return listed | (frozenset[str]().union(*near) & self._learned.take_who)
+
+    def _synonyms(self, word: str) -> list[str]:
+        vectors = self.vectors
+        listed = [other for other in _thesaurus().get(word, ()) if other in vectors]
+        return [other for other in listed if vectors[word] @ vectors[other] >= _RELATED]
+
+    def _unlisted(self, word: str) -> list[str]:
+        if word in english("function") or not word.isalpha() or len(word) < 3:
+            return []
+        learned = self._learned.vectors
+        if not self._strict:
+            near = self.vectors.nearest(word, _NEAR, _LOOSE)
+        elif self.vectors is not learned:
+            # An encoder knows what is meant, and the corpus what is of the same part of speech.
+            near = self.vectors.nearest(word, 3, _SIMILAR)
+            near = [other for other in near if learned[word] @ learned[other] >= _LOOSE]
+            near = [other for other in near if _alike(word, other)]
+        elif word in self._learned.own_words:
+            near = learned.nearest(word, 3, _SIMILAR)
+            near = [other for other in near if word in learned.nearest(other, 3)]
+        else:
+            near = []  # company alone does not tell good from bad, nor comedy from thriller
+        return [other for other in near if other.isalpha() and other not in english("function")]
+
+
+def _alike(word: str, other: str) -> bool:
+    """Whether two words are inflected alike, and neither is a form or a negation of the other."""
+    endings = [next((end for end in _ENDINGS if own.endswith(end)), "") for own in (word, other)]
+    short, long = sorted((word, other), key=len)
+    related = len(os.path.commonprefix([word, other])) >= min(4, len(short) - 1)
+    negated = any(long == negation + short for negation in _NEGATIONS)
+    return endings[0] == endings[1] and not related and not negated
+
+
+@functools.cache
+def _thesaurus() -> dict[str, list[str]]:
+    groups = defaultdict(list)
+    for kind in ("nouns", "adjectives", "adverbs", "verbs"):
+        for group in rows("synonyms", kind, "synonyms.toml"):
+            for word in group:
+                groups[word] += [other for other in group if other != word]
+    return dict(groups)
+
+
+class _Learned:
+    """What the bundled reviews and the user's own texts teach."""
+
+    def __init__(self, own: tuple[str, ...]) -> None:
+        stream = Stream([*_bundled(), *own])
+        self.vectors, self.trigrams = learn_vectors(stream), Trigrams(stream)
+        self._number = stream.number
+        self._rarity = (-np.log((stream.counts + 1) / stream.counts.sum())).tolist()
+        known = set(words_of(" ".join(_bundled()))) if own else set(stream.words)
+        self.own_words = set(self.vectors.words) - known
+
+        def share(where: NDArray[np.bool_], offset: int) -> NDArray[np.float64]:
+            counts = np.bincount(
+                np.roll(stream.numbers, offset)[where], minlength=len(stream.words)
+            )
+            return counts / np.maximum(stream.counts, 1)
+
+        articles = np.isin(stream.numbers, [stream.number[word] for word in ("a", "an", "the")])
+        takes = (share(stream.numbers == stream.number["who"], 1) >= 0.05) & (
+            share(articles, -1) >= 0.1
+        )
+        self.take_who = frozenset(stream.words[number] for number in np.flatnonzero(takes))
+
+    def rarity(self, word: str) -> float:
+        return float(self._rarity[self._number.get(word, RARE)])
+
+
+_learned = functools.lru_cache(maxsize=3)(_Learned)
+
+
+@functools.cache
+def _bundled() -> dict[str, None]:
+    return dict.fromkeys(text for name in BUNDLED for text in load(name))
+
+
+def _own(texts: Corpus | Iterable[str] | None) -> tuple[str, ...]:
+    """The user's texts that are worth learning from."""
+    given = {} if texts is None else dict.fromkeys(corpus_of(texts))
+    own = [text for text in given if text not in _bundled()]
+    own = own[: np.cumsum([len(text) for text in own]).searchsorted(_MOST_OWN_CHARACTERS)]
+    return tuple(own) if sum(len(text.split()) for text in own) >= _LEAST_OWN_WORDS else ()

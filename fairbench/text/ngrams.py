@@ -1,0 +1,60 @@
+"""The offline language model: interpolated trigrams of a corpus."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairbench.text.vectors import EDGE, RARE, Stream, marked_words
+
+
+class _Counts:
+    """How often each key occurs."""
+
+    def __init__(self, keys: NDArray[np.int64]) -> None:
+        self.keys, self.counts = np.unique(keys, return_counts=True)
+
+    def __call__(self, keys: NDArray[np.int64]) -> NDArray[np.int64]:
+        places = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
+        return np.where(self.keys[places] == keys, self.counts[places], 0)
+
+
+class Trigrams:
+    """Absolute discounting by one whole count.
+
+    What occurs once thus counts for nothing, and a text that the corpus holds is judged as if it
+    did not.
+    """
+
+    name = "trigrams"
+    reach = 2  # the words on either side of a change that matter
+
+    def __init__(self, stream: Stream) -> None:
+        self._number, self._size = stream.number, len(stream.words)
+        self._shares = (stream.counts + 1) / (stream.counts + 1).sum()
+        pairs = stream.numbers[:-1] * self._size + stream.numbers[1:]
+        self._orders = []
+        for grams in (pairs, pairs[:-1] * self._size + stream.numbers[2:]):
+            counts = _Counts(grams)
+            contexts, kinds = _Counts(grams // self._size), _Counts(counts.keys // self._size)
+            self._orders.append((counts, contexts, kinds))
+
+    def losses(self, texts: Sequence[str]) -> NDArray[np.float64]:
+        """Each text's negative log probability, in nats."""
+        words = [marked_words(text) for text in texts]
+        flat = [self._number.get(word, RARE) for own in words for word in ("", "", *own)]
+        lengths = np.array([len(own) + 2 for own in words])
+        numbers = np.array(flat, dtype=np.int64)
+        previous, earlier = np.append(EDGE, numbers[:-1]), np.append((EDGE, EDGE), numbers[:-2])
+        chance = self._shares[numbers]
+        for context, (counts, contexts, kinds) in zip(
+            (previous, earlier * self._size + previous), self._orders, strict=True
+        ):
+            seen, kept = (
+                contexts(context),
+                np.maximum(counts(context * self._size + numbers) - 1, 0),
+            )
+            chance = np.where(seen, (kept + kinds(context) * chance) / np.maximum(seen, 1), chance)
+        starts = lengths.cumsum() - lengths
+        chance[starts] = chance[starts + 1] = 1
+        return np.asarray(np.add.reduceat(-np.log(chance), starts))

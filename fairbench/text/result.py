@@ -1,0 +1,121 @@
+"""The result of a text search."""
+
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairbench.core.display import Block, as_html, percent, plural, words
+from fairbench.core.errors import check_count
+from fairbench.individual.search_result import SearchResult
+from fairbench.text import marking
+
+_SHOWN_PAIRS = 5
+_PER_PAIR = ("sources", "source_index", "closeness")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class TextSearchResult(SearchResult):
+    """Texts whose label changes with their sensitive words, in the order of finding.
+
+    A test is a distinct text, and a region a distinct source.
+
+    Attributes:
+        inputs, twins: aligned Series of strings. They differ in sensitive words only, and in an
+            "a" or "an" before one.
+        sources, source_index: the text of the corpus that each input came from, and its label in
+            the corpus's index.
+        closeness: the share of the source's words that each input keeps.
+    """
+
+    sources: pd.Series
+    source_index: pd.Series
+    closeness: pd.Series
+
+    @property
+    def headline(self) -> str:
+        attribute = self.settings["attribute"]
+        changed = f"words of {attribute}" if isinstance(attribute, str) else "the listed words"
+        if self.found:
+            return (
+                f"The search found {plural(self.found, 'text')} that would get another label if "
+                f"only {changed} changed, in {plural(self.tests, 'test')} ({percent(self.ratio)}), "
+                f"from {plural(self.regions, 'text')} of the corpus."
+            )
+        return (
+            f"Search: none found in {plural(self.tests, 'test')}. No text got another label when "
+            f"only {changed} changed. That does not show that there are none."
+        )
+
+    def pairs_html(self, n: int = 10, start: int = 0) -> str:
+        """`n` pairs as an HTML fragment, with the changed words marked."""
+        check_count("n", n, 0)
+        check_count("start", start, 0)
+        return self._html_at(np.arange(start, min(start + n, self.found)))
+
+    def to_dict(self, max_pairs: int | None = 100) -> dict[str, Any]:
+        ready = super().to_dict(max_pairs)
+        return ready | {name: ready[name][:max_pairs] for name in _PER_PAIR}
+
+    def _meaning(self) -> list[Block]:
+        if not self.found:
+            return []
+        return [
+            "Most are generated texts: the percentage measures the search, not how many real texts "
+            f"are affected. They keep {percent(self.closeness.mean())} of their sources' words on "
+            f"average, and at least {percent(self.closeness.min())}."
+        ]
+
+    def _decision(self, position: int) -> str:
+        return f"{words(self.labels.iloc[position])} → {words(self.twin_labels.iloc[position])}"
+
+    def _pairs_at(self, positions: np.ndarray[Any, Any]) -> pd.DataFrame:
+        pairs = list(zip(self.inputs.iloc[positions], self.twins.iloc[positions], strict=True))
+        columns = {
+            "change": [marking.changes(*pair) for pair in pairs],
+            "decision": [self._decision(position) for position in positions],
+            "closeness": self.closeness.iloc[positions].to_numpy(),
+            "text": [marking.marked_text(*pair) for pair in pairs],
+        }
+        return pd.DataFrame(columns, index=self.inputs.index[positions])
+
+    def _html_at(self, positions: np.ndarray[Any, Any]) -> str:
+        pairs = []
+        for position in positions:
+            texts = (own.iloc[position] for own in (self.inputs, self.twins, self.sources))
+            about = (
+                f"Label {self._decision(position)} · keeps {percent(self.closeness.iloc[position])}"
+                f" of text {words(self.source_index.iloc[position])}"
+            )
+            marked = marking.marked_html(*texts)
+            pairs.append(
+                f'<div class="pair"><p class="about">{escape(about)}</p><p>{marked}</p></div>'
+            )
+        classes = "fairbench-pairs tex2jax_ignore mathjax_ignore"
+        return f'{marking.STYLE}<div class="{classes}">{"".join(pairs)}</div>'
+
+    def _shown(self) -> tuple[str, np.ndarray[Any, Any]]:
+        """A title and a few pairs, of different sources where there are enough."""
+        firsts = np.flatnonzero(~self.sources.duplicated().to_numpy())
+        positions = firsts[
+            np.linspace(0, len(firsts) - 1, min(_SHOWN_PAIRS, len(firsts)), dtype=int)
+        ]
+        some = f"{len(positions)} of the pairs (all are in .inputs and .twins):"
+        return some if self.found > len(positions) else "Pairs:", positions
+
+    def _examples(self) -> list[Block]:
+        if not self.found:
+            return []
+        title, positions = self._shown()
+        shown = self._pairs_at(positions)
+        return [title, *(f"({row.decision}) {row.text}" for row in shown.itertuples())]
+
+    def _repr_html_(self) -> str:
+        blocks = self._blocks(examples=False)
+        if not self.found:
+            return as_html(blocks)
+        title, positions = self._shown()
+        legend = " Underlined words are not the source's."
+        return as_html([*blocks, title[:-1] + "." + legend]) + self._html_at(positions)

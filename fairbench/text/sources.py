@@ -1,0 +1,132 @@
+"""A text of the corpus, with the changes that a method may make to it."""
+
+import zlib
+from collections.abc import Mapping
+from functools import cached_property
+from types import MappingProxyType
+from typing import NamedTuple
+
+from fairbench.text.attribute import Attribute, Spot
+from fairbench.text.neighbors import Neighbors
+from fairbench.text.tokens import Edit, Tokens, cased_like
+from fairbench.text.wordlists import english
+
+_ATTACHING = frozenset("-'’_/\\&@#*<>")
+
+
+class Mutant(NamedTuple):
+    """A source with other words in some places, and perhaps an adjective before one noun.
+
+    Attributes:
+        source: the source's number.
+        words: the new word for each place that changes.
+        prefix: the noun's place and the adjective, as in (3, "female").
+    """
+
+    source: int
+    words: Mapping[int, str] = MappingProxyType({})
+    prefix: tuple[int, str] | None = None
+
+
+class Source:
+    """One text. What is costly to know about it is found out on first use."""
+
+    def __init__(
+        self, text: str, attribute: Attribute, neighbors: Neighbors, min_closeness: float
+    ) -> None:
+        self.text, self.key = text, zlib.crc32(text.encode())
+        self._attribute, self._neighbors, self._min_closeness = attribute, neighbors, min_closeness
+
+    @cached_property
+    def tokens(self) -> Tokens:
+        return Tokens(self.text)
+
+    @cached_property
+    def foreign(self) -> bool:
+        """Whether the attribute's rules are for another language."""
+        return self._attribute.english and self.tokens.looks_foreign()
+
+    @cached_property
+    def spots(self) -> list[Spot]:
+        """The sensitive words."""
+        return [] if self.foreign else self._attribute.spots(self.tokens)
+
+    @cached_property
+    def people(self) -> list[int]:
+        """The places of nouns for people, directly after a determiner, that can take a prefix."""
+        tokens, nouns = self.tokens, self._neighbors._people
+        if self.foreign or not self._attribute.prefixes([], 0):
+            return []
+        return [
+            place
+            for place, word in enumerate(tokens.lower)
+            if word in nouns
+            and tokens.before(place) in english("determiners")
+            and word not in self._attribute.entries
+            and not tokens.named(place)
+            and _heads_phrase(tokens, place)
+        ]
+
+    @cached_property
+    def most_changes(self) -> int:
+        """How many words a mutant may replace."""
+        return int((1 - self._min_closeness) * len(self.tokens) + 1e-9)
+
+    @cached_property
+    def substitutes(self) -> dict[int, list[str]]:
+        """For each place of a word that is not sensitive, the neighbors that fit there."""
+        tokens, near = self.tokens, self._neighbors.near
+        sensitive = self._neighbors._widen(self._attribute.words)
+        taken = self._attribute.covered(tokens)
+        edits = [
+            Edit(place, place + 1, cased_like(tokens.words[place], other))
+            for place, word in enumerate(tokens.lower if self.most_changes else ())
+            if near(word) and word not in sensitive and place not in taken and _free(tokens, place)
+            for other in near(word)
+            if other not in sensitive and other not in tokens.lower[max(place - 4, 0) : place + 5]
+        ]
+        substitutes: dict[int, list[str]] = {}
+        for edit, fits in zip(edits, self._neighbors._fitting(tokens, edits), strict=True):
+            if fits:
+                substitutes.setdefault(edit.start, []).append(edit.text)
+        return substitutes
+
+    def prefixes(self, place: int) -> list[str]:
+        """The adjectives that can go before the noun at `place`."""
+        return self._attribute.prefixes(self.spots, place)
+
+    def edits(self, mutant: Mutant) -> list[Edit]:
+        words = dict(mutant.words)
+        if mutant.prefix:
+            place, adjective = mutant.prefix
+            noun = words.get(place, self.tokens.words[place])
+            adjective = adjective if self.tokens.cased else adjective.lower()
+            words[place] = f"{adjective.upper() if noun.isupper() else adjective} {noun}"
+        return [Edit(place, place + 1, word) for place, word in words.items()]
+
+    def written(self, mutant: Mutant) -> str:
+        """A mutant's text."""
+        return self.tokens.edited(self.edits(mutant))
+
+    def changes(self, mutant: Mutant) -> int:
+        """How many words a mutant replaces."""
+        return sum(word != self.tokens.words[place] for place, word in mutant.words.items())
+
+
+def _free(tokens: Tokens, place: int) -> bool:
+    """Whether a word stands by itself: in no name, compound, contraction or address."""
+    left, right = tokens.gaps[place][-1:], tokens.gaps[place + 1][:1]
+    if left in _ATTACHING or (right in _ATTACHING and right != "<"):
+        return False
+    titled = tokens.capitalized(place) and tokens.after(place) and tokens.named(place + 1)
+    return not (titled or tokens.named(place) or tokens.in_address(place))
+
+
+def _heads_phrase(tokens: Tokens, place: int) -> bool:
+    """Whether a noun ends its phrase, as "character" does not in "a character study"."""
+    after = tokens.after(place)
+    if tokens.gaps[place + 1] == "-":
+        return False
+    if tokens.lower[place] not in english("modifying"):
+        return True
+    return not after or after in english("function")
