@@ -96,6 +96,7 @@ class _Refusal(web.HTTPError):
 
 class _Notebooks(APIHandler):
     auth_resource = "contents"
+    contents_manager: Any  # its methods have no types, and may or may not be coroutines
 
     def initialize(self, naming: asyncio.Lock) -> None:
         self._naming = naming
@@ -162,4 +163,5 @@ def _jupyter_server_extension_points() -> list[dict[str, str]]:
 
 def _load_jupyter_server_extension(server: ServerApp) -> None:
     route = url_path_join(server.base_url, "fairbench/notebooks")
-    server.web_app.add_handlers(".*$", [(route, _Notebooks, {"naming": asyncio.Lock()})])
+    handlers = [(route, _Notebooks, {"naming": asyncio.Lock()})]
+    server.web_app.add_handlers(".*$", handlers)  # type: ignore[no-untyped-call]
