@@ -16,6 +16,7 @@ from fairbench.core.display import words
 # Okabe and Ito's palette, which color-blind readers can tell apart.
 BLUE, ORANGE, GREEN, RED = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 PURPLE, SKY, BLACK, GRAY = "#CC79A7", "#56B4E9", "#222222", "#8C8C8C"
+COLORS = BLUE, ORANGE, GREEN, RED, PURPLE, SKY  # for curves, in turn
 
 _GRID = "#E4E4E4"
 _METHOD_COLORS = {

@@ -1,16 +1,25 @@
 """The pieces that widgets are laid out with. Text from users is escaped here."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from html import escape
 from importlib.resources import files
+from typing import Any
 
 import ipywidgets as ui
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from fairbench.core import style
 
+Drawing = Callable[[Axes], None]
+
 # MathJax would read text between two dollar signs as a formula.
-_PLAIN = "tex2jax_ignore mathjax_ignore"
+PLAIN = "tex2jax_ignore mathjax_ignore"
+FULL_WIDTH = 9.6  # inches
+
+drawing = threading.RLock()  # matplotlib's parser of labels serves one thread at a time
 
 
 def header(title: str, about: str) -> str:
@@ -25,17 +34,37 @@ def row(kind: str, children: Sequence[ui.Widget]) -> ui.Widget:
     return ui.HBox(children).add_class(f"fairbench-{kind}")
 
 
+def described(control: ui.Widget, label: str) -> ui.Widget:
+    """A control with a label that stays text."""
+    if "$" in label or "\\" in label:
+        control.description_allow_html = True
+        label = f'<span class="{PLAIN}">{escape(label)}</span>'
+    elif getattr(control, "description_allow_html", False):
+        control.description_allow_html = False
+    control.description = label
+    return control
+
+
 def labeled(label: str, control: ui.Widget) -> ui.Widget:
     """A control under its label."""
-    control.description = label
-    return control.add_class("fairbench-field")
+    return described(control, label).add_class("fairbench-field")
 
 
-def status(text: str, fraction: float | None) -> str:
+def visible(widget: ui.Widget, shown: object) -> None:
+    """Show a widget, or let it take no room."""
+    widget.layout.display = None if shown else "none"
+
+
+def text(kind: str, words: str) -> str:
+    """Words, styled as `.fairbench-<kind>`."""
+    return f'<div class="fairbench-{kind} {PLAIN}">{escape(words)}</div>'
+
+
+def status(words: str, fraction: float | None) -> str:
     """A line of text over a bar, which is striped while the share that is done is unknown."""
     bar = 'class="unknown"' if fraction is None else f'style="width: {fraction:.1%}"'
     return (
-        f'<div class="fairbench-status" role="status">{escape(text)}</div>'
+        f'<div class="fairbench-status {PLAIN}" role="status">{escape(words)}</div>'
         f'<div class="fairbench-bar"><div {bar}></div></div>'
     )
 
@@ -43,21 +72,64 @@ def status(text: str, fraction: float | None) -> str:
 def problem(message: str, details: str = "") -> str:
     """An error in words, with its details folded away."""
     more = details and f"<details><summary>Details</summary><pre>{escape(details)}</pre></details>"
-    return f'<div class="fairbench-problem {_PLAIN}" role="alert">{escape(message)}{more}</div>'
+    return f'<div class="fairbench-problem {PLAIN}" role="alert">{escape(message)}{more}</div>'
 
 
-def listing(code: str) -> str:
-    """Python to copy."""
-    return f'<pre class="fairbench-code {_PLAIN}">{escape(code)}</pre>'
+def listing(code: str, kind: str = "code") -> str:
+    """Python to copy, or other text that keeps its lines."""
+    return f'<pre class="fairbench-{kind} {PLAIN}">{escape(code)}</pre>'
 
 
-def figures(values: Mapping[str, str]) -> str:
-    """A few large numbers, each beside its name."""
-    cells = (f"<b>{escape(value)}</b><span>{escape(name)}</span>" for name, value in values.items())
-    return f'<div class="fairbench-figures">{"".join(cells)}</div>'
+def figures(values: Mapping[str, str], tones: Sequence[str] = ()) -> str:
+    """A few large numbers, each over its name. A tone is "good", "bad" or empty."""
+    toned = [*tones, *[""] * (len(values) - len(tones))]
+    cells = (
+        f'<div class="{tone}"><b>{escape(value)}</b><span>{escape(name)}</span></div>'
+        for (name, value), tone in zip(values.items(), toned, strict=True)
+    )
+    return f'<div class="fairbench-figures {PLAIN}">{"".join(cells)}</div>'
 
 
-def chart(draw: Callable[[Axes], None], description: str, width: float, height: float) -> str:
-    """A plot in the theme's colors, sized in inches."""
-    figure = style.drawn(draw, style.new_figure(width, height).subplots())
-    return style.as_svg(figure, description)
+def steps(values: Mapping[str, str]) -> str:
+    """Lines of reasoning, each beside its name."""
+    cells = (f"<span>{escape(k)}</span><div>{escape(v)}</div>" for k, v in values.items())
+    return f'<div class="fairbench-steps {PLAIN}">{"".join(cells)}</div>'
+
+
+def legend(colors: Iterable[tuple[str, str]]) -> str:
+    """Names, each after a stroke of its color."""
+    keys = (f"<span>{swatch(color)}{escape(name)}</span>" for name, color in colors)
+    return f'<div class="fairbench-legend {PLAIN}">{"".join(keys)}</div>'
+
+
+def swatch(color: str) -> str:
+    """A stroke of a curve's color."""
+    return f'<i class="fairbench-swatch" style="background: {_themed(color)}"></i>'
+
+
+def figure_of(draws: Sequence[Drawing], height: float, width: float = FULL_WIDTH) -> Figure:
+    """Plots side by side, sized in inches."""
+    figure = style.new_figure(width, height)
+    for draw, ax in zip(draws, figure.subplots(1, len(draws), squeeze=False)[0], strict=True):
+        style.drawn(draw, ax)
+    return figure
+
+
+def chart(
+    draws: Sequence[Drawing], description: str, height: float, width: float = FULL_WIDTH
+) -> str:
+    """Plots side by side, in the theme's colors."""
+    return picture(lambda: figure_of(draws, height, width), description)
+
+
+def picture(plot: Callable[[], Any], description: str) -> str:
+    """The figure that `plot` returns, in the theme's colors."""
+    with drawing:
+        svg = style.as_svg(plot(), description)
+    svg = re.sub(r"(?<=: )#[0-9a-f]{6}\b", lambda match: _themed(match[0]), svg)
+    return f'<div class="fairbench-chart">{svg}</div>'
+
+
+def _themed(color: str) -> str:
+    names = {style.BLUE: "var(--blue)", "#FFFFFF": "var(--paper)", style.BLACK: "currentColor"}
+    return names.get(color.upper(), color)

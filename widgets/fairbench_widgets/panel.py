@@ -1,7 +1,5 @@
 """What every widget shares: Run, Stop, progress, errors, Show code and the saved picture."""
 
-import math
-import textwrap
 import threading
 import time
 import traceback
@@ -15,17 +13,13 @@ from IPython.display import display
 from fairbench.core.display import progress_text
 from fairbench.core.errors import InputError
 from fairbench.core.progress import Progress, watching
-from fairbench.core.result import Result
-from fairbench_widgets import markup
+from fairbench_widgets import markup, snapshot
 
-R = TypeVar("R", bound=Result)
+R = TypeVar("R")
 
 _REPORT_SECONDS = 0.1
 _DRAWING_SHARE = 0.1  # of a run's time, which its result reports
-
-
-class Stopped(Exception):
-    """Raised by a job that was stopped before it had a result."""
+_FIRST_DRAWING_SECONDS = 0.3  # so that a short run spends nothing on drawing
 
 
 class Panel(ui.VBox, Generic[R]):
@@ -42,9 +36,11 @@ class Panel(ui.VBox, Generic[R]):
         self, title: str, about: str, controls: Mapping[str, ui.Widget], views: Sequence[ui.Widget]
     ) -> None:
         self.result: R | None = None
-        self._title, self._controls = title, dict(controls)
+        self._title, self._about, self._controls = title, about, dict(controls)
         self._stop, self._busy = threading.Event(), threading.Lock()
+        self._viewing = threading.RLock()  # the run and the user's clicks both draw the views
         self._ending_lock = threading.Lock()  # so that "Stopping" never follows a run's last word
+        self._running = False
         self._error: BaseException | None = None
         self._snapshot: Any = None
         self._stage, self._next_report, self._next_drawing = "", 0.0, 0.0
@@ -70,8 +66,9 @@ class Panel(ui.VBox, Generic[R]):
                 *views,
             ]
         )
-        self.add_class("fairbench-panel")
+        self.add_class("fairbench-panel").add_class(f"fairbench-{title.lower()}-panel")
         self._say("Ready. Press Run.", 0)
+        self._update_controls()
         self._show(None)
 
     @property
@@ -85,9 +82,11 @@ class Panel(ui.VBox, Generic[R]):
         Interrupting the kernel stops it and keeps what was found. An error is raised too.
         """
         if get_ipython() is not None:
-            self._ipython_display_()
+            self._display({"text/plain": ""})
         if job := self._begin(blocking=True):
             self._work(job)
+        else:
+            self._update_snapshot()
         self.wait()
 
     def start(self) -> Self:
@@ -99,9 +98,9 @@ class Panel(ui.VBox, Generic[R]):
     def stop(self) -> None:
         """End the run, and keep what it has reached."""
         with self._ending_lock:
-            if self._busy.locked():
+            if self._running:
                 self._stop.set()
-                self._say("Stopping as soon as this step ends…", None)
+                self._say("Stopping…", None)
 
     def wait(self) -> R | None:
         """Wait for the run to end, and return its result or raise its error."""
@@ -142,13 +141,35 @@ class Panel(ui.VBox, Generic[R]):
     def _note(self, progress: Progress) -> None:
         """Take in a report, up to ten times a second. It has to be quick."""
 
-    def _draw_live(self) -> None:
+    def _draw_live(self, progress: Progress) -> None:
         """Redraw the views during a run. The slower it is, the less often it is called."""
 
     def _update_controls(self) -> None:
         """Disable the controls during a run. A subclass adds its own rules."""
         for control in self._controls.values():
-            control.disabled = self._run_button.disabled
+            control.disabled = self._running
+
+    def _figure(self, result: Any) -> tuple[Any, str]:
+        """A result's figure and caption, for the saved picture."""
+        return result.plot(), result.headline
+
+    def _stopped_by(self, result: Any) -> str:
+        """Why the run that gave this result ended."""
+        return str(result.stopped_by)
+
+    def _guarded(self, action: Callable[[], object]) -> Callable[..., None]:
+        """A handler for a view's own controls, whose errors are shown in place."""
+
+        def handler(*_: object) -> None:
+            with self._viewing:
+                try:
+                    if self._error is None:
+                        self._problem.value = ""
+                    action()
+                except Exception as error:  # Jupyter would only log it
+                    self._explain(error)
+
+        return handler
 
     # The course of a run.
 
@@ -157,69 +178,91 @@ class Panel(ui.VBox, Generic[R]):
             return None
         try:
             job = self._job()
-        except InputError as error:  # the last result stays
+        except Exception as error:  # the last result stays
             self._error = error
-            self._problem.value = markup.problem(str(error))
+            self._explain(error)
             return None
         if not self._busy.acquire(blocking=False):
             return None
-        self.result, self._error, self._problem.value, self._stage = None, None, "", ""
+        self._earlier, self.result = self.result, None
+        self._error, self._problem.value, self._stage, self._running = None, "", "", True
         self._stop.clear()
+        self._say("Starting…", None)
         # A kernel that is busy with a cell does not hear the Stop button.
         self._run_button.disabled, self._stop_button.disabled = True, blocking
         self._update_controls()
-        self._say("Starting…", None)
         return job
 
     def _work(self, job: Callable[[], R]) -> None:
+        began = time.monotonic()
+        self._next_drawing = began + _FIRST_DRAWING_SECONDS
         try:
-            try:
-                self._show(None)
-                with watching(self._listen, self._stop):
-                    self.result = job()
-            except (Stopped, KeyboardInterrupt):
-                pass
-            except InputError as error:
-                self._error = error
-                self._problem.value = markup.problem(str(error))
-                self.result = error.partial
-            self._show(self.result)
-            self._update_snapshot()
+            self._keep(job)
+            with self._viewing:
+                self._show(self.result)
         except Exception as error:  # on a thread, nobody would see it otherwise
             self._error = error
-            message = f"The run ended with {type(error).__name__}: {error}"
-            self._problem.value = markup.problem(message, traceback.format_exc())
+            self._explain(error)
         finally:
-            self._run_button.disabled, self._stop_button.disabled = False, True
-            self._update_controls()
             with self._ending_lock:
-                self._say(*self._ending())
+                self._running, self._stop_button.disabled = False, True
+                self._say(*self._ending(time.monotonic() - began))
+            try:
+                self._update_snapshot()
+            finally:
+                self._earlier = None
+                self._update_controls()
                 self._busy.release()
+                self._run_button.disabled = False
 
-    def _ending(self) -> tuple[str, float]:
+    def _keep(self, job: Callable[[], R]) -> None:
+        """Do the job. If it ends with nothing, the result before it is not lost."""
+        try:
+            with self._viewing:
+                self._show(None)
+            with watching(self._listen, self._stop):
+                self.result = job()
+        except KeyboardInterrupt:  # which is also what Stop raises while a model is trained
+            self.result = self._earlier
+        except Exception as error:
+            self._error, partial = error, getattr(error, "partial", None)
+            self._explain(error)
+            self.result = self._earlier if partial is None else partial
+
+    def _explain(self, error: Exception) -> None:
+        if isinstance(error, InputError):
+            self._problem.value = markup.problem(str(error))
+        else:
+            message = f"That ended with {type(error).__name__}: {error}"
+            details = "".join(traceback.format_exception(error))
+            self._problem.value = markup.problem(message, details)
+
+    def _ending(self, seconds: float) -> tuple[str, float]:
+        took = f"{seconds:.1f} s"
+        if self.result is self._earlier:
+            text = "Could not finish." if self._error else "Stopped before there was a result."
+            return text + ("" if self.result is None else " The last one stays."), 0
         if self._error is not None:
-            return "Could not finish." + (" What was reached is kept." if self.result else ""), 0
-        if self.result is None:
-            return "Stopped before there was a result.", 0
-        took = f"{self.result.seconds:.1f} s"
-        if self.result.stopped_by == "user":
+            return "Could not finish. What was reached is kept.", 0
+        stopped_by = self._stopped_by(self.result)
+        if stopped_by == "user":
             return f"Stopped after {took}. What was reached is kept.", 0
-        return (
-            f"{'Time was up after' if self.result.stopped_by == 'time' else 'Done in'} {took}.",
-            1,
-        )
+        return f"{'Time was up after' if stopped_by == 'time' else 'Done in'} {took}.", 1
 
     def _listen(self, progress: Progress) -> None:
         now = time.monotonic()
-        if self._stop.is_set() or (now < self._next_report and progress.stage == self._stage):
-            return
-        self._stage, self._next_report = progress.stage, now + _REPORT_SECONDS
-        hint = " (interrupt the kernel to stop)" if self._stop_button.disabled else ""
-        self._say(progress_text(progress) + hint, progress.fraction)
-        self._note(progress)
-        if now >= self._next_drawing:
-            self._draw_live()
-            self._next_drawing = now + min((time.monotonic() - now) / _DRAWING_SHARE, 3)
+        with self._ending_lock:
+            early = now < self._next_report and progress.stage == self._stage
+            if early or self._stop.is_set():
+                return
+            self._stage, self._next_report = progress.stage, now + _REPORT_SECONDS
+            hint = " (interrupt the kernel to stop)" if self._stop_button.disabled else ""
+            self._say(progress_text(progress) + hint, progress.fraction)
+        with self._viewing:
+            self._note(progress)
+            if now >= self._next_drawing:
+                self._draw_live(progress)
+                self._next_drawing = now + min((time.monotonic() - now) / _DRAWING_SHARE, 5)
 
     def _say(self, text: str, fraction: float | None) -> None:
         self._status.value = markup.status(text, fraction)
@@ -231,26 +274,31 @@ class Panel(ui.VBox, Generic[R]):
             self._say("Settings changed. Press Run to renew the result below.", 0)
 
     def _list_code(self) -> None:
-        self._listing.value = markup.listing(self.code) if self._code_button.value else ""
+        try:
+            code = self.code if self._code_button.value else ""
+        except InputError as error:
+            code = "\n".join(f"# {line}" for line in str(error).splitlines())
+        self._listing.value = code and markup.listing(code)
 
     # Without a kernel a widget shows nothing, so a picture follows it as an output of its own.
     # The widget's style sheet hides that picture for as long as the widget itself is alive.
 
     def _ipython_display_(self) -> None:
+        self._display(self._picture())
+
+    def _display(self, picture: dict[str, Any]) -> None:
         show: Any = display
         show(self._repr_mimebundle_() | {"text/plain": repr(self)}, raw=True)
-        self._snapshot = show(self._picture(), raw=True, display_id=True)
+        self._snapshot = show(picture, raw=True, display_id=True)
 
     def _update_snapshot(self) -> None:
         if self._snapshot is not None:
-            self._snapshot.update(self._picture(), raw=True)
+            self._guarded(lambda: self._snapshot.update(self._picture(), raw=True))()
 
     def _picture(self) -> dict[str, Any]:
-        if self.result is None:
-            return {"text/plain": ""}
-        figure: Any = self.result.plot()
-        width = math.floor(13 * figure.get_figwidth())
-        lines = textwrap.wrap(self.result.headline, width)
-        figure.set_figheight(figure.get_figheight() + 0.3 * len(lines))
-        figure.suptitle("\n".join(lines), fontsize=10, x=0.01, ha="left", parse_math=False)
-        return {"image/png": figure._repr_png_(), "text/plain": self.result.headline}
+        with markup.drawing:
+            figure, caption = None, "Run this cell to use the controls."
+            if self.result is not None:
+                figure, caption = self._figure(self.result)
+            png = snapshot.png(f"{self._title} {self._about}", self._controls, figure, caption)
+        return {"image/png": png, "text/plain": caption}

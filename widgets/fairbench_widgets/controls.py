@@ -1,0 +1,191 @@
+"""Controls that several widgets use. Each has a `value` and can be `disabled`, as Panel expects."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import ipywidgets as ui
+import traitlets
+
+from fairbench.core.display import words
+from fairbench_widgets import markup
+
+_MOST_BOXES = 40
+
+
+class Composite(ui.VBox):
+    """Several inputs that act as one control, across the panel's width."""
+
+    value = traitlets.Any(())
+    disabled = traitlets.Bool(False)
+    description = traitlets.Unicode("")
+
+    def __init__(self, children: Sequence[ui.Widget]) -> None:
+        self.inputs: list[ui.Widget] = []
+        super().__init__(children)
+        self.add_class("fairbench-wide")
+        self.observe(lambda _: self._pass_disabled(), "disabled")
+
+    def summary(self) -> str:
+        """The value in words, for a saved picture."""
+        return ", ".join(map(words, self.value))
+
+    def _adopt(self, inputs: Iterable[ui.Widget], changed: Callable[[], None]) -> None:
+        self.inputs = list(inputs)
+        for control in self.inputs:
+            control.observe(lambda _: changed(), "value")
+        self._pass_disabled()
+
+    def _pass_disabled(self) -> None:
+        for control in self.inputs:
+            control.disabled = self.disabled
+
+
+class Ticks(Composite):
+    """A tick box for each option; for very many, a list. `value` is in the order of ticking."""
+
+    def __init__(self) -> None:
+        self.options: list[Any] = []
+        self._syncing = False
+        self._label, self._boxes = ui.HTML(), markup.row("ticks", [])
+        super().__init__([self._label, self._boxes])
+        self.observe(lambda _: self._tick(), "value")
+        self.observe(lambda _: self._name(), "description")
+
+    def offer(self, options: Iterable[Any], ticked: Iterable[Any] = ()) -> None:
+        """Replace the options."""
+        self.options = list(options)
+        if len(self.options) > _MOST_BOXES:
+            names = [(words(option), n) for n, option in enumerate(self.options)]
+            inputs = [ui.SelectMultiple(options=names, rows=6, tooltip="Ctrl-click for several")]
+        else:
+            inputs = [markup.described(ui.Checkbox(indent=False), words(o)) for o in self.options]
+        self._adopt(inputs, self._read)
+        replace_children(self._boxes, inputs)
+        self.value = tuple(option for option in ticked if option in self.options)
+        self._tick()
+
+    def _name(self) -> None:
+        self._label.value = markup.text("label", self.description)
+        self.add_class("fairbench-" + self.description.split()[0].lower())
+
+    def _tick(self) -> None:
+        self._syncing = True
+        ticked = [option in self.value for option in self.options]
+        if len(self.options) > _MOST_BOXES:
+            self.inputs[0].value = tuple(n for n, own in enumerate(ticked) if own)
+        else:
+            for box, own in zip(self.inputs, ticked, strict=True):
+                box.value = own
+        self._syncing = False
+
+    def _read(self) -> None:
+        if self._syncing:
+            return
+        if len(self.options) > _MOST_BOXES:
+            now = [self.options[n] for n in self.inputs[0].value]
+        else:
+            now = [o for o, box in zip(self.options, self.inputs, strict=True) if box.value]
+        self.value = tuple(dict.fromkeys([*(own for own in self.value if own in now), *now]))
+
+
+class Sheets(ui.VBox):
+    """A grid of inputs, one sheet at a time, so that a thousand columns cost no more than a few."""
+
+    def __init__(self, size: int) -> None:
+        self._size, self._count = size, 0
+        self._make: Callable[[int], ui.Widget] = lambda _: ui.HTML()
+        self._sheet, self.grid = ui.Dropdown(), markup.row("grid", [])
+        self._sheet.observe(lambda _: self._fill(), "index")
+        super().__init__([self._sheet, self.grid])
+
+    def show(self, count: int, noun: str, make: Callable[[int], ui.Widget]) -> None:
+        """Offer so many inputs, each made when its sheet is first looked at."""
+        starts = range(0, count, self._size)
+        names = [f"{noun} {n + 1:,} to {min(n + self._size, count):,} of {count:,}" for n in starts]
+        self._count = 0
+        offer(self._sheet, [(name, name) for name in names], self._sheet.value)
+        self._count, self._make = count, make
+        markup.visible(self._sheet, len(names) > 1)
+        self._fill()
+
+    def _fill(self) -> None:
+        start = (self._sheet.index or 0) * self._size
+        numbers = range(start, min(start + self._size, self._count))
+        replace_children(self.grid, [self._make(number) for number in numbers])
+
+
+class Tabs(ui.VBox):
+    """Views of which one is shown. Only that one is drawn, and only when it is out of date."""
+
+    def __init__(
+        self,
+        views: Mapping[str, tuple[ui.Widget, Callable[[], None]]],
+        guarded: Callable[[Callable[[], None]], Callable[..., None]],
+    ) -> None:
+        self._views, self._fresh = dict(views), set[str]()
+        self.bar = ui.ToggleButtons(options=list(views)).add_class("fairbench-tabs")
+        super().__init__([self.bar, *dict.fromkeys(view for view, _ in views.values())])
+        self.bar.observe(guarded(self._switch), "value")
+
+    def offer(self, names: Sequence[str], front: str | None = None) -> None:
+        """Show only these tabs, and if they are new, this one in front."""
+        if list(self.bar.options) != list(names):
+            kept = front or self.bar.value
+            self.bar.options = names
+            self.bar.value = kept if kept in names else names[0]
+
+    def renew(self) -> None:
+        """Redraw the view in front, and the others once they get there."""
+        self._fresh.clear()
+        self._switch()
+
+    def _switch(self) -> None:
+        front = self.bar.value
+        if front is not None and front not in self._fresh:
+            self._views[front][1]()
+            self._fresh.add(front)
+        for view, _ in self._views.values():
+            markup.visible(view, front is not None and view is self._views[front][0])
+
+
+def limit(usual: Iterable[float], given: float | None, form: str) -> ui.Dropdown:
+    """A choice among the usual limits and the given one, which alone can be no limit."""
+    value = math.inf if given is None else given
+    limits = sorted({*usual, value})
+    options = [("none" if own == math.inf else form.format(own), own) for own in limits]
+    return ui.Dropdown(options=options, value=value)
+
+
+def limit_of(control: ui.Dropdown) -> Any:
+    """The argument for a `limit` control's value."""
+    return None if control.value == math.inf else control.value
+
+
+def offer(dropdown: ui.Dropdown, options: Sequence[tuple[str, Any]], wanted: Any = None) -> None:
+    """Replace a dropdown's options, and choose `wanted` if it is among them, else the first."""
+    values = [value for _, value in options]
+    if list(dropdown.options) != list(options):
+        dropdown.options = options
+    if values:
+        dropdown.index = values.index(wanted) if wanted in values else 0
+
+
+def field(value: str = "", placeholder: str = "") -> ui.Text:
+    """A line of text that reports when it is left. Keystrokes could arrive after a click on Run."""
+    return ui.Text(value, placeholder=placeholder, continuous_update=False)
+
+
+def replace_children(box: ui.Box, children: Sequence[ui.Widget]) -> None:
+    """Give a box new children, and free the old ones in the kernel and in the page."""
+
+    def close(widget: ui.Widget) -> None:
+        for child in getattr(widget, "children", ()):
+            close(child)
+        for part in (widget, widget.layout, getattr(widget, "style", None)):
+            if part is not None:
+                part.close()
+
+    old, box.children = box.children, children
+    for widget in old:
+        close(widget)

@@ -1,0 +1,98 @@
+"""The editor of one person, and a card for each of their twins."""
+
+from collections.abc import Callable
+from html import escape
+from typing import Any
+
+import ipywidgets as ui
+import pandas as pd
+
+from fairbench.core.display import Lead, as_html, words
+from fairbench.individual.person import Twins, choices, edited, twins_of
+from fairbench.tables.dataset import Dataset
+from fairbench_widgets import markup
+from fairbench_widgets.controls import Sheets
+
+_MOST_CARDS = 200
+
+
+class PersonEditor(ui.VBox):
+    """A control for each column. Every change asks the model about the person and all twins.
+
+    Attributes:
+        person: the person as edited, a frame of one row; None while nobody is shown.
+    """
+
+    def __init__(self, guarded: Callable[[Callable[[], None]], Callable[..., None]]) -> None:
+        self.person: Any = None
+        self._guarded = guarded
+        self._heading, self._cards, self._sheets = ui.HTML(), ui.HTML(), Sheets(20)
+        super().__init__([self._heading, self._sheets, self._cards])
+        self.add_class("fairbench-person")
+        self.hide()
+
+    def hide(self) -> None:
+        """Show nobody."""
+        self.person, self._cards.value = None, ""
+        markup.visible(self, False)
+
+    def show(self, model: Any, data: Dataset, person: pd.DataFrame, heading: str) -> None:
+        """Begin with this one-row frame."""
+        self._subject, self.person = (model, data), person
+        self._heading.value = markup.text("subtitle", heading)
+        self._sheets.show(len(data.space.columns), "Columns", self._control)
+        markup.visible(self, True)
+        self._ask()
+
+    def _control(self, position: int) -> ui.Widget:
+        space = self._subject[1].space
+        column, own = choices(space.columns[position], self.person)
+        options = [(words(level), code) for code, level in enumerate(column.levels)]
+        if column.numeric and len(options) > 1:
+            control = ui.SelectionSlider(options=options, value=own, continuous_update=False)
+        else:
+            control = ui.Dropdown(options=options, value=own)
+
+        def change() -> None:
+            self.person = edited(self.person, column, control.value)
+            self._ask()
+
+        control.observe(self._guarded(change), "value")
+        if position in space.protected:
+            control.add_class("fairbench-guarded")
+        return markup.labeled(words(column.name), control)
+
+    def _ask(self) -> None:
+        self._cards.value = ""  # a model's error must not leave the last person's decisions
+        self._cards.value = cards(twins_of(*self._subject, self.person))
+
+
+def cards(twins: Twins) -> str:
+    """The headline, and each twin's decision. Those that differ from the person's stand out."""
+    own, numbers = twins.labels[0], list(range(len(twins.labels)))
+    if len(numbers) > _MOST_CARDS:
+        numbers = sorted(numbers, key=lambda n: n > 0 and twins.labels[n] == own)[:_MOST_CARDS]
+    shares = twins.scores is not None and all(0 <= score <= 1 for score in twins.scores)
+
+    def card(number: int) -> str:
+        kind = "own" if number == 0 else "same" if twins.labels[number] == own else "other"
+        score = bar = ""
+        if twins.scores is not None:
+            score = f"<small>{twins.scores[number]:.3f}</small>"
+            bar = f'<i style="width: {twins.scores[number]:.1%}"></i>' if shares else ""
+        name, label = escape(twins.names[number]), escape(words(twins.labels[number]))
+        content = f'<span title="{name}">{name}</span><b>{label}</b>{score}{bar}'
+        return f'<div class="{kind}">{content}</div>'
+
+    notes = ["The first card is the person."]
+    if twins.scores is not None:
+        notes.append(f"The number is the model's score for {words(twins.scored)}.")
+    if len(numbers) < len(twins.labels):
+        notes.append(f"Of {len(twins.labels) - 1:,} twins, those decided otherwise come first.")
+    if not twins.valid:
+        notes.append("The Dataset's valid= rejects this person.")
+    return (
+        as_html([Lead(twins.headline)])
+        + f'<div class="fairbench-cards {markup.PLAIN}">{"".join(map(card, numbers))}</div>'
+        + markup.text("help", " ".join(notes))
+    )

@@ -1,0 +1,77 @@
+"""A widget's picture, for readers of a saved notebook who have no kernel."""
+
+import math
+import textwrap
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import ipywidgets as ui
+import pandas as pd
+
+from fairbench.core import style
+from fairbench.core.display import words
+from fairbench.core.errors import InputError
+from fairbench_widgets.controls import Composite
+
+_LEAST_WIDTH, _MARGIN = 8.0, 0.1  # inches
+_MOST_LINES = 6
+_TABLE_WIDTH, _TABLE_LETTERS = 9.6, 135
+
+
+def png(title: str, controls: Mapping[str, ui.Widget], figure: Any, caption: str) -> bytes:
+    """The title, the controls' values and a caption, over a figure if there is one."""
+    if figure is None:
+        figure = style.new_figure(_LEAST_WIDTH, 0.05)
+    width, height = max(figure.get_figwidth(), _LEAST_WIDTH), figure.get_figheight()
+    values = ((label, _in_words(control)) for label, control in controls.items())
+    settings = "  ·  ".join(f"{label}: {value}" for label, value in values if value)
+    parts = [(title, 11, "bold", style.BLACK), (settings, 8.5, "normal", "#666666")]
+    parts.append((caption, 10, "normal", style.BLACK))
+    lines = [
+        textwrap.wrap(text, math.floor(120 * width / size), max_lines=_MOST_LINES)
+        for text, size, _, _ in parts
+    ]
+    heights = [len(own) * part[1] / 58 + 0.08 for own, part in zip(lines, parts, strict=True)]
+    whole = height + sum(heights) + _MARGIN
+    figure.set_size_inches(width, whole)
+    figure.set_layout_engine("constrained", rect=(0, 0, 1, height / whole))
+    top = whole - _MARGIN
+    for own, (_, size, weight, color), tall in zip(lines, parts, heights, strict=True):
+        look = {"size": size, "weight": weight, "color": color, "va": "top", "parse_math": False}
+        figure.text(_MARGIN / width, top / whole, "\n".join(own), **look)
+        top -= tall
+    return bytes(figure._repr_png_())
+
+
+def _in_words(control: ui.Widget) -> str:
+    if control.layout.display == "none" or isinstance(control, ui.Textarea | ui.ToggleButton):
+        return ""
+    if isinstance(control, Composite):
+        with suppress(InputError):
+            return control.summary()
+        return ""
+    return str(getattr(control, "label", control.value))
+
+
+def table(frame: pd.DataFrame) -> Any:
+    """A figure of a few rows, with as many of the first columns as fit."""
+    rows = [[words(cell) for cell in row] for row in [frame.columns, *frame.itertuples(False)]]
+    figure = style.new_figure(_TABLE_WIDTH, 0.26 * len(rows) + 0.2)
+    ax = figure.subplots()
+    ax.set(xlim=(0, _TABLE_LETTERS), ylim=(len(rows) - 0.5, -0.5))
+    ax.set_axis_off()
+    ax.axhline(0.5, color=style.GRAY, linewidth=0.8)
+    left = 0
+    for column in zip(*rows, strict=True):
+        room = _TABLE_LETTERS - left
+        width = min(max(map(len, column)) + 3, room)
+        if width == room < 40:
+            break
+        color = style.RED if all(" → " in cell for cell in column[1:]) else style.BLACK
+        for row, cell in enumerate(column):
+            look: dict[str, Any] = {"color": color} if row else {"weight": "bold"}
+            cut = cell if len(cell) < width else f"{cell[: width - 2]}…"
+            ax.text(left, row, cut, size=8.5, va="center", parse_math=False, **look)
+        left += width
+    return figure

@@ -1,0 +1,117 @@
+"""Between values and Python text: for Show code, and for what users type into a field."""
+
+import ast
+import datetime
+import math
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from IPython.core.getipython import get_ipython
+
+from fairbench.core.errors import InputError, show
+
+_WIDTH = 88
+_LONGEST_TYPED = 10_000
+
+
+def literal(value: Any) -> str:
+    """Python for a plain value. Whatever a text holds, it stays one string."""
+    if isinstance(value, np.number | np.bool_ | np.str_):
+        value = value.item()
+    if isinstance(value, str):
+        text = repr(str(value))
+        return text if '"' in text or "'" in value else f'"{text[1:-1]}"'
+    if isinstance(value, list | tuple):
+        items = ", ".join(map(literal, value))
+        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{literal(k)}: {literal(v)}' for k, v in value.items())}}}"
+    if isinstance(value, float) and not math.isfinite(value):
+        return f'float("{value}")'
+    if isinstance(value, datetime.datetime):
+        return f'pd.Timestamp("{value.isoformat()}")'
+    if isinstance(value, pd.Timedelta):
+        return f'pd.Timedelta("{value}")'
+    return f"{value:_}" if type(value) is int and abs(value) >= 10_000 else repr(value)
+
+
+def is_literal(value: Any) -> bool:
+    """Whether a value can be typed."""
+    if isinstance(value, list | tuple):
+        return all(map(is_literal, value))
+    if isinstance(value, float | np.floating):
+        return math.isfinite(value)
+    return value is None or isinstance(value, str | int | np.integer | np.bool_)
+
+
+def call(function: str, *arguments: str, **keywords: Any) -> str:
+    """A call with `arguments` as they are and `keywords` as literals, a line each if it is long."""
+    parts = [*arguments, *(f"{name}={literal(value)}" for name, value in keywords.items())]
+    line = f"{function}({', '.join(parts)})"
+    if len(line) <= _WIDTH and "\n" not in line:
+        return line
+    lines = "".join(f"    {part},\n".replace("\n", "\n    ", part.count("\n")) for part in parts)
+    return f"{function}(\n{lines})"
+
+
+def unusual(values: Mapping[str, Any], **defaults: Any) -> dict[str, Any]:
+    """The keywords that a call has to spell out."""
+    return {k: v for k, v in values.items() if k not in defaults or v != defaults[k]}
+
+
+def program(lines: Iterable[str]) -> str:
+    """Lines, under the imports that they need."""
+    body = "\n".join(lines)
+    needs = {
+        "dataclasses.replace(": "import dataclasses",
+        "datetime.": "import datetime",
+        "Decimal(": "from decimal import Decimal",
+        "pd.Time": "import pandas as pd",
+    }
+    imports = [line for sign, line in needs.items() if sign in body]
+    return "\n".join([*imports, "import fairbench as fb", "", body])
+
+
+def name_of(value: Any, otherwise: str) -> str:
+    """The notebook's variable that holds `value`, so that shown code can be pasted."""
+    shell: Any = get_ipython()
+    variables = list(shell.user_ns.items()) if shell else []
+    names = (name for name, held in variables if held is value and not name.startswith("_"))
+    return next(names, otherwise)
+
+
+def typed(name: str, text: str) -> list[Any]:
+    """The values in a field, between commas. Bare words are texts. Nothing is ever run.
+
+    >>> typed("depth", "2, 0.5, None, (1, -2), semi-directed")
+    [2, 0.5, None, (1, -2), 'semi-directed']
+    """
+
+    def value(node: ast.expr) -> Any:
+        if all(isinstance(n, ast.Name | ast.BinOp | ast.Sub | ast.Load) for n in ast.walk(node)):
+            return ast.get_source_segment(listed, node)
+        return ast.literal_eval(node)
+
+    listed = f"[{text.strip()}]"
+    if len(text) <= _LONGEST_TYPED:
+        with suppress(SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+            if isinstance(tree := ast.parse(listed, mode="eval").body, ast.List):
+                return [value(node) for node in tree.elts]
+    raise InputError(
+        f"{name} cannot be {show(text[:60])}. Type numbers or words, with commas between several."
+    )
+
+
+def as_typed(values: Iterable[Any]) -> str:
+    """What `typed` reads as these values."""
+
+    def spelled(value: Any) -> str:
+        with suppress(InputError):
+            if isinstance(value, str) and typed("", value) == [value]:
+                return value
+        return literal(value)
+
+    return ", ".join(map(spelled, values))

@@ -1,0 +1,254 @@
+"""The SSAT widget."""
+
+import threading
+from collections.abc import Callable
+from html import escape
+from typing import Any
+
+import ipywidgets as ui
+
+from fairbench.core.display import Lead, as_html
+from fairbench.core.errors import InputError
+from fairbench.core.progress import Clock
+from fairbench.ssat import Formula, solve, unfold
+from fairbench.ssat.notation import from_text, is_sdimacs, to_text
+from fairbench.ssat.solver import SSATResult, check_formula
+from fairbench.ssat.tree import Tree
+from fairbench_widgets import markup, source
+from fairbench_widgets.controls import Composite, Sheets, limit, limit_of
+from fairbench_widgets.panel import Panel
+
+_COINS = "random 0.41 F, random 0.93 I, random 0.09 J,\n"
+_RULE = "(not F or I or S) and (F or J)"
+_MATCH = "(guess or not coin) and (not guess or coin)"
+EXAMPLES = {
+    "the least favored group": f"forall S, {_COINS}{_RULE}",
+    "the most favored group": f"exists S, {_COINS}{_RULE}",
+    "one group's rate": f"{_COINS}(not F or I) and (F or J)",
+    "guess, then toss": f"exists guess, random 0.5 coin,\n{_MATCH}",
+    "toss, then guess": f"random 0.5 coin, exists guess,\n{_MATCH}",
+}
+_YOURS = "your formula"
+_MOST_EDITED = 5000  # variables and literals; a larger formula is held, but not put into the page
+_MOST_AT_ONCE = 200  # likewise; a larger one waits for Run
+_QUIET_SECONDS = 0.5
+
+
+class Sliders(Composite):
+    """A slider for each random variable. `value` holds the probabilities that were moved."""
+
+    def __init__(self) -> None:
+        self._sheets = Sheets(9)
+        super().__init__([self._sheets])
+
+    def show(self, formula: Formula) -> None:
+        """Offer a formula's random variables, at its probabilities."""
+        coins = [q for q in formula.prefix if q.kind == "random"]
+        self.value, self.inputs = {}, []
+
+        def make(number: int) -> ui.Widget:
+            _, variable, probability = coins[number]
+            first = self.value.get(variable, probability)
+            slider = ui.FloatSlider(first, min=0, max=1, step=0.01, readout_format=".3f")
+            slider.observe(lambda change: self._move(variable, change.new), "value")
+            self.inputs = [*(own for own in self.inputs if own.comm), slider]
+            return markup.labeled(f"P({formula._spelled(variable)})", slider)
+
+        self._sheets.show(len(coins), "Variables", make)
+
+    def summary(self) -> str:
+        return ""
+
+    def _move(self, variable: int, probability: float) -> None:
+        self.value = self.value | {variable: round(probability, 10)}
+
+
+class SSAT(Panel[SSATResult]):
+    """`fb.ssat.solve` with controls: a formula to edit, its evaluation tree, and its value.
+
+    A small formula is solved again at every change.
+
+    Args:
+        formula: a Formula, or its text: SDIMACS, or as in "random 0.5 x, exists y, (x or not y)".
+        max_seconds: when time is up, the result holds bounds.
+    """
+
+    def __init__(
+        self, formula: Formula | str | None = None, *, max_seconds: float | None = 30
+    ) -> None:
+        Clock(max_seconds)
+        self._examples: dict[str, Formula | str] = dict(EXAMPLES)
+        if formula is not None:
+            check_formula(from_text(formula) if isinstance(formula, str) else formula)
+            self._examples = {_YOURS: formula} | self._examples
+        self._writing = False
+        self._timer: threading.Timer | None = None
+        self._example = ui.Dropdown(options=list(self._examples))
+        self._text = ui.Textarea(rows=3, continuous_update=False).add_class("fairbench-wide")
+        self._sliders, self._seconds = Sliders(), limit((5, 30, 600), max_seconds, "{:g} s")
+        self._value, self._tree = ui.HTML(), ui.HTML()
+        self._load()
+        self._example.observe(self._guarded(self._load), "value")
+        self._text.observe(self._guarded(self._edit), "value")
+        self._sliders.observe(self._guarded(self._slide), "value")
+        controls = {
+            "Example": self._example,
+            "Time limit": self._seconds,
+            "Formula, in words, in the signs ∃ ∀ R ∧ ∨ ¬, or in SDIMACS": self._text,
+            "Probabilities": self._sliders,
+        }
+        about = "the probability that a formula is satisfied, when ∃ helps and ∀ hinders"
+        super().__init__("SSAT", about, controls, [self._value, self._tree])
+
+    @property
+    def formula(self) -> Formula:
+        """The formula as it stands, with the sliders' probabilities."""
+        typed = self._typed if self._typed is not None else from_text(self._text.value)
+        return typed.with_probabilities(self._sliders.value) if self._sliders.value else typed
+
+    def _load(self) -> None:
+        chosen = self._examples[self._example.value]
+        formula = from_text(chosen) if isinstance(chosen, str) else chosen
+        self._held = not isinstance(chosen, str) and _size(formula) > _MOST_EDITED
+        self._write(chosen if isinstance(chosen, str) else "" if self._held else to_text(chosen))
+        self._text.placeholder = "Too large to edit here. Type to replace it." if self._held else ""
+        self._take(formula)
+
+    def _edit(self) -> None:
+        if not self._writing:
+            self._typed: Formula | None = None
+            self._held, self._error, self._problem.value = False, None, ""
+            self._take(from_text(self._text.value))
+
+    def _take(self, formula: Formula) -> None:
+        self._typed, self._writing = formula, True
+        self._sliders.show(formula)
+        self._writing = False
+
+    def _slide(self) -> None:
+        if not self._writing and not self._held and self._typed is not None:
+            formula = self.formula
+            self._write(formula.to_sdimacs() if is_sdimacs(self._text.value) else to_text(formula))
+
+    def _write(self, text: str) -> None:
+        self._writing = True
+        self._text.value, self._text.rows = text, min(max(text.count("\n") + 1, 3), 8)
+        self._writing = False
+
+    def _changed(self) -> None:
+        if self._writing:
+            return
+        super()._changed()
+        if not self._busy.locked() and self._typed is not None and _tree_of(self.formula):
+            self._error, self._problem.value = None, ""
+            self._guarded(self._solve_at_once)()
+
+    def _solve_at_once(self) -> None:
+        self.result = self._job()()
+        self._show(self.result)
+        self._say("Solved. It follows every change.", 1)
+        if self._timer is not None:
+            self._timer.cancel()
+        self._timer = threading.Timer(_QUIET_SECONDS, self._update_snapshot)
+        self._timer.daemon = True
+        self._timer.start()
+
+    def _update_snapshot(self) -> None:
+        if self._typed is not None:  # or the message about the text would be cleared
+            super()._update_snapshot()
+
+    def _job(self) -> Callable[[], SSATResult]:
+        formula, seconds = self.formula, limit_of(self._seconds)
+
+        def job() -> SSATResult:
+            result = solve(formula, max_seconds=seconds)
+            self._solved = formula
+            return result
+
+        return job
+
+    def _code(self) -> str:
+        formula = self.formula
+        if self._held:
+            made = source.name_of(self._examples[_YOURS], "formula")
+            if self._sliders.value:
+                made += f".with_probabilities({source.literal(self._sliders.value)})"
+        else:
+            made = _spelled_out(formula)
+        solving = source.call("fb.ssat.solve", "chosen", max_seconds=limit_of(self._seconds))
+        tree = ["tree = fb.ssat.unfold(chosen)"] if _tree_of(formula) else []
+        return source.program([f"chosen = {made}", f"result = {solving}", *tree])
+
+    def _show(self, result: SSATResult | None) -> None:
+        if result is None:
+            self._value.value = self._tree.value = ""
+            return
+        tree = _tree_of(self._solved)
+        exact = result.guarantee == "exact"
+        value = f"{result.lower:.6g}" if exact else f"{result.lower:.4g} to {result.upper:.4g}"
+        values = {"probability" if exact else "proven bounds": value}
+        if tree and 0 < len(result.assignment) <= 4:
+            chosen = (f"{name} = {str(own).lower()}" for name, own in result.assignment.items())
+            chooser = "∃" if result.settings["leading"] == "exists" else "∀"
+            values[f"what {chooser} chooses first"] = ", ".join(chosen)
+        self._value.value = markup.figures(values)
+        if tree is None:
+            note = "The evaluation tree is too large to draw."
+            self._tree.value = as_html([*result._blocks(), note])
+            return
+        key = "∃ takes the larger branch and ∀ the smaller, in bold. R weighs both by their odds."
+        self._tree.value = (
+            markup.listing(repr(self._solved), "formula")
+            + f'<div class="fairbench-tree {markup.PLAIN}">{_branches(tree)}</div>'
+            + markup.text("help", key)
+            + as_html([Lead(result.headline), *result.notes])
+        )
+
+    def _figure(self, result: SSATResult) -> tuple[Any, str]:
+        tree = _tree_of(self._solved)
+        if tree is None:
+            return result.plot(), result.headline
+        return tree.plot(), f"{result.headline} {self._solved!r}"
+
+
+def _size(formula: Formula) -> int:
+    return len(formula.prefix) + sum(map(len, formula.clauses))
+
+
+def _tree_of(formula: Formula) -> Tree | None:
+    try:
+        return unfold(formula) if _size(formula) <= _MOST_AT_ONCE else None
+    except InputError:
+        return None
+
+
+def _branches(tree: Tree) -> str:
+    """A node, and to its right the two below it."""
+    if tree.kind is None:
+        return f'<div class="node leaf-{tree.value:g}">{tree.value:g}</div>'
+    name, value = map(escape, tree._caption().rsplit(": ", 1))
+    below = "".join(
+        f'<div class="branch{" chosen" * (tree.kind != "random" and child.value == tree.value)}">'
+        f"<span>{label}</span>{_branches(child)}</div>"
+        for label, child in tree._branches()
+    )
+    return (
+        f'<div class="fork {tree.kind}"><div class="node"><b>{name}</b>{value}</div>'
+        f'<div class="below">{below}</div></div>'
+    )
+
+
+def _spelled_out(formula: Formula) -> str:
+    """Python for a formula: by its names, if those say all."""
+    names, prefix = formula.names, formula.prefix[len(formula.free) :]
+    hows = [q.probability if q.kind == "random" else q.kind for q in prefix]
+    in_order = [q.variable for q in prefix] == list(range(1, len(prefix) + 1))
+    unambiguous = not any(name.startswith("~") for name in names.values())
+    if in_order and unambiguous and not formula.free and len(names) == len(prefix):
+        pairs: list[Any] = [(how, names[q.variable]) for how, q in zip(hows, prefix, strict=True)]
+        clauses = [["~" * (n < 0) + names[abs(n)] for n in own] for own in formula.clauses]
+        return source.call("fb.ssat.Formula", source.literal(pairs), source.literal(clauses))
+    pairs = [(how, q.variable) for how, q in zip(hows, prefix, strict=True)]
+    numbered = source.literal([list(own) for own in formula.clauses])
+    named = {"names": dict(names)} if names else {}
+    return source.call("fb.ssat.Formula", source.literal(pairs), numbered, **named)
