@@ -11,8 +11,7 @@ from typing import Any
 import fairbench as fb
 from benchmarks.common import Row
 from benchmarks.scalability import CELLS, cell
-
-_COMPOUND = [("race",), ("race", "sex"), ("race", "age"), ("race", "sex", "age")]
+from fairbench.experiments.papers.justicia.subjects import COMPOUND
 
 
 def run() -> Iterator[Row]:
@@ -31,9 +30,9 @@ def run() -> Iterator[Row]:
             "detail": f"enumeration {each.seconds:.2f} s, learning {learned.seconds:.2f} s, auto "
             f"{direct.seconds:.2f} s; bounds {width:.2g} wide",
         }
-    for protected in _COMPOUND:
+    for protected in COMPOUND:
         yield _compound("pooled", protected)
-    yield _compound("independent", _COMPOUND[-1])
+    yield _compound("independent", COMPOUND[-1])
 
 
 def _compound(population: str, protected: tuple[str, ...]) -> Row:

@@ -1,0 +1,170 @@
+"""The figures of Justicia's exhibits. Each draws its first source of runs, and what was published.
+
+A variant has one color and one marker in all of them, and published values are hollow.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from fairbench.experiments.papers.frames import Runs
+from fairbench.experiments.papers.justicia import published, summaries
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_NAMES = {"DI": "Disparate impact", "SP": "Statistical parity difference"}
+_LABELS = {
+    "enum": "enum (pooled)",
+    "learn": "learn (pooled)",
+    "cond": "cond (each group's own)",
+    "counting": "counting",
+}
+_HOLLOW = {"markerfacecolor": "white", "linestyle": "none"}
+
+
+def _look(variant: str) -> dict[str, Any]:
+    from fairbench.core import style
+
+    color, marker = {
+        "counting": (style.BLUE, "o"),
+        "cond": (style.ORANGE, "D"),
+        "enum": (style.PURPLE, "s"),
+        "learn": (style.GREEN, "P"),
+        "FairSquare": (style.RED, "^"),
+        "VeriFair": (style.SKY, "v"),
+        "not stated": (style.BLACK, "X"),
+    }[variant]
+    return {"color": color, "marker": marker, "markersize": 6}
+
+
+def _panels(width: float, height: float, rows: int, columns: int, **share: Any) -> list["Axes"]:
+    from fairbench.core import style
+
+    axes = style.new_figure(width, height).subplots(rows, columns, squeeze=False, **share)
+    for ax in axes.flat:
+        style.drawn(lambda _: None, ax)
+    return list(axes.flat)
+
+
+def _finished(axes: Sequence["Axes"], runs: Runs, bars: str = "", columns: int = 3) -> "Figure":
+    """The figure, with one legend for all panels that also names the source of the runs."""
+    entries = {}
+    for ax in axes:
+        handles, labels = ax.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    labels = sorted(entries, key=lambda label: "published" in label)
+    figure = axes[0].get_figure(root=True)
+    assert figure is not None
+    figure.legend(
+        [entries[label] for label in labels],
+        labels,
+        title=f"{next(iter(runs)).capitalize()}{bars and f'; bars span {bars}'}",
+        loc="outside upper center",
+        ncols=columns,
+        frameon=False,
+    )
+    return figure
+
+
+def _means(ax: "Axes", x: Any, values: Any, variant: str, **look: Any) -> None:
+    """Each group's mean, with a bar of one standard deviation to either side."""
+    look = _look(variant) | {"label": _LABELS[variant], "capsize": 3, "linewidth": 1.2} | look
+    ax.errorbar(x, values.mean(), values.std().fillna(0), **look)
+
+
+def _race(runs: Runs, theirs: pd.DataFrame | None) -> "Figure":
+    own = next(iter(runs.values()))
+    cells = own[["table", "model"]].drop_duplicates()
+    (ax,) = axes = _panels(9, 4.2, 1, 1)
+    for shift, (variant, name) in zip((-0.22, 0, 0.22), summaries.VERIFIERS.items(), strict=True):
+        part, x = own[own["variant"] == variant], np.arange(len(cells)) + shift
+        by = [part["table"], part["model"]]
+        seconds = part["seconds"].groupby(by, sort=False)
+        mean, look = seconds.mean().to_numpy(), _look(variant)
+        spans = np.abs([mean - seconds.min(), seconds.max() - mean])
+        ax.errorbar(x, mean, spans, label=name, linestyle="none", capsize=3, **look)
+        cut = (part["stopped_by"] != "done").groupby(by, sort=False).any().to_numpy()
+        for place in zip(x[cut], seconds.max()[cut], strict=True):
+            ax.annotate("cut", place, (0, 6), textcoords="offset points", ha="center", size=8)
+        if theirs is not None:
+            ax.plot(x, cells.merge(theirs)[name], label=f"{name}, published", **look | _HOLLOW)
+    ax.set_xticks(range(len(cells)), cells["table"] + "\n" + cells["model"])
+    ax.set_xticks(np.arange(len(cells) + 1) - 0.5, minor=True)
+    ax.grid(False, axis="x")
+    ax.grid(True, axis="x", which="minor", color="#E4E4E4")
+    ax.set(yscale="log", xlabel="Table and model", ylabel="Seconds (log scale)")
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.margins(y=0.1)
+    return _finished(axes, runs, "the folds", 3 if theirs is None else 2)
+
+
+def scalability(runs: Runs) -> "Figure":
+    return _race(runs, published.SCALABILITY)
+
+
+def equal_width(runs: Runs) -> "Figure":
+    return _race(runs, None)
+
+
+def compound_groups(runs: Runs) -> "Figure":
+    own, axes = next(iter(runs.values())), _panels(9, 4.2, 1, 2)
+    groups = own.groupby("protected", sort=False)["groups"].mean()
+    for ax, metric in zip(axes, _NAMES, strict=True):
+        for shift, variant in ((-0.08, "enum"), (0, "cond"), (0.08, "counting")):
+            x = np.arange(len(groups)) + shift
+            part = own[own["variant"] == variant].groupby("protected", sort=False)
+            _means(ax, x, part[metric], variant)
+            theirs = published.COMPOUND_GROUPS.query("variant == @variant").set_index("protected")
+            if (values := theirs[metric].reindex(groups.index)).notna().any():
+                look = _look(variant) | _HOLLOW | {"linestyle": ":", "markersize": 8, "zorder": 1.5}
+                ax.plot(x, values, label=f"{variant}, published", **look)
+        ax.set_xticks(range(len(groups)), [f"{name}\n({n:.0f})" for name, n in groups.items()])
+        ax.set(xlabel="Protected attributes (groups compared)", ylabel=_NAMES[metric])
+    return _finished(axes, runs, "± one standard deviation over folds", 2)
+
+
+def encodings(runs: Runs) -> "Figure":
+    (ax,) = axes = _panels(7, 3.6, 1, 1)
+    own = next(iter(runs.values())).sort_values("groups").groupby("protected", sort=False)
+    for variant in summaries.ENCODINGS:
+        _means(ax, own["groups"].mean(), own[variant], variant)
+    ax.set(xlabel="Groups", ylabel="CPU seconds to write and solve", ylim=(0, None))
+    return _finished(axes, runs, "± one standard deviation over folds")
+
+
+def algorithms(runs: Runs) -> "Figure":
+    cases = next(iter(runs.values())).groupby(summaries.CASE, sort=False)
+    columns = min(len(cases), 4)
+    rows = -(-len(cases) // columns)
+    axes = _panels(9, 1.2 + 2.1 * rows, rows, columns, sharex=True, sharey=True)
+    theirs, x = published.ALGORITHMS.groupby(summaries.CASE), np.arange(len(summaries.ALGORITHMS))
+    for ax, (case, own) in zip(axes, cases, strict=True):
+        for shift, variant in ((-0.18, "enum"), (-0.06, "cond"), (0.06, "counting")):
+            part = own[own["variant"] == variant].groupby("algorithm", sort=False)
+            _means(ax, x + shift, part["DI"], variant, linestyle="none", markersize=5, capsize=2)
+        look = _look("not stated") | _HOLLOW | {"markersize": 8}
+        ax.plot(x + 0.2, theirs.get_group(case)["DI"], label="published", **look)
+        ax.set_xticks(x, summaries.ALGORITHMS)
+        ax.set_title("{}, {} by {}".format(*case), size=10)
+        ax.set(xlabel="Algorithm", ylabel=_NAMES["DI"], xlim=(-0.5, 2.5), ylim=(-0.06, 1.08))
+        ax.grid(False, axis="x")
+        ax.label_outer()
+    return _finished(axes, runs, "± one standard deviation over folds", 4)
+
+
+def robustness(runs: Runs) -> "Figure":
+    table, axes = summaries.stability(next(iter(runs.values()))), _panels(9, 5.6, 2, 2, sharex=True)
+    for ax, column in zip(axes, summaries.STABILITY, strict=True):
+        metric, kind = column.split()
+        for variant, own in table.groupby("variant", sort=False):
+            ax.plot(own["fraction"], own[column], label=_LABELS[variant], **_look(variant))
+        ax.set_ylim(0, 1.08 * table.filter(like=metric).max(axis=None) or None)
+        if kind == "spread":
+            ax.set(title=_NAMES[metric], ylabel="Spread (standard deviation)")
+        else:
+            ax.set(xlabel="Fraction of the rows", ylabel="Error (root mean square)")
+    return _finished(axes, runs)

@@ -1,0 +1,160 @@
+"""Fairness algorithms before and after, and how a repaired model's metrics vary between samples."""
+
+from collections.abc import Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+import pandas as pd
+
+from fairbench.core.errors import check_choice, check_count, check_number
+from fairbench.experiments.papers.exhibits import exhibit, scaled
+from fairbench.experiments.papers.justicia import figures, published, subjects, summaries
+from fairbench.experiments.papers.justicia.subjects import MODELS, chosen, first, listed, measured
+from fairbench.experiments.papers.setups import Setup
+from fairbench.tables.dataset import Dataset
+
+_REPAIRS = {"original": None, "RW": "reweighing", "OP": "optimized"}
+_ALL_TABLES, _ATTRIBUTES = ("adult", "compas"), ("race", "sex")
+_TABLES = scaled(tiny=_ALL_TABLES[1:], quick=_ALL_TABLES, paper=_ALL_TABLES)
+_PROTECTED = scaled(tiny=_ATTRIBUTES[:1], quick=_ATTRIBUTES, paper=_ATTRIBUTES)
+_MODELS = scaled(tiny=MODELS[:1], quick=MODELS[::-1], paper=MODELS[::-1])
+_FOLDS = scaled(tiny=1, quick=2, paper=5)
+
+
+@lru_cache(maxsize=1)
+def _repaired(data: Dataset, kind: str, algorithm: str, fold: int) -> tuple[Any, Dataset]:
+    """The model after an algorithm, and the held-out fold."""
+    train, test = subjects.split(data, fold)
+    fitted = subjects.model(train, kind, class_weight=None)  # the repairs do the weighing
+    if (method := _REPAIRS[algorithm]) is None:
+        return fitted, test
+    from fairbench.mitigation.repair import repair
+
+    result = repair(fitted, train, method, holdout=test, seed=fold)
+    if result.stopped_by == "user":
+        raise KeyboardInterrupt
+    return result.model, test
+
+
+def _after(
+    data: dict[str, Dataset],
+    table: str,
+    protected: str,
+    model: str,
+    algorithm: str,
+    fold: int,
+    variant: str,
+) -> dict[str, Any]:
+    found = measured(*_repaired(data[f"{table} {protected}"], model, algorithm, fold), variant)
+    return {name: found[name] for name in subjects.METRICS.values()}
+
+
+def _before_and_after(
+    setup: Setup, names: Sequence[str], protected: Sequence[str], models: Sequence[str], folds: int
+) -> pd.DataFrame:
+    grid: dict[str, Any] = {
+        "model": chosen("model", models, MODELS),
+        "table": chosen("table", names, _ALL_TABLES),
+        "protected": chosen("protected attribute", protected, _ATTRIBUTES),
+        "algorithm": list(_REPAIRS),
+        "fold": first(folds),
+        "variant": ["enum", "cond", "counting"],
+    }
+    data = {
+        f"{name} {column}": subjects.coarse_table(setup, name, column)
+        for name in grid["table"]
+        for column in grid["protected"]
+    }
+    return setup._sweep(partial(_after, data), grid)
+
+
+@exhibit(
+    "Fairness algorithms: the original model, reweighing (RW) and optimized preprocessing (OP)",
+    table=summaries.algorithms,
+    figure=figures.algorithms,
+    formats=dict.fromkeys(summaries.BEFORE_AND_AFTER, "{:.2f}"),
+    note="The table has cond's means over folds, and the figure their standard deviations. The "
+    "paper does not say which encoding it used. As there, COMPAS's rates are of predicted "
+    "reoffending.",
+)
+def algorithms(
+    setup: Setup,
+    *,
+    tables: Sequence[str] = _TABLES,
+    protected: Sequence[str] = _PROTECTED,
+    models: Sequence[str] = _MODELS,
+    folds: int = _FOLDS,
+) -> pd.DataFrame:
+    """Three metrics before and after two repairs, by enum, by cond and by counting."""
+    return _before_and_after(setup, tables, protected, models, folds)
+
+
+@exhibit(
+    "The cases in which each algorithm improves each metric",
+    table=summaries.improvements,
+    note="A case is a table, a protected attribute and a model. Means over folds are compared at "
+    "two decimals, as they were published.",
+)
+def improvements(
+    setup: Setup,
+    *,
+    tables: Sequence[str] = _TABLES,
+    protected: Sequence[str] = _PROTECTED,
+    models: Sequence[str] = _MODELS,
+    folds: int = _FOLDS,
+) -> pd.DataFrame:
+    """The runs of `algorithms`, as counts of the cases that got better."""
+    runs = _before_and_after(setup, tables, protected, models, folds)
+    keys = ["model", "table", "protected", "algorithm", "variant"]
+    return runs.drop(columns="fold").groupby(keys, sort=False, as_index=False).mean()
+
+
+def _on_sample(
+    data: Dataset, fraction: float, seed: int, variant: str, *, model: str, algorithm: str
+) -> dict[str, Any]:
+    sample = data if fraction == 1 else data.split(fraction, seed)[1]
+    fitted, _ = _repaired(data, model, algorithm, 0)
+    found = measured(fitted, subjects.without_labels(sample), variant)
+    return {"DI": found["DI"], "SP": found["SP"]}
+
+
+@exhibit(
+    "Robustness: how the metrics vary between samples of a table, and how far off they are",
+    table=summaries.robustness,
+    figure=figures.robustness,
+    formats={"fraction": "{:g}"} | dict.fromkeys(summaries.STABILITY, "{:.4f}"),
+    note="The table is for the smallest fraction. A spread is the standard deviation over "
+    "samples; an error is the root mean square difference from counting all rows. The published "
+    f"spreads at the smallest fractions, read off a plot, are {published.ROBUSTNESS}.",
+)
+def robustness(
+    setup: Setup,
+    *,
+    fractions: Sequence[float] = scaled(
+        tiny=(0.05, 0.2), quick=(0.05, 0.1, 0.2, 0.5), paper=(0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
+    ),
+    repeats: int = scaled(tiny=2, quick=10, paper=30),
+    table: str = scaled(tiny="compas", quick="adult", paper="adult"),
+    protected: str = "race",
+    model: str = scaled(tiny="dt", quick="lr", paper="lr"),
+    algorithm: str = "RW",
+) -> pd.DataFrame:
+    """One model's metrics on random parts of a table, and once on all of it.
+
+    Args:
+        repeats: samples of each size. The paper does not give its number.
+        algorithm: what was done to the model: "original", "RW" or "OP".
+    """
+    for fraction in (fractions := listed("fractions", fractions)):
+        check_number("Each fraction", fraction, 0, 1, strict=True)
+    check_count("repeats", repeats, 2)
+    check_choice("model", model, MODELS)
+    check_choice("algorithm", algorithm, _REPAIRS)
+    cells = [
+        {"fraction": fraction, "seed": seed, "variant": variant}
+        for fraction in [*sorted(set(fractions)), 1.0]
+        for seed in range(repeats if fraction < 1 else 1)
+        for variant in ("counting", "enum", "cond")
+    ]
+    data = subjects.coarse_table(setup, table, protected)
+    return setup._sweep(partial(_on_sample, data, model=model, algorithm=algorithm), cells)

@@ -1,0 +1,102 @@
+"""The Scalability table, as the paper times it and with one task for all three verifiers."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from fairbench.core.errors import check_number
+from fairbench.experiments.papers.exhibits import exhibit, scaled
+from fairbench.experiments.papers.justicia import figures, subjects, summaries
+from fairbench.experiments.papers.justicia.subjects import MODELS, TABLES, chosen, first, measured
+from fairbench.experiments.papers.setups import Setup
+from fairbench.tables.dataset import Dataset
+
+_FORMATS = dict.fromkeys(summaries.VERIFIERS.values(), "{:.2f}")
+_CUT = "A run that was cut short counts with the seconds that it was given."
+
+_warm: set[tuple[str, str]] = set()
+
+
+def _timed(
+    data: dict[str, Dataset],
+    table: str,
+    model: str,
+    variant: str,
+    fold: int,
+    *,
+    limit: float,
+    width: float | None,
+) -> dict[str, Any]:
+    train, test = subjects.split(data[table], fold)
+    run = partial(measured, subjects.model(train, model), subjects.without_labels(test), variant)
+    if (model, variant) not in _warm:  # so that no timing includes loading a library
+        run(max_width=0.9, limit=limit)
+        _warm.add((model, variant))
+    found = run(limit=limit, max_width=width, seed=fold)
+    return {name: found[name] for name in ("seconds", "width", "verdict", "stopped_by")}
+
+
+def _race(
+    setup: Setup,
+    names: Sequence[str],
+    models: Sequence[str],
+    folds: int,
+    limit: float,
+    width: float | None,
+) -> pd.DataFrame:
+    check_number("limit", limit, 0, strict=True)
+    grid = {
+        "table": (names := chosen("table", names, TABLES)),
+        "model": chosen("model", models, MODELS),
+        "variant": list(summaries.VERIFIERS),
+        "fold": first(folds),
+    }
+    data = {name: subjects.table(setup, name) for name in names}
+    return setup._sweep(partial(_timed, data, limit=limit, width=width), grid)
+
+
+@exhibit(
+    "Scalability: seconds for Justicia's rates, and for the baselines' verdicts",
+    table=summaries.scalability,
+    figure=figures.scalability,
+    formats=_FORMATS,
+    note=f"Ours are CPU seconds, mean ± standard deviation over folds. {_CUT} The published "
+    "seconds are those of other programs on another machine, with a limit of 900.",
+)
+def scalability(
+    setup: Setup,
+    *,
+    tables: Sequence[str] = scaled(tiny=("ricci",), quick=TABLES, paper=TABLES),
+    models: Sequence[str] = MODELS,
+    folds: int = scaled(tiny=1, quick=2, paper=5),
+    limit: float = scaled(tiny=0.5, quick=4, paper=20),
+) -> pd.DataFrame:
+    """The time that each verifier takes, on each group's own distribution of each column.
+
+    Args:
+        limit: the CPU seconds that a run may take.
+    """
+    return _race(setup, tables, models, folds, limit, None)
+
+
+@exhibit(
+    "Seconds until each group's rate is known to the same width (not in the paper)",
+    table=summaries.equal_width,
+    figure=figures.equal_width,
+    formats=_FORMATS,
+    note=f"CPU seconds, mean ± standard deviation over folds. {_CUT}",
+)
+def equal_width(
+    setup: Setup,
+    *,
+    width: float = scaled(tiny=0.2, quick=0.01, paper=0.01),
+    tables: Sequence[str] = scaled(tiny=("ricci",), quick=TABLES[3:], paper=TABLES),
+    models: Sequence[str] = scaled(tiny=("dt",), quick=MODELS, paper=MODELS),
+    folds: int = scaled(tiny=1, quick=2, paper=3),
+    limit: float = scaled(tiny=0.5, quick=4, paper=6),
+) -> pd.DataFrame:
+    """As `scalability`, but every verifier goes on until its bounds are `width` apart."""
+    check_number("width", width, 0, 1, strict=True)
+    return _race(setup, tables, models, folds, limit, width)

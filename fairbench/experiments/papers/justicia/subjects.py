@@ -1,0 +1,196 @@
+"""The paper's tables, folds and models, and one measured verification.
+
+The columns and the models' settings are those of Justicia's published code.
+"""
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fairbench.core.errors import InputError, check_choice, check_count, listing, show
+from fairbench.core.progress import Clock
+from fairbench.experiments.papers.setups import Setup, trained
+from fairbench.group.justicia import Enumeration
+from fairbench.group.methods import resolve
+from fairbench.group.result import GroupResult
+from fairbench.group.task import Bounds, Task
+from fairbench.group.verify import verify
+from fairbench.tables.dataset import Dataset, Names
+
+# The paper does not say which attribute its timings protect. Here it is the first of these.
+_COLUMNS = {
+    "ricci": "Race Position Oral Written Combine",
+    "titanic": "sex pclass age sibsp parch fare embarked",
+    "compas": "sex race age juv_fel_count juv_misd_count juv_other_count priors_count "
+    "c_charge_degree",
+    "adult": "sex race age education-num capital-gain capital-loss hours-per-week",
+}
+_SETTINGS: dict[str, dict[str, Any]] = {
+    "dt": {"max_depth": 5},
+    "lr": {"solver": "liblinear", "class_weight": "balanced"},
+}
+TABLES, MODELS = tuple(_COLUMNS), tuple(_SETTINGS)
+CELLS = [(name, kind) for name in TABLES for kind in MODELS]
+COMPOUND: tuple[tuple[str, ...], ...] = (
+    ("race",),
+    ("race", "sex"),
+    ("race", "age"),
+    ("race", "sex", "age"),
+)
+FOLDS = 5
+METRICS = {
+    "disparate_impact": "DI",
+    "statistical_parity_difference": "SP",
+    "equalized_odds_difference": "EO",
+}
+
+# The ways to a group's rate, as arguments of `verify`. enum, cond and learn are the paper's names.
+VARIANTS: dict[str, dict[str, Any]] = {
+    "counting": {},
+    "enum": {"method": "enumeration", "population": "pooled"},
+    "learn": {"method": "learning", "population": "pooled"},
+    "cond": {"method": "enumeration", "population": "independent"},
+    "cond, 4 bins": {"method": Enumeration(bins=4), "population": "independent"},
+    "network": {"population": "network"},
+    "FairSquare": {"method": "fairsquare", "population": "independent"},
+    "VeriFair": {"method": "verifair", "population": "independent"},
+}
+
+
+def table(setup: Setup, name: str, protected: Names = ()) -> Dataset:
+    """The paper's columns of a table, in the rows that have all of them."""
+    check_choice("table", name, TABLES)
+    whole, columns = setup.load(name), _COLUMNS[name].split()
+    frame = whole.frame[[*columns, whole.target]].dropna()
+    if name == "ricci":
+        frame["Race"] = frame["Race"].where(frame["Race"] == "W", "not W")
+    setup._note(name, len(frame), setup._file(name))
+    roles = {"target": whole.target, "favorable": whole.favorable}
+    return Dataset(frame, protected=protected or columns[0], **roles)
+
+
+def coarse_table(setup: Setup, name: str, protected: str) -> Dataset:
+    """Adult or COMPAS in a few categories, as Calmon et al. and AIF360 prepare them for repair.
+
+    Race has two values. As in the paper, the label counted is 1, which in COMPAS is reoffending.
+    """
+    check_choice("table", name, ("adult", "compas"))
+    check_choice("protected attribute", protected, ("race", "sex"))
+    whole = setup.load(name)
+    rows = whole.frame
+    if name == "adult":
+        columns = {
+            "race": rows["race"].where(rows["race"] == "White", "not White"),
+            "decade": (rows["age"] // 10 * 10).clip(upper=70),
+            "education": rows["education-num"].clip(5, 13),
+        }
+    else:
+        screened = rows["days_b_screening_arrest"].between(-30, 30)
+        rows = rows[screened & rows["race"].isin(["African-American", "Caucasian"])]
+        columns = {
+            "race": rows["race"],
+            "age": np.digitize(rows["age"], [25, 45]),
+            "priors": np.digitize(rows["priors_count"], [1, 4]),
+            "charge": rows["c_charge_degree"],
+        }
+    frame = rows[["sex", whole.target]].assign(**columns)
+    setup._note(name, len(frame), setup._file(name))
+    label = whole.favorable if name == "adult" else 1
+    return Dataset(
+        frame, protected=protected, target=whole.target, favorable=label, categorical=list(columns)
+    )
+
+
+def split(data: Dataset, fold: int = 0) -> tuple[Dataset, Dataset]:
+    """Four fifths of the rows to train on, and one of the five folds, each label in proportion."""
+    check_count("fold", fold, 0, FOLDS - 1)
+    rest = data
+    for left in range(FOLDS, FOLDS - fold - 1, -1):
+        rest, held = rest.split(1 / left) if left > 1 else (rest, rest)
+    return data._with_rows(~data.frame.index.isin(held.frame.index)), held
+
+
+def model(data: Dataset, kind: str, **changes: Any) -> Any:
+    """The paper's tree ("dt") or logistic regression ("lr"), trained on these rows."""
+    check_choice("model", kind, MODELS)
+    return trained(data, kind, **_SETTINGS[kind] | changes)
+
+
+def without_labels(data: Dataset) -> Dataset:
+    """The same people, for whom `verify` then finds the groups' rates alone and no error rates."""
+    roles = {"decisions": data.target, "favorable": data.favorable}
+    return Dataset(data.frame, protected=data.protected, bands=data.bands, **roles)
+
+
+class _CpuClock(Clock):
+    """A clock that other programs on the machine do not wind down."""
+
+    def __init__(self, max_seconds: float | None) -> None:
+        super().__init__(max_seconds)
+        self._start = time.process_time()
+
+    @property
+    def seconds(self) -> float:
+        return time.process_time() - self._start
+
+
+def measured(
+    fitted: Any, data: Dataset, variant: str, *, limit: float | None = None, **changes: Any
+) -> dict[str, Any]:
+    """The metrics of one `verify` with a limit in CPU seconds, and the CPU seconds that it took.
+
+    `solving` is the verifier's own part, without reading the model and counting the rows.
+    """
+    options = VARIANTS[variant] | changes | {"max_seconds": None}
+    verifier, solving = resolve(options.get("method", "auto")), []
+
+    def limited(task: Task) -> Bounds:
+        task.subject.reading  # noqa: B018
+        start = time.process_time()
+        bounds = verifier(replace(task, clock=clock))
+        solving.append(time.process_time() - start)
+        return bounds
+
+    clock = _CpuClock(limit)
+    result = verify(
+        fitted, data, **options | ({} if variant == "counting" else {"method": limited})
+    )
+    return {"seconds": clock.seconds, "solving": sum(solving)} | _numbers(result)
+
+
+def _numbers(result: GroupResult) -> dict[str, Any]:
+    if result.stopped_by == "user":
+        raise KeyboardInterrupt
+    compared = result._compared()
+    return {short: getattr(result, name) for name, short in METRICS.items()} | {
+        "groups": len(compared),
+        "width": (compared["upper"] - compared["lower"]).max(),
+        "verdict": result.verdict,
+        "stopped_by": result.stopped_by,
+    }
+
+
+def chosen(what: str, given: str | Iterable[str], known: Sequence[str]) -> list[str]:
+    """One name or several, checked, and each once."""
+    names = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
+    if not names:
+        raise InputError(f"Name at least one {what}. Choose from {listing(known)}.")
+    for name in names:
+        check_choice(what, name, known)
+    return list(dict.fromkeys(names))
+
+
+def listed(what: str, given: Any) -> list[Any]:
+    """The entries of a list that must have some."""
+    if isinstance(given, str) or not np.iterable(given) or not (entries := list(given)):
+        raise InputError(f"{what} must be a list with at least one entry, not {show(given)}.")
+    return entries
+
+
+def first(folds: int) -> range:
+    """The first so many of the five folds."""
+    check_count("folds", folds, 1, FOLDS)
+    return range(folds)

@@ -1,0 +1,137 @@
+"""The tables of Justicia's exhibits, made from their runs."""
+
+import numpy as np
+import pandas as pd
+
+from fairbench.experiments.papers.frames import PUBLISHED, SPREAD, Runs, beside, spread
+from fairbench.experiments.papers.justicia import published
+
+VERIFIERS = {"cond": "Justicia", "FairSquare": "FairSquare", "VeriFair": "VeriFair"}
+ENCODINGS = ("learn", "enum", "cond")
+ALGORITHMS = ("original", "RW", "OP")
+CASE = ["model", "table", "protected"]
+BEFORE_AND_AFTER = [f"{metric} {name}" for metric in ("DI", "SP", "EO") for name in ALGORITHMS]
+STABILITY = [f"{metric} {kind}" for kind in ("spread", "error") for metric in ("DI", "SP")]
+
+_CELL = ["table", "model"]
+
+
+def _as_first(runs: Runs, keys: list[str], other: pd.DataFrame) -> pd.DataFrame:
+    """The rows of `other` whose keys occur in the first source, so that a part shows as a part."""
+    return other.merge(next(iter(runs.values()))[keys].drop_duplicates())
+
+
+def _alike(runs: Runs, keys: list[str]) -> Runs:
+    return {source: _as_first(runs, keys, own) for source, own in runs.items()}
+
+
+def _by_variant(runs: pd.DataFrame, value: str) -> pd.DataFrame:
+    """For each table and model, the mean and spread of `value` in a column for each variant."""
+    wide = runs.set_index([*_CELL, "fold", "variant"])[value].unstack()
+    folds = runs[[*_CELL, "fold"]].drop_duplicates().join(wide, on=[*_CELL, "fold"])
+    return spread(folds, _CELL, list(runs["variant"].unique()))
+
+
+def accuracy(runs: Runs) -> pd.DataFrame:
+    return beside(
+        runs, ["verifier"], ["DI", "SP", "DI error", "SP error"], published.ACCURACY
+    ).drop(columns=[f"DI error{SPREAD}", f"SP error{SPREAD}"])
+
+
+def populations(runs: Runs) -> pd.DataFrame:
+    return beside(_alike(runs, _CELL), _CELL, lambda own: _by_variant(own, "DI"))
+
+
+def _seconds(runs: pd.DataFrame) -> pd.DataFrame:
+    runs = runs.assign(variant=runs["variant"].map(VERIFIERS), cut=runs["stopped_by"] != "done")
+    table = _by_variant(runs, "seconds")
+    counts = runs.groupby([*_CELL, "variant"])["cut"].agg(["sum", "size"])
+    table["cut short"] = [
+        ", ".join(
+            f"{name} ({cut} of {size})"
+            for name, cut, size in counts.loc[cell].itertuples(name=None)
+            if cut
+        )
+        for cell in table[_CELL].itertuples(index=False, name=None)
+    ]
+    return table
+
+
+def scalability(runs: Runs) -> pd.DataFrame:
+    theirs = _as_first(runs, _CELL, published.SCALABILITY)
+    theirs["cut short"] = np.where(theirs["FairSquare"].isna(), "FairSquare", "")
+    return beside(_alike(runs, _CELL), _CELL, _seconds, theirs)
+
+
+def equal_width(runs: Runs) -> pd.DataFrame:
+    return beside(_alike(runs, _CELL), _CELL, _seconds)
+
+
+def compound_groups(runs: Runs) -> pd.DataFrame:
+    keys = ["variant", "protected"]
+    theirs = _as_first(runs, keys, published.COMPOUND_GROUPS)
+    table = beside(_alike(runs, keys), keys, ["groups", "DI", "SP"], theirs)
+    return table.drop(columns=f"groups{SPREAD}")
+
+
+def encodings(runs: Runs) -> pd.DataFrame:
+    keys = ["protected"]
+    theirs = _as_first(runs, keys, published.ENCODINGS)
+    table = beside(_alike(runs, keys), keys, ["groups", *ENCODINGS], theirs)
+    table["enum / learn"] = table["enum"] / table["learn"]
+    return table.drop(columns=f"groups{SPREAD}")
+
+
+def _before_and_after(runs: pd.DataFrame) -> pd.DataFrame:
+    """A row for each case, with the mean of each metric after each algorithm."""
+    means = runs.groupby([*CASE, "algorithm"])[["DI", "SP", "EO"]].mean().unstack()
+    means.columns = [" ".join(names) for names in means.columns]
+    return runs[CASE].drop_duplicates().join(means[BEFORE_AND_AFTER], on=CASE)
+
+
+def algorithms(runs: Runs) -> pd.DataFrame:
+    theirs = _before_and_after(_as_first(runs, CASE, published.ALGORITHMS))
+    return beside(
+        _alike(runs, CASE),
+        CASE,
+        lambda own: _before_and_after(own[own["variant"] == "cond"]),
+        theirs,
+    )
+
+
+def _better(runs: pd.DataFrame) -> dict[str, int]:
+    table = _before_and_after(runs).round(2)
+    return {"cases": len(table)} | {
+        f"{name} on {metric}": int((sign * (table[f"{metric} {name}"] - before) > 0).sum())
+        for name in ALGORITHMS[1:]
+        for metric, sign in (("DI", 1), ("SP", -1), ("EO", -1))
+        for before in [table[f"{metric} original"]]
+    }
+
+
+def improvements(runs: Runs) -> pd.DataFrame:
+    def counts(own: pd.DataFrame) -> pd.DataFrame:
+        parts = own.groupby("variant", sort=False)
+        return pd.DataFrame([{"variant": name} | _better(part) for name, part in parts])
+
+    theirs = _as_first(runs, CASE, published.ALGORITHMS).assign(variant="not stated")
+    return beside({**_alike(runs, CASE), PUBLISHED: theirs}, ["variant"], counts)
+
+
+def stability(runs: pd.DataFrame) -> pd.DataFrame:
+    """For each variant and fraction: the spread over samples, and the error from the full count."""
+    whole = runs["fraction"] == 1
+    truth = runs[whole & (runs["variant"] == "counting")][["DI", "SP"]].iloc[0]
+    samples = runs[~whole].set_index(["variant", "fraction"])[["DI", "SP"]]
+    by = {"level": ["variant", "fraction"], "sort": False}
+    spreads = samples.groupby(**by).std().add_suffix(" spread")
+    errors = (((samples - truth) ** 2).groupby(**by).mean() ** 0.5).add_suffix(" error")
+    return spreads.join(errors).reset_index()
+
+
+def robustness(runs: Runs) -> pd.DataFrame:
+    def smallest(own: pd.DataFrame) -> pd.DataFrame:
+        table = stability(own)
+        return table[table["fraction"] == table["fraction"].min()]
+
+    return beside(runs, ["variant"], smallest)
