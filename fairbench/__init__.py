@@ -19,6 +19,7 @@ from fairbench.group.justicia import Enumeration, Learning
 from fairbench.group.stated import Population
 from fairbench.group.verifair import VeriFair
 from fairbench.group.verify import verify
+from fairbench.individual.certify import certify
 from fairbench.individual.flips import flips
 from fairbench.individual.lockstep import search_lockstep
 from fairbench.individual.methods.adf import ADF
@@ -58,6 +59,7 @@ __all__ = [
     "Store",
     "VeriFair",
     "audit",
+    "certify",
     "compare",
     "flips",
     "load",

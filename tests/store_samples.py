@@ -44,6 +44,7 @@ def results():
         fb.search(biased, data, "themis", max_tests=100),
         fb.verify(fb.train(data, "dt"), data, population="independent", method="enumeration"),
         fb.audit(biased, data),
+        fb.certify(fb.train(data, "dt"), data),
         fb.ssat.solve(formula),
         fb.compare(biased, data, ["themis", "adf"], seeds=2, max_tests=50),
         expga_run(),

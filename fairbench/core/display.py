@@ -38,6 +38,7 @@ _STAGES = {
     "verifying": "Verifying the groups",
     "flips": "Asking about each row's twins",
     "search": "Searching",
+    "certify": "Counting the space",
 }
 _NUMBER = re.compile(r"-?[\d,.]+%?( \([\d.]+%\))?|undefined|\(missing\)")
 
@@ -109,6 +110,8 @@ def progress_text(progress: Progress) -> str:
         text += f", {math.floor(100 * progress.fraction)}%"
     if {"found", "tests"} <= counts.keys():
         text += f": {counts['found']:,} found in {plural(int(counts['tests']), 'test')}"
+    if {"lower", "upper"} <= counts.keys() and progress.stage == "certify":
+        text += f": between {percent(counts['lower'])} and {percent(counts['upper'])}"
     return text
 
 

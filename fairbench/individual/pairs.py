@@ -60,22 +60,8 @@ class PairsResult(Result):
         return {"ratio": self.ratio}
 
     def _pairs_at(self, positions: np.ndarray[Any, Any]) -> pd.DataFrame:
-        inputs, twins = self.inputs.iloc[positions], self.twins.iloc[positions]
-        cells = zip(inputs.astype(object).to_numpy(), twins.astype(object).to_numpy(), strict=True)
-        changes = [
-            ", ".join(
-                f"{name}: {words(mine)} → {words(theirs)}"
-                for name, mine, theirs in zip(inputs.columns, row, twin, strict=True)
-                if words(mine) != words(theirs)
-            )
-            for row, twin in cells
-        ]
-        labels = zip(self.labels.iloc[positions], self.twin_labels.iloc[positions], strict=True)
-        decisions = [f"{words(mine)} → {words(theirs)}" for mine, theirs in labels]
-        shown = inputs.copy()
-        for name, column in (("decision", decisions), ("change", changes)):
-            shown.insert(0, name, column, allow_duplicates=True)
-        return shown
+        four = self.inputs, self.twins, self.labels, self.twin_labels
+        return side_by_side(*(own.iloc[positions] for own in four))
 
     def _blocks(self, *, examples: bool = True) -> list[Block]:
         return [
@@ -94,3 +80,24 @@ class PairsResult(Result):
         return [
             Table(title if self.found > len(positions) else "Pairs:", self._pairs_at(positions))
         ]
+
+
+def side_by_side(
+    inputs: pd.DataFrame, twins: pd.DataFrame, labels: pd.Series, twin_labels: pd.Series
+) -> pd.DataFrame:
+    """Pairs for reading, one a row: what changes, both decisions, and the input."""
+    cells = zip(inputs.astype(object).to_numpy(), twins.astype(object).to_numpy(), strict=True)
+    changes = [
+        ", ".join(
+            f"{name}: {words(mine)} → {words(theirs)}"
+            for name, mine, theirs in zip(inputs.columns, row, twin, strict=True)
+            if words(mine) != words(theirs)
+        )
+        for row, twin in cells
+    ]
+    both = zip(labels, twin_labels, strict=True)
+    decisions = [f"{words(mine)} → {words(theirs)}" for mine, theirs in both]
+    shown = inputs.copy()
+    for name, column in (("decision", decisions), ("change", changes)):
+        shown.insert(0, name, column, allow_duplicates=True)
+    return shown

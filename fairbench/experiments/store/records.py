@@ -11,6 +11,7 @@ from fairbench.core.errors import InputError, show
 from fairbench.experiments.comparison import Comparison
 from fairbench.experiments.expga_interface.result import ExpGARun
 from fairbench.group.result import GroupResult
+from fairbench.individual.certify import Certificate
 from fairbench.individual.flips import FlipResult
 from fairbench.individual.search_result import SearchResult
 from fairbench.reporting.result import AuditResult
@@ -32,6 +33,7 @@ class Omitted:
 
 CLASSES: dict[str, Any] = {
     "audit": AuditResult,
+    "certificate": Certificate,
     "comparison": Comparison,
     "expga": ExpGARun,
     "flips": FlipResult,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,17 @@ from fairbench.tables.columns import Column, decode
 
 _BATCH_CELLS = 2**22
 _THRESHOLDED = ("FixedThresholdClassifier", "TunedThresholdClassifierCV")
+
+
+class Threshold(NamedTuple):
+    """The class at position `positive` is decided from a score of `value`.
+
+    The score is the decision value if `raw`, and otherwise the probability.
+    """
+
+    value: Any
+    positive: int
+    raw: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +65,22 @@ class Parts:
             else:
                 break
         return cls(model, steps, inner, thresholder)
+
+    def threshold(self) -> Threshold | None:
+        """The threshold of `fb.Model` or of the wrapper; None where the classifier decides."""
+        model, classifier, wrapper = self.model, self.classifier, self.thresholder
+        if model.threshold is not None:
+            classes = model._named(len(classifier.classes_)).tolist()
+            return Threshold(model.threshold, classes.index(model.pos_label), False)
+        if wrapper is None:
+            return None
+        value = getattr(wrapper, "best_threshold_", getattr(wrapper, "threshold", None))
+        label = wrapper._get_curve_scorer()._get_pos_label() if hasattr(wrapper, "cv") else None
+        label = getattr(wrapper, "pos_label", label)
+        positive = 1 if label is None else classifier.classes_.tolist().index(label)
+        raw = wrapper.response_method == "decision_function"
+        raw = raw or not hasattr(classifier, "predict_proba")
+        return Threshold((0.0 if raw else 0.5) if isinstance(value, str) else value, positive, raw)
 
     def features(self, columns: Sequence[Column]) -> Features:
         """The classifier's inputs, each traced to one of `columns`. Raises `Unreadable`."""

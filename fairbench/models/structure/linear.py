@@ -65,7 +65,7 @@ def weighted_sum(parts: Parts, inputs: Inputs, columns: Sequence[Column]) -> Wei
     dtypes = (block.dtype for block in inputs.blocks if block.shape[1])
     dtype = np.result_type(np.float32, parts.classifier.coef_.dtype, *dtypes)
     eps = float(np.finfo(dtype).eps)
-    cut = _least_positive(_gives_second_class(parts, dtype), size)
+    cut = least_positive(_gives_second_class(parts, dtype), size)
     grain = 0.0 if radii else _grain(intercept, weights, inputs)
     labels = parts.model._named(2)
     if size * eps < grain / 8 and not hasattr(parts.classifier, "support_vectors_"):
@@ -102,23 +102,13 @@ def _within_cells(
 
 def _gives_second_class(parts: Parts, dtype: Any) -> Callable[[float], bool]:
     """The model's decision as a function of its classifier's decision value."""
-    model, classifier, wrapper = parts.model, parts.classifier, parts.thresholder
-    has_probabilities = hasattr(classifier, "predict_proba")
-    threshold: Any
-    if model.threshold is not None:
-        threshold, positive = model.threshold, model._named(2).tolist().index(model.pos_label)
-        raw = False
-    elif wrapper is not None:
-        threshold = getattr(wrapper, "best_threshold_", getattr(wrapper, "threshold", None))
-        label = wrapper._get_curve_scorer()._get_pos_label() if hasattr(wrapper, "cv") else None
-        label = getattr(wrapper, "pos_label", label)
-        positive = 1 if label is None else classifier.classes_.tolist().index(label)
-        raw = wrapper.response_method == "decision_function" or not has_probabilities
-        threshold = (0.0 if raw else 0.5) if isinstance(threshold, str) else threshold
-    elif hasattr(classifier, "support_vectors_"):
-        return lambda value: value >= 0
-    else:
+    classifier, stated = parts.classifier, parts.threshold()
+    if stated is None:
+        if hasattr(classifier, "support_vectors_"):
+            return lambda value: value >= 0
         return lambda value: value > 0
+    threshold, positive, raw = stated
+    has_probabilities = hasattr(classifier, "predict_proba")
     logistic = _is_logistic(classifier) or type(classifier).__name__ == "LinearDiscriminantAnalysis"
     if has_probabilities and not raw and not logistic:
         raise Unreadable("its threshold is on probabilities that are not logistic")
@@ -131,7 +121,7 @@ def _gives_second_class(parts: Parts, dtype: Any) -> Callable[[float], bool]:
     return second
 
 
-def _least_positive(second: Callable[[float], bool], size: float) -> float:
+def least_positive(second: Callable[[float], bool], size: float) -> float:
     """The least decision value that gives the second class, by bisection."""
     low, high = -2 * size - 1, 2 * size + 1
     if second(low) or not second(high):

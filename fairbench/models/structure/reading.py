@@ -69,12 +69,17 @@ def read_structure(
     wrong = structure.decide(probes) != predicted
     if isinstance(structure, WeightedSum):
         wrong &= abs(structure.totals(probes)) > structure.slack
+    check_agreement(wrong)
+    return structure
+
+
+def check_agreement(wrong: NDArray[np.bool_]) -> None:
+    """Raise `Unreadable` if what was read is wrong about any of the probes."""
     if wrong.any():
         raise Unreadable(
             f"what was read differs from its own predictions on {wrong.sum():,} of "
-            f"{len(probes):,} inputs"
+            f"{len(wrong):,} inputs"
         )
-    return structure
 
 
 def breakpoints(model: Model, columns: Sequence[Column], position: int) -> tuple[Floats, bool]:

@@ -1,0 +1,237 @@
+"""The result of `certify`, and how testers fare against it."""
+
+import math
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from fairbench.core.display import Block, Lead, Table, plural, series, words
+from fairbench.core.errors import InputError, listing, show
+from fairbench.core.result import Result
+from fairbench.individual.pairs import side_by_side
+from fairbench.individual.search_result import SearchResult
+from fairbench.tables.columns import Column
+from fairbench.tables.space import Space
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+CONFIDENCE = 0.95
+_SHOWN_COLUMNS = 24
+_METHODS = {
+    "unused": "The model's decision does not depend on any protected column.",
+    "tree": "Counted by walking the tree with all twins at once.",
+    "sums": "Counted from the model's weights.",
+    "boxes": "Counted from the model's structure, by branch and bound.",
+    "enumeration": "Counted by asking the model about one input after another.",
+}
+_ENDINGS = {
+    "done": "The gap is left by rounding the weights, and by inputs within rounding of a tie.",
+    "time": "The time was up; a larger max_seconds narrows the bounds.",
+    "user": "It was stopped before the bounds met.",
+    "stall": "It could not go on.",
+}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Certificate(Result):
+    """Proven bounds on the discriminatory share of a space, all unprotected levels equally likely.
+
+    Attributes:
+        lower, upper: the bounds. They are equal for an exact count, and otherwise rounded outward.
+        at_least, at_most, size: the same in whole numbers of inputs, and what they are shares of.
+        restricted: whether the Dataset has a `valid` function. `size` then leaves out the inputs
+            that it is known to reject with all their twins; after an enumeration that is all.
+        space: a row for each column: its `levels`, their `values` in words, and `protected`.
+        method: unused, tree, sums, boxes, enumeration or sampling.
+        reason: why the model's structure gave no bounds, if it did not.
+        estimate, interval, sampled: the share in a uniform sample, its exact 95% interval, and
+            the sample's size. They prove nothing, and are given only if the bounds are wider.
+        inputs, twins, labels, twin_labels: one example that the model confirmed, or no rows.
+        history: `seconds`, `lower` and `upper`, over time.
+        caveat: what the headline says first, when twins cannot tell much about this model.
+    """
+
+    lower: float
+    upper: float
+    at_least: int
+    at_most: int
+    size: int
+    restricted: bool
+    space: pd.DataFrame
+    method: str
+    reason: str
+    estimate: float | None
+    interval: tuple[float, float] | None
+    sampled: int
+    inputs: pd.DataFrame
+    twins: pd.DataFrame
+    labels: pd.Series
+    twin_labels: pd.Series
+    history: pd.DataFrame
+    caveat: str = ""
+
+    @property
+    def headline(self) -> str:
+        changed = series(self.settings["protected"], "or")
+        flip = f"would get another decision if only their {changed} changed"
+        known = not self.restricted or (self.method == "enumeration" and self.guarantee == "exact")
+        count = f"{_number(self.size)} " if known else ""
+        inputs = f"the {count}{'valid ' if self.restricted else ''}inputs of the space"
+        if self.at_most == 0:
+            text = f"Proven: none of {inputs} {flip}. Values outside its levels are not covered."
+        elif self.guarantee == "exact":
+            share = _share(self.at_least, self.size, ROUND_HALF_EVEN)
+            text = f"Counted exactly: {share} of {inputs} {flip}."
+        elif self.method != "sampling":
+            low = _share(self.at_least, self.size, ROUND_FLOOR)
+            high = _share(self.at_most, self.size, ROUND_CEILING)
+            text = f"Proven: between {low} and {high} of {inputs} {flip}."
+        else:
+            text = f"No bounds are proven on how many of {inputs} {flip}."
+        if self.estimate is not None and self.interval is not None:
+            low, high = map(_share, self.interval, (1, 1), (ROUND_FLOOR, ROUND_CEILING))
+            text += f" A random sample of {self.sampled:,} puts it at "
+            text += f"{_share(self.estimate, 1, ROUND_HALF_EVEN, 3)} ({CONFIDENCE:.0%} interval: "
+            text += f"{low} to {high}), which is an estimate."
+        return self.caveat + text
+
+    def grade(self, *searches: SearchResult) -> pd.DataFrame:
+        """How searches of the same model and space compare with an ideal tester, a row for each.
+
+        The ideal tester spends no test on another input while a discriminatory one is left. Beside
+        `method`, `tests`, `found`, `ratio` and `regions`, each measure has two columns, such as
+        `recall_lower` and `recall_upper`, which are equal if the count is exact:
+
+        - `recall`: found / all discriminatory inputs;
+        - `of_ideal`: the ratio / the ideal tester's ratio after as many tests;
+        - `lift`: the ratio / that of uniform sampling, which is the share.
+        """
+        rows = []
+        for search in searches:
+            self._check_same_subject(search)
+            tests, found = search.tests, search.found
+            row = {"method": search.method, "tests": tests, "found": found}
+            row |= {"ratio": search.ratio, "regions": search.regions}
+            counts = {"lower": self.at_most, "upper": max(self.at_least, found)}
+            for end, count in counts.items():
+                # Without the number of valid inputs, the share is known only to be at most 1.
+                size = (
+                    count
+                    if self.restricted and end == "lower" and self.guarantee != "exact"
+                    else self.size
+                )
+                row[f"recall_{end}"] = _quotient(found, count, self.at_most)
+                row[f"of_ideal_{end}"] = _quotient(
+                    found, min(tests, count), min(tests, self.at_most)
+                )
+                row[f"lift_{end}"] = _quotient(found * size, tests * count, tests * self.at_most)
+            rows.append(row)
+        ends = [
+            f"{name}_{end}" for name in ("recall", "of_ideal", "lift") for end in ("lower", "upper")
+        ]
+        return pd.DataFrame(rows, columns=["method", "tests", "found", "ratio", "regions", *ends])
+
+    def _check_same_subject(self, search: SearchResult) -> None:
+        if not isinstance(search, SearchResult):
+            raise InputError(f"grade takes results of fb.search, not a {type(search).__name__}.")
+        remedy = "Search and certify the same model on the same Dataset."
+        for name in ("model", "protected", "threshold", "pos_label"):
+            if (theirs := search.settings.get(name)) != (mine := self.settings.get(name)):
+                raise InputError(
+                    f"The search has {name}={show(theirs)}, and the certificate {show(mine)}. "
+                    + remedy
+                )
+        if search.found > self.at_most or search.tests > self.size:
+            raise InputError(f"The search has more inputs than the certificate allows. {remedy}")
+
+    def _blocks(self, *, examples: bool = True) -> list[Block]:
+        pair = side_by_side(self.inputs, self.twins, self.labels, self.twin_labels)
+        shown = (
+            [Table("An example, confirmed by the model:", pair)] if examples and len(pair) else []
+        )
+        how, space = self._details()
+        return [Lead(self.headline), how, *shown, space, *self.notes]
+
+    def _details(self) -> list[Block]:
+        sentences = [_METHODS.get(self.method, "")]
+        if self.reason:
+            sentences.append(f"The model's structure gives no bounds, because {self.reason}.")
+        if self.method == "sampling" and self.stopped_by == "done":
+            sentences.append(
+                "The inputs are too many to ask about in the time; name fewer levels=."
+            )
+        elif self.guarantee != "exact":
+            sentences.append(_ENDINGS[self.stopped_by])
+        elif self.at_least:
+            verb = "is" if self.at_least == 1 else "are"
+            sentences.append(f"Of the inputs, {_number(self.at_least)} {verb} discriminatory.")
+        if self.at_most:
+            sentences.append(
+                "Every combination of levels counts once, however rare it is among real people."
+            )
+        shown = self.space.head(_SHOWN_COLUMNS)
+        table = pd.DataFrame(
+            {
+                "column": [
+                    words(name) + " (protected)" * protected
+                    for name, protected in zip(shown["column"], shown["protected"], strict=True)
+                ],
+                "levels": shown["levels"].map("{:,}".format),
+                "values": shown["values"],
+            }
+        )
+        rest = len(self.space) - len(shown)
+        title = f"The space ({plural(rest, 'more column')} in .space):" if rest else "The space:"
+        return [" ".join(filter(None, sentences)), Table(title, table)]
+
+    def _draw(self, ax: "Axes") -> None:
+        from fairbench.individual.certify.plot import draw
+
+        draw(ax, self.history, self.guarantee == "exact", self.estimate, self.interval)
+
+
+def describe(space: Space) -> pd.DataFrame:
+    """`Certificate.space`."""
+
+    def values(column: Column) -> str:
+        known = column.levels.dropna()
+        if not column.numeric or len(known) < 3:
+            return listing(known, 4) + ", or missing" * (len(known) < len(column.levels))
+        ends = f"{words(known.iloc[0])} to {words(known.iloc[-1])}"
+        return ends + ", or missing" * (len(known) < len(column.levels))
+
+    protected = space.protected.tolist()
+    rows = [
+        (column.name, len(column.levels), values(column), position in protected)
+        for position, column in enumerate(space.columns)
+    ]
+    return pd.DataFrame(rows, columns=["column", "levels", "values", "protected"])
+
+
+def _quotient(top: int, bottom: int, greatest_bottom: int) -> float:
+    """top / bottom, where a bottom of 0 comes with a top of 0. NaN if it can only be 0."""
+    if not bottom:
+        return 0.0 if greatest_bottom else math.nan
+    return float(Decimal(top) / Decimal(bottom))
+
+
+def _number(count: int) -> str:
+    return f"{count:,}" if count < 10**15 else _power(Decimal(count), "about ")
+
+
+def _power(number: Decimal, before: str = "") -> str:
+    digits, exponent = f"{number:.2e}".split("e")
+    return f"{before}{digits} × 10^{int(exponent)}"
+
+
+def _share(count: float, size: int, rounding: str, digits: int = 4) -> str:
+    """A share in percent, rounded in one direction. It reads 0% or 100% only if it is."""
+    share = Context(digits, rounding).divide(Decimal(count), Decimal(size))
+    if share == 1 and count < size and rounding == ROUND_HALF_EVEN:
+        return "over 99.99%"
+    if 0 < share < Decimal("1e-8"):
+        return _power(Context(3, rounding).divide(Decimal(count), Decimal(size)))
+    return f"{(100 * share).normalize():f}%"
