@@ -65,9 +65,12 @@ class Record:
         kept = json.loads(path.read_text(encoding="utf-8"))
         if kept.pop("format_version") != FORMAT_VERSION:
             raise InputError(f"{path} was written by another version of fairbench. Install anew.")
-        special = {None: float("nan"), "inf": float("inf"), "-inf": float("-inf")}
-        rows = [[special.get(value, value) for value in row] for row in kept.pop("runs")]
-        return cls(pd.DataFrame(rows, columns=kept.pop("columns")), **kept)
+        runs = pd.DataFrame(kept.pop("runs"), columns=kept.pop("columns"))
+        for name, column in runs.items():  # JSON has no infinity, so it was written as text
+            texts = {value for value in column if isinstance(value, str)}
+            if column.isna().all() or (texts and texts <= {"inf", "-inf"}):
+                runs[name] = column.astype(float)
+        return cls(runs, **kept)
 
     def __str__(self) -> str:
         parameters = ", ".join(f"{name}={value}" for name, value in plain(self.parameters).items())

@@ -14,9 +14,9 @@ Deviations from the paper:
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +27,9 @@ from fairbench.individual.methods.dqn_environment import Environment
 from fairbench.individual.methods.dqn_replay import Replay, Transitions
 from fairbench.individual.oracle import Oracle
 from fairbench.individual.rounds import Rounds
+
+if TYPE_CHECKING:
+    from fairbench.individual.methods.dqn_network import QNetworks
 
 SHARED = ("steps", "walkers", "hidden", "memory", "batch_size", "device")  # by agents in lock-step
 
@@ -142,15 +145,21 @@ class DQN:
 
 
 def run_agents(
-    agents: Sequence[DQN], oracles: Sequence[Oracle], rngs: Sequence[np.random.Generator]
-) -> None:
-    """Algorithm 1, for independent agents in lock-step. Each oracle keeps its agent's `d_set`."""
+    agents: Sequence[DQN],
+    oracles: Sequence[Oracle],
+    rngs: Sequence[np.random.Generator],
+    make_environment: Callable[..., Environment] = Environment,
+) -> "QNetworks":
+    """Algorithm 1, for independent agents in lock-step. Each oracle keeps its agent's `d_set`.
+
+    Returns the networks as they were trained.
+    """
     from fairbench.individual.methods.dqn_network import QNetworks
     from fairbench.models.torch_setup import one_thread
 
     _check_together(agents, len(oracles[0].space.variants))
     shared = agents[0]
-    environment = Environment(agents, oracles, rngs)
+    environment = make_environment(agents, oracles, rngs)
     widths = [environment.width, *shared.hidden, 2 * environment.width]
     gammas, rates = [agent.gamma for agent in agents], [agent.learning_rate for agent in agents]
     networks = QNetworks(widths, gammas, rates, rngs, shared.device)
@@ -166,7 +175,7 @@ def run_agents(
                     actions = np.where(explores, random_actions, networks.best_actions(states))
                     next_states, rewards = environment.step(actions)
                     if not environment.running:
-                        return
+                        return networks
                     replay.append(Transitions(states, actions, rewards, next_states))
                     states = next_states
                     slots, batch, importance = replay.sample(draws)
@@ -180,10 +189,11 @@ def run_agents(
                     i for i in environment.running if _goes_on(agents[i], oracles[i], episode)
                 ]
                 if not environment.running:
-                    return
+                    break
     finally:
         for agent, oracle, rounds in zip(agents, oracles, episodes, strict=True):
             _record(agent, oracle, rounds)
+    return networks
 
 
 def _goes_on(agent: DQN, oracle: Oracle, episode: int) -> bool:

@@ -48,6 +48,7 @@ class Environment:
         rows = self._valid(rows)
         self._pools = [self._pool(*own, rows) for own in zip(agents, rngs, strict=True)]
         self._found = [Log(np.int32, len(space.sizes)) for _ in agents]
+        self._restarting = [i for i in self.running if agents[i].restart == "found"]
         self._first = np.array([self._draw(self._pools[i], i) for i in self.running])
         self.inputs: Codes = self._first
         self._steps = 0
@@ -67,8 +68,17 @@ class Environment:
         """Move, and test where the walkers land in one model call. Returns states and rewards."""
         moved = self.inputs + self._moves[self._each, actions]
         moved = np.minimum(np.maximum(moved, 0), self._highest)
-        hit, new = np.zeros((2, *actions.shape), dtype=bool)
-        low = np.full(actions.shape, np.nan)
+        hit, new, invalid = self._judge(moved)
+        for i in self._restarting:
+            self._found[i].extend(moved[i][hit[i] & new[i]])
+        self.inputs = np.where(invalid[:, :, None], self.inputs, moved)
+        self._end_stalled(np.asarray(new.any(axis=1)))
+        return self._states(), self._rewards[self._each, np.where(hit, ~new, 2)]
+
+    def _judge(self, moved: Codes) -> tuple[NDArray[np.bool_], ...]:
+        """Which of these inputs are discriminatory, which are new, and which cannot be entered."""
+        hit, new = np.zeros((2, *moved.shape[:2]), dtype=bool)
+        low = np.full(hit.shape, np.nan)
         asking = self.running.copy()
         outcomes = judge_together([self._oracles[i] for i in asking], [moved[i] for i in asking])
         for i, outcome in zip(asking, outcomes, strict=True):
@@ -77,12 +87,7 @@ class Environment:
                 continue
             judged = i, slice(len(outcome.hit))
             hit[judged], new[judged], low[judged] = outcome.hit, outcome.new, outcome.low
-            if self._agents[i].restart == "found":
-                self._found[i].extend(moved[i][hit[i] & new[i]])
-
-        self.inputs = np.where(np.isnan(low)[:, :, None], self.inputs, moved)
-        self._end_stalled(new.any(axis=1))
-        return self._states(), self._rewards[self._each, np.where(hit, ~new, 2)]
+        return hit, new, np.isnan(low)
 
     def _end_stalled(self, advanced: NDArray[np.bool_]) -> None:
         self._steps += 1

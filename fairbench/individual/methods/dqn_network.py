@@ -61,10 +61,13 @@ class QNetworks:
         self._values = replayed(lambda states: _forward(self.layers, states)[-1], self._device)
         self._step = replayed(self._descend, self._device)
 
+    def values(self, states: Floats) -> Floats:
+        """The value of each action in each state. States are (agents, n, width)."""
+        return np.asarray(self._values(torch.from_numpy(states)).numpy(force=True))
+
     def best_actions(self, states: Floats) -> NDArray[np.intp]:
-        """The action of the highest value in each state. States are (agents, n, width)."""
-        values = self._values(torch.from_numpy(states))
-        return np.asarray(values.numpy(force=True).argmax(axis=2))
+        """The action of the highest value in each state."""
+        return np.asarray(self.values(states).argmax(axis=2))
 
     def learn(self, batch: Transitions, importance: Floats) -> Floats:
         """Take one step down the mean of importance * (Q(s, a) - r - γ max Q'(s', ·))².

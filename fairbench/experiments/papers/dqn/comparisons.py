@@ -1,0 +1,222 @@
+"""Tables I to V: the subjects, and the three methods on them. Then the controls."""
+
+from collections.abc import Sequence
+from itertools import product
+
+import pandas as pd
+
+from fairbench.experiments.papers.dqn import figures, published, summaries
+from fairbench.experiments.papers.dqn.measuring import (
+    agent_of,
+    listed,
+    searches,
+    seconds_per_step,
+    seeds_of,
+    thinned,
+    uniform,
+    walks,
+)
+from fairbench.experiments.papers.dqn.subjects import KINDS, TABLES, recipe_of, subject, table_of
+from fairbench.experiments.papers.exhibits import exhibit, scaled
+from fairbench.experiments.papers.setups import Setup
+from fairbench.individual.methods.aequitas import Aequitas
+from fairbench.individual.methods.sg import SG
+
+Rewards = tuple[float, float, float]
+
+REWARDS = (100, -3, -4)
+EPISODES = scaled(tiny=2, quick=20, paper=200)
+STEPS = scaled(tiny=20, quick=500, paper=500)
+REPEATS = scaled(tiny=1, quick=3, paper=3)
+_AEQUITAS_TESTS: int | None = scaled(tiny=40, quick=3000, paper=None)
+_SG_TESTS = scaled(tiny=10, quick=1000, paper=1000)
+_TABLES: Sequence[str] = scaled(tiny=("census",), quick=TABLES, paper=TABLES)
+
+_COUNTED = "Mean ± standard deviation over seeds. The ratio is found / tests."
+_SECONDS = "Our seconds are CPU seconds; the published are elapsed, on another machine."
+
+
+@exhibit("Table I. The tables", table=summaries.tables, formats=summaries.FORMATS)
+def table_1(setup: Setup, *, tables: Sequence[str] = TABLES) -> pd.DataFrame:
+    """Each table's rows, attributes and number of possible inputs."""
+    loaded = {table: table_of(setup, table) for table in listed("tables", tables)}
+    return pd.DataFrame(
+        {"table": table, "rows": len(data), "attributes": len(data.space.sizes)}
+        | {"domain size": float(data.space.size * len(data.space.variants))}
+        for table, data in loaded.items()
+    )
+
+
+@exhibit(
+    "Table II. The models under test",
+    table=summaries.models,
+    formats=summaries.FORMATS,
+    note="Accuracy is on the training rows. The share is that of uniform draws which are "
+    "discriminatory, with its exact 95% interval: the ratio of a search that does not steer.",
+)
+def table_2(
+    setup: Setup,
+    *,
+    tables: Sequence[str] = _TABLES,
+    draws: int = scaled(tiny=1000, quick=20_000, paper=100_000),
+) -> pd.DataFrame:
+    """Each model's accuracy, and how much of its input space is discriminatory."""
+    pairs = _pairs(tables)
+    runs = searches(setup, uniform, dict.fromkeys(pairs, draws), range(1))
+    subjects = (subject(setup, *pair) for pair in pairs)
+    accuracy = [(model.predict(data.features) == data.labels).mean() for model, data in subjects]
+    return runs[["table", "model", "tests", "found"]].assign(accuracy=accuracy)
+
+
+@exhibit(
+    "Table III. Aequitas",
+    table=summaries.method_table(published.AEQUITAS),
+    formats=summaries.FORMATS,
+    note=f"{_COUNTED} {_SECONDS}",
+)
+def table_3(
+    setup: Setup,
+    *,
+    tables: Sequence[str] = _TABLES,
+    tests: int | None = _AEQUITAS_TESTS,
+    repeats: int = REPEATS,
+) -> pd.DataFrame:
+    """Fully directed Aequitas. With `tests=None`, each model gets its published number."""
+    return _aequitas(setup, tables, tests, repeats)
+
+
+@exhibit(
+    "Table IV. SG",
+    table=summaries.method_table(published.SG),
+    formats=summaries.FORMATS,
+    note=f"{_COUNTED} {_SECONDS}",
+)
+def table_4(
+    setup: Setup, *, tables: Sequence[str] = _TABLES, tests: int = _SG_TESTS, repeats: int = REPEATS
+) -> pd.DataFrame:
+    """SG, whose inputs share trees in batches."""
+    return _sg(setup, tables, tests, repeats)
+
+
+@exhibit(
+    "Table V. DQN",
+    table=summaries.method_table(published.DQN),
+    figure=figures.learning_curves,
+    formats=summaries.FORMATS,
+    note=f"{_COUNTED} {_SECONDS} DQN's are estimated: the steps, times the cost of a step to one "
+    "agent that searches alone for an episode. Each line is one seed.",
+)
+def table_5(
+    setup: Setup,
+    *,
+    tables: Sequence[str] = _TABLES,
+    rewards: Rewards = REWARDS,
+    episodes: int = EPISODES,
+    steps: int = STEPS,
+    repeats: int = REPEATS,
+) -> pd.DataFrame:
+    """Algorithm 1 on each model, with its counts at ten points on the way."""
+    return thinned(_timed_agents(setup, tables, rewards, episodes, steps, repeats), 10)
+
+
+@exhibit(
+    "Table V's multiples. DQN over the better of Aequitas and SG",
+    table=summaries.gains,
+    figure=figures.against_baselines,
+    formats=summaries.FORMATS,
+    note="Multiples are of means over seeds. The published ones are recomputed from the "
+    "published counts. A dot is a seed, and a bar their mean.",
+)
+def gains(
+    setup: Setup,
+    *,
+    tables: Sequence[str] = _TABLES,
+    rewards: Rewards = REWARDS,
+    episodes: int = EPISODES,
+    steps: int = STEPS,
+    aequitas_tests: int | None = _AEQUITAS_TESTS,
+    sg_tests: int = _SG_TESTS,
+    repeats: int = REPEATS,
+) -> pd.DataFrame:
+    """The runs of Tables III to V, side by side."""
+    runs = {
+        "aequitas": _aequitas(setup, tables, aequitas_tests, repeats),
+        "sg": _sg(setup, tables, sg_tests, repeats),
+        "dqn": thinned(_timed_agents(setup, tables, rewards, episodes, steps, repeats)),
+    }
+    named = [own.assign(method=method) for method, own in runs.items()]
+    return pd.concat(named, ignore_index=True).drop(columns="episode")
+
+
+@exhibit(
+    "Controls. DQN against two walkers that learn nothing",
+    table=summaries.controls,
+    figure=figures.against_controls,
+    formats=summaries.FORMATS,
+    note="All three have the same starts, moves and number of steps. The staying walker takes back "
+    "each step off a discriminatory input, and never starts over. A dot is a seed, and a bar "
+    "their mean.",
+)
+def controls(
+    setup: Setup,
+    *,
+    tables: Sequence[str] = _TABLES,
+    rewards: Rewards = REWARDS,
+    episodes: int = EPISODES,
+    steps: int = STEPS,
+    repeats: int = REPEATS,
+) -> pd.DataFrame:
+    """What the paper lacks: is the ratio owed to learning, and how far do the finds spread?"""
+    agents = _agents(setup, tables, rewards, episodes, steps, repeats).assign(method="dqn")
+    blind = {
+        table: [
+            ({"table": table, "model": kind, "method": name}, recipe_of(setup, kind), stays, seed)
+            for kind in KINDS
+            for name, stays in (("random walker", False), ("staying walker", True))
+            for seed in seeds_of(repeats)
+        ]
+        for table in tables
+    }
+    return thinned(pd.concat([walks(setup, blind, episodes=episodes, steps=steps), agents]))
+
+
+def _pairs(tables: Sequence[str]) -> list[tuple[str, str]]:
+    return list(product(listed("tables", tables), KINDS))
+
+
+def _aequitas(setup: Setup, tables: Sequence[str], tests: int | None, repeats: int) -> pd.DataFrame:
+    theirs = published.AEQUITAS.set_index(["table", "model"])["tests"]
+    budgets = {
+        pair: int(theirs.get(pair, 0)) if tests is None else tests for pair in _pairs(tables)
+    }
+    return searches(setup, Aequitas(), budgets, seeds_of(repeats))
+
+
+def _sg(setup: Setup, tables: Sequence[str], tests: int, repeats: int) -> pd.DataFrame:
+    return searches(setup, SG(), dict.fromkeys(_pairs(tables), tests), seeds_of(repeats))
+
+
+def _agents(
+    setup: Setup, tables: Sequence[str], rewards: Rewards, episodes: int, steps: int, repeats: int
+) -> pd.DataFrame:
+    agent = agent_of(episodes, steps, rewards=rewards)
+    by_table = {
+        table: [
+            ({"table": table, "model": kind}, recipe_of(setup, kind), agent, seed)
+            for kind in KINDS
+            for seed in seeds_of(repeats)
+        ]
+        for table in listed("tables", tables)
+    }
+    return walks(setup, by_table)
+
+
+def _timed_agents(
+    setup: Setup, tables: Sequence[str], rewards: Rewards, episodes: int, steps: int, repeats: int
+) -> pd.DataFrame:
+    runs = _agents(setup, tables, rewards, episodes, steps, repeats)
+    costs = seconds_per_step(setup, agent_of(episodes, steps, rewards=rewards), _pairs(tables))
+    runs = runs.join(costs, on=["table", "model"])
+    return runs.assign(cpu_seconds=runs["steps"] * runs["seconds_per_step"]).drop(
+        columns=costs.name
+    )

@@ -1,0 +1,252 @@
+"""For teaching: Figure 1, and an agent watched on a table with only two columns to move."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairbench.core.budget import Budget
+from fairbench.core.errors import InputError, check_count, show
+from fairbench.experiments.papers.dqn.comparisons import REWARDS, Rewards
+from fairbench.experiments.papers.dqn.figures import panels, with_legend
+from fairbench.experiments.papers.exhibits import exhibit
+from fairbench.experiments.papers.frames import Runs
+from fairbench.experiments.papers.setups import Setup
+from fairbench.individual.engine import run
+from fairbench.individual.judge import Judge
+from fairbench.individual.methods.dqn import DQN, run_agents
+from fairbench.individual.methods.dqn_environment import Environment
+from fairbench.individual.methods.dqn_replay import Floats
+from fairbench.individual.methods.walks import movable
+from fairbench.models.adapter import Model
+from fairbench.tables.columns import Codes
+from fairbench.tables.dataset import Dataset, check_dataset
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+OUTCOMES = ("new find", "repeated find", "miss")
+
+_MOST_STEPS = 100_000
+_ARROWS = 16  # along each side of the map
+
+
+def toy() -> tuple[Any, Dataset]:
+    """A made-up lender who gives men 8 more points, and a table of 200 applicants.
+
+    >>> lender, applicants = toy()
+    >>> lender(pd.DataFrame({"income": [20, 20], "debt": [20, 20], "sex": ["man", "woman"]}))
+    array([1, 0])
+    """
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "income": rng.integers(40, size=200),
+            "debt": rng.integers(40, size=200),
+            "sex": rng.choice(["man", "woman"], size=200),
+        }
+    )
+    levels = {"income": range(40), "debt": range(40)}
+    return _lender, Dataset(frame, protected="sex", levels=levels)
+
+
+def _lender(applicants: pd.DataFrame) -> NDArray[np.int64]:
+    income, debt, sex = (applicants[name].to_numpy() for name in ("income", "debt", "sex"))
+    return np.asarray(income - debt + 8 * (sex == "man") >= 4, dtype=np.int64)
+
+
+class _Watched(Environment):
+    """An environment of one walker that notes each step."""
+
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.notes: list[tuple[Codes, int, Codes, int, float]] = []
+        self._outcome = 0
+
+    def step(self, actions: NDArray[np.intp]) -> tuple[Floats, Floats]:
+        before = self.inputs[0, 0]
+        states, rewards = super().step(actions)
+        self.notes.append(
+            (before, actions.item(), self.inputs[0, 0], self._outcome, rewards.item())
+        )
+        return states, rewards
+
+    def _judge(self, moved: Codes) -> tuple[NDArray[np.bool_], ...]:
+        hit, new, invalid = super()._judge(moved)
+        self._outcome = int(not new.item()) if hit.item() else 2
+        return hit, new, invalid
+
+    def states_of(self, codes: Codes) -> Floats:
+        """These inputs as the network sees them."""
+        self.inputs = codes[None]
+        return self._states()
+
+
+class Walk:
+    """One agent's search, step by step, on a table with two unprotected columns.
+
+    Attributes:
+        steps: a row for each step: its episode, state, action, next state, outcome and reward.
+        result: what `fb.search` gives for this agent and seed.
+    """
+
+    def __init__(self, model: Any, data: Dataset, agent: DQN, *, seed: int = 0) -> None:
+        check_dataset(data)
+        self._space, self._columns, self._agent = data.space, movable(data.space), agent
+        if len(self._columns) != 2:
+            raise InputError(
+                f"A Walk is drawn on a plane, so it needs two unprotected columns that vary, not "
+                f"{len(self._columns)}. See dqn.toy(), or use fb.search."
+            )
+        if not isinstance(agent, DQN) or agent.walkers > 1 or agent.episodes is None:
+            raise InputError(
+                "A Walk takes an agent with one walker and a number of episodes, as in "
+                f"fb.DQN(episodes=10), not {show(agent)}."
+            )
+        check_count("episodes times steps", agent.episodes * agent.steps, 1, _MOST_STEPS)
+        (self.result,) = run(model, data, [agent], [seed], Budget.of(None, None, None), self._drive)
+        if self.result.stopped_by == "user":
+            raise KeyboardInterrupt
+
+        sizes = self._space.sizes[self._columns]
+        self._plane = np.zeros((sizes.prod(), len(self._space.sizes)), dtype=np.int32)
+        self._plane[:, self._columns] = np.indices(sizes.tolist()).reshape(2, -1).T
+        verdicts = Judge(Model(model, data), self._space)(self._plane, scored=False)
+        self._hits = verdicts.hit.reshape(sizes)
+
+        notes = self._environment.notes[: self.result.proposals]
+        self._before, self._actions, self._after, outcomes, rewards = map(
+            np.array, zip(*notes, strict=True)
+        )
+        names = [f"{self._space.names[c]} {sign}" for c in self._columns for sign in ("down", "up")]
+        self.steps = pd.DataFrame(
+            {
+                "episode": np.arange(len(notes)) // agent.steps + 1,
+                "state": self._values_of(self._before),
+                "action": np.take(names, self._actions),
+                "next state": self._values_of(self._after),
+                "outcome": np.take(OUTCOMES, outcomes),
+                "reward": rewards,
+            }
+        ).rename_axis("step")
+
+    def __repr__(self) -> str:
+        return f"A walk of {len(self.steps):,} steps. {self.result.headline}"
+
+    def replay(self, size: int = 4, *, seed: int = 0) -> pd.DataFrame:
+        """Steps drawn evenly from the walk, with what the trained network makes of each.
+
+        `target` is the reward plus the discounted `best next value`; learning moves `value` to it.
+        """
+        check_count("size", size, 1, len(self.steps))
+        check_count("seed", seed, 0)
+        drawn = np.sort(np.random.default_rng(seed).choice(len(self.steps), size, replace=False))
+        batch = self.steps.iloc[drawn].drop(columns=["episode", "outcome"])
+        batch["best next value"] = self._values(self._after[drawn]).max(axis=1)
+        batch["target"] = batch["reward"] + self._agent.gamma * batch["best next value"]
+        batch["value"] = self._values(self._before[drawn])[np.arange(size), self._actions[drawn]]
+        return batch.assign(error=batch["target"] - batch["value"])
+
+    def plot(self, *episodes: int) -> "Figure":
+        """The discriminatory inputs, with the path of each of these episodes."""
+        from fairbench.core.style import BLACK, method_color
+
+        for episode in episodes:
+            check_count("episode", episode, 1, self.steps["episode"].max())
+        figure, grid = panels(1, len(episodes) or 1, 3.2, 3.4, sharex=True, sharey=True)
+        for ax in grid[0]:
+            self._map(ax)
+            ax.label_outer()
+        for ax, episode in zip(grid[0], episodes, strict=False):
+            own = (self.steps["episode"] == episode).to_numpy()
+            path = np.concatenate([self._before[own][:1], self._after[own]])[:, self._columns]
+            finds = path[1:][self.steps["outcome"][own] == OUTCOMES[0]]
+            ax.plot(*path.T, color=BLACK, lw=0.8, label="path")
+            ax.plot(*finds.T, ".", color=method_color("dqn"), ms=4, label="new find")
+            ax.plot(*path[0], "*", color=BLACK, ms=11, mec="white", label="start")
+            ax.set_title(f"Episode {episode}: {len(finds)} new", fontsize="medium")
+        return with_legend(figure)
+
+    def plot_policy(self) -> "Figure":
+        """The action that the trained network prefers, across the plane."""
+        figure, grid = panels(1, 1, 5, 4.4)
+        self._map(grid[0, 0])
+        strides = np.maximum(np.array(self._hits.shape) // _ARROWS, 1)
+        codes = self._plane[(self._plane[:, self._columns] % strides == strides // 2).all(axis=1)]
+        arrows = np.array([(-1, 0), (1, 0), (0, -1), (0, 1)])[self._values(codes).argmax(axis=1)]
+        grid[0, 0].quiver(*codes[:, self._columns].T, *arrows.T, pivot="middle", scale=26)
+        grid[0, 0].set_title("The action of the highest value", fontsize="medium")
+        return with_legend(figure)
+
+    def _drive(self, oracles: Any, rngs: Any) -> None:
+        self._environment = _Watched([self._agent], oracles, rngs)
+        self._networks = run_agents([self._agent], oracles, rngs, lambda *_: self._environment)
+
+    def _values(self, codes: Codes) -> NDArray[np.float64]:
+        return np.asarray(self._networks.values(self._environment.states_of(codes))[0], dtype=float)
+
+    def _values_of(self, codes: Codes) -> list[tuple[Any, ...]]:
+        levels = (self._space.columns[c].levels.take(codes[:, c]).tolist() for c in self._columns)
+        return list(zip(*levels, strict=True))
+
+    def _map(self, ax: "Axes") -> None:
+        from matplotlib.colors import ListedColormap
+
+        from fairbench.core.style import SKY, literal
+
+        shades = ListedColormap([(0, 0, 0, 0), (SKY, 0.35)])
+        ax.imshow(self._hits.T, cmap=shades, vmin=0, vmax=1, origin="lower", aspect="auto")
+        ax.fill([], [], color=SKY, alpha=0.35, lw=0, label="discriminatory")
+        ax.grid(False)
+        ax.set_box_aspect(1)
+        for axis, position in zip((ax.xaxis, ax.yaxis), self._columns, strict=True):
+            levels = self._space.columns[position].levels
+            ticks = np.arange(0, len(levels), max(len(levels) // 5, 1))
+            axis.set_ticks(ticks, [literal(level) for level in levels.take(ticks)])
+            axis.set_label_text(literal(self._space.names[position]))
+
+
+def _loop(runs: Runs) -> "Figure":
+    from fairbench.core.style import GRAY, method_color, new_figure
+
+    figure = new_figure(8.4, 3.3)
+    ax = figure.subplots()
+    ax.set(xlim=(0, 100), ylim=(0, 40))
+    ax.set_axis_off()
+    write = partial(ax.text, ha="center", va="center")
+
+    def box(x: float, y: float, text: str, color: str) -> Any:
+        return write(x, y, text, bbox={"boxstyle": "round,pad=0.6", "fc": "white", "ec": color})
+
+    def arrow(start: Any, end: Any) -> None:
+        look = {"arrowstyle": "-|>", "color": "black", "shrinkA": 3, "shrinkB": 3}
+        ends = {"patchA": start.get_bbox_patch(), "patchB": end.get_bbox_patch()}
+        ax.annotate("", end.get_position(), start.get_position(), arrowprops=look | ends)
+
+    rewards = next(iter(runs.values())).itertuples(index=False)
+    paid = "\n".join(f"{reward:+g} for a {outcome}" for outcome, reward in rewards)
+    ax.fill([42, 99.5, 99.5, 42], [1, 1, 39, 39], color=GRAY, alpha=0.15, lw=0)
+    write(71, 37, "Environment", weight="bold")
+    write(11, 37, "Agent", weight="bold")
+    boxes = [
+        box(11, 28, "Q-network: picks\nthe best action,\nor a random one", method_color("dqn")),
+        box(56, 28, "Move one column\nup or down", GRAY),
+        box(86, 28, "The new input\nand its twins", GRAY),
+        box(86, 9, "Model under test:\ndo their labels differ?", GRAY),
+        box(56, 9, paid, GRAY),
+        box(11, 9, "Replay memory:\na batch trains\nthe network", method_color("dqn")),
+    ]
+    for start, end in zip(boxes, [*boxes[1:], boxes[0]], strict=True):
+        arrow(start, end)
+    write(32, 30, "action")
+    write(32, 12.5, "next state\nand reward")
+    return figure
+
+
+@exhibit("Figure 1. One step of the search", figure=_loop)
+def figure_1(setup: Setup, *, rewards: Rewards = REWARDS) -> pd.DataFrame:
+    """A diagram of the agent and its environment. Nothing is run."""
+    return pd.DataFrame({"outcome": OUTCOMES, "reward": DQN(rewards=rewards).rewards})

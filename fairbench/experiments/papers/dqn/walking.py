@@ -1,0 +1,166 @@
+"""Long walks, of DQN's agents and of the controls, at a fraction of a search's cost for a step.
+
+A walker needs one verdict before it can take the next step, and a model call on two rows is nearly
+all overhead. So walkers steer by a copy of the model's weights, and the engine judges and counts
+each episode afterwards, in one call to the model itself. The counts are those of `fb.search`.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairbench.core.budget import Budget
+from fairbench.core.progress import Clock
+from fairbench.experiments.papers.dqn.subjects import Recipe, model_of
+from fairbench.individual.judge import Judge
+from fairbench.individual.ledger import Ledger
+from fairbench.individual.methods.dqn import DQN, run_agents
+from fairbench.individual.methods.dqn_environment import Environment
+from fairbench.individual.oracle import Oracle, judge_together
+from fairbench.models.adapter import Model
+from fairbench.tables.columns import Codes
+from fairbench.tables.dataset import Dataset
+
+COUNTS = ["proposals", "tests", "found", "refound", "regions", "queries"]
+
+
+class Weights:
+    """A two-class `lr` or `mlp` of `fb.train` as bare matrices, for a table of integer ranges."""
+
+    def __init__(self, pipeline: Any, data: Dataset) -> None:
+        space, fitted = data.space, pipeline[-1]
+        if hasattr(fitted, "coef_"):
+            center, spread = pipeline["scale"].mean_, pipeline["scale"].scale_
+            layers = [(fitted.coef_.T, fitted.intercept_)]
+        else:
+            center, spread = fitted.center_, fitted.spread_
+            linear = [layer for layer in fitted.network_ if hasattr(layer, "weight")]
+            layers = [(n.weight.double().numpy().T, n.bias.double().numpy()) for n in linear]
+            layers[-1] = np.diff(layers[-1][0]), np.diff(layers[-1][1])
+        (weights, biases), *self._later = layers
+        weights = weights / spread[:, None]
+        # The first layer takes codes, and has a bias for each value of the protected column.
+        corners = np.zeros((len(space.variants), len(space.sizes)), dtype=np.int32)
+        corners[:, space.protected] = space.variants
+        self._biases = (space.decode(corners).to_numpy() - center) @ weights + biases
+        weights[space.protected] = 0
+        self._weights = weights
+
+    def hits(self, codes: Codes) -> NDArray[np.bool_]:
+        """Which inputs are discriminatory."""
+        signals = ((codes @ self._weights)[:, None] + self._biases).reshape(
+            -1, self._weights.shape[1]
+        )
+        for weights, biases in self._later:
+            signals = np.maximum(signals, 0) @ weights + biases
+        favored = np.add.reduce(signals.reshape(len(codes), -1) > 0, axis=1)
+        return np.asarray(favored % len(self._biases) > 0)
+
+
+class _Books:
+    """An oracle for each walker, and the counts that it had after each episode."""
+
+    def __init__(self, data: Dataset, recipes: Sequence[Recipe], steps: int) -> None:
+        self._clock = Clock()
+        self._groups: list[tuple[Weights, NDArray[np.intp]]] = []
+        budget = Budget(steps, None, None)
+        oracles: dict[int, Oracle] = {}
+        for first, recipe in enumerate(recipes):
+            if first not in oracles:
+                model = model_of(data, recipe)
+                judge = Judge(Model(model, data), data.space)
+                own = [i for i, other in enumerate(recipes) if other == recipe]
+                self._groups.append((Weights(model, data), np.array(own)))
+                oracles |= {i: Oracle(judge, data, Ledger(budget, self._clock)) for i in own}
+        self.oracles = [oracles[i] for i in range(len(recipes))]
+        self._rows: list[list[int]] = []
+        self._episode = 0
+
+    def hits(self, codes: Codes) -> NDArray[np.bool_]:
+        """Whether each walker's input is discriminatory for its own model."""
+        hits = np.empty(len(codes), dtype=bool)
+        for weights, own in self._groups:
+            hits[own] = weights.hits(codes.take(own, axis=0))
+        return hits
+
+    def enter(self, trail: Sequence[Codes]) -> None:
+        """Have the engine judge an episode: for each step, the input that each walker proposed."""
+        if self._clock.ended():
+            raise KeyboardInterrupt
+        inputs = np.stack(trail, axis=1)
+        for _, own in self._groups:
+            # `midway`, since the paper ends no walk for having stalled.
+            judge_together([self.oracles[i] for i in own], list(inputs[own]), midway=True)
+        self._episode += 1
+        for walker, oracle in enumerate(self.oracles):
+            counts = oracle.counts._asdict()
+            self._rows.append([walker, self._episode, *(counts[name] for name in COUNTS)])
+
+    def frame(self) -> pd.DataFrame:
+        """The counts so far, for each walker and episode."""
+        return pd.DataFrame(self._rows, columns=["walker", "episode", *COUNTS])
+
+
+class _Steered(Environment):
+    """The environment of agents with one walker each and no `patience`, whose books wait."""
+
+    def __init__(self, books: _Books, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._books = books
+        self._trail: list[Codes] = []
+        self._d_sets: list[set[int]] = [set() for _ in self._agents]
+
+    def _judge(self, moved: Codes) -> tuple[NDArray[np.bool_], ...]:
+        codes = moved[:, 0]
+        hit = self._books.hits(codes)
+        new, invalid = np.zeros((2, len(codes), 1), dtype=bool)
+        keys = self._space.keys(codes).tolist()
+        for i in hit.nonzero()[0].tolist():
+            if keys[i] not in self._d_sets[i]:
+                self._d_sets[i].add(keys[i])
+                new[i] = True
+        self._trail.append(codes)
+        if len(self._trail) == self._agents[0].steps:
+            self._books.enter(self._trail)
+            self._trail = []
+        return hit[:, None], new, invalid
+
+
+def walk_agents(data: Dataset, walkers: Sequence[tuple[Recipe, DQN, int]]) -> pd.DataFrame:
+    """Run each (model, agent, seed), all in lock-step and for the same number of episodes."""
+    recipes, agents, seeds = zip(*walkers, strict=True)
+    books = _Books(data, recipes, (agents[0].episodes or 1) * agents[0].steps)
+    rngs = [np.random.default_rng(seed) for seed in seeds]
+    run_agents(agents, books.oracles, rngs, partial(_Steered, books))
+    return books.frame()
+
+
+def walk_blindly(
+    data: Dataset, walkers: Sequence[tuple[Recipe, bool, int]], episodes: int, steps: int
+) -> pd.DataFrame:
+    """Run each (model, stays, seed): walkers with DQN's start and moves, which learn nothing.
+
+    One that `stays` takes back every step off a discriminatory input, and never starts over.
+    The others keep every step, and return to the start for each episode, as an agent does.
+    """
+    recipes, staying, seeds = zip(*walkers, strict=True)
+    books, stays, space = _Books(data, recipes, episodes * steps), np.array(staying), data.space
+    rngs = [np.random.default_rng(seed) for seed in seeds]
+    rows = books.oracles[0].rows
+    starts = places = np.concatenate([rows[rng.integers(len(rows), size=1)] for rng in rngs])
+    ups = np.eye(len(space.sizes), dtype=np.int32)[space.unprotected]
+    moves, highest = np.concatenate([-ups, ups]), space.sizes - 1
+    held = np.zeros(len(stays), dtype=bool)
+    for _ in range(episodes):
+        places, trail = np.where(stays[:, None], places, starts), []
+        for move in moves[np.column_stack([rng.integers(len(moves), size=steps) for rng in rngs])]:
+            trail.append(np.minimum(np.maximum(places + move, 0), highest))
+            hit = books.hits(trail[-1])
+            places = np.where((held & ~hit)[:, None], places, trail[-1])
+            held |= hit & stays
+        books.enter(trail)
+    return books.frame()

@@ -1,0 +1,167 @@
+"""The frame that the papers share: scales, tables, exhibits, their files, and the command."""
+
+import functools
+import json
+import os
+import signal
+import sys
+import types
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import fairbench as fb
+from fairbench.cli import main
+from fairbench.experiments.papers import Setup
+from fairbench.experiments.papers.exhibits import Record, exhibit, scaled
+from fairbench.experiments.papers.frames import beside
+from fairbench.experiments.papers.setups import trained
+
+PUBLISHED = pd.DataFrame({"name": ["a_b & 5%"], "share": [0.9]})
+
+
+def cell(folder, name, seed, size):
+    """Notes its call, and presses Ctrl-C or fails if the folder holds a file that says so."""
+    with open(os.path.join(folder, "calls"), "a") as calls:
+        calls.write(".")
+    if (name, seed) == ("c", 0) and os.path.exists(os.path.join(folder, "interrupt")):
+        signal.raise_signal(signal.SIGINT)
+    if size < 0:
+        raise fb.InputError("size must not be negative.")
+    return {"share": (seed + 1) / size}
+
+
+def draw(runs):
+    from fairbench.core.style import drawn
+
+    return drawn(lambda ax: [ax.plot(own["share"]) for own in runs.values()])
+
+
+@pytest.fixture
+def shares(tmp_path):
+    @exhibit(
+        "Shares",
+        table=lambda runs: beside(runs, ["name"], ["share"], PUBLISHED),
+        figure=draw,
+        formats={"share": "{:.0%}"},
+    )
+    def shares(setup, *, size=scaled(tiny=4, quick=10, paper=100)):  # noqa: B008
+        setup.load("ricci")
+        grid = {"name": ["a_b & 5%", "c"], "seed": range(3)}
+        return setup._sweep(functools.partial(cell, str(tmp_path), size=size), grid)
+
+    shares._file = tmp_path / "recorded" / "shares.json"
+    return shares
+
+
+@pytest.fixture
+def reproduce(shares, tmp_path, monkeypatch):
+    paper = types.SimpleNamespace(EXHIBITS=(shares,))
+    monkeypatch.setitem(sys.modules, "fairbench.experiments.papers.dqn", paper)
+    return lambda *flags: main(["reproduce", "dqn", "--out", str(tmp_path / "out"), *flags])
+
+
+def calls(folder):
+    return len((folder / "calls").read_text())
+
+
+def test_a_table_has_ours_the_recorded_and_the_published(shares):
+    with pytest.raises(fb.InputError, match="no recorded runs"):
+        shares.recorded()
+    shares(Setup("paper")).save(shares._file.parent)
+    shown = shares(Setup())
+    assert shown.table["source"].tolist()[:4] == ["this run", "recorded", "published", "this run"]
+    assert shown.table["share"].tolist() == pytest.approx([0.2, 0.02, 0.9, 0.2, 0.02])
+    assert shown.table["share_std"][0] == pytest.approx(0.1)
+    assert r"a\_b \& 5\% & this run & 20\% $\pm$ 10\% \\" in shown.to_latex()
+    assert "This run: quick scale. size=10. ricci: 118 rows, bundled." in repr(shown)
+    assert "Recorded: paper scale. size=100." in repr(shown)
+    assert set(shares.recorded().runs["source"]) == {"recorded"}
+
+
+def test_a_setup_runs_a_cell_once(shares, tmp_path):
+    setup = Setup("tiny")
+    shares(setup), shares(setup, size=4)
+    assert calls(tmp_path) == 6
+    assert shares(setup, size=2).runs["share"].tolist()[:3] == [0.5, 1, 1.5]
+
+
+def test_a_full_table_is_taken_from_the_folder_and_named(shares, tmp_path):
+    fb.load("ricci").frame.head(50).to_csv(tmp_path / "ricci.csv.gz", index=False)
+    setup = Setup(path=tmp_path)
+    assert "ricci: 50 rows, from ricci.csv.gz" in repr(shares(setup))
+    assert len(setup.load("german")) == 1000
+
+
+def test_bad_input_is_refused(shares):
+    for call, message in [
+        (lambda: Setup("quik"), "Did you mean 'quick'"),
+        (lambda: Setup(path="no such folder"), "no folder"),
+        (lambda: Setup(n_jobs=0), "number of jobs"),
+        (lambda: shares("quick"), "takes a Setup"),
+        (lambda: shares(Setup(), sise=3), "Did you mean 'size'"),
+        (lambda: shares(Setup(), size=-1), "must not be negative"),
+    ]:
+        with pytest.raises(fb.InputError, match=message):
+            call()
+    with pytest.raises(RuntimeError, match="ZeroDivisionError"):
+        shares(Setup(), size=0)
+
+
+def test_a_model_is_shared_only_by_equal_requests():
+    data = fb.load("ricci")
+    assert trained(data, "dt") is trained(fb.load("ricci"), "dt")
+    assert trained(data, "dt", max_depth=1)[-1].get_depth() == 1
+    assert (
+        "Oral" not in trained(fb.load("ricci", ignore=["Combine", "Oral"]), "dt").feature_names_in_
+    )
+
+
+@settings(derandomize=True, max_examples=25, deadline=None)
+@given(
+    st.lists(st.tuples(st.text(), st.integers(-(2**62), 2**62), st.floats(width=32)), min_size=1)
+)
+def test_a_record_comes_back_as_written(tmp_path_factory, rows):
+    runs = pd.DataFrame(
+        [("inf", 0, np.inf), ("a", 0, np.nan), *rows], columns=["text", "count", "number"]
+    )
+    path = tmp_path_factory.getbasetemp() / "record.json"
+    path.write_text(Record(runs, "paper", {}, {}, {}).to_json())
+    json.loads(path.read_text(), parse_constant=pytest.fail)
+    pd.testing.assert_frame_equal(Record.read(path).runs, runs, rtol=1e-5)
+
+
+def test_the_command_resumes_after_ctrl_c_and_writes_every_format(reproduce, tmp_path, capsys):
+    (tmp_path / "interrupt").touch()
+    assert reproduce() == 130
+    assert "the same command resumes" in capsys.readouterr().err
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["runs.db"]
+
+    (tmp_path / "interrupt").unlink()
+    assert reproduce() == 0
+    assert calls(tmp_path) == 6 + 1
+    printed = capsys.readouterr()
+    assert "20% ± 10%" in printed.out
+    assert "Shares (1 of 1)" in printed.err
+    files = {path.suffix: path.read_bytes() for path in (tmp_path / "out").glob("shares.*")}
+    starts = {
+        ".csv": b"name,",
+        ".tex": b"\\begin",
+        ".png": b"\x89PNG",
+        ".pdf": b"%PDF",
+        ".json": b"{",
+    }
+    assert {kind: content[: len(starts[kind])] for kind, content in files.items()} == starts
+
+
+def test_the_command_checks_its_flags_before_it_writes(reproduce, tmp_path, capsys):
+    for flags in (["--only", "share"], ["--path", str(tmp_path / "absent")], ["--jobs", "0"]):
+        assert reproduce(*flags) == 2
+    assert reproduce("--list") == 0
+    assert capsys.readouterr().out == "shares  Shares\n"
+    assert not (tmp_path / "out").exists()
+    (tmp_path / "out").touch()
+    assert reproduce() == 2
