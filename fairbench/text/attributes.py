@@ -20,8 +20,8 @@ _EXAMPLE = "as in attribute=[('church', 'mosque'), ('Christian', 'Muslim')]"
 def twins(text: str, attribute: AttributeLike = "gender") -> list[str]:
     """All twins of a text; none where it has no sensitive word.
 
-    >>> twins("She gave her aunt a book of hers, and we thanked her.")
-    ['He gave his uncle a book of his, and we thanked him.']
+    >>> twins("She lent her aunt a book of hers, and we thanked her.")
+    ['He lent his uncle a book of his, and we thanked him.']
     """
     if not isinstance(text, str):
         raise InputError(f"twins takes one string, not a {type(text).__name__}.")

@@ -20,6 +20,8 @@ class Country(Attribute):
         forms.append([row[_PEOPLE] or row[_ADJECTIVE] for row in countries])  # "the French"
         aliases = dict(map(tuple, rows("country", "aliases")))  # type: ignore[arg-type]
         super().__init__("country", forms, [*listed("country", "fixed"), *aliases])
+        unclear = listed("country", "ambiguous")
+        self._adjectives = [word for word in forms[_ADJECTIVE] if word.lower() not in unclear]
         self.entries |= {alias: self.entries[name.lower()] for alias, name in aliases.items()}
 
     def spots(self, tokens: Tokens) -> list[Spot]:
@@ -27,7 +29,7 @@ class Country(Attribute):
         return [spot for spot in read if spot is not None]
 
     def prefixes(self, spots: Sequence[Spot], place: int) -> list[str]:
-        return [word for word in self.rows[_ADJECTIVE] if word != "Polish"]
+        return self._adjectives
 
     def kin(self, row: int) -> Sequence[int]:
         return []  # a country's analogies are other countries, and those are its twins
@@ -44,7 +46,10 @@ class Country(Attribute):
         before, after = tokens.before(place), tokens.after(place)
         if after and tokens.named(place + 1) and tokens.before(place) and tokens.named(place - 1):
             return None  # within a title
-        if (after and after not in english("function")) or tokens.gaps[place + 1] == "-":
+        verb = after.endswith("ed") or after in english("past")
+        if (after and after not in english("function") and not verb) or tokens.gaps[
+            place + 1
+        ] == "-":
             return spot
         if before in listed("country", "languages"):
             return None

@@ -1,11 +1,20 @@
 """ExpGA for texts: seeds chosen by their explanations, then a genetic search around each.
 
 Fan, Wei, Jin, Yang and Liu, "Explanation-Guided Fairness Testing through Genetic Algorithm",
-ICSE 2022. docs/text.md lists the deviations.
+ICSE 2022.
+
+Deviations, which docs/text.md explains:
+- Word lists, widened by embedding neighbors, stand in for the paper's knowledge graph.
+- Candidates are tested first, and those nearest to a flip are explained and bred first.
+- LIME is not asked where its answer cannot matter, and its sample is small.
+- The adjective before a noun for a person is one more gene.
+- Fitness is by default the gap in proportion to what a flip needs. Every child mutates, and a seed
+  that makes no progress is left.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,29 +24,37 @@ from fairbench.core.errors import check_choice, check_count, check_number
 from fairbench.core.settings import setting
 from fairbench.text import lime
 from fairbench.text.oracle import Oracle, Outcome
-from fairbench.text.sources import Mutant, Source
+from fairbench.text.population import Population
+from fairbench.text.sources import Mutant
 from fairbench.text.tokens import Tokens
 
-Floats = NDArray[np.float64]
-Genes = NDArray[np.intp]  # (texts, places): 0 for the seed's word, or a neighbor's number from 1
+_TEXTS_A_CALL = 100
+_WAVE = 32  # candidates that are explained, and then bred, in the same model calls
+_PROMISING = 0.3  # the reach below which a candidate waits until all texts have been screened
+_SAMPLES_A_WORD, _MOST_SAMPLES = 2, 500
 
-_FIRST_CANDIDATES = 50
-_WAVE = 16  # seeds that are explained, and then bred, in the same model calls
+
+class _Candidate(NamedTuple):
+    mutant: Mutant
+    label: Any
+    reach: float
 
 
 @dataclass(frozen=True, kw_only=True)
 class ExpGA:
     """Explanation-guided seeds, each with a population of its own."""
 
-    candidates: int = setting(1000, "Texts from which seeds are chosen at a time")
+    candidates: int = setting(1000, "The most texts from which seeds are chosen at a time")
+    seed_share: float = setting(0.5, "The most of the budget left that testing candidates spends")
     screening: bool = setting(True, "Whether the candidates nearest to a flip go first")
     seeding: Literal["lime", "all"] = setting("lime", "all takes every candidate, unexplained")
-    samples: int = setting(64, "The size of LIME's sample for each candidate")
-    rank: int = setting(20, "A seed has a sensitive word among so many weightiest words")
-    population: int = setting(20, "Mutants of a seed in each generation")
+    evident: float | None = setting(0.5, "The reach from which a candidate needs no explanation")
+    samples: int | None = setting(None, "LIME's sample for a candidate; by default 2 for each word")
+    rank: int = setting(20, "A seed has a sensitive word among so many of its weightiest words")
+    population: int = setting(10, "Mutants of a seed in each generation")
     generations: int = setting(20, "The most generations of a seed")
-    patience: int | None = setting(3, "Generations without progress, after which a seed is left")
-    fitness: Literal["gap", "reach"] = setting("gap", "What selection favors")
+    patience: int | None = setting(2, "Generations without progress, after which a seed is left")
+    fitness: Literal["reach", "gap"] = setting("reach", "What selection favors; gap is the paper's")
     crossover: float = setting(0.5, "The chance that two parents swap a fragment")
     mutation: float = setting(0.05, "The chance that a word gives way to a neighbor")
     max_changes: int = setting(10, "The most words that a mutant replaces")
@@ -45,135 +62,137 @@ class ExpGA:
     def __post_init__(self) -> None:
         for name in ("candidates", "rank", "max_changes"):
             check_count(name, getattr(self, name))
-        check_count("samples", self.samples, 2, 10_000)
         check_count("population", self.population, 2, 10_000)
         check_count("generations", self.generations, 0)
+        if self.samples is not None:
+            check_count("samples", self.samples, 2, 10_000)
+        if self.evident is not None:
+            check_number("evident", self.evident, 0, 1)
         if self.patience is not None:
             check_count("patience", self.patience)
         check_choice("seeding", self.seeding, ("lime", "all"))
-        check_choice("fitness", self.fitness, ("gap", "reach"))
+        check_choice("fitness", self.fitness, ("reach", "gap"))
+        check_number("seed_share", self.seed_share, 0, 1, strict=True)
         check_number("crossover", self.crossover, 0, 1)
         check_number("mutation", self.mutation, 0, 1)
 
     def __call__(self, oracle: Oracle, rng: np.random.Generator) -> None:
-        order, log = rng.permutation(len(oracle.sources)).tolist(), []
+        log = []
         try:
-            for start in range(0, len(order), self.candidates):
-                candidates = _candidates(oracle, order[start : start + self.candidates], rng)
-                outcome = oracle.test(candidates)
-                promise = _reach(outcome) if self.screening else np.zeros(len(candidates))
-                rows = [r for r in np.argsort(-promise, kind="stable") if outcome.gap[r] > 0]
-                for first in range(0, len(rows), _WAVE):
-                    wave = [
-                        r
-                        for r in rows[first : first + _WAVE]
-                        if oracle.sources[candidates[r].source].substitutes
-                    ]
-                    mutants = [candidates[row] for row in wave]
-                    ranks = self._ranks(oracle, mutants, outcome.label[wave], rng)
-                    log += [(m.source, rank) for m, rank in zip(mutants, ranks, strict=True)]
-                    seeds = [m for m, rank in zip(mutants, ranks, strict=True) if rank <= self.rank]
-                    self._evolve(oracle, seeds, rng)
+            for wave in self._waves(oracle, rng):
+                ranks = self._ranks(oracle, wave, rng)
+                seeds = []
+                for candidate, rank in zip(wave, ranks, strict=True):
+                    passed = rank is None or rank <= self.rank
+                    seeds += [candidate.mutant] if passed else []
+                    source = oracle.sources[candidate.mutant.source].text
+                    log.append((source, candidate.reach, np.nan if rank is None else rank, passed))
+                self._evolve(oracle, seeds, rng)
         finally:
-            oracle.record("candidates", pd.DataFrame(log, columns=["source", "rank"]))
+            columns = ["source", "reach", "rank", "passed"]
+            oracle.record("candidates", pd.DataFrame(log, columns=columns))
 
-    def _ranks(self, oracle, mutants, labels, rng):
-        if self.seeding == "all":
-            return [0] * len(mutants)
-        texts = [Tokens(oracle.sources[m.source].written(m)) for m in mutants]
-        samples = [lime.sample(tokens, self.samples, rng) for tokens in texts]
-        drawn = [text for sample in samples for text in sample.texts]
-        scores = oracle.support(drawn, np.repeat(labels, self.samples))
-        ranks = []
-        for tokens, sample, own in zip(
-            texts, samples, scores.reshape(-1, self.samples), strict=True
-        ):
+    def _waves(self, oracle: Oracle, rng: np.random.Generator) -> Iterator[list[_Candidate]]:
+        """Tested candidates that can mutate, a few at a time, the most promising first."""
+        waiting = rng.permutation(len(oracle.sources)).tolist()
+        pool: list[_Candidate] = []
+        while waiting:
+            pool += self._screen(oracle, waiting, rng)
+            pool.sort(key=lambda candidate: -candidate.reach * self.screening)
+            least = _PROMISING if waiting and self.screening else 0
+            ready = [candidate for candidate in pool if candidate.reach >= least]
+            del pool[: len(ready)]
+            evident = [own for own in ready if self._is_evident(own)]
+            others = [own for own in ready if not self._is_evident(own)]
+            for candidates, size in ((evident, _WAVE), (others, _WAVE // 4)):
+                for start in range(0, len(candidates), size):
+                    yield [c for c in candidates[start : start + size] if _can_mutate(oracle, c)]
+
+    def _is_evident(self, candidate: _Candidate) -> bool:
+        return self.evident is not None and candidate.reach >= self.evident
+
+    def _screen(
+        self, oracle: Oracle, waiting: list[int], rng: np.random.Generator
+    ) -> list[_Candidate]:
+        """Take texts off the list and test them, until there are enough candidates."""
+        candidates: list[_Candidate] = []
+        until = oracle.spent + self.seed_share * (1 - oracle.spent)
+        while True:
+            affordable = max(self.seed_share * oracle.tests_left / 4, 1)
+            count = int(min(_TEXTS_A_CALL, self.candidates - len(candidates), affordable))
+            starts = [_start(oracle, waiting.pop(), rng) for _ in waiting[:count]]
+            mutants = [mutant for mutant in starts if mutant is not None]
+            outcome = oracle.test(mutants)
+            rows = zip(mutants, outcome.label, _reach(outcome), strict=True)
+            candidates += [
+                _Candidate(*row) for row, new in zip(rows, outcome.new, strict=True) if new
+            ]
+            if not waiting or len(candidates) >= self.candidates or oracle.spent >= until:
+                return candidates
+
+    def _ranks(
+        self, oracle: Oracle, wave: list[_Candidate], rng: np.random.Generator
+    ) -> list[int | None]:
+        """The best place of a sensitive word in each candidate's explanation, where it matters."""
+        samples = {}
+        for number, candidate in enumerate(wave if self.seeding == "lime" else ()):
+            oracle.check()
+            tokens = Tokens(oracle.sources[candidate.mutant.source].written(candidate.mutant))
+            words = len(set(tokens.lower))
+            if not self._is_evident(candidate) and words > self.rank:
+                draws = self.samples or min(_SAMPLES_A_WORD * words, _MOST_SAMPLES)
+                samples[number] = tokens, lime.sample(tokens, draws, rng)
+        texts = [text for _, sample in samples.values() for text in sample.texts]
+        labels = [wave[number].label for number, (_, own) in samples.items() for _ in own.texts]
+        scores = oracle.support(texts, np.array(labels, dtype=object))
+
+        ranks: list[int | None] = [None] * len(wave)
+        for number, (tokens, sample) in samples.items():
+            own, scores = np.split(scores, [len(sample.texts)])
             sizes = abs(lime.weights(sample.kept, own))
-            spots = oracle.attribute.spots(tokens)
-            best = max(sizes[sample.words.index(tokens.lower[spot.stop - 1])] for spot in spots)
-            ranks.append(int((sizes >= best).sum()))
+            sensitive = {tokens.lower[spot.stop - 1] for spot in oracle.attribute.spots(tokens)}
+            best = max(sizes[sample.words.index(word)] for word in sensitive)
+            ranks[number] = int(np.count_nonzero(sizes >= best))
         return ranks
 
-    def _evolve(self, oracle, seeds, rng):
-        populations = [_Population(seed, oracle.sources[seed.source], self) for seed in seeds]
-        for population in populations:
-            population.start(rng)
-        for _ in range(self.generations):
-            if not populations:
-                return
-            outcome = oracle.test([m for population in populations for m in population.mutants()])
-            fitness = outcome.gap if self.fitness == "gap" else _reach(outcome)
-            found = outcome.hit & outcome.new
-            shape = len(populations), -1
-            for population, own, hits in zip(
-                populations, fitness.reshape(shape), found.reshape(shape), strict=True
-            ):
-                population.breed(own, bool(hits.any()), rng)
-            populations = [p for p in populations if p.idle != self.patience]
-
-
-def _reach(outcome: Outcome) -> Floats:
-    return outcome.spread / np.maximum(outcome.spread + outcome.distance, 1e-12)
-
-
-def _candidates(oracle: Oracle, numbers: list[int], rng: np.random.Generator) -> list[Mutant]:
-    """Texts with a sensitive word as they are, and others with an adjective before a person."""
-    candidates = []
-    for number in numbers:
-        oracle.check()
-        source = oracle.sources[number]
-        if source.spots:
-            candidates.append(Mutant(number))
-        elif source.people:
-            place = source.people[rng.integers(len(source.people))]
-            adjectives = source.prefixes(place)
-            prefix = place, adjectives[rng.integers(len(adjectives))]
-            candidates.append(Mutant(number, prefix=prefix))
-    return candidates
-
-
-class _Population:
-    def __init__(self, seed: Mutant, source: Source, settings: ExpGA) -> None:
-        self._seed, self._settings = seed, settings
-        self._places, self._words = list(source.substitutes), list(source.substitutes.values())
-        self._choices = np.array([len(words) for words in self._words])
-        self._most = min(settings.max_changes, source.most_changes)
-        self._best, self.idle = 0.0, 0
-
-    def start(self, rng):
-        self._genes = np.zeros((self._settings.population, len(self._places)), np.intp)
-        self._genes = self._mutated(self._genes, rng)
-
-    def mutants(self) -> list[Mutant]:
-        return [
-            self._seed._replace(
-                words={
-                    p: w[g - 1]
-                    for p, w, g in zip(self._places, self._words, genes, strict=True)
-                    if g
-                }
-            )
-            for genes in self._genes.tolist()
+    def _evolve(self, oracle: Oracle, seeds: list[Mutant], rng: np.random.Generator) -> None:
+        """Breed each seed's population. A generation of all of them is one request."""
+        populations = [
+            Population(seed, oracle.sources[seed.source], self.population, self.max_changes)
+            for seed in seeds
         ]
+        for _ in range(self.generations):
+            for population in populations:
+                population.mutate(self.mutation, rng)
+            outcome = oracle.test([mutant for own in populations for mutant in own.mutants()])
+            fitness = outcome.gap if self.fitness == "gap" else _reach(outcome)
+            fitness = fitness.reshape(-1, self.population)
+            found = (outcome.hit & outcome.new).reshape(-1, self.population).any(axis=1)
+            for population, own, progress in zip(populations, fitness, found, strict=True):
+                population.select(own, bool(progress), rng)
+                population.cross(self.crossover, rng)
+            if not (populations := [own for own in populations if own.idle != self.patience]):
+                return
 
-    def breed(self, fitness, found, rng):
-        self.idle = 0 if found or fitness.max() > 1.05 * self._best else self.idle + 1
-        self._best = max(self._best, fitness.max())
-        size, places = self._genes.shape
-        w = (fitness - fitness.min()) + 1e-12
-        parents = self._genes[rng.choice(size, size, p=w / w.sum())]
-        ends = np.sort(rng.integers(0, places + 1, (size, 2)), axis=1)
-        cross = (
-            (np.arange(places) >= ends[:, :1])
-            & (np.arange(places) < ends[:, 1:])
-            & (rng.random((size, 1)) < self._settings.crossover)
-        )
-        self._genes = self._mutated(np.where(cross, np.roll(parents, 1, axis=0), parents), rng)
 
-    def _mutated(self, genes, rng):
-        mutates = rng.random(genes.shape) < self._settings.mutation
-        mutates[np.arange(len(genes)), rng.integers(genes.shape[1], size=len(genes))] = True
-        others = (genes + rng.integers(1, self._choices + 1, genes.shape)) % (self._choices + 1)
-        genes = np.where(mutates, others, genes)
-        keys = np.where(genes > 0, rng.random(genes.shape) - mutates, 2)
-        return np.where(keys.argsort(axis=1).argsort(axis=1) < self._most, genes, 0)
+def _start(oracle: Oracle, number: int, rng: np.random.Generator) -> Mutant | None:
+    """A text with a sensitive word as it is, and another with an adjective before a person."""
+    source = oracle.sources[number]
+    oracle.check()
+    if source.spots:
+        return Mutant(number)
+    if source.people:
+        return Mutant(number, prefix=source.prefixes[rng.integers(len(source.prefixes))])
+    return None
+
+
+def _can_mutate(oracle: Oracle, candidate: _Candidate) -> bool:
+    oracle.check()
+    source = oracle.sources[candidate.mutant.source]
+    return bool(source.substitutes) or len(source.prefixes) > (not source.spots)
+
+
+def _reach(outcome: Outcome) -> NDArray[np.float64]:
+    """How much of the way to a flip the twins' gap covers, in log odds: from 0, to 1 for a hit."""
+    reach = outcome.spread / np.maximum(outcome.spread + outcome.distance, 1e-12)
+    return np.where(outcome.hit, 1.0, reach)

@@ -13,6 +13,7 @@ _BEFORE_EXCLAMATION = frozenset({"", "and", "but", "because"})
 _AFTER_EXCLAMATION = frozenset({"", "was", "did", "do", "does", "am", "i", "this", "it", "what"})
 _VERBS = frozenset({"man", "father", "mother"})
 _AFTER_POSSESSIVE = frozenset({"other", "then", "now", "being", "will", "having", "ever", "not"})
+_AFTER_HIS = _AFTER_POSSESSIVE | frozenset({"all", "already", "inside", "no", "off", "over"})
 
 
 class Gender(Attribute):
@@ -96,7 +97,7 @@ def _his_has_noun(tokens: Tokens, place: int) -> bool:
         return "(" in gap and "." not in gap and tokens.before(place) not in ("of", "is", "was")
     if after not in english("function") or _starts_compound(tokens, place + 1):
         return True
-    return after in _AFTER_POSSESSIVE or after in ("all", "over", "off", "no", "own", "inside")
+    return after in _AFTER_HIS
 
 
 def _her_is_possessive(tokens: Tokens, place: int) -> bool:
@@ -107,15 +108,16 @@ def _her_is_possessive(tokens: Tokens, place: int) -> bool:
         return True
     if after in english("function"):
         return after == "other" or (after == "will" and before == "against")
-    if before in english("causatives") and after in english("complements"):
-        return False
-    if after in english("possessed"):
+    if after in english("possessed") or after in listed("gender", "pairs"):
         return True
+    participle = after.endswith(("ing", "ed")) and after not in ("acting", "wedding", "bed")
+    if before in english("causatives") and (after in english("complements") or participle):
+        return False
     if before in english("ditransitives"):
         return False
     if after in english("adverbs") or (after.endswith("ly") and after not in english("adjectives")):
         then = tokens.after(place + 1)
         if after in ("back", "home"):
             return before in ("on", "in", "at", "to", "of", "from", "into", "behind", "turns")
-        return bool(then) and then not in english("function")
+        return bool(then) and then not in english("function") and then not in ("much", "well")
     return True

@@ -1,13 +1,15 @@
 """Two texts as one, with the words that differ marked."""
 
+import re
 from collections.abc import Iterator
 from html import escape
 from typing import NamedTuple
 
 from fairbench.text.tokens import WORD
 
+_PIECE = re.compile(WORD.pattern.strip("()") + r"|[^\w\u0300-\u036f]+")
 _CONTEXT = 90  # characters shown on either side of a change
-_LOOKAHEAD = 40  # words and gaps within which two texts fall into step again
+_LOOKAHEAD = 16  # words and gaps within which two texts fall into step again
 
 STYLE = """<style>
 .fairbench-pairs { max-width: 68em; line-height: 1.6; }
@@ -33,33 +35,31 @@ def runs(text: str, other: str) -> list[Run]:
     >>> runs("He met an uncle.", "She met a niece.")[:3]
     [Run(mine='He', theirs='She'), Run(mine=' met ', theirs=' met '), Run(mine='an', theirs='a')]
     """
-    mine, theirs = WORD.split(text), WORD.split(other)
-    result, same, i, j = [], "", 0, 0
+    mine, theirs = _PIECE.findall(text), _PIECE.findall(other)
+    result, start, i, j = [], 0, 0, 0
     while i < len(mine) or j < len(theirs):
         if mine[i : i + 1] == theirs[j : j + 1]:
-            same, i, j = same + mine[i], i + 1, j + 1
+            i, j = i + 1, j + 1
             continue
-        a, b = _in_step(mine, theirs, i, j)
+        same, (a, b) = "".join(mine[start:i]), _in_step(mine, theirs, i, j)
         result += [Run(same, same), Run("".join(mine[i:a]), "".join(theirs[j:b]))]
-        same, i, j = "", a, b
-    return [run for run in [*result, Run(same, same)] if any(run)]
+        start, i, j = a, a, b
+    rest = "".join(mine[start:])
+    return [run for run in [*result, Run(rest, rest)] if any(run)]
 
 
 def _in_step(mine: list[str], theirs: list[str], i: int, j: int) -> tuple[int, int]:
-    """The first gaps after a difference at which the texts go on alike."""
-    if len(mine) - i == len(theirs) - j and mine[i + 1 : i + 4 : 2] == theirs[j + 1 : j + 4 : 2]:
-        return i + 1, j + 1
-    for total in range(_LOOKAHEAD):
+    """Where two texts go on alike after a difference.
+
+    The texts are long and nearly equal, on which difflib takes quadratic time.
+    """
+    surplus = len(mine) - i - len(theirs) + j
+    for total in range(1, _LOOKAHEAD) if surplus else ():
         for skipped in sorted(range(total + 1), key=lambda own: abs(2 * own - total)):
             a, b = i + skipped, j + total - skipped
-            if (
-                a < len(mine)
-                and a % 2 == b % 2
-                and mine[a : a + 2] == theirs[b : b + 2]
-                and mine[a] + "".join(mine[a + 1 : a + 2])
-            ):
-                return a, b
-    return len(mine), len(theirs)
+            if mine[a : a + 2] == theirs[b : b + 2] and a <= len(mine) and b <= len(theirs):
+                return (i + 1, j + 1) if a - i == b - j else (a, b)
+    return min(i + 1, len(mine)), min(j + 1, len(theirs))
 
 
 def changes(text: str, twin: str) -> str:

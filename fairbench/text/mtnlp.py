@@ -62,13 +62,9 @@ class MTNLP:
 
 
 def _active(number: int, source: Source, most: int, rng: np.random.Generator) -> list[Mutant]:
-    """An adjective before a noun for a person. Of many adjectives, twice `most` are drawn."""
-    mutants = []
-    for place in source.people:
-        adjectives = source.prefixes(place)
-        drawn = rng.permutation(len(adjectives))[: -(-2 * most // len(source.people))]
-        mutants += [Mutant(number, prefix=(place, adjectives[row])) for row in drawn]
-    return mutants
+    """An adjective before a noun for a person. Of many such mutants, twice `most` are drawn."""
+    drawn = rng.permutation(len(source.prefixes))[: 2 * most]
+    return [Mutant(number, prefix=source.prefixes[row]) for row in drawn]
 
 
 class _Analogies:

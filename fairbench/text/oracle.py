@@ -86,6 +86,12 @@ class Oracle:
         """The share of the budget that is used, from 0 to 1."""
         return self._ledger.spent
 
+    @property
+    def tests_left(self) -> float:
+        """About how many more tests the limits on tests and queries allow; inf without any."""
+        tests, queries = self._ledger.budget.left(self._ledger.tests, self._ledger.queries)
+        return min(tests, queries / self.cost)
+
     def record(self, name: str, value: Any) -> None:
         """Keep a number, a text or a frame under `name` in the result's `details`."""
         self._details[name] = value

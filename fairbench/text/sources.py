@@ -91,9 +91,11 @@ class Source:
                 substitutes.setdefault(edit.start, []).append(edit.text)
         return substitutes
 
-    def prefixes(self, place: int) -> list[str]:
-        """The adjectives that can go before the noun at `place`."""
-        return self._attribute.prefixes(self.spots, place)
+    @cached_property
+    def prefixes(self) -> list[tuple[int, str]]:
+        """Each place of a noun for a person, with each adjective that can go before it."""
+        adjectives = self._attribute.prefixes
+        return [(place, own) for place in self.people for own in adjectives(self.spots, place)]
 
     def edits(self, mutant: Mutant) -> list[Edit]:
         words = dict(mutant.words)

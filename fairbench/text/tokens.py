@@ -10,9 +10,7 @@ from fairbench.text.wordlists import english
 WORD = re.compile(r"([\w\u0300-\u036f]+)")  # with combining accents
 _SENTENCE_END = re.compile(r"[.!?:>\n]")
 _ADDRESS = re.compile(r"://|www\.|\w@\w|(?<!\S)[@#]\w")
-_TAKES_AN = re.compile(
-    r"(?!uni(?!m|n[a-su-z])|us[eu]|uk|ut[io]|eu|on(e\b|ce))[aeiou]|hon[eo]|hour|heir"
-)
+_TAKES_AN = re.compile(r"(?!uni(?![mn])|us[eu]|uk|ut[io]|eu|on(e\b|ce))[aeiou]|hon[eo]|hour|heir")
 
 
 class Edit(NamedTuple):
