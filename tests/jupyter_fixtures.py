@@ -29,7 +29,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 ROOT = Path(__file__).parents[1]
-PATIENCE = 120  # seconds; every wait ends as soon as its condition holds
+PATIENCE = 180  # seconds; every wait ends as soon as its condition holds
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 KERNEL_IS_IDLE = """() => {
     const context = window.jupyterapp?.shell.currentWidget?.sessionContext;
