@@ -108,7 +108,7 @@ def heat_map(ax: Axes, cells: pd.DataFrame, label: str, form: str = "{x:.3g}") -
     if max(values.shape) <= 8:
         for row, column in np.argwhere(np.isfinite(values)):
             # Neither is pure, so that no page swaps it for a color of its theme.
-            ink = "#111111" if mesh.norm(values[row, column]) > 0.6 else "#fefefe"
+            ink = "#111111" if np.asarray(mesh.norm(values[row, column])) > 0.6 else "#fefefe"
             number = form.format(x=values[row, column])
             ax.text(column + 0.5, row + 0.5, number, ha="center", va="center", size=9, color=ink)
 

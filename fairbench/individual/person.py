@@ -31,20 +31,22 @@ class Twins(NamedTuple):
     scores: list[float] | None
     scored: Any
     valid: bool
+    noun: str = "person"
 
     @property
     def headline(self) -> str:
         """The person's decision, and how many twins get another."""
         own, *theirs = self.labels
         others = [label for label in theirs if label != own]
-        text = f"This person gets {words(own)}"
+        text = f"This {self.noun} gets {words(own)}"
         if not theirs:
-            return f"{text}, and has no valid twin."
+            why = ": it has no sensitive word" if self.noun == "text" else " that is valid"
+            return f"{text}, and has no twin{why}."
         if not others:
-            return f"{text}, and so does {'their twin' if len(theirs) == 1 else 'every twin'}."
+            return f"{text}, and so does {'the twin' if len(theirs) == 1 else 'every twin'}."
         labels = series(dict.fromkeys(others), "or")
         if len(theirs) == 1:
-            return f"{text}, but their twin gets {labels}."
+            return f"{text}, but the twin gets {labels}."
         share = f"{len(others):,} of {plural(len(theirs), 'twin')}"
         share += f" ({percent(len(others) / len(theirs))})"
         return f"{text}, but {share} {'gets' if len(others) == 1 else 'get'} {labels}."

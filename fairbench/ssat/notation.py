@@ -101,7 +101,7 @@ class _Reader:
         return float(self._tokens[self._at - 1])
 
     def _clauses(self) -> list[list[str]]:
-        clauses = []
+        clauses: list[list[str]] = []
         while True:
             if self._take("false"):
                 clauses.append([])

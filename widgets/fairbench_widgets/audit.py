@@ -13,6 +13,7 @@ import ipywidgets as ui
 import pandas as pd
 
 from fairbench.core.detached import stoppable
+from fairbench.core.display import percent, plural
 from fairbench.core.errors import InputError, check_choice, check_count, check_number
 from fairbench.core.progress import report
 from fairbench.experiments.store import Store
@@ -84,7 +85,6 @@ class Audit(Panel[AuditResult]):
         self._seconds, self._seed = limit((5, 20, 60, 300), max_seconds, "{:g} s"), ui.IntText(seed)
         self._ratio, self._rows = ui.FloatText(0.8, step=0.05), ui.IntText(1)
         self._threshold = field(placeholder="the model's own")
-        self._more = ui.ToggleButton(description="More options").add_class("fairbench-link")
 
         form, unread = self._form, None
         form.recorded = recorded
@@ -98,7 +98,7 @@ class Audit(Panel[AuditResult]):
         for control in form.reading_controls:
             control.observe(self._guarded(self._reread), "value")
         self._kind.observe(self._guarded(self._choose_kind), "value")
-        self._further = {
+        further = {
             "Required ratio": self._ratio,
             "Smallest group": self._rows,
             "Seed": self._seed,
@@ -121,11 +121,7 @@ class Audit(Panel[AuditResult]):
             "Ignore": form.ignore,
         }
         about = "a model, or recorded decisions, on your own table"
-        super().__init__("Audit", about, controls | self._further, self._views())
-        fields = self.children[1]
-        shown = len(controls)
-        fields.children = (*fields.children[:shown], self._more, *fields.children[shown:])
-        self._more.observe(lambda _: self._update_controls(), "value")
+        super().__init__("Audit", about, controls, self._views(), further)
         if unread is not None:
             self._explain(unread)
         elif not self.ready:
@@ -168,7 +164,8 @@ class Audit(Panel[AuditResult]):
         buttons[0].on_click(self._guarded(self._save_report))
         buttons[1].on_click(self._guarded(self._save_result))
         self._saving = markup.row("saving", [self._name, *buttons, self._examples])
-        return [self._form.preview, self._saving, self._saved, self._page]
+        self._figures = ui.HTML()
+        return [self._form.preview, self._figures, self._saving, self._saved, self._page]
 
     def _reread(self) -> None:
         self._error, self._problem.value = None, ""
@@ -186,10 +183,7 @@ class Audit(Panel[AuditResult]):
     def _update_controls(self) -> None:
         super()._update_controls()
         kind = self._kind.value
-        self._more.description = "Fewer options" if self._more.value else "More options"
-        for control in self._further.values():
-            markup.visible(control, self._more.value)
-        markup.visible(self._threshold, self._more.value and kind != _RECORDED)
+        markup.visible(self._threshold, kind != _RECORDED)
         markup.visible(self._form.decisions, kind == _RECORDED)
         for control in (self._file, self._trust):
             markup.visible(control, kind == _FILE)
@@ -265,6 +259,7 @@ class Audit(Panel[AuditResult]):
     def _show(self, result: AuditResult | None) -> None:
         markup.visible(self._form.preview, result is None)
         markup.visible(self._saving, result is not None)
+        self._figures.value = "" if result is None else _figures(result)
         self._saved.value, self._page.value = "", "" if result is None else result._repr_html_()
 
     def _to_save(self, name: str, suffix: str) -> tuple[AuditResult, Path]:
@@ -291,6 +286,20 @@ class Audit(Panel[AuditResult]):
             link = f' <a download="{escape(path.name)}" href="{address}">Download</a>'
         said = escape(f"Saved {path}.{more}")
         self._saved.value = f'<div class="fairbench-saved {markup.PLAIN}">{said}{link}</div>'
+
+
+def _figures(result: AuditResult) -> str:
+    values: dict[str, str] = {}
+    tones = []
+    if (groups := result.groups) is not None:
+        values["the groups' verdict"] = groups.verdict
+        values["disparate impact"] = markup.decimal(groups.disparate_impact)
+        tones = [markup.TONES.get(groups.verdict, "")]
+    if (flips := result.flips) is not None and flips.tests:
+        values["of the people would flip"] = percent(flips.ratio)
+    if (search := result.search) is not None and search.tests:
+        values[f"found in {plural(search.tests, 'test')} near them"] = f"{search.found:,}"
+    return markup.figures(values, tones)
 
 
 def _stem(name: str) -> str:

@@ -42,13 +42,20 @@ class Composite(ui.VBox):
 
 
 class Ticks(Composite):
-    """A tick box for each option; for very many, a list. `value` is in the order of ticking."""
+    """A tick box for each option; for very many, a list. `value` is in the order of ticking.
 
-    def __init__(self) -> None:
+    While `folded`, only the ticked boxes are in view, before a link to the others.
+    """
+
+    def __init__(self, *, folded: bool = False) -> None:
         self.options: list[Any] = []
         self._syncing = False
         self._label, self._boxes = ui.HTML(), markup.row("ticks", [])
-        super().__init__([self._label, self._boxes])
+        self._unfold = ui.Button(description="Choose others…").add_class("fairbench-link")
+        self._unfold.on_click(lambda _: self.remove_class("fairbench-folded"))
+        super().__init__([self._label, self._boxes, self._unfold])
+        if folded:
+            self.add_class("fairbench-folded")
         self.observe(lambda _: self._tick(), "value")
         self.observe(lambda _: self._name(), "description")
 
@@ -67,7 +74,6 @@ class Ticks(Composite):
 
     def _name(self) -> None:
         self._label.value = markup.text("label", self.description)
-        self.add_class("fairbench-" + self.description.split()[0].lower())
 
     def _tick(self) -> None:
         self._syncing = True

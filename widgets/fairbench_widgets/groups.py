@@ -68,7 +68,7 @@ class Groups(Panel[GroupResult]):
         else:
             check_choice("population", population, _POPULATIONS)
         self._method = MethodChoice("verification method", method, METHODS)
-        self._subject = Subject(model, data, protected)
+        self._subject = Subject(model, data, protected, folded=False)
         first = population if isinstance(population, str) else OWN
         self._population = ui.Dropdown(options=self._populations, value=first)
         self._population.observe(lambda _: self._suit(self._method.dropdown, "auto"), "value")
@@ -99,6 +99,8 @@ class Groups(Panel[GroupResult]):
             "Population": self._population,
             "Method": self._method.dropdown,
             "Protected": self._subject.protected,
+        }
+        further = {
             "Required ratio": self._ratio,
             "Smallest group": self._rows,
             "Time limit": self._seconds,
@@ -107,7 +109,9 @@ class Groups(Panel[GroupResult]):
         }
         self._seconds.add_class("fairbench-narrow")
         about = "and how often each gets the favorable decision"
-        super().__init__("Groups", about, controls, [self._figures, self._finding, self._tabs])
+        super().__init__(
+            "Groups", about, controls, [self._figures, self._finding, self._tabs], further
+        )
 
     def _suited(self) -> bool:
         chosen = "stated" if self._population.value == OWN else self._population.value
@@ -161,27 +165,23 @@ class Groups(Panel[GroupResult]):
         offer(self._group, groups, wanted)
         about = "" if result.guarantee == "exact" else "≈ "
         lowest, highest = result.disparate_impact_bounds
-        impact = _decimal(result.disparate_impact, about)
+        impact = markup.decimal(result.disparate_impact, about)
         values = {
             f"verdict, at {result.settings['min_ratio']:g}": result.verdict,
             "disparate impact": f"{lowest:.2f} to {highest:.2f}" if result._loose else impact,
-            "parity difference": _decimal(result.statistical_parity_difference, about),
-            "equalized odds difference": _decimal(result.equalized_odds_difference, about),
+            "parity difference": markup.decimal(result.statistical_parity_difference, about),
+            "equalized odds difference": markup.decimal(result.equalized_odds_difference, about),
         }
-        tone = {"passes": "good", "fails": "bad"}.get(result.verdict, "")
+        tone = markup.TONES.get(result.verdict, "")
         self._figures.value = markup.figures(values, [tone])
         self._finding.value = as_html([Lead(result.headline)])
         self._tabs.renew()
 
     def _plot(self) -> None:
         if (result := self.result) is not None:
-
-            def plot() -> Any:
-                figure = result.plot()
-                figure.set_figwidth(markup.FULL_WIDTH)
-                return figure
-
-            chart = markup.picture(plot, "Each group's rate, with its interval")
+            chart = markup.picture(
+                lambda: markup.widened(result.plot()), "Each group's rate, with its interval"
+            )
             self._chart.value = chart + as_html(result.notes)
 
     def _tabulate(self) -> None:
@@ -206,7 +206,3 @@ class Groups(Panel[GroupResult]):
             hint = "For a tree or a linear model, Enumeration writes each rate as an SSAT formula."
             page += markup.text("help", hint)
         self._formula.value = page
-
-
-def _decimal(value: float, about: str) -> str:
-    return f"{about}{value:.3f}" if value == value else "undefined"

@@ -1,5 +1,6 @@
 """The pieces that widgets are laid out with. Text from users is escaped here."""
 
+import math
 import re
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -17,6 +18,7 @@ Drawing = Callable[[Axes], None]
 
 # MathJax would read text between two dollar signs as a formula.
 PLAIN = "tex2jax_ignore mathjax_ignore"
+TONES = {"passes": "good", "better": "good", "fails": "bad", "worse": "bad"}
 FULL_WIDTH = 9.6  # inches
 
 drawing = threading.RLock()  # matplotlib's parser of labels serves one thread at a time
@@ -90,6 +92,11 @@ def figures(values: Mapping[str, str], tones: Sequence[str] = ()) -> str:
     return f'<div class="fairbench-figures {PLAIN}">{"".join(cells)}</div>'
 
 
+def decimal(value: float, before: str = "") -> str:
+    """A metric for reading."""
+    return "undefined" if math.isnan(value) else f"{before}{value:.3f}"
+
+
 def steps(values: Mapping[str, str]) -> str:
     """Lines of reasoning, each beside its name."""
     cells = (f"<span>{escape(k)}</span><div>{escape(v)}</div>" for k, v in values.items())
@@ -128,6 +135,12 @@ def picture(plot: Callable[[], Any], description: str) -> str:
         svg = style.as_svg(plot(), description)
     svg = re.sub(r"(?<=: )#[0-9a-f]{6}\b", lambda match: _themed(match[0]), svg)
     return f'<div class="fairbench-chart">{svg}</div>'
+
+
+def widened(figure: Figure) -> Figure:
+    """A result's own figure, as wide as a panel."""
+    figure.set_figwidth(FULL_WIDTH)
+    return figure
 
 
 def _themed(color: str) -> str:

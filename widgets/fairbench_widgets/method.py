@@ -6,8 +6,8 @@ from typing import Any
 
 import ipywidgets as ui
 
-import fairbench
 from fairbench.core.errors import InputError, check_choice
+from fairbench.core.progress import report
 from fairbench.core.settings import settings_of
 from fairbench_widgets import markup, source
 from fairbench_widgets.controls import Composite, field, replace_children
@@ -132,9 +132,14 @@ class MethodChoice:
     def job(self) -> Callable[[], Any]:
         """The work that gives the method. Checking some settings loads torch, which takes long."""
         kind, name, changes = self.kind, self.name, self._changes()
-        if name == OWN:
-            return lambda: dataclasses.replace(kind, **changes) if changes else kind
-        return lambda: kind(**changes) if isinstance(kind, type) else name
+
+        def job() -> Any:
+            report("loading the method")
+            if name == OWN:
+                return dataclasses.replace(kind, **changes) if changes else kind
+            return kind(**changes) if isinstance(kind, type) else name
+
+        return job
 
     def code(self, **further: str) -> str:
         """Python for the method. `further` gives settings as Python, in place of their controls."""
@@ -146,7 +151,7 @@ class MethodChoice:
             return changed if changes or spelled else own
         if not changes and not spelled:
             return source.literal(self.name)
-        return source.call(_exported(self.kind), *spelled, **changes)
+        return source.call(source.exported(self.kind), *spelled, **changes)
 
     def _changes(self) -> dict[str, Any]:
         """Settings that have no control, such as a function, are handed on as they came."""
@@ -166,8 +171,3 @@ class MethodChoice:
             if not source.is_literal(value) and value != getattr(self.kind, name, None)
         }
         self.settings.show(self.kind, given)
-
-
-def _exported(kind: type) -> str:
-    name = kind.__name__
-    return f"fb.{name}" if getattr(fairbench, name, None) is kind else f"fb.text.{name}"

@@ -10,6 +10,7 @@ import pandas as pd
 from fairbench.core.display import Table, as_html, words
 from fairbench.individual.browsing import RELATIONS, Browser, Condition, Positions
 from fairbench.individual.pairs import PairsResult
+from fairbench.text.result import TextSearchResult
 from fairbench_widgets import markup
 from fairbench_widgets.controls import offer
 
@@ -76,12 +77,14 @@ class PairsPager(ui.VBox):
         self._place, self._table = ui.HTML(), ui.HTML()
         self._pickers = ui.VBox([picker(row) for row in range(PAGE if pick else 0)])
         self._rows = markup.row("rows", [self._pickers, self._table])
+        self._lines = [markup.row("line", [picker(row), ui.HTML()]) for row in range(PAGE)]
         bar = [self._place, self._keep, self._clear, *self._turners[:2], self.page]
         super().__init__(
             [
                 markup.row("tools", [markup.labeled(*item) for item in tools.items()]),
                 markup.row("pager", [*bar, *self._turners[2:]]),
                 self._rows,
+                *self._lines,
             ]
         )
 
@@ -92,17 +95,20 @@ class PairsPager(ui.VBox):
         markup.visible(self, self._result is not None)
         markup.visible(self._pickers, editable)
         if self._result is None:
-            vars(self).pop("_browser", None)
+            self.__dict__.pop("_browser", None)  # which holds the last result
             return
         self._browser = browser = Browser(self._result)
         texts = isinstance(self._result.inputs, pd.Series)
-        (self._rows.add_class if texts else self._rows.remove_class)("fairbench-texts")
+        markup.visible(self._rows, not texts)
+        for line in self._lines:
+            markup.visible(line.children[0], editable)
         columns = [(words(name), number) for number, name in enumerate(browser.columns)]
         self._setting_up, self._kept = True, []
         offer(self.change, _by_count(browser.changes))
         offer(self.decision, _by_count(browser.decisions))
         offer(self.column, columns)
         offer(self.sort_by, [("order found", -1), *columns])
+        markup.visible(self.column, not texts)
         markup.visible(self.change, len(self.change.options) > 1)
         self.relation.value = "contains" if texts else "is"
         self.text.value, self.order.value, self._setting_up = "", False, False
@@ -166,7 +172,14 @@ class PairsPager(ui.VBox):
             place += ", where " + " and ".join(" ".join(map(words, own)) for own in self._kept)
         self._place.value = markup.text("place", place)
         shown = self.positions[start:end]
-        self._table.value = as_html([Table("", result._pairs_at(shown))]) if count else ""
+        texts = isinstance(result, TextSearchResult)
+        self._table.value = (
+            "" if texts or not count else as_html([Table("", result._pairs_at(shown))])
+        )
+        for row, line in enumerate(self._lines):
+            markup.visible(line, texts and row < len(shown))
+            if isinstance(result, TextSearchResult):
+                line.children[1].value = result._html_at(shown[row : row + 1])
 
     def _picked(self, row: int) -> None:
         if self._pick is not None and self._start + row < len(self.positions):

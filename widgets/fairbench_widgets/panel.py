@@ -1,5 +1,6 @@
 """What every widget shares: Run, Stop, progress, errors, Show code and the saved picture."""
 
+import sys
 import threading
 import time
 import traceback
@@ -22,25 +23,38 @@ _DRAWING_SHARE = 0.1  # of a run's time, which its result reports
 _FIRST_DRAWING_SECONDS = 0.3  # so that a short run spends nothing on drawing
 
 
+def reached(error: Exception) -> Any:
+    """What a run had reached when it failed; None if that was before its first test."""
+    partial = getattr(error, "partial", None)
+    return partial if getattr(partial, "tests", 1) else None
+
+
 class Panel(ui.VBox, Generic[R]):
     """Controls, a Run and a Stop button, and a place for what the run gives.
 
     A subclass builds its controls and its views, hands them to this constructor, and supplies
-    `_job`, `_code` and `_show`; for a live view, also `_note` and `_draw_live`.
+    `_job`, `_code` and `_show`; for a live view, also `_note` and `_draw_live`. The `further`
+    controls are folded away at first.
 
     Attributes:
         result: what the last run gave, also if it was stopped; None before that and during a run.
     """
 
     def __init__(
-        self, title: str, about: str, controls: Mapping[str, ui.Widget], views: Sequence[ui.Widget]
+        self,
+        title: str,
+        about: str,
+        controls: Mapping[str, ui.Widget],
+        views: Sequence[ui.Widget],
+        further: Mapping[str, ui.Widget] | None = None,
     ) -> None:
+        further = further or {}
         self.result: R | None = None
-        self._title, self._about, self._controls = title, about, dict(controls)
+        self._title, self._about, self._controls = title, about, {**controls, **further}
         self._stop, self._busy = threading.Event(), threading.Lock()
         self._viewing = threading.RLock()  # the run and the user's clicks both draw the views
         self._ending_lock = threading.Lock()  # so that "Stopping" never follows a run's last word
-        self._running = False
+        self._running, self._view_problem = False, ""
         self._error: BaseException | None = None
         self._snapshot: Any = None
         self._stage, self._next_report, self._next_drawing = "", 0.0, 0.0
@@ -49,17 +63,25 @@ class Panel(ui.VBox, Generic[R]):
         self._stop_button = ui.Button(description="Stop", icon="stop", disabled=True)
         self._code_button = ui.ToggleButton(description="Show code", icon="code")
         self._status, self._problem, self._listing = ui.HTML(), ui.HTML(), ui.HTML()
-        self._run_button.on_click(lambda _: self.start())
+        self._run_button.on_click(lambda _: self._click_run())
         self._stop_button.on_click(lambda _: self.stop())
         self._code_button.observe(lambda _: self._list_code(), "value")
-        for control in controls.values():
+        for control in self._controls.values():
             control.observe(lambda _: self._changed(), "value")
+
+        self._more = ui.ToggleButton(description="More options").add_class("fairbench-link")
+        self._further = markup.row("controls", [markup.labeled(*item) for item in further.items()])
+        self._more.observe(lambda _: self._unfold(), "value")
+        self._unfold()
+        markup.visible(self._more, further)
 
         buttons = [self._run_button, self._stop_button, self._status, self._code_button]
         super().__init__(
             [
                 ui.HTML(markup.header(title, about)),
                 markup.row("controls", [markup.labeled(*item) for item in controls.items()]),
+                self._more,
+                self._further,
                 markup.row("actions", buttons),
                 self._listing,
                 self._problem,
@@ -163,15 +185,22 @@ class Panel(ui.VBox, Generic[R]):
         def handler(*_: object) -> None:
             with self._viewing:
                 try:
-                    if self._error is None:
+                    if self._problem.value == self._view_problem:
                         self._problem.value = ""
                     action()
                 except Exception as error:  # Jupyter would only log it
                     self._explain(error)
+                    self._view_problem = self._problem.value
 
         return handler
 
     # The course of a run.
+
+    def _click_run(self) -> None:
+        if "google.colab" not in sys.modules:
+            self.start()
+        elif job := self._begin(blocking=True):  # Colab shows no updates from threads
+            self._work(job)
 
     def _begin(self, *, blocking: bool) -> Callable[[], R] | None:
         if self._busy.locked():
@@ -198,22 +227,20 @@ class Panel(ui.VBox, Generic[R]):
         self._next_drawing = began + _FIRST_DRAWING_SECONDS
         try:
             self._keep(job)
+            with self._ending_lock:
+                self._running, self._stop_button.disabled = False, True
+                self._say(*self._ending(time.monotonic() - began))
             with self._viewing:
                 self._show(self.result)
+            self._update_snapshot()
         except Exception as error:  # on a thread, nobody would see it otherwise
             self._error = error
             self._explain(error)
         finally:
-            with self._ending_lock:
-                self._running, self._stop_button.disabled = False, True
-                self._say(*self._ending(time.monotonic() - began))
-            try:
-                self._update_snapshot()
-            finally:
-                self._earlier = None
-                self._update_controls()
-                self._busy.release()
-                self._run_button.disabled = False
+            self._earlier, self._running, self._stop_button.disabled = None, False, True
+            self._update_controls()
+            self._busy.release()
+            self._run_button.disabled = False
 
     def _keep(self, job: Callable[[], R]) -> None:
         """Do the job. If it ends with nothing, the result before it is not lost."""
@@ -225,7 +252,7 @@ class Panel(ui.VBox, Generic[R]):
         except KeyboardInterrupt:  # which is also what Stop raises while a model is trained
             self.result = self._earlier
         except Exception as error:
-            self._error, partial = error, getattr(error, "partial", None)
+            self._error, partial = error, reached(error)
             self._explain(error)
             self.result = self._earlier if partial is None else partial
 
@@ -238,7 +265,7 @@ class Panel(ui.VBox, Generic[R]):
             self._problem.value = markup.problem(message, details)
 
     def _ending(self, seconds: float) -> tuple[str, float]:
-        took = f"{seconds:.1f} s"
+        took = f"{seconds:.1f} s" if seconds >= 0.1 else "under 0.1 s"
         if self.result is self._earlier:
             text = "Could not finish." if self._error else "Stopped before there was a result."
             return text + ("" if self.result is None else " The last one stays."), 0
@@ -266,6 +293,10 @@ class Panel(ui.VBox, Generic[R]):
 
     def _say(self, text: str, fraction: float | None) -> None:
         self._status.value = markup.status(text, fraction)
+
+    def _unfold(self) -> None:
+        self._more.description = "Fewer options" if self._more.value else "More options"
+        markup.visible(self._further, self._more.value)
 
     def _changed(self) -> None:
         self._update_controls()

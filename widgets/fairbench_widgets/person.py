@@ -1,6 +1,6 @@
 """The editor of one person, and a card for each of their twins."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from html import escape
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 from fairbench.core.display import Lead, as_html, words
 from fairbench.individual.person import Twins, choices, edited, twins_of
 from fairbench.tables.dataset import Dataset
+from fairbench.text.asking import twins_of_text
 from fairbench_widgets import markup
 from fairbench_widgets.controls import Sheets
 
@@ -63,8 +64,51 @@ class PersonEditor(ui.VBox):
         return markup.labeled(words(column.name), control)
 
     def _ask(self) -> None:
-        self._cards.value = ""  # a model's error must not leave the last person's decisions
-        self._cards.value = cards(twins_of(*self._subject, self.person))
+        page = ""
+        try:
+            page = cards(twins_of(*self._subject, self.person))
+        finally:  # a model's error must not leave the last person's decisions
+            self._cards.value = page
+
+
+class TextEditor(ui.VBox):
+    """A text to edit. Every change asks the model about it and all its twins."""
+
+    def __init__(self, guarded: Callable[[Callable[[], None]], Callable[..., None]]) -> None:
+        self._heading, self._cards = ui.HTML(), ui.HTML()
+        self._field = markup.labeled("Text", ui.Textarea(rows=3))
+        self._field.observe(guarded(self._ask), "value")
+        super().__init__([self._heading, self._field, self._cards])
+        self.add_class("fairbench-person")
+        self.hide()
+
+    @property
+    def text(self) -> str | None:
+        """The text as edited; None while none is shown."""
+        return None if self._asking is None else str(self._field.value)
+
+    def hide(self) -> None:
+        """Show nothing."""
+        self._asking: tuple[Any, Any, float | None] | None = None
+        self._field.value = self._cards.value = ""
+        markup.visible(self, False)
+
+    def show(self, model: Any, settings: Mapping[str, Any], text: str, heading: str) -> None:
+        """Begin with this text, under the attribute and the threshold of a search's settings."""
+        self._asking, self._field.value = None, text
+        self._asking = model, settings["attribute"], settings["threshold"]
+        self._heading.value = markup.text("subtitle", heading)
+        markup.visible(self, True)
+        self._ask()
+
+    def _ask(self) -> None:
+        page = ""
+        try:
+            if self._asking is not None and self._field.value.strip():
+                model, attribute, threshold = self._asking
+                page = cards(twins_of_text(model, self._field.value, attribute, threshold))
+        finally:
+            self._cards.value = page
 
 
 def cards(twins: Twins) -> str:
@@ -84,7 +128,7 @@ def cards(twins: Twins) -> str:
         content = f'<span title="{name}">{name}</span><b>{label}</b>{score}{bar}'
         return f'<div class="{kind}">{content}</div>'
 
-    notes = ["The first card is the person."]
+    notes = [f"The first card is the {twins.noun}."]
     if twins.scores is not None:
         notes.append(f"The number is the model's score for {words(twins.scored)}.")
     if len(numbers) < len(twins.labels):

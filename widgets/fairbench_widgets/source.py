@@ -1,6 +1,7 @@
 """Between values and Python text: for Show code, and for what users type into a field."""
 
 import ast
+import dataclasses
 import datetime
 import math
 from collections.abc import Iterable, Mapping
@@ -11,7 +12,9 @@ import numpy as np
 import pandas as pd
 from IPython.core.getipython import get_ipython
 
+import fairbench
 from fairbench.core.errors import InputError, show
+from fairbench.core.settings import settings_of
 
 _WIDTH = 88
 _LONGEST_TYPED = 10_000
@@ -29,6 +32,11 @@ def literal(value: Any) -> str:
         return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
     if isinstance(value, dict):
         return f"{{{', '.join(f'{literal(k)}: {literal(v)}' for k, v in value.items())}}}"
+    if dataclasses.is_dataclass(value) and exported(type(value)):
+        usual = {item.name: item.default for item in dataclasses.fields(value)}
+        return call(exported(type(value)), **unusual(settings_of(value), **usual))
+    if callable(value):
+        return name_of(value, getattr(value, "__name__", "method"))
     if isinstance(value, float) and not math.isfinite(value):
         return f'float("{value}")'
     if isinstance(value, datetime.datetime):
@@ -36,6 +44,13 @@ def literal(value: Any) -> str:
     if isinstance(value, pd.Timedelta):
         return f'pd.Timedelta("{value}")'
     return f"{value:_}" if type(value) is int and abs(value) >= 10_000 else repr(value)
+
+
+def exported(kind: type) -> str:
+    """A class's public name, such as fb.DQN; nothing if it has none."""
+    homes = {"fb": fairbench, "fb.text": fairbench.text}
+    name = kind.__name__
+    return next((f"{at}.{name}" for at, home in homes.items() if vars(home).get(name) is kind), "")
 
 
 def is_literal(value: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import ipywidgets as ui
 
-from fairbench.core.display import Lead, as_html
+from fairbench.core.display import as_html
 from fairbench.core.errors import InputError
 from fairbench.core.progress import Clock
 from fairbench.ssat import Formula, solve, unfold
@@ -28,6 +28,7 @@ EXAMPLES = {
     "guess, then toss": f"exists guess, random 0.5 coin,\n{_MATCH}",
     "toss, then guess": f"random 0.5 coin, exists guess,\n{_MATCH}",
 }
+_NOTATION = "Quantifiers, then clauses: in words, in the signs ∃ ∀ R ∧ ∨ ¬, or in SDIMACS"
 _YOURS = "your formula"
 _MOST_EDITED = 5000  # variables and literals; a larger formula is held, but not put into the page
 _MOST_AT_ONCE = 200  # likewise; a larger one waits for Run
@@ -84,8 +85,11 @@ class SSAT(Panel[SSATResult]):
         self._writing = False
         self._timer: threading.Timer | None = None
         self._example = ui.Dropdown(options=list(self._examples))
-        self._text = ui.Textarea(rows=3, continuous_update=False).add_class("fairbench-wide")
+        self._text = ui.Textarea(rows=3, continuous_update=False, tooltip=_NOTATION).add_class(
+            "fairbench-wide"
+        )
         self._sliders, self._seconds = Sliders(), limit((5, 30, 600), max_seconds, "{:g} s")
+        self._seconds.add_class("fairbench-narrow")
         self._value, self._tree = ui.HTML(), ui.HTML()
         self._load()
         self._example.observe(self._guarded(self._load), "value")
@@ -94,7 +98,7 @@ class SSAT(Panel[SSATResult]):
         controls = {
             "Example": self._example,
             "Time limit": self._seconds,
-            "Formula, in words, in the signs ∃ ∀ R ∧ ∨ ¬, or in SDIMACS": self._text,
+            "Formula": self._text,
             "Probabilities": self._sliders,
         }
         about = "the probability that a formula is satisfied, when ∃ helps and ∀ hinders"
@@ -201,7 +205,7 @@ class SSAT(Panel[SSATResult]):
             markup.listing(repr(self._solved), "formula")
             + f'<div class="fairbench-tree {markup.PLAIN}">{_branches(tree)}</div>'
             + markup.text("help", key)
-            + as_html([Lead(result.headline), *result.notes])
+            + as_html(result.notes)
         )
 
     def _figure(self, result: SSATResult) -> tuple[Any, str]:

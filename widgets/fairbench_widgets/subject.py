@@ -60,7 +60,9 @@ class Subject:
     A kind of model is trained on a split of the table, and examined with the held-out rows.
     """
 
-    def __init__(self, model: Any, data: str | Dataset, protected: Names = None) -> None:
+    def __init__(
+        self, model: Any, data: str | Dataset, protected: Names = None, *, folded: bool = True
+    ) -> None:
         tables = [(name, name) for name in TABLES]
         kinds = [(name, kind) for kind, (name, _, _) in MODELS.items()]
         if isinstance(data, str):
@@ -80,7 +82,7 @@ class Subject:
         ticked = first.protected if protected is None else first.with_protected(protected).protected
         self.table = ui.Dropdown(options=tables, value=self._first_table)
         self.kind = ui.Dropdown(options=kinds, value=model if isinstance(model, str) else OWN)
-        self.protected, self.trainer = Ticks(), Trainer()
+        self.protected, self.trainer = Ticks(folded=folded), Trainer()
         self.protected.offer(first.space.names, ticked)
         self.table.observe(lambda _: self._offer_columns(), "value")
 

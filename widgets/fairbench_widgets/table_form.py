@@ -172,7 +172,8 @@ class TableForm:
         return [f"table = {reading}", "data = " + source.call("fb.Dataset", "table", **roles)]
 
     def _bundled_roles(self, name: str) -> dict[str, Any]:
-        usual, roles = bundled(name), {"target": None} | self.roles()
+        usual, roles = bundled(name), self.roles()
+        roles.setdefault("target", None)
         if "decisions" in roles:  # so that an encoded table states no levels for it
             roles["ignore"].append(roles["decisions"])
         same = {"protected": usual.protected, "ignore": usual.ignore, "categorical": []}

@@ -1,0 +1,131 @@
+"""How soon the widgets answer a click, timed inside Chromium against real JupyterLab.
+
+A time runs from the click to the first frame in which the page holds the answer.
+"""
+
+import importlib
+import shutil
+import statistics
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from playwright.sync_api import expect, sync_playwright
+
+from benchmarks.common import Row
+
+REPEATS = 3
+ENDLESS = """
+from fairbench.widgets import Search
+Search("lr", "adult", max_tests=10**8, max_seconds=None)
+"""
+MILLION = """
+import fairbench as fb
+from fairbench.widgets import Pairs
+train, test = fb.load("adult", protected="sex").split()
+model = fb.train(train, "lr")
+result = fb.search(model, test, max_tests=1_200_000)
+assert result.found >= 1_000_000
+Pairs(model, test, result)
+"""
+# Acts on an element, and waits until `where` matches. Also gives the longest gap between frames.
+TIMED = """async (element, [value, where, pattern]) => {
+    const panel = element.closest('.fairbench-panel'), start = performance.now();
+    const text = () => [...panel.querySelectorAll(where)].map(e => e.textContent).join();
+    const before = text();
+    if (value === null) element.click();
+    else {
+        if (element.tagName === 'SELECT') element.selectedIndex = value; else element.value = value;
+        element.dispatchEvent(new Event('change', {bubbles: true}));
+    }
+    let last = start, gap = 0;
+    while (performance.now() - start < 120000) {
+        await new Promise(requestAnimationFrame);
+        gap = Math.max(gap, performance.now() - last);
+        last = performance.now();
+        if (text() !== before && new RegExp(pattern).test(text()))
+            return [(last - start) / 1000, gap / 1000];
+    }
+    throw new Error(`No ${pattern} in ${text()}`);
+}"""
+STATUS = ".fairbench-status"
+
+
+def button(panel: Any, name: str) -> Any:
+    return panel.get_by_role("button", name=name).first
+
+
+def timed(element: Any, where: str, pattern: str = "", value: Any = None) -> list[float]:
+    expect(element).to_be_enabled()
+    return element.evaluate(TIMED, [value, where, pattern])
+
+
+def row(measure: str, seconds: list[float], at_most: float | None = 1) -> Row:
+    detail = f"slowest of {len(seconds)}; median {statistics.median(seconds):.2f} s"
+    found = {"measure": measure, "value": max(seconds), "detail": detail * (len(seconds) > 1)}
+    return found if at_most is None else found | {"at_most": at_most}
+
+
+def running_and_stopping(panel: Any) -> Iterator[Row]:
+    run, stop = button(panel, "Run"), button(panel, "Stop")
+    status = panel.locator(STATUS)
+    first = timed(run, STATUS, "Training|Searching")[0]
+    yield row("first Run of a kernel, to the first stage (s)", [first])
+    expect(status).to_contain_text("Searching")
+    timed(stop, STATUS, "Stopped")
+    counts, stops = [], []
+    for _ in range(REPEATS):
+        counts.append(timed(run, STATUS, "found in")[0])
+        panel.page.wait_for_timeout(2000)
+        stops.append(timed(stop, STATUS, "What was reached is kept")[0])
+    yield row("Run to the first counts, with the model trained (s)", counts)
+    yield row("Stop, 2 s into a search (s)", stops)
+
+    stages, stops = [], []
+    for kind in ("random forest", "neural network", "gradient boosting"):
+        panel.get_by_label("Model", exact=True).select_option(kind)
+        stages.append(timed(run, STATUS, "Training")[0])
+        panel.page.wait_for_timeout(500)
+        expect(status).to_contain_text("Training")
+        stops.append(timed(stop, STATUS, "Stopped")[0])
+    yield row("Run to the first stage, with rf, mlp or gb to train (s)", stages)
+    yield row("Stop while rf, mlp or gb is trained (s)", stops)
+
+
+def paging(panel: Any) -> Iterator[Row]:
+    def control(label: str) -> Any:
+        return panel.get_by_label(label, exact=True)
+
+    rows, size = ".fairbench-rows tbody", panel.locator(".fairbench-place").inner_text().split()[-1]
+    turns = [timed(button(panel, name), rows) for name in ("Next", "Next", "Last", "Previous")]
+    sorts = [timed(control("Sort by"), rows, value=column) for column in (3, 4, 1)]
+    filters = [timed(control("Value"), rows, value=age) for age in ("40", "50")]
+    yield row(f"turning a page of {size} pairs (s)", [own[0] for own in turns])
+    yield row("sorting or filtering them (s)", [own[0] for own in sorts + filters], None)
+    gaps = [own[1] for own in turns + sorts + filters]
+    yield row("the longest that the page drew no frame meanwhile (s)", gaps, 0.25)
+
+
+def run() -> Iterator[Row]:
+    sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+    jupyter = importlib.import_module("jupyter_fixtures")
+    command = [sys.executable, "-m", "fairbench", "lab"]
+    with (
+        tempfile.TemporaryDirectory() as home,
+        jupyter.serving(command, Path(home)) as lab,
+        sync_playwright() as playwright,
+    ):
+        path = shutil.which("chromium")
+        browser = playwright.chromium.launch(executable_path=path, args=jupyter.OFFLINE)
+        for cell, name, measure in (
+            (ENDLESS, "search", running_and_stopping),
+            (MILLION, "pairs", paging),
+        ):
+            with jupyter.browsing(browser, lab) as page:
+                lab.run(page, cell)
+                panel = page.locator(f".fairbench-{name}-panel")
+                expect(panel.locator(STATUS)).to_be_visible(timeout=600_000)
+                page.wait_for_function(jupyter.KERNEL_IS_IDLE)
+                yield from measure(panel)
