@@ -1,4 +1,5 @@
 import gzip
+import zipfile
 
 import pandas as pd
 import pytest
@@ -43,6 +44,18 @@ def test_excel_parquet_and_gzip(tmp_path):
     (tmp_path / "t.csv.gz").write_bytes(gzip.compress(CLEAN.encode()))
     for file in tmp_path.iterdir():
         pd.testing.assert_frame_equal(fb.read_table(file), EXPECTED)
+
+
+def test_an_opendocument_sheet_whose_name_starts_with_a_tilde(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = ["".join(map(cell.format, line.split(","))) for line in CLEAN.splitlines()]
+    table = "".join(f"<table:table-row>{row}</table:table-row>" for row in rows)
+    with zipfile.ZipFile("~t.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="people">{table}</table:table>')
+    pd.testing.assert_frame_equal(fb.read_table("~t.ods"), EXPECTED)
 
 
 def test_ambiguity_is_named_and_an_option_settles_it(tmp_path):

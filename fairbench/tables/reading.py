@@ -13,6 +13,7 @@ from typing import Any
 import pandas as pd
 
 from fairbench.core.errors import InputError, listing
+from fairbench.core.paths import user_path
 from fairbench.tables.cells import check_points, tidy
 
 _HEAD_ROWS = 200
@@ -32,7 +33,7 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
     """
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"read_table takes a file's path, not a {type(path).__name__}.")
-    file = Path(path).expanduser()
+    file = user_path(path)
     if not file.is_file():
         raise InputError(f"There is no file {path}. Check the path and the working folder.")
     try:
@@ -81,7 +82,7 @@ def _read_text(file: Path, options: dict[str, Any]) -> pd.DataFrame:
 
 
 def _read_excel(file: Path, options: dict[str, Any]) -> pd.DataFrame:
-    with pd.ExcelFile(file) as book:
+    with pd.ExcelFile(file, engine="calamine") as book:
         fixed = {"keep_default_na": False, "na_values": [""]}
         sheets = [options["sheet_name"]] if "sheet_name" in options else book.sheet_names
         heads = pd.read_excel(book, sheets, header=None, nrows=_HEAD_ROWS, dtype=str, **fixed)
