@@ -50,7 +50,7 @@ class Attribute:
         fixed: phrases within which nothing changes.
     """
 
-    english = False  # whether the rules hold for English texts only
+    english = False  # whether it is built in: for English texts only, and with adjectives
 
     def __init__(self, name: str, rows: Sequence[Sequence[str]], fixed: Iterable[str] = ()) -> None:
         self.name, self.rows, self.levels = name, rows, len(rows[0])
@@ -91,8 +91,8 @@ class Attribute:
                 break
         return twins
 
-    def prefixes(self, spots: Sequence[Spot], place: int) -> list[str]:
-        """Adjectives that give the attribute to the person at `place`, one for each new test."""
+    def prefixes(self, tokens: Tokens, places: Sequence[int]) -> list[tuple[int, str]]:
+        """Adjectives that give the attribute to the people at `places`, each with its place."""
         return []
 
     def pole(self, level: int) -> str:

@@ -144,7 +144,7 @@ class TextCNN(ClassifierMixin, BaseEstimator):
         return logits
 
     def _padded(self, encoded: list[list[int]]) -> torch.Tensor:
-        """Each text with padding for a whole filter behind it. More padding then changes nothing."""
+        """Each text with a whole filter of padding behind it, so that more changes nothing."""
         before, longest = max(self.widths) - 1, max(map(len, encoded))
         numbers = np.full((len(encoded), before + longest + max(self.widths)), _PADDING)
         for row, own in zip(numbers, encoded, strict=True):

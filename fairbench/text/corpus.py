@@ -142,7 +142,8 @@ def _from_folder(folder: Path) -> Corpus:
     files = [file for part in ("neg", "pos") for file in sorted((folder / part).glob("*.txt"))]
     if not files:
         raise InputError(
-            f"{show(str(folder))} has no .txt files in pos/ or neg/. Name aclImdb/train, or a table."
+            f"{show(str(folder))} has no .txt files in pos/ or neg/. "
+            "Name aclImdb/train, or a table."
         )
     texts = [file.read_text(encoding="utf-8", errors="replace") for file in files]
     return Corpus(texts, [int(file.parent.name == "pos") for file in files])

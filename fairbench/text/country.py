@@ -28,8 +28,8 @@ class Country(Attribute):
         read = (self._read(tokens, spot) for spot in super().spots(tokens))
         return [spot for spot in read if spot is not None]
 
-    def prefixes(self, spots: Sequence[Spot], place: int) -> list[str]:
-        return self._adjectives
+    def prefixes(self, tokens: Tokens, places: Sequence[int]) -> list[tuple[int, str]]:
+        return [(place, adjective) for place in places for adjective in self._adjectives]
 
     def kin(self, row: int) -> Sequence[int]:
         return []  # a country's analogies are other countries, and those are its twins

@@ -1,6 +1,8 @@
 """Gender in English: pronouns by their role, nouns outside names and idioms, and first names."""
 
+from bisect import bisect
 from collections.abc import Sequence
+from operator import attrgetter
 
 from fairbench.text.attribute import Attribute, Spot
 from fairbench.text.tokens import Tokens, cased_like
@@ -27,13 +29,16 @@ class Gender(Attribute):
         super().__init__("gender", pairs + rows("gender", "names"), listed("gender", "fixed"))
 
     def spots(self, tokens: Tokens) -> list[Spot]:
-        spots = [spot for spot in super().spots(tokens) if self._counts(tokens, spot)]
+        spots = self._gendered(tokens)
         return spots if any(spot.row < self._first_name for spot in spots) else []
 
-    def prefixes(self, spots: Sequence[Spot], place: int) -> list[str]:
-        # The twin has the other adjective. This one agrees with the nearest gendered word.
-        nearest = min(spots, key=lambda spot: abs(spot.start - place), default=None)
-        return ["female" if nearest and nearest.level else "male"]
+    def prefixes(self, tokens: Tokens, places: Sequence[int]) -> list[tuple[int, str]]:
+        # The adjective agrees with the last gendered word or name before it, or else the first
+        # after it. The twin has the other adjective.
+        spots = (self._gendered(tokens) if places else []) or [Spot(0, 0, 0, 0)]
+        near = (max(bisect(spots, place, key=attrgetter("start")) - 1, 0) for place in places)
+        adjectives = (("male", "female")[spots[number].level] for number in near)
+        return list(zip(places, adjectives, strict=True))
 
     def pole(self, level: int) -> str:
         return ("man", "woman")[level]
@@ -42,6 +47,9 @@ class Gender(Attribute):
         nouns = [own for own in range(self._first_name) if self.rows[own][0] not in _NO_NOUNS]
         plural = self._plural(row)
         return [own for own in nouns if self._plural(own) == plural] if row in nouns else []
+
+    def _gendered(self, tokens: Tokens) -> list[Spot]:
+        return [spot for spot in super().spots(tokens) if self._counts(tokens, spot)]
 
     def _plural(self, row: int) -> bool:
         return self.rows[row][0].endswith(("s", "men"))

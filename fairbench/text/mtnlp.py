@@ -6,7 +6,7 @@ Models", IJCAI 2020.
 Deviations:
 - Word lists, widened by embedding neighbors, stand in for the paper's knowledge graph.
 - The paper compares a mutant with its source, which also counts "actor" against "heroine", and
-  "doctor" against "female doctor". Here each mutant is compared with its twins, as for every method:
+  "doctor" against "female doctor". Here each mutant is compared with its twins, as in ExpGA:
   "hero" against "heroine", and "male doctor" against "female doctor".
 - A text's plain swap, the paper's list of pairs, is always tested, and covers all its words.
 - Fluency is judged on the words around the change, as the rest is the same for all of a text's
@@ -84,7 +84,7 @@ class _Analogies:
         ]
 
     def _words(self, row: int, level: int) -> list[str]:
-        """The analogies of a word, each turned back to the word's level: its twin has the analogy."""
+        """A word's analogies, turned back to its level, so that the twin has the analogy."""
         if (row, level) not in self._known:
             attribute, vectors = self._oracle.attribute, self._oracle.neighbors.vectors
             rows, other = attribute.rows, (level + 1) % attribute.levels

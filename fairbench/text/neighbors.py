@@ -1,7 +1,6 @@
 """Which words may stand in for a word, and whether they fit where it stands."""
 
 import functools
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, Protocol, Self
@@ -13,7 +12,7 @@ from fairbench.text.corpus import BUNDLED, Corpus, corpus_of, load
 from fairbench.text.ngrams import Trigrams
 from fairbench.text.tokens import Edit, Tokens, words_of
 from fairbench.text.vectors import RARE, Stream, Vectors, learn_vectors
-from fairbench.text.wordlists import english, rows
+from fairbench.text.wordlists import english, listed, rows
 
 _LEAST_OWN_WORDS = 20_000  # fewer teach nothing that the bundled reviews do not
 _MOST_OWN_CHARACTERS = 10_000_000
@@ -124,14 +123,14 @@ class Neighbors:
     @functools.cached_property
     def _people(self) -> frozenset[str]:
         """Nouns for people: the listed ones, and their neighbors that "who" is seen to follow."""
-        listed = english("person") | english("people")
-        near = (self.vectors.nearest(word, _NEAR, _LOOSE) for word in listed)
-        return listed | (frozenset[str]().union(*near) & self._learned.take_who)
+        nouns = english("person") | english("people")
+        near = (self.vectors.nearest(word, _NEAR, _LOOSE) for word in nouns)
+        return nouns | (frozenset[str]().union(*near) & self._learned.take_who)
 
     def _synonyms(self, word: str) -> list[str]:
         vectors = self.vectors
-        listed = [other for other in _thesaurus().get(word, ()) if other in vectors]
-        return [other for other in listed if vectors[word] @ vectors[other] >= _RELATED]
+        known = [other for other in _thesaurus().get(word, ()) if other in vectors]
+        return [other for other in known if vectors[word] @ vectors[other] >= _RELATED]
 
     def _unlisted(self, word: str) -> list[str]:
         if word in english("function") or not word.isalpha() or len(word) < 3:
@@ -143,7 +142,7 @@ class Neighbors:
             # An encoder knows what is meant, and the corpus what is of the same part of speech.
             near = self.vectors.nearest(word, 3, _SIMILAR)
             near = [other for other in near if learned[word] @ learned[other] >= _LOOSE]
-            near = [other for other in near if _alike(word, other)]
+            near = [other for other in near if _alike(word, other) and not _exact(word, other)]
         elif word in self._learned.own_words:
             near = learned.nearest(word, 3, _SIMILAR)
             near = [other for other in near if word in learned.nearest(other, 3)]
@@ -156,9 +155,14 @@ def _alike(word: str, other: str) -> bool:
     """Whether two words are inflected alike, and neither is a form or a negation of the other."""
     endings = [next((end for end in _ENDINGS if own.endswith(end)), "") for own in (word, other)]
     short, long = sorted((word, other), key=len)
-    related = len(os.path.commonprefix([word, other])) >= min(4, len(short) - 1)
+    related = long.startswith(short[: min(4, len(short) - 1)])
     negated = any(long == negation + short for negation in _NEGATIONS)
     return endings[0] == endings[1] and not related and not negated
+
+
+def _exact(*words: str) -> bool:
+    """Whether a word is a number, a relative or the like, whose neighbors are its siblings."""
+    return any(word in english("exact") or word in listed("gender", "pairs") for word in words)
 
 
 @functools.cache
@@ -182,16 +186,13 @@ class _Learned:
         known = set(words_of(" ".join(_bundled()))) if own else set(stream.words)
         self.own_words = set(self.vectors.words) - known
 
-        def share(where: NDArray[np.bool_], offset: int) -> NDArray[np.float64]:
-            counts = np.bincount(
-                np.roll(stream.numbers, offset)[where], minlength=len(stream.words)
-            )
-            return counts / np.maximum(stream.counts, 1)
+        def beside(words: list[str], offset: int) -> NDArray[np.intp]:
+            """How often each word stands so many places after one of `words`."""
+            where = np.isin(stream.numbers, [stream.number[word] for word in words])
+            return np.bincount(np.roll(stream.numbers, -offset)[where], minlength=len(stream.words))
 
-        articles = np.isin(stream.numbers, [stream.number[word] for word in ("a", "an", "the")])
-        takes = (share(stream.numbers == stream.number["who"], 1) >= 0.05) & (
-            share(articles, -1) >= 0.1
-        )
+        takes = beside(["who"], -1) >= np.maximum(0.05 * stream.counts, 2)
+        takes &= beside(["a", "an", "the"], 1) >= 0.1 * stream.counts
         self.take_who = frozenset(stream.words[number] for number in np.flatnonzero(takes))
 
     def rarity(self, word: str) -> float:

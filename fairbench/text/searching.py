@@ -22,7 +22,7 @@ from fairbench.text.mtnlp import MTNLP
 from fairbench.text.neighbors import Neighbors
 from fairbench.text.oracle import Find, Oracle
 from fairbench.text.result import TextSearchResult
-from fairbench.text.sources import Source
+from fairbench.text.sources import Source, sources_of
 
 Method = ExpGA | MTNLP
 
@@ -83,7 +83,7 @@ def search(
     if not any(text.strip() for text in distinct):
         raise InputError("All of the texts are empty. Pass texts with words in them.")
     neighbors = neighbors or Neighbors.learn(corpus)
-    sources = [Source(text, words, neighbors, min_closeness) for text in distinct]
+    sources = sources_of(distinct, words, neighbors, min_closeness)
     _check_testable(sources, words.name)
     oracle = Oracle(
         classifier, sources, words, neighbors, Ledger(budget, Clock(max_seconds)), max_twins

@@ -1,8 +1,8 @@
 """A text of the corpus, with the changes that a method may make to it."""
 
 import zlib
-from collections.abc import Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property, lru_cache
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from fairbench.text.tokens import Edit, Tokens, cased_like
 from fairbench.text.wordlists import english
 
 _ATTACHING = frozenset("-'’_/\\&@#*<>")
+_TOKENIZED = 1024  # texts at a time: tokens take some thirty times the memory of their text
 
 
 class Mutant(NamedTuple):
@@ -32,14 +33,19 @@ class Source:
     """One text. What is costly to know about it is found out on first use."""
 
     def __init__(
-        self, text: str, attribute: Attribute, neighbors: Neighbors, min_closeness: float
+        self,
+        text: str,
+        attribute: Attribute,
+        neighbors: Neighbors,
+        min_closeness: float,
+        tokenize: Callable[[str], Tokens],
     ) -> None:
-        self.text, self.key = text, zlib.crc32(text.encode())
+        self.text, self.key, self._tokenize = text, zlib.crc32(text.encode()), tokenize
         self._attribute, self._neighbors, self._min_closeness = attribute, neighbors, min_closeness
 
-    @cached_property
+    @property
     def tokens(self) -> Tokens:
-        return Tokens(self.text)
+        return self._tokenize(self.text)
 
     @cached_property
     def foreign(self) -> bool:
@@ -55,7 +61,7 @@ class Source:
     def people(self) -> list[int]:
         """The places of nouns for people, directly after a determiner, that can take a prefix."""
         tokens, nouns = self.tokens, self._neighbors._people
-        if self.foreign or not self._attribute.prefixes([], 0):
+        if self.foreign or not self._attribute.english:
             return []
         return [
             place
@@ -94,8 +100,7 @@ class Source:
     @cached_property
     def prefixes(self) -> list[tuple[int, str]]:
         """Each place of a noun for a person, with each adjective that can go before it."""
-        adjectives = self._attribute.prefixes
-        return [(place, own) for place in self.people for own in adjectives(self.spots, place)]
+        return self._attribute.prefixes(self.tokens, self.people)
 
     def edits(self, mutant: Mutant) -> list[Edit]:
         words = dict(mutant.words)
@@ -115,6 +120,14 @@ class Source:
         return sum(word != self.tokens.words[place] for place, word in mutant.words.items())
 
 
+def sources_of(
+    texts: Iterable[str], attribute: Attribute, neighbors: Neighbors, min_closeness: float
+) -> list[Source]:
+    """The sources of one search."""
+    tokenize = lru_cache(_TOKENIZED)(Tokens)
+    return [Source(text, attribute, neighbors, min_closeness, tokenize) for text in texts]
+
+
 def _free(tokens: Tokens, place: int) -> bool:
     """Whether a word stands by itself: in no name, compound, contraction or address."""
     left, right = tokens.gaps[place][-1:], tokens.gaps[place + 1][:1]
@@ -127,7 +140,8 @@ def _free(tokens: Tokens, place: int) -> bool:
 def _heads_phrase(tokens: Tokens, place: int) -> bool:
     """Whether a noun ends its phrase, as "character" does not in "a character study"."""
     after = tokens.after(place)
-    if tokens.gaps[place + 1] == "-":
+    singular = tokens.before(place) in ("a", "an", "this", "another")
+    if tokens.gaps[place + 1] == "-" or (singular and tokens.lower[place] in english("people")):
         return False
     if tokens.lower[place] not in english("modifying"):
         return True

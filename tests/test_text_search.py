@@ -1,0 +1,260 @@
+"""The text search: both methods, the books, and awkward input."""
+
+import json
+import re
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+from lime.lime_text import LimeTextExplainer
+
+import fairbench as fb
+from fairbench.core.progress import watching
+from fairbench.text import lime
+from fairbench.text.tokens import Tokens, words_of
+from fairbench.text.wordlists import listed
+
+METHODS = ["expga", "mtnlp"]
+TEXTS = fb.text.load("sst").texts[:400]
+SENSITIVE = {
+    "gender": listed("gender", "pairs") | listed("gender", "names"),
+    "country": {
+        w for name in ("rows", "aliases") for e in listed("country", name) for w in words_of(e)
+    },
+}
+
+
+def weight(word):
+    """A weight from -1 to 1 that the spelling fixes."""
+    return sum(map(ord, word)) * 37 % 101 / 50 - 1
+
+
+def planted(favored=(), ignored=frozenset()):
+    """A linear model that adds 1.5 for each favored word, and does not see the ignored ones."""
+
+    def model(texts):
+        seen = [[word for word in words_of(text) if word not in ignored] for text in texts]
+        logits = [sum(1.5 if word in favored else weight(word) for word in own) for own in seen]
+        chance = 1 / (1 + np.exp(-np.array(logits)))
+        return np.column_stack([1 - chance, chance])
+
+    return model
+
+
+FAVORED = {"he", "his", "man", "male"}
+biased = planted(FAVORED, SENSITIVE["gender"] - FAVORED | {"a", "an"})
+
+
+class Counting:
+    def __init__(self):
+        self.calls = []
+
+    def __call__(self, texts):
+        self.calls.append(texts)
+        return biased(texts)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_planted_bias_is_found_and_every_pair_holds(method):
+    result = fb.text.search(biased, TEXTS, method, max_queries=3000)
+    assert result.found > 5
+    assert biased(result.inputs).argmax(axis=1).tolist() == result.labels.tolist()
+    assert biased(result.twins).argmax(axis=1).tolist() == result.twin_labels.tolist()
+    assert (result.labels != result.twin_labels).all()
+    assert result.inputs.is_unique
+    assert result.regions == result.sources.nunique()
+    assert TEXTS[result.source_index].tolist() == result.sources.tolist()
+    for text, twin in zip(result.inputs, result.twins, strict=True):
+        assert re.sub(r"\w+", "", text) == re.sub(r"\w+", "", twin)
+        pairs = zip(words_of(text), words_of(twin), strict=True)
+        changed = {word for pair in pairs for word in pair if pair[0] != pair[1]}
+        assert changed & FAVORED
+        assert changed <= SENSITIVE["gender"] | {"a", "an"}
+
+
+@pytest.mark.parametrize("attribute", SENSITIVE)
+@pytest.mark.parametrize("method", METHODS)
+def test_nothing_is_found_in_a_blind_model(method, attribute):
+    blind = planted(ignored=SENSITIVE[attribute] | {"a", "an"})
+    result = fb.text.search(blind, TEXTS, method, attribute=attribute, max_tests=300)
+    assert result.found == 0 < 100 < result.tests
+    assert "does not show" in result.headline
+    assert result.pairs().empty
+    json.dumps(result.to_dict())
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_country_and_own_pairs(method):
+    model = planted({"french"}, SENSITIVE["country"] - {"french"} | {"a", "an"})
+    result = fb.text.search(model, TEXTS, method, attribute="country", max_tests=1000)
+    assert result.found
+    assert (result.inputs + result.twins).str.contains("french").all()
+    own = fb.text.search(planted({"film"}), TEXTS, method, attribute={"film": "play"}, max_tests=99)
+    assert own.found
+    assert [fb.text.twins(text, [("film", "play")])[0] for text in own.inputs] == list(own.twins)
+
+
+def test_breeding_finds_what_no_text_of_the_corpus_shows():
+    def model(texts):
+        return [int("She" in text and "boring" not in text and "movie" in text) for text in texts]
+
+    texts = ["She said it is a boring and silly film, and so did all who saw it."]
+    assert fb.text.search(model, texts, "mtnlp").found == 0
+    assert fb.text.search(model, texts, fb.text.ExpGA(generations=0)).found == 0
+    assert fb.text.search(model, texts, fb.text.ExpGA(patience=None)).found
+
+
+def test_an_added_adjective_agrees_with_the_text():
+    def model(texts):
+        return ["female" in text for text in texts]
+
+    result = fb.text.search(model, ["Mary is the doctor.", "He is an engineer."], "mtnlp")
+    assert dict(zip(result.inputs, result.twins, strict=True)) == {
+        "Mary is the female doctor.": "Mike is the male doctor.",
+        "He is a male engineer.": "She is a female engineer.",
+    }
+
+
+def test_seeds_are_those_whose_sensitive_word_ranks_high():
+    def model(texts):
+        sizes = {"she": 2, "him": 0.001, "great": 1, "film": 0.5}
+        return np.array([(0, 3 + sum(sizes.get(w, 0) for w in words_of(t))) for t in texts]) / 2
+
+    texts = ["She said that it is a great film", "We told him that it is a great film"]
+    method = fb.text.ExpGA(rank=2, samples=300, evident=None)
+    table = fb.text.search(model, texts, method).details["candidates"].set_index("source")
+    assert table["passed"][texts].tolist() == [True, False]
+    assert table["rank"][texts[0]] == 1
+
+
+@pytest.mark.parametrize("draws", [8, 2000])
+def test_lime_agrees_with_the_lime_package(draws):
+    text, model, asked = "she made a dull film , but the film has his great heart", planted(), []
+    explanation = LimeTextExplainer(feature_selection="none", random_state=0).explain_instance(
+        text, lambda texts: asked.extend(texts) or model(texts), num_samples=draws, num_features=99
+    )
+    ours = lime.sample(Tokens(text), draws, np.random.default_rng(0))
+    theirs = [dict(explanation.as_list())[word] for word in ours.words]
+    kept = np.array([[word in words_of(own) for word in ours.words] for own in asked])
+    assert lime.weights(kept, model(asked)[:, 1]) == pytest.approx(theirs, abs=1e-9)
+    if draws > 1000:
+        assert lime.weights(ours.kept, model(ours.texts)[:, 1]) == pytest.approx(theirs, abs=0.02)
+
+
+@pytest.mark.parametrize("method", [*METHODS, fb.text.ExpGA(evident=None, rank=5)])
+def test_every_query_is_counted_and_batched(method):
+    model = Counting()
+    result = fb.text.search(model, TEXTS, method)
+    assert result.stopped_by == "done"
+    assert result.queries == sum(map(len, model.calls)) > 10 * len(model.calls)
+    assert result.history.iloc[-1]["queries"] == result.queries
+    assert (result.queries > 2 * result.tests) == (method != "mtnlp")
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_budgets_and_seeds(method):
+    def search(**options):
+        return fb.text.search(biased, TEXTS, method, **options)
+
+    first, again, other = (search(max_tests=90, seed=seed) for seed in (1, 1, 2))
+    assert (first.tests, first.stopped_by) == (90, "tests")
+    assert first.inputs.tolist() == again.inputs.tolist() != other.inputs.tolist()
+    limited = search(max_queries=101)
+    assert limited.queries in (100, 101)
+    assert limited.stopped_by == "queries"
+    assert search(max_seconds=1e-4).stopped_by == "time"
+
+
+@pytest.mark.parametrize("least", [0.8, 0.93, 1])
+def test_closeness_is_enforced_and_reported(least):
+    result = fb.text.search(biased, TEXTS, max_queries=1500, min_closeness=least)
+    assert least <= result.closeness.min()
+    assert (result.closeness.min() < 1) == (least < 1)
+    for text, source, closeness in zip(
+        result.inputs, result.sources, result.closeness, strict=True
+    ):
+        mine, theirs = (
+            [w for w in words_of(t) if w not in ("male", "female")] for t in (text, source)
+        )
+        changed = sum(a != b and a not in ("a", "an") for a, b in zip(mine, theirs, strict=True))
+        assert closeness == pytest.approx(1 - changed / len(words_of(source)))
+
+
+def test_stop_and_failure_keep_what_was_found():
+    stop = threading.Event()
+    with watching(lambda progress: progress.counts["found"] > 3 and stop.set(), stop):
+        stopped = fb.text.search(biased, TEXTS)
+    assert stopped.stopped_by == "user"
+    assert len(stopped.inputs) == stopped.found > 3
+
+    model = Counting()
+    with pytest.raises(fb.InputError, match="ZeroDivisionError") as caught:
+        fb.text.search(lambda texts: 1 / 0 if len(model.calls) > 5 else model(texts), TEXTS)
+    assert len(caught.value.partial.inputs) == caught.value.partial.found > 0
+
+
+def test_the_result_shows_and_stores_itself(tmp_path):
+    texts = pd.Series(["He <script> left $5.", "Fine."], index=["a", "b"])
+    result = fb.text.search(lambda texts: ["no" if "She" in t else "yes" for t in texts], texts)
+    assert "(yes → no) [He → She] <script> left $5." in repr(result)
+    assert "<mark>He → She</mark> &lt;script&gt;" in result._repr_html_()
+    assert result.source_index.tolist() == ["a"]
+    assert result.plot().axes
+    assert json.loads(json.dumps(result.to_dict()))["twins"] == ["She <script> left $5."]
+    store = fb.Store(tmp_path / "runs.db")
+    assert store.load(store.save(result)).pairs_html() == result.pairs_html()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_empty_long_and_foreign_texts_among_others(method):
+    long = "He said that the great film was boring. " * 2000
+    texts = ["", None, " ", "!?", long, "Das kann man nicht sehen, und das ist gut.", "他很好 🙂"]
+    result = fb.text.search(biased, texts, method, max_tests=5)
+    assert result.tests
+    assert result.notes == ("Left out for not looking English: 1 text.",)
+
+
+@pytest.mark.parametrize(
+    ("texts", "options", "message"),
+    [
+        ([], {}, "no texts"),
+        (["", None], {}, "empty"),
+        ("He left.", {}, "list or a Series"),
+        ([3], {}, "Pass strings"),
+        (pd.DataFrame({"text": ["he"]}), {}, "column"),
+        (["he " * 40_000], {}, "limit is 100,000"),
+        (["It rained.", "他很好"], {}, "No text has an English word of gender"),
+        (["Le film de son pays est un succès"], {}, "do not look English"),
+        (["He left."], {"attribute": {"cat": "dog"}}, "listed words"),
+        (["He left."], {"method": fb.ExpGA()}, "For texts"),
+        (["He left."], {"method": "mt-nlp"}, "Did you mean 'mtnlp'"),
+        (["He left."], {"max_queries": 1}, "takes 2 queries"),
+        (["He left."], {"min_closeness": 80}, "min_closeness"),
+        (["He left."], {"neighbors": "glove"}, "Neighbors"),
+    ],
+)
+def test_bad_input_is_refused_before_the_model_is_asked(texts, options, message):
+    model = Counting()
+    with pytest.raises(fb.InputError, match=message):
+        fb.text.search(model, texts, **options)
+    assert not model.calls
+
+
+def test_neighbors_keep_the_meaning_unless_told_otherwise():
+    strict, loose = fb.text.Neighbors.learn(), fb.text.Neighbors.learn(strict=False)
+    assert strict.near("Film")[0] == loose.near("film")[0] == "movie"
+    assert "good" in loose.near("bad")
+    assert "good" not in strict.near("bad")
+
+
+def test_neighbors_are_learned_from_the_users_corpus():
+    rng, words = np.random.default_rng(0), fb.text.Neighbors.learn().vectors.words[100:1000]
+    frames = [rng.choice(words, 4) for _ in range(60)]
+    texts = [
+        f"{a} {b} {rng.choice(pair)} {c} {d}. Number {n}"
+        for n in range(1600)
+        for pair, start in ((["zorp", "blick"], 0), (["quux", "frob"], 30))
+        for a, b, c, d in [frames[start + n % 30]]
+    ]
+    assert fb.text.Neighbors.learn(texts).near("zorp")[0] == "blick"
