@@ -66,16 +66,14 @@ def against_baselines(runs: Runs) -> "Figure":
 
 def against_controls(runs: Runs) -> "Figure":
     """The ratios and regions of DQN and the two walkers."""
-    figure, grid = panels(len(runs), 2, 4.6, 3.5, sharex="col", sharey=True)
+    figure, grid = panels(len(runs), 2, 4.6, 3.5, sharey=True)
     rows, methods = _rows(runs), ("dqn", "staying walker", "random walker")
     for axes, (source, own) in zip(grid, runs.items(), strict=True):
         for ax, measure in zip(axes, ("ratio", "regions"), strict=True):
             _dots(ax, _with_row(measures(own)), rows, measure, methods)
             ax.set_title(_title(source, own), fontsize="medium")
-            ax.tick_params(labelbottom=True)
+            _scale(ax, "x", measure)
         axes[0].set_ylabel("Table and model")
-    _scale(grid[0, 0], "x", "ratio")
-    _scale(grid[0, 1], "x", "regions")
     return with_legend(figure)
 
 
@@ -112,7 +110,7 @@ def reward(name: str) -> Callable[[Runs], "Figure"]:
                 ax.set_xticks(range(len(values)), [f"{value:g}" for value in values])
                 ax.set(xlabel=f"$r_{name[1]}$, for {_REWARDS[name]}", ylabel=_LABELS[measure])
                 ax.set_title(_title(source, own), fontsize="medium")
-                _scale(ax, "y", measure, log=False)
+                _scale(ax, "y", measure)
         return figure
 
     return draw
@@ -189,18 +187,15 @@ def _color(method: str) -> str:
     return GRAY if method == "random walker" else method_color(method)
 
 
-def _scale(ax: "Axes", which: str, measure: str, *, log: bool = True) -> None:
-    """Start an axis at 0, with shares in percent, and regions by powers of ten if `log`."""
+def _scale(ax: "Axes", which: str, measure: str) -> None:
+    """Start the x or y axis at 0, with shares in percent."""
     from matplotlib.ticker import PercentFormatter
 
-    if measure == "regions" and log:
-        getattr(ax, f"set_{which}scale")("symlog", linthresh=1, linscale=0.3)
     axis = getattr(ax, f"{which}axis")
     axis.set_major_formatter("{x:,g}" if measure == "regions" else PercentFormatter(1))
     shared = getattr(ax, f"get_shared_{which}_axes")().get_siblings(ax)
     highest = max(getattr(other, f"{which}axis").get_data_interval()[1] for other in shared)
-    room = 1.5 if measure == "regions" and log else 1.06
-    getattr(ax, f"set_{which}lim")(0, room * highest or 1)
+    getattr(ax, f"set_{which}lim")(0, 1.06 * highest or 1)
 
 
 def with_legend(figure: "Figure") -> "Figure":

@@ -18,14 +18,15 @@ _MULTIPLES = {
     "found_per_query": "found per query",
     "regions_per_test": "regions per test",
 }
-_SHARES = ["accuracy", "share", "lower", "upper", "ratio", "lowest", "highest"]
+_SHARES = ["accuracy", "ratio", "lowest", "highest"]
 _WALKERS = {"dqn": "DQN", "staying walker": "staying", "random walker": "random"}
 FORMATS = (
     dict.fromkeys([*_SHARES, *(f"{name}: ratio" for name in _WALKERS.values())], "{:.1%}")
     | dict.fromkeys(["tests", "found", "regions", "steps", "rows"], "{:,.0f}")
     | {f"{name}: regions": "{:,.0f}" for name in _WALKERS.values()}
     | {f"{name}, times": "{:.2g}" for name in _MULTIPLES.values()}
-    | {"domain size": "{:.2e}", "variance": "{:.2%}"}
+    | dict.fromkeys(["share", "lower", "upper", "variance"], "{:.2%}")
+    | {"domain size": "{:.2e}"}
 )
 
 

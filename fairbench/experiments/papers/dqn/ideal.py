@@ -1,0 +1,149 @@
+"""The paper's open problem: the true share, and each tester's recall and ratio against the ideal."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from fairbench.core.errors import check_choice, check_count
+from fairbench.experiments.papers.dqn.measuring import listed, seeds_of
+from fairbench.experiments.papers.dqn.subjects import Recipe, model_of, recipe_of, table_of
+from fairbench.experiments.papers.exhibits import exhibit, scaled
+from fairbench.experiments.papers.frames import Runs, beside
+from fairbench.experiments.papers.setups import Setup
+from fairbench.individual.certify import certify
+from fairbench.individual.methods import resolve
+from fairbench.individual.search import search
+from fairbench.tables.dataset import Dataset
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_SUBJECTS = {
+    "lr": "logistic regression, whole space",
+    "dt": "decision tree, whole space",
+    "mlp": "network, five columns",
+}
+_FREE = ("age", "education", "relationship", "capital-gain", "hours-per-week")
+_METHODS = ("themis", "aequitas", "sg", "dqn", "expga", "frontier")
+_MEASURES = ["ratio", "of ideal", "recall", "regions"]
+
+
+def _narrowed(data: Dataset) -> Dataset:
+    """A space small enough to enumerate: five columns vary, over at most 20 levels each."""
+    levels: dict[Any, Any] = {}
+    for column in data.space.columns:
+        if column.name in (*_FREE, *data.protected):
+            levels[column.name] = column.levels[:: -(-len(column.levels) // 20)].tolist()
+        else:
+            levels[column.name] = data.features[column.name].mode()[:1].tolist()
+    roles = {"protected": data.protected, "target": data.target, "favorable": data.favorable}
+    return Dataset(data.frame, levels=levels, ignore=data.ignore, **roles)
+
+
+def _graded(
+    data: Dataset, recipe: Recipe, methods: Sequence[Any], tests: int, seeds: Sequence[int]
+) -> pd.DataFrame:
+    model = model_of(data, recipe)
+    data = _narrowed(data) if recipe[0] == "mlp" else data
+    truth = certify(model, data, max_seconds=None)
+    runs = [
+        search(model, data, method, max_tests=tests, seed=seed)
+        for method in methods
+        for seed in seeds
+    ]
+    grades = truth.grade(*runs)
+    table = grades[["method", "tests", "found", "ratio", "regions"]].assign(
+        seed=[run.seed for run in runs],
+        inputs=float(truth.size),
+        lower=truth.lower,
+        upper=truth.upper,
+        recall=grades["recall_lower"],
+    )
+    return table.assign(**{"of ideal": grades["of_ideal_lower"]})
+
+
+def _table(runs: Runs) -> pd.DataFrame:
+    def means(own: pd.DataFrame) -> pd.DataFrame:
+        groups = own.groupby(["model", "method"], sort=False)
+        return groups[["tests", *_MEASURES]].mean().reset_index()
+
+    table = beside(runs, ["model", "method"], means)
+    table["model"] = table["model"].map(_truths(runs))
+    return table
+
+
+def _truths(runs: Runs, between: str = ": ") -> dict[str, str]:
+    """Each model's name, with its proven share."""
+    firsts = pd.concat(runs.values()).groupby("model")[["lower", "upper"]].first()
+    return {
+        kind: f"{_SUBJECTS[kind]}{between}"
+        + (f"{upper:.2%}" if lower == upper else f"{lower:.3%} to {upper:.3%}")
+        for kind, lower, upper in firsts.itertuples()
+    }
+
+
+def _figure(runs: Runs) -> "Figure":
+    from matplotlib.ticker import PercentFormatter
+
+    from fairbench.core import style
+
+    source, own = next(iter(runs.items()))
+    models = own.groupby("model", sort=False)
+    figure = style.new_figure(3.2 * len(models) + 0.6, 3.2)
+    axes = figure.subplots(1, len(models), sharey=True, squeeze=False)[0]
+    titles = _truths({source: own}, "\nshare: ")
+    for ax, (kind, rows) in zip(axes, models, strict=True):
+        style.drawn(lambda _: None, ax)
+        means = rows.groupby("method", sort=False)["ratio"].mean()
+        colors = [style.method_color(name) for name in means.index]
+        ax.barh(means.index, means, color=colors, height=0.6)
+        ax.plot(rows["ratio"], rows["method"], "|", color=style.BLACK, label="one seed")
+        ideal = np.minimum(rows["upper"] * rows["inputs"] / rows["tests"].max(), 1).iloc[0]
+        ax.axvline(rows["upper"].iloc[0], color=style.BLACK, ls=":", lw=1, label="true share")
+        ax.axvline(ideal, color=style.BLACK, ls="--", lw=1, label="ideal tester")
+        ax.set(xlim=(0, 1.04), xlabel=f"Ratio ({source})", ylim=(len(means) - 0.5, -0.5))
+        ax.set_title(titles[kind], size=10)
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+        ax.grid(False, axis="y")
+    figure.legend(
+        *axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
+    )
+    return figure
+
+
+@exhibit(
+    "The testers against the ideal, on census by sex",
+    table=_table,
+    figure=_figure,
+    formats={"ratio": "{:.1%}", "of ideal": "{:.1%}", "recall": "{:.2g}", "regions": "{:,.0f}"},
+    note="Beside each model stands its proven discriminatory share. The ideal tester wastes no "
+    "test while a discriminatory input is left. Recall is found / all discriminatory inputs; it "
+    "and 'of ideal' use the upper bound, so neither is overstated. Means over seeds.",
+)
+def against_ideal(
+    setup: Setup,
+    *,
+    models: Sequence[str] = scaled(tiny=("dt",), quick=tuple(_SUBJECTS), paper=tuple(_SUBJECTS)),
+    methods: Sequence[Any] = scaled(tiny=("themis", "frontier"), quick=_METHODS, paper=_METHODS),
+    tests: int = scaled(tiny=200, quick=1500, paper=10_000),
+    repeats: int = scaled(tiny=1, quick=1, paper=3),
+) -> pd.DataFrame:
+    """Each tester's finds, graded by `certify`.
+
+    Args:
+        models: lr and dt, which are counted over the whole space; and mlp, which is enumerated
+            over five columns, the others being held at their commonest values.
+    """
+    check_count("tests", tests)
+    kinds, methods, seeds = listed("models", models), listed("methods", methods), seeds_of(repeats)
+    for kind in kinds:
+        check_choice("model", kind, _SUBJECTS)
+    for method in methods:
+        resolve(method)
+    shared = {"data": table_of(setup, "census"), "methods": methods, "tests": tests}
+    recipes = [(kind, {}) if kind == "dt" else recipe_of(setup, kind) for kind in kinds]
+    grid = [shared | {"recipe": recipe, "seeds": list(seeds)} for recipe in recipes]
+    frames = dict(zip(kinds, setup._sweep(_graded, grid)["value"], strict=True))
+    return pd.concat(frames, names=["model"]).reset_index("model").reset_index(drop=True)
