@@ -30,6 +30,13 @@ from fairbench.individual.methods.frontier import Frontier
 from fairbench.individual.methods.sg import SG
 from fairbench.individual.methods.themis import THEMIS
 from fairbench.individual.search import search
+from fairbench.mitigation.auto import AutoRepair
+from fairbench.mitigation.group_thresholds import GroupThresholds
+from fairbench.mitigation.offset import Offset
+from fairbench.mitigation.optimized import Optimized
+from fairbench.mitigation.reductions import Reductions
+from fairbench.mitigation.repair import repair
+from fairbench.mitigation.retrain import Retrain
 from fairbench.models.adapter import Model
 from fairbench.models.files import load_model
 from fairbench.models.structure import Rules
@@ -45,16 +52,22 @@ __all__ = [
     "SG",
     "THEMIS",
     "Aequitas",
+    "AutoRepair",
     "Dataset",
     "DiscriminationData",
     "Enumeration",
     "ExpGA",
     "FairSquare",
     "Frontier",
+    "GroupThresholds",
     "InputError",
     "Learning",
     "Model",
+    "Offset",
+    "Optimized",
     "Population",
+    "Reductions",
+    "Retrain",
     "Rules",
     "Store",
     "VeriFair",
@@ -65,6 +78,7 @@ __all__ = [
     "load",
     "load_model",
     "read_table",
+    "repair",
     "run_expga",
     "search",
     "search_lockstep",

@@ -48,6 +48,7 @@ def results():
         fb.ssat.solve(formula),
         fb.compare(biased, data, ["themis", "adf"], seeds=2, max_tests=50),
         expga_run(),
+        fb.repair(biased, data.split()[0], "mask", holdout=data.split()[1]),
         fb.text.search(lambda texts: ["She" in text for text in texts], ["He left."], "mtnlp"),
     ]
 

@@ -14,6 +14,7 @@ from fairbench.group.result import GroupResult
 from fairbench.individual.certify import Certificate
 from fairbench.individual.flips import FlipResult
 from fairbench.individual.search_result import SearchResult
+from fairbench.mitigation.result import RepairResult
 from fairbench.reporting.result import AuditResult
 from fairbench.ssat.formula import Formula, Quantifier
 from fairbench.ssat.solver import SSATResult
@@ -41,6 +42,7 @@ CLASSES: dict[str, Any] = {
     "groups": GroupResult,
     "omitted": Omitted,
     "quantifier": Quantifier,
+    "repair": RepairResult,
     "search": SearchResult,
     "ssat": SSATResult,
     "text-search": TextSearchResult,

@@ -1,0 +1,191 @@
+"""A threshold on the score for each group, found by Fairlearn's ThresholdOptimizer.
+
+Hardt, Price and Srebro, "Equality of Opportunity in Supervised Learning", NeurIPS 2016.
+
+Fairlearn draws at random between thresholds. Here a group gets the one threshold that comes
+nearest to the rates of that draw. Where none comes within `tolerance`, as with tied scores or
+equalized odds, the draw stays and a hash of the row's unprotected values makes it.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairbench.core.display import plural
+from fairbench.core.errors import InputError, check_choice, check_count, check_number
+from fairbench.core.settings import setting
+from fairbench.mitigation.draft import Draft, Job, Repair
+from fairbench.mitigation.repaired import Scorer, Wrapper, protected_parts, tickets, unprotected
+from fairbench.mitigation.rows import Floats, Mask, Positions
+from fairbench.models.adapter import Answer
+from fairbench.tables.bands import banded
+
+CONSTRAINTS = ("demographic_parity", "equalized_odds", "true_positive_rate_parity")
+
+Mixture = list[tuple[float, float]]  # thresholds, each with its chance
+
+
+@dataclass(frozen=True, kw_only=True)
+class GroupThresholds(Repair):
+    """Equalize the groups' rates by deciding each from a score of its own. It needs no refit."""
+
+    name = "group_thresholds"
+    refits = False
+    last_fit = True
+
+    constraint: str = setting("demographic_parity", "The rates to make equal", CONSTRAINTS)
+    tolerance: float = setting(0.01, "How far one threshold may miss the rates of Fairlearn's draw")
+    min_rows: int = setting(20, "Smaller groups share one threshold")
+
+    def __post_init__(self) -> None:
+        check_choice("constraint", self.constraint, CONSTRAINTS)
+        check_number("tolerance", self.tolerance, 0, 1)
+        check_count("min_rows", self.min_rows)
+
+    def __call__(self, draft: Draft, job: Job) -> Draft:
+        scorer, member, deserving = (
+            Scorer.of(draft.model, job.data),
+            job.grouping.member,
+            job.deserving,
+        )
+        scores, sizes = scorer(job.data.features)[0], job.grouping.count()
+        positives, large = job.grouping.count(deserving), sizes >= self.min_rows
+        # Fairlearn refuses a group with one kind of label.
+        usable = (large & (positives > 0) & (positives < sizes))[member]
+        if not usable.any():
+            raise InputError(
+                f"No group has {plural(self.min_rows, 'row')} with both favorable and unfavorable "
+                "labels. Protect fewer columns, or lower fb.GroupThresholds(min_rows=...)."
+            )
+        drawn = self._fairlearn(scores[usable], deserving[usable], member[usable])
+        expected = np.zeros(len(scores))
+        for group, mixture in drawn.items():
+            own = member == group
+            expected[own] = sum(chance * (scores[own] > cut) for cut, chance in mixture)
+        parts = among(self.constraint, deserving)
+        targets = [expected[usable & part].mean() for part in parts]
+
+        shared = [(_nearest(scores, parts, targets)[0], 1.0)]
+        mixtures = [shared] * len(sizes)
+        for group in np.flatnonzero(large):
+            own = member == group
+            cut, missed = _nearest(scores[own], [part[own] for part in parts], targets)
+            single = missed <= max(self.tolerance, 0.5 / sizes[group]) or group not in drawn
+            mixtures[group] = [(cut, 1.0)] if single else drawn[group]
+
+        counts = [len(mixture) for mixture in mixtures]
+        table = pd.DataFrame(
+            [pair for mixture in mixtures for pair in mixture],
+            index=job.grouping.keys.repeat(counts),
+            columns=["threshold", "chance"],
+        )
+        notes = _notes(sum(count > 1 for count in counts), int((~large).sum()), self.min_rows)
+        model = Thresholded(scorer, [*mixtures, shared], job)
+        return draft.wrapped(model).noting(*notes, thresholds=table)
+
+    def _fairlearn(self, scores: Floats, deserving: Mask, member: Positions) -> dict[Any, Mixture]:
+        from fairlearn.postprocessing import ThresholdOptimizer
+        from sklearn.linear_model import LinearRegression
+
+        identity = LinearRegression()  # Fairlearn asks an estimator for the scores
+        identity.coef_, identity.intercept_ = np.ones(1), 0.0
+        optimizer = ThresholdOptimizer(
+            estimator=identity, constraints=self.constraint, prefit=True, predict_method="predict"
+        ).fit(scores[:, None], deserving.astype(int), sensitive_features=member)
+        mixtures = {}
+        for group, rule in optimizer.interpolated_thresholder_.interpolation_dict.items():
+            ignored, constant = rule.get("p_ignore", 0.0), rule.get("prediction_constant", 0.0)
+            mixture = [
+                (rule.operation0.threshold, rule.p0 * (1 - ignored)),
+                (rule.operation1.threshold, rule.p1 * (1 - ignored)),
+                (-np.inf, ignored * constant),
+                (np.inf, ignored * (1 - constant)),
+            ]
+            mixtures[group] = [(float(cut), float(p)) for cut, p in mixture if p > 0]
+        return mixtures
+
+
+def among(constraint: str, deserving: Mask) -> list[Mask]:
+    """The sets of people in which a constraint compares the groups' rates."""
+    if constraint == "demographic_parity":
+        return [np.ones(len(deserving), dtype=bool)]
+    return [deserving, ~deserving] if constraint == "equalized_odds" else [deserving]
+
+
+def _nearest(scores: Floats, parts: list[Mask], targets: list[float]) -> tuple[float, float]:
+    """The threshold whose rates are nearest to the targets, and by how much it misses them."""
+    distinct = np.unique(scores)
+    # Halfway between scores that differ by more than rounding, which may vary with the batch.
+    between = (distinct[:-1] / 2 + distinct[1:] / 2)[np.diff(distinct) > 1e-9]
+    cuts = np.concatenate([[-np.inf], between, [np.inf]])
+    misses = 1e-12 * np.minimum(np.abs(cuts - 0.5), 1)
+    for part, target in zip(parts, targets, strict=True):
+        if part.any():
+            rates = 1 - np.searchsorted(np.sort(scores[part]), cuts, side="right") / part.sum()
+            misses = np.maximum(misses, np.abs(rates - target))
+    return float(cuts[misses.argmin()]), float(misses.min())
+
+
+def _notes(drawing: int, small: int, min_rows: int) -> list[str]:
+    notes = ["In place of Fairlearn's random draw, each group has the nearest single threshold."]
+    if drawing:
+        notes = [
+            f"In {plural(drawing, 'group')} no single threshold reaches the rates. A hash of the "
+            "row's unprotected values picks one of Fairlearn's, in place of its random draw: the "
+            "same on every call, but arbitrary between people of equal score."
+        ]
+    if small:
+        notes.append(
+            f"For having fewer than {plural(min_rows, 'row')}, {plural(small, 'group')} got the "
+            "threshold that suits all rows together, as does any group that data lacks."
+        )
+    return notes
+
+
+class Thresholded(Wrapper):
+    """A model that favors a row whose score is above its group's threshold."""
+
+    def __init__(self, scorer: Scorer, mixtures: list[Mixture], job: Job) -> None:
+        data, base = job.data, scorer.model
+        super().__init__(base, [*base.columns, *protected_parts(data)], scorer.classes.tolist())
+        self._scorer, self._seed, self._hashed = scorer, job.seed, unprotected(base, data)
+        self._attributes = [data.space.columns[place] for place in data.space.protected]
+        self._bands = dict(data.bands)
+        keys = job.grouping.keys.to_frame(index=False)
+        self._places = {key: place for place, key in enumerate(_keys(keys))}
+        # One row for each group, and a last one for the groups that were never seen.
+        most = max(map(len, mixtures))
+        padded = np.array([own + [(own[-1][0], 1.0)] * (most - len(own)) for own in mixtures])
+        self._cuts, self._reached = padded[:, :, 0], padded[:, :-1, 1].cumsum(axis=1)
+
+    def _groups(self, frame: pd.DataFrame) -> Positions:
+        values = {}
+        for column in self._attributes:
+            own = column.values(frame)
+            cuts = self._bands.get(column.name)
+            values[column.name] = banded(own, cuts) if cuts else own
+        table = pd.DataFrame(values)
+        codes = np.column_stack([pd.factorize(own)[0] for own in values.values()])
+        _, first, which = np.unique(codes, axis=0, return_index=True, return_inverse=True)
+        places = [self._places.get(key, -1) for key in _keys(table.take(first))]
+        return np.array(places, dtype=np.intp)[which.ravel()]
+
+    def _answer(self, frame: pd.DataFrame, *, scored: bool) -> Answer:
+        (scores, shares), group = self._scorer(frame), self._groups(frame)
+        pick: Any = 0
+        if self._reached.shape[1]:
+            ticket = tickets(frame[self._hashed], self._seed)
+            pick = (ticket[:, None] >= self._reached[group]).sum(axis=1)
+        cut = self._cuts[group, pick]
+        favored, cut = scores > cut, cut.clip(0, 1)
+        # The odds are shifted, so that each threshold comes to lie at one half.
+        above, below = scores * (1 - cut), (1 - scores) * cut
+        shifted = np.divide(above, above + below, out=favored * 1.0, where=above + below > 0)
+        return self._scorer.answer(favored, shifted, shares)
+
+
+def _keys(groups: pd.DataFrame) -> list[tuple[Any, ...]]:
+    rows = groups.astype(object).to_numpy()
+    return [tuple(None if pd.isna(value) else value for value in row) for row in rows]

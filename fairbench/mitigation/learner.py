@@ -1,0 +1,134 @@
+"""Fitting a fresh copy of the user's estimator on other rows or with weights."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from fairbench.core.errors import InputError
+from fairbench.mitigation.repaired import Wrapper
+from fairbench.mitigation.rows import Floats, labels_of, resampled
+from fairbench.models.adapter import Model
+from fairbench.models.backends import Estimator, _method
+from fairbench.tables.dataset import Dataset
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    """An unfitted estimator, and how the original was called.
+
+    Attributes:
+        original: the fitted model, whose threshold and class names every refit keeps.
+        columns: what the estimator is given; as a bare array if `array`.
+    """
+
+    estimator: Any
+    original: Model
+    columns: list[Any]
+    array: bool
+
+    @classmethod
+    def of(cls, model: Model, seed: int) -> Self | None:
+        """The learner behind a model, or None if it cannot be refitted."""
+        while isinstance(model.model, Wrapper):
+            model = model.model.base
+        if not isinstance(model._backend, Estimator):
+            return None
+        estimator = unfitted(model.model, seed)
+        if estimator is None:
+            return None
+        return cls(estimator, model, model.columns, model._backend._array)
+
+    def given(self, estimator: Any, columns: list[Any]) -> Self:
+        """The learner for another estimator, which takes a frame of `columns`."""
+        return replace(self, estimator=estimator, columns=columns, array=False)
+
+    @property
+    def weight_argument(self) -> str | None:
+        """The argument of `fit` that takes weights to the final step, if that step has one."""
+        from sklearn.utils.validation import has_fit_parameter
+
+        path, final = "", self.estimator
+        while _method(final, "fit") == "sklearn:Pipeline.fit":
+            name, final = final.steps[-1]
+            path += f"{name}__"
+        return f"{path}sample_weight" if has_fit_parameter(final, "sample_weight") else None
+
+    def fit(self, data: Dataset, weights: Floats | None, seed: int) -> Model:
+        """A new model. Where the estimator takes no weights, the rows are resampled by them."""
+        features, labels = data.features[self.columns], self._own_labels(labels_of(data))
+        arguments = {}
+        if weights is not None and (name := self.weight_argument):
+            arguments[name] = weights
+        elif weights is not None:
+            rows = resampled(data, weights, np.random.default_rng(seed))
+            features, labels = features.take(rows).reset_index(drop=True), labels[rows]
+        inputs = features.to_numpy() if self.array else features
+        original = self.original
+        return Model(
+            fitted(self.estimator, inputs, labels, **arguments),
+            data,
+            classes=original._stated_classes,
+            threshold=original.threshold,
+            pos_label=original.pos_label,
+        )
+
+    def _own_labels(self, labels: Any) -> Any:
+        """The table's labels in the estimator's words, where `classes=` renames them."""
+        stated, own = self.original._stated_classes, self.original._own_classes
+        if stated is None:
+            return labels
+        positions = pd.Index(list(stated)).get_indexer(labels)
+        if (positions < 0).any():
+            raise InputError("The table has a label that the model's classes= lacks. Add it there.")
+        return positions if own is None else own.take(positions)
+
+
+def unfitted(estimator: Any, seed: int) -> Any:
+    """A copy to fit, with every open `random_state` set; None if there can be no such copy."""
+    from sklearn.base import clone
+
+    if not (hasattr(estimator, "fit") and hasattr(estimator, "get_params")):
+        return None
+    try:
+        fresh = final = clone(_tuned(estimator))
+    except (TypeError, RuntimeError):  # its constructor does not follow scikit-learn's rules
+        return None
+    while hasattr(final, "steps"):
+        final = final.steps[-1][1]
+    if type(final).__name__ == "FrozenEstimator":
+        return None
+    settings = fresh.get_params()
+    open_seeds = [name for name in settings if name.rpartition("__")[2] == "random_state"]
+    return fresh.set_params(**{name: seed for name in open_seeds if settings[name] is None})
+
+
+def fitted(estimator: Any, inputs: Any, labels: Any, **arguments: Any) -> Any:
+    """A fitted copy of an estimator."""
+    from sklearn import clone, config_context
+
+    fresh = clone(estimator)
+    try:
+        with config_context(enable_metadata_routing=False):
+            fresh.fit(inputs, labels, **arguments)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"Refitting the model raised {type(error).__name__}: {str(error).strip()}\nA copy of "
+            "it must be able to fit(features, labels). The repairs 'group_thresholds', 'mask' and "
+            "'offset' need no refit."
+        ) from error
+    return fresh
+
+
+def _tuned(estimator: Any) -> Any:
+    """The estimator with each search over settings replaced by the one that it chose."""
+    if hasattr(estimator, "best_estimator_"):
+        return _tuned(estimator.best_estimator_)
+    if _method(estimator, "fit") == "sklearn:Pipeline.fit":
+        *steps, (name, final) = estimator.steps
+        if (chosen := _tuned(final)) is not final:
+            return type(estimator)([*steps, (name, chosen)])
+    return estimator

@@ -1,0 +1,74 @@
+"""Masking: the model is asked about everybody as if they had the same protected values."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fairbench.core.display import series, words
+from fairbench.core.errors import InputError
+from fairbench.mitigation.draft import Draft, Job, Repair
+from fairbench.mitigation.repaired import Wrapper, protected_parts, unprotected
+from fairbench.models.adapter import Answer, Model
+from fairbench.tables.dataset import Dataset
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mask(Repair):
+    """Hold the protected columns at their commonest values. It needs no refit."""
+
+    name = "mask"
+    refits = False
+    last_fit = True
+
+    def __call__(self, draft: Draft, job: Job) -> Draft:
+        if note := nothing_to_hide(draft.model, job.data):
+            return draft.noting(note)
+        constants = commonest(job.data)
+        space = job.data.space
+        held = (
+            f"{column.name} = {words(column.values(constants).iloc[0])}"
+            for column in (space.columns[place] for place in space.protected)
+        )
+        masked = Masked(draft.model, constants, job.data)
+        return draft.wrapped(masked).noting(f"Everybody is decided as if {series(held)}.")
+
+
+class Masked(Wrapper):
+    """A model that is given the same protected values for every row."""
+
+    def __init__(self, base: Model, constants: pd.DataFrame, data: Dataset) -> None:
+        scored = base._answer(data.features.iloc[:2], scored=True).scores is not None
+        classes = base.classes or data.classes
+        super().__init__(base, unprotected(base, data), classes, scored=scored)
+        self.constants = constants
+
+    def _answer(self, frame: pd.DataFrame, *, scored: bool) -> Answer:
+        return self.base._answer(with_constants(frame, self.constants), scored=scored)
+
+
+def nothing_to_hide(model: Model, data: Dataset) -> str:
+    """A note if the model sees no protected column. One that sees nothing else is refused."""
+    if not unprotected(model, data):
+        raise InputError(
+            "The model is given protected columns only, so hiding them leaves it nothing to "
+            "decide by. Use 'reweighing' or 'group_thresholds'."
+        )
+    return "The model is given no protected column, so none had to be hidden." * model._blind
+
+
+def commonest(data: Dataset) -> pd.DataFrame:
+    """The commonest combination of protected values, as one row with the table's types."""
+    values = data.features[protected_parts(data)]
+    codes = pd.factorize(pd.util.hash_pandas_object(values, index=False))[0]
+    complete = values.notna().all(axis=1).to_numpy()
+    best = np.bincount(codes, weights=complete).argmax()
+    return values.iloc[[int((codes == best).argmax())]].reset_index(drop=True)
+
+
+def with_constants(frame: pd.DataFrame, constants: pd.DataFrame) -> pd.DataFrame:
+    """`frame` with the one row of `constants` in each of its rows."""
+    filled = frame.copy(deep=False)
+    for name, column in constants.items():
+        filled[name] = column.take(np.zeros(len(frame), dtype=np.intp)).set_axis(frame.index)
+    return filled

@@ -1,0 +1,92 @@
+"""The repairs by name, and running several in a row."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+from fairbench.core.display import series
+from fairbench.core.errors import InputError, listing, show
+from fairbench.core.settings import chosen, settings_of
+from fairbench.mitigation.draft import Draft, Ended, Job, Repair
+from fairbench.mitigation.group_thresholds import GroupThresholds
+from fairbench.mitigation.mask import Mask
+from fairbench.mitigation.offset import Offset
+from fairbench.mitigation.optimized import Optimized
+from fairbench.mitigation.reductions import Reductions
+from fairbench.mitigation.retrain import Retrain
+from fairbench.mitigation.reweighing import Reweighing
+from fairbench.mitigation.unaware import Unaware
+
+Chain = tuple[Repair, ...]
+
+METHODS: dict[str, type[Repair]] = {
+    kind.name: kind
+    for kind in (Retrain, Reweighing, Optimized, Unaware, Reductions, GroupThresholds, Offset, Mask)
+}
+
+
+def chain_of(method: Any, known: dict[str, type[Repair]] = METHODS) -> Chain:
+    """The repairs for a name, a settings object, or a list of those."""
+    steps: list[Repair] = []
+    for each in method if isinstance(method, list | tuple) else [method]:
+        step: Any = chosen("repair", each, known)
+        if not isinstance(step, tuple(known.values())):
+            raise InputError(
+                f"A repair is one of {listing(known)} or its settings object, not {show(each)}. "
+                "To retrain on a search method's finds, pass fb.Retrain(search=...)."
+            )
+        if step.refits and (undone := [earlier for earlier in steps if earlier.last_fit]):
+            raise InputError(
+                f"{show(step.name)} refits the model, which would undo {show(undone[0].name)}. "
+                "Put it earlier in the list, or leave one of them out."
+            )
+        steps.append(step)
+    if not steps:
+        raise InputError("The list of repairs is empty. Name one, or pass 'auto'.")
+    return tuple(steps)
+
+
+def check_chain(chain: Chain, draft: Draft) -> None:
+    """Refuse repairs that this model or table does not allow."""
+    for step in chain:
+        if step.refits and draft.learner is None:
+            others = (show(name) for name, kind in METHODS.items() if not kind.refits)
+            raise InputError(
+                f"{show(step.name)} fits the model again, and {draft.model._backend.name} cannot "
+                "be refitted: that takes a scikit-learn estimator or Pipeline, or a model from "
+                f"fb.train. Use {series(others, 'or')}, which need no refit, or 'auto' to choose "
+                "among them."
+            )
+        if step.two_labels and len(draft.data.classes) != 2:
+            raise InputError(
+                f"{show(step.name)} takes two labels, and the target has "
+                f"{listing(draft.data.classes)}. Use 'reweighing', 'group_thresholds' or 'offset', "
+                "or merge the labels into two."
+            )
+        step.check(draft.data)
+
+
+def name_of(chain: Sequence[Any]) -> str:
+    """A chain for reading, with the settings that are not the defaults."""
+
+    def name(step: Any) -> str:
+        own = settings_of(step)
+        changed = [
+            f"{f.name}={show(own[f.name])}" for f in fields(step) if own[f.name] != f.default
+        ]
+        return f"{step.name}({', '.join(changed)})" if changed else str(step.name)
+
+    return " + ".join(map(name, chain))
+
+
+def apply(chain: Chain, draft: Draft, job: Job) -> Draft:
+    """The draft after each repair in turn. `Ended` carries the last one that was finished."""
+    for step in chain:
+        try:
+            job.go_on()
+            draft = step(draft, job)
+        except Ended as ended:
+            raise Ended(ended.draft or draft, ended.why) from ended
+        except KeyboardInterrupt as interrupt:
+            raise Ended(draft) from interrupt
+    return draft

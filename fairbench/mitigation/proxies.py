@@ -1,0 +1,171 @@
+"""Proxies: the columns that reveal a protected attribute, and how much a model leans on them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairbench.core.display import percent, series, words
+from fairbench.core.errors import check_count
+from fairbench.core.pacing import Pacer
+from fairbench.core.progress import Clock, report
+from fairbench.mitigation.bins import binned
+from fairbench.mitigation.rows import Floats, Positions, folds
+from fairbench.models.adapter import Labels, Model
+from fairbench.tables.columns import Column
+from fairbench.tables.dataset import Dataset, check_dataset
+
+_MOST_ROWS = 20_000  # that are read; a larger table is sampled
+_ASKED_ROWS = 4_000
+_MOST_COLUMNS = 5  # named for each attribute
+_NUMBER_BINS, _CATEGORY_BINS = 10, 64
+_FEW_ROWS = 10
+_LEAST_REVEALED = 0.1
+_STANDARD_ERRORS = 3
+
+
+def proxies(
+    model: Any, data: Dataset, *, max_seconds: float | None = None, seed: int = 0
+) -> pd.DataFrame:
+    """The columns that reveal each protected attribute beyond chance, the most revealing first.
+
+    Args:
+        model: None leaves `leans` empty.
+
+    Returns:
+        A row for each `attribute` and `column`, at most five columns an attribute, with:
+        reveals: how well the column alone tells the attribute's groups apart, on rows that the
+            guess was not fitted on. It is balanced accuracy, scaled from 0 (chance) to 1.
+        clue: for a category, the value that says most, and the group that it points to.
+        leans: the share of decisions that change when each group's values in this column are made
+            to look like everybody else's, by changing as few rows as that takes. NaN where the
+            time ran out. The same seed changes the same rows for every model.
+    """
+    clock = Clock(max_seconds)
+    check_dataset(data)
+    check_count("seed", seed, 0)
+    adapted = None if model is None else Model(model, data)
+    rng = np.random.default_rng(seed)
+    rows = rng.permutation(len(data))[:_MOST_ROWS]
+    features = data.features.take(rows).reset_index(drop=True)
+    columns = [data.space.columns[place] for place in data.space.unprotected]
+    bins = [binned(c, features, _NUMBER_BINS if c.numeric else _CATEGORY_BINS) for c in columns]
+
+    found, swaps = [], []
+    for attribute, values in data.groups.take(rows).items():
+        member, groups = pd.factorize(values, use_na_sentinel=False)
+        fold = folds(member, 5, rng)
+        reveals = np.array([_revealed(own, member, fold) for own in bins])
+        for place in np.argsort(-reveals, kind="stable")[:_MOST_COLUMNS]:
+            if reveals[place] >= _LEAST_REVEALED:
+                column, own = columns[place], bins[place]
+                clue = "" if column.numeric else _clue(column.values(features), own, member, groups)
+                found.append([attribute, column.name, reveals[place], clue, np.nan])
+                swaps.append((column, _donors(own, member, rng)))
+    if adapted is not None and found:
+        for row, leans in zip(found, _leanings(adapted, data, features, swaps, clock), strict=True):
+            row[-1] = leans
+    table = pd.DataFrame(found, columns=["attribute", "column", "reveals", "clue", "leans"])
+    return table.astype({"reveals": float, "leans": float})
+
+
+def proxy_sentence(table: pd.DataFrame) -> str:
+    """What the strongest proxies are, in words."""
+    if table.empty:
+        return "No single column reveals a protected attribute; several together still may."
+    return " ".join(
+        f"{words(attribute)} shows through "
+        + series(f"{words(c)} ({percent(r)})" for c, r in own[["column", "reveals"]].to_numpy()[:3])
+        + "."
+        for attribute, own in table.groupby("attribute", sort=False)
+    )
+
+
+def _counts(bins: Positions, member: Positions, shape: tuple[int, int]) -> Floats:
+    """People by group and bin."""
+    return np.bincount(member * shape[1] + bins, minlength=shape[0] * shape[1]).reshape(shape) * 1.0
+
+
+def _shares(counts: Floats) -> Floats:
+    return np.asarray(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))
+
+
+def _revealed(bins: Positions, member: Positions, fold: Positions) -> float:
+    """Cross-validated balanced accuracy, above chance; 0 if chance could explain it."""
+    shape, sizes = (member.max() + 1, bins.max() + 1), np.bincount(member)
+    large = np.flatnonzero(sizes >= _FEW_ROWS)
+    if len(large) < 2:
+        return 0.0
+    right = np.zeros(len(bins))
+    for held in (fold == number for number in np.unique(fold)):
+        guess = large[_shares(_counts(bins[~held], member[~held], shape))[large].argmax(axis=0)]
+        right[held] = guess[bins[held]] == member[held]
+    chance = 1 / len(large)
+    above = (np.bincount(member, right)[large] / sizes[large]).mean() - chance
+    error = np.sqrt((chance * (1 - chance) / sizes[large]).sum()) / len(large)
+    return float(above / (1 - chance)) if above > _STANDARD_ERRORS * error else 0.0
+
+
+def _own_and_others(bins: Positions, member: Positions) -> tuple[Floats, Floats]:
+    counts = _counts(bins, member, (member.max() + 1, bins.max() + 1))
+    return _shares(counts), _shares(counts.sum(axis=0) - counts)
+
+
+def _clue(values: pd.Series, bins: Positions, member: Positions, groups: Any) -> str:
+    own, others = _own_and_others(bins, member)
+    excess = ((own - others) * (np.bincount(member) >= _FEW_ROWS)[:, None])[:, : _CATEGORY_BINS - 1]
+    group, place = np.unravel_index(excess.argmax(), excess.shape)
+    return f"{words(values.iloc[int((bins == place).argmax())])} suggests {words(groups[group])}"
+
+
+def _donors(bins: Positions, member: Positions, rng: np.random.Generator) -> Positions:
+    """For each row, the row whose value it takes: itself, or somebody of another group.
+
+    A group keeps what it has in common with the others, and its excess moves to the bins where it
+    falls short of them (a maximal coupling of the two distributions).
+    """
+    own, others = _own_and_others(bins, member)
+    moves = rng.random(len(bins)) * own[member, bins] > others[member, bins]
+    donors = np.arange(len(bins))
+    for group in np.unique(member[moves]):
+        short = np.maximum(others[group] - own[group], 0) / np.maximum(others[group], 1e-300)
+        chances = short[bins] * (member != group)
+        takers = moves & (member == group)
+        donors[takers] = rng.choice(len(bins), takers.sum(), p=chances / chances.sum())
+    return donors
+
+
+def _leanings(
+    model: Model,
+    data: Dataset,
+    features: pd.DataFrame,
+    swaps: list[tuple[Column, Positions]],
+    clock: Clock,
+) -> list[float]:
+    pacer, people = Pacer(clock, features.shape[1]), features.iloc[:_ASKED_ROWS]
+
+    def decided(frame: pd.DataFrame) -> Labels | None:
+        parts, done = [], 0
+        while done < len(frame):
+            if clock.ended():
+                return None
+            batch = frame.iloc[done : done + pacer.rows].reset_index(drop=True)
+            with pacer.timing(len(batch)):
+                parts.append(model.predict(batch))
+            done += len(batch)
+        return np.concatenate(parts) if parts else np.empty(0)
+
+    leanings, labels = [np.nan] * len(swaps), decided(people)
+    for number, (column, donors) in enumerate(swaps):
+        report("proxies", number / len(swaps))
+        if set(column.parts).isdisjoint(model.columns):
+            leanings[number] = 0.0
+            continue
+        moved = np.flatnonzero(donors[: len(people)] != np.arange(len(people)))
+        swapped = people.take(moved)
+        for part in column.parts:
+            swapped[part] = features[part].take(donors[moved]).set_axis(swapped.index)
+        valid = data.space.allows(swapped)
+        if labels is not None and (others := decided(swapped[valid])) is not None:
+            leanings[number] = np.count_nonzero(others != labels[moved[valid]]) / len(people)
+    return leanings

@@ -1,0 +1,210 @@
+"""Fairness constraints during training, by Fairlearn's reductions to weighted classification.
+
+Agarwal, Beygelzimer, Dudík, Langford and Wallach, "A Reductions Approach to Fair Classification",
+ICML 2018.
+
+The exponentiated gradient ends in a random draw among several fitted models. Here the most
+accurate of them whose group rates are within `tolerance` of the draw's is taken alone. If there is
+none, the draw stays and a hash of the row's unprotected values makes it.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from fairbench.core.display import plural
+from fairbench.core.errors import InputError, check_choice, check_count, check_number
+from fairbench.core.progress import report
+from fairbench.core.settings import setting
+from fairbench.mitigation.draft import RESAMPLED, Draft, Ended, Job, Repair
+from fairbench.mitigation.group_thresholds import CONSTRAINTS, among
+from fairbench.mitigation.repaired import Wrapper, tickets, unprotected
+from fairbench.mitigation.rows import Floats, Mask, Positions, is_favorable, labels_of, with_rows
+from fairbench.models.adapter import Answer, Model
+from fairbench.tables.dataset import Dataset
+from fairbench.tables.groups import Grouping
+
+_ALGORITHMS = ("exponentiated_gradient", "grid")
+_MOST_GROUPS = 50
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reductions(Repair):
+    """Refit many times, with weights and labels that push the groups' rates together."""
+
+    name = "reductions"
+    last_fit = True
+    two_labels = True
+
+    constraint: str = setting("demographic_parity", "The rates to make equal", CONSTRAINTS)
+    algorithm: str = setting("exponentiated_gradient", "Which of Fairlearn's two", _ALGORITHMS)
+    bound: float = setting(0.01, "How far a group's rate may lie from everybody's")
+    steps: int = setting(20, "The most iterations, or the size of the grid")
+    tolerance: float = setting(0.01, "How far one model may miss the rates of Fairlearn's draw")
+    min_rows: int = setting(20, "Smaller groups are constrained together")
+
+    def __post_init__(self) -> None:
+        check_choice("constraint", self.constraint, CONSTRAINTS)
+        check_choice("algorithm", self.algorithm, _ALGORITHMS)
+        check_number("bound", self.bound, 0, 1)
+        check_count("steps", self.steps, 2, 1000)
+        check_number("tolerance", self.tolerance, 0, 1)
+        check_count("min_rows", self.min_rows)
+
+    def check(self, data: Dataset) -> None:
+        if not 2 <= (count := self._groups(data).max() + 1) <= _MOST_GROUPS:
+            raise InputError(
+                f"'reductions' takes from 2 to {_MOST_GROUPS} groups of at least "
+                f"{plural(self.min_rows, 'row')}, and there are {count:,}. Protect other columns, "
+                "or change fb.Reductions(min_rows=...)."
+            )
+
+    def __call__(self, draft: Draft, job: Job) -> Draft:
+        from fairlearn import reductions
+
+        assert draft.learner is not None
+        member, deserving = self._groups(draft.data), is_favorable(labels_of(draft.data), job.data)
+        parts = among(self.constraint, deserving)
+        moments = ("DemographicParity", "EqualizedOdds", "TruePositiveRateParity")
+        moment = getattr(reductions, moments[CONSTRAINTS.index(self.constraint)])
+        constraint, fits = moment(difference_bound=self.bound), list["_Fit"]()
+        if self.algorithm == "grid":
+            search = reductions.GridSearch(_Fit(draft, job, fits), constraint, grid_size=self.steps)
+        else:
+            search = reductions.ExponentiatedGradient(
+                _Fit(draft, job, fits), constraint, max_iter=self.steps
+            )
+        if draft.learner.weight_argument is None:
+            draft = draft.noting(RESAMPLED)
+
+        def rates(favored: Any) -> Floats:
+            means = [pd.Series(favored[part]).groupby(member[part]).mean() for part in parts]
+            return np.asarray(pd.concat(means, axis=1).to_numpy(dtype=float))
+
+        def error(favored: Mask) -> float:
+            return float((favored != deserving).mean())
+
+        def loss(fit: _Fit) -> float:
+            own = rates(fit.favored)
+            return error(fit.favored) + float((np.nanmax(own, 0) - np.nanmin(own, 0)).max())
+
+        rows = np.arange(len(member))[:, None]
+        try:
+            search.fit(rows, deserving.astype(int), sensitive_features=member)
+        except (Ended, KeyboardInterrupt) as end:
+            if not fits:
+                raise
+            note = f"Of {plural(len(fits), 'finished fit')}, this has the least error plus gap."
+            partial = replace(draft, model=min(fits, key=loss).model, own_fit=False)
+            raise Ended(partial.noting(note)) from end
+
+        chances = {search.best_idx_: 1.0} if self.algorithm == "grid" else search.weights_
+        drawn = [(search.predictors_[i], p) for i, p in chances.items() if p > 1e-9]
+        models = [_model_of(predictor, draft) for predictor, _ in drawn]
+        favored = [predictor.predict(rows) == 1 for predictor, _ in drawn]
+        shares = np.array([chance for _, chance in drawn])
+        expected = rates(shares @ np.array(favored))
+        near = [i for i, own in enumerate(favored) if _within(rates(own), expected, self.tolerance)]
+        draft = draft.noting(fits=len(fits), chances=shares.tolist())
+        if near:
+            best = min(near, key=lambda place: error(favored[place]))
+            draft = replace(draft, model=models[best], own_fit=False)
+            note = "In place of Fairlearn's random draw, one of its models decides, at its rates."
+            return draft.noting(note) if len(drawn) > 1 else draft
+        return draft.wrapped(Drawn(draft.model, models, shares, job)).noting(
+            f"Fairlearn's answer is a random draw among {len(models)} models. A hash of the row's "
+            "unprotected values makes that draw: the same on every call, but arbitrary between "
+            "similar people."
+        )
+
+    def _groups(self, data: Dataset) -> Positions:
+        """Small groups form one; if that is small too, it joins the largest."""
+        grouping = Grouping.of(data)
+        sizes = grouping.count()
+        small = sizes < self.min_rows
+        pooled = len(sizes) if sizes[small].sum() >= self.min_rows else sizes.argmax()
+        merged = np.where(small[grouping.member], pooled, grouping.member)
+        return np.asarray(np.unique(merged, return_inverse=True)[1])
+
+
+def _within(rates: Floats, expected: Floats, tolerance: float) -> bool:
+    return bool(np.nanmax(np.abs(rates - expected)) <= tolerance + 1e-6)
+
+
+def _two_labels(data: Dataset) -> Any:
+    """The unfavorable label and the favorable one."""
+    classes = pd.Series(data.classes).to_numpy()
+    return classes[np.argsort(is_favorable(classes, data))]
+
+
+class _Fit:
+    """The user's learner as Fairlearn sees it: on row numbers, with 1 for the favorable label."""
+
+    model: Model
+    favored: Mask
+
+    def __init__(self, draft: Draft, job: Job, finished: list["_Fit"]) -> None:
+        self._draft, self._job, self._finished = draft, job, finished
+
+    def __deepcopy__(self, memo: Any) -> "_Fit":
+        return _Fit(self._draft, self._job, self._finished)
+
+    def fit(self, rows: Any, favored: Any, sample_weight: Any) -> Self:
+        draft, features = self._draft, self._draft.data.features
+        assert draft.learner is not None
+        report("repairing", fits=len(self._finished))
+        data = with_rows(draft.data, features, _two_labels(draft.data).take(np.asarray(favored)))
+        weights = np.asarray(sample_weight) * (1 if draft.weights is None else draft.weights)
+        self.model = self._job.fit(draft.learner, data, weights)
+        self.favored = is_favorable(self.model.predict(features), data)
+        self._finished.append(self)
+        return self
+
+    def predict(self, rows: Any) -> Any:
+        return self.favored.astype(int)
+
+
+def _model_of(predictor: Any, draft: Draft) -> Model:
+    """Fairlearn puts a constant in the learner's place when all labels come out alike."""
+    if isinstance(predictor, _Fit):
+        return predictor.model
+    label = _two_labels(draft.data)[int(predictor.constant)]
+    return Model(Constant(draft.model, label, draft.data), draft.data)
+
+
+class Constant(Wrapper):
+    """A model that gives everybody one label."""
+
+    def __init__(self, base: Model, label: Any, data: Dataset) -> None:
+        super().__init__(base, base.columns, data.classes)
+        self._place = data.classes.index(label)
+
+    def _answer(self, frame: pd.DataFrame, *, scored: bool) -> Answer:
+        places = np.full(len(frame), self._place)
+        return Answer(self.classes_.take(places), np.eye(len(self.classes_))[places])
+
+
+class Drawn(Wrapper):
+    """Several models, of which a hash of the row picks one."""
+
+    def __init__(self, base: Model, models: list[Model], chances: Floats, job: Job) -> None:
+        sample = job.data.features.iloc[:2]
+        scored = all(model._answer(sample, scored=True).scores is not None for model in models)
+        super().__init__(base, base.columns, job.data.classes, scored=scored)
+        self._models, self._reached = models, np.cumsum(chances / chances.sum())[:-1]
+        self._hashed, self._seed = unprotected(base, job.data), job.seed
+
+    def _answer(self, frame: pd.DataFrame, *, scored: bool) -> Answer:
+        pick = np.searchsorted(self._reached, tickets(frame[self._hashed], self._seed), "right")
+        labels = np.empty(len(frame), dtype=self.classes_.dtype)
+        scores = np.empty((len(frame), len(self.classes_)))
+        for place in np.unique(pick):
+            model, own = self._models[place], pick == place
+            answer = model._answer(frame[own].reset_index(drop=True), scored=scored)
+            labels[own] = answer.labels
+            if scored and answer.scores is not None:
+                order = [(model.classes or []).index(label) for label in self.classes_.tolist()]
+                scores[own] = answer.scores[:, order]
+        return Answer(labels, scores if scored else None)

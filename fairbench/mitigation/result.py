@@ -1,0 +1,234 @@
+"""What `repair` returns."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self
+
+import pandas as pd
+
+from fairbench.core.display import Block, Table, percent, plural, series, words
+from fairbench.core.errors import InputError
+from fairbench.core.result import Result, by_group
+from fairbench.mitigation.check import GAP, HIGHER_IS_BETTER
+from fairbench.mitigation.proxies import proxy_sentence
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+NAMES = {
+    "accuracy": "accuracy",
+    "flip_ratio": "the share who flip",
+    "disparate_impact": "disparate impact",
+    GAP: "the parity gap",
+    "equalized_odds_difference": "the equalized-odds gap",
+}
+_VERDICTS = {"noise": "within noise", "same": "unchanged"}
+_SHOWN_GROUPS = 12
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class RepairResult(Result):
+    """A repaired model, and how it compares with the original on held-out rows.
+
+    Attributes:
+        method: the repair that was applied; after `auto`, the one that it chose.
+        rows, changed: the held-out rows, and how many of them are now decided otherwise.
+        comparison: rows `before` and `after`; columns `accuracy`, `flip_ratio`,
+            `disparate_impact`, `statistical_parity_difference` and `equalized_odds_difference`.
+        changes: for each of those measures its `change`, the `lower` and `upper` end of a 95%
+            interval for that, and a `verdict`: better, worse, noise, same or undefined.
+        rates: for each group its `rows`, and its favorable rate `before` and `after`.
+        proxies: the columns that reveal a protected attribute, with `leans_before` and
+            `leans_after`; see `proxies`.
+        candidates: after `auto`, each candidate's measures on the validation rows, whether it
+            `meets` the targets, and whether it was `chosen`.
+        rounds: after `retrain`, for the original model and each round: the pairs `added`,
+            `accuracy`, the share of the first search's finds that are `gone` (`gone_unseen` among
+            those never trained on), and a fresh search's `tests`, `found`, `ratio` and `regions`.
+        details: what the repair computed, such as its `weights` or `thresholds`.
+    """
+
+    method: str
+    rows: int
+    changed: int
+    comparison: pd.DataFrame
+    changes: pd.DataFrame
+    rates: pd.DataFrame | None = None
+    proxies: pd.DataFrame | None = None
+    candidates: pd.DataFrame | None = None
+    rounds: pd.DataFrame | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def model(self) -> Any:
+        """The repaired model, with `predict(frame)` in the user's labels."""
+        if "_model" not in vars(self):
+            raise InputError("A store keeps results, never models. Pickle result.model to keep it.")
+        return vars(self)["_model"]
+
+    @property
+    def worse(self) -> list[str]:
+        """The measures that got worse by more than sampling noise."""
+        return self._with_verdict("worse")
+
+    @property
+    def headline(self) -> str:
+        early = {"done": "", "time": "The time ran out before the repair was finished. "}
+        text = early.get(self.stopped_by, "The repair was stopped before it was finished. ")
+        people = plural(self.rows, "held-out row")
+        if not self.changed and self.changes.loc["flip_ratio", "verdict"] == "same":
+            return f"{text}Nothing changed: all {people} are decided as before."
+        text += f"After {self.method}, {self.changed:,} of {people} are decided otherwise."
+        better = self._with_verdict("better")
+        if better:
+            text += f" Better: {series(map(self._move, better))}."
+        if self.worse:
+            text += f" Got worse: {series(map(self._move, self.worse))}."
+        if not better and not self.worse:
+            return text + " Nothing changed by more than sampling noise."
+        if not self.worse:
+            text += " Nothing got worse by more than sampling noise."
+        if not set(better) - {"accuracy"}:
+            text += " No measure of fairness improved by more than sampling noise."
+        return text
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as values that `json.dumps` takes, without the model."""
+
+        def listed(table: Any) -> Any:
+            if not isinstance(table, pd.DataFrame):
+                return table
+            return table if table.index.names == [None] else by_group(table)
+
+        return self._as_dict(
+            comparison=self.comparison.to_dict("index"),
+            changes=self.changes.to_dict("index"),
+            rates=listed(self.rates),
+            candidates=None if self.candidates is None else self.candidates.reset_index(),
+            rounds=None if self.rounds is None else self.rounds.reset_index(),
+            details={name: listed(value) for name, value in self.details.items()},
+            worse=self.worse,
+        )
+
+    def plot(self, ax: "Axes | None" = None) -> "Figure":
+        """Before and after; after `auto`, accuracy against each kind for all candidates."""
+        if ax is None and self.candidates is not None:
+            from fairbench.mitigation.plots import tradeoffs
+
+            return tradeoffs(self.candidates)
+        return super().plot(ax)
+
+    def _draw(self, ax: "Axes") -> None:
+        from fairbench.mitigation.plots import draw_changes
+
+        draw_changes(ax, self.comparison, self.changes)
+
+    def _holding(self, model: Any) -> Self:
+        # No field, since a result's fields are stored and exported, and a model never is.
+        object.__setattr__(self, "_model", model)
+        return self
+
+    def _with_verdict(self, verdict: str) -> list[str]:
+        return list(self.changes.index[self.changes["verdict"] == verdict])
+
+    def _move(self, name: str) -> str:
+        before, after = (shown(name, value) for value in self.comparison[name])
+        return f"{NAMES[name]} ({before} to {after})"
+
+    def _details(self) -> list[Block]:
+        blocks: list[Block] = [Table("On the held-out rows:", self._measures_table())]
+        doubtful = [
+            name
+            for name in self._with_verdict("noise")
+            if (self.changes.loc[name, "change"] > 0) != (name in HIGHER_IS_BETTER)
+        ]
+        if doubtful:
+            moves = series(map(self._move, doubtful))
+            blocks.append(f"Moved the wrong way, though chance could explain it: {moves}.")
+        if self.rates is not None:
+            blocks += _rates_blocks(self.rates)
+        if self.rounds is not None:
+            blocks.append(_rounds_table(self.rounds))
+        if self.candidates is not None:
+            blocks.append(_candidates_table(self.candidates))
+        if self.proxies is not None:
+            blocks += _proxy_blocks(self.proxies)
+        return blocks
+
+    def _measures_table(self) -> pd.DataFrame:
+        rows = []
+        for name, (_, lower, upper, verdict) in self.changes.iterrows():
+            if self.comparison[name].notna().any():
+                values = [shown(name, value) for value in self.comparison[name]]
+                span = "" if pd.isna(lower) else f"{lower:+.3f} to {upper:+.3f}"
+                said = _VERDICTS.get(verdict, verdict)
+                rows.append([NAMES[name].removeprefix("the "), *values, span, said])
+        return pd.DataFrame(rows, columns=["measure", "before", "after", "change (95%)", "verdict"])
+
+
+def shown(name: str, value: float) -> str:
+    """A measure's value for reading."""
+    if name in ("accuracy", "flip_ratio"):
+        return percent(value)
+    return "undefined" if pd.isna(value) else f"{value:.3f}"
+
+
+def _rates_blocks(rates: pd.DataFrame) -> list[Block]:
+    largest = rates.iloc[sorted((-rates["rows"].to_numpy()).argsort(kind="stable")[:_SHOWN_GROUPS])]
+    table = {"group": [words(key) for key in largest.index]}
+    table["people"] = largest["rows"].map("{:,}".format).tolist()
+    table |= {when: largest[when].map(percent).tolist() for when in ("before", "after")}
+    title = (
+        "Favored, by group:" if len(largest) == len(rates) else "Favored, in the largest groups:"
+    )
+    blocks: list[Block] = [Table(title, pd.DataFrame(table))]
+    if any((rates["after"] == end).all() and (rates["before"] != end).any() for end in (0, 1)):
+        who = "everybody" if rates["after"].iloc[0] else "nobody"
+        blocks.append(f"The repaired model favors {who}, so its equal rates are of no use.")
+    return blocks
+
+
+def _rounds_table(rounds: pd.DataFrame) -> Table:
+    def cells(name: str, form: Any) -> list[str]:
+        return ["" if pd.isna(value) else form(value) for value in rounds[name]]
+
+    count = "{:,.0f}".format
+    table = {
+        "round": rounds.index.tolist(),
+        "pairs added": cells("added", count),
+        "accuracy": cells("accuracy", percent),
+        "first finds gone": cells("gone", percent),
+        "of those not added": cells("gone_unseen", percent),
+        "fresh finds": cells("found", count),
+        "per test": cells("ratio", percent),
+        "regions": cells("regions", count),
+    }
+    title = "Earlier finds checked again, and a fresh search (round 0 is the original model):"
+    return Table(title, pd.DataFrame(table))
+
+
+def _candidates_table(candidates: pd.DataFrame) -> Table:
+    table = {"candidate": candidates.index.tolist()}
+    for name, title in (("accuracy", "accuracy"), ("flip_ratio", "flip"), (GAP, "parity gap")):
+        table[title] = [shown(name, value) for value in candidates[name]]
+    table["outcome"] = [
+        "chosen" if chosen else "meets the targets" if meets else ""
+        for chosen, meets in candidates[["chosen", "meets"]].to_numpy()
+    ]
+    return Table("The candidates, on validation rows cut from data:", pd.DataFrame(table))
+
+
+def _proxy_blocks(proxies: pd.DataFrame) -> list[Block]:
+    if proxies.empty:
+        return [proxy_sentence(proxies)]
+    table = {name: proxies[name].map(words).tolist() for name in ("attribute", "column")}
+    table["reveals"] = proxies["reveals"].map(percent).tolist()
+    for when in ("before", "after"):
+        leans = proxies[f"leans_{when}"]
+        table[f"leans {when}"] = ["not reached" if pd.isna(v) else percent(v) for v in leans]
+    table["clue"] = proxies["clue"].tolist()
+    title = (
+        "Columns that reveal the group (0% is chance), and how much the model leans on them (the "
+        "decisions that change when a group's values are made to look like the others'):"
+    )
+    return [Table(title, pd.DataFrame(table))]
