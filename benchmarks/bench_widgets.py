@@ -4,6 +4,7 @@ A time runs from the click to the first frame in which the page holds the answer
 """
 
 import importlib
+import re
 import shutil
 import statistics
 import sys
@@ -18,9 +19,16 @@ from benchmarks.common import Row
 
 REPEATS = 3
 ENDLESS = """
-from fairbench.widgets import Search
+from fairbench.widgets import Audit, Groups, Repair, Search, Sweep
 Search("lr", "adult", max_tests=10**8, max_seconds=None)
 """
+# Other widgets with long work, and the stage of it in which Stop is pressed.
+OTHERS = {
+    "groups": ('Groups("rf", "compas", population="network", method="verifair")', "Verifying"),
+    "sweep": ("Sweep(max_tests=100_000)", "Sweeping"),
+    "repair": ('Repair("gb", "adult", "reweighing", protected="sex")', "Repairing"),
+    "audit": ('Audit("adult", model="rf", max_seconds=300)', "twins"),
+}
 MILLION = """
 import fairbench as fb
 from fairbench.widgets import Pairs
@@ -71,7 +79,7 @@ def row(measure: str, seconds: list[float], at_most: float | None = 1) -> Row:
 def running_and_stopping(panel: Any) -> Iterator[Row]:
     run, stop = button(panel, "Run"), button(panel, "Stop")
     status = panel.locator(STATUS)
-    first = timed(run, STATUS, "Training|Searching")[0]
+    first = timed(run, STATUS, "^(?!Starting)")[0]
     yield row("first Run of a kernel, to the first stage (s)", [first])
     expect(status).to_contain_text("Searching")
     timed(stop, STATUS, "Stopped")
@@ -92,6 +100,19 @@ def running_and_stopping(panel: Any) -> Iterator[Row]:
         stops.append(timed(stop, STATUS, "Stopped")[0])
     yield row("Run to the first stage, with rf, mlp or gb to train (s)", stages)
     yield row("Stop while rf, mlp or gb is trained (s)", stops)
+    yield from stopping_others(panel.page)
+
+
+def stopping_others(page: Any) -> Iterator[Row]:
+    for name, (_, stage) in OTHERS.items():
+        panel = page.locator(f".fairbench-{name}-panel")
+        panel.scroll_into_view_if_needed()
+        first = timed(button(panel, "Run"), STATUS, "^(?!Starting)")[0]
+        panel.locator(STATUS, has_text=re.compile(stage)).wait_for()
+        stop = timed(button(panel, "Stop"), STATUS, "Stopped")[0]
+        expect(button(panel, "Run")).to_be_enabled()
+        yield row(f"{name}: Run to the first stage (s)", [first])
+        yield row(f"{name}: Stop (s)", [stop])
 
 
 def paging(panel: Any) -> Iterator[Row]:
@@ -119,13 +140,13 @@ def run() -> Iterator[Row]:
     ):
         path = shutil.which("chromium")
         browser = playwright.chromium.launch(executable_path=path, args=jupyter.OFFLINE)
-        for cell, name, measure in (
-            (ENDLESS, "search", running_and_stopping),
-            (MILLION, "pairs", paging),
+        for cells, name, measure in (
+            ([ENDLESS, *(code for code, _ in OTHERS.values())], "search", running_and_stopping),
+            ([MILLION], "pairs", paging),
         ):
             with jupyter.browsing(browser, lab) as page:
-                lab.run(page, cell)
+                lab.run(page, *cells)
                 panel = page.locator(f".fairbench-{name}-panel")
                 expect(panel.locator(STATUS)).to_be_visible(timeout=600_000)
-                page.wait_for_function(jupyter.KERNEL_IS_IDLE)
+                expect(page.locator(".jp-RenderedImage")).to_have_count(len(cells))
                 yield from measure(panel)

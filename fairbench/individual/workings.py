@@ -37,8 +37,8 @@ def draw_runs(ax: "Axes", runs: Sequence[Curve], count: str, against: str) -> No
         ax.plot(run.history[against], run.history[count], color=run.color, lw=width, label=run.name)
     ax.set(xlabel=AXES[against], ylabel=AXES[count])
     ax.update_datalim([(0, 0), (0.1 if against == "seconds" else 1, 1)])
-    ax.set_xlim(left=0, auto=None)
-    ax.set_ylim(bottom=0, auto=None)
+    ax.autoscale_view()
+    ax.set(xlim=(0, None), ylim=(0, None))
     for axis, name in (("x", against), ("y", count)):
         ax.locator_params(axis, nbins=4, integer=name != "seconds", steps=[1, 2, 5, 10])  # type: ignore[arg-type]
         getattr(ax, f"{axis}axis").set_major_formatter("{x:,.10g}")

@@ -124,8 +124,7 @@ class Audit(Panel[AuditResult]):
         super().__init__("Audit", about, controls, self._views(), further)
         if unread is not None:
             self._explain(unread)
-        elif not self.ready:
-            self._say("Choose the target, its favorable label and what is protected. Then Run.", 0)
+        self._invite()
 
     @property
     def ready(self) -> bool:
@@ -155,7 +154,7 @@ class Audit(Panel[AuditResult]):
         return path
 
     def _views(self) -> list[ui.Widget]:
-        self._page, self._saved = ui.HTML().add_class("fairbench-page"), ui.HTML()
+        self._page, self._saved = ui.HTML(), ui.HTML()
         self._name = ui.Text("audit", description="Save as", continuous_update=False)
         self._examples = ui.Checkbox(True, description="People's rows in the report", indent=False)
         buttons = [
@@ -173,8 +172,21 @@ class Audit(Panel[AuditResult]):
         try:
             self._form.read()
         finally:
-            self._say("Ready. Press Run.", 0)
+            self._invite()
             markup.visible(self._form.preview, True)
+
+    def _invite(self) -> None:
+        if self._form.frame is None:
+            self._say("Choose a table.", 0)
+        elif self.ready:
+            self._say("Ready. Press Run.", 0)
+        else:
+            self._say("Choose the target, its favorable label and what is protected. Then Run.", 0)
+
+    def _changed(self) -> None:
+        super()._changed()
+        if self.result is None:
+            self._invite()
 
     def _choose_kind(self) -> None:
         self._form.recorded = self._kind.value == _RECORDED
@@ -260,7 +272,7 @@ class Audit(Panel[AuditResult]):
         markup.visible(self._form.preview, result is None)
         markup.visible(self._saving, result is not None)
         self._figures.value = "" if result is None else _figures(result)
-        self._saved.value, self._page.value = "", "" if result is None else result._repr_html_()
+        self._saved.value, self._page.value = "", "" if result is None else _page(result)
 
     def _to_save(self, name: str, suffix: str) -> tuple[AuditResult, Path]:
         if self.result is None:
@@ -288,6 +300,13 @@ class Audit(Panel[AuditResult]):
         self._saved.value = f'<div class="fairbench-saved {markup.PLAIN}">{said}{link}</div>'
 
 
+def _page(result: AuditResult) -> str:
+    page = result._repr_html_()
+    if "<svg" in page:
+        return page
+    return markup.picture(lambda: markup.widened(result.plot()), "The audit's first part") + page
+
+
 def _figures(result: AuditResult) -> str:
     values: dict[str, str] = {}
     tones = []
@@ -298,7 +317,7 @@ def _figures(result: AuditResult) -> str:
     if (flips := result.flips) is not None and flips.tests:
         values["of the people would flip"] = percent(flips.ratio)
     if (search := result.search) is not None and search.tests:
-        values[f"found in {plural(search.tests, 'test')} near them"] = f"{search.found:,}"
+        values[f"found nearby, in {plural(search.tests, 'test')}"] = f"{search.found:,}"
     return markup.figures(values, tones)
 
 

@@ -80,7 +80,7 @@ class Groups(Panel[GroupResult]):
         self._ratio, self._rows = ui.FloatText(min_ratio, step=0.05), ui.IntText(min_rows)
         self._seconds, self._seed = limit((5, 60, 600), max_seconds, "{:g} s"), ui.IntText(seed)
 
-        self._figures, self._finding = ui.HTML(), ui.HTML()
+        self._figures, self._finding, self._notes = ui.HTML(), ui.HTML(), ui.HTML()
         self._chart, self._tables, self._formula = ui.HTML(), ui.HTML(), ui.HTML()
         self._group = markup.labeled("Group", ui.Dropdown())
         self._bound = markup.labeled("Bound", ui.Dropdown(options=["lower", "upper"]))
@@ -110,7 +110,11 @@ class Groups(Panel[GroupResult]):
         self._seconds.add_class("fairbench-narrow")
         about = "and how often each gets the favorable decision"
         super().__init__(
-            "Groups", about, controls, [self._figures, self._finding, self._tabs], further
+            "Groups",
+            about,
+            controls,
+            [self._figures, self._finding, self._tabs, self._notes],
+            further,
         )
 
     def _suited(self) -> bool:
@@ -157,7 +161,7 @@ class Groups(Panel[GroupResult]):
     def _show(self, result: GroupResult | None) -> None:
         markup.visible(self._tabs, result is not None)
         if result is None:
-            self._figures.value = self._finding.value = ""
+            self._figures.value = self._finding.value = self._notes.value = ""
             return
         groups = [(words(key), n) for n, key in enumerate(result.rates.index[:_MOST_LISTED_GROUPS])]
         places = dict(groups)
@@ -175,6 +179,7 @@ class Groups(Panel[GroupResult]):
         tone = markup.TONES.get(result.verdict, "")
         self._figures.value = markup.figures(values, [tone])
         self._finding.value = as_html([Lead(result.headline)])
+        self._notes.value = as_html(result.notes)
         self._tabs.renew()
 
     def _plot(self) -> None:
@@ -182,7 +187,7 @@ class Groups(Panel[GroupResult]):
             chart = markup.picture(
                 lambda: markup.widened(result.plot()), "Each group's rate, with its interval"
             )
-            self._chart.value = chart + as_html(result.notes)
+            self._chart.value = chart
 
     def _tabulate(self) -> None:
         if self.result is not None:

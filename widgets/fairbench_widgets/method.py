@@ -6,6 +6,7 @@ from typing import Any
 
 import ipywidgets as ui
 
+from fairbench.core.display import plural
 from fairbench.core.errors import InputError, check_choice
 from fairbench.core.progress import report
 from fairbench.core.settings import settings_of
@@ -35,6 +36,8 @@ class Settings(Composite):
         values = self._first | dict(values)
         self._fields = [f for f in known if f.init and source.is_literal(values[f.name])]
         self._adopt((_control(f, values[f.name]) for f in self._fields), self._read)
+        pairs = zip(self._fields, self.inputs, strict=True)
+        self._untouched = {(f.name, control.value): values[f.name] for f, control in pairs}
         cells = [
             ui.VBox([control, ui.HTML(markup.text("help", f.metadata.get("help", "")))])
             for f, control in zip(self._fields, self.inputs, strict=True)
@@ -54,6 +57,8 @@ class Settings(Composite):
 
     def _value(self, setting: dataclasses.Field[Any], control: ui.Widget) -> Any:
         first = self._first[setting.name]
+        if (setting.name, control.value) in self._untouched:
+            return self._untouched[setting.name, control.value]
         if not isinstance(control, ui.Text):
             return control.value
         if isinstance(first, str):
@@ -78,7 +83,8 @@ class Settings(Composite):
                 usual = False
             hidden += (folded := number >= _FIRST and usual)
             markup.visible(cell, self._all.value or not folded)
-        self._all.description = "Fewer settings" if self._all.value else f"{hidden} more settings"
+        more = plural(hidden, "more setting")
+        self._all.description = "Fewer settings" if self._all.value else more
         markup.visible(self._all, hidden)
 
 

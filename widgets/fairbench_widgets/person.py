@@ -125,7 +125,7 @@ def cards(twins: Twins) -> str:
             score = f"<small>{twins.scores[number]:.3f}</small>"
             bar = f'<i style="width: {twins.scores[number]:.1%}"></i>' if shares else ""
         name, label = escape(twins.names[number]), escape(words(twins.labels[number]))
-        content = f'<span title="{name}">{name}</span><b>{label}</b>{score}{bar}'
+        content = f"<span>{name}</span><b>{label}</b>{score}{bar}"
         return f'<div class="{kind}">{content}</div>'
 
     notes = [f"The first card is the {twins.noun}."]

@@ -272,9 +272,7 @@ class Search(Panel[SearchResult]):
         if (browser := self._browser) is not None:
             counts = browser.map(*(browser.columns[a.value] for a in (self._across, self._down)))
             chart = markup.chart([partial(draw_map, counts=counts)], "Where the finds lie", 3.9)
-            note = (
-                "Where this search went and found something. A blank cell is not shown to be fair."
-            )
+            note = "Where this search went and found something. A blank cell may hold some too."
             self._map.value = chart + markup.text("help", note)
 
     def _open_pairs(self) -> None:

@@ -101,7 +101,7 @@ class SSAT(Panel[SSATResult]):
             "Formula": self._text,
             "Probabilities": self._sliders,
         }
-        about = "the probability that a formula is satisfied, when ∃ helps and ∀ hinders"
+        about = "formulas, and how likely they are to hold when ∃ helps and ∀ hinders"
         super().__init__("SSAT", about, controls, [self._value, self._tree])
 
     @property

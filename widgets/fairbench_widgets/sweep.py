@@ -37,6 +37,7 @@ _FIRST_GRIDS: dict[str, Grid] = {
     "frontier": {"max_changes": [1, 2, 4, 8]},
 }
 _SHOWN_ROWS = 50
+_KEY = {"Heat map": "hidden", "Table": "hidden"}  # the curves' legend, by tab
 
 
 class _OwnFunction:
@@ -52,6 +53,7 @@ class _OwnFunction:
             if source.is_literal(values) and len(values) <= 200
         }
         self.controls: dict[str, ui.Widget] = dict(self._fields)
+        self.further: dict[str, ui.Widget] = {}
 
     def grid(self) -> Grid:
         return self._first | {n: source.typed(n, own.value) for n, own in self._fields.items()}
@@ -92,6 +94,7 @@ class _Searches:
             name.observe(lambda change, values=values: self._suggest(change.new, values), "value")
         self._method.dropdown.observe(lambda _: self._offer(None), "value")
         self._offer(None if grid is None else _listed(grid))
+        self.further = {"Other settings": self._method.settings}
         self.controls = {
             "Data": subject.table,
             "Model": subject.kind,
@@ -246,10 +249,14 @@ class Sweep(Panel[pd.DataFrame]):
         )
         for control in (self._measure, self._across):
             control.observe(self._guarded(self._redraw), "value")
+        self._tabs.bar.observe(
+            lambda tab: self._legend.layout.set_trait("visibility", _KEY.get(tab.new)), "value"
+        )
         tools = markup.row("pager", [self._legend, self._measure, self._across])
         self._tabs.children = (self._tabs.bar, tools, *self._tabs.children[1:])
         about = "one or two parameters, and see what they change"
-        super().__init__("Sweep", about, self._work_of.controls, [self._tabs, self._notes])
+        views = [self._tabs, self._notes]
+        super().__init__("Sweep", about, self._work_of.controls, views, self._work_of.further)
 
     def _job(self) -> Callable[[], pd.DataFrame]:
         grid = self._work_of.grid()
@@ -349,7 +356,7 @@ class Sweep(Panel[pd.DataFrame]):
         figure, (first, *second) = markup.figure_of(draws, 3.0), self._parameters()
         if second:
             figure.axes[0].legend(title=style.literal(second[0]), frameon=False, fontsize=8)
-        shown = f"{series(self._measures(result))} against {series([first, *second])}."
+        shown = f"Shown: {series(self._measures(result))} against {series([first, *second])}."
         return figure, " ".join([shown, self._caption(band=True), *troubles_of(result)])
 
 

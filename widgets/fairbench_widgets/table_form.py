@@ -37,7 +37,7 @@ class TableForm:
         self.recorded = False
         self._stamp: object = None
         self._columns: list[Any] = []
-        self._filling = False
+        self._filling, self._labels = False, 0
         self.path = ui.Combobox(
             value="" if isinstance(table, pd.DataFrame) else os.fspath(table),
             options=[*files_here(_SUFFIXES), *TABLES],
@@ -59,7 +59,7 @@ class TableForm:
 
     def read(self) -> None:
         """Read the table unless it is the one in hand, and offer its columns."""
-        text, file = self.path.value.strip(), self._file()
+        text, file = self._text, self._file()
         stamp = text, self._options(), file and (file.stat().st_mtime_ns, file.stat().st_size)
         if stamp == self._stamp:
             return
@@ -126,7 +126,7 @@ class TableForm:
 
     def roles(self) -> dict[str, Any]:
         """The arguments of `Dataset`. What is missing is asked for in the form's words."""
-        outcomes = self._outcomes()
+        outcomes = {} if self._filling else self._outcomes()
         if self.recorded and "decisions" not in outcomes:
             raise InputError("Under Decisions, choose the column of recorded decisions.")
         if not outcomes:
@@ -164,7 +164,7 @@ class TableForm:
             roles = self._bundled_roles(name)
             return ["data = " + source.call("fb.load", source.literal(name), **roles)]
         roles = source.unusual(self.roles(), ignore=[], categorical=[])
-        if not (path := self.path.value.strip()):
+        if not (path := self._text):
             return [
                 "data = " + source.call("fb.Dataset", source.name_of(self._own, "frame"), **roles)
             ]
@@ -186,17 +186,23 @@ class TableForm:
         chosen |= {"decisions": self.decisions.value} if self.recorded else {}
         return {role: self._columns[n] for role, n in chosen.items() if n not in (None, _NOTHING)}
 
+    @property
+    def _text(self) -> str:
+        """The path without stray spaces, unless they belong to a file's name."""
+        typed = str(self.path.value)
+        return typed if os.path.isfile(typed) else typed.strip()
+
     def _file(self) -> Path | None:
-        path = os.path.expanduser(self.path.value.strip())
+        path = os.path.expanduser(self._text)
         return Path(path) if os.path.isfile(path) else None
 
     def _bundled(self) -> str:
-        name = str(self.path.value.strip())
+        name = self._text
         return name if self._file() is None and name in TABLES else ""
 
     def _options(self) -> dict[str, str]:
         given = {"sheet_name": self.sheet.value.strip()}
-        if not self.path.value.strip().lower().endswith((".xlsx", ".xlsm", ".xls", ".ods")):
+        if not self._text.lower().endswith((".xlsx", ".xlsm", ".xls", ".ods")):
             given = {"sep": self.separator.value, "encoding": self.encoding.value.strip()}
         return {name: value for name, value in given.items() if value}
 
