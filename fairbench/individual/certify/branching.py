@@ -17,9 +17,7 @@ from fairbench.individual.certify.cells import Table, rises
 from fairbench.individual.certify.counts import Asker, Bounds
 from fairbench.individual.certify.ranges import Ranges
 from fairbench.individual.certify.scoring import count_cells
-from fairbench.models.structure.ensembles import Ensemble
 from fairbench.models.structure.forms import Mask
-from fairbench.tables.space import Space
 
 MOST_BYTES = 2**29  # of waiting boxes. Past that the lightest are given up, and stay unsettled
 _SCORES = 23  # log2 of the scores that one box is given
@@ -59,7 +57,7 @@ class _Queue:
             self._bytes -= sum(map(_held, self._ranks.pop(min(self._ranks))))
 
     def take(self, most: int) -> tuple[Mask, NDArray[Any], bool]:
-        """The best box if it is to be scored; else up to `most` of the best that are to be split."""
+        """The best box if it is to be scored; else up to `most` good ones to be split."""
         ranks = sorted(self._ranks, reverse=True)
         small, taken = bool(ranks[0] % 2), []
         wanted = 1 if small else most
@@ -82,11 +80,11 @@ def _held(items: NDArray[Any]) -> int:
     return items.nbytes + 200  # with the array object
 
 
-def count_ensemble(ensemble: Ensemble, space: Space, ask: Asker) -> Iterator[Bounds]:
+def count_boxes(ranges: Ranges, ask: Asker) -> Iterator[Bounds]:
     """Ever closer bounds. The last are exact, unless boxes were given up for lack of memory."""
-    ranges, added = Ranges(ensemble, space), rises(ensemble)
+    added = rises(ranges.ensemble)
     queue, bounds = _Queue(ranges.spans[-1].stop), Bounds(0, 0)
-    depth = math.log2(ranges.variants * len(ensemble.base))
+    depth = math.log2(ranges.variants * len(ranges.ensemble.base))
     boxes = np.ones((ranges.spans[-1].stop, 1), dtype=bool)
     while True:
         survey = ranges.survey(boxes)

@@ -14,8 +14,8 @@ from fairbench.core.progress import Clock, report
 from fairbench.core.result import Guarantee, StoppedBy
 from fairbench.core.threads import one_blas_thread
 from fairbench.individual.certify.asking import SAMPLE, Listing, Tally, sample
-from fairbench.individual.certify.branching import count_ensemble
 from fairbench.individual.certify.counts import Asker, Bounds
+from fairbench.individual.certify.ensemble import count_ensemble
 from fairbench.individual.certify.linear import count_linear
 from fairbench.individual.certify.result import CONFIDENCE, Certificate, describe
 from fairbench.individual.certify.tree import count_tree
@@ -27,7 +27,7 @@ from fairbench.tables.dataset import Dataset, roles_of
 
 _HEAD_START = 0.1  # of the time: a proof that ends within it needs no sample
 _MOST_HEAD_START = 2.0  # seconds
-_SAMPLING = 0.2  # of the time, beside a proof
+_SAMPLING = 0.1  # of the time, beside a proof
 
 
 def certify(
@@ -122,8 +122,9 @@ class _Run:
         if close and not proving and listing.size > 100 * SAMPLE:
             return
         until = clock.seconds + (_SAMPLING * clock.remaining if proving else math.inf)
-        for self._sampled in sample(space, self._ask, self._rng):
-            self._keep_example(self._sampled)
+        for tally in sample(space, self._ask, self._rng):
+            self._sampled = tally
+            self._keep_example(tally)
             yield
             if clock.seconds > until:
                 break
@@ -146,7 +147,7 @@ class _Run:
                 method, counts = "tree", count_tree(read_ensemble(model, space.columns), space)
             else:
                 ensemble = read_ensemble(model, space.columns)
-                method, counts = "boxes", count_ensemble(ensemble, space, self._ask)
+                method, counts = "boxes", count_ensemble(ensemble, space, self._ask, self._clock)
             if space.valid is not None:
                 self._reason = "only asking valid= about every input tells which of them count"
             yield

@@ -171,7 +171,7 @@ class Ranges:
             step += (below[:count] != below[count:]) * prize + 1e-6
             gains.append((step * here).sum(axis=1))
         share = shares[:, 0]
-        return np.asarray(self._by_test @ np.concatenate(gains) * np.sqrt(share * (1 - share)))
+        return np.asarray(self._by_test @ np.concatenate(gains) * ((share > 0) & (share < 1)))
 
 
 def _with_leaves(

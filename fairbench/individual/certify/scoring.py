@@ -59,7 +59,7 @@ def count_cells(table: Table, ask: Asker) -> Iterator[Bounds]:
 def _sorted_out(
     decision: Decision, scores: NDArray[np.floating], slack: float
 ) -> tuple[Positions, Positions]:
-    """The discriminatory cells and the unsure ones, from scores of shape (scores, variants, ...)."""
+    """The discriminatory cells and the unsure ones, from an array (scores, variants, ...)."""
     scores = scores.reshape(*scores.shape[:2], -1)
     if len(scores) == 1:  # most cells are ruled out by two comparisons
         near = np.flatnonzero((scores[0] <= slack).any(axis=0) & (scores[0] >= -slack).any(axis=0))

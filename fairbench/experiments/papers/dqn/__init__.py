@@ -12,6 +12,7 @@ from fairbench.experiments.papers.dqn.comparisons import (
     table_4,
     table_5,
 )
+from fairbench.experiments.papers.dqn.ideal import against_ideal
 from fairbench.experiments.papers.dqn.lecture import Walk, figure_1, toy
 from fairbench.experiments.papers.dqn.studies import (
     figure_2,
@@ -27,11 +28,13 @@ from fairbench.experiments.papers.dqn.subjects import subject
 EXHIBITS = (
     *(figure_1, table_1, table_2, table_3, table_4, table_5, gains),
     *(figure_2, figure_3, figure_4, figure_5, figure_6, table_6, controls, open_choices),
+    against_ideal,
 )
 
 __all__ = [
     "EXHIBITS",
     "Walk",
+    "against_ideal",
     "controls",
     "figure_1",
     "figure_2",

@@ -1,4 +1,4 @@
-"""The paper's open problem: the true share, and each tester's recall and ratio against the ideal."""
+"""The paper's open problem: the true share, and how each tester compares with the ideal."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -27,15 +27,16 @@ _SUBJECTS = {
 }
 _FREE = ("age", "education", "relationship", "capital-gain", "hours-per-week")
 _METHODS = ("themis", "aequitas", "sg", "dqn", "expga", "frontier")
+_QUICK = tuple(name for name in _METHODS if name != "sg")
 _MEASURES = ["ratio", "of ideal", "recall", "regions"]
 
 
 def _narrowed(data: Dataset) -> Dataset:
-    """A space small enough to enumerate: five columns vary, over at most 20 levels each."""
+    """A space small enough to enumerate: five columns vary, over at most 10 levels each."""
     levels: dict[Any, Any] = {}
     for column in data.space.columns:
         if column.name in (*_FREE, *data.protected):
-            levels[column.name] = column.levels[:: -(-len(column.levels) // 20)].tolist()
+            levels[column.name] = column.levels[:: -(-len(column.levels) // 10)].tolist()
         else:
             levels[column.name] = data.features[column.name].mode()[:1].tolist()
     roles = {"protected": data.protected, "target": data.target, "favorable": data.favorable}
@@ -126,7 +127,7 @@ def against_ideal(
     setup: Setup,
     *,
     models: Sequence[str] = scaled(tiny=("dt",), quick=tuple(_SUBJECTS), paper=tuple(_SUBJECTS)),
-    methods: Sequence[Any] = scaled(tiny=("themis", "frontier"), quick=_METHODS, paper=_METHODS),
+    methods: Sequence[Any] = scaled(tiny=("themis", "frontier"), quick=_QUICK, paper=_METHODS),
     tests: int = scaled(tiny=200, quick=1500, paper=10_000),
     repeats: int = scaled(tiny=1, quick=1, paper=3),
 ) -> pd.DataFrame:
