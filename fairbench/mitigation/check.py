@@ -98,8 +98,15 @@ def changes(before: Outcomes, after: Outcomes, min_rows: int, seed: int) -> pd.D
     """
     old, new = before.measures(min_rows), after.measures(min_rows)
     intervals = _group_intervals(before, after, min_rows, np.random.default_rng(seed))
-    intervals["accuracy"] = _paired_interval(before.correct, after.correct)
-    intervals["flip_ratio"] = _paired_interval(before.flipped, after.flipped)
+    intervals["accuracy"] = paired_interval(before.correct, after.correct)
+    intervals["flip_ratio"] = paired_interval(before.flipped, after.flipped)
+    return changes_of(old, new, intervals)
+
+
+def changes_of(
+    old: dict[str, float], new: dict[str, float], intervals: dict[str, tuple[float, float]]
+) -> pd.DataFrame:
+    """A change is real only if its interval lies on its own side of zero."""
     rows = []
     for name in MEASURES:
         change, (lower, upper) = new[name] - old[name], intervals[name]
@@ -115,7 +122,7 @@ def changes(before: Outcomes, after: Outcomes, min_rows: int, seed: int) -> pd.D
     return pd.DataFrame(rows, MEASURES, ["change", "lower", "upper", "verdict"])
 
 
-def _paired_interval(before: Mask, after: Mask) -> tuple[float, float]:
+def paired_interval(before: Mask, after: Mask) -> tuple[float, float]:
     differing = int((before != after).sum())
     lower, upper = exact_interval((after & ~before).sum(), differing)
     share = differing / max(len(before), 1)

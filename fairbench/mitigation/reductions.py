@@ -8,6 +8,7 @@ accurate of them whose group rates are within `tolerance` of the draw's is taken
 none, the draw stays and a hash of the row's unprotected values makes it.
 """
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -92,7 +93,9 @@ class Reductions(Repair):
 
         rows = np.arange(len(member))[:, None]
         try:
-            search.fit(rows, deserving.astype(int), sensitive_features=member)
+            with warnings.catch_warnings():  # Fairlearn's own use of pandas is no user's concern
+                warnings.filterwarnings("ignore", category=DeprecationWarning, module="fairlearn")
+                search.fit(rows, deserving.astype(int), sensitive_features=member)
         except (Ended, KeyboardInterrupt) as end:
             if not fits:
                 raise

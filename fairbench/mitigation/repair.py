@@ -20,19 +20,22 @@ from fairbench.mitigation.methods import METHODS, Chain, apply, chain_of, check_
 from fairbench.mitigation.proxies import proxies
 from fairbench.mitigation.repaired import Wrapper
 from fairbench.mitigation.result import RepairResult
+from fairbench.mitigation.retrain import Retrain
+from fairbench.mitigation.retrain_text import retrain_text
 from fairbench.mitigation.rows import is_favorable, labeled
 from fairbench.models.adapter import Model
 from fairbench.tables.dataset import Dataset, check_dataset, favorable_labels, roles_of
+from fairbench.text import Corpus
 
 _FEW_ROWS = 30
 
 
 def repair(
     model: Any,
-    data: Dataset,
+    data: Dataset | Corpus,
     method: str | Repair | Sequence[str | Repair] = "auto",
     *,
-    holdout: Dataset,
+    holdout: Dataset | Corpus,
     seed: int = 0,
     min_rows: int = 1,
     max_seconds: float | None = None,
@@ -42,7 +45,7 @@ def repair(
     The model that is passed stays as it is; the repaired one is the result's `.model`.
 
     Args:
-        data: the rows that the model was trained on.
+        data: the rows that the model was trained on. A `text.Corpus` can be retrained on.
         method: auto, retrain, reweighing, optimized, unaware, reductions, group_thresholds, offset
             or mask; its settings object; or a list of them, which are applied in order.
         holdout: other rows. They are only measured on, and no choice depends on them.
@@ -56,7 +59,12 @@ def repair(
         raise InputError("'auto' stands alone. List its choices as fb.AutoRepair(candidates=...).")
     check_count("seed", seed, 0, 2**31 - 1)
     check_count("min_rows", min_rows)
-    _check_tables(data, holdout)
+    if isinstance(data, Corpus):
+        if len(chain) > 1 or not isinstance(chain[0], Retrain | AutoRepair):
+            raise InputError("Texts have no groups, so their one repair is 'retrain'. Pass that.")
+        only = chain[0] if isinstance(chain[0], Retrain) else Retrain()
+        return retrain_text(model, data, only, holdout, seed, clock)
+    holdout = _checked_holdout(data, holdout)
     original, training = Model(model, data), labeled(data)
     start = Draft(original, Learner.of(original, seed), training)
     check_chain(chain, start)
@@ -102,7 +110,7 @@ def repair(
     return result._holding(_for_the_user(draft.model, data))
 
 
-def _check_tables(data: Dataset, holdout: Dataset) -> None:
+def _checked_holdout(data: Dataset, holdout: Any) -> Dataset:
     check_dataset(data)
     if not isinstance(holdout, Dataset):
         raise InputError(
@@ -129,6 +137,7 @@ def _check_tables(data: Dataset, holdout: Dataset) -> None:
             "A repair learns from favorable and unfavorable labels, and data has only one kind. "
             "Check favorable=, or pass more rows."
         )
+    return holdout
 
 
 def _for_the_user(model: Model, data: Dataset) -> Any:

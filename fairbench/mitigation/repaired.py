@@ -101,16 +101,21 @@ class Scorer:
             chosen = self.model.predict(frame)[:, None] == self.classes
             support, weights = chosen[:, self.favorable].any(axis=1) * 1.0, chosen + self.prior / 2
         elif self.scale is not None:
-            scores, (center, spread) = self.model.scores(frame), self.scale
+            scores, (center, spread) = self._scores(frame), self.scale
             support = expit((_margins(scores, self.favorable) - center) / spread)
             weights = softmax(np.nan_to_num(scores / spread), axis=1)
         else:
-            weights = self.model.scores(frame)
+            weights = self._scores(frame)
             support = weights[:, self.favorable].sum(axis=1)
         shares = weights.astype(float) + 1e-300
         for side in (self.favorable, ~self.favorable):
             shares[:, side] /= shares[:, side].sum(axis=1, keepdims=True)
         return support.astype(float), shares
+
+    def _scores(self, frame: pd.DataFrame) -> Floats:
+        if self.model.threshold is None:
+            return np.asarray(self.model.scores(frame))
+        return np.asarray(self.model._answer(frame, scored=True).scores)  # also for a single score
 
     def answer(self, favored: Mask, support: Floats, shares: Floats) -> Answer:
         """The likeliest label on the side that was decided, and scores that add up to 1."""

@@ -51,6 +51,7 @@ class Retrain(Repair):
     label: str = setting(
         "average", "A pair's label: by the twins' average score, or favorable", list(RULES)
     )
+    attribute: Any = setting("gender", "For texts: gender, country, or pairs of words")  # noqa: RUF009
 
     def __post_init__(self) -> None:
         check_count("rounds", self.rounds, 1, 1000)
