@@ -23,6 +23,7 @@ _LABELS = {
     "cond": "cond (each group's own)",
     "counting": "counting",
 }
+_BARS = "± one standard deviation over folds"
 _HOLLOW = {"markerfacecolor": "white", "linestyle": "none"}
 
 
@@ -34,9 +35,9 @@ def _look(variant: str) -> dict[str, Any]:
         "cond": (style.ORANGE, "D"),
         "enum": (style.PURPLE, "s"),
         "learn": (style.GREEN, "P"),
-        "FairSquare": (style.RED, "^"),
+        "FairSquare": (style.BLACK, "^"),
         "VeriFair": (style.SKY, "v"),
-        "not stated": (style.BLACK, "X"),
+        "not stated": (style.GRAY, "X"),
     }[variant]
     return {"color": color, "marker": marker, "markersize": 6}
 
@@ -76,6 +77,11 @@ def _means(ax: "Axes", x: Any, values: Any, variant: str, **look: Any) -> None:
     ax.errorbar(x, values.mean(), values.std().fillna(0), **look)
 
 
+def _mark_cut(ax: "Axes", x: Any, y: Any) -> None:
+    for place in zip(x, y, strict=True):
+        ax.annotate("cut short", place, (0, 6), textcoords="offset points", ha="center", size=8)
+
+
 def _race(runs: Runs, theirs: pd.DataFrame | None) -> "Figure":
     own = next(iter(runs.values()))
     cells = own[["table", "model"]].drop_duplicates()
@@ -88,14 +94,16 @@ def _race(runs: Runs, theirs: pd.DataFrame | None) -> "Figure":
         spans = np.abs([mean - seconds.min(), seconds.max() - mean])
         ax.errorbar(x, mean, spans, label=name, linestyle="none", capsize=3, **look)
         cut = (part["stopped_by"] != "done").groupby(by, sort=False).any().to_numpy()
-        for place in zip(x[cut], seconds.max()[cut], strict=True):
-            ax.annotate("cut", place, (0, 6), textcoords="offset points", ha="center", size=8)
+        _mark_cut(ax, x[cut], seconds.max()[cut])
         if theirs is not None:
-            ax.plot(x, cells.merge(theirs)[name], label=f"{name}, published", **look | _HOLLOW)
+            cut = (given := cells.merge(theirs)[name]).isna().to_numpy()
+            given = given.fillna(published.LIMIT)
+            ax.plot(x, given, label=f"{name}, published", **look | _HOLLOW)
+            _mark_cut(ax, x[cut], given[cut])
     ax.set_xticks(range(len(cells)), cells["table"] + "\n" + cells["model"])
     ax.set_xticks(np.arange(len(cells) + 1) - 0.5, minor=True)
     ax.grid(False, axis="x")
-    ax.grid(True, axis="x", which="minor", color="#E4E4E4")
+    ax.grid(True, axis="x", which="minor", color=ax.get_ygridlines()[0].get_color())
     ax.set(yscale="log", xlabel="Table and model", ylabel="Seconds (log scale)")
     ax.yaxis.set_major_formatter("{x:g}")
     ax.margins(y=0.1)
@@ -124,7 +132,9 @@ def compound_groups(runs: Runs) -> "Figure":
                 ax.plot(x, values, label=f"{variant}, published", **look)
         ax.set_xticks(range(len(groups)), [f"{name}\n({n:.0f})" for name, n in groups.items()])
         ax.set(xlabel="Protected attributes (groups compared)", ylabel=_NAMES[metric])
-    return _finished(axes, runs, "± one standard deviation over folds", 2)
+        ax.set_xlim(-0.4, len(groups) - 0.5)
+        ax.tick_params(axis="x", labelsize=9)
+    return _finished(axes, runs, _BARS, 2)
 
 
 def encodings(runs: Runs) -> "Figure":
@@ -132,8 +142,9 @@ def encodings(runs: Runs) -> "Figure":
     own = next(iter(runs.values())).sort_values("groups").groupby("protected", sort=False)
     for variant in summaries.ENCODINGS:
         _means(ax, own["groups"].mean(), own[variant], variant)
-    ax.set(xlabel="Groups", ylabel="CPU seconds to write and solve", ylim=(0, None))
-    return _finished(axes, runs, "± one standard deviation over folds")
+    ax.update_datalim([(0, 0)])
+    ax.set(xlabel="Groups", ylabel="CPU seconds to write and solve")
+    return _finished(axes, runs, _BARS)
 
 
 def algorithms(runs: Runs) -> "Figure":
@@ -149,11 +160,11 @@ def algorithms(runs: Runs) -> "Figure":
         look = _look("not stated") | _HOLLOW | {"markersize": 8}
         ax.plot(x + 0.2, theirs.get_group(case)["DI"], label="published", **look)
         ax.set_xticks(x, summaries.ALGORITHMS)
-        ax.set_title("{}, {} by {}".format(*case), size=10)
+        ax.set_title(summaries.case_name(*case), size=10)
         ax.set(xlabel="Algorithm", ylabel=_NAMES["DI"], xlim=(-0.5, 2.5), ylim=(-0.06, 1.08))
         ax.grid(False, axis="x")
         ax.label_outer()
-    return _finished(axes, runs, "± one standard deviation over folds", 4)
+    return _finished(axes, runs, _BARS, 4)
 
 
 def robustness(runs: Runs) -> "Figure":

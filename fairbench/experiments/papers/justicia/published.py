@@ -19,7 +19,8 @@ ACCURACY = pd.DataFrame(
     columns=["verifier", "DI", "SP"],
 )
 
-# Seconds. A gap is a run that had not ended after 900.
+# Seconds. A gap is a run that had not ended at the limit.
+LIMIT = 900
 SCALABILITY = pd.DataFrame(
     [
         ("ricci", "dt", 0.1, 4.8, 5.3),

@@ -11,9 +11,13 @@ from fairbench.experiments.papers.exhibits import exhibit, scaled
 from fairbench.experiments.papers.justicia import figures, published, subjects, summaries
 from fairbench.experiments.papers.justicia.subjects import MODELS, chosen, first, listed, measured
 from fairbench.experiments.papers.setups import Setup
+from fairbench.mitigation.optimized import Optimized
+from fairbench.mitigation.repair import repair
+from fairbench.mitigation.reweighing import Reweighing
 from fairbench.tables.dataset import Dataset
 
-_REPAIRS = {"original": None, "RW": "reweighing", "OP": "optimized"}
+# With 9 bins, each category of the coarse tables is a bin by itself.
+_REPAIRS = {"original": None, "RW": Reweighing(), "OP": Optimized(bins=9)}
 _ALL_TABLES, _ATTRIBUTES = ("adult", "compas"), ("race", "sex")
 _TABLES = scaled(tiny=_ALL_TABLES[1:], quick=_ALL_TABLES, paper=_ALL_TABLES)
 _PROTECTED = scaled(tiny=_ATTRIBUTES[:1], quick=_ATTRIBUTES, paper=_ATTRIBUTES)
@@ -28,9 +32,8 @@ def _repaired(data: Dataset, kind: str, algorithm: str, fold: int) -> tuple[Any,
     fitted = subjects.model(train, kind, class_weight=None)  # the repairs do the weighing
     if (method := _REPAIRS[algorithm]) is None:
         return fitted, test
-    from fairbench.mitigation.repair import repair
-
-    result = repair(fitted, train, method, holdout=test, seed=fold)
+    few = test.split(0.02)[1]  # for repair's own check, which has no effect on its model
+    result = repair(fitted, train, method, holdout=few, seed=fold)
     if result.stopped_by == "user":
         raise KeyboardInterrupt
     return result.model, test
@@ -131,9 +134,9 @@ def robustness(
     setup: Setup,
     *,
     fractions: Sequence[float] = scaled(
-        tiny=(0.05, 0.2), quick=(0.05, 0.1, 0.2, 0.5), paper=(0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9)
+        tiny=(0.05, 0.2), quick=(0.05, 0.1, 0.2, 0.5), paper=(0.05, 0.1, 0.2, 0.5, 0.8)
     ),
-    repeats: int = scaled(tiny=2, quick=10, paper=30),
+    repeats: int = scaled(tiny=2, quick=10, paper=20),
     table: str = scaled(tiny="compas", quick="adult", paper="adult"),
     protected: str = "race",
     model: str = scaled(tiny="dt", quick="lr", paper="lr"),

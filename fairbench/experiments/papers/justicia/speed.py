@@ -94,8 +94,8 @@ def equal_width(
     width: float = scaled(tiny=0.2, quick=0.01, paper=0.01),
     tables: Sequence[str] = scaled(tiny=("ricci",), quick=TABLES[3:], paper=TABLES),
     models: Sequence[str] = scaled(tiny=("dt",), quick=MODELS, paper=MODELS),
-    folds: int = scaled(tiny=1, quick=2, paper=3),
-    limit: float = scaled(tiny=0.5, quick=4, paper=6),
+    folds: int = scaled(tiny=1, quick=2, paper=2),
+    limit: float = scaled(tiny=0.5, quick=4, paper=5),
 ) -> pd.DataFrame:
     """As `scalability`, but every verifier goes on until its bounds are `width` apart."""
     check_number("width", width, 0, 1, strict=True)

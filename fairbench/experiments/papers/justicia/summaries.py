@@ -82,18 +82,24 @@ def encodings(runs: Runs) -> pd.DataFrame:
     return table.drop(columns=f"groups{SPREAD}")
 
 
+def case_name(model: str, table: str, protected: str) -> str:
+    return f"{model}, {table} by {protected}"
+
+
 def _before_and_after(runs: pd.DataFrame) -> pd.DataFrame:
     """A row for each case, with the mean of each metric after each algorithm."""
     means = runs.groupby([*CASE, "algorithm"])[["DI", "SP", "EO"]].mean().unstack()
     means.columns = [" ".join(names) for names in means.columns]
-    return runs[CASE].drop_duplicates().join(means[BEFORE_AND_AFTER], on=CASE)
+    table = runs[CASE].drop_duplicates().join(means[BEFORE_AND_AFTER], on=CASE)
+    names = [case_name(*case) for case in table[CASE].itertuples(index=False)]
+    return table.drop(columns=CASE).assign(case=names)
 
 
 def algorithms(runs: Runs) -> pd.DataFrame:
     theirs = _before_and_after(_as_first(runs, CASE, published.ALGORITHMS))
     return beside(
         _alike(runs, CASE),
-        CASE,
+        ["case"],
         lambda own: _before_and_after(own[own["variant"] == "cond"]),
         theirs,
     )
