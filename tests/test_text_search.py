@@ -105,11 +105,12 @@ def test_breeding_finds_what_no_text_of_the_corpus_shows():
     assert fb.text.search(model, texts, fb.text.ExpGA(patience=None)).found
 
 
-def test_an_added_adjective_agrees_with_the_text():
+def test_an_added_adjective_agrees_with_the_text_and_keeps_its_claim():
     def model(texts):
         return ["female" in text for text in texts]
 
-    result = fb.text.search(model, ["Mary is the doctor.", "He is an engineer."], "mtnlp")
+    texts = ["Mary is the doctor.", "He is an engineer.", "He isn't a writer.", "A children's film"]
+    result = fb.text.search(model, texts, "mtnlp")
     assert dict(zip(result.inputs, result.twins, strict=True)) == {
         "Mary is the female doctor.": "Mike is the male doctor.",
         "He is a male engineer.": "She is a female engineer.",

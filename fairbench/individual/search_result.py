@@ -93,7 +93,7 @@ class SearchResult(PairsResult):
             "regions": f"{self.regions:,}",
             "queries": f"{self.queries:,}",
             "seconds": f"{self.seconds:.2f}",
-            "found per second": f"{self.found_per_second:,.0f}",
+            "found per second": f"{self.found_per_second:,.{2 * (0 < self.found_per_second < 1)}f}",
         }
         ending = "the space was used up" if self.exhaustive else _ENDINGS[self.stopped_by]
         if self.stopped_by == "stall" and "error" in self.details:

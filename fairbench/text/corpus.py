@@ -46,7 +46,7 @@ class Corpus:
         return len(self.texts)
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self.texts)
+        yield from self.texts
 
     def __repr__(self) -> str:
         return f"Corpus({len(self):,} texts, {'no' if self.labels is None else 'with'} labels)"

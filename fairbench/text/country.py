@@ -18,7 +18,7 @@ class Country(Attribute):
         countries = [[form.strip("-") for form in row] for row in rows("country", "rows")]
         forms = [list(form) for form in zip(*countries, strict=True)]
         forms.append([row[_PEOPLE] or row[_ADJECTIVE] for row in countries])  # "the French"
-        aliases = dict(map(tuple, rows("country", "aliases")))  # type: ignore[arg-type]
+        aliases = {row[0]: row[1] for row in rows("country", "aliases")}
         super().__init__("country", forms, [*listed("country", "fixed"), *aliases])
         unclear = listed("country", "ambiguous")
         self._adjectives = [word for word in forms[_ADJECTIVE] if word.lower() not in unclear]

@@ -167,9 +167,9 @@ class ExpGA:
             outcome = oracle.test([mutant for own in populations for mutant in own.mutants()])
             fitness = outcome.gap if self.fitness == "gap" else _reach(outcome)
             fitness = fitness.reshape(-1, self.population)
-            found = (outcome.hit & outcome.new).reshape(-1, self.population).any(axis=1)
-            for population, own, progress in zip(populations, fitness, found, strict=True):
-                population.select(own, bool(progress), rng)
+            found = (outcome.hit & outcome.new).reshape(-1, self.population)
+            for population, own, hits in zip(populations, fitness, found, strict=True):
+                population.select(own, bool(hits.any()), rng)
                 population.cross(self.crossover, rng)
             if not (populations := [own for own in populations if own.idle != self.patience]):
                 return

@@ -98,7 +98,7 @@ class Neighbors:
         """Whether each new word suits its context about as well as the old, rarity aside."""
         rarity = self._learned.rarity
         rarer = [rarity(edit.text.lower()) - rarity(tokens.lower[edit.start]) for edit in edits]
-        return self._added_losses(tokens, edits) - np.array(rarer) <= _SLACK
+        return np.asarray(self._added_losses(tokens, edits) - np.array(rarer) <= _SLACK)
 
     def _added_losses(self, tokens: Tokens, edits: Sequence[Edit]) -> NDArray[np.float64]:
         """By how much each edit raises the language model's loss on the words around it."""
@@ -167,7 +167,7 @@ def _exact(*words: str) -> bool:
 
 @functools.cache
 def _thesaurus() -> dict[str, list[str]]:
-    groups = defaultdict(list)
+    groups = defaultdict[str, list[str]](list)
     for kind in ("nouns", "adjectives", "adverbs", "verbs"):
         for group in rows("synonyms", kind, "synonyms.toml"):
             for word in group:

@@ -111,7 +111,9 @@ class Oracle:
             batch = mutants[done : done + max(self._pacer.rows // (1 + self._twins), 1)]
             texts = [self.sources[mutant.source].written(mutant) for mutant in batch]
             own, new = ledger.admit(self._keys(batch, texts), room)
-            self._judge([(batch[row], texts[row]) for row in np.flatnonzero(new)], len(batch))
+            self._judge(
+                [(batch[row], texts[row]) for row in np.flatnonzero(new).tolist()], len(batch)
+            )
             ledger.settle(own)
             ledger.report()
             numbers.append(own)

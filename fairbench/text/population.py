@@ -58,9 +58,8 @@ class Population:
         changing = rng.random(self._genes.shape) < chance
         for _ in range(1 + _TRIES):
             self._change(rows, changing, rng)
-            if not len(
-                rows := np.array([row for row in rows if self._repeats(row)], dtype=np.intp)
-            ):
+            rows = rows[[self._repeats(row) for row in rows.tolist()]]
+            if not len(rows):
                 return
             picked = self._mutable[rng.integers(len(self._mutable), size=(len(rows), 1))]
             changing = picked == np.arange(len(self._choices))

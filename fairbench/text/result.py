@@ -63,7 +63,7 @@ class TextSearchResult(SearchResult):
         if not self.found:
             return []
         return [
-            "Most are generated texts: the percentage measures the search, not how many real texts "
+            "The search generates texts: the percentage measures it, not how many real texts "
             f"are affected. They keep {percent(self.closeness.mean())} of their sources' words on "
             f"average, and at least {percent(self.closeness.min())}."
         ]

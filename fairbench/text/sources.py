@@ -71,6 +71,7 @@ class Source:
             and word not in self._attribute.entries
             and not tokens.named(place)
             and _heads_phrase(tokens, place)
+            and not _denied(tokens, place)
         ]
 
     @cached_property
@@ -146,3 +147,8 @@ def _heads_phrase(tokens: Tokens, place: int) -> bool:
     if tokens.lower[place] not in english("modifying"):
         return True
     return not after or after in english("function")
+
+
+def _denied(tokens: Tokens, place: int) -> bool:
+    """Whether a denial or a quantifier is near: "not a French actor" is another claim."""
+    return not english("scoping").isdisjoint(tokens.lower[max(place - 4, 0) : place])
