@@ -64,6 +64,39 @@ def test_an_unaware_tree_is_readable_and_needs_no_protected_column():
     assert fb.flips(result.model, TEST).headline.startswith("The model is not given sex")
 
 
+@pytest.mark.parametrize("favorable", ["yes", "no"])
+@pytest.mark.parametrize("kind", ["lr", "dt"])
+def test_group_thresholds_leave_a_tree_or_a_regression_readable(kind, favorable):
+    frame = loans()
+    frame["approved"] = frame["approved"].mask(
+        frame.index % 5 == 0, frame["approved"].iloc[::-1].values
+    )
+    data = fb.Dataset(frame, target="approved", favorable=favorable, protected="sex")
+    model = fb.train(data, kind, **({"min_samples_leaf": 25} if kind == "dt" else {}))
+    result = fb.repair(model, data, fb.GroupThresholds(tolerance=1), holdout=data)
+    read_structure(fb.Model(result.model, data), data.space.columns)
+    inputs = data.space.decode(data.space.sample(500, np.random.default_rng(0)))
+    scores = model.predict_proba(inputs)[:, int(favorable == "yes")]
+    expected = scores > inputs["sex"].map(result.details["thresholds"]["threshold"])
+    repaired = pickle.loads(pickle.dumps(result.model))
+    assert ((repaired.predict(inputs) == favorable) == expected).all()
+    assert fb.repair(repaired, data, "unaware", holdout=data).comparison.iloc[1, 1] == 0
+
+
+def test_a_foreign_torch_module_is_repaired_without_a_refit():
+    import torch
+
+    frame = loans().assign(sex=lambda f: (f["sex"] == "M") * 1).drop(columns="job")
+    train, test = fb.Dataset(frame, target="approved", favorable="yes", protected="sex").split()
+    module = torch.nn.Linear(3, 1).requires_grad_(False)
+    module.weight[:], module.bias[:] = torch.tensor([1, 2, 0.5]), -8.9
+    with pytest.raises(fb.InputError, match="cannot be refitted"):
+        fb.repair(module, train, "retrain", holdout=test)
+    result = fb.repair(module, train, ["mask", "group_thresholds"], holdout=test)
+    agrees_with_the_other_calls(result, test)
+    assert fb.audit(result.model, test, max_seconds=0.5).groups is not None
+
+
 def by_hand(frame):
     return np.column_stack([frame["income"], frame["years"], frame["sex"] == "M"])
 

@@ -17,6 +17,7 @@ from fairbench.core.display import plural
 from fairbench.core.errors import InputError, check_choice, check_count, check_number
 from fairbench.core.settings import setting
 from fairbench.mitigation.draft import Draft, Job, Repair
+from fairbench.mitigation.folding import folded
 from fairbench.mitigation.repaired import Scorer, Wrapper, protected_parts, tickets, unprotected
 from fairbench.mitigation.rows import Floats, Mask, Positions
 from fairbench.models.adapter import Answer
@@ -83,6 +84,14 @@ class GroupThresholds(Repair):
         )
         notes = _notes(sum(count > 1 for count in counts), int((~large).sum()), self.min_rows)
         model = Thresholded(scorer, [*mixtures, shared], job)
+        if max(counts) == 1:
+            cuts = dict(zip(job.grouping.keys, table["threshold"], strict=True))
+            features, pipeline = job.data.features, folded(scorer, cuts, shared[0][0], job.data)
+            if (
+                pipeline is not None
+                and (pipeline.predict(features) == model.predict(features)).all()
+            ):
+                model = pipeline
         return draft.wrapped(model).noting(*notes, thresholds=table)
 
     def _fairlearn(self, scores: Floats, deserving: Mask, member: Positions) -> dict[Any, Mixture]:

@@ -52,6 +52,7 @@ class Retrain(Repair):
         "average", "A pair's label: by the twins' average score, or favorable", list(RULES)
     )
     attribute: Any = setting("gender", "For texts: gender, country, or pairs of words")  # noqa: RUF009
+    neighbors: Any = setting(None, "For texts: the words that may replace others")  # noqa: RUF009
 
     def __post_init__(self) -> None:
         check_count("rounds", self.rounds, 1, 1000)

@@ -5,6 +5,7 @@ twins get the true label of the text that they came from, most of whose words th
 """
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,7 @@ def retrain_text(
     try:
         go_on()
         sources, true_labels = Corpus(texts), labels
-        neighbors = Neighbors.learn(sources)
+        neighbors = settings.neighbors or Neighbors.learn(sources)
         first = latest = searched(0)
         trained_on = np.zeros(first.found, dtype=bool)
         log = [round_row(0, log[0]["accuracy"], trained_on, trained_on, first)]
@@ -101,8 +102,11 @@ def retrain_text(
     intervals = dict.fromkeys(MEASURES, (np.nan, np.nan))
     intervals["accuracy"] = paired_interval(before[0] == truth, after[0] == truth)
     intervals["flip_ratio"] = paired_interval(before[1], after[1])
-    record = {"model": Classifier(model).name, "holdout_hash": holdout.hash}
-    record |= {"method": [{"name": settings.name} | settings_of(settings)]}
+    record: dict[str, Any] = {"model": Classifier(model).name, "holdout_hash": holdout.hash}
+    own_words = (
+        settings.neighbors._settings() if isinstance(settings.neighbors, Neighbors) else None
+    )
+    record["method"] = [{"name": settings.name} | settings_of(settings) | {"neighbors": own_words}]
     notes.append(
         f"{sum(map(bool, held_twins)):,} of the {len(held):,} held-out texts have a sensitive "
         "word, and only those can flip."
@@ -115,7 +119,7 @@ def retrain_text(
         seed=seed,
         data_hash=corpus.hash,
         notes=(*notes, *corpus.notes),
-        method=name_of([settings]),
+        method=name_of([replace(settings, neighbors=None)]),
         rows=len(held),
         changed=int((before[0] != after[0]).sum()),
         comparison=pd.DataFrame([old, new], index=["before", "after"]),
