@@ -201,7 +201,6 @@ class Walk:
         ax.imshow(self._hits.T, cmap=shades, vmin=0, vmax=1, origin="lower", aspect="auto")
         ax.fill([], [], color=SKY, alpha=0.35, lw=0, label="discriminatory")
         ax.grid(False)
-        ax.set_box_aspect(1)
         for axis, position in zip((ax.xaxis, ax.yaxis), self._columns, strict=True):
             levels = self._space.columns[position].levels
             ticks = np.arange(0, len(levels), max(len(levels) // 5, 1))

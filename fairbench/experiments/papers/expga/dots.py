@@ -13,6 +13,8 @@ from fairbench.core import style
 from fairbench.experiments.papers.frames import OURS, PUBLISHED, RECORDED
 
 _NAMES = {"expga": "ExpGA", "aequitas": "Aequitas", "sg": "SG", "adf": "ADF", "mtnlp": "MT-NLP"}
+_NAMES |= {"expga-screened": "ExpGA, screened", "another seed": "no repair, another seed"}
+_COLORS = {"before": style.GRAY, "after": style.method_color("expga"), "another seed": style.BLUE}
 # A series has a shape as well as a color, and a source has a filling.
 _SHAPES = "osD^"
 _SOURCES = {OURS: "this run", RECORDED: "recorded, at paper scale", PUBLISHED: "published"}
@@ -76,10 +78,7 @@ def dot_figure(
 
 
 def _color(kind: str) -> str:
-    """A method's own. Before and after a repair it is ExpGA that searches."""
-    return {"before": style.GRAY, "after": style.method_color("expga")}.get(
-        kind, style.method_color(kind)
-    )
+    return _COLORS.get(kind) or style.method_color(kind.removesuffix("-screened"))
 
 
 def _look(source: str, color: str, shape: str) -> dict[str, Any]:

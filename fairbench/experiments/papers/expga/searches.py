@@ -14,6 +14,7 @@ from fairbench.experiments.papers.expga.published import SUBJECTS
 from fairbench.experiments.papers.expga.subjects import (
     MODELS,
     Subject,
+    at_most,
     chosen,
     counts,
     subject,
@@ -80,7 +81,7 @@ def _search_cell(
     return counts(result) | {"cpu_seconds": seconds}
 
 
-def check_settings(settings: Mapping[str, Any] | None) -> dict[str, Any]:
+def _checked(settings: Mapping[str, Any] | None) -> dict[str, Any]:
     """Changes to ExpGA's settings, refused before anything is trained if they are wrong."""
     if not isinstance(settings or {}, Mapping):
         raise InputError("settings must be a dict of ExpGA's, such as {'mutation': 0.1}.")
@@ -105,6 +106,7 @@ def tabular(
     subjects: Sequence[str] = SUBJECTS,
     methods: Sequence[str] = METHODS,
     tests: int | None = scaled(tiny=100, quick=2_000, paper=None),
+    max_tests: int | None = None,
     repeats: int = scaled(tiny=1, quick=2, paper=3),
     rows: int | None = ROWS,
     epochs: int | None = EPOCHS,
@@ -115,19 +117,22 @@ def tabular(
 
     Args:
         tests: every run's budget. None gives each the paper's own count for it.
+        max_tests: a limit on those counts.
         rows: the most training rows; None takes 80% of the table.
         epochs: of the network; None is `fb.train`'s default.
         samples: the size of LIME's sample, for ExpGA and SG.
         settings: changes to ExpGA's, such as {"fitness": "hit"}.
     """
     models, methods = chosen("model", models, MODELS), chosen("method", methods, METHODS)
-    settings = check_settings(settings)
-    for name, count in {"tests": tests, "repeats": repeats, "samples": samples}.items():
-        check_count(name, 1 if count is None and name == "tests" else count)
+    settings = _checked(settings)
+    if tests is not None:
+        check_count("tests", tests)
+    check_count("repeats", repeats)
+    check_count("samples", samples)
     loaded = load_subjects(setup, subjects, rows, epochs)
     cells = [
         {"model": model, "subject": name, "method": method, "seed": seed}
-        | {"budget": tests or published_tests(model, name, method)}
+        | {"budget": at_most(tests or published_tests(model, name, method), max_tests)}
         for model in models
         for name in loaded
         for method in methods

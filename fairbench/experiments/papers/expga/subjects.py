@@ -3,12 +3,13 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from fairbench.core.detached import stoppable
 from fairbench.core.errors import InputError, check_choice, check_count, listing
+from fairbench.core.progress import Clock
 from fairbench.experiments.papers.expga.published import RANKS, SUBJECTS
 from fairbench.experiments.papers.setups import Setup, trained
 from fairbench.individual.methods.expga import ExpGA
@@ -20,8 +21,8 @@ T = TypeVar("T")
 MODELS = ("mlp", "rf", "svm")
 HIDDEN = (128,) * 5
 
-_KEPT_MACHINES = 8
-_machines: dict[str, Any] = {}
+_KEPT = 16
+_made: dict[str, Any] = {}
 
 
 @dataclass(frozen=True)
@@ -38,12 +39,13 @@ class Subject:
     rank: int
     epochs: int | None
 
-    def model(self, kind: str) -> Any:
+    def model(self, kind: str, seed: int = 0) -> Any:
         """The paper's mlp, rf or svm, which take the integer codes as they are. Trained once."""
         check_choice("model", kind, MODELS)
         if kind == "mlp":
-            return trained(self.train, "mlp", hidden=HIDDEN, scale=False, epochs=self.epochs)
-        return trained(self.train, "rf") if kind == "rf" else _machine(self.train)
+            settings = {"hidden": HIDDEN, "scale": False, "epochs": self.epochs}
+            return trained(self.train, "mlp", seed=seed, **settings)
+        return trained(self.train, "rf", seed=seed) if kind == "rf" else _machine(self.train)
 
     def expga(self, **changes: Any) -> ExpGA:
         """The paper's algorithm, with any settings changed."""
@@ -69,12 +71,27 @@ def _machine(data: Dataset) -> Any:
     """An RBF SVM without the scaling that `fb.train` puts before it."""
     from sklearn.svm import SVC
 
-    if data.hash not in _machines:
-        fitted = stoppable(lambda: SVC().fit(data.features, data.labels))
-        if len(_machines) == _KEPT_MACHINES:
-            del _machines[next(iter(_machines))]
-        _machines[data.hash] = fitted
-    return _machines[data.hash]
+    return once((data.hash, "svm"), lambda: SVC().fit(data.features, data.labels))
+
+
+def once(key: object, make: Callable[[], T]) -> T:
+    """What `make` returns, kept under `key` while it is among the last few."""
+    name = repr(key)
+    if name not in _made:
+        value = stoppable(make)
+        if Clock().ended():  # Stop leaves a network half trained
+            raise KeyboardInterrupt
+        if len(_made) == _KEPT:
+            del _made[next(iter(_made))]
+        _made[name] = value
+    return cast(T, _made[name])
+
+
+def at_most(count: int, max_tests: int | None) -> int:
+    """The paper's count of tests, within the caller's limit."""
+    if max_tests is not None:
+        check_count("max_tests", max_tests)
+    return min(count, max_tests or count)
 
 
 def chosen(what: str, given: str | Iterable[str], known: Sequence[str]) -> list[str]:

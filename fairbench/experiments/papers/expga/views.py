@@ -11,7 +11,9 @@ from fairbench.experiments.papers.frames import PUBLISHED, SPREAD, Runs, beside,
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_SHARES = "ratio early_ratio ratio_before ratio_after left accuracy_before accuracy_after"
+_SHARES = (
+    "ratio early_ratio ratio_before ratio_after left left_by_chance accuracy_before accuracy_after"
+)
 _COUNTS = "tests found regions queries regions_before regions_after added draws"
 _OWN_FORMATS = dict.fromkeys([*_SHARES.split(), "accuracy", "of_rows", "of_space"], "{:.1%}")
 _OWN_FORMATS |= dict.fromkeys(_COUNTS.split(), "{:,.0f}")
@@ -104,14 +106,15 @@ def ablation_figure(runs: Runs) -> "Figure":
 
 _REPAIR = [
     *("ratio_before", "ratio_after", "regions_before", "regions_after"),
-    *("left", "accuracy_before", "accuracy_after"),
+    *("left", "left_by_chance", "accuracy_before", "accuracy_after"),
 ]
 
 
 def repairs_table(runs: Runs) -> pd.DataFrame:
     """A row for each subject and source."""
     *ours, (_, theirs) = _alike({**runs, PUBLISHED: _ALL_REPAIRS}, ["subject"]).items()
-    table = beside(dict(ours), ["subject"], _REPAIR, theirs.dropna(axis=1, how="all"))
+    columns = [name for name in _REPAIR if name in ours[0][1]]
+    table = beside(dict(ours), ["subject"], columns, theirs.dropna(axis=1, how="all"))
     steady = ("regions_before", "regions_after", "accuracy_before", "accuracy_after")
     return table.drop(columns=[name + SPREAD for name in steady])
 
@@ -122,12 +125,18 @@ def repairs_figure(runs: Runs) -> "Figure":
 
     long = {}
     for source, own in _alike({**runs, PUBLISHED: _ALL_REPAIRS}, ["subject"]).items():
-        moments = [
-            own.rename(columns=lambda name, end=f"_{when}": name.removesuffix(end)).assign(
-                model="", moment=when, left=left
-            )
-            for when, left in (("before", 1.0), ("after", own["left"]))
-        ]
-        long[source] = pd.concat(moments)
+        own = own.reindex(columns=["subject", *_REPAIR])
+        moments = {
+            "before": {"ratio": "ratio_before", "regions": "regions_before"},
+            "after": {"ratio": "ratio_after", "regions": "regions_after", "left": "left"},
+            "another seed": {"left": "left_by_chance"},
+        }
+        long[source] = pd.concat(
+            own.assign(model="", moment=when, **{new: own[old] for new, old in names.items()})[
+                ["model", "subject", "moment", *names]
+            ]
+            for when, names in moments.items()
+            if own[list(names.values())].notna().any(axis=None)
+        )
     measures = {"left": "Old finds still discriminatory", "ratio": "A search's found / tests"}
     return dot_figure(long, "model", "subject", measures | _REGIONS, series="moment")
