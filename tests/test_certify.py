@@ -236,6 +236,14 @@ def test_valid_is_respected_or_no_proof_is_given():
         fb.certify(biased, loan_data(valid=lambda rows: rows["years"] < 0))
 
 
+def test_an_invalid_input_does_not_speak_for_its_tied_cell():
+    frame = pd.DataFrame({"x": 0, "sex": [0, 0, 1, 1], "y": [0, 1, 1, 1]})
+    roles = {"levels": {"x": range(4)}, "valid": lambda rows: rows["x"] > 0}
+    data = fb.Dataset(frame, target="y", protected="sex", **roles)
+    model = fb.train(data, "rf", n_estimators=2, bootstrap=False)  # a tie where sex is 0
+    assert assert_exact(model, data, "enumeration").lower == 1
+
+
 @pytest.mark.parametrize("kind", ["tree", "forest", "logistic", "black box"])
 def test_bounds_hold_wherever_it_ends(kind, monkeypatch):
     monkeypatch.setattr(branching, "_SCORES", 9)

@@ -1,5 +1,6 @@
 """`certify`: exactly how much of the input space is affected?"""
 
+import copy
 import math
 from collections.abc import Iterator
 from fractions import Fraction
@@ -147,7 +148,11 @@ class _Run:
                 method, counts = "tree", count_tree(read_ensemble(model, space.columns), space)
             else:
                 ensemble = read_ensemble(model, space.columns)
-                method, counts = "boxes", count_ensemble(ensemble, space, self._ask, self._clock)
+                # One input stands for a whole cell, whose other inputs may be valid if it is not.
+                unruled = copy.copy(space)
+                unruled.valid = None
+                ask = Asker(model, unruled, self._clock)
+                method, counts = "boxes", count_ensemble(ensemble, space, ask, self._clock)
             if space.valid is not None:
                 self._reason = "only asking valid= about every input tells which of them count"
             yield
