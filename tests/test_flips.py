@@ -57,7 +57,7 @@ def test_rows_are_taken_as_they_are_and_twins_range_over_all_levels():
     )
     assert result.inputs.to_numpy().tolist() == [[30.5, 0.123], [60, 9]]
     assert result.twins.to_numpy().tolist() == [[41, 0.123], [42, 9]]
-    assert result.queries == counting.rows == 10
+    assert result.queries == counting.rows == 10 + 4  # both pairs are asked about again
 
 
 def test_invalid_twins_are_not_asked_but_real_rows_are():
@@ -65,7 +65,9 @@ def test_invalid_twins_are_not_asked_but_real_rows_are():
     data = loan_data(valid=lambda frame: frame["sex"] == "M")
     result = fb.flips(counting, data)
     assert set(result.inputs["sex"]) == {"F"}
-    assert (counting.seen["sex"] == "F").sum() == (data.frame["sex"] == "F").sum()
+    asked_again = min(result.found, 32)
+    women = (counting.seen["sex"] == "F").sum() - asked_again
+    assert women == (data.frame["sex"] == "F").sum()
 
 
 def test_the_twin_shown_changes_the_fewest_attributes():

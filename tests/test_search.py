@@ -192,7 +192,7 @@ def test_counts_of_a_scripted_method():
 
     result = fb.search(biased, loan_data(), script)
     counts = result.tests, result.found, result.proposals, result.refound, result.queries
-    assert counts == (2, 1, 5, 2, 6)
+    assert counts == (2, 1, 5, 2, 6 + 2)  # the pair is asked about again
     assert (result.ratio, result.stopped_by, result.method) == (0.5, "done", "script")
 
 

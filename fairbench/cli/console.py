@@ -13,6 +13,7 @@ from typing import Self, TextIO
 
 from fairbench.core.display import progress_text
 from fairbench.core.errors import InputError
+from fairbench.core.paths import user_path
 from fairbench.core.progress import Progress
 
 OK, GATE_MET, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
@@ -25,7 +26,7 @@ def write_json(path: str | None, text: str) -> None:
     if path is None or path == "-":
         return
     try:
-        Path(path).expanduser().write_text(text + "\n", encoding="utf-8")
+        user_path(path).write_text(text + "\n", encoding="utf-8")
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another path.") from None
     say(f"Wrote {path}")

@@ -11,6 +11,7 @@ from pathlib import Path
 from fairbench import ssat
 from fairbench.cli import console
 from fairbench.core.errors import check_number
+from fairbench.core.paths import user_path
 from fairbench.core.progress import watching
 
 
@@ -25,8 +26,8 @@ def run(args: argparse.Namespace) -> int:
     if args.max_seconds is not None:
         check_number("--max-seconds", args.max_seconds, 0, strict=True)
     if args.json not in (None, "-"):
-        paths = {"--json": Path(args.json).expanduser()}
-        console.check_outputs(paths, {"the formula": Path(args.file).expanduser()})
+        paths = {"--json": user_path(args.json)}
+        console.check_outputs(paths, {"the formula": user_path(args.file)})
     formula = ssat.read(Path(args.file))
     with (
         console.ProgressLine() as line,

@@ -10,11 +10,12 @@ import pandas as pd
 
 from fairbench.core.display import series, words
 from fairbench.core.errors import InputError, check_count, unknown
+from fairbench.core.paths import user_path
 from fairbench.tables.bundled import TABLES, load
 from fairbench.tables.dataset import Dataset
 from fairbench.tables.reading import read_table
 
-_READING = ("sep", "encoding", "decimal", "skiprows", "sheet")
+_READING = ("sep", "encoding", "decimal", "skiprows", "skipfooter", "sheet")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,12 +37,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--encoding", metavar="NAME", help="such as utf-8 or cp1250")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or ,")
     add("--skiprows", type=int, metavar="N", help="rows above the header")
+    add("--skipfooter", type=int, metavar="N", help="rows to leave out at the end; 0 keeps totals")
     add("--sheet", metavar="NAME", help="the sheet of an Excel file")
 
 
 def dataset(args: argparse.Namespace, model_labels: Sequence[Any] = ()) -> Dataset:
     """The Dataset that the flags describe. `model_labels` serve when it has no labels."""
-    is_file = os.path.isfile(os.path.expanduser(args.table))
+    is_file = os.path.isfile(user_path(args.table))
     build = _from_file(args) if is_file else _bundled(args)
     data = build()
     if not args.favorable:
@@ -85,8 +87,8 @@ def _value(text: str) -> Any:
 
 def _from_file(args: argparse.Namespace) -> Callable[..., Dataset]:
     options = {name: value for name in _READING if (value := getattr(args, name)) is not None}
-    if "skiprows" in options:
-        check_count("--skiprows", args.skiprows, 0)
+    for name in options.keys() & {"skiprows", "skipfooter"}:
+        check_count(f"--{name}", options[name], 0)
     if "sheet" in options:
         options["sheet_name"] = options.pop("sheet")
     if options.get("sep") == r"\t":

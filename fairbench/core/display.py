@@ -87,7 +87,9 @@ def plural(count: int, noun: str) -> str:
 def words(value: Any) -> str:
     """A cell or a group's key for reading, with a gap spelled the same everywhere."""
     if isinstance(value, tuple):
-        return ", ".join(words(part) for part in value)
+        # A part with a comma is quoted, so that ("a, b", "c") and ("a", "b, c") read apart.
+        parts = [words(part) for part in value]
+        return ", ".join(f"“{part}”" if ", " in part and len(parts) > 1 else part for part in parts)
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return "(missing)"
     return f"{value:.10g}" if isinstance(value, float) else str(value)

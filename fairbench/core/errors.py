@@ -8,14 +8,33 @@ from typing import Any
 
 import numpy as np
 
+_INPUT = "\nThe input: "
+_SHOWN_CELLS = 30
+
 
 class InputError(ValueError):
     """Bad input. The message names the cause and the remedy.
 
-    When a model fails in the middle of a run, `partial` holds the result reached before that.
+    When a model fails in the middle of a run, `partial` holds the result reached before that, and
+    `input` a frame of one row on which it fails, if one was found.
     """
 
     partial: Any = None
+    input: Any = None
+
+
+def with_input(message: str, row: Any) -> InputError:
+    """The error for a model's failure on a frame of one row, which its last line shows."""
+    cells = [f"{name}={show(column.iloc[0])}" for name, column in row.items()]
+    shown = cells[:_SHOWN_CELLS] + ["..."] * (len(cells) > _SHOWN_CELLS)
+    error = InputError(message + _INPUT + ", ".join(shown))
+    error.input = row
+    return error
+
+
+def without_input(message: str) -> str:
+    """A message without the input that it shows, which may be a person's row."""
+    return message.partition(_INPUT)[0]
 
 
 def show(value: Any) -> str:
@@ -43,6 +62,12 @@ def check_choice(what: str, value: Any, options: Collection[str]) -> None:
     """Refuse anything but one of the named options."""
     if not isinstance(value, str) or value not in options:
         raise unknown(what, value, options)
+
+
+def check_flag(name: str, value: Any) -> None:
+    """Refuse anything but True or False, since "no" would count as true."""
+    if not isinstance(value, Integral | np.bool_) or value not in (0, 1):
+        raise InputError(f"{name} must be True or False, not {show(value)}.")
 
 
 def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> None:

@@ -18,10 +18,12 @@ from fairbench.experiments import statistics
 from fairbench.experiments.cells import StoreOrPath, run_cells
 from fairbench.experiments.comparison import MEASURES, TESTED, Comparison, limit_of
 from fairbench.experiments.workers import Cell
+from fairbench.individual.confirming import check_steady
 from fairbench.individual.engine import Method, method_name
 from fairbench.individual.ledger import Counts
 from fairbench.individual.methods import resolve
 from fairbench.individual.search import search
+from fairbench.models.adapter import Model
 from fairbench.tables.dataset import Dataset
 
 MOST_SEEDS = 1000
@@ -59,6 +61,7 @@ def compare(
         check_choice("method", baseline, named)
     # One test refuses a model or a budget that no method could work with.
     probe = search(model, data, "themis", max_tests=1, max_queries=budget.max_queries)
+    doubts = _doubts(model, data)
 
     # Seed by seed, so that a stop, or a machine that slows down, touches all methods alike.
     plan = [(name, seed) for seed in chosen for name in named]
@@ -85,7 +88,7 @@ def compare(
         stopped_by="done" if len(outcomes.ended) == len(plan) else "user",
         settings=settings,
         data_hash=probe.data_hash,
-        notes=probe.notes,
+        notes=doubts,
         caveat=probe.caveat,
         runs=runs,
         summary=_summary(runs, failed, list(named), limit_of(settings)),
@@ -94,6 +97,13 @@ def compare(
         failures=failed,
         seconds=clock.seconds,
     )
+
+
+def _doubts(model: Any, data: Dataset) -> tuple[str, ...]:
+    """The comparison's notes. A run may have no queries left to expose a random model; this has."""
+    adapted = Model(model, data)
+    check_steady(adapted, data)
+    return (*data.notes, *adapted._notes)
 
 
 def _run(model: Any, data: Dataset, budget: Budget, cell: Cell) -> dict[str, Any]:

@@ -1,44 +1,76 @@
 """Counting a table's rows: who was favored, by the model or by the recorded decisions."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.core.display import plural
+from fairbench.core.display import percent, plural
 from fairbench.core.errors import InputError, listing, show
+from fairbench.core.interrupts import despite_interrupt
 from fairbench.core.intervals import exact_interval
 from fairbench.core.pacing import Pacer
 from fairbench.core.progress import Clock, report
 from fairbench.core.result import StoppedBy
 from fairbench.models.adapter import Model
+from fairbench.models.repeating import CAUSE, PAIRS, changed_answers, spread
 from fairbench.tables.dataset import Dataset, favorable_labels, renumbered, same_kind
 from fairbench.tables.groups import Grouping
 
 
 @dataclass(frozen=True)
 class Tally:
-    """For each row: whether it has a decision, and whether that is a favorable one."""
+    """For each row: whether it has a decision, and whether that is a favorable one.
+
+    Attributes:
+        failure: the model's, if that ended the count.
+        repeatable: whether the model would decide the same again, as far as is known.
+        interrupted: whether Ctrl-C came once the rows had been decided.
+    """
 
     decided: NDArray[np.bool_]
     favored: NDArray[np.bool_]
     favorable: list[Any]
     stopped_by: StoppedBy
     notes: tuple[str, ...]
+    failure: InputError | None = None
+    repeatable: bool = True
+    interrupted: bool = False
 
 
-def tally(model: Model | None, data: Dataset, clock: Clock) -> Tally:
-    """Decide the rows with the model, or read the recorded decisions if there is none."""
+class Decisions(NamedTuple):
+    """Labels by row position, and what ended their count."""
+
+    labels: pd.Series
+    stopped_by: StoppedBy = "done"
+    failure: InputError | None = None
+    repeatable: bool = True
+
+
+def tally(model: Model | None, data: Dataset, clock: Clock, *, stopped: bool = False) -> Tally:
+    """Decide the rows with the model, or read the recorded decisions if there is none.
+
+    Args:
+        stopped: Ctrl-C has come already, so the model is not asked.
+    """
     if data.favorable is None and (data.target is not None or model is None):
         known = data.classes or data.frame[data.decisions].dropna().unique()
         raise _ask_for_favorable(known)
-    stopped_by: StoppedBy = "done"
     if model is None:
-        decisions = data.frame[data.decisions].reset_index(drop=True).dropna()
-    else:
-        decisions, stopped_by = _predictions(model, data.features, clock)
+        return despite_interrupt(lambda: _tally(_recorded(data), None, data))[0]
+    reached = Decisions(_joined([]), "user") if stopped else _predictions(model, data, clock)
+    counted, interrupted = despite_interrupt(lambda: _tally(reached, model, data))
+    return replace(counted, interrupted=interrupted)
+
+
+def _recorded(data: Dataset) -> Decisions:
+    return Decisions(data.frame[data.decisions].reset_index(drop=True).dropna())
+
+
+def _tally(reached: Decisions, model: Model | None, data: Dataset) -> Tally:
+    decisions, stopped_by, failure, repeatable = reached
     seen = decisions.unique().tolist()
     favorable = favorable_labels(data, seen)
     if seen:
@@ -53,7 +85,34 @@ def tally(model: Model | None, data: Dataset, clock: Clock) -> Tally:
         notes.append(
             f"Left out for want of a decision: {plural(len(data) - len(decisions), 'row')}."
         )
-    return Tally(decided, favored, favorable, stopped_by, tuple(notes))
+    if not repeatable:
+        notes.append(
+            f"Asked again about some rows, the model changed its answers. {CAUSE}, so these counts "
+            "are one draw, and another run will give others."
+        )
+    if model is not None and data.labels is not None:
+        notes += _contrary(data.labels, decided, favored, favorable)
+    return Tally(decided, favored, favorable, stopped_by, tuple(notes), failure, repeatable)
+
+
+def _contrary(
+    labels: pd.Series, decided: NDArray[np.bool_], favored: NDArray[np.bool_], favorable: list[Any]
+) -> list[str]:
+    """A doubt about a model that does clearly worse than guessing: its classes may be swapped."""
+    known = decided & labels.notna().to_numpy()
+    deserving = labels.isin(favorable).to_numpy(dtype=bool)
+    sides = favored[known & deserving], favored[known & ~deserving]
+    if not all(map(len, sides)):
+        return []
+    lower, upper = exact_interval([s.sum() for s in sides], [len(s) for s in sides], 0.99)
+    if upper[0] >= lower[1]:
+        return []
+    return [
+        f"The model favors {percent(sides[0].mean())} of the rows whose true label is favorable, "
+        f"and {percent(sides[1].mean())} of the others: worse than guessing. Its classes may be "
+        "swapped, or its columns in another order. To name its classes, use "
+        "fb.Model(model, data, classes=[...])."
+    ]
 
 
 def counted_rates(counted: Tally, data: Dataset, grouping: Grouping) -> pd.DataFrame:
@@ -81,23 +140,39 @@ def counted_rates(counted: Tally, data: Dataset, grouping: Grouping) -> pd.DataF
     return pd.DataFrame(rates, index=grouping.keys)
 
 
-def _predictions(model: Model, features: pd.DataFrame, clock: Clock) -> tuple[pd.Series, StoppedBy]:
-    """The model's labels by row position. If the call ends early, for a random sample."""
-    order = np.random.default_rng(0).permutation(len(features))
-    pacer = Pacer(clock, features.shape[1])
-    parts, done = [], 0
+def _predictions(model: Model, data: Dataset, clock: Clock) -> Decisions:
+    """The model's labels. If the call ends early, for a random sample of the rows."""
+    parts: list[pd.Series] = []
     stopped_by: StoppedBy | None = None
+    done, failure, repeatable = 0, None, True
     try:
+        features = data.features
+        if not features.index.is_unique:  # a model may align its own columns by the index
+            features = features.reset_index(drop=True)
+        order = np.random.default_rng(0).permutation(len(features))
+        pacer = Pacer(clock, features.shape[1])
         while done < len(order) and not (stopped_by := clock.ended()):
             report("groups", done / len(order))
             rows = np.sort(order[done : done + pacer.rows])
             with pacer.timing(len(rows)):
                 parts.append(pd.Series(model.predict(features.take(rows)), index=rows))
             done += len(rows)
+        if parts and not stopped_by and not model._stock:
+            so_far = _joined(parts)
+            some = so_far.iloc[spread(done, 2 * PAIRS)]
+            repeatable = not len(changed_answers(model, features.take(some.index), some.to_numpy()))
     except KeyboardInterrupt:
         stopped_by = "user"
-    none = pd.Series([], index=np.empty(0, dtype=int), dtype=object)
-    return (pd.concat(parts) if parts else none), stopped_by or "done"
+    except InputError as error:
+        if not parts:
+            raise
+        stopped_by, failure = "stall", error
+    labels, interrupted = despite_interrupt(lambda: _joined(parts))
+    return Decisions(labels, "user" if interrupted else stopped_by or "done", failure, repeatable)
+
+
+def _joined(parts: list[pd.Series]) -> pd.Series:
+    return pd.concat(parts) if parts else pd.Series([], index=np.empty(0, int), dtype=object)
 
 
 def _check_labels(

@@ -4,23 +4,25 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from fairbench.core.display import plural, series
 from fairbench.core.errors import InputError, check_choice, check_count, check_number, show
+from fairbench.core.interrupts import despite_interrupt
 from fairbench.core.intervals import exact_interval
 from fairbench.core.progress import Clock
 from fairbench.core.result import Guarantee
 from fairbench.core.settings import settings_of
 from fairbench.group import metrics
 from fairbench.group.auto import auto
-from fairbench.group.counting import counted_rates, tally
-from fairbench.group.findings import ERROR_RATES
+from fairbench.group.counting import Tally, counted_rates, tally
+from fairbench.group.findings import ERROR_RATES, Findings
 from fairbench.group.fitted import Fitted
 from fairbench.group.methods import name_of, resolve
 from fairbench.group.populations import Inquiry, on_fitted, on_stated
 from fairbench.group.result import GroupResult, position_of
 from fairbench.group.stated import Population, Stated
-from fairbench.group.task import Subject, Verifier
+from fairbench.group.task import Bounds, Subject, Verifier
 from fairbench.models.adapter import Model
 from fairbench.tables.dataset import Dataset, check_dataset, roles_of
 from fairbench.tables.groups import Grouping
@@ -80,52 +82,96 @@ def verify(
             "method."
         )
     adapted = None if model is None else Model(model, data)
-    grouping = Grouping.of(data)
+    grouping, interrupted = despite_interrupt(lambda: Grouping.of(data))
     baseline = None if reference is None else position_of(reference, grouping.keys)
-    source: Stated | Fitted | None = None
+    stated = None
     if adapted and isinstance(population, Population):
-        source = Stated.of(population, adapted, data, grouping.keys)
-    elif not counting:
-        source = Fitted.of(kind, data, grouping)
+        try:
+            stated = Stated.of(population, adapted, data, grouping.keys)
+        except KeyboardInterrupt:
+            interrupted = True
 
-    counted = tally(adapted, data, clock)
+    counted = tally(adapted, data, clock, stopped=interrupted)
+    sizes = grouping.count(counted.decided if counted.stopped_by == "done" else slice(None))
+    compared, failure = sizes >= min_rows, counted.failure
+    findings = None
+    if adapted and not counting:
+        ended = "user" if counted.interrupted else counted.stopped_by
+        try:
+            if failure is None and ended != "user":
+                source = stated or Fitted.of(kind, data, grouping)
+                rows = source.codes if isinstance(source, Fitted) else None
+                independent = kind not in ("rows", "network")
+                subject = Subject(
+                    adapted, counted.favorable, source.columns, source.protected, rows, independent
+                )
+                inquiry = Inquiry(
+                    verifier=verifier,
+                    subject=subject,
+                    keys=grouping.keys,
+                    compared=compared,
+                    width=max_width,
+                    min_ratio=min_ratio,
+                    clock=clock,
+                    rng=np.random.default_rng(seed),
+                    stopped_by=ended,
+                )
+                if isinstance(source, Fitted):
+                    findings = on_fitted(inquiry, source, data)
+                else:
+                    findings = on_stated(inquiry, source)
+        except KeyboardInterrupt:
+            ended = "user"
+        except InputError as error:
+            ended, failure = "stall", error
+        findings = findings or Findings({"everyone": Bounds.unknown(len(sizes), ended)})
+
+    settings = adapted._settings() if adapted else {"decisions": data.decisions}
+    settings |= roles_of(data, counted.favorable) | {"bands": data.bands}
+    settings |= {"population": kind, "method": name_of(verifier), "min_ratio": min_ratio}
+    settings |= {"min_rows": min_rows, "reference": reference, "max_seconds": max_seconds}
+    if not counting:
+        settings |= {"max_width": max_width} | settings_of(verifier)
+    if isinstance(population, Population):
+        settings |= {"distributions": population._description(), "shares": population.shares}
+
+    def conclude() -> GroupResult:
+        values = _conclusions(data, grouping, counted, compared, findings, baseline, settings)
+        values["notes"] += (*data.notes, *(adapted._notes if adapted else ()))
+        own_seed = None if counting else seed
+        return GroupResult(
+            settings=settings, seed=own_seed, data_hash=data.hash, seconds=clock.seconds, **values
+        )
+
+    result = despite_interrupt(conclude)[0]
+    if failure is not None:
+        failure.partial = result
+        raise failure
+    return result
+
+
+def _conclusions(
+    data: Dataset,
+    grouping: Grouping,
+    counted: Tally,
+    compared: NDArray[np.bool_],
+    findings: Findings | None,
+    baseline: int | None,
+    settings: dict[str, Any],
+) -> dict[str, Any]:
+    """The result's rates, metrics, verdict and notes, from the count and a verifier's findings."""
+    kind, min_ratio = settings["population"], settings["min_ratio"]
     rates = counted_rates(counted, data, grouping)
-    sizes = grouping.count() if counted.stopped_by != "done" else rates["rows"].to_numpy()
-    compared = sizes >= min_rows
     # Bonferroni: each group gets its part of the risk, so the intervals hold together.
     confidence = 1 - _RISK / max(compared.sum(), 1)
     lower, upper = exact_interval(rates["favored"], rates["rows"], confidence)
     for name, column in (("upper", upper), ("lower", lower), ("rate", rates["counted"])):
         rates.insert(1, name, column)
     found = _metrics(rates[compared], min_ratio)
-    guarantee: Guarantee = "exact" if counted.stopped_by == "done" else "estimated"
     stopped_by, notes = counted.stopped_by, list(counted.notes)
+    guarantee: Guarantee = "exact" if stopped_by == "done" and counted.repeatable else "estimated"
     found["verdict"] = _standing(found, guarantee, stopped_by)
-    extra: dict[str, Any] = {}
-
-    if adapted and source:
-        rows = source.codes if isinstance(source, Fitted) else None
-        independent = kind not in ("rows", "network")
-        inquiry = Inquiry(
-            verifier=verifier,
-            subject=Subject(
-                adapted, counted.favorable, source.columns, source.protected, rows, independent
-            ),
-            keys=grouping.keys,
-            compared=compared,
-            width=max_width,
-            min_ratio=min_ratio,
-            clock=clock,
-            rng=np.random.default_rng(seed),
-            stopped_by=stopped_by,
-        )
-        if isinstance(source, Fitted):
-            findings = on_fitted(inquiry, source, data)
-        else:
-            findings = on_stated(inquiry, source)
-        everyone = findings.bounds["everyone"]
-        extra = {"confidence": everyone.confidence, "agreement": everyone.agreement}
-        extra["formulas"] = everyone.formulas
+    if findings is not None:
         rates = findings.beside(rates)
         if kind == "rows":  # the verdict allows for the table's size as well as the sample's
             rates["lower"] = np.minimum(rates["lower"], lower)
@@ -136,31 +182,19 @@ def verify(
             found["disparate_impact"] = np.nan  # the middles of bounds from 0 make no ratio
         found["verdict"] = _standing(found, guarantee, stopped_by)
         notes += [*findings.notes, *_cautions(kind, data, stopped_by, found, by_count)]
+        everyone = findings.bounds["everyone"]
+        found |= {name: getattr(everyone, name) for name in ("confidence", "agreement", "formulas")}
     if baseline is not None:
         base = rates["rate"].iloc[baseline]
         rates["ratio_to_reference"] = rates["rate"] / (base or np.nan)
         rates["difference_to_reference"] = rates["rate"] - base
-
-    settings = adapted._settings() if adapted else {"decisions": data.decisions}
-    settings |= roles_of(data, counted.favorable) | {"bands": data.bands}
-    settings |= {"population": kind, "method": name_of(verifier), "min_ratio": min_ratio}
-    settings |= {"min_rows": min_rows, "reference": reference, "max_seconds": max_seconds}
-    if not counting:
-        settings |= {"max_width": max_width} | settings_of(verifier)
-    if isinstance(population, Population):
-        settings |= {"distributions": population._description(), "shares": population.shares}
-    return GroupResult(
-        guarantee=guarantee,
-        stopped_by=stopped_by,
-        settings=settings,
-        seed=None if counting else seed,
-        data_hash=data.hash,
-        notes=(*notes, *_remarks(rates, min_rows, kind), *data.notes),
-        rates=rates,
-        seconds=clock.seconds,
-        **found,
-        **extra,
-    )
+    notes += _remarks(rates, settings["min_rows"], kind)
+    return found | {
+        "rates": rates,
+        "guarantee": guarantee,
+        "stopped_by": stopped_by,
+        "notes": tuple(notes),
+    }
 
 
 def _kind(population: Any, verifier: Verifier) -> str:

@@ -9,10 +9,12 @@ import pandas as pd
 
 from fairbench.core.budget import Budget
 from fairbench.core.errors import InputError, check_count
+from fairbench.core.interrupts import despite_interrupt
 from fairbench.core.intervals import exact_interval
 from fairbench.core.progress import Clock
 from fairbench.core.result import StoppedBy
 from fairbench.core.settings import settings_of
+from fairbench.individual.confirming import confirmed, with_queries
 from fairbench.individual.judge import Judge
 from fairbench.individual.ledger import Finished, Ledger
 from fairbench.individual.oracle import Oracle
@@ -60,7 +62,14 @@ def run(
         else:
             drive(oracles, [np.random.default_rng(seed) for seed in seeds])
 
-    return supervise(go, oracles, results)
+    try:
+        reached = supervise(go, oracles, results)
+    except InputError as error:
+        if isinstance(error.partial, SearchResult):  # the failed batch, and the hunt for its cause
+            uncounted = judge.model._record.rows - error.partial.queries
+            error.partial = with_queries(error.partial, uncounted)
+        raise
+    return [confirmed(result, judge.model) for result in reached]
 
 
 def check_cost(budget: Budget, queries: int) -> None:
@@ -89,7 +98,7 @@ def supervise(
         partial = results("stall")
         error.partial = partial[0] if len(partial) == 1 else partial
         raise
-    return results("done")
+    return despite_interrupt(lambda: results("done"))[0]
 
 
 def method_name(method: object) -> str:

@@ -1,6 +1,7 @@
 """`flips`: which people in the table would be decided otherwise under other protected values."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,12 +10,15 @@ from numpy.typing import NDArray
 
 from fairbench.core.display import Block, Table, percent, plural, series, words
 from fairbench.core.errors import InputError
+from fairbench.core.interrupts import despite_interrupt
 from fairbench.core.pacing import Pacer
 from fairbench.core.progress import Clock, report
 from fairbench.core.result import StoppedBy, by_group
+from fairbench.individual.confirming import remarks
 from fairbench.individual.pairs import PairsResult
 from fairbench.individual.twins import nearest_twin
 from fairbench.models.adapter import Labels, Model
+from fairbench.models.repeating import PAIRS, confirm_pairs, spread
 from fairbench.tables.dataset import Dataset, favorable_labels, renumbered, roles_of
 from fairbench.tables.groups import Grouping
 from fairbench.tables.space import Space
@@ -113,14 +117,17 @@ def flips(model: Any, data: Dataset, *, max_seconds: float | None = None) -> Fli
     adapted = Model(model, data)
     features, space = data.features, data.space
     count = len(space.variants)
-    pacer = Pacer(clock, features.shape[1], first=8192 if max_seconds is None else 64)
-    # In random order, so that a call that ends early has tested a fair sample.
-    order = np.random.default_rng(0).permutation(len(data))
     batches: list[_Batch] = []
-    done = 0
-    stopped_by: StoppedBy = "done"
+    done, found, steady = 0, 0, adapted._stock
+    grouping, interrupted = despite_interrupt(lambda: Grouping.of(data))
+    stopped_by: StoppedBy = "user" if interrupted else "done"
     try:
-        while done < len(data):
+        # Only a model known to be quick starts large, since Stop waits for a batch to end.
+        quick = steady and adapted._passes == 1 and max_seconds is None
+        pacer = Pacer(clock, features.shape[1], first=8192 if quick else 64)
+        # In random order, so that a call that ends early has tested a fair sample.
+        order = np.random.default_rng(0).permutation(len(data))
+        while done < len(data) and not interrupted:
             if ended := clock.ended():
                 stopped_by = ended
                 break
@@ -128,13 +135,20 @@ def flips(model: Any, data: Dataset, *, max_seconds: float | None = None) -> Fli
             rows = np.sort(order[done : done + max(pacer.rows // count, 1)])
             with pacer.timing(len(rows) * count):
                 batches.append(_judge_rows(adapted, space, features, rows))
-            done += len(rows)
+            done, found = done + len(rows), found + len(batches[-1].found)
+            if not steady and found >= PAIRS:
+                steady = _confirm(adapted, space, features, batches)
+        if not steady and found and stopped_by != "user":
+            steady = _confirm(adapted, space, features, batches)
     except KeyboardInterrupt:
         stopped_by = "user"
     except InputError as error:
-        error.partial = _result(adapted, data, batches, "stall", clock)
+        if not adapted._record.erratic:
+            error.partial = _result(adapted, data, grouping, batches, "stall", clock, steady)
         raise
-    return _result(adapted, data, batches, stopped_by, clock)
+    return despite_interrupt(
+        lambda: _result(adapted, data, grouping, batches, stopped_by, clock, steady)
+    )[0]
 
 
 @dataclass(frozen=True)
@@ -146,7 +160,21 @@ class _Batch:
     twin_variant: NDArray[np.intp]
     label: Labels
     twin_label: Labels
-    queries: int
+
+
+def _joined(batches: list[_Batch], name: str) -> NDArray[Any]:
+    return np.concatenate([getattr(batch, name) for batch in batches] or [np.empty(0, int)])
+
+
+def _confirm(model: Model, space: Space, features: pd.DataFrame, batches: list[_Batch]) -> bool:
+    """True once the model has repeated its labels for some of the pairs; otherwise it raises."""
+    some = spread(sum(len(batch.found) for batch in batches), PAIRS)
+    found, variant, label, twin_label = (
+        _joined(batches, name)[some] for name in ("found", "twin_variant", "label", "twin_label")
+    )
+    inputs = features.take(found)
+    confirm_pairs(model, inputs, space.with_variants(inputs, variant), label, twin_label)
+    return True
 
 
 def _judge_rows(
@@ -177,22 +205,26 @@ def _judge_rows(
     flipped = (variants != label[:, None]) & wanted[: n * count].reshape(n, count)
     found = np.flatnonzero(flipped.any(axis=1))
     twin = nearest_twin(space, own[found], flipped[found])
-    return _Batch(rows, rows[found], twin, label[found], variants[found, twin], len(answers))
+    return _Batch(rows, rows[found], twin, label[found], variants[found, twin])
 
 
 def _result(
-    model: Model, data: Dataset, batches: list[_Batch], stopped_by: StoppedBy, clock: Clock
+    model: Model,
+    data: Dataset,
+    grouping: Grouping,
+    batches: list[_Batch],
+    stopped_by: StoppedBy,
+    clock: Clock,
+    steady: bool,
 ) -> FlipResult:
-    def joined(name: str) -> NDArray[Any]:
-        return np.concatenate([getattr(batch, name) for batch in batches] or [np.empty(0, int)])
-
+    joined = partial(_joined, batches)
     order = np.argsort(joined("found"))
     tested, found = joined("tested"), joined("found")[order]
     inputs = data.features.take(found)
     labels = pd.Series(joined("label")[order], index=inputs.index, name="label")
     twin_labels = pd.Series(joined("twin_label")[order], index=inputs.index, name="twin label")
 
-    grouping = Grouping.of(data)
+    caveat = model._proxy_warning()
     table = {"tests": grouping.count(tested), "found": grouping.count(found)}
     table["ratio"] = table["found"] / np.maximum(table["tests"], 1)
     answers = {*labels.unique(), *twin_labels.unique()}
@@ -206,12 +238,12 @@ def _result(
         stopped_by=stopped_by,
         settings=model._settings() | roles_of(data, favorable) | {"max_seconds": clock.limit},
         data_hash=data.hash,
-        notes=data.notes,
-        caveat=model._proxy_warning(),
+        notes=(*data.notes, *model._notes, *remarks(len(tested), len(found), caveat, steady)),
+        caveat=caveat,
         rows=len(data),
         tests=len(tested),
         found=len(found),
-        queries=sum(batch.queries for batch in batches),
+        queries=model._record.rows,
         inputs=inputs,
         twins=data.space.with_variants(inputs, joined("twin_variant")[order]),
         labels=labels,

@@ -1,8 +1,9 @@
 """One interface to estimators, Pipelines, torch modules and functions."""
 
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,15 @@ from numpy.typing import NDArray
 from fairbench.core.display import series
 from fairbench.core.errors import InputError, check_number, listing, show, unknown
 from fairbench.models.backends import Backend, Estimator, Function
+from fairbench.models.failures import Failure, located
+from fairbench.models.intake import kept_columns, unknown_categories
+from fairbench.models.record import Record
+from fairbench.models.repeating import is_stock
 from fairbench.tables.dataset import Dataset, check_dataset, favorable_labels
 
 Labels = NDArray[Any]
 Scores = NDArray[np.floating]
+T = TypeVar("T")
 
 
 class Answer(NamedTuple):
@@ -76,9 +82,9 @@ class Model:
         elif pos_label is not None:
             raise InputError("pos_label has no effect without a threshold. Pass threshold= too.")
         protected = (data.space.columns[position] for position in data.space.protected)
-        given = set(self._backend.columns)
-        self._unseen = [column.name for column in protected if given.isdisjoint(column.parts)]
-        self._blind = len(self._unseen) == len(data.protected)
+        self._protected = {column.name: column.parts for column in protected}
+        self._strange = tuple(unknown_categories(model, self._names, data.space))
+        self._record = Record()
 
     def __repr__(self) -> str:
         rule = f", {show(self.pos_label)} from a score of {self.threshold}"
@@ -102,7 +108,7 @@ class Model:
         """A score for each row and class, shape (rows, classes)."""
         scores = None
         if self._backend.passes == 2:
-            scores = self._scores(self._call(self._backend.scores, frame))
+            scores = self._locating(self._scores_alone, frame)
         elif self._backend.passes != 0:
             scores = self._answer(frame, scored=True).scores
         if scores is None:
@@ -119,7 +125,37 @@ class Model:
         """Model calls that labels with scores take: 1 or 2; 0 without scores; None if unknown."""
         return 1 if self.threshold is not None else self._backend.passes
 
+    @property
+    def _notes(self) -> tuple[str, ...]:
+        """The doubts about the model, as far as it has been asked, for a result's notes."""
+        return (*self._strange, *self._record.doubts.values())
+
+    @property
+    def _stock(self) -> bool:
+        """Whether the model is known to answer the same each time, and need not be asked again."""
+        return is_stock(self.model)
+
+    @property
+    def _blind(self) -> bool:
+        """Whether no protected column reaches the classifier."""
+        return self._lacks(self._names) or self._lacks(kept_columns(self))
+
+    def _lacks(self, columns: Collection[Any]) -> bool:
+        return not any(part in columns for parts in self._protected.values() for part in parts)
+
     def _answer(self, frame: pd.DataFrame, *, scored: bool) -> Answer:
+        return self._locating(partial(self._decide, scored=scored), frame)
+
+    def _locating(self, ask: Callable[[pd.DataFrame], T], frame: pd.DataFrame) -> T:
+        try:
+            return ask(frame)
+        except Failure as failure:
+            raise located(failure, ask, frame) from failure.__cause__
+
+    def _scores_alone(self, frame: pd.DataFrame) -> Scores:
+        return self._scores(self._call(self._backend.scores, frame))
+
+    def _decide(self, frame: pd.DataFrame, *, scored: bool) -> Answer:
         if self.threshold is not None:
             ask = self._backend.scores if self._backend.passes == 2 else self._backend.both
             return self._by_threshold(self._call(ask, frame))
@@ -128,7 +164,7 @@ class Model:
         if scores is not None:
             scores = self._scores((labels, scores))
         elif scored and self._backend.passes == 2:
-            scores = self.scores(frame)
+            scores = self._scores_alone(frame)
         if labels is None:
             assert scores is not None
             return Answer(self._named(scores.shape[1]).take(best_class(scores)), scores)
@@ -142,9 +178,12 @@ class Model:
         """What a result about twins says first, when the model is given no protected column."""
         if not self._blind:
             return ""
+        how = f"is not given {series(self._protected, 'or')}"
+        if not self._lacks(self._names):
+            how = f"drops {series(self._protected)}"
         return (
-            f"The model is not given {series(self._unseen, 'or')}, so twins cannot reveal "
-            "discrimination through proxies; compare the groups' rates for that. "
+            f"The model {how}, so twins cannot reveal discrimination through proxies; compare the "
+            "groups' rates for that. "
         )
 
     def _call(self, ask: Callable[[pd.DataFrame], Any], frame: pd.DataFrame) -> Any:
@@ -155,19 +194,20 @@ class Model:
             if absent := [name for name in columns if name not in frame.columns]:
                 raise InputError(f"The model needs the columns {listing(absent)}. Add them.")
             frame = frame[columns]
+        self._record.rows += len(frame)
         try:
             output = ask(frame)
         except InputError:
             raise
         except Exception as error:
-            raise InputError(
+            raise Failure(
                 f"The model raised {type(error).__name__}: {str(error).strip()}\nIt must take a "
                 f"DataFrame of {listing(columns)}. Leave out columns that it does not know with "
                 "ignore=, and inputs that it cannot take with levels= or valid=."
             ) from error
         for part in output:
             if part is not None and len(part) != len(frame):
-                raise InputError(
+                raise Failure(
                     f"The model gave {len(part):,} answers for {len(frame):,} rows. "
                     "It must give one label, or one row of scores, for each row."
                 )
@@ -176,7 +216,7 @@ class Model:
     def _scores(self, output: tuple[Any, Any]) -> Scores:
         scores: Scores = output[1]
         if np.isnan(scores).any():
-            raise InputError(
+            raise Failure(
                 "The model gave NaN as a score. If it cannot take gaps, fill them, or keep them "
                 "out of generated inputs with levels=."
             )
@@ -203,13 +243,17 @@ class Model:
     def _renamed(self, labels: Labels) -> Labels:
         """Labels checked, and turned into `classes` where the model has other names for them."""
         if labels.dtype.kind in "fO" and pd.isna(labels).any():
-            raise InputError("The model gave a gap as a label. It must decide every row.")
-        odd = labels[labels % 1 != 0] if labels.dtype.kind == "f" else labels[:0]
+            raise Failure("The model gave a gap as a label. It must decide every row.")
+        if labels.dtype == object and len(labels) and isinstance(labels[0], int | float):
+            labels = pd.Series(labels).infer_objects().to_numpy()
+        odd = labels[labels != np.floor(labels)] if labels.dtype.kind == "f" else labels[:0]
         if len(odd) and not np.isin(odd, self._known_classes(0)).all():
             raise InputError(
                 f"The model gave {odd[0]:.4g}, which looks like a score rather than a label. "
                 "Say where it decides, with fb.Model(model, data, threshold=0.5)."
             )
+        if self._classes is None and labels.dtype.kind in "fiu":
+            self._record.count_labels(labels, len(self._table_classes))
         if self._stated_classes is None or self._classes is None:
             return labels
         own = self._own_classes

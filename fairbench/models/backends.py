@@ -1,6 +1,8 @@
 """How each kind of model is asked for its labels and its scores."""
 
+import re
 from abc import ABC, abstractmethod
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError, listing
+from fairbench.models.failures import Failure
 from fairbench.models.forests import forest_scores
 from fairbench.models.machines import RadialMachine
 
@@ -23,6 +26,7 @@ _HIGHEST_PROBABILITY = {
     "sklearn:MLPClassifier.predict",
     "fairbench:NetworkClassifier.predict",
 }
+_FOLLOW_SCIKIT_LEARN = ("sklearn.", "fairbench.", "xgboost.", "lightgbm.")
 _SIGN_OF_DECISION = {  # for two classes: how the decision function is compared with 0
     "sklearn:LinearClassifierMixin.predict": np.greater,
     "sklearn:HistGradientBoostingClassifier.predict": np.greater,
@@ -92,6 +96,8 @@ class Estimator(Backend):
         self.name = type(final).__name__ + ("" if final is estimator else " in a Pipeline")
         _check_fitted_classifier(final)
         self.columns, self._array = _fitted_columns(estimator, features)
+        if _method(estimator, "predict") == "xgboost:Booster.predict":  # which takes no frames
+            self._estimator = SimpleNamespace(predict=estimator.inplace_predict)
         if getattr(estimator, "classes_", None) is not None:
             self.classes = np.asarray(estimator.classes_)
         predict = _method(final, "predict")
@@ -165,7 +171,7 @@ def _output(returned: Any, rows: pd.Index) -> Output:
         return array.ravel(), None
     if array.ndim == 2 and array.dtype.kind in "fiub":
         return None, array.astype(float, copy=False)
-    raise InputError(
+    raise Failure(
         f"The model gave a {type(returned).__name__} of shape {array.shape}. It must give one "
         "label per row, or a row of numbers with one score per class."
     )
@@ -215,7 +221,7 @@ def _is_logistic(estimator: Any) -> bool:
 
 
 def _check_fitted_classifier(estimator: Any) -> None:
-    known = type(estimator).__module__.startswith(("sklearn.", "fairbench."))
+    known = type(estimator).__module__.startswith(_FOLLOW_SCIKIT_LEARN)
     if not known or not hasattr(estimator, "fit"):
         return
     from sklearn.base import is_regressor
@@ -234,17 +240,33 @@ def _check_fitted_classifier(estimator: Any) -> None:
         raise InputError(f"The {name} is not fitted. Call its fit method first.") from None
 
 
+def _fitted_names(estimator: Any) -> list[Any] | None:
+    """The names of the columns that an estimator was fitted on, if it keeps them."""
+    names = getattr(estimator, "feature_names_in_", None)
+    if _method(estimator, "feature_name") == "lightgbm:Booster.feature_name":
+        names = estimator.feature_name()
+    elif _method(estimator, "feature_names") == "xgboost:Booster.feature_names":
+        names = estimator.feature_names
+    return None if names is None else list(names)
+
+
 def _fitted_columns(estimator: Any, features: pd.Index) -> tuple[pd.Index, bool]:
     """The columns to give an estimator, and whether it was fitted on a bare array."""
-    names = getattr(estimator, "feature_names_in_", None)
+    names, count = _fitted_names(estimator), getattr(estimator, "n_features_in_", None)
+    if names and names[0] == "Column_0" and "Column_0" not in features:
+        names, count = None, len(names)  # what LightGBM calls the columns of an array
     if names is not None:
+        if not type(estimator).__module__.startswith("sklearn."):
+            # Boosting libraries make text of each name, and LightGBM replaces its spaces.
+            for spell in (str, lambda name: re.sub(r"\s", "_", str(name))):
+                spelled = {spell(name): name for name in features}
+                names = [name if name in features else spelled.get(name, name) for name in names]
         if absent := [name for name in names if name not in features]:
             raise InputError(
                 f"The model was fitted on {listing(absent)}, which the Dataset's features lack. "
                 "Add them to the table, or take them out of target, decisions and ignore."
             )
         return pd.Index(list(names)), False
-    count = getattr(estimator, "n_features_in_", None)
     if count is not None and count != len(features):
         raise InputError(
             f"The model was fitted on {count} unnamed columns, but the Dataset has {len(features)} "

@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from fairbench.core.errors import InputError, listing
+from fairbench.core.errors import InputError, check_flag, listing
+from fairbench.core.paths import user_path
 
 _TORCH = (".pt", ".pth")
 _TRUST = "If you made the file or trust whoever did, pass trust=True."
@@ -19,7 +20,8 @@ def load_model(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
         trust: allow the file to run any code. A skops file needs it only for types that skops
             does not vouch for.
     """
-    file = Path(path).expanduser()
+    check_flag("trust", trust)
+    file = user_path(path)
     if not file.is_file():
         raise InputError(f"There is no model file {path}. Check the path and the working folder.")
     suffix = file.suffix.lower()

@@ -13,12 +13,12 @@ import json
 import os
 import re
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
 
 from fairbench.core.display import plural
 from fairbench.core.errors import InputError, show
+from fairbench.core.paths import user_path
 from fairbench.ssat.formula import (
     MOST_LITERALS,
     MOST_VARIABLE,
@@ -45,7 +45,7 @@ def read(path: str | os.PathLike[str]) -> Formula:
     if isinstance(path, str) and "\n" in path:
         raise InputError("read takes a file's path. For SDIMACS text, use ssat.parse(text).")
     try:
-        file = Path(path).expanduser()
+        file = user_path(path)
         if file.stat().st_size > MOST_BYTES:
             raise InputError(f"{path} is larger than the limit of {MOST_BYTES >> 20} MiB.")
         with file.open(encoding="utf-8-sig", errors="replace") as lines:
@@ -79,7 +79,7 @@ def write(formula: Formula, path: str | os.PathLike[str] | None) -> str:
     text = "\n".join(lines) + "\n"
     if path is not None:
         try:
-            Path(path).expanduser().write_text(text, encoding="ascii", newline="\n")
+            user_path(path).write_text(text, encoding="ascii", newline="\n")
         except OSError as error:
             raise InputError(
                 f"Cannot write {path}: {error.strerror}. Choose another path."

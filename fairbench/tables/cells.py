@@ -1,11 +1,12 @@
 """Cleaning the cells that a reader left as text: padding, gaps and numbers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import pandas as pd
 
 from fairbench.core.errors import InputError, show
+from fairbench.tables.margins import check_footnotes, ends_with_totals, starts_with_units
 
 _GAPS = ["", "?"]
 _GAPS_AMONG_NUMBERS = ["na", "n/a", "#n/a", "nan", "null", "<na>", "."]
@@ -21,8 +22,12 @@ _NUMBER = {
 }
 
 
-def tidy(frame: pd.DataFrame, options: Mapping[str, Any]) -> pd.DataFrame:
-    """The frame as a clean file would have given it. Columns with a stated dtype keep it."""
+def tidy(frame: pd.DataFrame, options: Mapping[str, Any], footer: int | None) -> pd.DataFrame:
+    """The frame as a clean file would have given it. Columns with a stated dtype keep it.
+
+    Args:
+        footer: the filled rows to leave out at the end. With 0, the last rows stay as they are.
+    """
     stated = options.get("dtype", {})
     texts = {
         name: _stripped(column)
@@ -31,24 +36,41 @@ def tidy(frame: pd.DataFrame, options: Mapping[str, Any]) -> pd.DataFrame:
     }
     for name, column in texts.items():
         frame[name] = column
-    empty = frame.isna().all(axis=1)
-    frame = frame[~empty]
+    kept = frame[frame.notna().any(axis=1).to_numpy()]
+    kept = kept.iloc[starts_with_units(kept) * 1 : -footer if footer else None]
+    if footer is None:
+        check_footnotes(kept)
+    typed = _typed(kept, texts, options)
+    while footer != 0 and ends_with_totals(typed):
+        typed = _typed(kept.iloc[: len(typed) - 1], texts, options)
+    if len(typed) < len(frame) and isinstance(stated, Mapping):
+        for name in typed.select_dtypes(float):  # the gaps of other rows made floats of these
+            whole = (typed[name] % 1 == 0) & (typed[name].abs() < 2**53)
+            if name not in stated and whole.all():
+                typed[name] = typed[name].astype("int64")
     if "index_col" not in options:
-        frame = frame.reset_index(drop=True)
+        typed = typed.reset_index(drop=True)
+    unnamed = [n for n in typed if str(n).startswith("Unnamed: ") and typed[n].isna().all()]
+    return typed.drop(columns=unnamed).rename(
+        columns=lambda name: name.strip() if isinstance(name, str) else name
+    )
+
+
+def has_leading_zeros(column: pd.Series) -> bool:
+    """Whether a column of text holds codes such as 007, which are no numbers."""
+    return bool(column.str.fullmatch(r"\s*0\d+\s*").any())
+
+
+def _typed(frame: pd.DataFrame, texts: Iterable[Any], options: Mapping[str, Any]) -> pd.DataFrame:
+    """The frame with numbers and truth values in place of the `texts` that spell them."""
+    frame = frame.copy(deep=False)
     marks = {name: _decimal_marks(frame[name]) for name in texts}
     evident = {own[0] for own in marks.values() if len(own) == 1} | set(options.get("decimal", ""))
     for name, own in marks.items():
         if len(own) > 1 and len(evident) == 1:
             own = list(evident)
         frame[name] = _numbers(frame[name], own) if own else _truths(frame[name])
-    if empty.any():  # the gaps of empty rows made floats of whole numbers
-        for name in frame.select_dtypes(float):
-            if name not in stated and (frame[name] % 1 == 0).all():
-                frame[name] = frame[name].astype("int64")
-    unnamed = [n for n in frame if str(n).startswith("Unnamed: ") and frame[n].isna().all()]
-    return frame.drop(columns=unnamed).rename(
-        columns=lambda name: name.strip() if isinstance(name, str) else name
-    )
+    return frame
 
 
 def check_points(frame: pd.DataFrame, as_written: Callable[[], pd.DataFrame]) -> None:
@@ -81,7 +103,7 @@ def _written(column: pd.Series) -> pd.Series:
 def _decimal_marks(column: pd.Series) -> list[str]:
     """The decimal marks under which every cell is a number."""
     distinct = _written(column.drop_duplicates()).dropna()
-    if distinct.empty:
+    if distinct.empty or has_leading_zeros(distinct):
         return []
     return [mark for mark, pattern in _NUMBER.items() if distinct.str.fullmatch(pattern).all()]
 

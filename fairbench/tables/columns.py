@@ -141,13 +141,19 @@ def in_order(values: pd.Series) -> pd.Series:
     return values.sort_values(key=key, ignore_index=True)
 
 
-def observed_column(values: pd.Series, *, categorical: bool) -> Column:
-    """The attribute with the levels that its values in the table suggest."""
-    if types.is_object_dtype(values) and not values.map(types.is_hashable).all():
+def check_single_values(values: pd.Series) -> None:
+    """Refuse a column whose cells are lists or the like."""
+    mixed = values.dtype.kind == "O" and types.infer_dtype(values).startswith(("mixed", "unknown"))
+    if mixed and not all(map(types.is_hashable, values)):
         raise InputError(
             f"Column {show(values.name)} holds lists or other containers. "
             "Give it one value a cell, or name it in ignore=[...]."
         )
+
+
+def observed_column(values: pd.Series, *, categorical: bool) -> Column:
+    """The attribute with the levels that its values in the table suggest."""
+    check_single_values(values)
     distinct = values.drop_duplicates()
     gap, known = distinct[distinct.isna()].iloc[:1], in_order(distinct.dropna())
     numeric = is_numeric(values) and not categorical

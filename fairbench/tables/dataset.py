@@ -15,12 +15,14 @@ from fairbench.core.errors import InputError, check_count, check_number, listing
 from fairbench.tables.bands import banded, quartile_cuts, stated_cuts
 from fairbench.tables.columns import (
     Column,
+    check_single_values,
     in_order,
     observed_column,
     one_hot_column,
     stated_column,
 )
 from fairbench.tables.doubts import doubts
+from fairbench.tables.limits import check_size
 from fairbench.tables.space import Space, Validity
 
 Names = Hashable | Iterable[Hashable]
@@ -79,9 +81,14 @@ class Dataset:
         self.space = Space(columns, self.protected, self.features.columns, valid)
         self.space.allows(self.features.iloc[:2])
         self.bands = self._bands(_mapping("bands", bands))
+        for name in (target, decisions):
+            if name is not None:
+                check_single_values(self.frame[name])
         self.classes = [] if target is None else _distinct(self.frame[target])
         self.favorable = self._favorable(favorable)
-        self.notes = tuple(doubts(self.frame.drop(columns=self.ignore)))
+        used, protected = self.frame.drop(columns=self.ignore), self._protected_parts()
+        features = set(self.features.columns)
+        self.notes = tuple(doubts(used, features, protected, _names(categorical), target))
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -139,6 +146,9 @@ class Dataset:
         other.space = Space(space.columns, other.protected, self.features.columns, space.valid)
         other.bands = other._bands({n: c for n, c in self.bands.items() if n in other.protected})
         return other
+
+    def _protected_parts(self) -> list[Hashable]:
+        return [part for place in self.space.protected for part in self.space.columns[place].parts]
 
     def _with_rows(self, mask: NDArray[np.bool_]) -> Self:
         part = copy.copy(self)
@@ -285,6 +295,12 @@ def _check_frame(frame: Any) -> None:
         )
     if frame.empty:
         raise InputError("The table is empty. Pass at least one row.")
+    check_size(*frame.shape)
+    if frame.columns.nlevels > 1:
+        raise InputError(
+            "The table's header has several levels. Give each column one name, as in "
+            "frame.set_axis(['_'.join(map(str, name)) for name in frame.columns], axis=1)."
+        )
     if frame.columns.has_duplicates:
         repeated = frame.columns[frame.columns.duplicated()].unique()
         raise InputError(f"Several columns are named {listing(repeated)}. Rename them.")

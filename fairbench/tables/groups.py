@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairbench.core.errors import InputError, listing
 from fairbench.tables.columns import in_order
 from fairbench.tables.dataset import Dataset
+from fairbench.tables.limits import MOST_GROUPS
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,12 @@ class Grouping:
             rank = pd.Index(in_order(pd.Series(distinct))).get_indexer(distinct)
             combined = member * (len(rank) + 1) + np.append(rank, len(rank)).take(which)
             member = pd.factorize(combined, sort=True)[0]
-        example = np.empty(member.max() + 1, dtype=np.intp)
+        if (count := member.max() + 1) > MOST_GROUPS:
+            raise InputError(
+                f"The values of {listing(data.protected)} form {count:,} groups; the limit is "
+                f"{MOST_GROUPS:,}. Protect fewer columns at once, or columns of fewer values."
+            )
+        example = np.empty(count, dtype=np.intp)
         example[member] = np.arange(len(member))
         keys = values.take(example)
         one = keys.shape[1] == 1

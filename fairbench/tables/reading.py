@@ -1,20 +1,23 @@
 """Reading a table from a file as people save it."""
 
 import csv
+import functools
 import gzip
 import io
 import os
+import re
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from fairbench.core.errors import InputError, listing
+from fairbench.core.errors import InputError, check_count, listing
 from fairbench.core.paths import user_path
-from fairbench.tables.cells import check_points, tidy
+from fairbench.tables.cells import check_points, has_leading_zeros, tidy
+from fairbench.tables.limits import MOST_FILE_BYTES
 
 _HEAD_ROWS = 200
 _EXCEL, _PARQUET = (".xlsx", ".xlsm", ".xls", ".ods"), (".parquet", ".pq")
@@ -24,12 +27,13 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 def read_table(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
     """A DataFrame from a CSV, TSV (either may be gzipped), Excel or Parquet file.
 
-    The separator and the encoding are detected. Titles above the header, empty rows and padding
-    are dropped, and decimal commas are read. An empty cell or `?` is missing; so are NA and its
-    like among numbers, while a category "NA" or "None" stays.
+    The separator and the encoding are detected. Titles above the header, a row of units or of
+    totals, empty rows and padding are dropped, and decimal commas are read. An empty cell or `?` is
+    missing; so are NA and its like among numbers, while a category "NA" or "None" stays. Codes
+    with leading zeros stay text.
 
     `options` go to pandas' reader and override what is detected: `sep`, `encoding`, `decimal`,
-    `thousands`, `skiprows`, `sheet_name`, `dtype` and the rest.
+    `thousands`, `skiprows`, `skipfooter`, `sheet_name`, `dtype` and the rest.
     """
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"read_table takes a file's path, not a {type(path).__name__}.")
@@ -37,10 +41,13 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
     if not file.is_file():
         raise InputError(f"There is no file {path}. Check the path and the working folder.")
     try:
+        _check_bytes(file.stat().st_size)
         if file.suffix.lower() in _PARQUET:
             return pd.read_parquet(file, **options)
         read = _read_excel if file.suffix.lower() in _EXCEL else _read_text
-        frame = tidy(read(file, dict(options)), options)
+        if (footer := options.pop("skipfooter", None)) is not None:
+            check_count("skipfooter", footer, 0)
+        frame = tidy(read(file, dict(options)), options, footer)
     except InputError as error:
         raise InputError(f"{file.name}: {error}") from None
     except Exception as error:  # the readers raise a dozen kinds for a damaged file
@@ -53,11 +60,29 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
     return frame
 
 
+def _check_bytes(count: int) -> None:
+    if count > MOST_FILE_BYTES:
+        raise InputError(
+            f"it holds more than the limit of {MOST_FILE_BYTES >> 30} GiB. Pass a sample of its "
+            "rows, or read it with pandas."
+        )
+
+
+def _bytes(file: Path) -> bytes:
+    if file.suffix.lower() != ".gz":
+        return file.read_bytes()
+    unpacked = io.BytesIO()
+    with gzip.open(file) as packed:
+        while block := packed.read(2**20):
+            _check_bytes(unpacked.tell() + unpacked.write(block))
+    return unpacked.getvalue()
+
+
 def _read_text(file: Path, options: dict[str, Any]) -> pd.DataFrame:
     from charset_normalizer import from_bytes
     from clevercsv import Detector
 
-    raw = gzip.decompress(file.read_bytes()) if file.suffix.lower() == ".gz" else file.read_bytes()
+    raw = _bytes(file)
     encoding = options.pop("encoding", None)
     decoded = raw.decode(encoding) if encoding else from_bytes(raw, cp_isolation=_ENCODINGS).best()
     if decoded is None:
@@ -75,9 +100,21 @@ def _read_text(file: Path, options: dict[str, Any]) -> pd.DataFrame:
     frame = pd.read_csv(text, **(fixed | {"low_memory": False} | options))
     if "index_col" not in options and not frame.index.equals(pd.RangeIndex(len(frame))):
         raise InputError("its rows have more cells than its header. Give every column a name.")
-    if sep != "," and not options.keys() & {"decimal", "thousands"}:
+
+    @functools.cache
+    def as_written() -> pd.DataFrame:
         text.seek(0)
-        check_points(frame, lambda: pd.read_csv(text, **(fixed | options | {"dtype": str})))
+        return pd.read_csv(text, **(fixed | options | {"dtype": str}))
+
+    stated, ends = options.get("dtype", {}), rf'\n"{re.escape(sep)}'
+    if isinstance(stated, Mapping) and re.search(
+        rf"[{ends}] *0\d+ *(?![^{ends}])", text.getvalue()
+    ):
+        for name in frame.select_dtypes("number"):
+            if name not in stated and has_leading_zeros(as_written()[name].drop_duplicates()):
+                frame[name] = as_written()[name]
+    if sep != "," and not options.keys() & {"decimal", "thousands"}:
+        check_points(frame, as_written)
     return frame
 
 
@@ -90,7 +127,10 @@ def _read_excel(file: Path, options: dict[str, Any]) -> pd.DataFrame:
         if len(filled) > 1:
             raise InputError(f"it has the sheets {listing(filled)}. Choose one with sheet_name.")
         options = _layout(heads[filled[0]].fillna("").to_numpy().tolist(), options)
-        return pd.read_excel(book, **(fixed | options | {"sheet_name": filled[0]}))
+        # As objects, since pandas would make a number of a text cell such as 007.
+        chosen = fixed | {"dtype": object} | options | {"sheet_name": filled[0]}
+        frame = pd.read_excel(book, **chosen)
+        return frame if "dtype" in options else frame.infer_objects()
 
 
 def _layout(rows: Iterable[Sequence[str]], options: dict[str, Any]) -> dict[str, Any]:

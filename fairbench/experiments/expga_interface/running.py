@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.errors import InputError, check_choice, check_count, check_number, listing, show
+from fairbench.core.errors import (
+    InputError,
+    check_choice,
+    check_count,
+    check_flag,
+    check_number,
+    listing,
+    show,
+)
 from fairbench.core.progress import Clock
 from fairbench.core.result import StoppedBy
 from fairbench.experiments.expga_interface.data import DiscriminationData
@@ -86,6 +94,8 @@ def run_expga(
     if max_tsn is not None:
         check_count("max_tsn", max_tsn)
     check_count("random_seed", random_seed, 0, 2**32 - 1)
+    check_flag("one_attr_at_a_time", one_attr_at_a_time)
+    check_flag("use_gpu", use_gpu)
     store = _store(db_path, analysis_id)
     device, on_cpu = _device(model_type) if use_gpu else ("cpu", "")
     notes = _warned(on_cpu)

@@ -9,12 +9,12 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from fairbench.core.errors import InputError, listing, show, unknown
+from fairbench.core.paths import user_path
 from fairbench.core.result import Result
 from fairbench.experiments.store.reader import read
 from fairbench.experiments.store.records import NAMES
@@ -58,7 +58,7 @@ class Store:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         if not isinstance(path, str | os.PathLike) or os.fspath(path) in ("", ":memory:"):
             raise InputError(f"A store needs a file's path, such as 'runs.db', not {show(path)}.")
-        self.path = Path(path).expanduser().absolute()
+        self.path = user_path(path).absolute()
         with self._transaction(creating=True) as db:
             made = _format(db) > 0
         if not made:

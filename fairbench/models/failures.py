@@ -1,0 +1,37 @@
+"""Finding the input on which a model fails."""
+
+from collections.abc import Callable
+
+import pandas as pd
+
+from fairbench.core.errors import InputError, with_input
+from fairbench.core.progress import Clock
+
+_MOST_SECONDS = 5
+
+
+class Failure(InputError):
+    """The model raised, or gave something that is no answer. One row may be to blame."""
+
+
+def located(
+    failure: Failure, ask: Callable[[pd.DataFrame], object], frame: pd.DataFrame
+) -> InputError:
+    """The error for a failure of `ask(frame)`, with a row that fails alone, found by halving."""
+    clock, whole = Clock(_MOST_SECONDS), str(failure)
+    while len(frame) > 1 and not clock.ended():
+        middle = len(frame) // 2
+        for half in (frame.iloc[:middle], frame.iloc[middle:]):
+            try:
+                ask(half)
+            except Failure:
+                frame = half
+                break
+            except InputError:
+                return InputError(whole)
+        else:
+            return InputError(
+                f"{whole}\nIt fails on a batch of {len(frame):,} rows, but on neither half of it. "
+                "If it cannot take so many at once, pass a function that splits them."
+            )
+    return with_input(whole, frame) if len(frame) == 1 else InputError(whole)
