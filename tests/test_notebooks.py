@@ -9,7 +9,9 @@ import pytest
 from nbclient import NotebookClient
 
 FOLDER = Path(__file__).parents[1] / "notebooks"
-NOTEBOOKS = sorted(p for p in FOLDER.rglob("*.ipynb") if ".ipynb_checkpoints" not in p.parts)
+# The course's notebooks have gaps for students to fill, and tests of their own.
+LEFT_OUT = {".ipynb_checkpoints", "course"}
+NOTEBOOKS = sorted(p for p in FOLDER.rglob("*.ipynb") if p.parent.name not in LEFT_OUT)
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 QUICK, TINY = 'Setup("quick"', 'Setup("tiny"'

@@ -1,4 +1,5 @@
 import dataclasses
+import html
 import json
 import re
 import threading
@@ -54,7 +55,7 @@ def tour(widget):
         for name in widget._tabs.bar.options:
             widget._tabs.bar.value = name
             assert not widget._problem.value
-    assert widget._picture()["image/png"].startswith(b"\x89PNG")
+    assert widget._snapshot.data()["image/png"].startswith(b"\x89PNG")
     return shown(widget)
 
 
@@ -240,7 +241,7 @@ def test_runs_stand_side_by_side_and_methods_show_their_workings(charts):
     assert [run.method for run in search.runs] == ["dqn", "expga"]
     for part in ("1. DQN", "rewards=(7, -1, -2)", "2. ExpGA", "Candidate seeds", "Mean fitness"):
         assert part in page
-    search._forget.click()
+    search._runs._forget.click()
     assert search.runs == [search.result]
 
 
@@ -393,7 +394,7 @@ def people(tmp_path, monkeypatch):
 
 
 def test_an_audit_asks_for_what_is_missing_and_saves_without_overwriting(people, tmp_path):
-    audit = Audit("nowhere.csv")
+    audit = Audit("nowhere.csv", max_seconds=600)
     assert "There is no file nowhere.csv" in shown(audit)
     choose(audit, Table=people)
     assert "120 rows and 7 columns" in shown(audit)
@@ -414,27 +415,28 @@ def test_an_audit_asks_for_what_is_missing_and_saves_without_overwriting(people,
     assert_same(audit.result.flips, again.flips)
 
     (tmp_path / "audit.html").write_text("mine")
-    for button in audit._saving.children[1:3]:
+    for button in audit._saver.buttons:
         button.click()
     assert (tmp_path / "audit.html").read_text() == "mine"
     assert "Fairness audit" in (tmp_path / "audit-2.html").read_text()
     assert json.loads((tmp_path / "audit.json").read_text())["headline"] == audit.result.headline
-    assert fb.Store("audit.db").load(audit._stored).headline == audit.result.headline
+    loading = re.search(r"fb\.Store\S+", html.unescape(audit._saver._saved.value))[0]
+    assert eval(loading).headline == audit.result.headline
 
 
 def test_an_audit_of_recorded_decisions_and_of_a_saved_model(people, tmp_path):
     roles = {"target": "approved", "favorable": "yes", "protected": "sex"}
-    audit = Audit(people, decisions="past", **roles)
+    audit = Audit(people, decisions="past", max_seconds=600, **roles)
     audit.run()
     assert audit.result.settings["decisions"] == "past"
     assert_same(audit.result, from_code(audit))
 
-    joblib.dump(fb.train(loan_data(), "dt"), "model.joblib")
-    choose(audit, Model="file", Model_file="model.joblib")
+    joblib.dump(fb.train(loan_data(), "dt"), " model.joblib")
+    choose(audit, Model="file", Model_file=" model.joblib")
     choose(audit, Ignore=("id", "past"))
-    with pytest.raises(fb.InputError, match="let it run code"):
+    with pytest.raises(fb.InputError, match="May it run code"):
         audit.run()
-    audit._trust.value = True
+    audit._model.trust.value = True
     audit.run()
     assert_same(audit.result.flips, from_code(audit).flips)
 

@@ -1,6 +1,7 @@
 """Controls that several widgets use. Each has a `value` and can be `disabled`, as Panel expects."""
 
 import math
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,11 @@ import traitlets
 from fairbench.core.display import words
 from fairbench_widgets import markup
 
+# A panel's wrapper for handlers, which shows their errors in place.
+Guarded = Callable[[Callable[[], None]], Callable[..., None]]
+
 _MOST_BOXES = 40
+_MOST_SUGGESTED = 200
 
 
 class Composite(ui.VBox):
@@ -121,13 +126,28 @@ class Sheets(ui.VBox):
         replace_children(self.grid, [self._make(number) for number in numbers])
 
 
+class MoreOptions(ui.VBox):
+    """Controls that are folded away behind a link. Without any, it takes no room."""
+
+    def __init__(self, controls: Mapping[str, ui.Widget]) -> None:
+        self._link = ui.ToggleButton().add_class("fairbench-link")
+        self._controls = markup.fields("controls", controls)
+        super().__init__([self._link, self._controls])
+        self.add_class("fairbench-more")
+        self._link.observe(lambda _: self._unfold(), "value")
+        self._unfold()
+        markup.visible(self, controls)
+
+    def _unfold(self) -> None:
+        self._link.description = "Fewer options" if self._link.value else "More options"
+        markup.visible(self._controls, self._link.value)
+
+
 class Tabs(ui.VBox):
     """Views of which one is shown. Only that one is drawn, and only when it is out of date."""
 
     def __init__(
-        self,
-        views: Mapping[str, tuple[ui.Widget, Callable[[], None]]],
-        guarded: Callable[[Callable[[], None]], Callable[..., None]],
+        self, views: Mapping[str, tuple[ui.Widget, Callable[[], None]]], guarded: Guarded
     ) -> None:
         self._views, self._fresh = dict(views), set[str]()
         self.bar = ui.ToggleButtons(options=list(views)).add_class("fairbench-tabs")
@@ -180,6 +200,22 @@ def offer(dropdown: ui.Dropdown, options: Sequence[tuple[str, Any]], wanted: Any
 def field(value: str = "", placeholder: str = "") -> ui.Text:
     """A line of text that reports when it is left. Keystrokes could arrive after a click on Run."""
     return ui.Text(value, placeholder=placeholder, continuous_update=False)
+
+
+def path_field(
+    value: str, suffixes: tuple[str, ...], placeholder: str, others: Iterable[str] = ()
+) -> ui.Combobox:
+    """A `field` for a path, which suggests the working folder's files of these kinds."""
+    names = sorted(name for name in os.listdir() if name.lower().endswith(suffixes))
+    options = [*names[:_MOST_SUGGESTED], *others]
+    made = ui.Combobox(value, options=options, placeholder=placeholder, continuous_update=False)
+    return made.add_class("fairbench-long")
+
+
+def path_in(control: ui.Combobox) -> str:
+    """The typed path without stray spaces, unless they belong to a file's name."""
+    typed = str(control.value)
+    return typed if os.path.isfile(os.path.expanduser(typed)) else typed.strip()
 
 
 def replace_children(box: ui.Box, children: Sequence[ui.Widget]) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import ipywidgets as ui
 
 from fairbench.core.detached import stoppable
-from fairbench.core.display import Lead, as_html, as_text, words
+from fairbench.core.display import Lead, as_html, as_text, plural, words
 from fairbench.core.errors import check_choice, check_count, check_number
 from fairbench.core.progress import Clock
 from fairbench.group.derivation import derivation
@@ -47,7 +47,7 @@ class Groups(Panel[GroupResult]):
     def __init__(
         self,
         model: Any = "shallow-dt",
-        data: str | Dataset = "compas",
+        data: str | Dataset = "adult",
         *,
         protected: Names = None,
         population: str | Population = "independent",
@@ -98,11 +98,11 @@ class Groups(Panel[GroupResult]):
             "Model": self._subject.kind,
             "Population": self._population,
             "Method": self._method.dropdown,
+            "Smallest group": self._rows,
             "Protected": self._subject.protected,
         }
         further = {
             "Required ratio": self._ratio,
-            "Smallest group": self._rows,
             "Time limit": self._seconds,
             "Seed": self._seed,
             "Settings": self._method.settings,
@@ -203,7 +203,8 @@ class Groups(Panel[GroupResult]):
         if formulas:
             formula = formulas[0 if self._bound.value == "lower" else -1]
             lines = as_text(formula._blocks(_SHOWN_CLAUSES)).replace("\n\n", "\n")
-            size = f"{len(formula.prefix):,} variables and {len(formula.clauses):,} clauses"
+            size = f"{plural(len(formula.prefix), 'variable')} and "
+            size += plural(len(formula.clauses), "clause")
             page += markup.listing(lines, "formula")
             hint = "R^p is a coin that comes up with probability p."
             page += markup.text("help", f"{size}. {hint} All of it is in .result.formula(group).")

@@ -3,6 +3,7 @@
 import math
 import re
 import threading
+import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from html import escape
 from importlib.resources import files
@@ -13,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fairbench.core import style
+from fairbench.core.errors import InputError
 
 Drawing = Callable[[Axes], None]
 
@@ -52,6 +54,11 @@ def labeled(label: str, control: ui.Widget) -> ui.Widget:
     return described(control, label).add_class("fairbench-field")
 
 
+def fields(kind: str, controls: Mapping[str, ui.Widget]) -> ui.Widget:
+    """A `row` of controls, each under its label."""
+    return row(kind, [labeled(*item) for item in controls.items()])
+
+
 def visible(widget: ui.Widget, shown: object) -> None:
     """Show a widget, or let it take no room."""
     widget.layout.display = None if shown else "none"
@@ -77,13 +84,24 @@ def problem(message: str, details: str = "") -> str:
     return f'<div class="fairbench-problem {PLAIN}" role="alert">{escape(message)}{more}</div>'
 
 
+def failure(error: Exception) -> str:
+    """Bad input in its own words; any other error with its traceback."""
+    if isinstance(error, InputError):
+        return problem(str(error))
+    message = f"That ended with {type(error).__name__}: {error}"
+    return problem(message, "".join(traceback.format_exception(error)))
+
+
 def listing(code: str, kind: str = "code") -> str:
     """Python to copy, or other text that keeps its lines."""
     return f'<pre class="fairbench-{kind} {PLAIN}">{escape(code)}</pre>'
 
 
 def figures(values: Mapping[str, str], tones: Sequence[str] = ()) -> str:
-    """A few large numbers, each over its name. A tone is "good", "bad" or empty."""
+    """A few large numbers, each over its name. A tone is "good", "bad" or empty.
+
+    A name keeps its line breaks.
+    """
     toned = [*tones, *[""] * (len(values) - len(tones))]
     cells = (
         f'<div class="{tone}"><b>{escape(value)}</b><span>{escape(name)}</span></div>'

@@ -12,7 +12,7 @@ from fairbench.individual.browsing import RELATIONS, Browser, Condition, Positio
 from fairbench.individual.pairs import PairsResult
 from fairbench.text.result import TextSearchResult
 from fairbench_widgets import markup
-from fairbench_widgets.controls import offer
+from fairbench_widgets.controls import Guarded, offer
 
 PAGE = 6
 _MOST_OFFERED = 200
@@ -29,11 +29,7 @@ class PairsPager(ui.VBox):
         positions: the pairs that pass the filters, in the chosen order.
     """
 
-    def __init__(
-        self,
-        guarded: Callable[[Callable[[], None]], Callable[..., None]],
-        pick: Callable[[int], None] | None = None,
-    ) -> None:
+    def __init__(self, guarded: Guarded, pick: Callable[[int], None] | None = None) -> None:
         self.positions: Positions = np.arange(0)
         self._result: PairsResult | None = None
         self._start, self._setting_up = 0, False
@@ -81,7 +77,7 @@ class PairsPager(ui.VBox):
         bar = [self._place, self._keep, self._clear, *self._turners[:2], self.page]
         super().__init__(
             [
-                markup.row("tools", [markup.labeled(*item) for item in tools.items()]),
+                markup.fields("tools", tools),
                 markup.row("pager", [*bar, *self._turners[2:]]),
                 self._rows,
                 *self._lines,

@@ -3,18 +3,18 @@
 import sys
 import threading
 import time
-import traceback
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, Self, TypeVar
 
 import ipywidgets as ui
 from IPython.core.getipython import get_ipython
-from IPython.display import display
 
 from fairbench.core.display import progress_text
 from fairbench.core.errors import InputError
 from fairbench.core.progress import Progress, watching
-from fairbench_widgets import markup, snapshot
+from fairbench_widgets import markup
+from fairbench_widgets.controls import MoreOptions
+from fairbench_widgets.snapshot import Snapshot
 
 R = TypeVar("R")
 
@@ -50,13 +50,13 @@ class Panel(ui.VBox, Generic[R]):
     ) -> None:
         further = further or {}
         self.result: R | None = None
-        self._title, self._about, self._controls = title, about, {**controls, **further}
+        self._controls = {**controls, **further}
         self._stop, self._busy = threading.Event(), threading.Lock()
         self._viewing = threading.RLock()  # the run and the user's clicks both draw the views
         self._ending_lock = threading.Lock()  # so that "Stopping" never follows a run's last word
         self._running, self._view_problem = False, ""
         self._error: BaseException | None = None
-        self._snapshot: Any = None
+        self._snapshot = Snapshot(f"{title} {about}", self._controls, self._pictured)
         self._stage, self._next_report, self._next_drawing = "", 0.0, 0.0
 
         self._run_button = ui.Button(description="Run", icon="play", button_style="primary")
@@ -69,19 +69,12 @@ class Panel(ui.VBox, Generic[R]):
         for control in self._controls.values():
             control.observe(lambda _: self._changed(), "value")
 
-        self._more = ui.ToggleButton(description="More options").add_class("fairbench-link")
-        self._further = markup.row("controls", [markup.labeled(*item) for item in further.items()])
-        self._more.observe(lambda _: self._unfold(), "value")
-        self._unfold()
-        markup.visible(self._more, further)
-
         buttons = [self._run_button, self._stop_button, self._status, self._code_button]
         super().__init__(
             [
                 ui.HTML(markup.header(title, about)),
-                markup.row("controls", [markup.labeled(*item) for item in controls.items()]),
-                self._more,
-                self._further,
+                markup.fields("controls", controls),
+                MoreOptions(further),
                 markup.row("actions", buttons),
                 self._listing,
                 self._problem,
@@ -104,7 +97,7 @@ class Panel(ui.VBox, Generic[R]):
         Interrupting the kernel stops it and keeps what was found. An error is raised too.
         """
         if get_ipython() is not None:
-            self._display({"text/plain": ""})
+            self._snapshot.display(self, blank=True)
         if job := self._begin(blocking=True):
             self._work(job)
         else:
@@ -257,12 +250,7 @@ class Panel(ui.VBox, Generic[R]):
             self.result = self._earlier if partial is None else partial
 
     def _explain(self, error: Exception) -> None:
-        if isinstance(error, InputError):
-            self._problem.value = markup.problem(str(error))
-        else:
-            message = f"That ended with {type(error).__name__}: {error}"
-            details = "".join(traceback.format_exception(error))
-            self._problem.value = markup.problem(message, details)
+        self._problem.value = markup.failure(error)
 
     def _ending(self, seconds: float) -> tuple[str, float]:
         took = f"{seconds:.1f} s" if seconds >= 0.1 else "under 0.1 s"
@@ -294,10 +282,6 @@ class Panel(ui.VBox, Generic[R]):
     def _say(self, text: str, fraction: float | None) -> None:
         self._status.value = markup.status(text, fraction)
 
-    def _unfold(self) -> None:
-        self._more.description = "Fewer options" if self._more.value else "More options"
-        markup.visible(self._further, self._more.value)
-
     def _changed(self) -> None:
         self._update_controls()
         self._list_code()
@@ -311,25 +295,17 @@ class Panel(ui.VBox, Generic[R]):
             code = "\n".join(f"# {line}" for line in str(error).splitlines())
         self._listing.value = code and markup.listing(code)
 
-    # Without a kernel a widget shows nothing, so a picture follows it as an output of its own.
-    # The widget's style sheet hides that picture for as long as the widget itself is alive.
-
     def _ipython_display_(self) -> None:
-        self._display(self._picture())
-
-    def _display(self, picture: dict[str, Any]) -> None:
-        show: Any = display
-        show(self._repr_mimebundle_() | {"text/plain": repr(self)}, raw=True)
-        self._snapshot = show(picture, raw=True, display_id=True)
+        self._snapshot.display(self)
 
     def _update_snapshot(self) -> None:
-        if self._snapshot is not None:
-            self._guarded(lambda: self._snapshot.update(self._picture(), raw=True))()
+        with self._viewing:
+            try:
+                self._snapshot.update()
+            except Exception as error:  # the result is not lost for want of its picture
+                self._explain(error)
 
-    def _picture(self) -> dict[str, Any]:
-        with markup.drawing:
-            figure, caption = None, "Run this cell to use the controls."
-            if self.result is not None:
-                figure, caption = self._figure(self.result)
-            png = snapshot.png(f"{self._title} {self._about}", self._controls, figure, caption)
-        return {"image/png": png, "text/plain": caption}
+    def _pictured(self) -> tuple[Any, str]:
+        if self.result is None:
+            return None, "Run this cell to use the controls."
+        return self._figure(self.result)

@@ -1,6 +1,6 @@
 """The editor of one person, and a card for each of their twins."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from html import escape
 from typing import Any
 
@@ -12,7 +12,7 @@ from fairbench.individual.person import Twins, choices, edited, twins_of
 from fairbench.tables.dataset import Dataset
 from fairbench.text.asking import twins_of_text
 from fairbench_widgets import markup
-from fairbench_widgets.controls import Sheets
+from fairbench_widgets.controls import Guarded, Sheets
 
 _MOST_CARDS = 200
 
@@ -24,7 +24,7 @@ class PersonEditor(ui.VBox):
         person: the person as edited, a frame of one row; None while nobody is shown.
     """
 
-    def __init__(self, guarded: Callable[[Callable[[], None]], Callable[..., None]]) -> None:
+    def __init__(self, guarded: Guarded) -> None:
         self.person: Any = None
         self._guarded = guarded
         self._heading, self._cards, self._sheets = ui.HTML(), ui.HTML(), Sheets(20)
@@ -74,7 +74,7 @@ class PersonEditor(ui.VBox):
 class TextEditor(ui.VBox):
     """A text to edit. Every change asks the model about it and all its twins."""
 
-    def __init__(self, guarded: Callable[[Callable[[], None]], Callable[..., None]]) -> None:
+    def __init__(self, guarded: Guarded) -> None:
         self._heading, self._cards = ui.HTML(), ui.HTML()
         self._field = markup.labeled("Text", ui.Textarea(rows=3))
         self._field.observe(guarded(self._ask), "value")

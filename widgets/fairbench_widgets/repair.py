@@ -23,7 +23,7 @@ from fairbench_widgets.panel import Panel
 from fairbench_widgets.subject import Subject
 
 _METHODS = {"auto": AutoRepair} | METHODS
-_VERDICTS = {"better": ": better", "worse": ": worse", "noise": ": within noise"}
+_VERDICTS = {"better": "better", "worse": "worse", "noise": "within noise", "same": "unchanged"}
 
 
 class Repair(Panel[RepairResult]):
@@ -133,7 +133,7 @@ class Repair(Panel[RepairResult]):
         values, tones = {}, []
         for name in result.comparison:
             verdict = result.changes.loc[name, "verdict"]
-            label = NAMES[name].removeprefix("the ") + _VERDICTS.get(verdict, "")
+            label = f"{NAMES[name].removeprefix('the ')}\n{_VERDICTS.get(verdict, '')}"
             values[label] = " → ".join(shown(name, value) for value in result.comparison[name])
             tones.append(markup.TONES.get(verdict, ""))
         self._figures.value = markup.figures(values, tones)

@@ -25,8 +25,8 @@ _ICONS = Path(__file__).with_name("icons")
 _TEXT = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 _TABLES = (*_TEXT, ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq")
 
-# Both tables are in the launcher's order. What they lack follows, named after its file or folder.
-_SECTIONS = {"": "fairbench", "papers": "fairbench papers", "explore": "fairbench explorers"}
+# The labels are in the launcher's order. What a table lacks is named after its folder or file.
+_SECTIONS = {"": "fairbench", "explore": "fairbench explorers"}
 _LABELS = {
     "start.ipynb": "Start here",
     "audit.ipynb": "Audit a table",
@@ -51,7 +51,7 @@ def _installed() -> list[str]:
 
 def _card(name: str) -> dict[str, str]:
     folder, stem = posixpath.split(name.removesuffix(".ipynb"))
-    label = _LABELS.get(name) or re.sub(r"[-_]", " ", stem).capitalize()
+    label = _LABELS.get(name) or _label(stem)
     cells = json.loads((_NOTEBOOKS / name).read_bytes())["cells"]
     prose = "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "markdown")
     title = re.search(r"^# (.+)", prose, re.MULTILINE)
@@ -62,6 +62,13 @@ def _card(name: str) -> dict[str, str]:
         "section": _SECTIONS.get(folder, f"fairbench {folder}"),
         "icon": _icon(stem, folder, "notebook"),
     }
+
+
+def _label(stem: str) -> str:
+    """A file's name for reading: 03-guided-search becomes "3. Guided search"."""
+    number, _, rest = (spaced := re.sub(r"[-_]", " ", stem)).partition(" ")
+    numbered = number.isdecimal() and rest
+    return f"{int(number)}. {rest.capitalize()}" if numbered else spaced.capitalize()
 
 
 def _icon(*names: str) -> str:

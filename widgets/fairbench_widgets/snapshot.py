@@ -2,16 +2,18 @@
 
 import math
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
 import ipywidgets as ui
 import pandas as pd
+from IPython.display import display
 
 from fairbench.core import style
 from fairbench.core.display import words
 from fairbench.core.errors import InputError
+from fairbench_widgets import markup
 from fairbench_widgets.controls import Composite
 
 _LEAST_WIDTH, _MARGIN = 8.0, 0.1  # inches
@@ -19,7 +21,41 @@ _MOST_LINES = 6
 _TABLE_WIDTH, _TABLE_LETTERS = 9.6, 135
 
 
-def png(title: str, controls: Mapping[str, ui.Widget], figure: Any, caption: str) -> bytes:
+class Snapshot:
+    """The picture follows its widget as an output of its own, which JupyterLab always shows.
+
+    The widget's style sheet hides it for as long as the widget itself is alive.
+
+    Args:
+        pictured: gives the present figure, or None, and its caption.
+    """
+
+    def __init__(
+        self, title: str, controls: Mapping[str, ui.Widget], pictured: Callable[[], tuple[Any, str]]
+    ) -> None:
+        self._title, self._controls, self._pictured = title, controls, pictured
+        self._output: Any = None
+
+    def display(self, widget: ui.Widget, *, blank: bool = False) -> None:
+        """Show the widget and its picture. A `blank` one only keeps the place until `update`."""
+        show: Any = display
+        show(widget._repr_mimebundle_() | {"text/plain": repr(widget)}, raw=True)
+        self._output = show({"text/plain": ""} if blank else self.data(), raw=True, display_id=True)
+
+    def update(self) -> None:
+        """Draw the picture again, if it is shown."""
+        if self._output is not None:
+            self._output.update(self.data(), raw=True)
+
+    def data(self) -> dict[str, Any]:
+        """The picture and its caption, by MIME type."""
+        with markup.drawing:
+            figure, caption = self._pictured()
+            png = _png(self._title, self._controls, figure, caption)
+        return {"image/png": png, "text/plain": caption}
+
+
+def _png(title: str, controls: Mapping[str, ui.Widget], figure: Any, caption: str) -> bytes:
     """The title, the controls' values and a caption, over a figure if there is one."""
     if figure is None:
         figure = style.new_figure(_LEAST_WIDTH, 0.05)

@@ -157,10 +157,6 @@ class SSAT(Panel[SSATResult]):
         self._timer.daemon = True
         self._timer.start()
 
-    def _update_snapshot(self) -> None:
-        if self._typed is not None:  # or the message about the text would be cleared
-            super()._update_snapshot()
-
     def _job(self) -> Callable[[], SSATResult]:
         formula, seconds = self.formula, limit_of(self._seconds)
 

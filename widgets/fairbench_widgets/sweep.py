@@ -1,6 +1,5 @@
 """The Sweep widget."""
 
-import dataclasses
 import functools
 import itertools
 import math
@@ -11,187 +10,23 @@ import ipywidgets as ui
 import pandas as pd
 
 from fairbench.core import style
-from fairbench.core.detached import stoppable
 from fairbench.core.display import Table, as_html, plural, series, words
-from fairbench.core.errors import InputError, check_count, show, unknown
+from fairbench.core.errors import check_count
 from fairbench.core.progress import Progress
 from fairbench.experiments import surfaces
-from fairbench.experiments.sweeping import _axis, _check_function, _combinations, quiet_sweep
+from fairbench.experiments.sweeping import _combinations, quiet_sweep
 from fairbench.experiments.sweeping import troubles as troubles_of
 from fairbench.individual.engine import Method
-from fairbench.individual.methods import METHODS, resolve
-from fairbench.individual.search import search
+from fairbench.individual.methods import resolve
 from fairbench.tables.dataset import Dataset, Names
 from fairbench_widgets import markup, source
-from fairbench_widgets.controls import Tabs, field, limit, offer
-from fairbench_widgets.method import MethodChoice
+from fairbench_widgets.controls import Tabs, offer
+from fairbench_widgets.grids import OwnFunction, Searches, varied
 from fairbench_widgets.panel import Panel
 from fairbench_widgets.subject import Subject
 
-Grid = dict[str, list[Any]]
-
-_NONE = ""
-_FIRST_GRIDS: dict[str, Grid] = {
-    "expga": {"mutation": [0.01, 0.05, 0.1, 0.2, 0.4], "crossover": [0.0, 0.9]},
-    "dqn": {"rewards": [(100, -3, -4), (1, 0, 0), (1, -1, -1)]},
-    "frontier": {"max_changes": [1, 2, 4, 8]},
-}
 _SHOWN_ROWS = 50
 _KEY = {"Heat map": "hidden", "Table": "hidden"}  # the curves' legend, by tab
-
-
-class _OwnFunction:
-    """The user's function, with a field for each parameter's values."""
-
-    def __init__(self, function: Callable[..., Any], grid: Any) -> None:
-        self._function, self._given = function, grid
-        self._first = _listed(grid)
-        _check_function(function, _combinations(self._first)[:1])
-        self._fields = {
-            name: field(source.as_typed(values))
-            for name, values in self._first.items()
-            if source.is_literal(values) and len(values) <= 200
-        }
-        self.controls: dict[str, ui.Widget] = dict(self._fields)
-        self.further: dict[str, ui.Widget] = {}
-
-    def grid(self) -> Grid:
-        return self._first | {n: source.typed(n, own.value) for n, own in self._fields.items()}
-
-    def job(self, grid: Grid) -> Callable[[], Callable[..., Any]]:
-        @functools.wraps(self._function)
-        def cell(**parameters: Any) -> Any:
-            return stoppable(lambda: self._function(**parameters))
-
-        return lambda: cell
-
-    def code(self, grid: Grid) -> list[str]:
-        given = source.name_of(self._given, "grid")
-        spelled = source.literal({name: grid[name] for name in self._fields})
-        if len(self._fields) < len(grid):
-            spelled = f"{{**{given}, **{spelled}}}"
-        return [
-            "result = "
-            + source.call("fb.sweep", source.name_of(self._function, "function"), spelled)
-        ]
-
-    def restrict(self) -> None:
-        pass
-
-
-class _Searches:
-    """A search for each combination of one or two of a method's settings, and each seed."""
-
-    def __init__(
-        self, subject: Subject, method: Any, grid: Any, max_tests: int, seeds: int
-    ) -> None:
-        self._subject = subject
-        self._method = MethodChoice("search method", method, METHODS)
-        self._tests = limit((1_000, 5_000, 20_000, 100_000), max_tests, "{:,}")
-        self._seeds = ui.IntText(seeds)
-        self._axes = [(ui.Dropdown(), field().add_class("fairbench-long")) for _ in range(2)]
-        for name, values in self._axes:
-            name.observe(lambda change, values=values: self._suggest(change.new, values), "value")
-        self._method.dropdown.observe(lambda _: self._offer(None), "value")
-        self._offer(None if grid is None else _listed(grid))
-        self.further = {"Other settings": self._method.settings}
-        self.controls = {
-            "Data": subject.table,
-            "Model": subject.kind,
-            "Method": self._method.dropdown,
-            "Tests": self._tests,
-            "Seeds": self._seeds,
-            "Protected": subject.protected,
-            "Parameter": self._axes[0][0],
-            "Values": self._axes[0][1],
-            "Second parameter": self._axes[1][0],
-            "Its values": self._axes[1][1],
-        }
-
-    def grid(self) -> Grid:
-        check_count("The number of seeds", self._seeds.value, 1, 1000)
-        axes = [(name.value, values.value) for name, values in self._axes if name.value]
-        if len(dict(axes)) < len(axes):
-            raise InputError(f"Both parameters are {axes[0][0]}. Change one.")
-        grid = {name: source.typed(name, text) for name, text in axes}
-        return grid | {"seed": list(range(self._seeds.value))}
-
-    def job(self, grid: Grid) -> Callable[[], Callable[..., Any]]:
-        subject, method, tests = self._subject.job(), self._method.job(), self._tests.value
-        names = [name for name in grid if name not in ("seed", "max_tests")]
-        for budget in grid.get("max_tests", ()):
-            check_count("max_tests", budget)
-
-        def checked() -> Method:
-            usual: Any = resolve(method())
-            for values in itertools.product(*(grid[name] for name in names)) if names else ():
-                dataclasses.replace(usual, **dict(zip(names, values, strict=True)))
-            return resolve(usual)
-
-        def job() -> Callable[..., Any]:
-            usual: Any = stoppable(checked)
-            model, data, _ = subject()
-
-            def cell(seed: int, max_tests: int = tests, **settings: Any) -> Any:
-                chosen = dataclasses.replace(usual, **settings) if settings else usual
-                return search(model, data, chosen, max_tests=max_tests, seed=seed)
-
-            return cell
-
-        return job
-
-    def code(self, grid: Grid) -> list[str]:
-        lines, model, data = self._subject.code()
-        method = self._method.code(**{n: n for n in grid if n not in ("seed", "max_tests")})
-        tests = "max_tests" if "max_tests" in grid else source.literal(self._tests.value)
-        return [
-            *lines,
-            "",
-            f"def cell({', '.join(grid)}):",
-            "    method = " + method.replace("\n", "\n    "),
-            f"    return fb.search({model}, {data}, method, max_tests={tests}, seed=seed)",
-            "",
-            "result = " + source.call("fb.sweep", "cell", source.literal(grid)),
-        ]
-
-    def restrict(self) -> None:
-        self._subject.restrict()
-        self._axes[1][1].disabled |= not self._axes[1][0].value
-
-    def _settings(self) -> dict[str, dataclasses.Field[Any]]:
-        kind = self._method.kind
-        return (
-            {f.name: f for f in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else {}
-        )
-
-    def _offer(self, grid: Grid | None) -> None:
-        names = [*self._settings(), "max_tests"]
-        grid = dict(grid or _FIRST_GRIDS.get(self._method.name, {names[0]: []}))
-        if "seed" in grid:
-            raise InputError("Say how many seeds to run with seeds=, and leave them out of grid.")
-        for name, values in grid.items():
-            if name not in names:
-                raise unknown("setting", name, names)
-            if not source.is_literal(values):
-                raise InputError(f"The values of {show(name)} must be numbers, texts or tuples.")
-        options = [(name, name) for name in names]
-        wanted = [*grid, _NONE]
-        for (name, values), first, own in zip(
-            self._axes, wanted, (options, [("none", _NONE), *options]), strict=False
-        ):
-            offer(name, own, first)
-            self._suggest(first, values)
-            values.value = source.as_typed(grid[first]) if grid.get(first) else values.value
-
-    def _suggest(self, name: str | None, control: ui.Text) -> None:
-        """Fill in values to begin with: the choices, or some around the default."""
-        setting = self._settings().get(name or "")
-        values: Any = [1_000, 5_000, 20_000] if name == "max_tests" else []
-        if setting is not None:
-            usual = getattr(self._method.kind, setting.name, None)
-            values = setting.metadata.get("choices") or _around(usual)
-        control.value = source.as_typed(values)
-        control.tooltip = setting.metadata.get("help", "") if setting else ""
 
 
 class Sweep(Panel[pd.DataFrame]):
@@ -221,16 +56,16 @@ class Sweep(Panel[pd.DataFrame]):
     ) -> None:
         check_count("max_tests", max_tests)
         check_count("seeds", seeds, 1, 1000)
-        self._work_of: _OwnFunction | _Searches
+        self._work_of: OwnFunction | Searches
         if function is None:
             if not isinstance(method, str):
                 resolve(method)
-            self._work_of = _Searches(
+            self._work_of = Searches(
                 Subject(model, data, protected), method, grid, max_tests, seeds
             )
         else:
-            self._work_of = _OwnFunction(function, grid)
-        _varied(self._work_of.grid())
+            self._work_of = OwnFunction(function, grid)
+        varied(self._work_of.grid())
         self._wanted, self._filling = measure or "ratio", False
         self._shown: pd.DataFrame | None = None
         self._curves, self._heat, self._rows, self._notes = (ui.HTML() for _ in range(4))
@@ -261,7 +96,7 @@ class Sweep(Panel[pd.DataFrame]):
     def _job(self) -> Callable[[], pd.DataFrame]:
         grid = self._work_of.grid()
         _combinations(grid)
-        _varied(grid)
+        varied(grid)
         prepare = self._work_of.job(grid)
 
         def job() -> pd.DataFrame:
@@ -300,7 +135,7 @@ class Sweep(Panel[pd.DataFrame]):
         self._filling = True
         measures = [(words(name), name) for name in surfaces.measures(table, self._grid)]
         offer(self._measure, measures, self._wanted)
-        offer(self._across, [(name, name) for name in _varied(self._grid)], self._across.value)
+        offer(self._across, [(name, name) for name in varied(self._grid)], self._across.value)
         markup.visible(self._across, len(self._across.options) > 1)
         self._filling = False
         self._tabs.renew()
@@ -311,7 +146,7 @@ class Sweep(Panel[pd.DataFrame]):
             self._tabs.renew()
 
     def _parameters(self) -> list[str]:
-        return sorted(_varied(self._grid), key=lambda name: name != self._across.value)
+        return sorted(varied(self._grid), key=lambda name: name != self._across.value)
 
     def _measures(self, table: pd.DataFrame) -> list[Any]:
         """The chosen measure. A ratio is easy to inflate, so the regions stand beside it."""
@@ -358,34 +193,6 @@ class Sweep(Panel[pd.DataFrame]):
             figure.axes[0].legend(title=style.literal(second[0]), frameon=False, fontsize=8)
         shown = f"Shown: {series(self._measures(result))} against {series([first, *second])}."
         return figure, " ".join([shown, self._caption(band=True), *troubles_of(result)])
-
-
-def _listed(grid: Any) -> Grid:
-    if not isinstance(grid, Mapping) or not grid:
-        raise InputError("grid must give each parameter its values, as in {'depth': [2, 4]}.")
-    return {name: _axis(name, values) for name, values in grid.items()}
-
-
-def _varied(grid: Grid) -> list[str]:
-    """The one or two parameters to draw."""
-    names = [name for name in grid if name != "seed"]
-    varied = [name for name in names if len(grid[name]) > 1]
-    if len(varied) > 2:
-        raise InputError(
-            f"A picture has room for two parameters, and {series(varied)} all have several values. "
-            "Give the others one value, or call fb.sweep."
-        )
-    return varied or names[:1] or ["seed"]
-
-
-def _around(usual: Any) -> list[Any]:
-    if isinstance(usual, bool):
-        return [False, True]
-    if isinstance(usual, int | float) and usual:
-        values = [type(usual)(usual / 2) or usual, usual, usual * 2]
-        share = isinstance(usual, float) and usual <= 1
-        return list(dict.fromkeys(own for own in values if own < 1 or own == usual or not share))
-    return [None, 1, 2] if usual is None else [0.0, 0.25, 0.5] if usual == 0 else [usual]
 
 
 def _rounded(value: Any) -> Any:

@@ -12,19 +12,22 @@ from fairbench.core.display import Table, as_html, plural, series, words
 from fairbench.core.errors import InputError, unknown
 from fairbench.tables.bundled import TABLES, load
 from fairbench.tables.dataset import Dataset, _distinct, _names, default_favorable
-from fairbench.tables.reading import read_table
+from fairbench.tables.reading import _EXCEL, _PARQUET, read_table
 from fairbench_widgets import markup, source
-from fairbench_widgets.controls import Ticks, field, offer
+from fairbench_widgets.controls import Ticks, field, offer, path_field, path_in
 from fairbench_widgets.subject import bundled
 
-_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".xlsx", ".xlsm", ".parquet", ".pq")
+_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", *_EXCEL, *_PARQUET)
 _SEPARATORS = {"detect": "", "comma": ",", "semicolon": ";", "tab": "\t", "bar": "|"}
 _MOST_LABELS = 40
 _NOTHING = -1  # a column dropdown's value while none is chosen
 
 
 class TableForm:
-    """Controls for a table and its roles. `frame` is None while the table cannot be read."""
+    """Controls for a table and its roles. `frame` is None while the table cannot be read.
+
+    `stamp` changes whenever `frame` does.
+    """
 
     def __init__(self, table: str | os.PathLike[str] | pd.DataFrame) -> None:
         if not isinstance(table, str | os.PathLike | pd.DataFrame):
@@ -35,15 +38,12 @@ class TableForm:
         self._own = table if isinstance(table, pd.DataFrame) else None
         self.frame: pd.DataFrame | None = None
         self.recorded = False
-        self._stamp: object = None
+        self.stamp: object = None
         self._columns: list[Any] = []
         self._filling, self._labels = False, 0
-        self.path = ui.Combobox(
-            value="" if isinstance(table, pd.DataFrame) else os.fspath(table),
-            options=[*files_here(_SUFFIXES), *TABLES],
-            placeholder="a file's path" if self._own is None else "your DataFrame",
-            continuous_update=False,
-        ).add_class("fairbench-long")
+        path = "" if isinstance(table, pd.DataFrame) else os.fspath(table)
+        hint = "a file's path" if self._own is None else "your DataFrame"
+        self.path = path_field(path, _SUFFIXES, hint, TABLES)
         self.sheet, self.encoding = field(placeholder="the only one"), field(placeholder="detect")
         self.separator = ui.Dropdown(options=list(_SEPARATORS.items()))
         self.target, self.decisions = ui.Dropdown(), ui.Dropdown()
@@ -61,9 +61,9 @@ class TableForm:
         """Read the table unless it is the one in hand, and offer its columns."""
         text, file = self._text, self._file()
         stamp = text, self._options(), file and (file.stat().st_mtime_ns, file.stat().st_size)
-        if stamp == self._stamp:
+        if stamp == self.stamp:
             return
-        self.frame, self._stamp, self.preview.value, usual = None, None, "", None
+        self.frame, self.stamp, self.preview.value, usual = None, None, "", None
         try:
             if self._own is not None and not text:
                 self.frame = self._own
@@ -77,7 +77,7 @@ class TableForm:
             if self.frame is None:
                 self._enable(False)
         self._enable(True)
-        self._stamp, self._columns = stamp, list(self.frame.columns)
+        self.stamp, self._columns = stamp, list(self.frame.columns)
         size = f"{plural(len(self.frame), 'row')} and {plural(len(self._columns), 'column')}:"
         self.preview.value = as_html([Table(size, self.frame.iloc[:3, :200])])
         self._filling = True
@@ -188,9 +188,7 @@ class TableForm:
 
     @property
     def _text(self) -> str:
-        """The path without stray spaces, unless they belong to a file's name."""
-        typed = str(self.path.value)
-        return typed if os.path.isfile(typed) else typed.strip()
+        return path_in(self.path)
 
     def _file(self) -> Path | None:
         path = os.path.expanduser(self._text)
@@ -202,16 +200,10 @@ class TableForm:
 
     def _options(self) -> dict[str, str]:
         given = {"sheet_name": self.sheet.value.strip()}
-        if not self._text.lower().endswith((".xlsx", ".xlsm", ".xls", ".ods")):
+        if not self._text.lower().endswith(_EXCEL):
             given = {"sep": self.separator.value, "encoding": self.encoding.value.strip()}
         return {name: value for name, value in given.items() if value}
 
     def _enable(self, readable: bool) -> None:
         for control in (self.target, self.favorable, self.protected, self.ignore):
             markup.visible(control, readable)
-
-
-def files_here(suffixes: tuple[str, ...]) -> list[str]:
-    """Some of the working folder's files of these kinds, to suggest."""
-    names = (entry.name for entry in os.scandir() if entry.name.lower().endswith(suffixes))
-    return sorted(names)[:200]

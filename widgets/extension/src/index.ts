@@ -4,7 +4,7 @@
  */
 
 import { JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
-import { Notification, showErrorMessage } from '@jupyterlab/apputils';
+import { ISessionContext, Notification, showErrorMessage } from '@jupyterlab/apputils';
 import { URLExt } from '@jupyterlab/coreutils';
 import { IFileBrowserFactory } from '@jupyterlab/filebrowser';
 import { ILauncher } from '@jupyterlab/launcher';
@@ -65,6 +65,17 @@ async function openCopy(
   }
 }
 
+/** The audit notebook is a form, which needs its cells run. They are ours, and only show it. */
+async function showForm(app: JupyterFrontEnd, opened: unknown): Promise<void> {
+  const notebook = opened as { sessionContext: ISessionContext } | undefined;
+  await notebook?.sessionContext.ready;
+  await notebook?.sessionContext.session?.kernel?.info;
+  // The command acts on whichever notebook is in front.
+  if (notebook && app.shell.currentWidget === opened) {
+    await app.commands.execute('notebook:run-all-cells');
+  }
+}
+
 function addCards(app: JupyterFrontEnd, launcher: ILauncher, cards: Card[]): void {
   const sections = [...new Set(cards.map(card => card.section))];
   cards.forEach(({ notebook, label, caption, section, icon }, rank) => {
@@ -93,9 +104,11 @@ function addMenuEntry(app: JupyterFrontEnd, browsers: IFileBrowserFactory, audit
     caption: 'Open the audit notebook on this table',
     icon: new LabIcon({ name: command, svgstr: audit.icon }).bindprops({ stylesheet: 'menuItem' }),
     isVisible: () => selectedTable() !== undefined,
-    execute: () => {
+    execute: async () => {
       const path = selectedTable();
-      return path && openCopy(app, path, table => ({ table }));
+      if (path) {
+        await showForm(app, await openCopy(app, path, table => ({ table })));
+      }
     }
   });
   app.contextMenu.addItem({ command, selector: '.jp-DirListing-item[data-isdir="false"]', rank: 3 });

@@ -1,0 +1,106 @@
+"""Saving an audit beside the notebook, under names that are not taken."""
+
+import base64
+import itertools
+import json
+import mimetypes
+import os
+from collections.abc import Callable
+from html import escape
+from pathlib import Path
+
+import ipywidgets as ui
+
+from fairbench.core.errors import InputError
+from fairbench.experiments.store import Store
+from fairbench.reporting.result import AuditResult
+from fairbench_widgets import markup, source
+from fairbench_widgets.controls import Guarded
+
+_MOST_LINKED_BYTES = 5_000_000
+
+
+class Saver(ui.VBox):
+    """A name, and a button for each kind of file. Without a result it takes no room."""
+
+    def __init__(self, guarded: Guarded) -> None:
+        self._result: AuditResult | None = None
+        self._name = ui.Text("audit", description="Save as", continuous_update=False)
+        self._examples = ui.Checkbox(True, description="People's rows in the report", indent=False)
+        self._saved = ui.HTML()
+
+        def button(what: str, about: str, save: Callable[[str], tuple[Path, str]]) -> ui.Button:
+            made = ui.Button(description=f"Save {what}", icon="save", tooltip=about)
+            made.on_click(guarded(lambda: self._offer(save)))
+            return made
+
+        self.buttons = [
+            button("report", "One page that works offline", self._report),
+            button("pairs", "A CSV file of all pairs", lambda name: (self.pairs(name), "")),
+            button("result", "JSON, and a store for Python", self.result),
+        ]
+        row = markup.row("saving", [self._name, *self.buttons, self._examples])
+        super().__init__([row, self._saved])
+
+    def show(self, result: AuditResult | None) -> None:
+        """Offer to save this result."""
+        self._result, self._saved.value = result, ""
+        markup.visible(self, result is not None)
+        parts = () if result is None else (result.flips, result.search)
+        markup.visible(self.buttons[1], any(part is not None and part.found for part in parts))
+
+    def report(self, name: str, examples: bool) -> Path:
+        """Write the page."""
+        result, path = self._free(name, ".html")
+        result.to_html(path, examples=examples)
+        return path
+
+    def pairs(self, name: str) -> Path:
+        """Write the pairs."""
+        result, path = self._free(f"{_stem(name)}-pairs", ".csv")
+        result.to_csv(path)
+        return path
+
+    def result(self, name: str) -> tuple[Path, str]:
+        """Write the JSON and add to the store. Also says how to load the result again."""
+        result, path = self._free(name, ".json")
+        try:
+            path.write_text(json.dumps(result.to_dict(), indent=2), encoding="utf-8")
+        except OSError as error:
+            raise InputError(
+                f"Cannot write {path}: {error.strerror}. Choose another name."
+            ) from None
+        store = f"{_stem(name)}.db"
+        key = Store(store).save(result)
+        loading = f"fb.Store({source.literal(store)}).load({source.literal(key)})"
+        return path, f" {loading} gives all of it back."
+
+    def _report(self, name: str) -> tuple[Path, str]:
+        return self.report(name, self._examples.value), ""
+
+    def _free(self, name: str, suffix: str) -> tuple[AuditResult, Path]:
+        if self._result is None:
+            raise InputError("There is no result to save yet. Run the audit first.")
+        stem = _stem(name)
+        paths = (Path(f"{stem}{f'-{n}' * (n > 1)}{suffix}") for n in itertools.count(1))
+        return self._result, next(path for path in paths if not os.path.lexists(path))
+
+    def _offer(self, save: Callable[[str], tuple[Path, str]]) -> None:
+        """A relative link would download the wrong content, so the link holds the file itself."""
+        self._saved.value, link = "", ""
+        path, more = save(self._name.value)
+        if path.stat().st_size <= _MOST_LINKED_BYTES:
+            content = base64.b64encode(path.read_bytes()).decode()
+            address = f"data:{mimetypes.types_map[path.suffix]};base64,{content}"
+            link = f' <a download="{escape(path.name)}" href="{address}">Download</a>'
+        said = escape(f"Saved {path}.{more}")
+        self._saved.value = f'<div class="fairbench-saved {markup.PLAIN}">{said}{link}</div>'
+
+
+def _stem(name: str) -> str:
+    stem = os.path.expanduser(name.strip())
+    for suffix in (".html", ".csv", ".json"):
+        stem = stem.removesuffix(suffix)
+    if not os.path.basename(stem):
+        raise InputError("Type a name to save under, such as audit.")
+    return stem
