@@ -42,6 +42,7 @@ from fairbench.models.files import load_model
 from fairbench.models.structure import Rules
 from fairbench.models.training import train
 from fairbench.reporting.audit import audit
+from fairbench.reporting.explaining import explain
 from fairbench.tables.bundled import load
 from fairbench.tables.dataset import Dataset
 from fairbench.tables.reading import read_table
@@ -74,6 +75,7 @@ __all__ = [
     "audit",
     "certify",
     "compare",
+    "explain",
     "flips",
     "load",
     "load_model",

@@ -45,6 +45,7 @@ def results():
         fb.verify(fb.train(data, "dt"), data, population="independent", method="enumeration"),
         fb.audit(biased, data),
         fb.certify(fb.train(data, "dt"), data),
+        fb.explain(biased, data, fb.flips(biased, data).inputs.iloc[0]),
         fb.ssat.solve(formula),
         fb.compare(biased, data, ["themis", "adf"], seeds=2, max_tests=50),
         expga_run(),

@@ -14,15 +14,18 @@ from fairbench.cli import console, table
 from fairbench.cli.wording import in_flags, reworded
 from fairbench.core.display import as_text, plural
 from fairbench.core.errors import InputError, check_count, check_number, listing
+from fairbench.core.paths import user_path
 from fairbench.core.progress import report, watching
 from fairbench.models.adapter import Model
 from fairbench.models.files import load_model
 from fairbench.models.training import KINDS, train
 from fairbench.reporting.audit import audit
-from fairbench.reporting.result import PARTS, AuditResult
+from fairbench.reporting.parts import PARTS
+from fairbench.reporting.result import AuditResult
 from fairbench.tables.dataset import Dataset
 
 _STAND_IN = "lr"
+_WITHOUT_PAIRS = {"groups", "network", "proxies"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,9 +56,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, metavar="N", help="for the split, training and search")
 
     add = parser.add_argument_group("output").add_argument
-    about = "exit with 1 if the groups' verdict is this or worse"
+    about = (
+        "exit with 1 if the verdict on any protected column, or on all together, is this or worse"
+    )
     add("--fail-on", choices=["fails", "undecided"], help=about)
     add("--html", metavar="FILE", help="also write the audit as one page")
+    add("--no-examples", action="store_true", help="leave people's rows out of that page")
+    add("--csv", metavar="FILE", help="also write every pair that was found, one a row")
     add("--json", metavar="FILE", help="also write it as JSON; - prints that in place of the text")
 
 
@@ -74,7 +81,8 @@ def run(args: argparse.Namespace) -> int:
                 min_rows=args.min_rows,
                 only=args.only,
             )
-    _deliver(args, replace(result, reasons={p: in_flags(r) for p, r in result.reasons.items()}))
+    reasons = {part: in_flags(reason) for part, reason in result.reasons.items()}
+    _deliver(args, replace(result, reasons=reasons, notes=tuple(map(in_flags, result.notes))))
     interrupted = stop.is_set() or result.stopped_by == "user"
     if interrupted:
         console.say("Interrupted. The result holds what was reached.")
@@ -100,13 +108,19 @@ def _check_flags(args: argparse.Namespace) -> None:
         raise InputError("--fail-on judges the groups part. Add --only groups.")
     if args.html == "-":
         raise InputError("--html takes a file's path, such as report.html.")
+    if args.csv == "-":
+        raise InputError("--csv takes a file's path, such as pairs.csv.")
+    if args.no_examples and not args.html:
+        raise InputError("--no-examples is about the page. Add --html FILE, or drop it.")
+    if args.csv and (args.decisions or set(args.only or PARTS) <= _WITHOUT_PAIRS):
+        raise InputError("--csv writes pairs, which take a model and its flips. Drop it.")
 
     def paths(given: dict[str, str | None]) -> dict[str, Path]:
         named = {name: path for name, path in given.items() if path is not None and path != "-"}
-        return {name: Path(path).expanduser() for name, path in named.items()}
+        return {name: user_path(path) for name, path in named.items()}
 
     console.check_outputs(
-        paths({"--html": args.html, "--json": args.json}),
+        paths({"--html": args.html, "--json": args.json, "--csv": args.csv}),
         paths({"the table": args.table, "the model file": args.model_file}),
     )
 
@@ -155,8 +169,13 @@ def _deliver(args: argparse.Namespace, result: AuditResult) -> None:
     console.show(as_json if args.json == "-" else as_text(map(reworded, result._blocks())))
     console.write_json(args.json, as_json)
     if args.html:
-        result.to_html(Path(args.html).expanduser())
+        result.to_html(args.html, examples=not args.no_examples)
         console.say(f"Wrote {args.html}")
+    if args.csv and not (result.flips or result.search or result.certificate):
+        console.say(f"Did not write {args.csv}: no part that finds pairs has run.")
+    elif args.csv:
+        result.to_csv(args.csv)
+        console.say(f"Wrote {args.csv}")
 
 
 def _gate_is_met(fail_on: str, result: AuditResult) -> bool:
@@ -164,8 +183,8 @@ def _gate_is_met(fail_on: str, result: AuditResult) -> bool:
     groups = result.groups
     if groups is None:
         raise InputError(f"--fail-on has no verdict to judge. {result.reasons['groups']}")
-    met = groups.verdict in ("fails", fail_on)
-    reason = f"the verdict is '{groups.verdict}'"
+    met = result.verdict in ("fails", fail_on)
+    reason = f"the verdict is '{result.verdict}'"
     if groups.stopped_by != "done" and not met:
         met, reason = True, "the count of the groups ended early"
     console.say(f"--fail-on {fail_on} is {'met' if met else 'not met'}: {reason}.")

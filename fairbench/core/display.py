@@ -39,6 +39,10 @@ _STAGES = {
     "flips": "Asking about each row's twins",
     "search": "Searching",
     "certify": "Counting the space",
+    "proxies": "Looking for proxies",
+    "twins": "Looking into the flips",
+    "rules": "Looking for rules",
+    "explaining": "Explaining a pair",
 }
 _NUMBER = re.compile(r"-?[\d,.]+%?( \([\d.]+%\))?|undefined|\(missing\)")
 

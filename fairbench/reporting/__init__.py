@@ -1,1 +1,1 @@
-"""Reporting: `audit`, which gathers the other results."""
+"""Reporting: `audit`, which gathers the other results, its explanations, and its page."""

@@ -15,6 +15,7 @@ from fairbench.individual.certify import Certificate
 from fairbench.individual.flips import FlipResult
 from fairbench.individual.search_result import SearchResult
 from fairbench.mitigation.result import RepairResult
+from fairbench.reporting.explaining import Explanation
 from fairbench.reporting.result import AuditResult
 from fairbench.ssat.formula import Formula, Quantifier
 from fairbench.ssat.solver import SSATResult
@@ -37,6 +38,7 @@ CLASSES: dict[str, Any] = {
     "certificate": Certificate,
     "comparison": Comparison,
     "expga": ExpGARun,
+    "explanation": Explanation,
     "flips": FlipResult,
     "formula": Formula,
     "groups": GroupResult,
