@@ -5,7 +5,6 @@ A time runs from the click to the first frame in which the page holds the answer
 
 import importlib
 import re
-import shutil
 import statistics
 import sys
 import tempfile
@@ -13,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from benchmarks.common import Row
 
@@ -132,14 +131,11 @@ def paging(panel: Any) -> Iterator[Row]:
 def run() -> Iterator[Row]:
     sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
     jupyter = importlib.import_module("jupyter_fixtures")
-    command = [sys.executable, "-m", "fairbench", "lab"]
     with (
         tempfile.TemporaryDirectory() as home,
-        jupyter.serving(command, Path(home)) as lab,
-        sync_playwright() as playwright,
+        jupyter.serving_checkout(Path(home)) as lab,
+        jupyter.chromium() as browser,
     ):
-        path = shutil.which("chromium")
-        browser = playwright.chromium.launch(executable_path=path, args=jupyter.OFFLINE)
         for cells, name, measure in (
             ([ENDLESS, *(code for code, _ in OTHERS.values())], "search", running_and_stopping),
             ([MILLION], "pairs", paging),

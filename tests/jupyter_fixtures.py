@@ -11,6 +11,7 @@ worker. Modules also import helpers from here, before pytest can: PYTEST_DONT_RE
 
 import json
 import os
+import re
 import secrets
 import shutil
 import subprocess
@@ -30,7 +31,16 @@ from playwright.sync_api import expect, sync_playwright
 
 ROOT = Path(__file__).parents[1]
 PATIENCE = 180  # seconds; every wait ends as soon as its condition holds
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+CHROMIUM = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+CHROMIUM.append("--disable-gpu")  # without one it is emulated, which costs more than plain drawing
+# Without the extensions that come with development tools.
+JUPYTER_FILES = [
+    "share/jupyter/lab",
+    "share/jupyter/labextensions/@jupyter-widgets",
+    "share/jupyter/labextensions/jupyterlab_pygments",
+    "etc/jupyter/jupyter_server_config.d/jupyterlab.json",
+    "etc/jupyter/jupyter_server_config.d/jupyter_server_terminals.json",
+]
 KERNEL_IS_IDLE = """() => {
     const context = window.jupyterapp?.shell.currentWidget?.sessionContext;
     const kernel = context?.session?.kernel;
@@ -71,25 +81,30 @@ def wheel(tracked, tmp_path_factory):
     return path
 
 
-@pytest.fixture(scope="session")
-def installed(wheel, tmp_path_factory):
-    """The Python of a new environment that has the wheel and borrows our dependencies."""
-    prefix = tmp_path_factory.mktemp("environment")
+def environment(prefix, *, editable):
+    """The Python of a new environment that borrows our dependencies and JupyterLab.
+
+    Python reads no .pth file of a folder that is only named in one, so the checkout's own install
+    stays out of sight unless it is asked for.
+    """
     venv.create(prefix, symlinks=True)
     paths = sysconfig.get_paths("venv", vars={"base": prefix, "platbase": prefix})
-    python = Path(paths["scripts"], "python")
+    ours = sysconfig.get_path("purelib")
+    line = f"import site; site.addsitedir({ours!r})" if editable else ours
+    Path(paths["purelib"], "dependencies.pth").write_text(line)
+    for name in JUPYTER_FILES:
+        (prefix / name).parent.mkdir(parents=True, exist_ok=True)
+        (prefix / name).symlink_to(Path(sys.prefix, name))
+    return Path(paths["scripts"], "python")
+
+
+@pytest.fixture(scope="session")
+def installed(wheel, tmp_path_factory):
+    """The Python of a new environment that has the wheel."""
+    prefix = tmp_path_factory.mktemp("environment")
+    python = environment(prefix, editable=False)
     pip = [sys.executable, "-m", "pip", "--python", python, "--disable-pip-version-check"]
     output_of(*pip, "install", "--no-index", "--no-deps", wheel, env=without_pythonpath())
-
-    # Python does not read the .pth files of a folder added this way, so the editable install
-    # stays out of sight. Jupyter's files are borrowed one by one, to leave out any of ours.
-    Path(paths["purelib"], "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    for pattern in ("share/jupyter/lab", "share/jupyter/labextensions/*", "etc/jupyter/*.d/*"):
-        for theirs in Path(sys.prefix).glob(pattern):
-            if "fairbench" not in theirs.name:
-                link = prefix / theirs.relative_to(sys.prefix)
-                link.parent.mkdir(parents=True, exist_ok=True)
-                link.symlink_to(theirs)
 
     packages = ["fairbench", "fairbench_widgets", "fairbench_data", "fairbench_notebooks"]
     script = (
@@ -136,6 +151,36 @@ class Lab:
     def stop_kernels(self):
         for session in self.call("GET", "api/sessions"):
             self.call("DELETE", f"api/sessions/{session['id']}")
+
+
+class Panel:
+    """One widget on the page."""
+
+    def __init__(self, page, name):
+        self.root = page.locator(f".fairbench-{name}-panel")
+        self.status = self.root.get_by_role("status")
+        expect(self.status).to_contain_text("Ready")
+        self.root.scroll_into_view_if_needed()
+
+    def __getitem__(self, label):
+        return self.root.get_by_label(label, exact=True)
+
+    def button(self, name):
+        return self.root.get_by_role("button", name=re.compile(rf"^\W*{name}\W*$")).first
+
+    def type(self, label, text):
+        self[label].fill(text)
+        self[label].blur()
+
+    def shows(self, text):
+        expect(self.root).to_contain_text(text, use_inner_text=True)
+
+    def run(self):
+        expect(self.status).not_to_contain_text("Done")
+        self.button("Run").click()
+        expect(self.status).to_contain_text(re.compile("Done|Time was up|Could not"))
+        expect(self.button("Run")).to_be_enabled()
+        assert self.root.get_by_role("alert").all_inner_texts() == []
 
 
 def run_all(page):
@@ -199,17 +244,35 @@ def lab(installed, tmp_path_factory):
         yield lab
 
 
-@pytest.fixture(scope="module")
-def browser():
-    """Not for the whole session: while Playwright is open, asyncio.run fails in other tests."""
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
+@contextmanager
+def serving_checkout(home):
+    """`fairbench lab` from the editable install."""
+    python = environment(home / "environment", editable=True)
+    with serving([python, "-m", "fairbench", "lab"], home) as lab:
+        yield lab
 
 
 @contextmanager
-def browsing(browser, lab):
+def chromium():
+    """The browser from PATH, or else Playwright's own."""
+    with sync_playwright() as playwright:
+        path = shutil.which("chromium")
+        with playwright.chromium.launch(executable_path=path, args=CHROMIUM) as browser:
+            yield browser
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Not for the whole session: while Playwright is open, asyncio.run fails in other tests."""
+    with chromium() as browser:
+        yield browser
+
+
+@contextmanager
+def browsing(browser, lab, **options):
     """A new page. Afterwards it is closed, and the server's kernels are stopped."""
-    page = browser.new_page(viewport={"width": 1400, "height": 1100})
+    usual = {"viewport": {"width": 1400, "height": 1100}, "reduced_motion": "reduce"}
+    page = browser.new_page(**usual | options)
     page.set_default_timeout(PATIENCE * 1000)
     try:
         yield page

@@ -16,7 +16,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from IPython.core.inputtransformer2 import TransformerManager
-from jupyter_fixtures import ROOT, browsing, output_of, run_all, serving
+from jupyter_fixtures import ROOT, browsing, output_of, run_all, serving_checkout
 from playwright.sync_api import expect
 
 from fairbench.resources import data_path, labextensions_path, notebook_path
@@ -99,7 +99,7 @@ def test_the_menu_knows_the_formats_of_read_table():
 def test_a_new_notebook_gets_a_card(tmp_path, monkeypatch):
     titled = nbformat.v4.new_notebook(cells=[nbformat.v4.new_markdown_cell("# Twins\n\nText")])
     notebooks = {"course/2_more.ipynb": nbformat.v4.new_notebook()}
-    for name in ("course/1-twins", "explore/new", "start", ".ipynb_checkpoints/start"):
+    for name in ("course/01-twins", "explore/new", "start", ".ipynb_checkpoints/start"):
         notebooks[f"{name}.ipynb"] = titled
     for name, notebook in notebooks.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
@@ -108,8 +108,8 @@ def test_a_new_notebook_gets_a_card(tmp_path, monkeypatch):
     cards = map(server._card, server._installed())
     assert [(c["section"], c["label"], c["caption"]) for c in cards] == [
         ("fairbench", "Start here", "Twins"),
-        ("fairbench course", "1 twins", "Twins"),
-        ("fairbench course", "2 more", "2 more"),
+        ("fairbench course", "1. Twins", "Twins"),
+        ("fairbench course", "2. More", "2. More"),
         ("fairbench explorers", "New", "Twins"),
     ]
 
@@ -240,7 +240,6 @@ def test_the_menu_entry_audits_tables_and_only_tables(lab, page, folder):
     page.locator(".jp-Dialog .jp-Dialog-button").click()
 
     menu_entry(page, re.compile("^Zoë")).click()
-    run_all(page)
     expect(page.locator(".fairbench-panel").first).to_contain_text("ticket_price")
     (copy,) = folder.glob("audit-*.ipynb")
     assert table_in(nbformat.read(copy, 4)) == ODD
@@ -249,8 +248,7 @@ def test_the_menu_entry_audits_tables_and_only_tables(lab, page, folder):
 
 def test_fairbench_lab_has_the_extension_in_an_editable_install(browser, tmp_path):
     assert Path(server.__file__).is_relative_to(ROOT)
-    command = [sys.executable, "-m", "fairbench", "lab"]
-    with serving(command, tmp_path) as lab, browsing(browser, lab) as page:
+    with serving_checkout(tmp_path) as lab, browsing(browser, lab) as page:
         first = (lab.folder / "start.ipynb").read_bytes()
         assert first == notebook_path("start.ipynb").read_bytes()
         assert refusal(lab, "GET", ROUTE, login=False)[0] == 403

@@ -6,7 +6,7 @@ from pathlib import Path
 import nbformat
 import pytest
 from helpers import loans
-from jupyter_fixtures import browsing, set_theme
+from jupyter_fixtures import Panel, browsing, set_theme
 from playwright.sync_api import expect
 
 pytest_plugins = ["jupyter_fixtures"]
@@ -36,38 +36,8 @@ CELLS = {
     "ssat": "SSAT()",
     "repair": 'Repair("lr", data, "unaware")',
     "sweep": 'Sweep(lambda a, b: {"area": a * b}, {"a": [1, 2], "b": [3, 4]})',
-    "audit": 'Audit("ricci", max_seconds=5)',
+    "audit": 'Audit("ricci", max_seconds=600)',
 }
-
-
-class Panel:
-    """One widget on the page."""
-
-    def __init__(self, page, name):
-        self.root = page.locator(f".fairbench-{name}-panel")
-        self.status = self.root.get_by_role("status")
-        expect(self.status).to_contain_text("Ready")
-        self.root.scroll_into_view_if_needed()
-
-    def __getitem__(self, label):
-        return self.root.get_by_label(label, exact=True)
-
-    def button(self, name):
-        return self.root.get_by_role("button", name=re.compile(rf"^\W*{name}\W*$")).first
-
-    def type(self, label, text):
-        self[label].fill(text)
-        self[label].blur()
-
-    def shows(self, text):
-        expect(self.root).to_contain_text(text, use_inner_text=True)
-
-    def run(self):
-        expect(self.status).not_to_contain_text("Done")
-        self.button("Run").click()
-        expect(self.status).to_contain_text(re.compile("Done|Time was up|Could not"))
-        expect(self.button("Run")).to_be_enabled()
-        assert self.root.get_by_role("alert").all_inner_texts() == []
 
 
 @pytest.fixture(scope="module")
