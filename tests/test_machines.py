@@ -6,10 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import svm
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import fairbench as fb
+from fairbench.models.forests import forest_scores
 from fairbench.models.machines import RadialMachine
 
 
@@ -34,6 +36,19 @@ def test_values_and_labels_are_libsvms(gamma, size, twins, rows, seed):
     values = RadialMachine(machine)(asked)
     np.testing.assert_allclose(values, machine.decision_function(asked), atol=1e-7)
     assert (np.where(values >= 0, "yes", "no") == machine.predict(asked)).all()
+
+
+@pytest.mark.parametrize(
+    ("classifier", "shortcut"),
+    [
+        (svm.SVC(), lambda model, rows: RadialMachine(model)(rows)),
+        (RandomForestClassifier(2), forest_scores),
+    ],
+)
+def test_no_shortcut_takes_columns_in_another_order(classifier, shortcut):
+    frame, labels = table(30)
+    with pytest.raises(ValueError, match="same order"):
+        shortcut(classifier.fit(frame, labels), frame[list("dcba")])
 
 
 def test_a_large_machine_gives_the_same_search_without_libsvm(monkeypatch):

@@ -6,8 +6,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
+
+from fairbench.models.pipelines import last_step, plain_numbers, transformed
 
 _ROWS_PER_THREAD, _MOST_THREADS = 500, 8
 
@@ -18,21 +19,16 @@ def forest_scores(estimator: Any, rows: Any) -> NDArray[np.floating]:
     scikit-learn hands each tree to joblib, which for 100 trees takes 10 ms a call however few the
     rows. Sparse rows, gaps and anything that it would refuse are still left to it.
     """
-    *steps, (_, forest) = getattr(estimator, "steps", [("", estimator)])
-    for _, step in steps:
-        rows = rows if step in (None, "passthrough") else step.transform(rows)
-    dtypes = rows.dtypes if isinstance(rows, pd.DataFrame) else [getattr(rows, "dtype", None)]
-    plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes)
-    if plain and isinstance(rows, pd.DataFrame | np.ndarray):
-        numbers = np.ascontiguousarray(rows, np.float32)
-        if numbers.shape[1:] == (forest.n_features_in_,) and np.isfinite(numbers).all():
-            parts = min(os.cpu_count() or 1, _MOST_THREADS, len(numbers) // _ROWS_PER_THREAD)
-            if parts < 2:
-                return _mean_vote(forest, numbers)
-            with ThreadPoolExecutor(parts) as pool:
-                votes = pool.map(partial(_mean_vote, forest), np.array_split(numbers, parts))
-                return np.concatenate(list(votes))
-    return np.asarray(forest.predict_proba(rows))
+    forest, rows = last_step(estimator), transformed(estimator, rows)
+    if (numbers := plain_numbers(forest, rows, np.float32)) is None:
+        return np.asarray(forest.predict_proba(rows))
+    numbers = np.ascontiguousarray(numbers)
+    parts = min(os.cpu_count() or 1, _MOST_THREADS, len(numbers) // _ROWS_PER_THREAD)
+    if parts < 2:
+        return _mean_vote(forest, numbers)
+    with ThreadPoolExecutor(parts) as pool:
+        votes = pool.map(partial(_mean_vote, forest), np.array_split(numbers, parts))
+        return np.concatenate(list(votes))
 
 
 def _mean_vote(forest: Any, numbers: NDArray[np.float32]) -> NDArray[np.floating]:

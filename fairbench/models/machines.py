@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.threads import one_blas_thread
+from fairbench.models.pipelines import last_step, plain_numbers, transformed
 
 Floats = NDArray[np.float64]
 
@@ -26,24 +26,18 @@ class RadialMachine:
     """
 
     def __init__(self, estimator: Any) -> None:
-        *self._steps, (_, self._svc) = getattr(estimator, "steps", [("", estimator)])
+        self._estimator, self._svc = estimator, last_step(estimator)
         self._fitted: Any = None
 
     def __call__(self, rows: Any) -> Floats:
-        svc = self._svc
-        for _, step in self._steps:
-            rows = rows if step in (None, "passthrough") else step.transform(rows)
-        dtypes = rows.dtypes if isinstance(rows, pd.DataFrame) else [getattr(rows, "dtype", None)]
-        plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes)
+        svc, rows = self._svc, transformed(self._estimator, rows)
         dense = isinstance(svc.support_vectors_, np.ndarray) and svc.support_vectors_.size
-        if plain and dense and isinstance(rows, pd.DataFrame | np.ndarray) and len(rows):
-            numbers = np.asarray(rows, dtype=float)
-            if numbers.shape[1:] == (svc.n_features_in_,) and np.isfinite(numbers).all():
-                values, unsure = self._values(numbers)
-                if unsure.any():
-                    values[unsure] = svc.decision_function(rows[unsure])
-                return values
-        return np.asarray(svc.decision_function(rows))
+        if not dense or (numbers := plain_numbers(svc, rows, float)) is None or not len(numbers):
+            return np.asarray(svc.decision_function(rows))
+        values, unsure = self._values(numbers)
+        if unsure.any():
+            values[unsure] = svc.decision_function(rows[unsure])
+        return values
 
     def _prepare(self) -> None:
         """Center and scale the support vectors, so that the kernel is 2 ** -distance²."""
