@@ -19,11 +19,12 @@ from sklearn.model_selection import (
     TunedThresholdClassifierCV,
 )
 from sklearn.pipeline import make_pipeline, make_union
-from sklearn.svm import SVC, LinearSVC
+from sklearn.svm import SVC, LinearSVC, OneClassSVM
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
 import fairbench as fb
 from fairbench.models.structure import Boxes, Unreadable, WeightedSum, read_structure
+from fairbench.models.structure.additive import columns_used
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -175,6 +176,23 @@ def test_ties_that_floats_decide_stay_between_the_bounds():
     assert result.guarantee == "bounded"
 
 
+def test_float32_beside_short_integers_rounds_as_float32():
+    frame = pd.DataFrame({"a": np.float32([0.5, 3, 7, 9]), "g": np.int8([0, 1, 0, 1])})
+    data, model = fb.Dataset(frame, protected="g"), scorecard([0.1, 0.7], -0.33, ["a", "g"])
+    model.coef_, model.intercept_ = np.float32(model.coef_), np.float32(model.intercept_)
+    structure = read_structure(fb.Model(model, data), data.space.columns)
+    errors = abs(structure.totals(data.space.encode(frame)) - model.decision_function(frame))
+    assert 1e-9 < errors.max() <= structure.slack < 1e-5
+
+
+def test_columns_in_another_order_than_fitted_are_never_mistaken():
+    frame = pd.DataFrame({"a": [0, 1, 2, 3], "g": [0, 1, 0, 1]})
+    keep = make_column_transformer(("passthrough", ["g"]))
+    model = make_pipeline("passthrough", keep, tree()).fit(frame, frame["g"])
+    data = fb.Dataset(frame[["g", "a"]], protected="g")
+    assert 0 in columns_used(fb.Model(model, data), data.space.columns)
+
+
 class Contrary(DecisionTreeClassifier):
     def predict(self, rows):
         return super().predict(rows)[::-1]
@@ -186,6 +204,7 @@ class Contrary(DecisionTreeClassifier):
         (lambda: pipeline(tree(), after=PCA(2)), "step PCA"),
         (lambda: pipeline(tree(), pre.FunctionTransformer(np.fliplr)), "function fliplr"),
         (lambda: pipeline(Contrary()), "Contrary is no single tree"),
+        (lambda: pipeline(OneClassSVM(kernel="linear")), "OneClassSVM is no single tree"),
         (lambda: lambda frame: frame["years"] > 2, "function"),
     ],
 )

@@ -12,14 +12,13 @@ from fairbench.core.threads import one_blas_thread
 from fairbench.models.adapter import Model, best_class
 from fairbench.models.backends import Estimator, Function, _method, squashed
 from fairbench.models.structure.forms import Unreadable
-from fairbench.models.structure.inputs import Inputs, Parts
+from fairbench.models.structure.inputs import LINEAR, Inputs, Parts, dense
 from fairbench.tables.columns import Codes, Column, decode
 
 Floats = NDArray[np.floating]
 Decide = Callable[[Floats], NDArray[np.intp]]  # from scores to the position of each row's label
 
 _BLOCK_CELLS = 2**17
-_LINEAR = ("sklearn:LinearClassifierMixin.predict", "sklearn:_RidgeClassifierMixin.predict")
 # Each activation, and its derivative in terms of its output.
 _ACTIVATIONS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
     "identity": (lambda x: x, lambda y: 1.0),
@@ -128,17 +127,17 @@ def _layers(parts: Parts) -> _Layers:
             "fb.Model(estimator, data, threshold=...) does not"
         )
     if predict == "fairbench:NetworkClassifier.predict":
-        dense = [layer for layer in classifier.network_ if hasattr(layer, "weight")]
-        weights = [layer.weight.detach().cpu().double().numpy().T for layer in dense]
-        biases = [layer.bias.detach().cpu().double().numpy() for layer in dense]
+        linear = [layer for layer in classifier.network_ if hasattr(layer, "weight")]
+        weights = [layer.weight.detach().cpu().double().numpy().T for layer in linear]
+        biases = [layer.bias.detach().cpu().double().numpy() for layer in linear]
         weights[0] = weights[0] / classifier.spread_[:, None]
         biases[0] = biases[0] - classifier.center_ @ weights[0]
         return _Layers(weights, biases)
     if predict == "sklearn:MLPClassifier.predict":
         return _Layers(classifier.coefs_, classifier.intercepts_, classifier.activation)
     linear_kernel = predict == "sklearn:BaseSVC.predict" and classifier.kernel == "linear"
-    if predict in _LINEAR or (linear_kernel and len(classifier.classes_) == 2):
-        return _Layers([np.atleast_2d(_dense(classifier.coef_)).T], [classifier.intercept_])
+    if predict in LINEAR or (linear_kernel and len(classifier.classes_) == 2):
+        return _Layers([np.atleast_2d(dense(classifier.coef_)).T], [classifier.intercept_])
     raise Unreadable(f"{type(classifier).__name__} is no linear model or network")
 
 
@@ -160,8 +159,4 @@ def _slopes(values: Any) -> Any:
 
 
 def _rows(block: Any, which: NDArray[np.integer]) -> Floats:
-    return block.take(which, axis=0) if isinstance(block, np.ndarray) else _dense(block[which])
-
-
-def _dense(values: Any) -> Floats:
-    return np.asarray(values.toarray() if hasattr(values, "toarray") else values)
+    return block.take(which, axis=0) if isinstance(block, np.ndarray) else dense(block[which])

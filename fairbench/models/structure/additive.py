@@ -5,7 +5,6 @@ model of many classes are written as such sums.
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -21,9 +20,15 @@ from fairbench.models.structure.forms import (
     first_levels,
     kinds_of,
 )
-from fairbench.models.structure.inputs import Inputs, Parts
-from fairbench.models.structure.linear import _dense, least_positive
-from fairbench.models.structure.reading import _clauses, _form, _predict, _probes, check_agreement
+from fairbench.models.structure.inputs import Form, Inputs, Parts, dense
+from fairbench.models.structure.linear import least_positive
+from fairbench.models.structure.probing import (
+    check_agreement,
+    one_in_each_box,
+    own_labels,
+    probes_for,
+)
+from fairbench.models.structure.reading import read_clauses
 from fairbench.models.structure.splits import (
     Fitted,
     Splits,
@@ -37,42 +42,30 @@ from fairbench.tables.columns import Column
 
 MOST_NODES = 2**22
 _WALKED = 2**20  # trees times inputs at once
-_ENSEMBLES = {
-    "RandomForestClassifier": "forest",
-    "ExtraTreesClassifier": "forest",
-    "GradientBoostingClassifier": "boosting",
-    "HistGradientBoostingClassifier": "histogram",
-}
 
 
-def form_of(parts: Parts) -> str:
-    """forest, boosting, histogram, tree, linear or rules. Raises `Unreadable`."""
-    kind = type(parts.classifier)
-    if kind.__module__.startswith("sklearn.") and kind.__name__ in _ENSEMBLES:
-        return _ENSEMBLES[kind.__name__]
-    try:
-        return _form(parts)
-    except Unreadable:
-        raise Unreadable(
-            f"{kind.__name__} is no tree, forest, gradient boosting, linear model or Rules"
-        ) from None
+def form_of(parts: Parts) -> Form:
+    """The classifier's form. Raises `Unreadable` if it has none."""
+    if parts.form is None:
+        name = type(parts.classifier).__name__
+        raise Unreadable(f"{name} is no tree, forest, gradient boosting, linear model or Rules")
+    return parts.form
 
 
 def columns_used(model: Model, columns: Sequence[Column]) -> set[int]:
     """The positions of all columns that the model may depend on, as far as a glance tells."""
-    names, form = set(model.columns), None
+    names = set(model.columns)
     given = {place for place, column in enumerate(columns) if names.intersection(column.parts)}
     try:
         parts = Parts.of(model)
-        with suppress(Unreadable):  # even an unknown classifier needs the steps to pass a column on
-            form = form_of(parts)
+        form = parts.form  # even an unknown classifier needs the steps to pass a column on
         parts = with_own_encoder(parts) if form == "histogram" else parts
         features = parts.features(columns)
     except Unreadable:
         return given
     classifier, numbers = parts.classifier, np.arange(len(features))
     if form == "linear" and not hasattr(classifier, "support_vectors_"):
-        numbers = np.flatnonzero(np.atleast_2d(_dense(classifier.coef_)).any(axis=0))
+        numbers = np.flatnonzero(np.atleast_2d(dense(classifier.coef_)).any(axis=0))
     elif form == "histogram":
         every = [each.nodes for stage in classifier._predictors for each in stage]
         numbers = np.concatenate([nodes["feature_idx"][nodes["is_leaf"] == 0] for nodes in every])
@@ -93,7 +86,7 @@ def read_ensemble(model: Model, columns: Sequence[Column]) -> Ensemble:
     # Every kind of level occurs, however rare it is.
     firsts = [first_levels(kinds) for kinds in ensemble.kinds]
     each_kind = np.column_stack([np.resize(own, max(map(len, firsts))) for own in firsts])
-    probes = np.vstack([_probes(columns, None), each_kind])
+    probes = np.vstack([probes_for(columns, None), each_kind])
     batch = max(_WALKED // len(ensemble.roots), 1)
     scores = np.hstack(
         [ensemble.scores(probes[s : s + batch]) for s in range(0, len(probes), batch)]
@@ -102,7 +95,8 @@ def read_ensemble(model: Model, columns: Sequence[Column]) -> Ensemble:
         read = scores[0].astype(np.intp)
     else:
         read = ensemble.decision(scores - ensemble.slack, scores + ensemble.slack)
-    check_agreement((read != UNSURE) & (ensemble.labels[read] != _predict(model, columns, probes)))
+    differs = ensemble.labels[read] != own_labels(model, columns, probes)
+    check_agreement((read != UNSURE) & differs)
     return ensemble
 
 
@@ -125,11 +119,10 @@ def _tree(parts: Parts, columns: Sequence[Column]) -> Ensemble:
     """Each leaf gets the label that the model gives to an input inside it."""
     tree, inputs = parts.classifier.tree_, Inputs.of(parts, columns)
     kinds, allowed, leaves = leaf_boxes(tree, inputs)
-    pairs = zip(kinds, allowed, strict=True)
-    inside = np.column_stack([first_levels(own)[sides.argmax(axis=1)] for own, sides in pairs])
+    inside = one_in_each_box(kinds, allowed)
     labels = parts.model._named(len(parts.classifier.classes_))
     values = np.full(tree.node_count, np.nan)
-    values[leaves] = (_predict(parts.model, columns, inside)[:, None] == labels).argmax(axis=1)
+    values[leaves] = (own_labels(parts.model, columns, inside)[:, None] == labels).argmax(axis=1)
     read = _over_levels(plain_splits([Fitted.of(tree, values)], inputs), columns)
     return Ensemble(*read, np.zeros(1, dtype=np.intp), np.zeros(1), Decision(), labels)
 
@@ -236,7 +229,7 @@ class _Grower:
 
 def _rules(parts: Parts, columns: Sequence[Column]) -> Ensemble:
     """Each clause is a tree that takes 1 from a score of a half when no column satisfies it."""
-    rule, grower, roots = _clauses(parts.classifier, parts.model, columns), _Grower(), []
+    rule, grower, roots = read_clauses(parts.classifier, parts.model, columns), _Grower(), []
     count = len(rule.satisfying[0])
     for clause in range(count):
         node = grower.add(value=-1.0)
@@ -248,14 +241,21 @@ def _rules(parts: Parts, columns: Sequence[Column]) -> Ensemble:
     return Ensemble(rule.kinds, rule.satisfying, *trees, np.array([0.5]), Decision(), rule.labels)
 
 
+def _is_softmax(classifier: Any) -> bool:
+    """Before scikit-learn 1.8, a logistic regression could also fit each class against the rest."""
+    if not type(classifier).__name__.startswith("LogisticRegression"):
+        return False
+    return classifier.solver != "liblinear" and getattr(classifier, "multi_class", None) != "ovr"
+
+
 def _linear(parts: Parts, columns: Sequence[Column]) -> Ensemble:
     """For three or more classes. A tree looks up what one column adds to one class's score."""
     classifier, stated = parts.classifier, parts.threshold()
     if hasattr(classifier, "support_vectors_"):
         raise Unreadable("its classes are voted on in pairs")
-    if stated is not None and not type(classifier).__name__.startswith("LogisticRegression"):
+    if stated is not None and not _is_softmax(classifier):
         raise Unreadable("its threshold is on probabilities that are not logistic")
-    inputs, weights = Inputs.of(parts, columns), _dense(classifier.coef_)
+    inputs, weights = Inputs.of(parts, columns), dense(classifier.coef_)
     all_kinds: list[Positions] = []
     lefts: list[Mask] = []
     grower, roots, size = _Grower(), [], 0.0
@@ -281,7 +281,7 @@ def _linear(parts: Parts, columns: Sequence[Column]) -> Ensemble:
     return Ensemble(all_kinds, lefts, *trees, base, decision, labels, slack)
 
 
-_READERS: dict[str, Callable[[Parts, Sequence[Column]], Ensemble]] = {
+_READERS: dict[Form, Callable[[Parts, Sequence[Column]], Ensemble]] = {
     "tree": _tree,
     "forest": _forest,
     "boosting": _boosting,

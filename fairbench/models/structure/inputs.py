@@ -1,20 +1,31 @@
 """A model taken apart: its final classifier, and that classifier's inputs level by level."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.models.adapter import Model
-from fairbench.models.backends import Estimator
+from fairbench.models.backends import Estimator, _method
 from fairbench.models.structure.forms import Unreadable
+from fairbench.models.structure.rules import Rules
 from fairbench.models.structure.steps import Feature, Features, trace
 from fairbench.tables.columns import Column, decode
 
+Form = Literal["tree", "forest", "boosting", "histogram", "linear", "rules"]
+
+LINEAR = ("sklearn:LinearClassifierMixin.predict", "sklearn:_RidgeClassifierMixin.predict")
+
 _BATCH_CELLS = 2**22
+_ENSEMBLES: dict[str, Form] = {
+    "RandomForestClassifier": "forest",
+    "ExtraTreesClassifier": "forest",
+    "GradientBoostingClassifier": "boosting",
+    "HistGradientBoostingClassifier": "histogram",
+}
 _THRESHOLDED = ("FixedThresholdClassifier", "TunedThresholdClassifierCV")
 
 
@@ -66,6 +77,20 @@ class Parts:
                 break
         return cls(model, steps, inner, thresholder)
 
+    @property
+    def form(self) -> Form | None:
+        """What the classifier is, if that can be read. A subclass may override anything."""
+        kind, predict = type(self.classifier), _method(self.classifier, "predict")
+        if kind is Rules and not self.steps:
+            return "rules"
+        if not kind.__module__.startswith("sklearn."):
+            return None
+        if predict == "sklearn:BaseDecisionTree.predict":
+            return "tree"
+        if predict == "sklearn:BaseSVC.predict" and self.classifier.kernel == "linear":
+            return "linear"
+        return "linear" if predict in LINEAR else _ENSEMBLES.get(kind.__name__)
+
     def threshold(self) -> Threshold | None:
         """The threshold of `fb.Model` or of the wrapper; None where the classifier decides."""
         model, classifier, wrapper = self.model, self.classifier, self.thresholder
@@ -84,14 +109,20 @@ class Parts:
 
     def features(self, columns: Sequence[Column]) -> Features:
         """The classifier's inputs, each traced to one of `columns`. Raises `Unreadable`."""
+        names, first = self.model.columns, [*self.steps, self.classifier][0]
+        if list(getattr(first, "feature_names_in_", names)) != names:  # lineage goes by position
+            raise Unreadable("it was fitted on other columns, or on these in another order")
         owner = {part: place for place, column in enumerate(columns) for part in column.parts}
-        features: Features = [Feature(owner[name]) for name in self.model.columns]
+        features: Features = [Feature(owner[name]) for name in names]
         for step in self.steps:
             features = trace(step, features)
         return features
 
     def transform(self, frame: pd.DataFrame) -> Any:
-        """The classifier's inputs for some rows, as a dense or a sparse array."""
+        """The classifier's inputs for some rows, as a dense or a sparse array.
+
+        Dense ones are float32 where a classifier with float32 weights would compute in that.
+        """
         from scipy import sparse
 
         assert isinstance(self.model._backend, Estimator)
@@ -101,10 +132,10 @@ class Parts:
                 values = step.transform(values)
             if sparse.issparse(values):
                 return sparse.csc_array(values)
-            if isinstance(values, pd.DataFrame) and not (values.dtypes == np.float32).all():
-                return values.to_numpy(dtype=float, na_value=np.nan)
+            if isinstance(values, pd.DataFrame):
+                return values.to_numpy(dtype=_float_type(values.dtypes), na_value=np.nan)
             values = np.asarray(values)
-            return values if values.dtype == np.float32 else values.astype(float, copy=False)
+            return values.astype(_float_type([values.dtype]), copy=False)
         except (ValueError, TypeError) as error:
             raise Unreadable(f"its steps refuse one of the columns' values ({error})") from error
 
@@ -150,4 +181,15 @@ class Inputs:
         """One input's value at each level of its column."""
         column = self.features[number].column
         own = self.blocks[column][:, [int(np.searchsorted(self.owned[column], number))]]
-        return np.asarray(own if isinstance(own, np.ndarray) else own.toarray()).ravel()
+        return dense(own).ravel()
+
+
+def dense(values: Any) -> NDArray[np.floating]:
+    """A dense or a sparse array as a dense one."""
+    return np.asarray(values.toarray() if hasattr(values, "toarray") else values)
+
+
+def _float_type(dtypes: Iterable[Any]) -> type:
+    """NumPy keeps a float32 that meets truth values or short integers."""
+    narrow = all(isinstance(own, np.dtype) and np.can_cast(own, np.float32) for own in dtypes)
+    return np.float32 if narrow else float

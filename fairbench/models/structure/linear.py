@@ -18,7 +18,7 @@ from fairbench.models.structure.forms import (
     WeightedSum,
     kinds_of,
 )
-from fairbench.models.structure.inputs import Inputs, Parts
+from fairbench.models.structure.inputs import Inputs, Parts, dense
 from fairbench.tables.columns import Column
 
 _OUTLIER = 1e6  # times the usual size of a sum's terms
@@ -28,7 +28,7 @@ def weights_of(classifier: Any) -> tuple[Floats, float]:
     """The weights and the intercept. Raises `Unreadable` for more than two classes."""
     if len(classifier.classes_) != 2:
         raise Unreadable("it is a linear model of more than two classes")
-    weights = _dense(classifier.coef_).ravel().astype(float)
+    weights = dense(classifier.coef_).ravel().astype(float)
     return weights, float(np.ravel(classifier.intercept_)[0])
 
 
@@ -74,7 +74,7 @@ def weighted_sum(parts: Parts, inputs: Inputs, columns: Sequence[Column]) -> Wei
         return WeightedSum(terms, intercept - cut, 0.0, labels)
     error = 2 * (len(weights) + 2) * eps  # of a float sum, as a share of its terms' sizes
     if hasattr(parts.classifier, "support_vectors_"):  # libsvm sums over these, not over weights
-        error *= 1 + float(abs(_dense(parts.classifier.dual_coef_)).sum())
+        error *= 1 + float(abs(dense(parts.classifier.dual_coef_)).sum())
     usual = abs(intercept) + sum(float(np.median(own)) for own in sizes)
     slack = error * (abs(intercept) + abs(cut))
     for position, own in enumerate(sizes):
@@ -149,7 +149,3 @@ def _common_power(values: NDArray[np.floating]) -> float:
     fractions, exponents = np.frexp(values[values != 0].astype(float))
     whole = np.ldexp(fractions, 53).astype(np.int64)
     return float(np.ldexp((whole & -whole).astype(float), exponents - 53).min(initial=np.inf))
-
-
-def _dense(values: Any) -> NDArray[np.floating]:
-    return np.asarray(values.toarray() if hasattr(values, "toarray") else values)

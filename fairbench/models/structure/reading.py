@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from numbers import Real
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbench.core.errors import InputError, show
+from fairbench.core.errors import show
 from fairbench.models.adapter import Model
-from fairbench.models.backends import _method
 from fairbench.models.structure.forms import (
     Boxes,
     Cells,
@@ -21,14 +19,17 @@ from fairbench.models.structure.forms import (
     first_levels,
     kinds_of,
 )
-from fairbench.models.structure.inputs import Inputs, Parts
+from fairbench.models.structure.inputs import Form, Inputs, Parts
 from fairbench.models.structure.linear import single_cells, weighted_sum, weights_of
+from fairbench.models.structure.probing import (
+    check_agreement,
+    one_in_each_box,
+    own_labels,
+    probes_for,
+)
 from fairbench.models.structure.rules import Rules
 from fairbench.models.structure.trees import leaf_boxes, switch_points
 from fairbench.tables.columns import Column, decode
-
-_CHECKED = 1024  # inputs of each sort: real rows, shuffled rows, random levels
-_LINEAR = ("sklearn:LinearClassifierMixin.predict", "sklearn:_RidgeClassifierMixin.predict")
 
 
 def read_structure(
@@ -42,11 +43,11 @@ def read_structure(
         rows: real inputs, as codes, on which the structure is checked besides random ones.
     """
     parts = Parts.of(model)
-    form = _form(parts)
+    form = _single_form(parts)
     for position, column in enumerate(columns):
         if isinstance(column, Cells):
             breakpoints(model, columns, position)  # refuses a curve, which no cells can follow
-    probes = _probes(columns, rows)
+    probes = probes_for(columns, rows)
     structure: Structure
     if form == "tree" or (form == "linear" and len(parts.classifier.classes_) > 2):
         inputs = Inputs.of(parts, columns)
@@ -54,32 +55,20 @@ def read_structure(
             kinds, allowed, _ = leaf_boxes(parts.classifier.tree_, inputs)
         else:
             kinds, allowed = single_cells(inputs)
-        # Each box gets the label that the model gives to an input inside it. That settles ties,
-        # thresholds and the classes' names just as the model does.
-        pairs = zip(kinds, allowed, strict=True)
-        inside = np.column_stack([first_levels(own)[sides.argmax(axis=1)] for own, sides in pairs])
-        labels = _predict(model, columns, np.vstack([inside, probes]))
+        inside = one_in_each_box(kinds, allowed)
+        labels = own_labels(model, columns, np.vstack([inside, probes]))
         structure, predicted = Boxes(kinds, allowed, labels[: len(inside)]), labels[len(inside) :]
     else:
         if form == "rules":
-            structure = _clauses(parts.classifier, model, columns)
+            structure = read_clauses(parts.classifier, model, columns)
         else:
             structure = weighted_sum(parts, Inputs.of(parts, columns), columns)
-        predicted = _predict(model, columns, probes)
+        predicted = own_labels(model, columns, probes)
     wrong = structure.decide(probes) != predicted
     if isinstance(structure, WeightedSum):
         wrong &= abs(structure.totals(probes)) > structure.slack
     check_agreement(wrong)
     return structure
-
-
-def check_agreement(wrong: NDArray[np.bool_]) -> None:
-    """Raise `Unreadable` if what was read is wrong about any of the probes."""
-    if wrong.any():
-        raise Unreadable(
-            f"what was read differs from its own predictions on {wrong.sum():,} of "
-            f"{len(wrong):,} inputs"
-        )
 
 
 def breakpoints(model: Model, columns: Sequence[Column], position: int) -> tuple[Floats, bool]:
@@ -88,7 +77,7 @@ def breakpoints(model: Model, columns: Sequence[Column], position: int) -> tuple
     Only the names of `columns` matter. Raises `Unreadable`.
     """
     parts, name = Parts.of(model), columns[position].name
-    form = _form(parts)
+    form = _single_form(parts)
     if form == "rules":
         conditions = (each for clause in parts.classifier.clauses for each in clause)
         values = (value for each in conditions if each.column == name for value in each.values)
@@ -113,20 +102,15 @@ def breakpoints(model: Model, columns: Sequence[Column], position: int) -> tuple
     return np.unique(jumps), sloped
 
 
-def _form(parts: Parts) -> Literal["tree", "linear", "rules"]:
-    classifier = parts.classifier
-    predict = _method(classifier, "predict")
-    if type(classifier) is Rules and not parts.steps:
-        return "rules"
-    if type(classifier).__module__.startswith("sklearn."):
-        if predict == "sklearn:BaseDecisionTree.predict":
-            return "tree"
-        if predict in _LINEAR or getattr(classifier, "kernel", None) == "linear":
-            return "linear"
-    raise Unreadable(f"{type(classifier).__name__} is no single tree, linear model or Rules")
+def _single_form(parts: Parts) -> Form:
+    if (form := parts.form) not in ("tree", "linear", "rules"):
+        name = type(parts.classifier).__name__
+        raise Unreadable(f"{name} is no single tree, linear model or Rules")
+    return form
 
 
-def _clauses(rules: Rules, model: Model, columns: Sequence[Column]) -> Clauses:
+def read_clauses(rules: Rules, model: Model, columns: Sequence[Column]) -> Clauses:
+    """`Rules` over the levels of `columns`."""
     kinds, satisfying = [], []
     for column in columns:
         cells = decode([column], np.arange(len(column.levels))[:, None], column.parts)
@@ -140,22 +124,3 @@ def _clauses(rules: Rules, model: Model, columns: Sequence[Column]) -> Clauses:
         kinds.append(kinds_of(list(holds[holds.any(axis=1)]), len(cells)))
         satisfying.append(holds[:, first_levels(kinds[-1])])
     return Clauses(kinds, satisfying, model._named(2))
-
-
-def _probes(columns: Sequence[Column], rows: NDArray[np.integer] | None) -> NDArray[np.integer]:
-    rng = np.random.default_rng(0)
-    probes = [rng.integers([len(c.levels) for c in columns], size=(_CHECKED, len(columns)))]
-    if rows is not None:
-        real = rows[rng.choice(len(rows), min(len(rows), _CHECKED), replace=False)]
-        probes += [real, rng.permuted(real, axis=0)]
-    return np.vstack(probes)
-
-
-def _predict(
-    model: Model, columns: Sequence[Column], codes: NDArray[np.integer]
-) -> NDArray[np.generic]:
-    try:
-        return model.predict(decode(columns, codes, model.columns))
-    except InputError as error:
-        cause = str(error.__cause__ or error).strip().splitlines()[0].rstrip(".")
-        raise Unreadable(f"it refuses some combination of values ({cause})") from error
