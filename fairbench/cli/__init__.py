@@ -8,14 +8,14 @@ import argparse
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from fairbench.cli import audit, lab, reproduce, solve
+from fairbench.cli import audit, course, lab, reproduce, solve
 from fairbench.cli.console import BAD_INPUT, INTERRUPTED, say
 from fairbench.cli.wording import in_flags
 from fairbench.core.errors import InputError
 
 __all__ = ["main"]
 
-_COMMANDS = {"audit": audit, "lab": lab, "reproduce": reproduce, "solve": solve}
+_COMMANDS = {"audit": audit, "course": course, "lab": lab, "reproduce": reproduce, "solve": solve}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,0 +1,50 @@
+"""nbgrader's execution of a notebook, made to outlast whatever a student's code does."""
+
+import time
+from typing import Any
+
+from nbclient.exceptions import CellTimeoutError, DeadKernelError
+from nbformat import NotebookNode, v4
+from nbgrader.preprocessors import Execute
+
+STOPPED = "NotRun"
+
+_MAX_OUTPUTS, _MAX_TEXT = 100, 10_000
+_GRACE_SECONDS = 30  # for an interrupted cell to end
+_v4: Any = v4
+
+
+class Run(Execute):
+    """Keeps the marks earned before a kernel dies or hangs, and bounds each cell's output.
+
+    nbgrader alone would discard the whole submission.
+    """
+
+    def preprocess(self, nb: NotebookNode, resources: Any = None, km: Any = None) -> Any:
+        self._ended = ""
+        self.iopub_timeout = min(self.timeout, _GRACE_SECONDS)
+        self.shutdown_kernel, self.store_widget_state = "immediate", False
+        return super().preprocess(nb, resources, km)
+
+    def preprocess_cell(self, cell: NotebookNode, resources: Any, index: int) -> Any:
+        if not self._ended:
+            self._deadline = time.monotonic() + self.timeout + self.iopub_timeout
+            try:
+                return super().preprocess_cell(cell, resources, index)
+            except DeadKernelError:
+                self._ended = f"The kernel died in cell {index + 1}."
+            except CellTimeoutError:
+                self._ended = f"Cell {index + 1} ran out of time, and could not be interrupted."
+        if cell.cell_type == "code":  # without an error, a check that never ran would pass
+            error = {"ename": STOPPED, "evalue": self._ended, "traceback": [self._ended]}
+            cell.outputs.append(_v4.new_output("error", **error))
+        return cell, resources
+
+    def output(self, outs: list[Any], msg: dict[str, Any], display_id: Any, index: int) -> Any:
+        if time.monotonic() > self._deadline:  # a flood of output keeps the timeout from firing
+            raise CellTimeoutError("The cell's output does not end.")
+        if msg["msg_type"] != "error" and len(outs) >= _MAX_OUTPUTS:
+            return None
+        if msg["msg_type"] == "stream":
+            msg["content"]["text"] = msg["content"]["text"][:_MAX_TEXT]
+        return super().output(outs, msg, display_id, index)
