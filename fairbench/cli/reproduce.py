@@ -8,11 +8,11 @@ Ctrl-C.
 import argparse
 import importlib
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from fairbench.cli import console
 from fairbench.core.errors import InputError, check_choice
+from fairbench.core.paths import user_path
 from fairbench.core.progress import Progress, watching
 from fairbench.experiments.papers import Exhibit, Setup
 from fairbench.experiments.papers.exhibits import Experiment
@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> int:
         return console.OK
 
     setup = Setup(args.scale, path=args.path, n_jobs=args.jobs)
-    out = Path(args.out or f"{args.paper}-{args.scale}").expanduser()
+    out = user_path(args.out or f"{args.paper}-{args.scale}")
     try:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:

@@ -13,6 +13,7 @@ import pandas as pd
 
 from fairbench.core.display import Block, Lead, Table, as_html, as_text
 from fairbench.core.errors import InputError, unknown
+from fairbench.core.paths import user_path
 from fairbench.core.result import _versions, plain
 from fairbench.experiments.papers.frames import OURS, RECORDED, Runs, as_latex, for_reading
 from fairbench.experiments.papers.setups import Setup
@@ -132,7 +133,7 @@ class Exhibit:
             figure = self.plot()
             for kind in ("png", "pdf"):
                 writers[kind] = functools.partial(figure.savefig, format=kind, dpi=200)
-        return [_write(Path(folder).expanduser() / f"{self.name}.{k}", writers[k]) for k in writers]
+        return [_write(user_path(folder) / f"{self.name}.{k}", writers[k]) for k in writers]
 
     def _runs(self) -> Runs:
         return {source: record.runs.copy() for source, record in self._records.items()}

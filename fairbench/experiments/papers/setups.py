@@ -14,6 +14,7 @@ from typing import Any, Self, TypeVar
 import pandas as pd
 
 from fairbench.core.errors import InputError, check_choice, check_count, show
+from fairbench.core.paths import user_path
 from fairbench.core.progress import Clock
 from fairbench.experiments.cells import StoreOrPath
 from fairbench.experiments.store import Store
@@ -57,14 +58,14 @@ class Setup:
         if n_jobs != -1:
             check_count("The number of jobs, unless -1 for one per core,", n_jobs)
         if path is not None and not (
-            isinstance(path, str | os.PathLike) and Path(path).expanduser().is_dir()
+            isinstance(path, str | os.PathLike) and user_path(path).is_dir()
         ):
             raise InputError(
                 f"There is no folder {show(str(path))}. Name the folder that holds the full "
                 "tables, or leave it out to use the bundled ones."
             )
         self.scale, self.n_jobs = scale, n_jobs
-        self.path = None if path is None else Path(path).expanduser()
+        self.path = None if path is None else user_path(path)
         self.store = store if store is None or isinstance(store, Store) else Store(store)
         self._used: dict[str, str] = {}
 

@@ -9,11 +9,11 @@ import pandas as pd
 from fairbench.core.errors import check_count
 from fairbench.experiments.papers.exhibits import exhibit, scaled
 from fairbench.experiments.papers.expga import views
-from fairbench.experiments.papers.expga.published import SUBJECTS
 from fairbench.experiments.papers.expga.searches import (
     EPOCHS,
     ROWS,
     SAMPLES,
+    SOME_SUBJECTS,
     load_subjects,
     published_tests,
 )
@@ -70,7 +70,7 @@ def _cell(
 def retraining(
     setup: Setup,
     *,
-    subjects: Sequence[str] = SUBJECTS,
+    subjects: Sequence[str] = SOME_SUBJECTS,
     share: float = 0.1,
     label: str = "average",
     max_tests: int | None = scaled(tiny=200, quick=3_000, paper=None),

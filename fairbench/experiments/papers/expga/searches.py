@@ -42,6 +42,7 @@ ARMS: dict[str, dict[str, Any]] = {
     "the code's fitness and seeds": {"fitness": "hit", "source": "uniform"},
 }
 
+SOME_SUBJECTS: Sequence[str] = scaled(tiny=("credit age",), quick=SUBJECTS, paper=SUBJECTS)
 ROWS = scaled(tiny=300, quick=4_000, paper=None)
 EPOCHS = scaled(tiny=3, quick=20, paper=None)
 SAMPLES = scaled(tiny=100, quick=1_000, paper=5_000)
@@ -103,7 +104,7 @@ def tabular(
     setup: Setup,
     *,
     models: Sequence[str] = MODELS,
-    subjects: Sequence[str] = SUBJECTS,
+    subjects: Sequence[str] = SOME_SUBJECTS,
     methods: Sequence[str] = METHODS,
     tests: int | None = scaled(tiny=100, quick=2_000, paper=None),
     max_tests: int | None = None,
@@ -155,10 +156,12 @@ def load_subjects(
     return {name: subject(setup, name, rows=rows, epochs=epochs) for name in names}
 
 
-def _model_cell(subjects: Mapping[str, Subject], *, model: str, subject: str) -> dict[str, Any]:
+def _model_cell(
+    subjects: Mapping[str, Subject], *, model: str, subject: str, draws: int
+) -> dict[str, Any]:
     own = subjects[subject]
     fitted = Model(own.model(model), own.test)
-    uniform = search(fitted, own.train, "themis", max_tests=min(len(own.train), 10_000))
+    uniform = search(fitted, own.train, "themis", max_tests=draws)
     return {
         "training_rows": len(own.train),
         "accuracy": np.mean(fitted.predict(own.test.features) == own.test.labels),
@@ -179,14 +182,17 @@ def models(
     setup: Setup,
     *,
     models: Sequence[str] = MODELS,
-    subjects: Sequence[str] = SUBJECTS,
+    subjects: Sequence[str] = SOME_SUBJECTS,
+    draws: int = scaled(tiny=200, quick=4_000, paper=10_000),
     rows: int | None = ROWS,
     epochs: int | None = EPOCHS,
 ) -> pd.DataFrame:
     """How accurate each model is, and how much there is to find. Parameters are as in `tabular`."""
     names = chosen("model", models, MODELS)
+    check_count("draws", draws)
     loaded = load_subjects(setup, subjects, rows, epochs)
-    return setup._sweep(partial(_model_cell, loaded), {"model": names, "subject": list(loaded)})
+    cell = partial(_model_cell, loaded, draws=draws)
+    return setup._sweep(cell, {"model": names, "subject": list(loaded)})
 
 
 def _arm_cell(
@@ -220,7 +226,7 @@ def ablation(
     setup: Setup,
     *,
     models: Sequence[str] = scaled(tiny=("mlp",), quick=("mlp",), paper=MODELS),
-    subjects: Sequence[str] = SUBJECTS,
+    subjects: Sequence[str] = SOME_SUBJECTS,
     arms: Sequence[str] = tuple(ARMS),
     tests: int = scaled(tiny=200, quick=3_000, paper=10_000),
     repeats: int = scaled(tiny=1, quick=2, paper=3),

@@ -32,7 +32,9 @@ METHODS: dict[str, text.ExpGA | text.MTNLP] = {
 ROWS = scaled(tiny=200, quick=2_000, paper=None)
 EPOCHS = scaled(tiny=1, quick=4, paper=None)
 
+_SUBJECTS: Sequence[str] = scaled(tiny=("sst gender",), quick=TEXT_SUBJECTS, paper=TEXT_SUBJECTS)
 _FILES = {"imdb": "imdb-train", "sst": "sst2"}
+_TWINS = 3  # of a find, besides the one that it was found with, as in `fb.repair`
 
 
 @dataclass(frozen=True)
@@ -43,22 +45,22 @@ class Reviews:
     test: text.Corpus
     epochs: int | None
 
-    def model(self, kind: str) -> Any:
+    def model(self, kind: str, seed: int = 0) -> Any:
         """The cnn or the lr, trained once."""
         settings = {"epochs": self.epochs} if kind == "cnn" else {}
-        key = self.train.hash, np.asarray(self.train.labels).tolist(), kind, settings
-        return once(key, lambda: text.train(self.train, kind, **settings))
+        key = self.train.hash, np.asarray(self.train.labels).tolist(), kind, seed, settings
+        return once(key, lambda: text.train(self.train, kind, seed=seed, **settings))
 
-    def neighbors(self) -> text.Neighbors:
-        """Word neighbors, learned once."""
-        return once((self.train.hash, "neighbors"), lambda: text.Neighbors.learn(self.train))
+    def neighbors(self, method: str) -> text.Neighbors:
+        """Any near word, as in the papers; or for fairbench's defaults, those of like meaning."""
+        strict = method == "expga-screened"
+        key = self.train.hash, "neighbors", strict
+        return once(key, lambda: text.Neighbors.learn(self.train, strict=strict))
 
     def search(self, model: Any, name: str, method: str, tests: int, seed: int) -> TextSearchResult:
         """A search around the training texts."""
-        settings: dict[str, Any] = {"attribute": name.split()[1], "neighbors": self.neighbors()}
-        return text.search(
-            model, self.train, METHODS[method], max_tests=tests, seed=seed, **settings
-        )
+        words: dict[str, Any] = {"attribute": name.split()[1], "neighbors": self.neighbors(method)}
+        return text.search(model, self.train, METHODS[method], max_tests=tests, seed=seed, **words)
 
 
 def _load(
@@ -92,7 +94,7 @@ def _search_cell(
     corpora: Mapping[str, Reviews], *, model: str, subject: str, method: str, budget: int, seed: int
 ) -> dict[str, Any]:
     own = corpora[subject]
-    fitted, _ = own.model(model), own.neighbors()  # both off the clock
+    fitted, _ = own.model(model), own.neighbors(method)  # both off the clock
     result, seconds = timed(lambda: own.search(fitted, subject, method, budget, seed))
     return counts(result) | {"cpu_seconds": seconds}
 
@@ -102,15 +104,16 @@ def _search_cell(
     table=views.searches_table,
     figure=views.searches_figure,
     formats=views.FORMATS,
-    note="expga has the paper's settings, and expga-screened has fairbench's defaults. A region is "
-    "a distinct review. Ours are means ± standard deviations over seeds, and our seconds are CPU "
-    "seconds. The paper copies MT-NLP's numbers from that method's own paper.",
+    note="expga has the paper's settings, and may replace a word by any near one. expga-screened "
+    "has fairbench's defaults, and keeps to synonyms. A region is a distinct review. Ours are "
+    "means ± standard deviations over seeds, and our seconds are CPU seconds. The paper copies "
+    "MT-NLP's numbers from that method's own paper.",
 )
 def reviews(
     setup: Setup,
     *,
     models: Sequence[str] = MODELS,
-    subjects: Sequence[str] = TEXT_SUBJECTS,
+    subjects: Sequence[str] = _SUBJECTS,
     methods: Sequence[str] = tuple(METHODS),
     max_tests: int | None = scaled(tiny=50, quick=1_000, paper=None),
     repeats: int = scaled(tiny=1, quick=2, paper=3),
@@ -145,13 +148,28 @@ def _retraining_cell(
     own, attribute = corpora[subject], subject.split()[1]
     budget = at_most(_published_tests("cnn", subject, "expga"), max_tests)
     # A share that never binds, so that half of the finds are added, as in the paper.
-    words: dict[str, Any] = {"attribute": attribute, "neighbors": own.neighbors()}
-    settings = Retrain(search=METHODS["expga"], share=100, max_tests=budget, **words)
+    words: dict[str, Any] = {"attribute": attribute, "neighbors": own.neighbors("expga")}
+    settings = Retrain(search=METHODS["expga"], share=99, max_tests=budget, **words)
     row = before_and_after(
         repair(own.model("cnn"), own.train, settings, holdout=own.test, seed=seed)
     )
     row["left"] = row.pop("left_unseen")
-    return row
+    found = own.search(own.model("cnn"), subject, "expga", budget, seed)
+    return row | {"left_by_chance": _still(own.model("cnn", seed=1), found, attribute, seed)}
+
+
+def _still(model: Any, found: TextSearchResult, attribute: str, seed: int) -> float:
+    """The share of a search's finds on which another model discriminates too."""
+    if not found.found:
+        return float("nan")
+    rng, families = np.random.default_rng(seed), []
+    for find, twin in zip(found.inputs, found.twins, strict=True):
+        others = text.twins(find, attribute)
+        families.append([find, twin, *(others[i] for i in rng.permutation(len(others))[:_TWINS])])
+    texts = pd.Series(families).explode()
+    distinct = texts.unique().tolist()
+    labels = texts.map(dict(zip(distinct, model.predict(distinct), strict=True)))
+    return float((labels.groupby(level=0).nunique() > 1).mean())
 
 
 @exhibit(
@@ -159,13 +177,14 @@ def _retraining_cell(
     table=views.repairs_table,
     figure=views.repairs_figure,
     formats=views.FORMATS,
-    note="left is the share of the other half that still discriminates. The ratios and regions are "
-    "those of a search before, and of a fresh one after.",
+    note="left is the share of the other half that still discriminates. left_by_chance is that of "
+    "all finds, for a network trained on the old texts from another seed, with no repair. The "
+    "ratios and regions are those of a search before, and of a fresh one after.",
 )
 def review_retraining(
     setup: Setup,
     *,
-    subjects: Sequence[str] = TEXT_SUBJECTS,
+    subjects: Sequence[str] = _SUBJECTS,
     max_tests: int | None = scaled(tiny=50, quick=1_000, paper=None),
     repeats: int = scaled(tiny=1, quick=2, paper=3),
     rows: int | None = ROWS,

@@ -83,6 +83,8 @@ def _mark_cut(ax: "Axes", x: Any, y: Any) -> None:
 
 
 def _race(runs: Runs, theirs: pd.DataFrame | None) -> "Figure":
+    from matplotlib.ticker import LogLocator
+
     own = next(iter(runs.values()))
     cells = own[["table", "model"]].drop_duplicates()
     (ax,) = axes = _panels(9, 4.2, 1, 1)
@@ -105,7 +107,9 @@ def _race(runs: Runs, theirs: pd.DataFrame | None) -> "Figure":
     ax.grid(False, axis="x")
     ax.grid(True, axis="x", which="minor", color=ax.get_ygridlines()[0].get_color())
     ax.set(yscale="log", xlabel="Table and model", ylabel="Seconds (log scale)")
+    ax.yaxis.set_major_locator(LogLocator(subs=(1, 3)))
     ax.yaxis.set_major_formatter("{x:g}")
+    ax.yaxis.set_minor_formatter("")
     ax.margins(y=0.1)
     return _finished(axes, runs, "the folds", 3 if theirs is None else 2)
 
