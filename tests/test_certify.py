@@ -318,6 +318,13 @@ def test_a_misread_model_is_not_believed():
     assert "differs from its own predictions" in result.reason
 
 
+def test_a_model_that_answers_at_random_gets_no_count():
+    rng = np.random.default_rng(0)
+    with pytest.raises(fb.InputError, match="at random") as raised:
+        fb.certify(lambda rows: rng.random(len(rows)) < 0.02, loan_data())
+    assert raised.value.partial is None
+
+
 def test_grade():
     data = loan_data()
     truth, count = fb.certify(biased, data), len(true_set(biased))

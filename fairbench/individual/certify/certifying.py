@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fairbench.core.errors import InputError, check_count
+from fairbench.core.interrupts import despite_interrupt
 from fairbench.core.intervals import exact_interval
 from fairbench.core.progress import Clock, report
 from fairbench.core.result import Guarantee, StoppedBy
@@ -46,7 +47,8 @@ def certify(
     """
     clock = Clock(max_seconds)
     check_count("seed", seed, 0)
-    run = _Run(Model(model, data), data, clock, seed)
+    adapted = Model(model, data)
+    run = _Run(adapted, data, clock, seed)
     stopped_by: StoppedBy = "done"
     try:
         for _ in run.steps():
@@ -61,11 +63,11 @@ def certify(
     except KeyboardInterrupt:
         stopped_by = "user"
     except InputError as error:
-        error.partial = run.result("stall")
+        error.partial = None if adapted._record.erratic else run.result("stall")
         raise
     if run.settled and run.invalid == data.space.size:
         raise InputError("valid= rejects every input of the space. Correct it, or the levels=.")
-    return run.result(stopped_by)
+    return despite_interrupt(lambda: run.result(stopped_by))[0]
 
 
 class _Run:
@@ -246,7 +248,7 @@ class _Run:
             settings=self._model._settings() | roles_of(data) | {"max_seconds": self._clock.limit},
             data_hash=data.hash,
             seed=self._seed,
-            notes=data.notes,
+            notes=(*data.notes, *self._model._notes),
             caveat=self._model._proxy_warning(),
             method=self._method,
             reason=self._reason,

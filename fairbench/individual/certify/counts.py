@@ -11,6 +11,7 @@ from fairbench.core.pacing import Pacer
 from fairbench.core.progress import Clock
 from fairbench.individual.judge import Judge, Verdicts
 from fairbench.models.adapter import Model
+from fairbench.models.repeating import PAIRS, confirm_pairs
 from fairbench.tables.columns import Codes
 from fairbench.tables.space import Space
 
@@ -45,12 +46,16 @@ def inputs_in(levels: NDArray[np.integer], sizes: Sequence[int]) -> int:
 
 
 class Asker:
-    """Asks the model about inputs and all their twins, in batches that keep to the clock."""
+    """Asks the model about inputs and all their twins, in batches that keep to the clock.
+
+    The first pairs are asked about again, since a model that answers at random has no count.
+    """
 
     def __init__(self, model: Model, space: Space, clock: Clock) -> None:
         self._judge = Judge(model, space)
         self._pacer = Pacer(clock, len(space.columns))
         self._variants = len(space.variants)
+        self._unconfirmed = 0 if model._stock else PAIRS
 
     @property
     def batch(self) -> int:
@@ -60,7 +65,16 @@ class Asker:
     def __call__(self, codes: NDArray[np.integer]) -> Verdicts:
         asked: Codes = codes.astype(np.int32)
         with self._pacer.timing(len(codes) * self._variants):
-            return self._judge(asked, scored=False)
+            verdicts = self._judge(asked, scored=False)
+        if self._unconfirmed and len(found := np.flatnonzero(verdicts.hit)[: self._unconfirmed]):
+            space, own = self._judge.space, Verdicts._make(part[found] for part in verdicts)
+            people = space.decode(asked[found])
+            pairs = (
+                space.with_variants(people, which) for which in (own.variant, own.twin_variant)
+            )
+            confirm_pairs(self._judge.model, next(pairs), next(pairs), own.label, own.twin_label)
+            self._unconfirmed -= len(found)
+        return verdicts
 
     def slices(self, count: int) -> Iterator[slice]:
         """So many inputs, a batch at a time."""

@@ -83,19 +83,19 @@ class Certificate(Result):
         if self.at_most == 0:
             text = f"Proven: none of {inputs} {flip}. Values outside its levels are not covered."
         elif self.guarantee == "exact":
-            share = _share(self.at_least, self.size, ROUND_HALF_EVEN)
+            share = rounded_share(self.at_least, self.size, ROUND_HALF_EVEN)
             text = f"Counted exactly: {share} of {inputs} {flip}."
         elif self.method != "sampling":
-            low = _share(self.at_least, self.size, ROUND_FLOOR)
-            high = _share(self.at_most, self.size, ROUND_CEILING)
+            low = rounded_share(self.at_least, self.size, ROUND_FLOOR)
+            high = rounded_share(self.at_most, self.size, ROUND_CEILING)
             text = f"Proven: between {low} and {high} of {inputs} {flip}."
         else:
             text = f"No bounds are proven on how many of {inputs} {flip}."
         if self.estimate is not None and self.interval is not None:
-            low, high = map(_share, self.interval, (1, 1), (ROUND_FLOOR, ROUND_CEILING))
+            low, high = map(rounded_share, self.interval, (1, 1), (ROUND_FLOOR, ROUND_CEILING))
             text += f" A random sample of {self.sampled:,} puts it at "
-            text += f"{_share(self.estimate, 1, ROUND_HALF_EVEN, 3)} ({CONFIDENCE:.0%} interval: "
-            text += f"{low} to {high}), which is an estimate."
+            text += f"{rounded_share(self.estimate, 1, ROUND_HALF_EVEN, 3)} "
+            text += f"({CONFIDENCE:.0%} interval: {low} to {high}), which is an estimate."
         return self.caveat + text
 
     def grade(self, *searches: SearchResult) -> pd.DataFrame:
@@ -227,7 +227,7 @@ def _power(number: Decimal, before: str = "") -> str:
     return f"{before}{digits} × 10^{int(exponent)}"
 
 
-def _share(count: float, size: int, rounding: str, digits: int = 4) -> str:
+def rounded_share(count: float, size: int, rounding: str, digits: int = 4) -> str:
     """A share in percent, rounded in one direction. It reads 0% or 100% only if it is."""
     share = Context(digits, rounding).divide(Decimal(count), Decimal(size))
     if share == 1 and count < size and rounding == ROUND_HALF_EVEN:
