@@ -1,6 +1,7 @@
 """`audit`: every check on one model and one table, within one time limit."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from fairbench.core.display import plural, series, words
@@ -141,6 +142,7 @@ def _run(steps: Steps, reasons: dict[str, str], clock: Clock) -> StoppedBy:
                     errors[part], reasons[part] = error, str(error)
                     # No partial result means no twins, or answers that change when asked again.
                     steps.trusted &= part not in ("flips", "search") or error.partial is not None
+                    _keep_partial(steps, part, error)
                     continue
                 if isinstance(own, Result) and own.stopped_by in ("time", "user"):
                     stopped_by = own.stopped_by
@@ -152,6 +154,14 @@ def _run(steps: Steps, reasons: dict[str, str], clock: Clock) -> StoppedBy:
     if failed and steps.done.keys().isdisjoint(_MAIN):
         raise failed[0]
     return "user" if clock.ended() == "user" else stopped_by
+
+
+def _keep_partial(steps: Steps, part: str, error: InputError) -> None:
+    """A model that fails on a generated input leaves what was found before that standing."""
+    own = error.partial
+    if part in ("search", "certificate") and own is not None and len(own.inputs):
+        note = f"The {part} ended early. {error}"
+        steps.done[part] = replace(own, notes=(*own.notes, note))
 
 
 def _settings(model: Model | None, data: Dataset) -> dict[str, Any]:

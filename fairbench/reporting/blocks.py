@@ -41,7 +41,7 @@ class Chart(Table):
 
 @dataclass(frozen=True)
 class Facts(Table):
-    """Names in the first column, and their values in the second."""
+    """Names in the first column, and their values in the second. The header is the first fact."""
 
 
 @dataclass(frozen=True)

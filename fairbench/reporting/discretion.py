@@ -34,7 +34,7 @@ class Discretion:
     def group(self, key: Any, rows: int) -> str:
         """A group's name in a sentence."""
         if self.examples or rows >= FEW_ROWS:
-            return f"the group {words(key)}"
+            return f"the group “{words(key)}”"
         return f"a group of fewer than {FEW_ROWS} rows"
 
     def groups(

@@ -62,7 +62,9 @@ class Explanation(Result):
             )
             for own in ("value", "twin_value")
         )
-        text = f"With {mine} this input gets {words(self.label)}, and with {theirs} it "
+        text = (
+            f"With {mine} this input gets the decision {words(self.label)}, and with {theirs} it "
+        )
         text += f"{'still ' * bool(self.label == self.twin_label)}gets {words(self.twin_label)}"
         if self.score is None or self.twin_score is None:
             return f"{text}."

@@ -1,5 +1,6 @@
 """How a report opens: what was audited, what to keep in mind, and the findings in plain words."""
 
+from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 
 from fairbench.core.display import Block, Heading, percent, plural, series, words
 from fairbench.group.result import _beside
-from fairbench.individual.certify import Certificate
+from fairbench.individual.certify.result import rounded_share
 from fairbench.reporting.blocks import Card, Caution, Facts
 from fairbench.reporting.discretion import Discretion
 from fairbench.reporting.parts import POPULATIONS
@@ -23,6 +24,8 @@ _VERDICTS = {
     "passes": "the gap between groups is within the limit",
     "undecided": "the rows do not settle whether the gap is too wide",
 }
+_LARGE = 30  # rows
+_REVEALS = 0.3  # a weaker proxy only hints
 _LEANS = 0.001  # the least share of decisions that counts as leaning on a column
 _ENDINGS = {
     "user": "The audit was stopped. This is what it had reached.",
@@ -32,7 +35,7 @@ _ENDINGS = {
 
 def opening(audit: "AuditResult", discretion: Discretion) -> list[Block]:
     """The blocks before the first section."""
-    blocks: list[Block] = [Heading("What was audited"), Facts("", _facts(audit))]
+    blocks: list[Block] = [Facts("What was audited:", _facts(audit))]
     notes = [discretion.text(note) for note in audit.notes]
     sampled = any(own and own.stopped_by == "time" for own in (audit.groups, audit.flips))
     if audit.stopped_by == "user" or sampled:
@@ -67,7 +70,11 @@ def _facts(audit: "AuditResult") -> pd.DataFrame:
         facts["Table"] += f" and {plural(settings['features'], 'feature')}"
     if settings["target"] is not None:
         facts["Table"] += f", with the true labels in {words(settings['target'])}"
-    facts["Favorable decision"] = favorable(audit) or "not named"
+    column = settings.get("decisions", settings["target"])
+    named = favorable(audit) and column is not None
+    facts["Favorable decision"] = f"{words(column)} = " * bool(named) + (
+        favorable(audit) or "not named"
+    )
     if "threshold" in settings:
         rule = f"{words(settings['pos_label'])} from a score of {words(settings['threshold'])}"
         facts["Threshold"] = rule
@@ -83,31 +90,34 @@ def _facts(audit: "AuditResult") -> pd.DataFrame:
         if settings["min_rows"] > 1:
             limit += f", among groups of {settings['min_rows']:,} rows or more"
         lines.append(("Passes if", limit))
-    return pd.DataFrame(lines, columns=["", " "])
+    return pd.DataFrame(lines[1:], columns=list(lines[0]))
 
 
 def group_card(audit: "AuditResult", view: View, discretion: Discretion) -> Card:
     """One way of grouping: its ratio, its two extreme groups, and its verdict."""
-    needed, ends = audit.settings["min_ratio"], view.ends
+    needed, ends, large = audit.settings["min_ratio"], view.ends(), view.ends(_LARGE)
     if np.isnan(view.impact):
-        why = "Nobody gets the favorable decision." if len(ends) else "Two groups are needed."
+        why = "Nobody gets the favorable decision." if len(ends) else "That takes two groups."
         title = f"By {view.name}, no groups can be compared, so the verdict is undecided."
         return Card.of("–", "undecided", ROWS, title, why, "open")
-    least, most = (
+    # A group of a few rows is often an extreme one by chance, and would hide the real gap.
+    apart = len(large) > 0 and ends["rows"].min() < _LARGE
+    named = large if apart else ends
+    shares = " and to ".join(
         f"{percent(row['counted'])} of {discretion.group(key, row['rows'])}"
-        for key, row in ends.iterrows()
+        for key, row in named.iterrows()
     )
-    if view.impact == 1:
-        least, most = f"{percent(ends['counted'].iloc[0])} of every compared group", ""
+    if named["counted"].nunique() == 1:
+        shares = f"{percent(named['counted'].iloc[0])} of every compared group"
     impact, low, high = (_beside(own, needed) for own in (view.impact, *view.bounds))
-    body = (
-        f"The favorable decision ({favorable(audit)}) goes to {least}{most and f', and to {most}'}"
-    )
-    body += f". The ratio is {impact}; allowing for the number of rows, {low} to {high}. "
+    body = f"Among groups of {_LARGE} rows or more, the" if apart else "The"
+    body += f" favorable decision ({favorable(audit)}) goes to {shares}. "
+    body += "With the smaller groups, the" if apart else "The"
+    body += f" ratio is {impact} (allowing for chance, {low} to {high}), "
     if view.verdict == "undecided":
-        body += f"Whether it reaches the required {needed:g} is undecided."
+        body += f"so whether it reaches the required {needed:g} is undecided."
     else:
-        body += f"It {view.verdict} the required {needed:g}."
+        body += f"which {view.verdict} the required {needed:g}."
     title = f"By {view.name}, {_VERDICTS[view.verdict]}."
     return Card.of(impact, f"ratio: {view.verdict}", ROWS, title, body, TONES[view.verdict])
 
@@ -119,8 +129,8 @@ def _blind(audit: "AuditResult") -> Card:
         "flips",
         SPACE,
         f"The model does not use {names}, which does not make it fair.",
-        f"Changing only {names} cannot change a decision, so twins cannot reveal discrimination "
-        "through proxies. The groups' rates show whether people fare alike.",
+        f"Changing only {names} cannot change a decision, but other columns may stand in. "
+        "Only the groups' rates show discrimination through such proxies.",
     )
 
 
@@ -134,19 +144,17 @@ def _flips(audit: "AuditResult") -> Card | None:
         title = f"None of {people} would get another decision if only their {names} changed."
         return Card.of("0", "flips", ROWS, title, "Other inputs still may.")
     title = f"{flips.found:,} of {people} would get another decision if only their {names} changed."
-    sentences = []
+    body = "That is called a flip."
     if "gain" in flips.by_group:
         gain, lose = (int(flips.by_group[own].sum()) for own in ("gain", "lose"))
-        sentences.append(f"{gain:,} would gain the favorable decision, and {lose:,} would lose it.")
+        body += f" {gain:,} would gain the favorable decision, and {lose:,} would lose it."
     if shares is not None and audit.implausible is not None and len(audit.implausible):
-        every, plausible = shares["ratio"].iloc[:2]
-        sentences.append(
-            f"Leaving out implausible twins, which resemble nobody in the table, "
-            f"{percent(plausible)} flip rather than {percent(every)}."
-            if plausible < every
-            else "Leaving out implausible twins changes nothing."
-        )
-    return Card.of(percent(flips.ratio), "flip", ROWS, title, " ".join(sentences), "bad")
+        (every, plausible), rare = shares["ratio"].iloc[:2], audit.implausible.iloc[0]
+        body += f" Without implausible changes, such as to {words(rare['attribute'])} = "
+        body += f"{rare['group']} where {rare['condition']}, "
+        fewer = f"{percent(plausible)} flip rather than {percent(every)}."
+        body += fewer if plausible < every else "just as many flip."
+    return Card.of(percent(flips.ratio), "flip", ROWS, title, body, "bad")
 
 
 def rule_card(rule: pd.Series, title: str = "{}") -> Card:
@@ -192,28 +200,41 @@ def _certificate(audit: "AuditResult") -> Card | None:
     own = audit.certificate
     if own is None or own.guarantee == "none":
         return None
-    title, _, body = own.headline.removeprefix(own.caveat).partition(" changed. ")
-    if own.at_most:
-        body += " Every combination of values counts once, though most resemble nobody."
-    figure, unit = _share(own)
-    title = title if title.endswith(" changed.") else f"{title} changed."
-    tone = "" if own.at_most else "good"
-    return Card.of(figure, unit, SPACE, title, body.strip(), tone)
-
-
-def _share(own: Certificate) -> tuple[str, str]:
-    def short(share: float) -> str:
-        return (
-            "< 0.001%" if 0 < share < 1e-5 else "> 99.99%" if 0.9999 < share < 1 else percent(share)
-        )
-
+    inputs = f"all {'valid' if own.restricted else 'possible'} inputs would flip"
+    if not own.at_most:
+        body = "That covers every combination of the values tried, and no other value."
+        return Card.of("0", "proven", SPACE, f"Proven: none of {inputs}.", body, "good")
+    low, high = (
+        rounded_share(count, own.size, rounding, 3)
+        for count, rounding in ((own.at_least, ROUND_FLOOR), (own.at_most, ROUND_CEILING))
+    )
+    body = "Every combination of values counts once here, though most resemble nobody."
     if own.guarantee == "exact":
-        return short(own.upper), "exact" if own.at_most else "proven"
-    if own.estimate is not None:
-        return (f"≈ {short(own.estimate)}", "estimated") if own.estimate else ("0", "in a sample")
-    if own.upper - own.lower < 0.001:
-        return f"≈ {short(own.lower / 2 + own.upper / 2)}".replace("≈ <", "<"), "proven bounds"
-    return f"{np.floor(100 * own.lower):.0f}–{np.ceil(100 * own.upper):.0f}%", "proven bounds"
+        share = rounded_share(own.at_least, own.size, ROUND_HALF_EVEN, 3)
+        title = f"Counted exactly: {share} of {inputs}."
+        return Card.of(_short(own.upper), "exact", SPACE, title, body)
+    proven = "Nothing is proven." if own.method == "sampling" else f"Proven: {low} to {high}."
+    if own.estimate is not None and own.interval is not None:
+        figure = f"≈ {percent(own.estimate)}" if own.estimate else "0"
+        title = f"An estimated {percent(own.estimate)} of {inputs}."
+        title = title if own.estimate else "A random sample of the space holds no flip."
+        lower, upper = map(
+            rounded_share, own.interval, (1, 1), (ROUND_FLOOR, ROUND_CEILING), (2, 2)
+        )
+        body = (
+            f"95% interval: {lower} to {upper}, from {own.sampled:,} random inputs. {proven} {body}"
+        )
+        return Card.of(figure, "in a sample", SPACE, title, body)
+    figure = f"{np.floor(100 * own.lower):.0f}–{np.ceil(100 * own.upper):.0f}%"
+    if own.upper - own.lower < 0.1 * own.upper:
+        figure = f"≈ {_short(own.lower / 2 + own.upper / 2)}".replace("≈ <", "<").replace(
+            "≈ >", ">"
+        )
+    return Card.of(figure, "proven bounds", SPACE, f"Proven: {low} to {high} of {inputs}.", body)
+
+
+def _short(share: float) -> str:
+    return "< 0.001%" if share < 1e-5 else "> 99.99%" if 0.9999 < share < 1 else percent(share)
 
 
 def _proxies(audit: "AuditResult") -> Card | None:
@@ -237,5 +258,6 @@ def _proxies(audit: "AuditResult") -> Card | None:
         body += (
             f" Other revealing columns{', among more' * (len(others) > 4)}: {series(others[:4])}."
         )
-    title = f"{column} reveals {attribute}{', and the model leans on it' * bool(leans)}."
+    verb = "reveals" if first["reveals"] >= _REVEALS else "hints at"
+    title = f"The column {column} {verb} {attribute}{', and the model leans on it' * bool(leans)}."
     return Card.of(percent(first["reveals"]), "revealed", ROWS, title, body, "open" * bool(leans))

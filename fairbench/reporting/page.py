@@ -105,8 +105,10 @@ def _table(table: Table) -> str:
         for row in [table.frame.columns, *table.frame.itertuples(False)]
     )
     if isinstance(table, Facts):
-        lines = (f"<dt>{_text(name)}</dt><dd>{_text(value)}</dd>" for name, value in rows)
-        return f"<dl>{''.join(lines)}</dl>"
+        lines = (
+            f"<dt>{_text(name)}</dt><dd>{_text(value)}</dd>" for name, value in [header, *rows]
+        )
+        return f"<h2>{_text(table.title.removesuffix(':'))}</h2><dl>{''.join(lines)}</dl>"
     if isinstance(table, Pairs):
         kind, head, body = "pairs", "", ""
         for place, name in enumerate(header):

@@ -1,17 +1,17 @@
 """The parts of an audit, and the populations that their rates are about."""
 
 PARTS = {
-    "groups": "How do groups fare?",
-    "network": "Do the groups' rates hold beyond these rows?",
-    "flips": "Who would be decided otherwise?",
-    "implausible": "Which twins are implausible?",
-    "search": "Where else, near the table's rows?",
-    "rules": "Where are the flips?",
-    "explanation": "Why does one pair flip?",
-    "proxies": "Which columns stand in for protected ones?",
-    "certificate": "How much of the whole space is affected?",
+    "groups": "the groups' rates",
+    "network": "verified rates",
+    "flips": "flips",
+    "implausible": "implausible twins",
+    "search": "the search",
+    "rules": "rules",
+    "explanation": "the explanation of a pair",
+    "proxies": "proxies",
+    "certificate": "the whole space",
 }
-NOT_ASKED = "It was not asked for."
+NOT_ASKED = "That was not asked for."
 POPULATIONS = {
     "rows": "This table's rows",
     "near": "Inputs near the rows",

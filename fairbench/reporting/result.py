@@ -27,8 +27,6 @@ from fairbench.reporting.verdicts import View, overall, verdict_table, views_of
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["PARTS", "AuditResult"]
-
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class AuditResult(Result):

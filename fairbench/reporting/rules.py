@@ -27,8 +27,8 @@ COLUMNS += ["favors", "disfavors", "gain", "lose"]
 _MOST_RULES = 4
 _RISK = 0.05  # that a rule is kept by chance
 _RANGES = 128
-_MOST_INPUTS = 100_000
-_SAMPLE, _MOST_QUERIES = 20_000, 1_000_000
+_MOST_INPUTS, _MOST_QUERIES, _MOST_CELLS = 200_000, 4_000_000, 2**23  # of one sample
+_ENOUGH_HITS = 200  # a tenth of the largest sample is tried first, and will do with so many
 _ASKING = 0.6  # of the time that is left, for one sample
 _CLEAR = 0.1  # the least gap between two groups' chances that makes one of them the winner
 
@@ -70,8 +70,7 @@ def _samples(
     if rows is not None:
         yield "rows", rows, rng.permutation(len(rows.hit)) % 2 == 1, scales
 
-    count = max(min(_SAMPLE, _MOST_QUERIES // len(space.variants)), 2)
-    for population in ("near", "space"):
+    def drawn(population: str, count: int) -> tuple[Twinned, Mask]:
         codes, origins = space.sample(count, rng), np.arange(count)
         if population == "near":  # all that is drawn near one row lies in the same half
             origins = rng.integers(len(table), size=count)
@@ -80,12 +79,19 @@ def _samples(
             kept[:, space.unprotected] = order >= NEAR_CHANGES
             codes = np.where(kept, space.encode(table)[origins], codes)
         inputs = space.decode(codes)
-        valid = space.allows(inputs)
-        asking = Clock(max(_ASKING * clock.remaining, 1e-9))
+        valid, asking = space.allows(inputs), Clock(max(_ASKING * clock.remaining, 1e-9))
         sample = Twinned.of(model, data, inputs[valid], favorable, asking)
-        # Stated levels may reach past the table's values, and are nobody's own.
-        drawn = [Scale(s.column, inputs, _RANGES) if s.column.numeric else s for s in scales]
-        yield population, sample, origins[valid][: len(sample.hit)] % 2 == 1, drawn
+        return sample, origins[valid][: len(sample.hit)] % 2 == 1
+
+    most = min(_MOST_INPUTS, _MOST_QUERIES // len(space.variants), _MOST_CELLS // table.shape[1])
+    for population in ("near", "space"):
+        sample, held = drawn(population, max(most // 10, 2))
+        if 0 < (hits := int(sample.hit.sum())) < _ENOUGH_HITS:
+            larger = drawn(population, min(2 * _ENOUGH_HITS * most // 10 // hits + 2, most))
+            sample, held = max((sample, held), larger, key=lambda own: len(own[1]))
+        # Stated levels may reach past the table's values. Categories are named by the table alone.
+        own = [Scale(s.column, sample.inputs, _RANGES) if s.column.numeric else s for s in scales]
+        yield population, sample, held, own
 
 
 def _rules(

@@ -14,14 +14,14 @@ from fairbench.individual.pairs import PairsResult, side_by_side
 from fairbench.reporting.blocks import Chart, Mark, Pairs, Section
 from fairbench.reporting.discretion import Discretion
 from fairbench.reporting.findings import favorable, rule_card
-from fairbench.reporting.parts import NOT_ASKED, PARTS
+from fairbench.reporting.parts import PARTS
 from fairbench.reporting.scales import FEW_ROWS
 from fairbench.reporting.verdicts import View
 
 if TYPE_CHECKING:
     from fairbench.reporting.result import AuditResult
 
-_PAIRS, _COMBINATIONS = 4, 6
+_PAIRS, _COLUMNS, _COMBINATIONS = 4, 40, 6
 _ERROR_RATES = {
     "true_positive_rate": "true-positive rate",
     "false_positive_rate": "false-positive rate",
@@ -39,13 +39,13 @@ _SAMPLES = {
 def sections(audit: "AuditResult", discretion: Discretion) -> list[Section]:
     """Those that have something to say. Without protected inputs, twins have nothing."""
     writers = {
-        "Groups": (PARTS["groups"], _groups),
-        "People": (PARTS["flips"], _flips),
-        "Nearby": (PARTS["search"], _search),
-        "Where": (PARTS["rules"], _rules),
-        "Why": (PARTS["explanation"], _explanation),
-        "Proxies": (PARTS["proxies"], _proxies),
-        "Whole space": (PARTS["certificate"], _certificate),
+        "Groups": ("How do groups fare?", _groups),
+        "People": ("Who would be decided otherwise?", _flips),
+        "Nearby": ("Where else, near the table's rows?", _search),
+        "Where": ("Where are the flips?", _rules),
+        "Why": ("Why does one pair flip?", _explanation),
+        "Proxies": ("Which columns stand in for protected ones?", _proxies),
+        "Whole space": ("How much of the whole space is affected?", _certificate),
         "Not checked": ("What was not checked", _unchecked),
     }
     if audit._blind:
@@ -97,7 +97,7 @@ def _groups(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
 
 
 def _view(view: View, min_ratio: float, discretion: Discretion) -> Iterator[Block]:
-    rates, remark = discretion.groups(view.rates, "rows", view.ends.index)
+    rates, remark = discretion.groups(view.rates, "rows", view.ends().index)
     if rates.empty:
         return
     names = zip(rates.index, rates["compared"], strict=True)
@@ -118,7 +118,7 @@ def _view(view: View, min_ratio: float, discretion: Discretion) -> Iterator[Bloc
         )
         for row, other in zip(rates.itertuples(), others, strict=True)
     ]
-    line = None if np.isnan(view.impact) else min_ratio * view.ends["counted"].iloc[-1]
+    line = None if np.isnan(view.impact) else min_ratio * view.ends()["counted"].iloc[-1]
     legend += "" if line is None else f"Dashes: {min_ratio:g} times the highest rate."
     high = _reach([*rates["counted_upper"], *(own or 0 for own in others), line or 0])
     title = f"By {view.name}: {view.verdict}{remark}"
@@ -140,7 +140,7 @@ def _flips(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
     table |= {"flip": _counts(groups["found"]), "share": list(map(percent, groups["ratio"]))}
     table |= {f"would {own}": _counts(groups[own]) for own in ("gain", "lose") if own in groups}
     marks, high = list(map(Mark, groups["ratio"])), _reach(groups["ratio"])
-    legend = "To gain or lose is to do so as the nearest twin with another decision."
+    legend = "Would gain or lose the favorable decision, as their nearest twin that flips."
     if len(groups):
         title, legend = f"This table's rows, by group{remark}:", legend * ("gain" in groups)
         yield Chart(title, pd.DataFrame(table), marks, 0, high, None, "{:g}%", legend)
@@ -192,14 +192,16 @@ def _pairs(
     if named:
         pairs.insert(2, "row", list(map(words, pairs.index)), allow_duplicates=True)
     remark = "" if likely.any() else "; their twins are implausible"
-    return Pairs(f"Examples from {population}{remark}:", pairs)
+    if pairs.shape[1] > _COLUMNS:
+        remark += f" ({plural(pairs.shape[1] - _COLUMNS, 'more column')} not shown)"
+    return Pairs(f"Examples from {population}{remark}:", pairs.iloc[:, :_COLUMNS])
 
 
 def _search(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
     search = audit.search
     if search is None:
         return
-    yield "These inputs are generated, each within two changed columns of a row. " + search.headline
+    yield "Each input of this search lies within two changed columns of a row. " + search.headline
     yield from search._meaning()
     if search.found and discretion.examples:
         yield _pairs(search, "inputs near the rows", audit.plausible.get("search"))
@@ -240,7 +242,9 @@ def _proxies(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
         "groups. " * bool(asked) + "A proxy may still be a legitimate ground for a decision."
     )
     table = {"column": list(map(words, found["column"]))}
-    table |= {"stands in for": list(map(words, found["attribute"])), "clue": found["clue"]}
+    table["stands in for"] = list(map(words, found["attribute"]))
+    if any(found["clue"]):
+        table["clue"] = list(found["clue"])
     if asked:
         table["leans"] = ["not reached" if np.isnan(n) else percent(n) for n in found["leans"]]
     table["reveals"] = list(map(percent, found["reveals"]))
@@ -270,9 +274,11 @@ def _certificate(audit: "AuditResult", discretion: Discretion) -> Iterator[Block
         lines.append(("this table's rows", kind, flips.ratio, *ends))
     if len(lines) > 1:
         populations, kinds, values, lower, upper = zip(*lines, strict=True)
-        table = {"population": populations, "how": kinds, "share that flips": _spans(lower, upper)}
+        table = {"population": populations, "how": kinds, "share": _spans(lower, upper)}
         marks = list(map(Mark, values, zip(lower, upper, strict=True)))
-        yield Chart("", pd.DataFrame(table), marks, 0, _reach(upper), ticks="{:g}%")
+        yield Chart(
+            "The share that flips:", pd.DataFrame(table), marks, 0, _reach(upper), ticks="{:g}%"
+        )
     if audit._blind:
         return
     known = any(part is not None and part.found for part in (flips, audit.search))
@@ -288,10 +294,8 @@ def _unchecked(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
     by_reason: dict[str, list[str]] = {}
     for name, reason in audit.reasons.items():
         by_reason.setdefault(reason, []).append(PARTS[name])
-    for reason, questions in by_reason.items():
-        many = reason == NOT_ASKED and len(questions) > 1
-        said = "These were not asked for." if many else discretion.text(reason)
-        yield " ".join([*questions, said])
+    for reason, names in by_reason.items():
+        yield f"{series(names).capitalize()}. {discretion.text(reason)}"
     limits = [f"Only {series(audit.settings['protected'])} counted as protected."]
     if audit.flips is not None:
         limits.append("Twins change nothing else, not even what would follow from the change.")

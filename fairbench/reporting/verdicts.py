@@ -30,10 +30,9 @@ class View(NamedTuple):
     bounds: tuple[float, float]
     verdict: metrics.Verdict
 
-    @property
-    def ends(self) -> pd.DataFrame:
+    def ends(self, least_rows: int = 1) -> pd.DataFrame:
         """The least and the most favored group, or no rows if there are not two to compare."""
-        known = self.rates[self.rates["compared"] & self.rates["counted"].notna()]
+        known = self.rates[self.rates["compared"] & (self.rates["rows"] >= least_rows)]
         if len(known) < 2:
             return known.iloc[:0]
         rates = known["counted"].to_numpy()
@@ -81,7 +80,7 @@ def verdict_table(views: list[View]) -> pd.DataFrame:
     """`AuditResult.verdicts`."""
     rows = []
     for view in views:
-        ends = list(view.ends["counted"].items()) or [(None, np.nan)] * 2
+        ends = list(view.ends()["counted"].items()) or [(None, np.nan)] * 2
         rows.append((view.name, *ends[0], *ends[1], view.impact, *view.bounds, view.verdict))
     return pd.DataFrame(rows, columns=COLUMNS)
 
