@@ -178,7 +178,8 @@ class Panel:
     def run(self):
         expect(self.status).not_to_contain_text("Done")
         self.button("Run").click()
-        expect(self.status).to_contain_text(re.compile("Done|Time was up|Could not"))
+        ended = self.status.filter(has_text=re.compile("Done|Time was up|Could not"))
+        ended.or_(self.root.get_by_role("alert")).first.wait_for()
         expect(self.button("Run")).to_be_enabled()
         assert self.root.get_by_role("alert").all_inner_texts() == []
 

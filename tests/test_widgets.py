@@ -7,7 +7,13 @@ import threading
 import joblib
 import pandas as pd
 import pytest
+import sklearn
 from helpers import Counting, biased, blind, loan_data, loans, true_set, unprotected
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 import fairbench as fb
 from fairbench.core.progress import Clock
@@ -185,6 +191,15 @@ def test_a_bad_setting_loses_no_result():
     assert before.headline in shown(search)
 
 
+def test_a_run_has_the_notebooks_configuration_of_scikit_learn():
+    data = fb.Dataset(loans()[["income", "sex", "approved"]], target="approved", protected="sex")
+    with sklearn.config_context(transform_output="pandas"):
+        by_name = make_column_transformer((OneHotEncoder(sparse_output=False), ["sex"]))
+        model = make_pipeline(SimpleImputer(strategy="most_frequent"), by_name, GaussianNB())
+        pairs = Pairs(model.fit(data.features, data.labels), data)
+        assert pairs.start().wait().tests == len(data)
+
+
 def test_own_model_is_held_to_its_table():
     search = Search(biased, loan_data())
     choose(search, Model="lr", Data="german")
@@ -270,9 +285,12 @@ def test_editing_a_person_changes_the_twins_decisions():
     result = fb.search(biased, loan_data(), max_tests=200)
     pairs = Pairs(biased, loan_data(), result)
     assert "but the twin gets" in shown(pairs)
+    pairs._editor._why.click()
+    assert fb.explain(biased, loan_data(), pairs.person).headline in shown(pairs)
     income, _, years, _ = pairs._editor._sheets.grid.children
     income.label, years.label = "11", "9"
     assert "This person gets yes, and so does the twin." in shown(pairs)
+    assert "estimates" not in shown(pairs)  # they were about the person before
     assert Pairs(result).person is None
     assert "Pairs 1 to 6" in tour(Pairs(result))
 
@@ -403,14 +421,19 @@ def test_an_audit_asks_for_what_is_missing_and_saves_without_overwriting(people,
         ("Under Favorable", "Favorable", ("yes",)),
         ("Under Protected", "Protected", ("sex",)),
     ]:
+        assert asked in audit._status.value
         audit._run_button.click()
         assert asked in audit._problem.value
         assert not audit.ready
         choose(audit, **{label: value})
+        assert asked not in shown(audit)
     choose(audit, Ignore=("id", "past"), Seed=3, Threshold="0.4")
     audit.run()
     assert audit.result.settings["threshold"] == 0.4
-    assert "stand-in" in tour(audit)
+    assert "This audits a stand-in" in tour(audit)
+    for section in audit.result._sections():
+        audit._report.bar.value = section.name
+        assert html.escape(section.title) in shown(audit)
     assert_same(audit.result.groups, (again := from_code(audit)).groups)
     assert_same(audit.result.flips, again.flips)
 
@@ -419,6 +442,8 @@ def test_an_audit_asks_for_what_is_missing_and_saves_without_overwriting(people,
         button.click()
     assert (tmp_path / "audit.html").read_text() == "mine"
     assert "Fairness audit" in (tmp_path / "audit-2.html").read_text()
+    pairs = pd.read_csv(tmp_path / "audit-pairs.csv")
+    assert (pairs["source"] == "search").sum() == audit.result.search.found > 0
     assert json.loads((tmp_path / "audit.json").read_text())["headline"] == audit.result.headline
     loading = re.search(r"fb\.Store\S+", html.unescape(audit._saver._saved.value))[0]
     assert eval(loading).headline == audit.result.headline
@@ -430,6 +455,7 @@ def test_an_audit_of_recorded_decisions_and_of_a_saved_model(people, tmp_path):
     audit.run()
     assert audit.result.settings["decisions"] == "past"
     assert_same(audit.result, from_code(audit))
+    assert audit._saver.buttons[1].layout.display == "none"  # there are no pairs to save
 
     joblib.dump(fb.train(loan_data(), "dt"), " model.joblib")
     choose(audit, Model="file", Model_file=" model.joblib")

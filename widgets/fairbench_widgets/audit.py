@@ -9,7 +9,6 @@ import ipywidgets as ui
 import pandas as pd
 
 from fairbench.core.detached import stoppable
-from fairbench.core.display import percent, plural
 from fairbench.core.errors import InputError, check_count, check_number
 from fairbench.core.progress import report
 from fairbench.reporting.audit import audit
@@ -19,6 +18,7 @@ from fairbench_widgets import markup, source
 from fairbench_widgets.controls import limit
 from fairbench_widgets.model_form import ModelForm
 from fairbench_widgets.panel import Panel
+from fairbench_widgets.report_view import ReportView
 from fairbench_widgets.saving import Saver
 from fairbench_widgets.table_form import TableForm
 
@@ -34,6 +34,8 @@ class Audit(Panel[AuditResult]):
         model: a kind of model, to train a stand-in; a saved model's `Path`; or your own model.
         max_seconds, seed: as in `fb.audit`.
     """
+
+    _TIME_UP = "Done in {}. Some parts used up their share of the time."
 
     def __init__(
         self,
@@ -97,11 +99,7 @@ class Audit(Panel[AuditResult]):
     @property
     def ready(self) -> bool:
         """Whether the form is filled in far enough to run."""
-        try:
-            self._job()
-        except InputError:
-            return False
-        return True
+        return not self._missing()
 
     def save_report(self, name: str = "audit", *, examples: bool = True) -> Path:
         """Write the HTML report under a name that is not taken yet, and return its path."""
@@ -116,8 +114,8 @@ class Audit(Panel[AuditResult]):
         return self._saver.result(name)[0]
 
     def _views(self) -> list[ui.Widget]:
-        self._figures, self._saver, self._page = ui.HTML(), Saver(self._guarded), ui.HTML()
-        return [self._form.preview, self._figures, self._saver, self._page]
+        self._saver, self._report = Saver(self._guarded), ReportView(self._guarded)
+        return [self._form.preview, self._saver, self._report]
 
     def _reread(self) -> None:
         self._error, self._problem.value = None, ""
@@ -129,12 +127,15 @@ class Audit(Panel[AuditResult]):
             markup.visible(self._form.preview, True)
 
     def _invite(self) -> None:
-        if self._form.frame is None:
-            self._say("Choose a table.", 0)
-        elif self.ready:
-            self._say("Ready. Press Run.", 0)
-        else:
-            self._say("Choose the target, its favorable label and what is protected. Then Run.", 0)
+        next_step = "Choose a table." if self._form.frame is None else self._missing()
+        self._say(next_step or "Ready. Press Run.", 0)
+
+    def _missing(self) -> str:
+        try:
+            self._job()
+        except InputError as error:
+            return str(error)
+        return ""
 
     def _changed(self) -> None:
         super()._changed()
@@ -177,26 +178,4 @@ class Audit(Panel[AuditResult]):
     def _show(self, result: AuditResult | None) -> None:
         markup.visible(self._form.preview, result is None)
         self._saver.show(result)
-        self._figures.value = "" if result is None else _figures(result)
-        self._page.value = "" if result is None else _page(result)
-
-
-def _page(result: AuditResult) -> str:
-    page = result._repr_html_()
-    if "<svg" in page:
-        return page
-    return markup.picture(lambda: markup.widened(result.plot()), "The audit's first part") + page
-
-
-def _figures(result: AuditResult) -> str:
-    values: dict[str, str] = {}
-    tones = []
-    if (groups := result.groups) is not None:
-        values["the groups' verdict"] = groups.verdict
-        values["disparate impact"] = markup.decimal(groups.disparate_impact)
-        tones = [markup.TONES.get(groups.verdict, "")]
-    if (flips := result.flips) is not None and flips.tests:
-        values["of the people would flip"] = percent(flips.ratio)
-    if (search := result.search) is not None and search.tests:
-        values[f"found nearby, in {plural(search.tests, 'test')}"] = f"{search.found:,}"
-    return markup.figures(values, tones)
+        self._report.show(result)

@@ -56,7 +56,7 @@ class Ticks(Composite):
         self.options: list[Any] = []
         self._syncing = False
         self._label, self._boxes = ui.HTML(), markup.row("ticks", [])
-        self._unfold = ui.Button(description="Choose others…").add_class("fairbench-link")
+        self._unfold = ui.Button().add_class("fairbench-link")
         self._unfold.on_click(lambda _: self.remove_class("fairbench-folded"))
         super().__init__([self._label, self._boxes, self._unfold])
         if folded:
@@ -81,6 +81,7 @@ class Ticks(Composite):
         self._label.value = markup.text("label", self.description)
 
     def _tick(self) -> None:
+        self._unfold.description = "Choose others…" if self.value else "Choose…"
         self._syncing = True
         ticked = [option in self.value for option in self.options]
         if len(self.options) > _MOST_BOXES:

@@ -179,7 +179,7 @@ class Groups(Panel[GroupResult]):
         tone = markup.TONES.get(result.verdict, "")
         self._figures.value = markup.figures(values, [tone])
         self._finding.value = as_html([Lead(result.headline)])
-        self._notes.value = as_html(result.notes)
+        self._notes.value = as_html(map(markup.relabeled, result.notes))
         self._tabs.renew()
 
     def _plot(self) -> None:

@@ -110,6 +110,11 @@ def figures(values: Mapping[str, str], tones: Sequence[str] = ()) -> str:
     return f'<div class="fairbench-figures {PLAIN}">{"".join(cells)}</div>'
 
 
+def relabeled(note: str) -> str:
+    """A result's note, with the control's label in place of the argument that it advises."""
+    return note.replace("min_rows", "“Smallest group”")
+
+
 def decimal(value: float, before: str = "") -> str:
     """A metric for reading."""
     return "undefined" if math.isnan(value) else f"{before}{value:.3f}"

@@ -44,7 +44,7 @@ class ModelForm:
         path = os.fspath(model) if first == _FILE else ""
         self.file = path_field(path, _SUFFIXES, "a .skops, .joblib, .pkl or .pt file")
         self.trust = ui.Dropdown(options=[("no", False), ("yes, I trust it", True)])
-        self.threshold = field(placeholder="the model's own")
+        self.threshold = field(placeholder="none")
 
     @property
     def recorded(self) -> bool:

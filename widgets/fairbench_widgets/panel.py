@@ -13,6 +13,7 @@ from fairbench.core.display import progress_text
 from fairbench.core.errors import InputError
 from fairbench.core.progress import Progress, watching
 from fairbench_widgets import markup
+from fairbench_widgets.config import NotebookConfig
 from fairbench_widgets.controls import MoreOptions
 from fairbench_widgets.snapshot import Snapshot
 
@@ -40,6 +41,8 @@ class Panel(ui.VBox, Generic[R]):
         result: what the last run gave, also if it was stopped; None before that and during a run.
     """
 
+    _TIME_UP = "Time was up after {}."
+
     def __init__(
         self,
         title: str,
@@ -54,8 +57,9 @@ class Panel(ui.VBox, Generic[R]):
         self._stop, self._busy = threading.Event(), threading.Lock()
         self._viewing = threading.RLock()  # the run and the user's clicks both draw the views
         self._ending_lock = threading.Lock()  # so that "Stopping" never follows a run's last word
-        self._running, self._view_problem = False, ""
+        self._running, self._view_problem, self._refusal = False, "", ""
         self._error: BaseException | None = None
+        self._config = NotebookConfig()
         self._snapshot = Snapshot(f"{title} {about}", self._controls, self._pictured)
         self._stage, self._next_report, self._next_drawing = "", 0.0, 0.0
 
@@ -176,7 +180,7 @@ class Panel(ui.VBox, Generic[R]):
         """A handler for a view's own controls, whose errors are shown in place."""
 
         def handler(*_: object) -> None:
-            with self._viewing:
+            with self._viewing, self._config.applied():
                 try:
                     if self._problem.value == self._view_problem:
                         self._problem.value = ""
@@ -203,6 +207,7 @@ class Panel(ui.VBox, Generic[R]):
         except Exception as error:  # the last result stays
             self._error = error
             self._explain(error)
+            self._refusal = self._problem.value
             return None
         if not self._busy.acquire(blocking=False):
             return None
@@ -213,17 +218,19 @@ class Panel(ui.VBox, Generic[R]):
         # A kernel that is busy with a cell does not hear the Stop button.
         self._run_button.disabled, self._stop_button.disabled = True, blocking
         self._update_controls()
+        self._config.refresh()
         return job
 
     def _work(self, job: Callable[[], R]) -> None:
         began = time.monotonic()
         self._next_drawing = began + _FIRST_DRAWING_SECONDS
         try:
-            self._keep(job)
+            with self._config.applied():
+                self._keep(job)
             with self._ending_lock:
                 self._running, self._stop_button.disabled = False, True
                 self._say(*self._ending(time.monotonic() - began))
-            with self._viewing:
+            with self._viewing, self._config.applied():
                 self._show(self.result)
             self._update_snapshot()
         except Exception as error:  # on a thread, nobody would see it otherwise
@@ -262,7 +269,7 @@ class Panel(ui.VBox, Generic[R]):
         stopped_by = self._stopped_by(self.result)
         if stopped_by == "user":
             return f"Stopped after {took}. What was reached is kept.", 0
-        return f"{'Time was up after' if stopped_by == 'time' else 'Done in'} {took}.", 1
+        return (self._TIME_UP if stopped_by == "time" else "Done in {}.").format(took), 1
 
     def _listen(self, progress: Progress) -> None:
         now = time.monotonic()
@@ -283,6 +290,8 @@ class Panel(ui.VBox, Generic[R]):
         self._status.value = markup.status(text, fraction)
 
     def _changed(self) -> None:
+        if self._problem.value == self._refusal:  # it was about the settings before
+            self._problem.value = ""
         self._update_controls()
         self._list_code()
         if self.result is not None:

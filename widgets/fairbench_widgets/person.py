@@ -9,12 +9,15 @@ import pandas as pd
 
 from fairbench.core.display import Lead, as_html, words
 from fairbench.individual.person import Twins, choices, edited, twins_of
+from fairbench.reporting.explaining import explain
+from fairbench.reporting.page import fragment
 from fairbench.tables.dataset import Dataset
 from fairbench.text.asking import twins_of_text
 from fairbench_widgets import markup
 from fairbench_widgets.controls import Guarded, Sheets
 
 _MOST_CARDS = 200
+_EXPLAINING_SECONDS = 10
 
 
 class PersonEditor(ui.VBox):
@@ -28,7 +31,9 @@ class PersonEditor(ui.VBox):
         self.person: Any = None
         self._guarded = guarded
         self._heading, self._cards, self._sheets = ui.HTML(), ui.HTML(), Sheets(20)
-        super().__init__([self._heading, self._sheets, self._cards])
+        self._why, self._explanation = ui.Button(description="Why? Explain with LIME"), ui.HTML()
+        self._why.add_class("fairbench-link").on_click(guarded(self._explain))
+        super().__init__([self._heading, self._sheets, self._cards, self._why, self._explanation])
         self.add_class("fairbench-person")
         self.hide()
 
@@ -64,11 +69,15 @@ class PersonEditor(ui.VBox):
         return markup.labeled(words(column.name), control)
 
     def _ask(self) -> None:
-        page = ""
+        page = self._explanation.value = ""
         try:
             page = cards(twins_of(*self._subject, self.person))
         finally:  # a model's error must not leave the last person's decisions
             self._cards.value = page
+
+    def _explain(self) -> None:
+        explanation = explain(*self._subject, self.person, max_seconds=_EXPLAINING_SECONDS)
+        self._explanation.value = fragment(explanation._blocks())
 
 
 class TextEditor(ui.VBox):

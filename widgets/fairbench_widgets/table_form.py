@@ -47,7 +47,8 @@ class TableForm:
         self.sheet, self.encoding = field(placeholder="the only one"), field(placeholder="detect")
         self.separator = ui.Dropdown(options=list(_SEPARATORS.items()))
         self.target, self.decisions = ui.Dropdown(), ui.Dropdown()
-        self.favorable, self.protected, self.ignore, self.codes = (Ticks() for _ in range(4))
+        self.favorable, self.protected, self.codes = Ticks(), Ticks(), Ticks()
+        self.ignore = Ticks(folded=True)
         self.preview = ui.HTML()
         for control in (self.target, self.decisions):
             control.observe(lambda _: self.offer_roles(), "value")
