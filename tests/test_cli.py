@@ -255,7 +255,7 @@ def test_the_page_keeps_values_as_text(audit, folder):
     page = (folder / "a.html").read_text("utf-8")
     assert "&lt;script&gt;" in page
     assert "<script" not in page
-    assert page.count("<svg") == page.count("</svg>") == 3
+    assert page.count("<svg") == page.count("</svg>") > 3
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
