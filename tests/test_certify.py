@@ -22,7 +22,7 @@ from helpers import Counting, biased, loan_data, true_set
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import binomtest
-from sklearn import ensemble, linear_model, tree
+from sklearn import ensemble, linear_model, svm, tree
 from sklearn.compose import make_column_transformer
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neighbors import KNeighborsClassifier
@@ -35,6 +35,8 @@ from fairbench.individual.certify.counts import Asker
 from fairbench.individual.certify.ranges import Ranges
 from fairbench.models.structure import read_structure
 from fairbench.models.structure.additive import read_ensemble
+from fairbench.models.structure.inputs import Inputs, Parts
+from fairbench.models.structure.linear import weighted_sum
 
 PROTECTED = [("sex",), ("sex", "age"), ("room", "years")]
 
@@ -376,3 +378,17 @@ def test_the_exhibit_grades_testers():
     )
     assert runs["of ideal"].tolist() == pytest.approx(runs["ratio"])
     assert len(exhibit.plot().axes) == 1
+
+
+def test_a_linear_svms_rounding_follows_its_support_vectors():
+    # Large values that cancel in the weights still blur libsvm's own sum.
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": 1e9 + rng.integers(4, size=60), "k": rng.integers(20, size=60)})
+    data = fb.Dataset(frame.assign(sex=[0, 1] * 30), protected="sex")
+    model = svm.SVC(kernel="linear").fit(data.features.assign(x=0), frame["k"] > 9)
+    model.support_vectors_[:, 0] = 1e9
+    parts, columns = Parts.of(fb.Model(model, data)), data.space.columns
+    total = weighted_sum(parts, Inputs.of(parts, columns), columns)
+    codes = data.space.sample(200, rng)
+    errors = abs(total.totals(codes) - model.decision_function(data.space.decode(codes)))
+    assert 1 < errors.max() <= total.slack + sum(own.max() for own in total.radii.values())

@@ -56,7 +56,8 @@ def weighted_sum(parts: Parts, inputs: Inputs, columns: Sequence[Column]) -> Wei
     weights, intercept = weights_of(parts.classifier)
     pairs = list(zip(inputs.blocks, inputs.owned, strict=True))
     terms = [np.asarray(block @ weights[own], dtype=float) for block, own in pairs]
-    sizes = [np.asarray(abs(block) @ abs(weights[own])) for block, own in pairs]
+    gross, addends = _gross_weights(parts.classifier, weights)
+    sizes = [np.asarray(abs(block) @ gross[own]) for block, own in pairs]
     size = abs(intercept) + sum(own.max() for own in sizes)
     if not math.isfinite(size):
         raise Unreadable("some value of a column gives it a gap or an infinite input")
@@ -72,9 +73,7 @@ def weighted_sum(parts: Parts, inputs: Inputs, columns: Sequence[Column]) -> Wei
         # Every sum is an exact multiple of the grain, so the cut can go halfway between two.
         cut = (math.ceil(cut / grain) - 0.5) * grain
         return WeightedSum(terms, intercept - cut, 0.0, labels)
-    error = 2 * (len(weights) + 2) * eps  # of a float sum, as a share of its terms' sizes
-    if hasattr(parts.classifier, "support_vectors_"):  # libsvm sums over these, not over weights
-        error *= 1 + float(abs(dense(parts.classifier.dual_coef_)).sum())
+    error = 2 * (addends + 2) * eps  # of a float sum, as a share of its terms' sizes
     usual = abs(intercept) + sum(float(np.median(own)) for own in sizes)
     slack = error * (abs(intercept) + abs(cut))
     for position, own in enumerate(sizes):
@@ -83,6 +82,18 @@ def weighted_sum(parts: Parts, inputs: Inputs, columns: Sequence[Column]) -> Wei
         else:
             slack += error * own.max()
     return WeightedSum(terms, intercept - cut, slack, labels, radii, slopes)
+
+
+def _gross_weights(classifier: Any, weights: Floats) -> tuple[Floats, int]:
+    """Each input's weight before anything cancels, and how many numbers the model adds up.
+
+    libsvm sums over its support vectors, which may be large where the weights are small.
+    """
+    if not hasattr(classifier, "support_vectors_"):
+        return abs(weights), len(weights)
+    duals = abs(dense(classifier.dual_coef_)).ravel()
+    gross = np.asarray(abs(classifier.support_vectors_).T @ duals, dtype=float).ravel()
+    return gross, len(weights) + len(duals)
 
 
 def _within_cells(
