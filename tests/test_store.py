@@ -12,7 +12,8 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
+from urllib.parse import urlsplit
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,7 @@ from store_samples import STORES, assert_same, holding, results, spelled, values
 import fairbench as fb
 from fairbench.core.result import Result
 from fairbench.experiments.store import reader, records
+from fairbench.experiments.store.database import _uri
 from fairbench.experiments.store.writer import Document
 
 pytestmark = pytest.mark.filterwarnings("error:A store cannot rebuild")
@@ -144,8 +146,8 @@ def test_released_stores_open_whole(path, tmp_path):
 
 
 def test_the_format_page_lists_every_tag_and_type():
-    page = (Path(__file__).parents[1] / "docs/store.md").read_text()
-    assert {*reader._BUILDERS, *records.CLASSES} <= set(re.findall(r"`(\w+)`", page))
+    page = (Path(__file__).parents[1] / "docs/store.md").read_text(encoding="utf-8")
+    assert {*reader._BUILDERS, *records.CLASSES} <= set(re.findall(r"`([\w-]+)`", page))
 
 
 def test_a_class_may_move_and_gain_fields(store, samples, monkeypatch):
@@ -218,9 +220,18 @@ def test_an_id_is_only_overwritten_on_request(store, samples):
     with pytest.raises(fb.InputError, match="already has a run 'a'"):
         store.save(samples[1], "a")
     assert_same(store.load("a"), samples[0])
-    store.save(samples[4], "a", overwrite=True)
-    assert_same(store.load("a"), samples[4])
+    (blobless,) = [sample for sample in samples if records.NAMES[type(sample)] == "ssat"]
+    store.save(blobless, "a", overwrite=True)
+    assert_same(store.load("a"), blobless)
     assert execute(store.path, "SELECT count(*) FROM blobs") == [(0,)]
+
+
+def test_sqlite_is_told_the_path_as_it_is(tmp_path):
+    name = "runs #1 100%25.db"
+    assert fb.Store(tmp_path / name).runs().empty
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+    # SQLite refuses an address with a host, which a Windows share must therefore not become.
+    assert urlsplit(_uri(PureWindowsPath("//server/share/runs.db"))).netloc == ""
 
 
 def test_bad_input(store, samples, tmp_path):

@@ -11,7 +11,6 @@ import importlib
 import importlib.util
 import re
 import sys
-import sysconfig
 import types
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,6 +25,8 @@ _PLAIN = frozenset({type(None), bool, int, float, complex, str, bytes, range, ty
 _DYNAMIC = frozenset({"eval", "exec", "globals", "__import__", "import_module", "get_ipython"})
 _REFLECTIVE = frozenset({"import_module", "__globals__", "f_globals", "__subclasses__"})
 _EXPRESSIONS = frozenset({"query", "eval"})  # pandas' methods, whose text names a global as @name
+# Python's own modules. Windows keeps the compiled ones in a folder beside the others.
+_STANDARD = Path(dis.__file__).parent, Path(dis.__file__).parents[1] / "DLLs"
 # What Python writes into a class by itself, some of it only once an instance is copied.
 _BOOKKEEPING = re.compile(
     "_abc_impl|__(dict|weakref|module|doc|slotnames|firstlineno|orig_bases|annot.*|dataclass_.*)__"
@@ -152,7 +153,7 @@ class Fingerprints:
             return None
         if {"site-packages", "dist-packages"} & set(Path(file).parts):
             return str(package.get("__version__") or Path(file).stat().st_mtime_ns)
-        return "python" if Path(file).is_relative_to(sysconfig.get_path("stdlib")) else None
+        return "python" if any(map(Path(file).is_relative_to, _STANDARD)) else None
 
     def _source(self, module: str) -> str | None:
         """Workers import a module from its file, which may be ahead of what is loaded here."""

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from typing import Any
+from urllib.parse import quote
 
 import pandas as pd
 
@@ -162,7 +163,7 @@ class Store:
     def _transaction(
         self, *, writing: bool = False, creating: bool = False
     ) -> Iterator[sqlite3.Connection]:
-        address = f"{self.path.as_uri()}?mode={'rwc' if creating else 'rw'}"
+        address = f"{_uri(self.path)}?mode={'rwc' if creating else 'rw'}"
         try:
             with _turn:
                 self._check_header()
@@ -202,6 +203,11 @@ class Store:
                 f"{self.path} is a store of format {version}, and this version of fairbench reads "
                 f"up to format {FORMAT}. It was left as it is. Upgrade fairbench."
             )
+
+
+def _uri(path: os.PathLike[str]) -> str:
+    """Unlike `Path.as_uri`, it names no host for a Windows share, which SQLite would refuse."""
+    return f"file:{quote(os.fsencode(path), safe='')}"
 
 
 def _format(db: sqlite3.Connection) -> int:
