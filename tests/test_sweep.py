@@ -11,6 +11,7 @@ import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from helpers import biased, loan_data
 from pandas.testing import assert_frame_equal
 
@@ -53,6 +54,15 @@ def test_a_result_gives_its_numbers():
     row, direct = fb.sweep(search, {"seed": [3]}).iloc[0], search(seed=3)
     for name in ("seed", "tests", "found", "ratio", "regions", "stopped_by"):
         assert row[name] == getattr(direct, name)
+
+
+def test_workers_keep_scikit_learns_settings():
+    def cell(x):
+        return sklearn.get_config()["transform_output"]
+
+    # A thread starts from the defaults as a process does, and is quicker to start.
+    with sklearn.config_context(transform_output="pandas"), joblib.parallel_config("threading"):
+        assert fb.sweep(cell, GRID, n_jobs=2)["value"].tolist() == ["pandas"] * 3
 
 
 def test_the_same_table_here_on_processes_and_on_dask(store):

@@ -24,6 +24,8 @@ from fairbench.experiments.fingerprint import source_digest
 Cell = Mapping[str, Any]
 
 _POLL_SECONDS = 0.05
+# The defaults of those settings of scikit-learn that change what a Pipeline does.
+_CONFIG = {"transform_output": "default", "enable_metadata_routing": False}
 _IMPORT = uuid.uuid4().hex
 _loading = threading.Lock()
 _loaded: dict[str, str] = {}  # in a worker: the user's modules, as their files were when imported
@@ -98,7 +100,7 @@ def on_workers(
 
     try:
         # joblib hands a large array to each worker once, but bytes anew with every cell.
-        sent = np.frombuffer(_packed(function), np.uint8)
+        sent = np.frombuffer(_packed(_as_configured(function)), np.uint8)
         waiting = {number: _packed(cell) for number, cell in cells.items()}
     except Exception as error:
         raise InputError(
@@ -130,6 +132,20 @@ def on_workers(
                 yield batch[0], _failure(error)
             else:
                 suspects = list(waiting)[: 2 * joblib.effective_n_jobs(n_jobs)]
+
+
+def _as_configured(function: Callable[[Cell], Any]) -> Callable[[Cell], Any]:
+    """A worker starts from scikit-learn's defaults, whatever `set_config` has said here."""
+    config = sys.modules["sklearn"].get_config() if "sklearn" in sys.modules else {}
+    changed = {name: own for name, own in config.items() if own != _CONFIG.get(name, own)}
+    return functools.partial(_under, changed, function) if changed else function
+
+
+def _under(config: dict[str, Any], function: Callable[[Cell], Any], cell: Cell) -> Any:
+    import sklearn
+
+    with sklearn.config_context(**config):
+        return function(cell)
 
 
 def _packed(work: Any) -> bytes:
