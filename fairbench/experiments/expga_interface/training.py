@@ -3,14 +3,13 @@
 import contextvars
 import importlib
 import threading
-import time
 from collections.abc import Callable
-from concurrent.futures import Future, wait
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from fairbench.core.detached import stoppable
 from fairbench.core.progress import Clock, report, watching
 from fairbench.models.training import train
 from fairbench.tables.dataset import Dataset
@@ -20,7 +19,6 @@ _FIRST_ROWS = 1000
 _LEAST_GROWTH = 1.5
 _POWERS = {"svm": 2.3}  # of the rows, that a fit's time is taken to grow with
 _USUAL_POWER = 1.2
-_POLL_SECONDS = 0.05
 
 
 def train_in_time(
@@ -57,33 +55,27 @@ def train_in_time(
 
 def _abandoned_at_limit(fit: Callable[[], Any], clock: Clock) -> tuple[Any, float] | None:
     """The model and its seconds. A fit that outlasts the clock is left to end by itself."""
-    future: Future[tuple[Any, float]] = Future()
-
-    def work() -> None:
-        try:
-            start = time.perf_counter()
-            future.set_result((fit(), max(time.perf_counter() - start, 1e-6)))
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=work, name="fairbench training", daemon=True).start()
-    while not wait([future], _POLL_SECONDS).done:
+    start = clock.seconds
+    try:
+        with watching(stop=_Alarm(clock, 1)):
+            return stoppable(fit), max(clock.seconds - start, 1e-6)
+    except KeyboardInterrupt:
         if clock.ended():
             return None
-    return future.result()
+        raise
 
 
 class _Alarm(threading.Event):
-    """A Stop that also comes when the training's share of the time is used."""
+    """A Stop that also comes when `share` of the time that is left is used."""
 
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: Clock, share: float) -> None:
         super().__init__()
-        self._clock, self.rang = clock, False
+        self._clock, self._share, self.rang = clock, share, False
 
     @cached_property
     def _spared(self) -> float:
         """Fixed at the first step, once torch is loaded."""
-        return (1 - _SHARE) * self._clock.remaining
+        return (1 - self._share) * self._clock.remaining
 
     def is_set(self) -> bool:
         self.rang = self._clock.remaining < max(self._spared, 0)
@@ -91,7 +83,7 @@ class _Alarm(threading.Event):
 
 
 def _network_in_time(fit: Callable[[Dataset], Any], data: Dataset, clock: Clock) -> tuple[Any, str]:
-    alarm, outside = _Alarm(clock), contextvars.copy_context()
+    alarm, outside = _Alarm(clock, _SHARE), contextvars.copy_context()
     with watching(lambda step: outside.run(report, step.stage, step.fraction), alarm):
         model = fit(data)
     return model, "For lack of time, the network's training was ended early." if alarm.rang else ""
