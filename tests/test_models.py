@@ -149,7 +149,7 @@ def test_a_torch_module_in_training_mode(outputs, ending):
         (tree.DecisionTreeClassifier().fit(X.assign(other=1), Y), "fitted on 'other'"),
         (tree.DecisionTreeClassifier().fit(X.to_numpy()[:, :2], Y), "2 unnamed columns"),
         ("rf", "fb.train"),
-        (lambda frame: [1], "1 answers for 800 rows"),
+        (lambda frame: [1], "1 answers for 64 rows"),
         (lambda frame: np.zeros((len(frame), 3)), "3 scores a row"),
         (lambda frame: np.full((len(frame), 2), np.nan), "NaN as a score"),
         (lambda frame: frame["absent"], "raised KeyError"),

@@ -1,3 +1,4 @@
+import csv
 import gzip
 import zipfile
 
@@ -107,3 +108,83 @@ def test_points_beside_decimal_commas_are_not_taken_for_decimals_unasked(tmp_pat
     assert fb.read_table(path, decimal=".")["income"].tolist() == [12, 950]
     path.write_text("income;rate\n12.5;2,5\n950;3,25\n")
     assert fb.read_table(path)["income"].tolist() == [12.5, 950]
+
+
+BODY = CLEAN.partition("\n")[2]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN + "Total,,154,26.75\n",
+        CLEAN + "Total,,154,26.75\nAverage,,38.5,8.92\n",
+        CLEAN + "\n,,154,26.75\n",
+        CLEAN + "Summe:,,9999,\n",
+        (CLEAN + "Gesamt,,154,26.75\n").replace(",", ";").replace(".", ","),
+        "name,country,age,score\n,,years,points\n" + BODY,
+        CLEAN.replace("ë", "e\u0308"),
+    ],
+)
+def test_totals_and_units_are_nobody(text, tmp_path):
+    (tmp_path / "t.csv").write_text(text, encoding="utf-8")
+    pd.testing.assert_frame_equal(fb.read_table(tmp_path / "t.csv"), EXPECTED)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CLEAN + "Total,ES,30,2\n",
+        CLEAN + "Mean,DE,30,2\n",
+        CLEAN + "Cy,ES,154,26.75\n",
+        "name,country,age,score\nCy,ES,old,good\n" + BODY,
+        "a,b\n0,1\n0,0\n0,0\n1,0\n1,1\n",
+    ],
+)
+def test_people_who_resemble_totals_or_units_stay(text, tmp_path):
+    (tmp_path / "t.csv").write_text(text, encoding="utf-8")
+    assert len(fb.read_table(tmp_path / "t.csv")) == 5
+
+
+def test_notes_under_the_table_are_named_and_skipfooter_settles_them(tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text(CLEAN + "Total,,154,26.75\n\nSource: HR\nAs of May\n", encoding="utf-8")
+    with pytest.raises(fb.InputError, match=r"ends in 'Source: HR'.*skipfooter=2"):
+        fb.read_table(path)
+    pd.testing.assert_frame_equal(fb.read_table(path, skipfooter=2), EXPECTED)
+    assert len(fb.read_table(path, skipfooter=0)) == 7
+
+
+def test_codes_keep_their_leading_zeros(tmp_path):
+    frame = pd.DataFrame({"agent": ["007", "7", None], "zip": ["94110", "02134", "10001"]})
+    frame = frame.assign(pay=[0.5, 1000, 0], count=[0, 10, 100])
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    frame.to_csv(tmp_path / "t.tsv", index=False, sep="\t", quoting=csv.QUOTE_ALL)
+    frame.to_excel(tmp_path / "t.xlsx", index=False)
+    for file in tmp_path.iterdir():
+        pd.testing.assert_frame_equal(fb.read_table(file), frame)
+    assert fb.read_table(tmp_path / "t.csv", dtype={"zip": int})["zip"].iloc[1] == 2134
+
+
+def test_points_that_may_all_mark_thousands_are_asked_about(tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text("sex;amount\nF;1.169\nM;426\n")
+    with pytest.raises(fb.InputError, match=r"'1\.169' may mark decimals or thousands"):
+        fb.read_table(path)
+    assert fb.read_table(path, decimal=",")["amount"].tolist() == [1169, 426]
+    path.write_text("rate;amount\n2.5;1.169\n3;426\n")
+    assert fb.read_table(path)["amount"].tolist() == [1.169, 426]
+
+
+def test_wide_digits_are_pointed_out(tmp_path):
+    (tmp_path / "t.csv").write_text("g,x\na,６\n" + "a,1\nb,2\n" * 10, encoding="utf-8")
+    data = fb.Dataset(fb.read_table(tmp_path / "t.csv"), protected="g")
+    assert "numbers and also '６'" in data.notes[0]
+
+
+def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr("fairbench.tables.reading.MOST_FILE_BYTES", 500)
+    (tmp_path / "t.csv").write_text(CLEAN * 20, encoding="utf-8")
+    (tmp_path / "t.csv.gz").write_bytes(gzip.compress(CLEAN.encode() * 20))
+    for file in tmp_path.iterdir():
+        with pytest.raises(fb.InputError, match="more than the limit"):
+            fb.read_table(file)

@@ -16,7 +16,7 @@ _PHRASES = {
     "categorical=[...]": "--categorical",
     "skipfooter=": "--skipfooter ",
     "trust=True": "--trust",
-    "decimal=',' or decimal='.'": "--decimal , or --decimal .",
+    "decimal=',' or decimal='.'": "--decimal ',' or --decimal '.'",
     "sep, encoding or skiprows": "--sep, --encoding or --skiprows",
     "Name its encoding": "Name its encoding with --encoding",
     "sheet_name": "--sheet",

@@ -12,6 +12,7 @@ import pandas as pd
 
 from fairbench.core.budget import Budget
 from fairbench.core.errors import InputError, check_choice, check_count, show
+from fairbench.core.interrupts import despite_interrupt
 from fairbench.core.progress import Clock
 from fairbench.core.settings import settings_of
 from fairbench.experiments import statistics
@@ -67,36 +68,40 @@ def compare(
     plan = [(name, seed) for seed in chosen for name in named]
     cells = [{"method": named[name], "seed": seed} for name, seed in plan]
     run = functools.partial(_run, model, data, budget)
+    cells = [] if probe.stopped_by == "user" else cells
     outcomes = run_cells(run, cells, n_jobs=n_jobs, store=store, stage="comparing")
 
-    rows, curves, failures = [], [], []
-    for number in sorted(outcomes.ended, key=lambda n: (n % len(named), n)):
-        outcome, (name, seed) = outcomes.ended[number], plan[number]
-        if outcome.error is None:
-            rows.append({"method": name, "seed": seed} | outcome.value)
-            curves.append(outcome.value["history"].assign(method=name, seed=seed))
-        else:
-            failures.append((name, seed, outcome.error))
-    runs = pd.DataFrame(rows, columns=_RUNS)
-    failed = pd.DataFrame(failures, columns=["method", "seed", "error"])
-    history = pd.concat(curves, ignore_index=True) if curves else pd.DataFrame()
-    about = {n: {"method": _kind(m), "settings": settings_of(m)} for n, m in named.items()}
-    settings = {k: v for k, v in probe.settings.items() if k != "method"} | vars(budget)
-    settings |= {"methods": about, "seeds": chosen, "baseline": baseline, "n_jobs": n_jobs}
-    return Comparison(
-        guarantee="none",
-        stopped_by="done" if len(outcomes.ended) == len(plan) else "user",
-        settings=settings,
-        data_hash=probe.data_hash,
-        notes=doubts,
-        caveat=probe.caveat,
-        runs=runs,
-        summary=_summary(runs, failed, list(named), limit_of(settings)),
-        statistics=_statistics(runs, baseline),
-        history=history.reindex(columns=["method", "seed", *Counts._fields]),
-        failures=failed,
-        seconds=clock.seconds,
-    )
+    def gathered() -> Comparison:
+        rows, curves, failures = [], [], []
+        for number in sorted(outcomes.ended, key=lambda n: (n % len(named), n)):
+            outcome, (name, seed) = outcomes.ended[number], plan[number]
+            if outcome.error is None:
+                rows.append({"method": name, "seed": seed} | outcome.value)
+                curves.append(outcome.value["history"].assign(method=name, seed=seed))
+            else:
+                failures.append((name, seed, outcome.error))
+        runs = pd.DataFrame(rows, columns=_RUNS)
+        failed = pd.DataFrame(failures, columns=["method", "seed", "error"])
+        history = pd.concat(curves, ignore_index=True) if curves else pd.DataFrame()
+        about = {n: {"method": _kind(m), "settings": settings_of(m)} for n, m in named.items()}
+        settings = {k: v for k, v in probe.settings.items() if k != "method"} | vars(budget)
+        settings |= {"methods": about, "seeds": chosen, "baseline": baseline, "n_jobs": n_jobs}
+        return Comparison(
+            guarantee="none",
+            stopped_by="done" if len(outcomes.ended) == len(plan) else "user",
+            settings=settings,
+            data_hash=probe.data_hash,
+            notes=doubts,
+            caveat=probe.caveat,
+            runs=runs,
+            summary=_summary(runs, failed, list(named), limit_of(settings)),
+            statistics=_statistics(runs, baseline),
+            history=history.reindex(columns=["method", "seed", *Counts._fields]),
+            failures=failed,
+            seconds=clock.seconds,
+        )
+
+    return despite_interrupt(gathered)[0]
 
 
 def _doubts(model: Any, data: Dataset) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fairbench.core.errors import InputError
+from fairbench.core.interrupts import despite_interrupt
 from fairbench.individual.judge import Judge
 from fairbench.individual.search_result import SearchResult
 from fairbench.models.adapter import Model
@@ -34,8 +35,8 @@ def confirmed(result: SearchResult, model: Model) -> SearchResult:
             error.partial = None if model._record.erratic else result
             raise
     notes = (*model._notes, *remarks(result.tests, result.found, result.caveat, steady))
-    result = replace(result, notes=(*result.notes, *notes))
-    return with_queries(result, model._record.rows - before)
+    noted = replace(result, notes=(*result.notes, *notes))
+    return despite_interrupt(lambda: with_queries(noted, model._record.rows - before))[0]
 
 
 def check_steady(model: Model, data: Dataset) -> None:

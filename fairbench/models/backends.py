@@ -13,6 +13,7 @@ from fairbench.core.errors import InputError, listing
 from fairbench.models.failures import Failure
 from fairbench.models.forests import forest_scores
 from fairbench.models.machines import RadialMachine
+from fairbench.models.nesting import first_reader, parts_of
 
 # Labels (n,) and scores (n, classes). Where labels is None, the highest score decides.
 Output = tuple[NDArray[Any] | None, NDArray[np.floating] | None]
@@ -26,6 +27,7 @@ _HIGHEST_PROBABILITY = {
     "sklearn:MLPClassifier.predict",
     "fairbench:NetworkClassifier.predict",
 }
+_COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 _FOLLOW_SCIKIT_LEARN = ("sklearn.", "fairbench.", "xgboost.", "lightgbm.")
 _SIGN_OF_DECISION = {  # for two classes: how the decision function is compared with 0
     "sklearn:LinearClassifierMixin.predict": np.greater,
@@ -76,7 +78,7 @@ class Function(Backend):
 
     def labels(self, frame: pd.DataFrame) -> Output:
         # The function may add or drop columns of its argument, which is used again afterwards.
-        returned = self._function(frame.copy(deep=False))
+        returned = self._function(frame.copy(deep=not _COPY_ON_WRITE))
         labels, scores = _output(returned, frame.index)
         self.passes = 0 if scores is None else 1
         if scores is not None and isinstance(returned, pd.DataFrame):
@@ -95,7 +97,9 @@ class Estimator(Backend):
             final = final[-1]
         self.name = type(final).__name__ + ("" if final is estimator else " in a Pipeline")
         _check_fitted_classifier(final)
-        self.columns, self._array = _fitted_columns(estimator, features)
+        self.columns, self._array = _fitted_columns(first_reader(estimator), features)
+        # Such a step writes into its input, even into a view that pandas has made read-only.
+        self._overwrites = any(getattr(part, "copy", 0) is False for part in parts_of(estimator))
         if _method(estimator, "predict") == "xgboost:Booster.predict":  # which takes no frames
             self._estimator = SimpleNamespace(predict=estimator.inplace_predict)
         if getattr(estimator, "classes_", None) is not None:
@@ -150,7 +154,9 @@ class Estimator(Backend):
         return None, np.column_stack([1 - scores, scores]) if scores.ndim == 1 else scores
 
     def _input(self, frame: pd.DataFrame) -> Any:
-        return frame.to_numpy() if self._array else frame.copy(deep=False)
+        if self._array:
+            return frame.to_numpy(copy=self._overwrites)
+        return frame.copy(deep=self._overwrites or not _COPY_ON_WRITE)
 
 
 def squashed(logits: NDArray[np.floating]) -> NDArray[np.floating]:
@@ -217,6 +223,7 @@ def _is_plain_radial_machine(estimator: Any, final: Any) -> bool:
 def _is_logistic(estimator: Any) -> bool:
     own = _method(estimator, "predict_proba").startswith("sklearn:")
     logistic = type(estimator).__name__.startswith("LogisticRegression")
+    logistic &= getattr(estimator, "multi_class", None) != "multinomial"  # a softmax of two
     return own and (logistic or getattr(estimator, "loss", None) == "log_loss")
 
 
@@ -229,6 +236,8 @@ def _check_fitted_classifier(estimator: Any) -> None:
     from sklearn.utils.validation import check_is_fitted
 
     name = type(estimator).__name__
+    if name == "FixedThresholdClassifier" and not hasattr(estimator, "estimator_"):
+        return _check_fitted_classifier(estimator.estimator)  # it needs no fit of its own
     if is_regressor(estimator):
         raise InputError(
             f"{name} is a regressor, and fairbench audits classifiers. Pass a function that turns "

@@ -71,7 +71,7 @@ def unknown_categories(estimator: Any, names: Sequence[Hashable], space: Space) 
 def _encoded(step: Any, names: list[Hashable]) -> Iterator[tuple[Hashable, Any]]:
     """The columns that reach an encoder unchanged, each with the categories that it knows."""
     if _is(step, "Pipeline"):
-        first, *later = (inner for _, inner in step.steps)
+        first, *later = [own for _, own in step.steps if own not in (None, "passthrough")] or [None]
         yield from _encoded(first, names)
         imputed = _is(first, "SimpleImputer") and not first.add_indicator
         if imputed and later and _is(later[0], "OneHotEncoder", "OrdinalEncoder"):

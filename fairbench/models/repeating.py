@@ -1,6 +1,5 @@
 """Asking a model again. One that answers at random would otherwise seem to flip everybody."""
 
-import types
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,32 +7,22 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.errors import with_input
+from fairbench.models.nesting import LIBRARIES, package_of, parts_of
 
 if TYPE_CHECKING:
     from fairbench.models.adapter import Model
 
 PAIRS = 32  # that are asked about again
 _ROWS_PER_ROUNDING = 32  # float32 may round one close call among so many another way
-_STOCK = {"sklearn", "fairbench", "xgboost", "lightgbm", "numpy", "pandas", "scipy", "builtins"}
 CAUSE = "It answers at random, or by the other rows that it is given"
 
 
-def is_stock(part: Any) -> bool:
+def is_stock(model: Any) -> bool:
     """Whether a model and all its parts are library code that answers the same each time."""
-    if isinstance(part, list | tuple):
-        return all(map(is_stock, part))
-    if isinstance(part, types.MethodType):
-        return is_stock(part.__self__)
-    if isinstance(part, types.FunctionType):  # whatever name functools.wraps has given it
-        return part.__globals__.get("__name__", "").partition(".")[0] in _STOCK
-    if not (callable(part) or hasattr(part, "predict") or hasattr(part, "transform")):
-        return True
-    kind = part if isinstance(part, type) else type(part)
-    if kind.__module__.partition(".")[0] not in _STOCK or kind.__name__ == "DummyClassifier":
-        return False
-    # What was learned has an underscore, and is made of the same parts as what was given.
-    given = {} if part is kind else getattr(part, "__dict__", {})
-    return all(is_stock(value) for name, value in given.items() if name.strip("_") == name)
+    return all(
+        package_of(part) in LIBRARIES and type(part).__name__ != "DummyClassifier"
+        for part in parts_of(model)
+    )
 
 
 def spread(count: int, most: int) -> NDArray[np.intp]:

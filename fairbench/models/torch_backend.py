@@ -1,12 +1,13 @@
 """A user's torch module as a model."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 import torch
+from torch.autograd.function import BackwardCFunction
 
 from fairbench.core.errors import InputError, listing
 from fairbench.models.backends import Backend, Output, squashed
@@ -28,6 +29,7 @@ class TorchModule(Backend):
     passes = 1
 
     def __init__(self, module: torch.nn.Module, features: pd.Index) -> None:
+        module = getattr(module, "_orig_mod", module)  # compiled, it would hide its last step
         self.name, self.columns = type(module).__name__, features
         self._module = module
         self._kind: Literal["logits", "probabilities"] | None = None
@@ -106,7 +108,8 @@ def _by_probabilities(values: Floats, decide: Decide) -> Floats:
 def _squashed(last: Any) -> bool:
     """Whether every way back from the output meets a sigmoid or a softmax before any layer.
 
-    That also holds where no gradient reaches the output, as for (x > 0).float().
+    That also holds where no gradient reaches the output, as for (x > 0).float(), and for a step
+    that cannot be looked into. The outputs' values then decide.
     """
     waiting, seen = [last], {None}
     while waiting:
@@ -114,6 +117,8 @@ def _squashed(last: Any) -> bool:
             continue
         seen.add(step)
         name = step.name().partition("Backward")[0]
+        if isinstance(step, BackwardCFunction) or "DifferentiableGraph" in name:
+            continue
         if name in _PASSING:
             waiting += [earlier for earlier, _ in step.next_functions]
         elif name not in _SQUASHING:
@@ -125,7 +130,8 @@ def _squashed(last: Any) -> bool:
 def _evaluating(module: torch.nn.Module) -> Iterator[None]:
     """Switch off dropout and batch statistics, and leave every part in the mode it had."""
     modes = [(part, part.training) for part in module.modules()]
-    module.eval()
+    with suppress(NotImplementedError):  # an exported module has its mode for good
+        module.eval()
     try:
         yield
     finally:

@@ -138,6 +138,8 @@ def _is_plain(values: pd.Series) -> bool:
     """Whether OneHotEncoder takes the column as it is: it refuses mixed types and pd.NA."""
     if getattr(values.dtype, "na_value", None) is pd.NA:
         return False
+    if values.dtype == object and any(gap is pd.NA for gap in values[values.isna()]):
+        return False
     return bool(pd.api.types.infer_dtype(values) in ("string", "integer"))
 
 

@@ -17,7 +17,7 @@ _SPACES = r"[ '’" + "\u00a0\u202f]"
 # A number for each decimal mark; the other mark, or a space, may group the thousands.
 _NUMBER = {
     mark: rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:(?:\{other}|{_SPACES})\d{{3}})+)(?:\{mark}\d*)?"
-    rf"|\{mark}\d+)(?:[eE][+-]?\d+)?"
+    rf"|\{mark}\d+)(?:[eE][+-]?\d+)?".replace(r"\d", "[0-9]")
     for mark, other in (".,", ",.")
 }
 
@@ -74,19 +74,26 @@ def _typed(frame: pd.DataFrame, texts: Iterable[Any], options: Mapping[str, Any]
 
 
 def check_points(frame: pd.DataFrame, as_written: Callable[[], pd.DataFrame]) -> None:
-    """Refuse a column read with decimal points, like 12.000, if others have decimal commas."""
-    floats = frame.select_dtypes(float).columns
-    texts = (column.drop_duplicates() for _, column in frame.items() if column.dtype.kind == "O")
-    if floats.empty or not any(_decimal_marks(_stripped(text)) == [","] for text in texts):
+    """Refuse a column read with decimal points, like 12.000, unless the file shows that they are.
+
+    It does by another point that cannot mark thousands, if it has no decimal commas as well.
+    """
+    floats = frame.select_dtypes(float)
+    if not ((floats.abs() < 1000) | floats.isna()).all().any():
         return
-    for name, column in as_written()[floats].items():
-        cells = _stripped(column)
-        if len(_decimal_marks(cells)) > 1 and len(
-            points := cells[cells.str.contains(".", regex=False, na=False)]
-        ):
+    texts = (column.drop_duplicates() for _, column in frame.items() if column.dtype.kind == "O")
+    commas = any(_decimal_marks(_stripped(text)) == [","] for text in texts)
+    if not commas and ((floats.abs() < 1) & (floats != 0)).any(axis=None):
+        return
+    cells = [_stripped(as_written()[name].drop_duplicates()) for name in floats]
+    marks = [_decimal_marks(column) for column in cells]
+    if not commas and ["."] in marks:
+        return
+    for column, own in zip(cells, marks, strict=True):
+        if len(own) > 1 and len(points := column[column.str.contains(".", regex=False, na=False)]):
             raise InputError(
-                f"in column {show(name)}, the point of {show(points.iloc[0])} may mark decimals "
-                "or thousands. Say which with decimal='.' or decimal=','."
+                f"in column {show(column.name)}, the point of {show(points.iloc[0])} may mark "
+                "decimals or thousands. Say which with decimal=',' or decimal='.'."
             )
 
 

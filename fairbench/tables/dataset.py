@@ -70,7 +70,7 @@ class Dataset:
         decisions: Hashable = None,
     ) -> None:
         _check_frame(frame)
-        self.frame = frame.copy()
+        self.frame = _own_copy(frame)
         self.target, self.decisions = target, decisions
         self.protected, self.ignore = _names(protected), _names(ignore)
         one_hot = _mapping("one_hot", one_hot)
@@ -304,6 +304,15 @@ def _check_frame(frame: Any) -> None:
     if frame.columns.has_duplicates:
         repeated = frame.columns[frame.columns.duplicated()].unique()
         raise InputError(f"Several columns are named {listing(repeated)}. Rename them.")
+
+
+def _own_copy(frame: pd.DataFrame) -> pd.DataFrame:
+    """A copy, with categories in place of Arrow's dictionaries, which pandas cannot sort."""
+    own = frame.copy()
+    for name, dtype in frame.dtypes.items():
+        if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type"):
+            own[name] = pd.Categorical(frame[name].to_numpy(dtype=object, na_value=None))
+    return own
 
 
 def _columns(

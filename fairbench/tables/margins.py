@@ -43,7 +43,7 @@ def ends_with_totals(frame: pd.DataFrame) -> bool:
     for _, column in frame.items():
         cell, rest = column.iloc[-1], column.iloc[:-1]
         if pd.isna(cell):
-            blank |= column.dtype.kind not in "fiu" and bool(rest.notna().all())
+            blank |= column.dtype.kind not in "fiu" and bool(rest.notna().mean() > 0.5)
         elif column.dtype.kind in "fiu":
             numbers.append((float(cell), rest))
         elif _occurs(cell, rest):

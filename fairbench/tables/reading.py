@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import pandas as pd
 
@@ -52,7 +53,7 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
         raise InputError(f"{file.name}: {error}") from None
     except Exception as error:  # the readers raise a dozen kinds for a damaged file
         raise InputError(
-            f"{file.name} could not be read as a table: {str(error).strip()} "
+            f"{file.name} could not be read as a table: {str(error).strip().rstrip('.')}. "
             "Correct the file, or say how to read it with sep, encoding or skiprows."
         ) from error
     if frame.empty:
@@ -87,7 +88,7 @@ def _read_text(file: Path, options: dict[str, Any]) -> pd.DataFrame:
     decoded = raw.decode(encoding) if encoding else from_bytes(raw, cp_isolation=_ENCODINGS).best()
     if decoded is None:
         raise InputError("it is not text in UTF-8, UTF-16 or Windows-1252. Name its encoding.")
-    text = io.StringIO(str(decoded).removeprefix("\ufeff"), newline=None)
+    text = io.StringIO(normalize("NFC", str(decoded).removeprefix("\ufeff")), newline=None)
     head = list(islice(text, _HEAD_ROWS))
     if "sep" not in options and "delimiter" not in options:
         dialect = Detector().detect("".join(head)[:20_000], delimiters=list(",;\t|"))

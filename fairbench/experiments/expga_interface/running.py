@@ -17,6 +17,7 @@ from fairbench.core.errors import (
     listing,
     show,
 )
+from fairbench.core.interrupts import despite_interrupt
 from fairbench.core.progress import Clock
 from fairbench.core.result import StoppedBy
 from fairbench.experiments.expga_interface.data import DiscriminationData
@@ -99,6 +100,8 @@ def run_expga(
     store = _store(db_path, analysis_id)
     device, on_cpu = _device(model_type) if use_gpu else ("cpu", "")
     notes = _warned(on_cpu)
+    for doubt in table.notes:  # a frame and a dict have no place for notes
+        _warned(doubt)
 
     rehearse = None if store is None else Document
     pairs = Pairs(table.space, clock, max_tsn, singly=one_attr_at_a_time, rehearse=rehearse)
@@ -122,7 +125,7 @@ def run_expga(
     except KeyboardInterrupt:
         stopped_by = "user"
 
-    res_df, tested = pairs.frames()
+    res_df, tested = despite_interrupt(pairs.frames)[0]
     metrics = pairs.metrics(clock.seconds)
     res_df = res_df.assign(**{name: metrics[name] for name in METRICS})
     if store is not None:
@@ -207,6 +210,8 @@ def _table(data: Any) -> Dataset:
     taken = [name for name in table.features.columns if name in (*CASE_COLUMNS, *METRICS)]
     if taken := taken + [name for name in table.protected if name == "total"]:
         raise InputError(f"run_expga's results use the name {listing(taken)}. Rename the column.")
+    if not len(table.space.unprotected):
+        raise InputError("Every feature is protected, so there is nothing to breed. Use fb.flips.")
     table.space.variants  # noqa: B018  (refuses too few or too many)
     return table
 
