@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --no-compile --constraint constraints.txt --editable
-NOTEBOOKS ?= $(wildcard notebooks/*.ipynb notebooks/*/*.ipynb)
+NOTEBOOKS ?= $(wildcard notebooks/*.ipynb notebooks/explore/*.ipynb notebooks/papers/*.ipynb)
 
 # Most of what is installed is never imported, so Python compiles modules as it first needs them.
 unexport PYTHONDONTWRITEBYTECODE

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import Generic, TypeVar
 
+from fairbench.core.configuration import configured, current_configuration
 from fairbench.core.progress import Clock, Progress, send, watching
 
 T = TypeVar("T")
@@ -19,6 +20,7 @@ class Detached(Generic[T]):
         self._future: Future[T] = Future()
         self._cancelled = threading.Event()
         self._latest: Progress | None = None
+        self._configuration = current_configuration()
         threading.Thread(target=self._work, args=[call], daemon=True).start()
 
     @property
@@ -42,7 +44,10 @@ class Detached(Generic[T]):
 
     def _work(self, call: Callable[[], T]) -> None:
         try:
-            with watching(lambda progress: setattr(self, "_latest", progress), self._cancelled):
+            with (
+                configured(self._configuration),
+                watching(lambda progress: setattr(self, "_latest", progress), self._cancelled),
+            ):
                 self._future.set_result(call())
         except BaseException as error:
             self._future.set_exception(error)

@@ -12,9 +12,9 @@ _WARM_UP = 3  # calls in which torch creates its handles and the optimizer its s
 
 
 def torch_device(name: str) -> torch.device:
-    """The device of that name, if this machine has it."""
+    """The device of that name, if this machine has it and it has float64, as Apple's lacks."""
     try:
-        return torch.empty(0, device=name).device
+        return torch.empty(0, dtype=torch.float64, device=name).device
     except (RuntimeError, AssertionError, TypeError) as error:
         raise InputError(
             f"torch cannot use the device {show(name)} on this machine. Pass device='cpu'."
