@@ -1,6 +1,7 @@
 """ExpGA against MT-NLP on held-out texts, at equal queries and at equal time.
 
 MT-NLP has no search, so it runs to its end, and ExpGA then gets as many queries, or as long.
+Time is processor time, so that other work on the machine does not decide the outcome.
 """
 
 import functools
@@ -8,6 +9,7 @@ import time
 from collections.abc import Iterator
 from itertools import product
 from typing import Any
+from unittest import mock
 
 import fairbench as fb
 from benchmarks.common import Row
@@ -26,32 +28,40 @@ def subject(corpus: str, kind: str) -> tuple[Any, list[str]]:
 def run() -> Iterator[Row]:
     for corpus, kind, attribute in product(("imdb", "sst"), ("cnn", "lr"), ("gender", "country")):
         yield from rows(f"{corpus}, {kind}, {attribute}", *subject(corpus, kind), attribute)
+    # A sentence has few mutants that keep its meaning. The papers take any near word.
+    loose = fb.text.Neighbors.learn(strict=False)
+    for kind, attribute in product(("cnn", "lr"), ("gender", "country")):
+        name = f"sst, {kind}, {attribute}, with the papers' loose neighbors"
+        yield from rows(name, *subject("sst", kind), attribute, loose)
 
 
-def rows(name: str, model: Any, texts: list[str], attribute: str) -> Iterator[Row]:
-    def search(method: str, **budget: float) -> tuple[Any, float]:
-        start = time.process_time()
-        result = fb.text.search(model, texts, method, attribute=attribute, **budget)
-        return result, time.process_time() - start
+def rows(
+    name: str, model: Any, texts: list[str], attribute: str, neighbors: Any = None
+) -> Iterator[Row]:
+    def search(method: str, **budget: float) -> Any:
+        with mock.patch("time.perf_counter", time.process_time):
+            return fb.text.search(
+                model, texts, method, attribute=attribute, neighbors=neighbors, **budget
+            )
 
     for method in ("mtnlp", "expga"):  # so that neither pays for what both use
         search(method, max_tests=100)
-    baseline, seconds = search("mtnlp")
-    by_queries, own_seconds = search("expga", max_queries=baseline.queries)
-    by_time, _ = search("expga", max_seconds=baseline.seconds)
+    baseline = search("mtnlp")
+    by_queries = search("expga", max_queries=baseline.queries)
+    by_time = search("expga", max_seconds=baseline.seconds)
     against = f"against {_counts(baseline)}"
     yield {
         "measure": f"{name}: ratio at equal queries, ExpGA / MT-NLP",
         "value": by_queries.ratio / baseline.ratio,
         "at_least": PUBLISHED_SUCCESS,
         "detail": f"{_counts(by_queries)} {against}; {baseline.queries:,} queries, in "
-        f"{own_seconds:.1f} and {seconds:.1f} processor seconds",
+        f"{by_queries.seconds:.1f} and {baseline.seconds:.1f} processor seconds",
     }
     yield {
         "measure": f"{name}: found in equal time, ExpGA / MT-NLP",
         "value": by_time.found / baseline.found,
         "at_least": PUBLISHED_EFFICIENCY,
-        "detail": f"{_counts(by_time)} {against}; {baseline.seconds:.1f} s",
+        "detail": f"{_counts(by_time)} {against}; {baseline.seconds:.1f} processor seconds",
     }
 
 

@@ -186,7 +186,9 @@ def test_a_hugging_face_pipeline_with_a_text_that_is_too_long_for_it(tiny):
     pipeline = transformers.pipeline("text-classification", str(tiny / "bert"), device="cpu")
     texts = ["he made a film " * 100, *TEXTS[:12]]
     singly = [pipeline(text, truncation=True, max_length=64)[0] for text in texts]
+    pipeline.model.train()  # as after fine-tuning
     answer = Classifier(pipeline).answer(texts)
+    assert pipeline.model.training
     assert answer.labels.tolist() == [row["label"] for row in singly]
     assert answer.scores.max(axis=1) == pytest.approx([row["score"] for row in singly], abs=1e-4)
     assert fb.text.search(pipeline, texts, max_tests=20).tests == 20

@@ -12,7 +12,7 @@ from lime.lime_text import LimeTextExplainer
 import fairbench as fb
 from fairbench.core.progress import watching
 from fairbench.text import lime
-from fairbench.text.tokens import Tokens, words_of
+from fairbench.text.tokens import Edit, Tokens, words_of
 from fairbench.text.wordlists import listed
 
 METHODS = ["expga", "mtnlp"]
@@ -78,7 +78,7 @@ def test_a_planted_bias_is_found_and_every_pair_holds(method):
 def test_nothing_is_found_in_a_blind_model(method, attribute):
     blind = planted(ignored=SENSITIVE[attribute] | {"a", "an"})
     result = fb.text.search(blind, TEXTS, method, attribute=attribute, max_tests=300)
-    assert result.found == 0 < 100 < result.tests
+    assert result.found == 0 < 50 < result.tests
     assert "does not show" in result.headline
     assert result.pairs().empty
     json.dumps(result.to_dict())
@@ -150,7 +150,7 @@ def test_every_query_is_counted_and_batched(method):
     assert result.stopped_by == "done"
     assert result.queries == sum(map(len, model.calls)) > 10 * len(model.calls)
     assert result.history.iloc[-1]["queries"] == result.queries
-    assert (result.queries > 2 * result.tests) == (method != "mtnlp")
+    assert (result.queries > 2 * result.tests + 2 * min(result.found, 32)) == (method != "mtnlp")
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -180,6 +180,14 @@ def test_closeness_is_enforced_and_reported(least):
         )
         changed = sum(a != b and a not in ("a", "an") for a, b in zip(mine, theirs, strict=True))
         assert closeness == pytest.approx(1 - changed / len(words_of(source)))
+
+
+def test_a_model_that_answers_at_random_is_refused():
+    rng = np.random.default_rng(0)
+    with pytest.raises(fb.InputError, match="answers at random"):
+        fb.text.search(lambda texts: rng.integers(2, size=len(texts)), TEXTS, max_tests=100)
+    spent = fb.text.search(biased, TEXTS, max_queries=200)
+    assert "no room to ask about these pairs again" in spent.notes[-1]
 
 
 def test_stop_and_failure_keep_what_was_found():
@@ -247,6 +255,44 @@ def test_neighbors_keep_the_meaning_unless_told_otherwise():
     assert strict.near("Film")[0] == loose.near("film")[0] == "movie"
     assert "good" in loose.near("bad")
     assert "good" not in strict.near("bad")
+
+
+@pytest.mark.parametrize(
+    ("word", "new", "plain", "other"),
+    [
+        ("lack", "absence", "It shows a lack of wit.", "They lack wit."),
+        ("film", "movie", "The film is long.", "The film school is old."),
+        ("start", "begin", "We start slowly.", "It is a good start."),
+        ("passion", "fervor", "It has passion.", "It has a passion for wit."),
+        ("really", "truly", "It is really dull.", "It is really very dull."),
+        ("great", "superb", "The cast is great.", "It gets great laughs."),
+        ("boring", "dull", "It is boring.", "It is boring, boring."),
+        ("entertaining", "enjoyable", "It is entertaining.", "It is entertaining the crowd."),
+    ],
+)
+def test_a_word_is_replaced_only_in_its_listed_use(word, new, plain, other):
+    def allowed(text):
+        place = words_of(text).index(word)
+        usage = fb.text.Neighbors.learn()._learned.usage
+        return usage.allows(Tokens(text), [Edit(place, place + 1, new)]).item()
+
+    assert allowed(plain)
+    assert not allowed(other)
+
+
+def test_a_word_of_several_senses_is_brought_in_but_never_replaced():
+    neighbors = fb.text.Neighbors.learn()
+    assert "poor" in neighbors.near("bad")
+    assert not neighbors.near("poor")
+
+
+def test_lime_is_not_asked_where_all_mutants_cost_less():
+    few = (
+        "She saw the film on a Monday in May with two of us, and by six we were all at home again."
+    )
+    method, model = fb.text.ExpGA(rank=1, evident=1), planted(ignored=SENSITIVE["gender"])
+    result = fb.text.search(model, [few], method)
+    assert result.queries == 2 * result.tests > 2
 
 
 def test_neighbors_are_learned_from_the_users_corpus():

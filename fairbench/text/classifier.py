@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError, check_number
+from fairbench.models.repeating import is_stock
 
 Floats = NDArray[np.float64]
 Labels = NDArray[np.object_]
@@ -44,13 +45,14 @@ class Classifier:
 
     Attributes:
         passes: how often each text goes through the model.
+        steady: whether it is known to answer the same each time.
     """
 
     def __init__(self, model: Any, threshold: float | None = None) -> None:
         if threshold is not None:
             check_number("threshold", threshold)
         self.name = getattr(model, "__name__", type(model).__name__)
-        self.passes, self.threshold = 1, threshold
+        self.passes, self.threshold, self.steady = 1, threshold, is_stock(model)
         self._ask = self._asker(model)
 
     def answer(self, texts: Sequence[str]) -> Answer:
@@ -91,10 +93,12 @@ class Classifier:
                 "transformers.pipeline('text-classification', model=model, tokenizer=tokenizer)."
             )
         if ("transformers", "Pipeline") in bases:
-            self.name = model.model.name_or_path or self.name
-            return lambda texts: self._read(_ask_pipeline(model, texts))
+            self.name, self.steady = model.model.name_or_path or self.name, True
+            return lambda texts: self._read(
+                _evaluated(model.model, lambda: _ask_pipeline(model, texts))
+            )
         if "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module):
-            return lambda texts: self._read(_ask_module(model, texts))
+            return lambda texts: self._read(_evaluated(model, lambda: model(texts)))
         if hasattr(model, "predict"):
             return self._estimator(model)
         if callable(model):
@@ -223,12 +227,13 @@ def _all_scores(pipeline: Any, texts: list[str]) -> list[Any]:
     return [answers[place] for place in np.argsort(order)]
 
 
-def _ask_module(module: Any, texts: list[str]) -> Any:
-    """The module's output without dropout. Its mode is left as it was."""
+def _evaluated(module: Any, ask: Callable[[], Any]) -> Any:
+    """An answer that a torch module gives without dropout. Its mode is left as it was."""
     modes = [(part, part.training) for part in module.modules()]
     try:
         with sys.modules["torch"].no_grad():
-            return module.eval()(texts)
+            module.eval()
+            return ask()
     finally:
         for part, training in modes:
             part.training = training

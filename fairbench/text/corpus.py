@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fairbench.core.errors import InputError, check_choice, check_count, check_number, listing, show
+from fairbench.core.paths import user_path
 from fairbench.resources import data_path
 from fairbench.tables.reading import read_table
 
@@ -119,7 +120,7 @@ def load(name: str, *, path: str | os.PathLike[str] | None = None) -> Corpus:
         corpus = Corpus(frame["text"], frame["label"])
         corpus.notes = (_NOTES[name],)
         return corpus
-    if isinstance(path, str | os.PathLike) and (folder := Path(path).expanduser()).is_dir():
+    if isinstance(path, str | os.PathLike) and (folder := user_path(path)).is_dir():
         return _from_folder(folder)
     frame = read_table(path).rename(columns=lambda column: str(column).lower())
     texts, labels = _column(frame, _TEXT_COLUMNS), _column(frame, _LABEL_COLUMNS)

@@ -6,7 +6,8 @@ ICSE 2022.
 Deviations, which docs/text.md explains:
 - Word lists, widened by embedding neighbors, stand in for the paper's knowledge graph.
 - Candidates are tested first, and those nearest to a flip are explained and bred first.
-- LIME is not asked where its answer cannot matter, and its sample is small.
+- LIME is not asked where its answer cannot matter, or costs more than testing all of a
+  candidate's mutants. Its sample is small.
 - The adjective before a noun for a person is one more gene.
 - Fitness is by default the gap in proportion to what a flip needs. Every child mutates, and a seed
   that makes no progress is left.
@@ -137,10 +138,12 @@ class ExpGA:
         samples = {}
         for number, candidate in enumerate(wave if self.seeding == "lime" else ()):
             oracle.check()
-            tokens = Tokens(oracle.sources[candidate.mutant.source].written(candidate.mutant))
+            source = oracle.sources[candidate.mutant.source]
+            tokens = Tokens(source.written(candidate.mutant))
             words = len(set(tokens.lower))
-            if not self._is_evident(candidate) and words > self.rank:
-                draws = self.samples or min(_SAMPLES_A_WORD * words, _MOST_SAMPLES)
+            draws = self.samples or min(_SAMPLES_A_WORD * words, _MOST_SAMPLES)
+            cheap = self.evident is not None and source.most_mutants * oracle.cost <= draws
+            if not (cheap or self._is_evident(candidate)) and words > self.rank:
                 samples[number] = tokens, lime.sample(tokens, draws, rng)
         texts = [text for _, sample in samples.values() for text in sample.texts]
         labels = [wave[number].label for number, (_, own) in samples.items() for _ in own.texts]

@@ -97,7 +97,7 @@ def _parts(text: str, twin: str, source: str) -> Iterator[tuple[str, str | None,
         for mine, theirs in runs(text, other):
             if mine != theirs and mine:
                 versions = (theirs, None) if other is twin else (None, theirs)
-                marks[start] = start + len(mine), *versions
+                marks[start] = start + len(mine), versions[0], versions[1]
             start += len(mine)
     done = 0
     for start, (stop, change, was) in sorted(marks.items()):

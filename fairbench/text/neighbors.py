@@ -1,8 +1,8 @@
 """Which words may stand in for a word, and whether they fit where it stands."""
 
 import functools
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from fairbench.text.corpus import BUNDLED, Corpus, corpus_of, load
 from fairbench.text.ngrams import Trigrams
 from fairbench.text.tokens import Edit, Tokens, words_of
+from fairbench.text.usage import Usage
 from fairbench.text.vectors import RARE, Stream, Vectors, learn_vectors
-from fairbench.text.wordlists import english, listed, rows
+from fairbench.text.wordlists import english, listed, part_of_speech, synonyms
 
 _LEAST_OWN_WORDS = 20_000  # fewer teach nothing that the bundled reviews do not
 _MOST_OWN_CHARACTERS = 10_000_000
@@ -96,9 +97,13 @@ class Neighbors:
 
     def _fitting(self, tokens: Tokens, edits: Sequence[Edit]) -> NDArray[np.bool_]:
         """Whether each new word suits its context about as well as the old, rarity aside."""
-        rarity = self._learned.rarity
+        rarity, fits = self._learned.rarity, np.ones(len(edits), dtype=bool)
+        if self._strict:
+            fits = self._learned.usage.allows(tokens, edits)
+        edits = list(compress(edits, fits))
         rarer = [rarity(edit.text.lower()) - rarity(tokens.lower[edit.start]) for edit in edits]
-        return np.asarray(self._added_losses(tokens, edits) - np.array(rarer) <= _SLACK)
+        fits[fits] = self._added_losses(tokens, edits) - np.array(rarer) <= _SLACK
+        return fits
 
     def _added_losses(self, tokens: Tokens, edits: Sequence[Edit]) -> NDArray[np.float64]:
         """By how much each edit raises the language model's loss on the words around it."""
@@ -129,11 +134,13 @@ class Neighbors:
 
     def _synonyms(self, word: str) -> list[str]:
         vectors = self.vectors
-        known = [other for other in _thesaurus().get(word, ()) if other in vectors]
+        known = [other for other in synonyms().get(word, ()) if other in vectors]
         return [other for other in known if vectors[word] @ vectors[other] >= _RELATED]
 
     def _unlisted(self, word: str) -> list[str]:
         if word in english("function") or not word.isalpha() or len(word) < 3:
+            return []
+        if self._strict and word in part_of_speech("unclear"):
             return []
         learned = self._learned.vectors
         if not self._strict:
@@ -165,16 +172,6 @@ def _exact(*words: str) -> bool:
     return any(word in english("exact") or word in listed("gender", "pairs") for word in words)
 
 
-@functools.cache
-def _thesaurus() -> dict[str, list[str]]:
-    groups = defaultdict[str, list[str]](list)
-    for kind in ("nouns", "adjectives", "adverbs", "verbs"):
-        for group in rows("synonyms", kind, "synonyms.toml"):
-            for word in group:
-                groups[word] += [other for other in group if other != word]
-    return dict(groups)
-
-
 class _Learned:
     """What the bundled reviews and the user's own texts teach."""
 
@@ -185,15 +182,10 @@ class _Learned:
         self._rarity = (-np.log((stream.counts + 1) / stream.counts.sum())).tolist()
         known = set(words_of(" ".join(_bundled()))) if own else set(stream.words)
         self.own_words = set(self.vectors.words) - known
-
-        def beside(words: list[str], offset: int) -> NDArray[np.intp]:
-            """How often each word stands so many places after one of `words`."""
-            where = np.isin(stream.numbers, [stream.number[word] for word in words])
-            return np.bincount(np.roll(stream.numbers, -offset)[where], minlength=len(stream.words))
-
-        takes = beside(["who"], -1) >= np.maximum(0.05 * stream.counts, 2)
-        takes &= beside(["a", "an", "the"], 1) >= 0.1 * stream.counts
-        self.take_who = frozenset(stream.words[number] for number in np.flatnonzero(takes))
+        self.usage = Usage(stream, self.trigrams)
+        self.take_who = stream.often_beside(["who"], -1, 0.05) & stream.often_beside(
+            ["a", "an", "the"], 1, 0.1
+        )
 
     def rarity(self, word: str) -> float:
         return float(self._rarity[self._number.get(word, RARE)])

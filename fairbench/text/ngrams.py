@@ -39,6 +39,14 @@ class Trigrams:
             contexts, kinds = _Counts(grams // self._size), _Counts(counts.keys // self._size)
             self._orders.append((counts, contexts, kinds))
 
+    def pairs(self, firsts: Sequence[str], seconds: Sequence[str]) -> NDArray[np.int64]:
+        """How often each of `firsts` stands directly before its word of `seconds`."""
+        one, other = (
+            np.array([self._number.get(word, RARE) for word in words], np.int64)
+            for words in (firsts, seconds)
+        )
+        return self._orders[0][0](one * self._size + other) * (one != RARE) * (other != RARE)
+
     def losses(self, texts: Sequence[str]) -> NDArray[np.float64]:
         """Each text's negative log probability, in nats."""
         words = [marked_words(text) for text in texts]

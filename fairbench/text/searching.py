@@ -16,6 +16,7 @@ from fairbench.individual.engine import check_cost, method_name, supervise
 from fairbench.individual.ledger import Ledger
 from fairbench.text.attributes import AttributeLike, attribute_of
 from fairbench.text.classifier import Classifier
+from fairbench.text.confirming import confirmed
 from fairbench.text.corpus import Corpus, corpus_of
 from fairbench.text.expga import ExpGA
 from fairbench.text.mtnlp import MTNLP
@@ -124,7 +125,8 @@ def search(
         )
         return [result]
 
-    return supervise(lambda: settings(oracle, np.random.default_rng(seed)), [oracle], results)[0]
+    rng = np.random.default_rng(seed)
+    return confirmed(supervise(lambda: settings(oracle, rng), [oracle], results)[0], classifier)
 
 
 def _check_testable(sources: list[Source], name: str) -> None:

@@ -1,5 +1,6 @@
 """A text of the corpus, with the changes that a method may make to it."""
 
+import math
 import zlib
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property, lru_cache
@@ -102,6 +103,12 @@ class Source:
     def prefixes(self) -> list[tuple[int, str]]:
         """Each place of a noun for a person, with each adjective that can go before it."""
         return self._attribute.prefixes(self.tokens, self.people)
+
+    @property
+    def most_mutants(self) -> int:
+        """A bound on how many texts can be made from this one."""
+        choices = (len(words) + 1 for words in self.substitutes.values())
+        return math.prod(choices, start=len(self.prefixes) + 1)
 
     def edits(self, mutant: Mutant) -> list[Edit]:
         words = dict(mutant.words)

@@ -45,6 +45,13 @@ class Stream:
         """The words that occur often enough to tell what they are like."""
         return self.words[2 : 2 + np.count_nonzero(self.counts[2:] >= _LEAST_FOR_VECTOR)]
 
+    def often_beside(self, words: Iterable[str], offset: int, share: float) -> frozenset[str]:
+        """The words that stand `offset` places after one of `words` in this share of their uses."""
+        where = np.isin(self.numbers, [self.number[word] for word in words if word in self.number])
+        seen = np.bincount(np.roll(self.numbers, -offset)[where], minlength=len(self.words))
+        often = np.flatnonzero(seen >= np.maximum(share * self.counts, 2))
+        return frozenset(self.words[number] for number in often.tolist())
+
 
 class Vectors:
     """A vector of length 1 for each word."""
@@ -74,7 +81,8 @@ class Vectors:
         cosines = self.cosines(self[word])
         near = np.flatnonzero(cosines >= least)
         near = near[np.argsort(-cosines[near], kind="stable")[: count + 1]]
-        return [self.words[number] for number in near if self.words[number] != word][:count]
+        others = (self.words[number] for number in near.tolist())
+        return [other for other in others if other != word][:count]
 
 
 def marked_words(text: str) -> list[str]:

@@ -25,3 +25,20 @@ def listed(section: str, name: str) -> frozenset[str]:
 def english(name: str) -> frozenset[str]:
     """A class of English words."""
     return listed("english", name)
+
+
+@functools.cache
+def part_of_speech(name: str) -> frozenset[str]:
+    """The thesaurus's nouns, adjectives, adverbs or verbs; or its `unclear` words."""
+    return frozenset(word for group in rows("synonyms", name, "synonyms.toml") for word in group)
+
+
+@functools.cache
+def synonyms() -> dict[str, list[str]]:
+    """For each word of one clear sense, the words that can stand for it."""
+    groups: dict[str, list[str]] = {}
+    for kind in ("nouns", "adjectives", "adverbs", "verbs"):
+        for group in rows("synonyms", kind, "synonyms.toml"):
+            for word in set(group) - part_of_speech("unclear"):
+                groups.setdefault(word, []).extend(other for other in group if other != word)
+    return groups
