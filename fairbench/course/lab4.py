@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from fairbench.course.checking import Function, check, close, need, number
 
-_FINDS = 135
+_FINDS = 160
 
 
 @check
@@ -127,6 +127,8 @@ def check_reward(reward: Function, walk: Function, hits: NDArray[np.bool_]) -> s
         hint = "A miss pays as well as a new find, so nothing draws the agent to the band."
     elif repeat > 0:
         hint = "A repeat still pays, for ever and at no risk. Compare that pay with `break_even`."
+    elif repeat == 0:
+        hint = "A repeat costs nothing, so known ground is a safe place to stay. Should it be?"
     elif miss >= 0:
         hint = "Leaving the band costs nothing, though it spends the budget. Should it be free?"
     else:

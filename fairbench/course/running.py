@@ -24,11 +24,12 @@ class Run(Execute):
         self._ended = ""
         self.iopub_timeout = min(self.timeout, _GRACE_SECONDS)
         self.shutdown_kernel, self.store_widget_state = "immediate", False
+        self.config.KernelManager.transport_encryption = "auto"
         return super().preprocess(nb, resources, km)
 
     def preprocess_cell(self, cell: NotebookNode, resources: Any, index: int) -> Any:
         if not self._ended:
-            self._deadline = time.monotonic() + self.timeout + self.iopub_timeout
+            self._deadline = time.monotonic() + (self._get_timeout(cell) or 0) + self.iopub_timeout
             try:
                 return super().preprocess_cell(cell, resources, index)
             except DeadKernelError:
