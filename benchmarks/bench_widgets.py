@@ -18,15 +18,23 @@ from benchmarks.common import Row
 
 REPEATS = 3
 ENDLESS = """
-from fairbench.widgets import Audit, Groups, Repair, Search, Sweep
+import random
+import fairbench as fb
+from fairbench.widgets import SSAT, Audit, Groups, Pairs, Repair, Search, Sweep
+rng = random.Random(0)
+clauses = [[n * rng.choice([-1, 1]) for n in rng.sample(range(1, 151), 3)] for _ in range(300)]
+hard = fb.ssat.Formula([(0.5, range(1, 151))], clauses)
+sure = fb.VeriFair(delta=1e-300)
 Search("lr", "adult", max_tests=10**8, max_seconds=None)
 """
-# Other widgets with long work, and the stage of it in which Stop is pressed.
+# The other widgets with work for minutes, and the stage of it in which Stop is pressed.
 OTHERS = {
-    "groups": ('Groups("rf", "compas", population="network", method="verifair")', "Verifying"),
+    "pairs": ('Pairs("lr", "adult", "themis", max_tests=10**8)', "Searching"),
+    "groups": ('Groups("rf", population="network", method=sure, min_ratio=0.2)', "Verifying"),
+    "ssat": ("SSAT(hard, max_seconds=None)", "Solving"),
     "sweep": ("Sweep(max_tests=100_000)", "Sweeping"),
-    "repair": ('Repair("gb", "adult", "reweighing", protected="sex")', "Repairing"),
-    "audit": ('Audit("adult", model="rf", max_seconds=300)', "twins"),
+    "repair": ('Repair("gb", "adult", protected="sex")', "Repairing"),
+    "audit": ('Audit("adult", model="rf", max_seconds=300)', "twins|proxies|Searching"),
 }
 MILLION = """
 import fairbench as fb
@@ -91,14 +99,13 @@ def running_and_stopping(panel: Any) -> Iterator[Row]:
     yield row("Stop, 2 s into a search (s)", stops)
 
     stages, stops = [], []
-    for kind in ("random forest", "neural network", "gradient boosting"):
+    for kind in ("random forest", "neural network"):
         panel.get_by_label("Model", exact=True).select_option(kind)
         stages.append(timed(run, STATUS, "Training")[0])
-        panel.page.wait_for_timeout(500)
-        expect(status).to_contain_text("Training")
-        stops.append(timed(stop, STATUS, "Stopped")[0])
-    yield row("Run to the first stage, with rf, mlp or gb to train (s)", stages)
-    yield row("Stop while rf, mlp or gb is trained (s)", stops)
+        panel.page.wait_for_timeout(300)
+        stops.append(timed(stop, STATUS, "Stopped before there was a result")[0])
+    yield row("Run to the first stage, with rf or mlp to train (s)", stages)
+    yield row("Stop while rf or mlp is trained (s)", stops)
     yield from stopping_others(panel.page)
 
 
@@ -108,6 +115,7 @@ def stopping_others(page: Any) -> Iterator[Row]:
         panel.scroll_into_view_if_needed()
         first = timed(button(panel, "Run"), STATUS, "^(?!Starting)")[0]
         panel.locator(STATUS, has_text=re.compile(stage)).wait_for()
+        page.wait_for_timeout(1000)
         stop = timed(button(panel, "Stop"), STATUS, "Stopped")[0]
         expect(button(panel, "Run")).to_be_enabled()
         yield row(f"{name}: Run to the first stage (s)", [first])

@@ -228,6 +228,14 @@ def test_settings_come_from_the_method_with_their_help():
     assert_same(search.result, from_code(search, model=biased, data=loan_data()))
 
 
+def test_a_preset_is_spelled_out_in_the_code_but_not_in_the_summary():
+    search = Search(biased, loan_data())
+    choose(search, Method="DQN, tuned")
+    set_settings(search, steps="9")
+    assert search._controls["Settings"].summary() == "steps=9"
+    assert eval(search._method.code()) == dataclasses.replace(fb.DQN.tuned(), steps=9)
+
+
 def test_a_users_own_settings_get_controls_too():
     @dataclasses.dataclass(frozen=True)
     class Draws:
@@ -256,6 +264,7 @@ def test_runs_stand_side_by_side_and_methods_show_their_workings(charts):
     assert [run.method for run in search.runs] == ["dqn", "expga"]
     for part in ("1. DQN", "rewards=(7, -1, -2)", "2. ExpGA", "Candidate seeds", "Mean fitness"):
         assert part in page
+    assert ">protected<" not in page  # a column only for what differs
     search._runs._forget.click()
     assert search.runs == [search.result]
 

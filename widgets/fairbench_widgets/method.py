@@ -24,16 +24,21 @@ class Settings(Composite):
     def __init__(self) -> None:
         self._fields: list[dataclasses.Field[Any]] = []
         self._first: dict[str, Any] = {}
+        self._usual = self._first
         self._grid = markup.row("grid", [])
         self._all = ui.ToggleButton().add_class("fairbench-link")
         self._all.observe(lambda _: self._fold(), "value")
         super().__init__([self._grid, self._all])
 
-    def show(self, kind: Any, values: Mapping[str, Any]) -> None:
-        """Build the controls of a class or an object, with `values` in place of its own."""
+    def show(self, kind: Any, values: Mapping[str, Any], *, preset: bool = False) -> None:
+        """Build the controls of a class or an object, with `values` in place of its own.
+
+        Those of a `preset` go without saying: they stay folded away, and out of the summary.
+        """
         known = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
         self._first = {f.name: getattr(kind, f.name, dataclasses.MISSING) for f in known if f.init}
         values = self._first | dict(values)
+        self._usual = values if preset else self._first
         self._fields = [f for f in known if f.init and source.is_literal(values[f.name])]
         self._adopt((_control(f, values[f.name]) for f in self._fields), self._read)
         pairs = zip(self._fields, self.inputs, strict=True)
@@ -49,11 +54,14 @@ class Settings(Composite):
 
     def changes(self) -> dict[str, Any]:
         """The settings that differ from those of the class or object."""
-        values = {f.name: self._value(f, c) for f, c in zip(self._fields, self.inputs, strict=True)}
-        return source.unusual(values, **self._first)
+        return source.unusual(self._values(), **self._first)
 
     def summary(self) -> str:
-        return ", ".join(f"{name}={source.literal(own)}" for name, own in self.changes().items())
+        changed = source.unusual(self._values(), **self._usual)
+        return ", ".join(f"{name}={source.literal(own)}" for name, own in changed.items())
+
+    def _values(self) -> dict[str, Any]:
+        return {f.name: self._value(f, c) for f, c in zip(self._fields, self.inputs, strict=True)}
 
     def _value(self, setting: dataclasses.Field[Any], control: ui.Widget) -> Any:
         first = self._first[setting.name]
@@ -78,7 +86,7 @@ class Settings(Composite):
         for number, cell in enumerate(self._grid.children):
             setting = self._fields[number]
             try:
-                usual = self._value(setting, self.inputs[number]) == self._first[setting.name]
+                usual = self._value(setting, self.inputs[number]) == self._usual[setting.name]
             except InputError:
                 usual = False
             hidden += (folded := number >= _FIRST and usual)
@@ -176,4 +184,4 @@ class MethodChoice:
             for name, value in given.items()
             if not source.is_literal(value) and value != getattr(self.kind, name, None)
         }
-        self.settings.show(self.kind, given)
+        self.settings.show(self.kind, given, preset=chosen in self._presets)

@@ -29,7 +29,7 @@ class Run:
     """A search, under way or ended, and how it is told from the others."""
 
     name: str
-    subject: str
+    about: Mapping[str, str]
     method: str
     color: str
     rewards: tuple[float, ...]
@@ -84,13 +84,13 @@ class Runs:
         """The search under way, or else the last."""
         return next(reversed(self._shown()), None)
 
-    def begin(self, name: str, subject: str, method: Method) -> None:
+    def begin(self, name: str, about: Mapping[str, str], method: Method) -> None:
         """Add a search, in its method's color unless an earlier one has that."""
         self._begun += 1
         kind, taken = method_name(method), [run.color for run in self._ended[1 - _MOST_RUNS :]]
         color = next(c for c in (style.method_color(kind), *style.COLORS) if c not in taken)
         rewards = method.rewards if isinstance(method, DQN) else ()
-        self.live = Run(f"{self._begun}. {name}", subject, kind, color, rewards)
+        self.live = Run(f"{self._begun}. {name}", about, kind, color, rewards)
 
     def end(self, result: SearchResult | None) -> None:
         """Keep the search under way, unless it gave no result of its own."""
@@ -111,7 +111,7 @@ class Runs:
             self._chart.value = markup.text("empty", "Each run draws its curves here.")
         rows = [_row(run, run.result) for run in self._ended if run.result is not None]
         markup.visible(self._forget, len(rows) > 1)
-        self._table.value = as_html([Table("", pd.DataFrame(rows))]) if len(rows) > 1 else ""
+        self._table.value = as_html([Table("", self._compared(rows))]) if len(rows) > 1 else ""
 
     def draw_workings(self) -> None:
         """Renew `workings`."""
@@ -136,6 +136,11 @@ class Runs:
     def _shown(self) -> list[Run]:
         return [*self._ended, *([self.live] if self.live else [])][-_MOST_RUNS:]
 
+    def _compared(self, rows: list[dict[str, str]]) -> pd.DataFrame:
+        """The runs' counts, and of what was chosen for them only that which differs."""
+        about = pd.DataFrame([run.about for run in self._ended])
+        return pd.DataFrame(rows).join(about.loc[:, about.nunique() > 1])
+
     def _clear(self) -> None:
         self._ended = self._ended[-1:]
         self.draw_curves()
@@ -159,5 +164,5 @@ def spelled(counts: Mapping[str, float]) -> dict[str, str]:
 
 
 def _row(run: Run, result: SearchResult) -> dict[str, str]:
-    ending = {"seconds": f"{result.seconds:.1f}", "ended by": result.stopped_by, "of": run.subject}
+    ending = {"seconds": f"{result.seconds:.1f}", "ended by": result.stopped_by}
     return {"run": run.name} | spelled(vars(result)) | ending

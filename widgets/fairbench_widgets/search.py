@@ -100,10 +100,8 @@ class Search(Panel[SearchResult]):
 
     def _job(self) -> Callable[[], SearchResult]:
         subject, method, keywords = self._subject.job(), self._method.job(), self._keywords()
-        seed = f"seed {self._seed.value}" if self._seed.value else ""
-        changes = ", ".join(filter(None, [self._method.settings.summary(), seed]))
-        about = "; ".join(filter(None, [self._subject.summary(), changes]))
-        name = self._method.dropdown.label
+        about = {"seed": str(self._seed.value), "settings": self._method.settings.summary()}
+        name, about = self._method.dropdown.label, self._subject.summary() | about
 
         def job() -> SearchResult:
             chosen = resolve(stoppable(method))

@@ -91,9 +91,10 @@ class Subject:
         if self.kind.value == OWN:
             self.table.value, self.table.disabled = self._first_table, True
 
-    def summary(self) -> str:
+    def summary(self) -> dict[str, str]:
         """The choice in a few words."""
-        return f"{self.kind.label} on {self.table.label}, by {self.protected.summary()}"
+        labels = self.table.label, self.kind.label, self.protected.summary()
+        return dict(zip(("data", "model", "protected"), labels, strict=True))
 
     def job(self) -> Callable[[], Prepared]:
         """The work that gives the chosen model and rows. The model is kept for the next run."""
