@@ -194,7 +194,7 @@ def test_sg_can_fit_a_tree_for_each_input():
 def test_adfs_global_phase_moves_straight_to_the_boundary(batches):
     seeds = np.array([[30, 0, 10, 50], [45, 1, 10, 50], [0, 0, 0, 199]])
     hits = inside(
-        lambda oracle, rng: fb.ADF().search_globally(seeds, oracle, rng), linear(), grid()
+        lambda oracle, rng: fb.ADF()._search_globally(seeds, oracle, rng), linear(), grid()
     )
     assert hits.tolist() == [[35, 0, 15, 45], [39, 1, 4, 56]]
     assert len(batches) == 11
@@ -213,7 +213,7 @@ def test_adfs_local_phase_picks_columns_by_inverse_gradient(batches):
     starts, twins = np.tile([36, 0, 12, 100], (5000, 1)), np.ones((5000, 1), dtype=int)
     model = linear([1, 2, 0.5, -0.25], -17.5)
     inside(
-        lambda oracle, rng: fb.ADF(steps=1).search_locally(starts, twins, oracle, rng),
+        lambda oracle, rng: fb.ADF(steps=1)._search_locally(starts, twins, oracle, rng),
         model,
         grid(),
     )

@@ -171,8 +171,8 @@ def test_where_episodes_start(restart):
 
 def test_the_exploration_schedules():
     moves = np.array([0, 1278, 2556, 10**6])
-    np.testing.assert_allclose(fb.DQN().epsilon_after(moves), [1, 0.55, 0.1, 0.1])
-    curved = fb.DQN(exploration="exponential").epsilon_after(moves)
+    np.testing.assert_allclose(fb.DQN()._epsilon_after(moves), [1, 0.55, 0.1, 0.1])
+    curved = fb.DQN(exploration="exponential")._epsilon_after(moves)
     np.testing.assert_allclose(curved, [1, 0.1**0.5, 0.1, 0.1])
 
 

@@ -62,7 +62,7 @@ class RadialMachine:
         varied = points[0] != points[min(1, len(points) - 1)]
         starts = _run_starts(points[:, ~varied])
         variants, variant = np.zeros((1, 0)), np.zeros(len(points), dtype=np.intp)
-        if shared := 3 * np.count_nonzero(starts) <= 2 * len(points):
+        if shared := 3 * int(starts.sum()) <= 2 * len(points):
             found = np.unique(points[:, varied], axis=0, return_inverse=True)
             if shared := len(found[0]) <= _MOST_VARIANTS:
                 variants, variant = found[0], found[1].ravel()

@@ -69,15 +69,15 @@ class ADF:
                 size = int(min(size, (self.seeds or math.inf) - used))
                 seeds = rows[used : used + size] if used < len(rows) else space.sample(size, rng)
                 oracle.record("seeds", used := used + len(seeds))
-                hits = self.search_globally(seeds, oracle, rng)
+                hits = self._search_globally(seeds, oracle, rng)
                 oracle.record("walks", walked := walked + len(hits))
                 pairs.append((hits, _twins(hits, oracle, _other_label)))
             starts, twins = map(np.concatenate, zip(*pairs, strict=True))
             if len(starts):
                 with crowd.walking(len(starts)):
-                    self.search_locally(starts, twins, oracle, rng)
+                    self._search_locally(starts, twins, oracle, rng)
 
-    def search_globally(self, inputs: Codes, oracle: Oracle, rng: np.random.Generator) -> Codes:
+    def _search_globally(self, inputs: Codes, oracle: Oracle, rng: np.random.Generator) -> Codes:
         """Move each input toward the decision boundary. Returns the hits that were reached."""
         hits = []
         for move in range(self.moves + 1):
@@ -91,7 +91,7 @@ class ADF:
             inputs = np.clip(moved, 0, oracle.space.sizes - 1)
         return np.concatenate(hits)
 
-    def search_locally(
+    def _search_locally(
         self, starts: Codes, twins: Codes, oracle: Oracle, rng: np.random.Generator
     ) -> None:
         """Walk from each hit, mostly along columns that matter little to it and to its twin."""

@@ -31,8 +31,10 @@ from fairbench.individual.rounds import Rounds
 if TYPE_CHECKING:
     from fairbench.individual.methods.dqn_network import QNetworks
 
-SHARED = ("steps", "walkers", "hidden", "memory", "batch_size", "device")  # by agents in lock-step
-
+_SHARED = ("steps", "walkers", "hidden", "memory", "batch_size", "device")  # in lock-step
+_EXPLORATIONS = ("linear", "exponential")
+_STARTS, _RESTARTS = ("rows", "uniform"), ("same", "fresh", "found")
+_SCALINGS = ("none", "range", "standard")
 _MOST_ROWS = 2_000_000  # in a step's one model call
 _MOST_MEMORY = 10_000_000  # transitions, of all agents together
 _DRAWN_AHEAD = 64  # steps
@@ -56,22 +58,16 @@ class DQN:
     batch_size: int = setting(32, "Moves replayed at each step")
     epsilon: tuple[float, float] = setting((1.0, 0.1), "The chance of a random action: first, last")
     exploration_moves: int = setting(2556, "Moves over which epsilon falls")
-    exploration: str = setting(
-        "linear", "How epsilon falls: linear or exponential", ("linear", "exponential")
-    )
+    exploration: str = setting("linear", "How epsilon falls: linear or exponential", _EXPLORATIONS)
     start: str = setting(
-        "rows", "Where a start is drawn from: rows of the table, or uniform", ("rows", "uniform")
+        "rows", "Where a start is drawn from: rows of the table, or uniform", _STARTS
     )
     restart: str = setting(
-        "same",
-        "Each episode's start: the same, a fresh one, or one found",
-        ("same", "fresh", "found"),
+        "same", "Each episode's start: the same, a fresh one, or one found", _RESTARTS
     )
     stride: float = setting(0.0, "A move's share of its column's levels; at least one level")
     scaling: str = setting(
-        "none",
-        "How the network sees level codes: none, range or standard",
-        ("none", "range", "standard"),
+        "none", "How the network sees level codes: none, range or standard", _SCALINGS
     )
     hidden: tuple[int, ...] = setting((20,), "The width of each ReLU layer")
     learning_rate: float = setting(0.005, "RMSProp's learning rate")
@@ -101,10 +97,10 @@ class DQN:
         check_number("gamma", self.gamma, 0, 1)
         check_number("stride", self.stride, 0, 1)
         check_number("learning_rate", self.learning_rate, 0, 1)
-        check_choice("exploration", self.exploration, ("linear", "exponential"))
-        check_choice("start", self.start, ("rows", "uniform"))
-        check_choice("restart", self.restart, ("same", "fresh", "found"))
-        check_choice("scaling", self.scaling, ("none", "range", "standard"))
+        check_choice("exploration", self.exploration, _EXPLORATIONS)
+        check_choice("start", self.start, _STARTS)
+        check_choice("restart", self.restart, _RESTARTS)
+        check_choice("scaling", self.scaling, _SCALINGS)
         if self.exploration == "exponential" and not all(self.epsilon):
             raise InputError("An exponential fall cannot reach 0. Give epsilon two values above 0.")
         # This loads torch, before any search's clock has started.
@@ -135,7 +131,7 @@ class DQN:
     def __call__(self, oracle: Oracle, rng: np.random.Generator) -> None:
         run_agents([self], [oracle], [rng])
 
-    def epsilon_after(self, moves: NDArray[np.integer] | int) -> NDArray[np.float64]:
+    def _epsilon_after(self, moves: NDArray[np.integer] | int) -> NDArray[np.float64]:
         """The chance of a random action after so many moves."""
         first, last = self.epsilon
         along = np.minimum(np.divide(moves, self.exploration_moves), 1.0)
@@ -212,7 +208,7 @@ def _chances(
         moves = np.arange(first, first + _DRAWN_AHEAD) * walkers
         drawn = [
             (
-                rng.random((len(moves), walkers)) < agent.epsilon_after(moves)[:, None],
+                rng.random((len(moves), walkers)) < agent._epsilon_after(moves)[:, None],
                 rng.integers(actions, size=(len(moves), walkers)),
                 rng.random((len(moves), batch_size)),
                 (moves + walkers) // agent.target_moves > moves // agent.target_moves,
@@ -226,12 +222,12 @@ def _record(agent: DQN, oracle: Oracle, episodes: Rounds) -> None:
     frame = episodes.frame()
     kinds = frame.found, frame.refound, frame.proposals - frame.found - frame.refound
     frame["reward"] = np.column_stack(kinds) @ np.array(agent.rewards, dtype=float)
-    frame["epsilon"] = agent.epsilon_after(frame.proposals.to_numpy().cumsum())
+    frame["epsilon"] = agent._epsilon_after(frame.proposals.to_numpy().cumsum())
     oracle.record("episodes", frame)
 
 
 def _check_together(agents: Sequence[DQN], variants: int) -> None:
-    for name in SHARED:
+    for name in _SHARED:
         if len(values := dict.fromkeys(getattr(agent, name) for agent in agents)) > 1:
             raise InputError(
                 f"Agents in lock-step must have the same {name}, and these have {listing(values)}. "

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from fairbench.individual.arrays import Log
 from fairbench.individual.methods.dqn_replay import Floats
+from fairbench.individual.methods.walks import movable
 from fairbench.individual.oracle import Oracle, judge_together
 from fairbench.tables.columns import Codes
 
@@ -33,7 +34,7 @@ class Environment:
     ) -> None:
         self._agents, self._oracles, self._rngs = agents, oracles, rngs
         self._space = space = oracles[0].space
-        self._columns = space.unprotected[space.sizes[space.unprotected] > 1]
+        self._columns = movable(space)
         self.width = len(self._columns)
         self.running = list(range(len(agents)))
         self._each = np.arange(len(agents))[:, None]

@@ -29,7 +29,8 @@ from fairbench.individual.rounds import Rounds
 from fairbench.tables.columns import Codes
 from fairbench.tables.space import Space
 
-FITNESSES = ("auto", "gap", "hit", "new", "flat")
+_SEEDINGS, _SOURCES = ("lime", "random"), ("rows", "uniform")
+_FITNESSES = ("auto", "gap", "hit", "new", "flat")
 
 # The paper sets its rank threshold so that about a fifth of 100 rows pass.
 _PILOT = 100
@@ -52,10 +53,10 @@ class ExpGA:
     """
 
     seeding: str = setting(
-        "lime", "How seeds are picked from the candidates: lime or random", ("lime", "random")
+        "lime", "How seeds are picked from the candidates: lime or random", _SEEDINGS
     )
     source: str = setting(
-        "rows", "Where candidates come from: rows of the table, or uniform", ("rows", "uniform")
+        "rows", "Where candidates come from: rows of the table, or uniform", _SOURCES
     )
     candidates: int = setting(1000, "The most candidates to explain")
     samples: int = setting(5000, "The size of LIME's sample")
@@ -68,14 +69,14 @@ class ExpGA:
         None, "Independent populations; by default one for each 25,000 tests, and at most 4"
     )
     generations: int | None = setting(None, "Generations after the seeds; by default, no limit")
-    fitness: str = setting("auto", "What selection favors: auto, gap, hit, new or flat", FITNESSES)
+    fitness: str = setting("auto", "What selection favors: auto, gap, hit, new or flat", _FITNESSES)
     crossover: float = setting(0.9, "The chance that two parents swap a run of columns")
     mutation: float = setting(0.05, "The chance that an unprotected column is drawn afresh")
 
     def __post_init__(self) -> None:
-        check_choice("seeding", self.seeding, ("lime", "random"))
-        check_choice("source", self.source, ("rows", "uniform"))
-        check_choice("fitness", self.fitness, FITNESSES)
+        check_choice("seeding", self.seeding, _SEEDINGS)
+        check_choice("source", self.source, _SOURCES)
+        check_choice("fitness", self.fitness, _FITNESSES)
         for name in ("candidates", "samples", "population"):
             check_count(name, getattr(self, name), 1, _MOST)
         if self.rank is not None:

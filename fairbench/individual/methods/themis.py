@@ -41,14 +41,14 @@ class THEMIS:
             counts = oracle.counts
             if (
                 counts.tests >= self.min_tests
-                and self.error(counts.found, counts.tests) < self.margin
+                and self._error(counts.found, counts.tests) < self.margin
             ):
                 return
             # Batches grow with the sample, so the rule is overshot by a quarter at most.
             size = min(max(counts.proposals // 4, 64), _LARGEST_BATCH)
             oracle.test(oracle.space.sample(size, rng))
 
-    def error(self, found: int, tests: int) -> float:
+    def _error(self, found: int, tests: int) -> float:
         """The stopping rule's z * sqrt(p (1 - p) / n), with a one-sided z."""
         z = NormalDist().inv_cdf(self.confidence)
         n = tests + z**2

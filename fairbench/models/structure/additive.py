@@ -72,7 +72,7 @@ def columns_used(model: Model, columns: Sequence[Column]) -> set[int]:
     elif form in ("tree", "forest") or (form == "boosting" and _starts_level(classifier)):
         numbers = np.concatenate([each.tree_.feature for each in _trees(classifier)])
     used = np.flatnonzero(np.bincount(numbers[numbers >= 0]))
-    return {features[number].column for number in used}
+    return {features[number].column for number in used.tolist()}
 
 
 def read_ensemble(model: Model, columns: Sequence[Column]) -> Ensemble:
@@ -106,10 +106,6 @@ def _trees(classifier: Any) -> list[Any]:
     return list(estimators.ravel() if isinstance(estimators, np.ndarray) else estimators)
 
 
-def _over_levels(splits: Splits, columns: Sequence[Column]) -> Any:
-    return over_levels(splits, [len(column.levels) for column in columns])
-
-
 def _check_nodes(count: int) -> None:
     if count > MOST_NODES:
         raise Unreadable(f"its {count:,} nodes are more than the limit of {MOST_NODES:,}")
@@ -123,7 +119,7 @@ def _tree(parts: Parts, columns: Sequence[Column]) -> Ensemble:
     labels = parts.model._named(len(parts.classifier.classes_))
     values = np.full(tree.node_count, np.nan)
     values[leaves] = (own_labels(parts.model, columns, inside)[:, None] == labels).argmax(axis=1)
-    read = _over_levels(plain_splits([Fitted.of(tree, values)], inputs), columns)
+    read = over_levels(plain_splits([Fitted.of(tree, values)], inputs), columns)
     return Ensemble(*read, np.zeros(1, dtype=np.intp), np.zeros(1), Decision(), labels)
 
 
@@ -153,7 +149,7 @@ def _forest(parts: Parts, columns: Sequence[Column]) -> Ensemble:
         decision = Decision(n * stated.value, stated.positive)
     elif pure:
         base = -np.arange(count) / count  # the first class wins a tie
-    read = _over_levels(plain_splits(fitted, Inputs.of(parts, columns)), columns)
+    read = over_levels(plain_splits(fitted, Inputs.of(parts, columns)), columns)
     adds_to = np.repeat(np.arange(len(scored)), n)
     return Ensemble(*read, adds_to, base, decision, parts.model._named(count))
 
@@ -200,7 +196,7 @@ def _boosted(parts: Parts, columns: Sequence[Column], splits: Splits, start: Flo
         base = base - least_positive(second, size)
     adds_to = np.arange(len(splits.trees)) % len(base)
     labels = parts.model._named(max(len(base), 2))
-    return Ensemble(*_over_levels(splits, columns), adds_to, base, decision, labels)
+    return Ensemble(*over_levels(splits, columns), adds_to, base, decision, labels)
 
 
 class _Grower:

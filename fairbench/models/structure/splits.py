@@ -17,6 +17,7 @@ from fairbench.models.structure.forms import (
     kinds_of,
 )
 from fairbench.models.structure.inputs import Inputs, Parts
+from fairbench.tables.columns import Column
 
 MOST_SIDES = 2**25  # tests times kinds
 
@@ -104,7 +105,7 @@ def _used(trees: Sequence[Fitted]) -> list[int]:
 
 
 def over_levels(
-    splits: Splits, sizes: Sequence[int]
+    splits: Splits, columns: Sequence[Column]
 ) -> tuple[list[Positions], list[Mask], Nodes, Positions]:
     """The `kinds`, `lefts`, `nodes` and `roots` of an `Ensemble`. Equal splits share a test."""
     counts = [len(tree.feature) for tree in splits.trees]
@@ -114,7 +115,7 @@ def over_levels(
     by_feature = np.argsort(every.feature.astype(np.int32), kind="stable")
     ends = np.searchsorted(every.feature[by_feature], np.arange(max(splits.values, default=0) + 2))
     all_kinds, all_lefts, numbered = [], [], 0
-    for position, size in enumerate(sizes):
+    for position, size in enumerate(len(each.levels) for each in columns):
         own = {
             number: _Feature(splits, number, every, by_feature[ends[number] : ends[number + 1]])
             for number, (column, _) in splits.values.items()

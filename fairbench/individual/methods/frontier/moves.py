@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from fairbench.individual.arrays import Log, slots_of
 from fairbench.individual.methods.frontier.counterweight import Counterweight, Move, tilt
 from fairbench.individual.methods.frontier.rates import Positions, Rates, draw, draw_by_row
+from fairbench.individual.methods.walks import movable
 from fairbench.individual.oracle import Oracle, Outcome
 from fairbench.tables.columns import Codes
 from fairbench.tables.space import RUNS
@@ -43,7 +44,7 @@ class Moves:
         self._space = space = oracle.space
         self._rows, self._rng, self._max_changes = oracle.rows, rng, max_changes
         width = len(space.sizes)
-        self._movable = space.unprotected[space.sizes[space.unprotected] > 1]
+        self._movable = movable(space)
         balanced = oracle.scores_are_free and max_changes is None
         self._counterweight = Counterweight(space, rng) if balanced else None
 
