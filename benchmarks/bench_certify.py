@@ -23,6 +23,8 @@ def run() -> Iterator[Row]:
         yield {"measure": f"Width of the bounds, {kind}"} | gap | target
         yield _timed(kind, model, data, result) | ({"at_most": 2} if seconds == 2 else {})
         if kind == "gb":
+            yield {"measure": "The same width, against the aim", "at_most": 0.01} | gap
+            yield {"measure": "Its lower bound", "value": result.lower, "at_least": 1 / result.size}
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
             megabytes = peak / (2**20 if sys.platform == "darwin" else 2**10)
             yield {"measure": "The process's peak so far, MB", "value": megabytes, "at_most": 2000}

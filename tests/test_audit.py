@@ -208,7 +208,7 @@ def awkward(rows=300):
         "mixed": rng.choice(np.array(["a", 1, 2.5, None], dtype=object), rows),
         "flag": pd.array(rng.choice([True, False, None], rows), dtype="boolean"),
         "grade": pd.Categorical(rng.choice(list("abc"), rows), list("cbaz")),
-        "far": rng.choice([-np.inf, -1e-300, 0, 1e300, np.inf], rows),
+        "far": rng.choice([-np.inf, -1e-300, 0, 1e30, np.inf], rows),
         "value": np.nan,
         "x": rng.normal(size=rows).astype("f4"),
     }

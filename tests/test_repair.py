@@ -281,6 +281,21 @@ def test_stop_returns_the_last_finished_model():
     assert late.headline.startswith("The time ran out")
 
 
+def test_ctrl_c_in_the_last_check_keeps_the_repaired_model():
+    model, stages = fb.train(TRAIN, "lr"), []
+
+    def listen(progress):
+        stages.append(progress.stage)
+        if "repairing" in stages and stages[-2:] == ["repairing", "checking"]:
+            stages.append("interrupted")
+            raise KeyboardInterrupt
+
+    with watching(listen):
+        result = fb.repair(model, TRAIN, "unaware", holdout=TEST)
+    assert "interrupted" in stages
+    assert result.comparison.loc["after", "flip_ratio"] == 0 < result.changed
+
+
 def test_a_stored_result_has_everything_but_the_model(tmp_path):
     result = fb.repair(biased_scores, TRAIN, "group_thresholds", holdout=TEST)
     store = fb.Store(tmp_path / "runs.db")
@@ -333,7 +348,8 @@ def test_retraining_a_text_model():
         labels = own.predict(list(test))
         expected = [(labels == test.labels).mean(), (labels != own.predict(swapped)).mean()]
         assert result.comparison.loc[when].tolist()[:2] == pytest.approx(expected)
-    assert abs(result.model[-1].coef_).max() < abs(model[-1].coef_).max()
+    old, new = (np.ptp(own.decision_function(["he", "she"])) for own in (model, result.model))
+    assert new < old / 2
     assert result.rounds["added"][1] == -(-result.rounds["found"][0] // 2)
     assert "parity" not in repr(result)
     with pytest.raises(fb.InputError, match="cannot be refitted"):

@@ -30,7 +30,7 @@ def chain_of(method: Any, known: dict[str, type[Repair]] = METHODS) -> Chain:
     steps: list[Repair] = []
     for each in method if isinstance(method, list | tuple) else [method]:
         step: Any = chosen("repair", each, known)
-        if not isinstance(step, tuple(known.values())):
+        if not isinstance(step, Repair) or not isinstance(step, tuple(known.values())):
             raise InputError(
                 f"A repair is one of {listing(known)} or its settings object, not {show(each)}. "
                 "To retrain on a search method's finds, pass fb.Retrain(search=...)."

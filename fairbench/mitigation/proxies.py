@@ -83,7 +83,8 @@ def proxy_sentence(table: pd.DataFrame) -> str:
 
 def _counts(bins: Positions, member: Positions, shape: tuple[int, int]) -> Floats:
     """People by group and bin."""
-    return np.bincount(member * shape[1] + bins, minlength=shape[0] * shape[1]).reshape(shape) * 1.0
+    counts = np.bincount(member * shape[1] + bins, minlength=shape[0] * shape[1])
+    return counts.reshape(shape).astype(np.float64)
 
 
 def _shares(counts: Floats) -> Floats:

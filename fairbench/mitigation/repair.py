@@ -8,6 +8,7 @@ import pandas as pd
 
 from fairbench.core.display import percent, plural
 from fairbench.core.errors import InputError, check_count, listing
+from fairbench.core.interrupts import despite_interrupt
 from fairbench.core.progress import Clock, report
 from fairbench.core.result import StoppedBy
 from fairbench.core.settings import settings_of
@@ -80,7 +81,12 @@ def repair(
     except Ended as ended:
         draft, stopped_by = ended.draft or start, ended.why or clock.ended() or "user"
     untouched = draft.model is original
-    after = before if untouched else outcomes(draft.model, before.data)
+
+    def checked() -> tuple[Outcomes, pd.DataFrame]:
+        after = before if untouched else outcomes(draft.model, before.data)
+        return after, _proxies(original, draft.model, holdout, clock, seed)
+
+    (after, revealing), _ = despite_interrupt(checked)
 
     rates = before.rates()[["rows", "rate"]].rename(columns={"rate": "before"})
     rates["after"] = after.rates()["rate"].to_numpy()
@@ -94,14 +100,14 @@ def repair(
         settings=settings | {"min_rows": min_rows, "max_seconds": max_seconds},
         seed=seed,
         data_hash=data.hash,
-        notes=(*notes, *data.notes),
+        notes=(*notes, *original._notes, *data.notes),
         method=draft.chosen or name_of(chain),
         rows=len(before.data),
         changed=int((before.labels.astype(object) != after.labels.astype(object)).sum()),
         comparison=pd.DataFrame(measures, index=["before", "after"]),
         changes=changes(before, after, min_rows, seed),
         rates=rates,
-        proxies=_proxies(original, draft.model, holdout, clock, seed),
+        proxies=revealing,
         candidates=draft.candidates,
         rounds=draft.rounds,
         details=draft.details,

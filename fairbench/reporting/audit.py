@@ -133,18 +133,23 @@ def _run(steps: Steps, reasons: dict[str, str], clock: Clock) -> StoppedBy:
                 reasons[part] = str(errors.get("flips") or errors["search"])
             else:
                 last = all(own == part for own, _ in pending[place:])
-                seconds = clock.remaining * (_LAST_SHARE if last else share)
+                turn = Clock(
+                    max(clock.remaining * (_LAST_SHARE if last else share), _LEAST_SECONDS)
+                )
                 try:
-                    steps.done[part] = own = getattr(steps, part)(max(seconds, _LEAST_SECONDS))
+                    steps.done[part] = own = getattr(steps, part)(turn.limit)
                 except InputError as error:
                     if clock.ended() == "user":
                         return "user"
+                    steps.hurried |= turn.remaining <= 0
                     errors[part], reasons[part] = error, str(error)
                     # No partial result means no twins, or answers that change when asked again.
                     steps.trusted &= part not in ("flips", "search") or error.partial is not None
                     _keep_partial(steps, part, error)
                     continue
-                if isinstance(own, Result) and own.stopped_by in ("time", "user"):
+                if not isinstance(own, Result):
+                    steps.hurried |= turn.remaining <= 0
+                elif own.stopped_by in ("time", "user"):
                     stopped_by = own.stopped_by
                 if stopped_by == "user":
                     break
@@ -153,7 +158,9 @@ def _run(steps: Steps, reasons: dict[str, str], clock: Clock) -> StoppedBy:
     failed = [errors[part] for part in _MAIN if part in errors]
     if failed and steps.done.keys().isdisjoint(_MAIN):
         raise failed[0]
-    return "user" if clock.ended() == "user" else stopped_by
+    if "user" in (clock.ended(), stopped_by):
+        return "user"
+    return "time" if steps.hurried else stopped_by
 
 
 def _keep_partial(steps: Steps, part: str, error: InputError) -> None:

@@ -40,19 +40,20 @@ def find_rules(
     favorable: Sequence[Any],
     clock: Clock,
     seed: int,
-) -> pd.DataFrame:
-    """A row for each rule that held up, the strongest first. `AuditResult` names the columns."""
-    rng = np.random.default_rng(seed)
+) -> tuple[pd.DataFrame, bool]:
+    """A row for each rule that held up, as in `AuditResult`; and whether every sample was whole."""
+    rng, complete = np.random.default_rng(seed), True
     for population, sample, held, scales in _samples(model, data, rows, favorable, clock, rng):
         report("rules")
+        complete &= sample.complete
         rules = [
             {"population": population} | own for own in _rules(data, sample, held, scales, clock)
         ]
         if rules:
-            return pd.DataFrame(rules, columns=COLUMNS)
+            return pd.DataFrame(rules, columns=COLUMNS), complete
         if clock.ended():
             raise InputError("The time was up before a rule was confirmed.")
-    return pd.DataFrame([], columns=COLUMNS)
+    return pd.DataFrame([], columns=COLUMNS), complete
 
 
 def _samples(
@@ -90,7 +91,8 @@ def _samples(
             larger = drawn(population, min(2 * _ENOUGH_HITS * most // 10 // hits + 2, most))
             sample, held = max((sample, held), larger, key=lambda own: len(own[1]))
         # Stated levels may reach past the table's values. Categories are named by the table alone.
-        own = [Scale(s.column, sample.inputs, _RANGES) if s.column.numeric else s for s in scales]
+        wider = [Scale(s.column, sample.inputs, _RANGES) if s.column.numeric else s for s in scales]
+        own = [new if new.ordered else old for new, old in zip(wider, scales, strict=True)]
         yield population, sample, held, own
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairbench.core.display import words
 from fairbench.core.errors import InputError
 from fairbench.core.progress import Clock, report
 from fairbench.group.verify import verify
@@ -21,6 +22,7 @@ from fairbench.models.structure.inputs import Parts
 from fairbench.reporting.explaining import explain
 from fairbench.reporting.plausibility import Plausibility
 from fairbench.reporting.rules import NEAR_CHANGES, find_rules
+from fairbench.reporting.scales import FEW_ROWS
 from fairbench.reporting.twins import Twinned
 from fairbench.tables.dataset import Dataset, favorable_labels, renumbered
 
@@ -39,6 +41,7 @@ class Steps:
     Attributes:
         done: the fields of the result so far.
         trusted: False once the model's answers have proved unfit to compare.
+        hurried: whether time has cut short a part that has no `stopped_by` of its own.
     """
 
     def __init__(
@@ -49,7 +52,7 @@ class Steps:
         self._rows: Twinned | None = None
         self._plausibility: Plausibility | None = None
         self.done: dict[str, Any] = {}
-        self.trusted = True
+        self.trusted, self.hurried = True, False
 
     def groups(self, seconds: float) -> Any:
         return verify(self._model, self._data, max_seconds=seconds, **self._limits)
@@ -84,6 +87,7 @@ class Steps:
         report("proxies")
         model = self._model if self.trusted else None
         table = proxies(model, self._data, max_seconds=seconds, seed=self._seed)
+        table["clue"] = list(map(self._unless_rare, table["column"], table["clue"]))
         harm = (table["reveals"] * table["leans"]).fillna(0).to_numpy()
         return table.take(np.lexsort([-table["reveals"], -harm])).reset_index(drop=True)
 
@@ -102,7 +106,11 @@ class Steps:
         if not self._pairs():
             raise InputError(_NO_FLIP)
         rows = self._twinned_rows(Clock(seconds / 2))
-        return find_rules(self._asked, self._data, rows, self._favorable(), clock, self._seed)
+        found, whole = find_rules(
+            self._asked, self._data, rows, self._favorable(), clock, self._seed
+        )
+        self.hurried |= not whole
+        return found
 
     def explanation(self, seconds: float) -> Any:
         pairs, plausible = self._pairs(), self.plausible()
@@ -133,6 +141,14 @@ class Steps:
         parts = {name: self.done.get(name) for name in _SOURCES}
         return {name: own for name, own in parts.items() if own is not None and len(own.inputs)}
 
+    def _unless_rare(self, name: Any, clue: str) -> str:
+        """A proxy's clue, if enough people share the value that it names."""
+        space = self._data.space
+        values = space.columns[space.names.index(name)].values(self._data.frame)
+        counts = values.value_counts(dropna=False) if clue else {}
+        shared = (words(value) for value, rows in counts.items() if rows >= FEW_ROWS)
+        return clue if any(clue.startswith(f"{value} ") for value in shared) else ""
+
     def _favorable(self) -> list[Any]:
         """The favorable labels, unless the model has other names for its answers."""
         labels = (side for own in self._pairs().values() for side in (own.labels, own.twin_labels))
@@ -143,4 +159,5 @@ class Steps:
         if self._rows is None:
             found, favorable = self.done["flips"], self._favorable()
             self._rows = Twinned.of_rows(self._asked, self._data, found, favorable, clock)
+            self.hurried |= not self._rows.complete
         return self._rows

@@ -22,6 +22,7 @@ class Twinned:
 
     Attributes:
         inputs: in random order.
+        complete: False if the clock ended before all inputs were reached.
         hit: which of them have a twin with another label.
         favored: for each hit, whether its own label is favorable.
         valid, flipped, twin_favored: shape (hits, variants): whether each of `space.variants` is
@@ -34,6 +35,7 @@ class Twinned:
     valid: Mask
     flipped: Mask
     twin_favored: Mask
+    complete: bool = True
 
     @classmethod
     def of(
@@ -69,8 +71,9 @@ class Twinned:
             parts.append(tuple(answer[found] for answer in answers))
             done += len(own)
         reached = rows[done] if done < len(rows) else len(inputs)
-        joined = map(np.concatenate, zip(*parts, strict=True))
-        return cls(inputs.iloc[:reached], hit[:reached], *joined)
+        own_favored, valid, flipped, twin_favored = map(np.concatenate, zip(*parts, strict=True))
+        kept = hit[:reached], own_favored, valid, flipped, twin_favored
+        return cls(inputs.iloc[:reached], *kept, complete=done == len(rows))
 
     @classmethod
     def of_rows(
