@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairbench.core.errors import check_choice, check_count
+from fairbench.experiments.papers.dqn.figures import panels, with_legend
 from fairbench.experiments.papers.dqn.measuring import listed, seeds_of
 from fairbench.experiments.papers.dqn.subjects import Recipe, model_of, recipe_of, table_of
 from fairbench.experiments.papers.exhibits import exhibit, scaled
@@ -70,17 +71,19 @@ def _table(runs: Runs) -> pd.DataFrame:
         groups = own.groupby(["model", "method"], sort=False)
         return groups[["tests", *_MEASURES]].mean().reset_index()
 
+    # The sources' models are trained apart, so each has its own share.
     table = beside(runs, ["model", "method"], means)
-    table["model"] = table["model"].map(_truths(runs))
+    shares = {source: _shares(own) for source, own in runs.items()}
+    pairs = zip(table["source"], table["model"], strict=True)
+    table.insert(3, "true share", [shares[source][kind] for source, kind in pairs])
     return table
 
 
-def _truths(runs: Runs, between: str = ": ") -> dict[str, str]:
-    """Each model's name, with its proven share."""
-    firsts = pd.concat(runs.values()).groupby("model")[["lower", "upper"]].first()
+def _shares(runs: pd.DataFrame) -> dict[str, str]:
+    """Each model's proven share, or its bounds."""
+    firsts = runs.groupby("model")[["lower", "upper"]].first()
     return {
-        kind: f"{_SUBJECTS[kind]}{between}"
-        + (f"{upper:.2%}" if lower == upper else f"{lower:.3%} to {upper:.3%}")
+        kind: f"{upper:.2%}" if lower == upper else f"{lower:.3%} to {upper:.3%}"
         for kind, lower, upper in firsts.itertuples()
     }
 
@@ -90,28 +93,27 @@ def _figure(runs: Runs) -> "Figure":
 
     from fairbench.core import style
 
-    source, own = next(iter(runs.items()))
-    models = own.groupby("model", sort=False)
-    figure = style.new_figure(3.2 * len(models) + 0.6, 3.2)
-    axes = figure.subplots(1, len(models), sharey=True, squeeze=False)[0]
-    titles = _truths({source: own}, "\nshare: ")
-    for ax, (kind, rows) in zip(axes, models, strict=True):
-        style.drawn(lambda _: None, ax)
-        means = rows.groupby("method", sort=False)["ratio"].mean()
-        colors = [style.method_color(name) for name in means.index]
-        ax.barh(means.index, means, color=colors, height=0.6)
-        ax.plot(rows["ratio"], rows["method"], "|", color=style.BLACK, label="one seed")
-        ideal = np.minimum(rows["upper"] * rows["inputs"] / rows["tests"].max(), 1).iloc[0]
-        ax.axvline(rows["upper"].iloc[0], color=style.BLACK, ls=":", lw=1, label="true share")
-        ax.axvline(ideal, color=style.BLACK, ls="--", lw=1, label="ideal tester")
-        ax.set(xlim=(0, 1.04), xlabel=f"Ratio ({source})", ylim=(len(means) - 0.5, -0.5))
-        ax.set_title(titles[kind], size=10)
-        ax.xaxis.set_major_formatter(PercentFormatter(1))
-        ax.grid(False, axis="y")
-    figure.legend(
-        *axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False
-    )
-    return figure
+    kinds = list(next(iter(runs.values()))["model"].unique())
+    figure, grid = panels(len(runs), len(kinds), 3.3, 2.8, sharey="row")
+    for axes, (source, own) in zip(grid, runs.items(), strict=True):
+        shares = _shares(own)
+        for ax, kind in zip(axes, kinds, strict=True):
+            rows = own[own["model"] == kind]
+            means = rows.groupby("method", sort=False)["ratio"].mean()
+            colors = [style.method_color(name) for name in means.index]
+            ax.barh(means.index, means, color=colors, height=0.6)
+            ax.plot(rows["ratio"], rows["method"], "|", color=style.BLACK, label="one seed")
+            tests = rows["tests"].max()
+            ideal = np.minimum(rows["upper"] * rows["inputs"] / tests, 1).iloc[0]
+            ax.axvline(rows["upper"].iloc[0], color=style.BLACK, ls=":", lw=1, label="true share")
+            ax.axvline(ideal, color=style.BLACK, ls="--", lw=1, label="ideal tester")
+            ax.set(xlim=(0, 1.04), xlabel=f"Ratio, with at most {tests:,} tests")
+            ax.set_ylim(len(means) - 0.5, -0.5)
+            ax.set_title(f"{_SUBJECTS[kind]}\nshare: {shares[kind]}", size=10)
+            ax.xaxis.set_major_formatter(PercentFormatter(1))
+            ax.grid(False, axis="y")
+        axes[0].set_ylabel(f"Tester, {source}")
+    return with_legend(figure)
 
 
 @exhibit(
@@ -119,9 +121,10 @@ def _figure(runs: Runs) -> "Figure":
     table=_table,
     figure=_figure,
     formats={"ratio": "{:.1%}", "of ideal": "{:.1%}", "recall": "{:.2g}", "regions": "{:,.0f}"},
-    note="Beside each model stands its proven discriminatory share. The ideal tester wastes no "
-    "test while a discriminatory input is left. Recall is found / all discriminatory inputs; it "
-    "and 'of ideal' use the upper bound, so neither is overstated. Means over seeds.",
+    note="The true share is proven: for lr and dt over the whole space, and for mlp over five "
+    "columns. The ideal tester wastes no test while a discriminatory input is left. Recall is "
+    "found / all discriminatory inputs; it and 'of ideal' use the upper bound, so neither is "
+    "overstated. Means over seeds.",
 )
 def against_ideal(
     setup: Setup,

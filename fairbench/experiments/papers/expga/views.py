@@ -73,7 +73,7 @@ def models_table(runs: Runs) -> pd.DataFrame:
     """A row for each model and subject, with the recorded and the published beside it."""
     by = ["model", "subject"]
     (_, table), *others = _alike(runs, by).items()
-    parts = {source: own[[*by, "accuracy", "of_rows", "of_space"]] for source, own in others}
+    parts = {source: own.drop(columns="training_rows") for source, own in others}
     accuracy = published.RETRAINING["accuracy_before"]
     parts[PUBLISHED] = published.RETRAINING[["subject"]].assign(model="mlp", accuracy=accuracy)
     for source, part in parts.items():
