@@ -14,7 +14,7 @@ SLIDES = slides_population()
 
 
 def pressed(call, stage, time=1):
-    """The result of `call`, with Ctrl-C as the function `stage` is entered for the `time`-th time."""
+    """The result of `call`, with Ctrl-C at the `time`-th entry of the function `stage`."""
     entered = []
 
     def press(frame, event, _):

@@ -263,7 +263,7 @@ def _fitted_columns(estimator: Any, features: pd.Index) -> tuple[pd.Index, bool]
     """The columns to give an estimator, and whether it was fitted on a bare array."""
     names, count = _fitted_names(estimator), getattr(estimator, "n_features_in_", None)
     if names and names[0] == "Column_0" and "Column_0" not in features:
-        names, count = None, len(names)  # what LightGBM calls the columns of an array
+        count, names = len(names), None  # what LightGBM calls the columns of an array
     if names is not None:
         if not type(estimator).__module__.startswith("sklearn."):
             # Boosting libraries make text of each name, and LightGBM replaces its spaces.

@@ -246,7 +246,7 @@ def _twin_of(model: Model, data: Dataset, person: pd.DataFrame) -> pd.DataFrame:
 
 
 def _asked(model: Model, frame: pd.DataFrame, clock: Clock) -> tuple[list[Answer], StoppedBy]:
-    pacer, answers, done = Pacer(clock, frame.shape[1]), [], 0
+    pacer, answers, done = Pacer(clock, frame.shape[1]), list[Answer](), 0
     while done < len(frame):
         if ended := clock.ended():
             return answers, ended

@@ -1,7 +1,7 @@
 """How a report opens: what was audited, what to keep in mind, and the findings in plain words."""
 
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -54,7 +54,7 @@ def favorable(audit: "AuditResult") -> str:
     """The favorable labels in words; empty if they are not known."""
     parts = (audit, audit.groups, audit.flips)
     known = [own.settings["favorable"] for own in parts if own is not None]
-    labels = next((own for own in known if own is not None), [])
+    labels: Any = next((own for own in known if own is not None), [])
     listed = list(labels) if pd.api.types.is_list_like(labels) else [labels]
     return series(listed, "or") if listed else ""
 

@@ -51,7 +51,8 @@ class Scale:
             )
         which, distinct = pd.factorize(values)
         known = self._categories.get_indexer(pd.Index(distinct, dtype=object))
-        return np.append(np.where(known < 0, self.size - 2, known), self.size - 1).take(which)
+        places = np.append(np.where(known < 0, self.size - 2, known), self.size - 1)
+        return np.asarray(places[which])
 
     def describe(self, chosen: Mask) -> str:
         """Some bins in words. Ranges must be adjacent."""

@@ -269,9 +269,9 @@ def _certificate(audit: "AuditResult", discretion: Discretion) -> Iterator[Block
         lines.append(("the whole space", "sampled, 95% interval", own.estimate, *own.interval))
     if lines and flips is not None and flips.tests and own.upper > 1e-6:
         whole = flips.tests == flips.rows
-        ends = [flips.ratio] * 2 if whole else map(float, exact_interval(flips.found, flips.tests))
+        low, high = [flips.ratio] * 2 if whole else exact_interval(flips.found, flips.tests)
         kind = "counted" if whole else "sampled, 95% interval"
-        lines.append(("this table's rows", kind, flips.ratio, *ends))
+        lines.append(("this table's rows", kind, flips.ratio, float(low), float(high)))
     if len(lines) > 1:
         populations, kinds, values, lower, upper = zip(*lines, strict=True)
         table = {"population": populations, "how": kinds, "share": _spans(lower, upper)}

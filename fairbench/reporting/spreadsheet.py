@@ -19,7 +19,7 @@ def pairs_csv(sources: Mapping[str, Any], plausible: Mapping[str, pd.Series]) ->
         pd.concat([getattr(own, name) for own in sources.values()], ignore_index=True)
         for name in ("inputs", "twins", "labels", "twin_labels")
     )
-    source, row, likely = [], [], []
+    source, row, likely = list[str](), list[str | None](), list[bool | None]()
     for name, own in sources.items():
         count = len(own.inputs)
         source += [name] * count

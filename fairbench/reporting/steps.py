@@ -64,8 +64,8 @@ class Steps:
                 raise InputError(unread)
         except Unreadable:
             raise InputError(unread) from None
-        settings = {"population": "network", "max_seconds": seconds, "seed": self._seed}
-        result = verify(self._asked, self._data, **self._limits | settings)
+        settings: dict[str, Any] = {"max_seconds": seconds, "seed": self._seed, **self._limits}
+        result = verify(self._asked, self._data, population="network", **settings)
         if result.guarantee not in ("exact", "bounded"):
             raise InputError("The model's structure could not be read.")
         if result.rates["rate"].isna().all() and result.stopped_by != "user":

@@ -139,8 +139,8 @@ class _Pairs:
             sure, may = self._sides.second.holding(block.boxes)
             parting, shared = ([sure[own], may[own]] for own in self._lines)
             plus, minus = self._own
-            shared += plus @ sure + minus @ may, plus @ may + minus @ sure, np.ones(sure.shape[1])
-            matrices = (np.vstack(own, dtype=np.float32) for own in (parting, shared))
+            sums = plus @ sure + minus @ may, plus @ may + minus @ sure, np.ones(sure.shape[1])
+            matrices = (np.vstack(own, dtype=np.float32) for own in (parting, (*shared, *sums)))
             self._blocks.append((*matrices, block.masses.astype(np.float32)))
             yield
 

@@ -4,7 +4,7 @@ A box is a mask over the kinds of all columns, listed in one row. Arrays have th
 last axis, and each box is looked at once for every variant that the trees tell apart.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -174,9 +174,7 @@ class Ranges:
         return np.asarray(self._by_test @ np.concatenate(gains) * ((share > 0) & (share < 1)))
 
 
-def _with_leaves(
-    inner: NDArray[np.generic], places: Positions, leaves: NDArray[np.generic]
-) -> Singles:
+def _with_leaves(inner: NDArray[Any], places: Positions, leaves: NDArray[Any]) -> NDArray[Any]:
     """A layer's array, from that of its inner nodes and one value for each leaf."""
     if len(inner) == len(leaves):
         return inner

@@ -50,7 +50,8 @@ def count_cells(table: Table, ask: Asker) -> Iterator[Bounds]:
         scores = (left[..., own_row] * right[:, own_place]).sum(axis=2)
         hit, tied = _sorted_out(decision, scores, table.slack)
         flipped = np.isin(np.arange(len(own_row)), hit)
-        yield cells.judged(*(np.delete(own, tied) for own in (own_row, own_place, flipped)))
+        clear = np.delete(np.arange(len(own_row)), tied)
+        yield cells.judged(own_row[clear], own_place[clear], flipped[clear])
         for batch in ask.slices(len(tied)):
             asked = own_row[tied[batch]], own_place[tied[batch]]
             yield cells.judged(*asked, ask(cells.codes(*asked)).hit)

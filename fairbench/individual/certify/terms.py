@@ -6,7 +6,7 @@ adds its weight to the score where all its literals hold.
 
 from collections import defaultdict
 from collections.abc import Generator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -155,13 +155,13 @@ class Cutter:
         half = len(self._keeps) // 2
         while half and len(pieces.masses) < count:
             starts = range(len(tests), len(pieces.masses), self.batch)
-            found = [(tests, gains)]
+            found: list[tuple[Any, Any]] = [(tests, gains)]
             for start in starts:
                 found.append(self._best_cuts(pieces.boxes[start : start + self.batch]))
                 yield
             tests, gains = map(np.concatenate, zip(*found, strict=True))
             worth = gains * pieces.masses * (1 if urgency is None else urgency[pieces.origins])
-            wanted = min(len(worth) // 4 + 1, count - len(worth), np.count_nonzero(worth))
+            wanted = min(len(worth) // 4 + 1, count - len(worth), int(np.count_nonzero(worth)))
             if not wanted:
                 break
             order = np.argpartition(-worth, wanted - 1)

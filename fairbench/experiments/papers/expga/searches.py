@@ -131,7 +131,7 @@ def tabular(
     check_count("repeats", repeats)
     check_count("samples", samples)
     loaded = load_subjects(setup, subjects, rows, epochs)
-    cells = [
+    cells: list[dict[str, Any]] = [
         {"model": model, "subject": name, "method": method, "seed": seed}
         | {"budget": at_most(tests or published_tests(model, name, method), max_tests)}
         for model in models

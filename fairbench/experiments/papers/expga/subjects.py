@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -49,7 +49,7 @@ class Subject:
 
     def expga(self, **changes: Any) -> ExpGA:
         """The paper's algorithm, with any settings changed."""
-        return ExpGA(**{"islands": 1, "rank": self.rank, "fitness": "gap"} | changes)
+        return replace(ExpGA(islands=1, rank=self.rank, fitness="gap"), **changes)
 
 
 def subject(

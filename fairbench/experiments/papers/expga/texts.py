@@ -47,7 +47,7 @@ class Reviews:
 
     def model(self, kind: str, seed: int = 0) -> Any:
         """The cnn or the lr, trained once."""
-        settings = {"epochs": self.epochs} if kind == "cnn" else {}
+        settings: dict[str, Any] = {"epochs": self.epochs} if kind == "cnn" else {}
         key = self.train.hash, np.asarray(self.train.labels).tolist(), kind, seed, settings
         return once(key, lambda: text.train(self.train, kind, seed=seed, **settings))
 

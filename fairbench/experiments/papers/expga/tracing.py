@@ -133,7 +133,8 @@ def _plane(model: Model, data: Dataset) -> pd.DataFrame:
     """Every input of the space, with the last class's score for each protected value."""
     space = data.space
     codes = np.zeros((space.size, len(space.columns)), dtype=np.int32)
-    codes[:, space.unprotected] = np.indices(space.sizes[space.unprotected]).reshape(2, -1).T
+    sizes = space.sizes[space.unprotected].tolist()
+    codes[:, space.unprotected] = np.indices(sizes).reshape(2, -1).T
     inputs = space.decode(codes)
     twins = [space.with_variants(inputs, np.full(len(inputs), which)) for which in (0, 1)]
     scores = [model.scores(twin) for twin in twins]

@@ -66,7 +66,7 @@ def _insurance(
                 [("fitness", ">=", _FIT), ("income", ">=", _HIGH)],
             ]
         )
-        variant, options = verifier.removesuffix(_MISREAD), {}
+        variant, options = verifier.removesuffix(_MISREAD), dict[str, Any]()
         if variant in ("FairSquare", "VeriFair"):
             stated = _people(deviation if variant == verifier else math.sqrt(deviation))
             options = {"population": stated, "max_width": width, "seed": seed}

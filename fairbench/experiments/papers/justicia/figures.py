@@ -4,7 +4,7 @@ A variant has one color and one marker in all of them, and published values are 
 """
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ _LABELS = {
     "counting": "counting",
 }
 _BARS = "± one standard deviation over folds"
-_HOLLOW = {"markerfacecolor": "white", "linestyle": "none"}
+_HOLLOW: dict[str, Any] = {"markerfacecolor": "white", "linestyle": "none"}
 
 
 def _look(variant: str) -> dict[str, Any]:
@@ -53,13 +53,12 @@ def _panels(width: float, height: float, rows: int, columns: int, **share: Any) 
 
 def _finished(axes: Sequence["Axes"], runs: Runs, bars: str = "", columns: int = 3) -> "Figure":
     """The figure, with one legend for all panels that also names the source of the runs."""
-    entries = {}
+    entries = dict[str, Any]()
     for ax in axes:
         handles, labels = ax.get_legend_handles_labels()
         entries |= dict(zip(labels, handles, strict=True))
     labels = sorted(entries, key=lambda label: "published" in label)
-    figure = axes[0].get_figure(root=True)
-    assert figure is not None
+    figure: Any = axes[0].get_figure(root=True)
     figure.legend(
         [entries[label] for label in labels],
         labels,
@@ -68,12 +67,12 @@ def _finished(axes: Sequence["Axes"], runs: Runs, bars: str = "", columns: int =
         ncols=columns,
         frameon=False,
     )
-    return figure
+    return cast("Figure", figure)
 
 
 def _means(ax: "Axes", x: Any, values: Any, variant: str, **look: Any) -> None:
     """Each group's mean, with a bar of one standard deviation to either side."""
-    look = _look(variant) | {"label": _LABELS[variant], "capsize": 3, "linewidth": 1.2} | look
+    look = {**_look(variant), "label": _LABELS[variant], "capsize": 3, "linewidth": 1.2, **look}
     ax.errorbar(x, values.mean(), values.std().fillna(0), **look)
 
 
@@ -132,7 +131,8 @@ def compound_groups(runs: Runs) -> "Figure":
             _means(ax, x, part[metric], variant)
             theirs = published.COMPOUND_GROUPS.query("variant == @variant").set_index("protected")
             if (values := theirs[metric].reindex(groups.index)).notna().any():
-                look = _look(variant) | _HOLLOW | {"linestyle": ":", "markersize": 8, "zorder": 1.5}
+                look = _look(variant) | _HOLLOW
+                look.update(linestyle=":", markersize=8, zorder=1.5)
                 ax.plot(x, values, label=f"{variant}, published", **look)
         ax.set_xticks(range(len(groups)), [f"{name}\n({n:.0f})" for name, n in groups.items()])
         ax.set(xlabel="Protected attributes (groups compared)", ylabel=_NAMES[metric])
@@ -161,8 +161,9 @@ def algorithms(runs: Runs) -> "Figure":
         for shift, variant in ((-0.18, "enum"), (-0.06, "cond"), (0.06, "counting")):
             part = own[own["variant"] == variant].groupby("algorithm", sort=False)
             _means(ax, x + shift, part["DI"], variant, linestyle="none", markersize=5, capsize=2)
-        look = _look("not stated") | _HOLLOW | {"markersize": 8}
-        ax.plot(x + 0.2, theirs.get_group(case)["DI"], label="published", **look)
+        look = _look("not stated") | _HOLLOW
+        look.update(markersize=8, label="published")
+        ax.plot(x + 0.2, theirs.get_group(case)["DI"], **look)
         ax.set_xticks(x, summaries.ALGORITHMS)
         ax.set_title(summaries.case_name(*case), size=10)
         ax.set(xlabel="Algorithm", ylabel=_NAMES["DI"], xlim=(-0.5, 2.5), ylim=(-0.06, 1.08))

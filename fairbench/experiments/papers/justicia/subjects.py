@@ -144,8 +144,8 @@ def measured(
 
     `solving` is the verifier's own part, without reading the model and counting the rows.
     """
-    options = VARIANTS[variant] | changes | {"max_seconds": None}
-    verifier, solving = resolve(options.get("method", "auto")), []
+    options: dict[str, Any] = VARIANTS[variant] | changes | {"max_seconds": None}
+    verifier, solving = resolve(options.get("method", "auto")), list[float]()
 
     def limited(task: Task) -> Bounds:
         task.subject.reading  # noqa: B018
@@ -155,9 +155,9 @@ def measured(
         return bounds
 
     clock = _CpuClock(limit)
-    result = verify(
-        fitted, data, **options | ({} if variant == "counting" else {"method": limited})
-    )
+    if variant != "counting":
+        options["method"] = limited
+    result = verify(fitted, data, **options)
     return {"seconds": clock.seconds, "solving": sum(solving)} | _numbers(result)
 
 
