@@ -19,8 +19,8 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, result.found, result.s
 
 def run() -> Iterator[Row]:
     yield _million_tests()  # first, since a child's peak starts at its parent's
-    yield _search("rf", 7) | {"at_most": 1.5}
-    yield _search("mlp", 41) | {"at_most": 4}
+    yield _search("rf", 7) | {"at_most": 1.2}
+    yield _search("mlp", 41) | {"at_most": 2}
     for kind in ("lr", "rf"):
         yield _flips(kind) | {"at_most": 1.3}
 

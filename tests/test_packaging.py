@@ -46,6 +46,18 @@ print(resources.data_path("titanic.csv"), resources.notebook_path("start.ipynb")
     assert [Path(path).is_relative_to(installed.parents[1]) for path in paths] == [True] * 4
 
 
+def test_the_wheels_command_audits_and_reproduces(installed, tmp_path):
+    def fairbench(*args):
+        return output_of(
+            installed, "-m", "fairbench", *args, cwd=tmp_path, env=without_pythonpath()
+        )
+
+    audit = json.loads(fairbench("audit", "ricci", "--only", "groups", "--json", "-"))
+    assert audit["groups"]["stopped_by"] == "done"
+    printed = fairbench("reproduce", "justicia", "--scale", "tiny", "--only", "accuracy")
+    assert all(source in printed for source in ("this run", "recorded", "published"))
+
+
 def test_importing_loads_no_heavy_library():
     script = "import fairbench, fairbench.cli, json, sys; print(json.dumps(list(sys.modules)))"
     loaded = {name.split(".")[0] for name in json.loads(output_of(sys.executable, "-c", script))}
