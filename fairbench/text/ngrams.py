@@ -45,7 +45,8 @@ class Trigrams:
             np.array([self._number.get(word, RARE) for word in words], np.int64)
             for words in (firsts, seconds)
         )
-        return self._orders[0][0](one * self._size + other) * (one != RARE) * (other != RARE)
+        counts = self._orders[0][0](one * self._size + other)
+        return np.where((one == RARE) | (other == RARE), 0, counts)
 
     def losses(self, texts: Sequence[str]) -> NDArray[np.float64]:
         """Each text's negative log probability, in nats."""
