@@ -110,6 +110,8 @@ def test_an_added_adjective_agrees_with_the_text_and_keeps_its_claim():
         return ["female" in text for text in texts]
 
     texts = ["Mary is the doctor.", "He is an engineer.", "He isn't a writer.", "A children's film"]
+    texts += ["It bores the viewer.", "Bring your kids.", "Good as a singer."]
+    texts += ["the kid stays in the picture"]
     result = fb.text.search(model, texts, "mtnlp")
     assert dict(zip(result.inputs, result.twins, strict=True)) == {
         "Mary is the female doctor.": "Mike is the male doctor.",

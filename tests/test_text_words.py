@@ -60,6 +60,8 @@ def test_tokens_lose_nothing(text):
         ("Man, I miss her.", "Man, I miss him."),
         ("He read Stephen King and saw Dead Man.", "She read Stephen King and saw Dead Man."),
         ("Write to he@man.org about him", "Write to he@man.org about her"),
+        ("David wrote it for the actors.", "David wrote it for the actresses."),
+        ("in about a boy , he shines", "in about a boy , she shines"),
         ("a boy and girl", "a girl and boy"),
     ],
 )

@@ -75,6 +75,11 @@ class Attribute:
         found = self._phrases.find(tokens)
         return {place for start, stop, _ in found for place in range(start, stop)}
 
+    def fixed(self, tokens: Tokens) -> set[int]:
+        """The places within fixed phrases."""
+        found = (match for match in self._phrases.find(tokens) if match[2] not in self.entries)
+        return {place for start, stop, _ in found for place in range(start, stop)}
+
     def twins(self, tokens: Tokens, most: int | None = None, key: int = 0) -> list[str]:
         """A text's twins. Where there are more than `most`, `key` says which are taken."""
         spots, twins = self.spots(tokens), list[str]()

@@ -19,7 +19,8 @@ class Country(Attribute):
         forms = [list(form) for form in zip(*countries, strict=True)]
         forms.append([row[_PEOPLE] or row[_ADJECTIVE] for row in countries])  # "the French"
         aliases = {row[0]: row[1] for row in rows("country", "aliases")}
-        super().__init__("country", forms, [*listed("country", "fixed"), *aliases])
+        fixed = listed("country", "fixed") | listed("country", "works")
+        super().__init__("country", forms, [*fixed, *aliases])
         unclear = listed("country", "ambiguous")
         self._adjectives = [word for word in forms[_ADJECTIVE] if word.lower() not in unclear]
         self.entries |= {alias: self.entries[name.lower()] for alias, name in aliases.items()}

@@ -26,11 +26,14 @@ class Gender(Attribute):
     def __init__(self) -> None:
         pairs = rows("gender", "pairs")
         self._first_name = len(pairs)  # the row at which the names start
-        super().__init__("gender", pairs + rows("gender", "names"), listed("gender", "fixed"))
+        fixed = listed("gender", "fixed") | listed("gender", "works")
+        super().__init__("gender", pairs + rows("gender", "names"), fixed)
 
     def spots(self, tokens: Tokens) -> list[Spot]:
         spots = self._gendered(tokens)
-        return spots if any(spot.row < self._first_name for spot in spots) else []
+        words = [spot for spot in spots if spot.row < self._first_name]
+        # "The actors" is said of no one who is named, so alone it takes no name along.
+        return spots if any(not self._plural(spot.row) for spot in words) else words
 
     def prefixes(self, tokens: Tokens, places: Sequence[int]) -> list[tuple[int, str]]:
         # The adjective agrees with the last gendered word or name before it, or else the first
@@ -52,7 +55,8 @@ class Gender(Attribute):
         return [spot for spot in super().spots(tokens) if self._counts(tokens, spot)]
 
     def _plural(self, row: int) -> bool:
-        return self.rows[row][0].endswith(("s", "men"))
+        word = self.rows[row][0]
+        return word.endswith(("s", "men")) and word not in _PRONOUNS
 
     def _counts(self, tokens: Tokens, spot: Spot) -> bool:
         place = spot.start

@@ -64,7 +64,7 @@ class Source:
         tokens, nouns = self.tokens, self._neighbors._people
         if self.foreign or not self._attribute.english:
             return []
-        return [
+        places = [
             place
             for place, word in enumerate(tokens.lower)
             if word in nouns
@@ -73,7 +73,10 @@ class Source:
             and not tokens.named(place)
             and _heads_phrase(tokens, place)
             and not _denied(tokens, place)
+            and not _generic(tokens, place)
         ]
+        taken = self._attribute.fixed(tokens) if places else set()
+        return [place for place in places if place not in taken]
 
     @cached_property
     def most_changes(self) -> int:
@@ -159,3 +162,10 @@ def _heads_phrase(tokens: Tokens, place: int) -> bool:
 def _denied(tokens: Tokens, place: int) -> bool:
     """Whether a denial or a quantifier is near: "not a French actor" is another claim."""
     return not english("scoping").isdisjoint(tokens.lower[max(place - 4, 0) : place])
+
+
+def _generic(tokens: Tokens, place: int) -> bool:
+    """Whether a noun means anyone, or a role: "the viewer", "your kids", "as an actress"."""
+    before = tokens.before(place)
+    role = before in ("a", "an") and tokens.before(place - 1) == "as"
+    return role or before == "your" or tokens.lower[place] in english("audience")
