@@ -55,10 +55,12 @@ _TABLE = {
     (3, "fitness"): [
         ("scores.max(axis=1) - scores.min(axis=1)", "abs(scores[:, 0] - scores[:, 1])", "furthest"),
         (".max(axis=1) - scores.min(axis=1)", "[:, 1] - scores[:, 0]", "whichever twin"),
+        ("scores.max(axis=1) - scores.min(axis=1)", "abs(np.diff(scores)).max(1)", "neighbors"),
     ],
     (3, "select"): [
         (" if fit.sum() > 0 else None", "", "every fitness is 0"),
         (", p=chances", "", "plays no part"),
+        ("p=chances", "p=fit", "add up to 1"),
         (
             "rng.choice(len(fit), size=len(fit), p=chances)",
             "fit.argsort()[2000:].repeat(2)",
@@ -77,10 +79,16 @@ _TABLE = {
     (3, "search"): [
         ("population = mutate(", "mutate(", "next round"),
         ("crossover(parents,", "crossover(population,", "not steering"),
+        (", scored=True", "", "labels only"),
+        ("select(judge(", "select(gap(", "never calls `judge`"),
+        ("protected, rate,", "protected, 0.05,", "Pass `rate` on"),
+        ("mutate(children,", "mutate(parents,", "crossover alone"),
     ],
     (3, "spread"): [
         ("(outcome.hit + 0.1 * gap(outcome)) * outcome.new", "gap(outcome)", "short of finds"),
         ("MY_RATE = 0.08", "MY_RATE = 0.01", "close relatives"),
+        ("MY_RATE = 0.08", "MY_RATE = 8", "a probability"),
+        ("* outcome.new", "- ~outcome.new", "cannot be negative"),
     ],
     (4, "discounted"): [("enumerate(rewards)", "enumerate(rewards, 1)", "comes at once")],
     (4, "choose"): [("best[rng.integers(len(best))]", "values.argmax()", "first of equals")],

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError
-from fairbench.course.checking import Function, Hint, array, check, close, need
+from fairbench.course.checking import Function, Hint, array, check, close, need, number
+from fairbench.individual.oracle import Outcome
 from fairbench.individual.search import search
 from fairbench.individual.search_result import SearchResult
 from fairbench.tables.dataset import Dataset
@@ -23,6 +24,7 @@ def check_fitness(fitness: Function) -> str:
         ([0.875, 0.875], 0, "The model does not tell these twins apart, however sure it is."),
         ([0.125, 0.25], 0.125, "No label flips here, but the gap is the trail to one that does."),
         ([0.5, 0.125, 0.875, 0.25], 0.75, "With several twins, the two furthest apart count."),
+        ([0.25, 0.5, 0.875, 0.5], 0.625, "The two furthest apart need not be neighbors."),
     ]
     for scores, wanted, hint in cases:
         rows = np.array([scores, *[[0.5] * len(scores)] * 2])
@@ -53,7 +55,13 @@ def check_select(select: Function) -> str:
         )
         return np.bincount(chosen % 4, minlength=4) / len(fit)
 
-    got = shares([0.0, 1.0, 3.0, 4.0])
+    try:
+        got = shares([0.0, 1.0, 3.0, 4.0])
+    except ValueError as error:
+        raise Hint(
+            "`p=` takes a chance for each input, and they must add up to 1. An input may be drawn "
+            f"more than once. Your code raised: {error}"
+        ) from None
     hint = "The chance of each draw is an input's fitness over the sum of all."
     if got[1] == 0:
         hint = (
@@ -95,7 +103,8 @@ def check_mutate(mutate: Function) -> str:
             (got[:, protected] == parents[:, protected]).all(),
             "A protected column changed. The oracle tries all twins anyway, so this child is a "
             "repeat of its parent, and the mutation is wasted. `protected` lists the positions "
-            "of the columns to leave alone; there may be several.",
+            "of the columns to leave alone; there may be several. Do you index columns with it, "
+            "or rows?",
         )
         return got
 
@@ -134,9 +143,18 @@ def check_mutate(mutate: Function) -> str:
 
 @check
 def check_search(genetic: Function, fitness: Function, model: Any, data: Dataset) -> str:
-    """With the paper's fitness, the search finds many pairs that really flip."""
-    method = genetic(lambda outcome: fitness(np.column_stack([outcome.low, outcome.high])), 0.05)
-    runs = _runs(method, model, data, 3)
+    """The search finds many pairs that really flip, and each of its parts has an effect."""
+
+    def watched(rate: float, seeds: int) -> tuple[list[SearchResult], list[Outcome]]:
+        outcomes = []
+
+        def judge(outcome: Outcome) -> Any:
+            outcomes.append(outcome)
+            return fitness(np.column_stack([outcome.low, outcome.high]))
+
+        return _runs(genetic(judge, rate), model, data, seeds), outcomes
+
+    runs, outcomes = watched(0.05, 3)
     for run in runs:
         need(
             run.stopped_by != "done",
@@ -148,21 +166,52 @@ def check_search(genetic: Function, fitness: Function, model: Any, data: Dataset
             f"After {run.tests:,} tests your search only repeated itself. Does the mutated "
             "generation become the `population` of the next round?",
         )
+    need(
+        outcomes,
+        "Your search never calls `judge`. Call it, not `gap` or `fitness`: the race and exercise 5 "
+        "pass in other judges.",
+    )
+    need(
+        not close(abs(outcomes[0].low), 0.5),
+        "Your judge sees labels only, so it cannot tell a near miss from a hopeless input. Ask "
+        "the oracle for scores with `scored=True`.",
+    )
     found = np.mean([run.found for run in runs])
     need(
         found >= _FINDS,
         f"In {_QUERIES:,} queries you find {found:.0f} inputs on average, and need {_FINDS}. "
-        "Breeding with no selection finds about 130, so fitness is not steering yet. Do you pass "
-        "`scored=True`? Do you breed from the selected rows, and carry the children on to the "
-        "next round?",
+        "Breeding with no selection finds about 130, so fitness is not steering yet. Do you "
+        "breed from the selected rows, and carry the children on to the next round?",
+    )
+    _, unmutated = watched(0.0, 1)
+    need(
+        not all(np.array_equal(a.low, b.low) for a, b in zip(unmutated, outcomes, strict=False)),
+        "Your search tests the same inputs at rate 0 as at rate 0.05. Pass `rate` on to `mutate`.",
+    )
+    need(
+        any(outcome.new.any() for outcome in unmutated[1:]),
+        "At rate 0 your search makes no new input, though crossover alone should. Do you cross "
+        "the parents, and mutate the children that this gives?",
     )
     return f"{found:.0f} finds on average, each confirmed by asking the model about both twins."
 
 
 @check
-def check_spread(method: Function, model: Any, data: Dataset) -> str:
+def check_spread(genetic: Function, judge: Function, rate: Any, model: Any, data: Dataset) -> str:
     """The finds reach many regions."""
-    runs = _runs(method, model, data, 5)
+    need(0 <= number(rate, "MY_RATE") <= 1, "MY_RATE is a probability, from 0 to 1.")
+
+    def checked(outcome: Outcome) -> Any:
+        fit = judge(outcome)
+        least = float(array(fit, outcome.hit.shape, "Your judge's result").min())
+        need(
+            least >= 0,
+            f"Your judge gives a fitness of {least:.3g}. A fitness is a slice of the roulette "
+            "wheel, so it cannot be negative. To punish an input, give it a value near 0.",
+        )
+        return fit
+
+    runs = _runs(genetic(checked, rate), model, data, 5)
     found, regions = np.mean([(run.found, run.regions) for run in runs], axis=0)
     hint = (
         "Nearly every find is in a region of its own, so you are short of finds. Does your "
