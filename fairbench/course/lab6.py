@@ -141,7 +141,7 @@ def check_finding(finding: Any, own: Case) -> str:
     need(attribute in list(PROTECTED), f"The attribute should be one of {list(PROTECTED)}.")
     need(group in PROTECTED[attribute], f"The group should be one of {PROTECTED[attribute]}.")
     people, approved = _trial(own)
-    flips = approved.any(axis=1) & ~approved.all(axis=1)
+    flips = np.asarray(approved.any(axis=1) & ~approved.all(axis=1))
     need(
         (approved[flips] == (_VARIANTS[attribute] != group).to_numpy()).all(),
         f"Where twins are treated differently, it is not {attribute}={group!r} that is denied. "
