@@ -30,7 +30,11 @@ SOURCES = {int(path.name[:2]): path for path in sorted(ROOT.glob("docs/course/0*
 every_lab = pytest.mark.parametrize("number", range(1, 7))
 # One for each lab goes through the grader. Nothing later depends on these exercises.
 GRADED = {1: "implied_fpr", 2: "tests_needed", 3: "spread", 4: "reward", 5: "extremes", 6: "patch"}
-SLOW = re.compile(r"widgets|importlib|race\(\n|watch\(|lockstep|fb\.(repair|audit|certify)|plt\.")
+SLOW = re.compile(
+    r"widgets|importlib|race\(\n|^watch\(|lockstep|fb\.(repair|audit|certify)"
+    r"|plt\.|(blind|reweighed)\.",
+    re.MULTILINE,
+)
 
 
 def cell(notebook, name):
@@ -170,7 +174,7 @@ def test_each_student_has_a_case_of_their_own_that_can_be_solved(solved):
 
 def test_no_submission_costs_another_its_marks(inbox, tmp_path, monkeypatch):
     monkeypatch.setattr(running, "_GRACE_SECONDS", 10)
-    limit = lambda _, own: 1 if "# for ever" in own.source else 600  # noqa: E731
+    limit = lambda _, own: 1 if own and "# for ever" in own.source else 600  # noqa: E731
     monkeypatch.setattr(running.Run, "_get_timeout", limit)
 
     def hand_in(path, extra):
