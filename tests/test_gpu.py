@@ -33,7 +33,6 @@ def on_cpu(model):
 
 
 def test_training_takes_the_same_steps():
-    # 400 rows are three whole batches and a short one, and both sizes come to be replayed.
     data = loan_data()
     cpu, gpu = (fb.train(data, "mlp", device=device, epochs=8) for device in ("cpu", "cuda"))
     earlier = fb.train(data, "mlp", epochs=7)

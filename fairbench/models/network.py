@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from fairbench.core.errors import InputError, check_count, check_number, show
 from fairbench.core.progress import Clock, report
 from fairbench.models.adapter import best_class
-from fairbench.models.torch_setup import one_thread, replayed, torch_device
+from fairbench.models.torch_setup import one_thread, torch_device
 
 _BLOCK = 4096  # rows whose activations stay in the processor's cache
 _GPU_ACTIVATIONS = 2**26  # in a block's widest layer
@@ -70,26 +70,18 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         targets = torch.tensor(classes, device=device)
         weights = np.ones(len(classes)) if sample_weight is None else np.asarray(sample_weight)
         shares = torch.tensor(weights / weights.mean(), dtype=torch.float32, device=device)
-        optimizer = torch.optim.Adam(
-            network.parameters(), self.learning_rate, fused=True, capturable=device.type == "cuda"
-        )
-
-        def descend(rows: torch.Tensor) -> torch.Tensor:
-            logits = network(inputs[rows])
-            losses = torch.nn.functional.cross_entropy(logits, targets[rows], reduction="none")
-            optimizer.zero_grad()
-            torch.autograd.backward((losses * shares[rows]).mean())
-            optimizer.step()
-            return losses.detach()
-
-        step = replayed(descend, device)
+        optimizer = torch.optim.Adam(network.parameters(), self.learning_rate, fused=True)
         epochs = self.epochs or max(20, math.ceil(1000 / math.ceil(len(inputs) / self.batch_size)))
         clock = Clock()
         for epoch in range(epochs):
             report("training", epoch / epochs)
             order = torch.randperm(len(inputs), generator=generator).to(device)
             for rows in torch.split(order, self.batch_size):
-                step(rows)
+                logits = network(inputs[rows])
+                losses = torch.nn.functional.cross_entropy(logits, targets[rows], reduction="none")
+                optimizer.zero_grad()
+                torch.autograd.backward((losses * shares[rows]).mean())
+                optimizer.step()
                 if clock.ended():
                     break
             if clock.ended():
@@ -128,9 +120,6 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         return np.asarray(self.classes_.take(best_class(self.predict_proba(X))))
 
     def _inputs(self, numbers: NDArray[Any], device: torch.device) -> torch.Tensor:
-        if device.type == "cuda":
-            center, spread = torch.tensor(np.stack([self.center_, self.spread_]), device=device)
-            return torch.from_numpy(numbers.copy("K")).to(device).sub_(center).div_(spread)
         scaled = numbers - self.center_
         scaled /= self.spread_
         return torch.from_numpy(scaled).to(device)

@@ -1,14 +1,11 @@
 """How fairbench's own torch code runs: on which device, and on how many threads."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 
 from fairbench.core.errors import InputError, show
-
-_WARM_UP = 3  # calls in which torch creates its handles and the optimizer its state
 
 
 def torch_device(name: str) -> torch.device:
@@ -31,40 +28,3 @@ def one_thread() -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(threads)
-
-
-def replayed(
-    step: Callable[..., torch.Tensor], device: torch.device
-) -> Callable[..., torch.Tensor]:
-    """`step`, with its tensors moved to `device`. On a GPU it is recorded once and then replayed.
-
-    A small network's step is dozens of kernels that take longer to launch than to run; a CUDA graph
-    launches them as one. `step` must do the same on every call with tensors of the same shapes, and
-    what it returns is overwritten by the next such call.
-    """
-    if device.type == "cpu":
-        return step
-    calls: Counter[tuple[torch.Size, ...]] = Counter()
-    recorded = {}
-
-    def run(*given: torch.Tensor) -> torch.Tensor:
-        shapes = tuple(tensor.shape for tensor in given)
-        calls[shapes] += 1
-        if device.type != "cuda" or calls[shapes] <= _WARM_UP:
-            return step(*(tensor.to(device) for tensor in given))
-        if shapes not in recorded:
-            graph = torch.cuda.CUDAGraph()
-            inputs = [torch.empty_like(tensor, device=device) for tensor in given]
-            stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
-            with (
-                torch.cuda.device(device),
-                torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"),
-            ):
-                recorded[shapes] = graph, inputs, step(*inputs)
-        graph, inputs, output = recorded[shapes]
-        for slot, tensor in zip(inputs, given, strict=True):
-            slot.copy_(tensor)
-        graph.replay()
-        return output
-
-    return run

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from fairbench.individual.methods.dqn_replay import Floats, Transitions
-from fairbench.models.torch_setup import replayed
 
 Layers = list[tuple[Tensor, Tensor]]  # weights (agents, before, after), biases (agents, 1, after)
 
@@ -58,12 +57,10 @@ class QNetworks:
             for part in layer:
                 part.copy_(self._tensor(np.array(rates, np.float32)).view(-1, 1, 1))
         self.update_targets(np.ones(len(rngs), dtype=bool))
-        self._values = replayed(lambda states: _forward(self.layers, states)[-1], self._device)
-        self._step = replayed(self._descend, self._device)
 
     def values(self, states: Floats) -> Floats:
         """The value of each action in each state. States are (agents, n, width)."""
-        return np.asarray(self._values(torch.from_numpy(states)).numpy(force=True))
+        return np.asarray(_forward(self.layers, self._tensor(states))[-1].numpy(force=True))
 
     def best_actions(self, states: Floats) -> NDArray[np.intp]:
         """The action of the highest value in each state."""
@@ -74,14 +71,11 @@ class QNetworks:
 
         Returns the errors before the step, shape (agents, batch size).
         """
-        scale = importance * np.float32(2 / importance.shape[1])
-        columns = (part[:, :, None] for part in (batch.actions, batch.rewards, scale))
-        errors = self._step(*map(torch.from_numpy, (batch.states, batch.next_states, *columns)))
-        return np.asarray(errors.numpy(force=True)[:, :, 0])
-
-    def _descend(
-        self, states: Tensor, next_states: Tensor, actions: Tensor, rewards: Tensor, scale: Tensor
-    ) -> Tensor:
+        states, next_states = self._tensor(batch.states), self._tensor(batch.next_states)
+        weights = importance * np.float32(2 / importance.shape[1])
+        actions, rewards, scale = (
+            self._tensor(part[:, :, None]) for part in (batch.actions, batch.rewards, weights)
+        )
         best = _forward(self.targets, next_states)[-1].amax(dim=2, keepdim=True)
         wanted = best.mul_(self._gammas).add_(rewards)
         *inputs, values = _forward(self.layers, states)
@@ -98,7 +92,7 @@ class QNetworks:
         gradient, squares = self._gradient, self._squares
         squares.lerp_(gradient * gradient, 1 - _DECAY).clamp_min_(_LEAST_SQUARE)
         self._parameters.addcdiv_(gradient * self._rates, squares.sqrt(), value=-1)
-        return errors
+        return np.asarray(errors.numpy(force=True)[:, :, 0])
 
     def update_targets(self, due: NDArray[np.bool_]) -> None:
         """Copy the networks of these agents to their targets."""
