@@ -190,7 +190,7 @@ def test_a_blind_model_is_proven_so(way):
     result = fb.certify(model, data)
     assert (result.upper, result.method, result.guarantee) == (0, "unused", "exact")
     assert "Proven: none of the about 1.00 × 10^24 inputs" in result.headline
-    assert ("proxies" in result.headline) == (way == "not given")
+    assert ("proxies" in result.headline) == (way in ("not given", "dropped"))
     assert "0 to 99" in repr(result)
 
 

@@ -188,7 +188,9 @@ def test_episodes_add_up_to_the_result(budget, lengths):
     episodes = result.details["episodes"]
     assert episodes.proposals.tolist()[: len(lengths)] == lengths
     assert episodes.episode.tolist() == list(range(1, len(episodes) + 1))
-    assert episodes[COUNTS].sum().tolist() == [getattr(result, count) for count in COUNTS]
+    asked_again = {"queries": 2 * result.found}  # a function's pairs, after the last episode
+    expected = [getattr(result, count) - asked_again.get(count, 0) for count in COUNTS]
+    assert episodes[COUNTS].sum().tolist() == expected
     misses = result.proposals - result.found - result.refound
     assert result.refound > 0
     assert episodes.reward.sum() == 100 * result.found - 3 * result.refound - 4 * misses

@@ -56,7 +56,7 @@ def run_cells(
         running = (inner.fraction or 0) if inner and stage == "comparing" else 0
         counts = {"done": done, "total": len(cells)}
         so_far = table and functools.partial(table, outcomes)
-        outside.run(send, Progress(stage, (done + running) / len(cells), counts, so_far))
+        outside.run(send, Progress(stage, (done + running) / max(len(cells), 1), counts, so_far))
 
     def here(todo: dict[int, Cell]) -> Generator[tuple[int, Outcome], None, None]:
         for number, cell in todo.items():
