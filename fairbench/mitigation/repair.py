@@ -82,38 +82,36 @@ def repair(
         draft, stopped_by = ended.draft or start, ended.why or clock.ended() or "user"
     untouched = draft.model is original
 
-    def checked() -> tuple[Outcomes, pd.DataFrame]:
+    def checked() -> RepairResult:
         after = before if untouched else outcomes(draft.model, before.data)
-        return after, _proxies(original, draft.model, holdout, clock, seed)
+        revealing = _proxies(original, draft.model, holdout, clock, seed)
+        rates = before.rates()[["rows", "rate"]].rename(columns={"rate": "before"})
+        rates["after"] = after.rates()["rate"].to_numpy()
+        measures = [each.measures(min_rows) for each in (before, after)]
+        notes = [*draft.notes, *_cautions(chain, start, draft, before, min_rows, holdout)]
+        settings = original._settings() | roles_of(data) | {"holdout_hash": holdout.hash}
+        settings |= {"method": [{"name": step.name} | settings_of(step) for step in chain]}
+        return RepairResult(
+            guarantee="estimated",
+            stopped_by=stopped_by,
+            settings=settings | {"min_rows": min_rows, "max_seconds": max_seconds},
+            seed=seed,
+            data_hash=data.hash,
+            notes=(*notes, *original._notes, *data.notes),
+            method=draft.chosen or name_of(chain),
+            rows=len(before.data),
+            changed=int((before.labels.astype(object) != after.labels.astype(object)).sum()),
+            comparison=pd.DataFrame(measures, index=["before", "after"]),
+            changes=changes(before, after, min_rows, seed),
+            rates=rates,
+            proxies=revealing,
+            candidates=draft.candidates,
+            rounds=draft.rounds,
+            details=draft.details,
+            seconds=clock.seconds,
+        )
 
-    (after, revealing), _ = despite_interrupt(checked)
-
-    rates = before.rates()[["rows", "rate"]].rename(columns={"rate": "before"})
-    rates["after"] = after.rates()["rate"].to_numpy()
-    measures = [each.measures(min_rows) for each in (before, after)]
-    notes = [*draft.notes, *_cautions(chain, start, draft, before, min_rows, holdout)]
-    settings = original._settings() | roles_of(data) | {"holdout_hash": holdout.hash}
-    settings |= {"method": [{"name": step.name} | settings_of(step) for step in chain]}
-    result = RepairResult(
-        guarantee="estimated",
-        stopped_by=stopped_by,
-        settings=settings | {"min_rows": min_rows, "max_seconds": max_seconds},
-        seed=seed,
-        data_hash=data.hash,
-        notes=(*notes, *original._notes, *data.notes),
-        method=draft.chosen or name_of(chain),
-        rows=len(before.data),
-        changed=int((before.labels.astype(object) != after.labels.astype(object)).sum()),
-        comparison=pd.DataFrame(measures, index=["before", "after"]),
-        changes=changes(before, after, min_rows, seed),
-        rates=rates,
-        proxies=revealing,
-        candidates=draft.candidates,
-        rounds=draft.rounds,
-        details=draft.details,
-        seconds=clock.seconds,
-    )
-    return result._holding(_for_the_user(draft.model, data))
+    return despite_interrupt(checked)[0]._holding(_for_the_user(draft.model, data))
 
 
 def _checked_holdout(data: Dataset, holdout: Any) -> Dataset:
