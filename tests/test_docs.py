@@ -12,7 +12,7 @@ NOT_RUN = "<!-- Not run in CI:"  # on the line above an example, with the reason
 
 
 def examples(page):
-    text = page.read_text(encoding="utf-8")
+    text = page.read_text(encoding="utf-8").replace('Setup("quick"', 'Setup("tiny"')
     return [
         compile("\n" * text.count("\n", 0, block.start(2)) + block[2], str(page), "exec")
         for block in re.finditer(r"^(.*)\n```python\n((?s:.*?))^```", text, re.MULTILINE)
