@@ -15,6 +15,7 @@ from fairbench.mitigation.check import GAP, MEASURES, Outcomes, outcomes
 from fairbench.mitigation.draft import Draft, Ended, Job, Repair
 from fairbench.mitigation.methods import Chain, apply, chain_of, check_chain, name_of
 from fairbench.mitigation.offset import Offset
+from fairbench.mitigation.retrain import Retrain
 from fairbench.mitigation.rows import folds, labels_of, last_of_their_kind
 from fairbench.tables.dataset import Dataset
 
@@ -129,7 +130,8 @@ class AutoRepair(Repair):
         methods: list[Any] = [hide, *([hide, Offset(max_gap=gap)] for gap in gaps)]
         methods.append("group_thresholds")
         if draft.learner is not None:
-            methods += [["unaware", "reweighing"], "reweighing", "retrain"]
+            # Frontier's pairs repair about as well as ExpGA's, and take far fewer model calls.
+            methods += [["unaware", "reweighing"], "reweighing", Retrain(search="frontier")]
             if len(draft.data.classes) == 2:
                 methods += [["unaware", "optimized"], ["unaware", "reductions"]]
         return [chain_of(each) for each in methods]
