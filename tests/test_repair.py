@@ -356,3 +356,19 @@ def test_retraining_a_text_model():
         fb.repair(model.predict, train, "retrain", holdout=test)
     with pytest.raises(fb.InputError, match="one repair is 'retrain'"):
         fb.repair(clone(model), train, "reweighing", holdout=test)
+
+
+def test_headlines_give_the_gap_without_a_few_rows_that_widen_it():
+    sex = ["F"] * 100 + ["M"] * 100 + [None] * 4
+    good = [*(np.arange(100) < 40), *(np.arange(100) < 50), *[True] * 4]
+    frame = pd.DataFrame({"sex": sex, "good": good, "y": good}).astype({"good": int, "y": int})
+    data = fb.Dataset(frame, target="y", protected="sex")
+
+    def model(rows):
+        return ((rows["good"] == 1) | (rows["sex"] == "M")).to_numpy(dtype=int)
+
+    repaired = fb.repair(model, data, "mask", holdout=data)
+    assert repaired.comparison.loc["after", GAP] == pytest.approx(0.6)
+    assert "among the others it goes from 0.600 to 0.100" in repaired.headline
+    audit = " ".join(repr(fb.audit(repaired.model, data, only=["groups"])).split())
+    assert "a ratio of 0.80. With the group “(missing)”, the ratio is 0.40" in audit

@@ -10,11 +10,12 @@ from fairlearn.reductions import DemographicParity, ExponentiatedGradient
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import linprog
-from scipy.stats import binomtest
+from scipy.stats import binomtest, multinomial
 from sklearn.linear_model import LogisticRegression
 
 import fairbench as fb
-from fairbench.mitigation.check import Outcomes, changes, paired_interval
+from fairbench.core.intervals import paired_interval
+from fairbench.mitigation.check import Outcomes, changes
 from fairbench.mitigation.proxies import proxies
 from fairbench.mitigation.repaired import tickets
 from fairbench.mitigation.rows import resampled
@@ -146,6 +147,26 @@ def test_a_paired_change_is_real_when_mcnemars_test_says_so(gained, lost):
     after = np.repeat([True, False, True], [gained, lost, 50])
     lower, upper = paired_interval(before, after)
     assert (lower > 0 or upper < 0) == (binomtest(gained, gained + lost).pvalue < 0.05)
+
+
+@pytest.mark.parametrize(("gain", "loss"), [(0, 0.23), (0.02, 0.2), (0.1, 0.1), (0.01, 0)])
+def test_a_paired_interval_covers_the_true_change(gain, loss):
+    rows, covered = 40, 0.0
+    for gained, lost in itertools.product(range(rows + 1), repeat=2):
+        counts = [gained, lost, rows - gained - lost]
+        chance = multinomial.pmf(counts, rows, [gain, loss, 1 - gain - loss])
+        if chance > 1e-4:
+            before, after = np.repeat([0, 1, 0], counts) > 0, np.repeat([1, 0, 0], counts) > 0
+            lower, upper = paired_interval(before, after)
+            covered += chance * (lower <= gain - loss <= upper)
+    assert covered >= 0.95
+
+
+def test_a_share_that_falls_to_nothing_has_its_own_interval():
+    before = np.arange(1500) < 346
+    own = binomtest(346, 1500).proportion_ci()
+    ends = paired_interval(before, np.zeros(1500, dtype=bool))
+    assert ends == pytest.approx((-own.high, -own.low), abs=0.002)
 
 
 def test_noise_is_seldom_called_a_change():

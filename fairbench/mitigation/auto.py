@@ -11,7 +11,7 @@ from fairbench.core.display import percent, plural
 from fairbench.core.errors import InputError, check_number
 from fairbench.core.progress import Clock, report
 from fairbench.core.settings import setting
-from fairbench.mitigation.check import GAP, MEASURES, Outcomes, outcomes
+from fairbench.mitigation.check import FEW_ROWS, GAP, MEASURES, Outcomes, outcomes
 from fairbench.mitigation.draft import Draft, Ended, Job, Repair
 from fairbench.mitigation.methods import Chain, apply, chain_of, check_chain, name_of
 from fairbench.mitigation.offset import Offset
@@ -21,7 +21,6 @@ from fairbench.tables.dataset import Dataset
 
 UNCHANGED = "unchanged"
 _LEAST_ROWS = 40
-_FEW_ROWS = 30
 _NEARLY = 0.05  # of the way to the targets, within which the more accurate candidate wins
 
 
@@ -71,7 +70,7 @@ class AutoRepair(Repair):
         refit = draft.learner is not None and draft.learner.original is draft.model
         drafts: dict[Chain, Draft] = {(): start.refitted(trial) if refit else start}
         first = outcomes(drafts[()].model, validation)
-        min_rows = _FEW_ROWS if (first.rates()["rows"] >= _FEW_ROWS).sum() > 1 else 1
+        min_rows = FEW_ROWS if (first.rates()["rows"] >= FEW_ROWS).sum() > 1 else 1
         max_gap = max(self.max_gap, _chance_gap(first, min_rows, job.rng()))
         rows: dict[Chain, dict[str, Any]] = {(): self._row(first, min_rows, max_gap)}
         notes, ended = [], False
@@ -100,6 +99,8 @@ class AutoRepair(Repair):
         place = _choice(table, self.max_flips, max_gap)
         table["chosen"] = np.arange(len(table)) == place
         notes.insert(0, self._reason(table, place, max_gap, len(validation)))
+        if (first.rates()["rows"] < min_rows).any():
+            notes[0] += f" Groups of fewer than {min_rows} such rows were left out of that gap."
         chain, cut_short = tried[place], ended and trial.clock.ended() != "time"
         final = draft
         if chain:

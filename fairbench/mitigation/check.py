@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.core.intervals import exact_interval
+from fairbench.core.intervals import paired_interval
 from fairbench.core.pacing import Pacer
 from fairbench.core.progress import Clock, report, watching
 from fairbench.group import metrics
@@ -21,6 +21,7 @@ from fairbench.tables.groups import Grouping
 GAP = "statistical_parity_difference"
 MEASURES = ["accuracy", "flip_ratio", "disparate_impact", GAP, "equalized_odds_difference"]
 HIGHER_IS_BETTER = ("accuracy", "disparate_impact")
+FEW_ROWS = 30  # under which a group's rate says little
 _DRAWS = 2000
 _MOST_CELLS = 2**23
 _PRIOR = 0.25  # of a person in each cell, so that a group of one row is not taken as certain
@@ -93,8 +94,7 @@ def changes(before: Outcomes, after: Outcomes, min_rows: int, seed: int) -> pd.D
     """Each measure's change with its 95% interval, and the verdict that follows from that.
 
     Both models decided the same people, so the intervals are paired. For accuracy and flips they
-    are exact, given the number of people on whom the two differ (McNemar's test). For the group
-    metrics they come from a Bayesian bootstrap.
+    agree with McNemar's exact test. For the group metrics they come from a Bayesian bootstrap.
     """
     old, new = before.measures(min_rows), after.measures(min_rows)
     intervals = _group_intervals(before, after, min_rows, np.random.default_rng(seed))
@@ -120,13 +120,6 @@ def changes_of(
             verdict = "noise"
         rows.append((change, lower, upper, verdict))
     return pd.DataFrame(rows, MEASURES, ["change", "lower", "upper", "verdict"])
-
-
-def paired_interval(before: Mask, after: Mask) -> tuple[float, float]:
-    differing = int((before != after).sum())
-    lower, upper = exact_interval((after & ~before).sum(), differing)
-    share = differing / max(len(before), 1)
-    return float(2 * lower - 1) * share + 0.0, float(2 * upper - 1) * share
 
 
 def _group_intervals(

@@ -14,7 +14,7 @@ from fairbench.core.result import StoppedBy
 from fairbench.core.settings import settings_of
 from fairbench.group.counting import _ask_for_favorable
 from fairbench.mitigation.auto import AutoRepair
-from fairbench.mitigation.check import Outcomes, are_correct, changes, outcomes
+from fairbench.mitigation.check import FEW_ROWS, Outcomes, are_correct, changes, outcomes
 from fairbench.mitigation.draft import Draft, Ended, Job, Repair
 from fairbench.mitigation.learner import Learner
 from fairbench.mitigation.methods import METHODS, Chain, apply, chain_of, check_chain, name_of
@@ -27,8 +27,6 @@ from fairbench.mitigation.rows import is_favorable, labeled
 from fairbench.models.adapter import Model
 from fairbench.tables.dataset import Dataset, check_dataset, favorable_labels, roles_of
 from fairbench.text import Corpus
-
-_FEW_ROWS = 30
 
 
 def repair(
@@ -187,9 +185,9 @@ def _cautions(
             f"Left out of the group metrics for having fewer than {plural(min_rows, 'row')}: "
             f"{plural(small, 'group')}."
         )
-    if few := int(sizes.between(min_rows, _FEW_ROWS - 1).sum()):
+    if few := int(sizes.between(min_rows, FEW_ROWS - 1).sum()):
         cautions.append(
-            f"The group metrics include {plural(few, 'group')} of fewer than {_FEW_ROWS} held-out "
+            f"The group metrics include {plural(few, 'group')} of fewer than {FEW_ROWS} held-out "
             "rows, whose rates are uncertain; min_rows leaves such groups out."
         )
     if _overlap(start.data, holdout):

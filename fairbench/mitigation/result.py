@@ -8,7 +8,7 @@ import pandas as pd
 from fairbench.core.display import Block, Table, percent, plural, series, words
 from fairbench.core.errors import InputError
 from fairbench.core.result import Result, by_group
-from fairbench.mitigation.check import GAP, HIGHER_IS_BETTER
+from fairbench.mitigation.check import FEW_ROWS, GAP, HIGHER_IS_BETTER
 from fairbench.mitigation.proxies import proxy_sentence
 
 if TYPE_CHECKING:
@@ -84,13 +84,11 @@ class RepairResult(Result):
             text += f" Better: {series(map(self._move, better))}."
         if self.worse:
             text += f" Got worse: {series(map(self._move, self.worse))}."
-        if not better and not self.worse:
-            return text + " Nothing changed by more than sampling noise."
         if not self.worse:
-            text += " Nothing got worse by more than sampling noise."
-        if not set(better) - {"accuracy"}:
+            text += f" Nothing {'got worse' if better else 'changed'} by more than sampling noise."
+        if (better or self.worse) and not set(better) - {"accuracy"}:
             text += " No measure of fairness improved by more than sampling noise."
-        return text
+        return text + self._without_small_groups()
 
     def to_dict(self) -> dict[str, Any]:
         """The result as values that `json.dumps` takes, without the model."""
@@ -130,6 +128,19 @@ class RepairResult(Result):
 
     def _with_verdict(self, verdict: str) -> list[str]:
         return list(self.changes.index[self.changes["verdict"] == verdict])
+
+    def _without_small_groups(self) -> str:
+        """A sentence for when a few rows set the parity gap, and so hide that of everyone else."""
+        if self.rates is None:
+            return ""
+        large = self.rates[self.rates["rows"] >= max(FEW_ROWS, self.settings["min_rows"])]
+        gaps = large[["before", "after"]].max() - large[["before", "after"]].min()
+        if len(large) < 2 or not (self.comparison[GAP] - gaps > 1e-9).any():
+            return ""
+        return (
+            f" A group of fewer than {FEW_ROWS} rows widens the parity gap; among the others it "
+            f"goes from {gaps['before']:.3f} to {gaps['after']:.3f}."
+        )
 
     def _move(self, name: str) -> str:
         before, after = (shown(name, value) for value in self.comparison[name])

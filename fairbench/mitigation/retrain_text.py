@@ -13,10 +13,11 @@ import pandas as pd
 
 from fairbench.core.detached import stoppable
 from fairbench.core.errors import InputError, listing
+from fairbench.core.intervals import paired_interval
 from fairbench.core.progress import Clock, report
 from fairbench.core.result import StoppedBy
 from fairbench.core.settings import settings_of
-from fairbench.mitigation.check import MEASURES, changes_of, paired_interval
+from fairbench.mitigation.check import MEASURES, changes_of
 from fairbench.mitigation.draft import Ended
 from fairbench.mitigation.learner import fitted, unfitted
 from fairbench.mitigation.methods import name_of

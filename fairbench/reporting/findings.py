@@ -111,8 +111,14 @@ def group_card(audit: "AuditResult", view: View, discretion: Discretion) -> Card
         shares = f"{percent(named['counted'].iloc[0])} of every compared group"
     impact, low, high = (_beside(own, needed) for own in (view.impact, *view.bounds))
     body = f"Among groups of {_LARGE} rows or more, the" if apart else "The"
-    body += f" favorable decision ({favorable(audit)}) goes to {shares}. "
-    body += "With the smaller groups, the" if apart else "The"
+    body += f" favorable decision ({favorable(audit)}) goes to {shares}"
+    if apart:
+        if highest := large["counted"].max():
+            body += f", a ratio of {_beside(large['counted'].min() / highest, needed)}"
+        few = ends[ends["rows"] < _LARGE]["rows"]
+        body += f". With {series(discretion.group(*own) for own in few.items())}, the"
+    else:
+        body += ". The"
     body += f" ratio is {impact} (allowing for chance, {low} to {high}), "
     if view.verdict == "undecided":
         body += f"so whether it reaches the required {needed:g} is undecided."
