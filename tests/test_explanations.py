@@ -210,3 +210,17 @@ def test_explain_refuses_what_is_no_pair():
     ]:
         with pytest.raises(fb.InputError, match=message):
             fb.explain(biased, data, *pair)
+
+
+def test_explain_does_not_blame_an_id_that_the_model_never_reads():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"sex": rng.choice(["F", "M"], 1500), "pay": rng.integers(99, size=1500)})
+    data = fb.Dataset(frame.assign(id=frame.index.astype(str)), protected="sex")
+
+    def model(rows):
+        return (rows["pay"] + 20 * (rows["sex"] == "M") > 60).to_numpy(dtype=int)
+
+    person = data.frame.query("pay == 50").iloc[0]
+    for seed in range(3):
+        effects = fb.explain(model, data, person, seed=seed).effects.set_index("column")
+        assert abs(effects.loc["id", "effect"]) < 0.05

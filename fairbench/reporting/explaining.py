@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _DRAWS, _LEAST_DRAWS = 5_000, 200
+_RARE = 0.1
 _MOST_ROWS = 20_000
 _SHOWN = 8
 _POOR_FIT = 0.5
@@ -166,6 +167,11 @@ def explain(
     rows = space.encode(data.features.take(rng.permutation(len(data))[:_MOST_ROWS]))
     explainer, codes = lime.Lime(space, rows), space.encode(pair)
     points, drawn = explainer.sample(_DRAWS, rng)
+    # The weight of a rare category would rest on a handful of draws, so more are given it.
+    for row in codes:
+        for place in np.flatnonzero(~explainer._numeric & ((drawn == row).mean(axis=0) < _RARE)):
+            chosen = rng.random(_DRAWS) < _RARE
+            points[chosen, place] = drawn[chosen, place] = row[place]
     frame = space.decode(drawn)
     valid = space.allows(frame)
     answers, stopped_by = _asked(adapted, frame[valid], clock)
