@@ -12,6 +12,8 @@ import pandas as pd
 import pytest
 import skops.io
 from helpers import loan_data, loans
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
 
 import fairbench as fb
 from fairbench.cli import main
@@ -127,6 +129,11 @@ def test_min_ratio_and_min_rows_reach_the_verdict(audit):
     table = f"{decisions(400, 800)} --json -"
     assert audit(f"{table} --min-ratio 0.3").json["groups"]["verdict"] == "passes"
     assert audit(f"{table} --min-rows 1001").json["groups"]["verdict"] == "undecided"
+
+
+def test_a_pipeline_with_an_imputer_needs_no_trust(tmp_path):
+    skops.io.dump(make_pipeline(SimpleImputer()).fit([[1.0], [3.0]]), tmp_path / "m.skops")
+    assert fb.load_model(tmp_path / "m.skops").transform([[float("nan")]]) == 2
 
 
 def test_a_gate_does_not_pass_without_a_full_count(audit):

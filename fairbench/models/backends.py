@@ -273,7 +273,8 @@ def _fitted_columns(estimator: Any, features: pd.Index) -> tuple[pd.Index, bool]
         if absent := [name for name in names if name not in features]:
             raise InputError(
                 f"The model was fitted on {listing(absent)}, which the Dataset's features lack. "
-                "Add them to the table, or take them out of target, decisions and ignore."
+                "Add them to the table, or take them out of target, decisions and ignore. If the "
+                "model only drops them, fit it again on data.features."
             )
         return pd.Index(list(names)), False
     if count is not None and count != len(features):

@@ -57,9 +57,10 @@ def load_model(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
 def _from_skops(file: Path, trust: bool) -> Any:
     from skops import io
 
-    untrusted = io.get_untrusted_types(file=file)
+    unknown = io.get_untrusted_types(file=file)
+    untrusted = [name for name in unknown if name != "numpy.dtype"]  # which every imputer holds
     if untrusted and not trust:
         raise InputError(
             f"{file.name} holds types that skops does not vouch for: {listing(untrusted)}. {_TRUST}"
         )
-    return io.load(file, trusted=untrusted)
+    return io.load(file, trusted=unknown)

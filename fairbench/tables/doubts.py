@@ -41,7 +41,7 @@ def doubts(
         if _is_id(column, sample[name]):
             yield (
                 f"Column {show(name)} has another value in every row, like an id. If it is no "
-                "feature, leave it out with ignore=[...]."
+                "feature, leave it out with ignore=[...], and fit the model without it."
             )
         elif labels is not None and (right := _foretold(sample[name], labels)):
             yield (
