@@ -149,7 +149,7 @@ def test_the_command_resumes_after_ctrl_c_and_writes_every_format(reproduce, tmp
     files = {path.suffix: path.read_bytes() for path in (tmp_path / "out").glob("shares.*")}
     starts = {
         ".csv": b"name,",
-        ".tex": b"\\begin",
+        ".tex": b"% Shares\n%",
         ".png": b"\x89PNG",
         ".pdf": b"%PDF",
         ".json": b"{",
@@ -165,3 +165,14 @@ def test_the_command_checks_its_flags_before_it_writes(reproduce, tmp_path, caps
     assert not (tmp_path / "out").exists()
     (tmp_path / "out").touch()
     assert reproduce() == 2
+
+
+def test_a_changed_parameter_is_used_and_saved_with_the_table(reproduce, shares, tmp_path, capsys):
+    assert "size=<tiny: 4, quick: 10, paper: 100>" in shares.__doc__
+    assert reproduce("--set", "size=20") == 0
+    latex = (tmp_path / "out" / "shares.tex").read_text()
+    assert "% This run: quick scale. size=20." in latex
+    assert r"c & this run & 10\%" in latex
+    for flag, message in [("size", "NAME=VALUE"), ("sizes=2", "Did you mean 'size'")]:
+        assert reproduce("--set", flag) == 2
+        assert message in capsys.readouterr().err

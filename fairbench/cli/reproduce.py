@@ -6,16 +6,18 @@ Ctrl-C.
 """
 
 import argparse
+import ast
 import importlib
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from fairbench.cli import console
-from fairbench.core.errors import InputError, check_choice
+from fairbench.core.errors import InputError, check_choice, show
 from fairbench.core.paths import user_path
 from fairbench.core.progress import Progress, watching
 from fairbench.experiments.papers import Exhibit, Setup
-from fairbench.experiments.papers.exhibits import Experiment
 from fairbench.experiments.papers.setups import SCALES
 from fairbench.experiments.store import Store
 
@@ -27,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", metavar="DIR", help="where to write (default: PAPER-SCALE)")
     add("--path", metavar="DIR", help="a folder of full tables, in place of the bundled ones")
     add("--only", metavar="NAME", action="append", help="one table or figure; repeat for several")
+    add("--set", metavar="NAME=VALUE", action="append", help="a parameter of --only, as in Python")
     add("--list", action="store_true", help="name the tables and figures, and run nothing")
     add("--jobs", type=int, default=1, metavar="N", help="processes; -1 for one per core")
 
@@ -42,6 +45,9 @@ def run(args: argparse.Namespace) -> int:
         console.show("\n".join(f"{each.name:{width}}  {each.title}" for each in chosen))
         return console.OK
 
+    if args.set and len(chosen) > 1:
+        raise InputError("--set changes one table or figure. Name it with a single --only.")
+    parameters = dict(map(_parameter, args.set or ()))
     setup = Setup(args.scale, path=args.path, n_jobs=args.jobs)
     out = user_path(args.out or f"{args.paper}-{args.scale}")
     try:
@@ -53,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
     try:
         for experiment in chosen:
             stage = f"{experiment.name} ({written + 1} of {len(chosen)})"
-            exhibit = _with_progress(experiment, setup, stage)
+            exhibit = _with_progress(stage, partial(experiment, setup, **parameters))
             files = exhibit.save(out)
             written += 1
             console.show(f"{exhibit!r}\n")
@@ -67,7 +73,17 @@ def run(args: argparse.Namespace) -> int:
     return console.OK
 
 
-def _with_progress(experiment: Experiment[Any], setup: Setup, stage: str) -> Exhibit:
+def _parameter(text: str) -> tuple[str, Any]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set takes NAME=VALUE, such as repeats=5, not {show(text)}.")
+    try:
+        return name.strip(), ast.literal_eval(value)
+    except (ValueError, SyntaxError):  # a bare word
+        return name.strip(), value
+
+
+def _with_progress(stage: str, experiment: Callable[[], Exhibit]) -> Exhibit:
     with console.ProgressLine() as line:
 
         def listen(progress: Progress) -> None:
@@ -76,4 +92,4 @@ def _with_progress(experiment: Experiment[Any], setup: Setup, stage: str) -> Exh
 
         line(Progress(stage))
         with watching(listen):
-            return experiment(setup)
+            return experiment()

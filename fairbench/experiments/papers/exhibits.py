@@ -116,8 +116,13 @@ class Exhibit:
         return self._view.figure(self._runs())
 
     def to_latex(self) -> str:
-        """The table as a `tabular`, for a document that loads the package booktabs."""
-        return as_latex(for_reading(self.table, self._view.formats))
+        """The table as a `tabular`, for a document that loads the package booktabs.
+
+        Comments above it have the title, the parameters and the rows.
+        """
+        lines = "\n".join([self.title, *self._remarks()]).splitlines()
+        comments = "".join(f"% {line}\n" for line in lines)
+        return comments + as_latex(for_reading(self.table, self._view.formats))
 
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write a table as CSV and LaTeX, a figure as CSV, PNG and PDF, and the runs as JSON."""
@@ -183,6 +188,9 @@ class Experiment(Generic[P]):
 
     def __init__(self, measure: Callable[Concatenate[Setup, P], pd.DataFrame], view: View) -> None:
         functools.update_wrapper(self, measure)
+        _, *self._declared = inspect.signature(measure).parameters.values()
+        defaults = "".join(f"\n    {own.name}={own.default!r}" for own in self._declared)
+        self.__doc__ = f"{inspect.getdoc(measure)}\n\nIt takes a Setup, and then:{defaults}"
         self._measure, self._view = measure, view
         self._file = Path(inspect.getfile(measure)).with_name("recorded") / f"{view.name}.json"
         self.name, self.title = view.name, view.title
@@ -192,8 +200,7 @@ class Experiment(Generic[P]):
             raise InputError(
                 f"{self.name} takes a Setup and then keywords, as in {self.name}(Setup('quick'))."
             )
-        _, *declared = inspect.signature(self._measure).parameters.values()
-        parameters = {parameter.name: parameter.default for parameter in declared}
+        parameters = {parameter.name: parameter.default for parameter in self._declared}
         for name in kwargs.keys() - parameters.keys():
             raise unknown(f"{self.name} parameter", name, parameters)
         parameters = {

@@ -104,7 +104,7 @@ def table_4(
     figure=figures.learning_curves,
     formats=summaries.FORMATS,
     note=f"{_COUNTED} {_SECONDS} DQN's are estimated: the steps, times the cost of a step to one "
-    "agent that searches alone for an episode. Each line is one seed.",
+    "agent that searches alone for an episode. A curve is one seed.",
 )
 def table_5(
     setup: Setup,
