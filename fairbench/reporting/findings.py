@@ -8,7 +8,7 @@ import pandas as pd
 
 from fairbench.core.display import Block, Heading, percent, plural, series, words
 from fairbench.group.result import _beside
-from fairbench.individual.certify.result import rounded_share
+from fairbench.individual.certify.result import Certificate, rounded_share
 from fairbench.reporting.blocks import Card, Caution, Facts
 from fairbench.reporting.discretion import Discretion
 from fairbench.reporting.parts import POPULATIONS
@@ -173,7 +173,7 @@ def rule_card(rule: pd.Series, title: str = "{}") -> Card:
         f"That is {percent(rule['share'])} of the flips."
     )
     if rule["favors"]:
-        body += f" Who gains: {rule['favors']}. Who loses: {rule['disfavors']}."
+        body += f" Better off: {rule['favors']}. Worse off: {rule['disfavors']}."
     elif rule["gain"] or rule["lose"]:
         body += " No group gains throughout."
     population = POPULATIONS[rule["population"]]
@@ -202,6 +202,12 @@ def _search(audit: "AuditResult") -> Card | None:
     return Card.of(f"{search.found:,}", "found", NEAR, title, body)
 
 
+def proven_ends(own: Certificate) -> list[str]:
+    """A certificate's bounds, rounded outward so that they still hold."""
+    ends = (own.at_least, ROUND_FLOOR), (own.at_most, ROUND_CEILING)
+    return [rounded_share(count, own.size, rounding, 3) for count, rounding in ends]
+
+
 def _certificate(audit: "AuditResult") -> Card | None:
     own = audit.certificate
     if own is None or own.guarantee == "none":
@@ -210,10 +216,7 @@ def _certificate(audit: "AuditResult") -> Card | None:
     if not own.at_most:
         body = "That covers every combination of the values tried, and no other value."
         return Card.of("0", "proven", SPACE, f"Proven: none of {inputs}.", body, "good")
-    low, high = (
-        rounded_share(count, own.size, rounding, 3)
-        for count, rounding in ((own.at_least, ROUND_FLOOR), (own.at_most, ROUND_CEILING))
-    )
+    low, high = proven_ends(own)
     body = "Every combination of values counts once here, though most resemble nobody."
     if own.guarantee == "exact":
         share = rounded_share(own.at_least, own.size, ROUND_HALF_EVEN, 3)

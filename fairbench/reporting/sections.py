@@ -13,7 +13,7 @@ from fairbench.core.intervals import exact_interval
 from fairbench.individual.pairs import PairsResult, side_by_side
 from fairbench.reporting.blocks import Chart, Mark, Pairs, Section
 from fairbench.reporting.discretion import Discretion
-from fairbench.reporting.findings import favorable, rule_card
+from fairbench.reporting.findings import favorable, proven_ends, rule_card
 from fairbench.reporting.parts import PARTS
 from fairbench.reporting.scales import FEW_ROWS
 from fairbench.reporting.verdicts import View
@@ -274,7 +274,10 @@ def _certificate(audit: "AuditResult", discretion: Discretion) -> Iterator[Block
         lines.append(("this table's rows", kind, flips.ratio, float(low), float(high)))
     if len(lines) > 1:
         populations, kinds, values, lower, upper = zip(*lines, strict=True)
-        table = {"population": populations, "how": kinds, "share": _spans(lower, upper)}
+        shares = _spans(lower, upper)
+        if kinds[0] == "proven bounds":
+            shares[0] = " to ".join(proven_ends(own))
+        table = {"population": populations, "how": kinds, "share": shares}
         marks = list(map(Mark, values, zip(lower, upper, strict=True)))
         yield Chart(
             "The share that flips:", pd.DataFrame(table), marks, 0, _reach(upper), ticks="{:g}%"
