@@ -5,6 +5,7 @@ Time is processor time, so that other work on the machine does not decide the ou
 """
 
 import functools
+import gc
 import time
 from collections.abc import Iterator
 from itertools import product
@@ -39,6 +40,7 @@ def rows(
     name: str, model: Any, texts: list[str], attribute: str, neighbors: Any = None
 ) -> Iterator[Row]:
     def search(method: str, **budget: float) -> Any:
+        gc.collect()  # a full collection would take much of a budget under a second
         with mock.patch("time.perf_counter", time.process_time):
             return fb.text.search(
                 model, texts, method, attribute=attribute, neighbors=neighbors, **budget

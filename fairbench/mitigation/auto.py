@@ -127,7 +127,7 @@ class AutoRepair(Repair):
                 check_chain(chain, draft)
             return [_hashable(chain) for chain in stated]
         hide = "mask" if draft.learner is None else "unaware"
-        gaps = dict.fromkeys([self.max_gap / 2, 0.0, min(2 * self.max_gap, 1)])
+        gaps = dict.fromkeys([self.max_gap / 2, self.max_gap, 0.0, min(2 * self.max_gap, 1)])
         methods: list[Any] = [hide, *([hide, Offset(max_gap=gap)] for gap in gaps)]
         methods.append("group_thresholds")
         if draft.learner is not None:
