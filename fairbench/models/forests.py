@@ -26,9 +26,10 @@ def forest_scores(estimator: Any, rows: Any) -> NDArray[np.floating]:
     parts = min(os.cpu_count() or 1, _MOST_THREADS, len(numbers) // _ROWS_PER_THREAD)
     if parts < 2:
         return _mean_vote(forest, numbers)
-    with ThreadPoolExecutor(parts) as pool:
-        votes = pool.map(partial(_mean_vote, forest), np.array_split(numbers, parts))
-        return np.concatenate(list(votes))
+    first, *others = np.array_split(numbers, parts)
+    with ThreadPoolExecutor(len(others)) as pool:
+        votes = pool.map(partial(_mean_vote, forest), others)
+        return np.concatenate([_mean_vote(forest, first), *votes])
 
 
 def _mean_vote(forest: Any, numbers: NDArray[np.float32]) -> NDArray[np.floating]:
