@@ -162,7 +162,9 @@ def points(frame):
 
 
 @pytest.mark.parametrize(
-    "model", [biased, biased_scores, fb.Model(points, TRAIN, threshold=600)], ids=repr
+    "model",
+    [biased, biased_scores, fb.Model(points, TRAIN, threshold=600)],
+    ids=["labels", "scores", "points"],
 )
 def test_a_function_gets_the_repairs_that_need_no_refit(model):
     with pytest.raises(fb.InputError, match=r"cannot be refitted.*'group_thresholds'"):
