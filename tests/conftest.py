@@ -1,6 +1,11 @@
-"""How pytest-xdist shares the tests out among its workers."""
+"""How the tests are shared out among pytest-xdist's workers, and what they all rely on."""
+
+import signal
 
 import pytest
+
+# A shell starts a background job with Ctrl-C ignored, and several tests press it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)

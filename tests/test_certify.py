@@ -377,7 +377,7 @@ def test_the_exhibit_grades_testers():
         runs["found"] / (runs["upper"] * runs["inputs"])
     )
     assert runs["of ideal"].tolist() == pytest.approx(runs["ratio"])
-    assert len(exhibit.plot().axes) == 1
+    assert len(exhibit.plot().axes) == exhibit.runs["source"].nunique() == 2
 
 
 def test_a_linear_svms_rounding_follows_its_support_vectors():

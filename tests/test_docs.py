@@ -9,10 +9,13 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NOT_RUN = "<!-- Not run in CI:"  # on the line above an example, with the reason
+ADULT = 'fb.load("adult", protected="sex")'
 
 
 def examples(page):
+    """At a smaller scale: tiny experiments, and a tenth of adult."""
     text = page.read_text(encoding="utf-8").replace('Setup("quick"', 'Setup("tiny"')
+    text = text.replace(ADULT, f"{ADULT}.split(0.1)[1]")
     return [
         compile("\n" * text.count("\n", 0, block.start(2)) + block[2], str(page), "exec")
         for block in re.finditer(r"^(.*)\n```python\n((?s:.*?))^```", text, re.MULTILINE)

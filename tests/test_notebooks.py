@@ -55,7 +55,8 @@ def test_it_runs(path, tmp_path):
         printed = "".join(output.get("text", "") for output in outputs(notebook))
         decisions = dict(re.findall(r"(Male|Female) → (\S+)", printed))
         assert decisions == {"Male": ">50K", "Female": "<=50K"}
-        assert re.search(r"None found in .*\n.*fails the required 0.8", printed)
+        assert "fails the required 0.8" in printed
+        assert re.search(r"flip \(.* to 0%\).*Got worse: accuracy .* equalized-odds", printed)
 
 
 @every_notebook

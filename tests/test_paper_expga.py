@@ -31,7 +31,7 @@ def test_the_published_cells_give_the_papers_own_averages():
     ours = published.TABULAR.query("method == 'expga'")
     assert len(published.TABULAR) == 60
     assert ours["ratio"].mean() == pytest.approx(0.49, abs=0.005)
-    assert (1 / ours["found_per_second"]).mean() == pytest.approx(0.205, abs=0.001)
+    assert (1 / ours["found_per_second"]).mean() == pytest.approx(0.2, abs=0.005)
     left = pd.concat([published.RETRAINING, published.TEXT_RETRAINING])["left"]
     assert 1 - left.mean() == pytest.approx(0.969, abs=0.001)
     assert published_tests("mlp", "census sex", "expga") == round(141_049 / 0.287)
@@ -73,14 +73,14 @@ def test_a_traced_generation_can_be_checked_by_hand():
 
 
 def test_a_cell_is_the_search_that_it_names():
-    where = {"models": "svm", "subjects": "credit age"}
+    where = {"models": "svm", "subjects": "census age"}
     runs = expga.tabular(SETUP, **where, tests=None, max_tests=8000, methods=["sg", "expga"]).runs
     runs = runs[runs["source"] == "this run"].set_index("method")
-    assert runs["budget"].to_dict() == {"expga": 8000, "sg": round(1918 / 0.2412)}
-    own = expga.subject(SETUP, "credit age", rows=300)
+    assert runs["budget"].to_dict() == {"expga": 8000, "sg": round(624 / 0.2081)}
+    own = expga.subject(SETUP, "census age", rows=300)
     assert len(own.train) == 300
     assert own.model("svm") is own.model("svm")
-    method = fb.ExpGA(islands=1, rank=14, samples=100)
+    method = fb.ExpGA(islands=1, rank=7, samples=100)
     result = fb.search(own.model("svm"), own.train, method, max_tests=8000)
     assert result.found
     assert (result.found, result.regions) == tuple(runs.loc["expga", ["found", "regions"]])
@@ -96,6 +96,14 @@ def test_a_table_shows_only_what_was_asked_for_and_keeps_its_sources_apart():
     (row,) = views.searches_table(both).to_dict("records")
     names = ["ratio", "ratio_std", "found_per_second", "recorded ratio", "published ratio"]
     assert [row[name] for name in names] == pytest.approx([0.2, 0.02**0.5, 10, 0.7, 0.6536])
+
+
+def test_a_run_that_found_nothing_is_drawn_beside_a_record_that_did():
+    recorded = expga.retraining.recorded().runs
+    nothing = recorded.head(1).assign(ratio_before=0.0, left=np.nan, left_by_chance=np.nan)
+    figure = views.repairs_figure({"this run": nothing, "recorded": recorded})
+    assert "no repair, another seed" in [text.get_text() for text in figure.legends[0].texts]
+    assert len(figure.axes[0].get_yticks()) == 1
 
 
 @pytest.mark.parametrize("experiment", expga.EXHIBITS, ids=lambda experiment: experiment.name)

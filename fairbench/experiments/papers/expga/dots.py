@@ -39,8 +39,8 @@ def dot_figure(
     if series is None:
         sources = {source: own.assign(method="expga") for source, own in sources.items()}
     key = series or "method"
-    first = next(iter(sources.values()))
-    kinds, bands = list(first[key].unique()), dict(list(first.groupby(band, sort=False)))
+    every = pd.concat(own[[band, group, key]] for own in sources.values())
+    kinds, bands = list(every[key].unique()), dict(list(every.groupby(band, sort=False)))
     heights = [
         0.8 + own[group].nunique() * (0.14 + 0.11 * own[key].nunique()) for own in bands.values()
     ]
