@@ -91,7 +91,7 @@ def test_the_csv_holds_every_pair_and_no_formula(marked, tmp_path):
 
 @pytest.mark.parametrize("failing", [False, True])
 def test_without_examples_no_cell_of_any_person_is_anywhere_in_the_file(failing, tmp_path):
-    frame = loans(300).rename(index="person-{}".format)
+    frame = loans(300).rename(index="person-{}".format).assign(years=5)  # a small space to walk
     frame["name"] = [f"Name{n}x" for n in range(299)] + ["name0x"]  # a doubt quotes the two alike
     frame["pay"] = np.random.default_rng(0).choice(8_000_000, 300, replace=False) * 10 + 10_000_007
     frame["town"] = ["Hamlet"] * 4 + ["City"] * 296
