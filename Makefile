@@ -2,21 +2,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --no-compile --constraint constraints.txt --editable
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
 NOTEBOOKS ?= $(wildcard notebooks/*.ipynb notebooks/explore/*.ipynb notebooks/papers/*.ipynb)
 
 # Most of what is installed is never imported, so Python compiles modules as it first needs them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: extension lab test lint bench notebooks
+.PHONY: extension lab check test lint bench notebooks
 
 # Your notebooks go to workspace/, which git ignores. ARGS go to JupyterLab.
 lab: .venv/installed
 	mkdir -p workspace
 	cd workspace && ../$(BIN)/fairbench lab $(ARGS)
 
+# The quick loop: all but the notebooks, the browser and the other tests marked slow.
+check: lint
+	$(PYTEST) -m "not slow" $(ARGS)
+
 test: lint
 	command -v chromium || $(BIN)/playwright install chromium
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
+	$(PYTEST) $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -30,7 +35,7 @@ bench: .venv/installed-dev
 # Runs the notebooks and saves their outputs. Stored widget state would make exported pages load
 # scripts from the network.
 notebooks: .venv/installed
-	$(BIN)/jupyter nbconvert --to notebook --execute --inplace $(NOTEBOOKS) \
+	TQDM_DISABLE=1 $(BIN)/jupyter nbconvert --to notebook --execute --inplace $(NOTEBOOKS) \
 		--ExecutePreprocessor.store_widget_state=False --ExecutePreprocessor.record_timing=False
 
 # Rebuilds the JupyterLab extension, whose build is committed. Only this target needs Node.

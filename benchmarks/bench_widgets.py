@@ -137,7 +137,7 @@ def paging(panel: Any) -> Iterator[Row]:
 
 
 def run() -> Iterator[Row]:
-    sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+    sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
     jupyter = importlib.import_module("jupyter_fixtures")
     with (
         tempfile.TemporaryDirectory() as home,

@@ -9,11 +9,11 @@
 
 from fairbench import ssat, text
 from fairbench.core.errors import InputError
-from fairbench.experiments.comparing import compare
+from fairbench.experiments.compare import compare
 from fairbench.experiments.expga_interface.data import DiscriminationData
-from fairbench.experiments.expga_interface.running import run_expga
+from fairbench.experiments.expga_interface.run_expga import run_expga
 from fairbench.experiments.store import Store
-from fairbench.experiments.sweeping import sweep
+from fairbench.experiments.sweep import sweep
 from fairbench.group.fairsquare import FairSquare
 from fairbench.group.justicia import Enumeration, Learning
 from fairbench.group.stated import Population
@@ -42,7 +42,7 @@ from fairbench.models.files import load_model
 from fairbench.models.structure import Rules
 from fairbench.models.training import train
 from fairbench.reporting.audit import audit
-from fairbench.reporting.explaining import explain
+from fairbench.reporting.explain import explain
 from fairbench.tables.bundled import load
 from fairbench.tables.dataset import Dataset
 from fairbench.tables.reading import read_table

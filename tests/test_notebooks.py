@@ -42,6 +42,7 @@ def check_outputs(notebook):
             assert "image/png" in shown[position + 1].data
 
 
+@pytest.mark.slow
 @each_on_any_worker
 def test_it_runs(path, tmp_path):
     notebook = nbformat.read(path, 4)

@@ -9,7 +9,7 @@ import pytest
 from jupyter_fixtures import output_of, without_pythonpath
 
 pytest_plugins = ["jupyter_fixtures"]
-pytestmark = pytest.mark.xdist_group("jupyter")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("jupyter")]
 
 INSTALLED_AS = {
     "fairbench/": "fairbench/",

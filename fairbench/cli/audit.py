@@ -12,10 +12,11 @@ from typing import Any
 
 from fairbench.cli import console, table
 from fairbench.cli.wording import in_flags, reworded
-from fairbench.core.display import as_text, plural
 from fairbench.core.errors import InputError, check_count, check_number, listing
 from fairbench.core.paths import user_path
-from fairbench.core.progress import report, watching
+from fairbench.core.render import as_text
+from fairbench.core.run import report, watching
+from fairbench.core.wording import plural
 from fairbench.models.adapter import Model
 from fairbench.models.files import load_model
 from fairbench.models.training import KINDS, train
@@ -166,7 +167,7 @@ def _stand_in(data: Dataset, kind: str, seed: int) -> tuple[Any, Dataset]:
 def _deliver(args: argparse.Namespace, result: AuditResult) -> None:
     """Print the result, then write its files: a disk that is full by now loses nothing."""
     as_json = json.dumps(result.to_dict(), indent=2) if args.json else ""
-    console.show(as_json if args.json == "-" else as_text(map(reworded, result._blocks())))
+    console.show(as_json if args.json == "-" else as_text(map(reworded, result.blocks())))
     console.write_json(args.json, as_json)
     if args.html:
         result.to_html(args.html, examples=not args.no_examples)

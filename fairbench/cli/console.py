@@ -11,10 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Self, TextIO
 
-from fairbench.core.display import progress_text
 from fairbench.core.errors import InputError
 from fairbench.core.paths import user_path
-from fairbench.core.progress import Progress
+from fairbench.core.progress import Progress, progress_text
 
 OK, GATE_MET, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 

@@ -16,7 +16,8 @@ from typing import Any
 from fairbench.cli import console
 from fairbench.core.errors import InputError, check_choice, show
 from fairbench.core.paths import user_path
-from fairbench.core.progress import Progress, watching
+from fairbench.core.progress import Progress
+from fairbench.core.run import watching
 from fairbench.experiments.papers import Exhibit, Setup
 from fairbench.experiments.papers.setups import SCALES
 from fairbench.experiments.store import Store

@@ -12,7 +12,7 @@ from fairbench import ssat
 from fairbench.cli import console
 from fairbench.core.errors import check_number
 from fairbench.core.paths import user_path
-from fairbench.core.progress import watching
+from fairbench.core.run import watching
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from fairbench.core.display import series, words
 from fairbench.core.errors import InputError, check_count, unknown
 from fairbench.core.paths import user_path
+from fairbench.core.wording import series, words
 from fairbench.tables.bundled import TABLES, load
 from fairbench.tables.dataset import Dataset
 from fairbench.tables.reading import read_table

@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from fairbench.core.display import Block, Table
+from fairbench.core.blocks import Block, Table
 
 _PHRASES = {
     "fb.Model(model, data, classes=[...])": "--classes LABEL LABEL",

@@ -1,10 +1,10 @@
-"""What a search may spend."""
+"""What a call may spend."""
 
 import math
 from dataclasses import dataclass
 from typing import Self
 
-from fairbench.core.errors import check_count, check_number
+from fairbench.core.ranges import Count, Number
 
 DEFAULT_TESTS = 100_000
 DEFAULT_QUERIES = 10_000_000
@@ -14,17 +14,19 @@ DEFAULT_QUERIES = 10_000_000
 class Budget:
     """Limits on tests, model queries and seconds. None is no limit."""
 
-    max_tests: int | None
-    max_queries: int | None
-    max_seconds: float | None
+    max_tests: int | None = None
+    max_queries: int | None = None
+    max_seconds: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.max_seconds is not None:
+            Number(0, strict=True).check("max_seconds", self.max_seconds)
 
     @classmethod
     def of(cls, tests: float | None, queries: float | None, seconds: float | None) -> Self:
-        """The user's limits, checked, or the default ones when none is given."""
+        """A search's limits as the user gave them, or the default ones when none is given."""
         if tests is None and queries is None and seconds is None:
-            return cls(DEFAULT_TESTS, DEFAULT_QUERIES, None)
-        if seconds is not None:
-            check_number("max_seconds", seconds, 0, strict=True)
+            return cls(DEFAULT_TESTS, DEFAULT_QUERIES)
         return cls(_whole("max_tests", tests), _whole("max_queries", queries), seconds)
 
     def left(self, tests: int, queries: int) -> tuple[float, float]:
@@ -42,5 +44,4 @@ def _whole(name: str, value: float | None) -> int | None:
         return None
     if isinstance(value, float) and value.is_integer():  # such as 1e6
         value = int(value)
-    check_count(name, value)
-    return int(value)
+    return int(Count().check(name, value))

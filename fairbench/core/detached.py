@@ -6,7 +6,8 @@ from concurrent.futures import Future, wait
 from typing import Generic, TypeVar
 
 from fairbench.core.configuration import configured, current_configuration
-from fairbench.core.progress import Clock, Progress, send, watching
+from fairbench.core.progress import Progress
+from fairbench.core.run import Run, send, watching
 
 T = TypeVar("T")
 
@@ -29,11 +30,10 @@ class Detached(Generic[T]):
         return self._future.done() and self._future.exception() is not None
 
     def result(self) -> T:
-        """The call's value or error, passing its progress on. Stop raises KeyboardInterrupt."""
-        clock, sent = Clock(), None
+        """The call's value or error, passing its progress on. Stop raises `Stopped`."""
+        run, sent = Run(), None
         while not wait([self._future], _POLL_SECONDS).done:
-            if clock.ended():
-                raise KeyboardInterrupt
+            run.check()
             if (latest := self._latest) is not None and latest is not sent:
                 send(sent := latest)
         return self._future.result()
@@ -54,12 +54,11 @@ class Detached(Generic[T]):
 
 
 def stoppable(call: Callable[[], T]) -> T:
-    """`call()`, or KeyboardInterrupt as soon as Stop is pressed; the call then ends unobserved."""
-    clock = Clock()
-    if clock._stop is None:
+    """`call()`, or `Stopped` as soon as Stop is pressed; the call then ends unobserved."""
+    run = Run()
+    if not run.has_stop_button:
         return call()
-    if clock.ended():
-        raise KeyboardInterrupt
+    run.check()
     detached = Detached(call)
     try:
         return detached.result()

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from fairbench.core.messages import Message, Parameter
+
 _INPUT = "\nThe input: "
 _SHOWN_CELLS = 30
 
@@ -15,19 +17,42 @@ _SHOWN_CELLS = 30
 class InputError(ValueError):
     """Bad input. The message names the cause and the remedy.
 
-    When a model fails in the middle of a run, `partial` holds the result reached before that, and
-    `input` a frame of one row on which it fails, if one was found.
+    Args:
+        parts: the message, in pieces of text and the parameters that it names.
+
+    Attributes:
+        message: the text, which a front-end can have with its own names for the parameters.
+        parameter: the name of the first parameter in the message, if it has one.
+        partial: when a model fails in the middle of a run, the result reached before that.
+        input: a frame of one row on which the model fails, if one was found.
+
+    Example:
+        >>> import fairbench as fb
+        >>> try:
+        ...     fb.flips(lambda rows: rows["age"] > 30, fb.load("german"), max_seconds=-1)
+        ... except fb.InputError as error:
+        ...     print(error.parameter, "|", error)
+        max_seconds | max_seconds must be above 0, not -1.
     """
 
     partial: Any = None
     input: Any = None
+    voids_result = False  # whether what was reached before it means nothing either
+
+    def __init__(self, *parts: str | Parameter) -> None:
+        self.message = Message(*parts)
+        super().__init__("".join(map(str, parts)))
+
+    @property
+    def parameter(self) -> str | None:
+        return next((part.name for part in self.message.parts if isinstance(part, Parameter)), None)
 
 
 def with_input(message: str, row: Any) -> InputError:
     """The error for a model's failure on a frame of one row, which its last line shows."""
     cells = [f"{name}={show(column.iloc[0])}" for name, column in row.items()]
     shown = cells[:_SHOWN_CELLS] + ["..."] * (len(cells) > _SHOWN_CELLS)
-    error = InputError(message + _INPUT + ", ".join(shown))
+    error = InputError(message, _INPUT + ", ".join(shown))
     error.input = row
     return error
 
@@ -49,13 +74,15 @@ def listing(values: Iterable[Any], most: int = 12) -> str:
     return ", ".join(show(item) for item in items[:most]) + rest
 
 
-def unknown(what: str, value: Any, options: Iterable[Any]) -> InputError:
+def unknown(what: str | Parameter, value: Any, options: Iterable[Any]) -> InputError:
     """The error for a name that is not among `options`, with the nearest one."""
     known = list(options)
     folded = {str(option).strip().casefold(): option for option in known}
     near = difflib.get_close_matches(str(value).strip().casefold(), folded, n=1)
     hint = f" Did you mean {show(folded[near[0]])}?" if near else ""
-    return InputError(f"There is no {what} {show(value)}.{hint} Choose from {listing(known, 24)}.")
+    return InputError(
+        "There is no ", what, f" {show(value)}.{hint} Choose from {listing(known, 24)}."
+    )
 
 
 def check_choice(what: str, value: Any, options: Collection[str]) -> None:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fairbench.core.progress import Clock
+from fairbench.core.run import Run
 
 _PROMPT_SECONDS = 0.3
 _MOST_CELLS = 2**21
@@ -17,8 +17,8 @@ class Pacer:
     The size grows while calls are quick, or while most of their time is the model's fixed cost.
     """
 
-    def __init__(self, clock: Clock, columns: int, first: int = 64) -> None:
-        self._clock = clock
+    def __init__(self, run: Run, columns: int, first: int = 64) -> None:
+        self._run = run
         self._most = max(_MOST_CELLS // columns, 1)
         self._size = min(first, self._most)
         self._quickest = math.inf
@@ -27,7 +27,7 @@ class Pacer:
     @property
     def rows(self) -> int:
         """The size of the next batch."""
-        in_time = self._rate * max(self._clock.remaining, self._quickest)
+        in_time = self._rate * max(self._run.remaining, self._quickest)
         return max(int(min(self._size, in_time)), 1)
 
     @contextmanager

@@ -12,21 +12,22 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import Block, Lead, as_html, as_text
+from fairbench.core.blocks import Block, Lead
+from fairbench.core.render import as_html, as_text
+from fairbench.core.run import StoppedBy
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 Guarantee = Literal["exact", "bounded", "estimated", "none"]
-StoppedBy = Literal["done", "tests", "queries", "time", "stall", "user"]
 
 FORMAT_VERSION = 1
 _PACKAGES = ("fairbench-workbench", "numpy", "pandas", "scipy", "scikit-learn", "torch")
 
 
 @functools.cache
-def _versions() -> dict[str, str]:
+def library_versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
 
 
@@ -41,7 +42,7 @@ class Result(ABC):
     data_hash: str
     seed: int | None = None
     notes: tuple[str, ...] = ()
-    versions: dict[str, str] = field(default_factory=lambda: dict(_versions()))
+    versions: dict[str, str] = field(default_factory=lambda: dict(library_versions()))
 
     @property
     @abstractmethod
@@ -49,18 +50,18 @@ class Result(ABC):
         """The finding, in words for a non-specialist."""
 
     @abstractmethod
-    def _details(self) -> list[Block]:
+    def detail_blocks(self) -> list[Block]:
         """What is shown under the headline."""
 
     @abstractmethod
-    def _draw(self, ax: "Axes") -> None:
+    def draw(self, ax: "Axes") -> None:
         """Draw the result."""
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """Draw the result on `ax`, or on a new figure, and return the figure."""
         from fairbench.core.style import drawn
 
-        return drawn(self._draw, ax)
+        return drawn(self.draw, ax)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as values that `json.dumps` takes. An undefined number becomes None."""
@@ -71,15 +72,15 @@ class Result(ABC):
         ready: dict[str, Any] = plain({"headline": self.headline} | values)
         return {"format_version": FORMAT_VERSION} | ready
 
-    def _blocks(self, *, examples: bool = True) -> list[Block]:
+    def blocks(self, *, examples: bool = True) -> list[Block]:
         """All that is shown. Without `examples`, that holds no person's row."""
-        return [Lead(self.headline), *self._details(), *self.notes]
+        return [Lead(self.headline), *self.detail_blocks(), *self.notes]
 
     def __repr__(self) -> str:
-        return as_text(self._blocks())
+        return as_text(self.blocks())
 
     def _repr_html_(self) -> str:
-        return as_html(self._blocks())
+        return as_html(self.blocks())
 
 
 def by_group(table: pd.DataFrame) -> list[dict[str, Any]]:

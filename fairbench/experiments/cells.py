@@ -12,7 +12,8 @@ from numbers import Integral
 from typing import Any
 
 from fairbench.core.errors import InputError, listing, show
-from fairbench.core.progress import Progress, send, watching
+from fairbench.core.progress import Progress
+from fairbench.core.run import reporting_to, send
 from fairbench.experiments.fingerprint import Fingerprints, Opaque
 from fairbench.experiments.store import Store
 from fairbench.experiments.store.writer import Document
@@ -64,7 +65,7 @@ def run_cells(
                 return
             with suppress(Exception):  # as a worker gets a copy; a lock or a file has none
                 cell = copy.deepcopy(cell)
-            with watching(tell, stop.clock._stop):
+            with reporting_to(tell):
                 outcome = attempt(functools.partial(function, cell))
             yield number, outcome
 

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import Block, Table, percent, plural, series
+from fairbench.core.blocks import Block, Table
 from fairbench.core.errors import check_choice
 from fairbench.core.result import Result
+from fairbench.core.wording import percent, plural, series
 from fairbench.experiments.statistics import ALPHA, least_p, seeds_needed
 
 if TYPE_CHECKING:
@@ -98,18 +99,21 @@ class Comparison(Result):
         """The summary as a `tabular`, for a document that loads the package booktabs."""
         table = self._table(_SHOWN)
         marks = np.where(self.summary["ended_early"] + self.summary["failed"], r"$^\dagger$", "")
-        rows = [[_latex(cell) for cell in row] for row in table.itertuples(index=False)]
+        rows = [[latex_escaped(cell) for cell in row] for row in table.itertuples(index=False)]
         body = [
             " & ".join([name + mark, *rest]) + r" \\"
             for (name, *rest), mark in zip(rows, marks, strict=True)
         ]
         remark = "Mean ± standard deviation over seeds."
-        notes = [_latex(remark), *(r"$^\dagger$" + _latex(text) for text in self._shortfalls())]
+        notes = [
+            latex_escaped(remark),
+            *(r"$^\dagger$" + latex_escaped(text) for text in self._shortfalls()),
+        ]
         width = table.shape[1]
         lines = [
             rf"\begin{{tabular}}{{l{'r' * (width - 1)}}}",
             r"\toprule",
-            " & ".join(_latex(name.capitalize()) for name in table.columns) + r" \\",
+            " & ".join(latex_escaped(name.capitalize()) for name in table.columns) + r" \\",
             *(r"\midrule", *body, r"\bottomrule"),
             *(
                 rf"\multicolumn{{{width}}}{{p{{0.9\linewidth}}}}{{\footnotesize {n}}} \\"
@@ -139,10 +143,10 @@ class Comparison(Result):
         early = self.runs[self.runs["stopped_by"] != limit_of(self.settings)]
         return draw_curves(self.history, early, kinds, measures, against, ax)
 
-    def _draw(self, ax: "Axes") -> None:
+    def draw(self, ax: "Axes") -> None:
         self.plot(ax)
 
-    def _details(self) -> list[Block]:
+    def detail_blocks(self) -> list[Block]:
         title = "Mean ± standard deviation over seeds (more is in .summary and .runs):"
         blocks: list[Block] = [Table(title, self._table(_SHOWN)), *self._shortfalls()]
         if self.stopped_by == "user":
@@ -211,5 +215,5 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if whole else f"{value:.1f}" if value >= 1 else f"{value:.2g}"
 
 
-def _latex(text: str) -> str:
+def latex_escaped(text: str) -> str:
     return "".join(sign if sign.isprintable() else " " for sign in text).translate(_LATEX)

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.result import _versions
+from fairbench.core.result import library_versions
 
 _PLAIN = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(...)})
 _DYNAMIC = frozenset({"eval", "exec", "globals", "__import__", "import_module", "get_ipython"})
@@ -175,7 +175,7 @@ def _sha(content: bytes) -> str:
 @functools.cache
 def _installation() -> str:
     files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return _sha(ascii([_versions(), *(source_digest(str(file)) for file in files)]).encode())
+    return _sha(ascii([library_versions(), *(source_digest(str(file)) for file in files)]).encode())
 
 
 def _content(cell: types.CellType) -> tuple[Any, ...]:

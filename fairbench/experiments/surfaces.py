@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import words
+from fairbench.core.wording import words
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from fairbench.core.errors import InputError
-from fairbench.core.progress import Clock
+from fairbench.core.run import Run
 from fairbench.experiments.fingerprint import source_digest
 
 Cell = Mapping[str, Any]
@@ -48,7 +48,7 @@ class Interruption:
 
     def __init__(self) -> None:
         self.pressed = False
-        self.clock = Clock()
+        self.clock = Run()
 
     def __bool__(self) -> bool:
         return self.pressed or self.clock.ended() is not None

@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fairbench.core.progress import report
-from fairbench.core.result import StoppedBy
+from fairbench.core.run import StoppedBy, report
 from fairbench.group.boxes import favored_mass
 from fairbench.group.justicia import Enumeration
 from fairbench.group.sampling import sample

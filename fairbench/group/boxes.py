@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from fairbench.group.people import People
+from fairbench.group.bayesian_network import BayesianNetwork
 from fairbench.models.structure import Boxes
 from fairbench.models.structure.forms import Floats
 
 _BATCH_CELLS = 2**22
 
 
-def favored_mass(boxes: Boxes, people: People) -> float:
+def favored_mass(boxes: Boxes, people: BayesianNetwork) -> float:
     """The probability of the boxes that are labeled True."""
     spreads: list[Floats] = []  # for each column, the probability of each kind given each bin
     for position, (kinds, allowed) in enumerate(zip(boxes.kinds, boxes.allowed, strict=True)):
@@ -28,7 +28,7 @@ def favored_mass(boxes: Boxes, people: People) -> float:
     return float(favored / (favored + mass[~boxes.labels].sum()))
 
 
-def _masses(inside: list[Floats], people: People) -> Floats:
+def _masses(inside: list[Floats], people: BayesianNetwork) -> Floats:
     """Each box's probability, from each column's chance to be inside it, shape (boxes, bins)."""
     for child, (parent, _) in reversed(list(people.links.items())):
         inside[parent] *= inside[child] @ people.given_parent(child).T

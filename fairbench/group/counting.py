@@ -7,15 +7,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.core.display import percent, plural
 from fairbench.core.errors import InputError, listing, show
 from fairbench.core.interrupts import despite_interrupt
 from fairbench.core.intervals import exact_interval
 from fairbench.core.pacing import Pacer
-from fairbench.core.progress import Clock, report
-from fairbench.core.result import StoppedBy
+from fairbench.core.run import Run, StoppedBy, report
+from fairbench.core.wording import percent, plural
 from fairbench.models.adapter import Model
-from fairbench.models.repeating import CAUSE, PAIRS, changed_answers, spread
+from fairbench.models.confirmation import CAUSE, PAIRS, changed_answers, spread
 from fairbench.tables.dataset import Dataset, favorable_labels, renumbered, same_kind
 from fairbench.tables.groups import Grouping
 
@@ -49,7 +48,7 @@ class Decisions(NamedTuple):
     repeatable: bool = True
 
 
-def tally(model: Model | None, data: Dataset, clock: Clock, *, stopped: bool = False) -> Tally:
+def tally(model: Model | None, data: Dataset, clock: Run, *, stopped: bool = False) -> Tally:
     """Decide the rows with the model, or read the recorded decisions if there is none.
 
     Args:
@@ -57,7 +56,7 @@ def tally(model: Model | None, data: Dataset, clock: Clock, *, stopped: bool = F
     """
     if data.favorable is None and (data.target is not None or model is None):
         known = data.classes or data.frame[data.decisions].dropna().unique()
-        raise _ask_for_favorable(known)
+        raise favorable_needed(known)
     if model is None:
         return despite_interrupt(lambda: _tally(_recorded(data), None, data))[0]
     reached = Decisions(_joined([]), "user") if stopped else _predictions(model, data, clock)
@@ -74,7 +73,7 @@ def _tally(reached: Decisions, model: Model | None, data: Dataset) -> Tally:
     seen = decisions.unique().tolist()
     favorable = favorable_labels(data, seen)
     if seen:
-        _check_labels(seen, favorable, data, model)
+        check_labels(seen, favorable, data, model)
     decided, favored = np.zeros((2, len(data)), dtype=bool)
     decided[decisions.index] = True
     favored[decisions.index] = decisions.isin(favorable)
@@ -140,7 +139,7 @@ def counted_rates(counted: Tally, data: Dataset, grouping: Grouping) -> pd.DataF
     return pd.DataFrame(rates, index=grouping.keys)
 
 
-def _predictions(model: Model, data: Dataset, clock: Clock) -> Decisions:
+def _predictions(model: Model, data: Dataset, clock: Run) -> Decisions:
     """The model's labels. If the call ends early, for a random sample of the rows."""
     parts: list[pd.Series] = []
     stopped_by: StoppedBy | None = None
@@ -157,7 +156,7 @@ def _predictions(model: Model, data: Dataset, clock: Clock) -> Decisions:
             with pacer.timing(len(rows)):
                 parts.append(pd.Series(model.predict(features.take(rows)), index=rows))
             done += len(rows)
-        if parts and not stopped_by and not model._stock:
+        if parts and not stopped_by and not model.deterministic:
             so_far = _joined(parts)
             some = so_far.iloc[spread(done, 2 * PAIRS)]
             repeatable = not len(changed_answers(model, features.take(some.index), some.to_numpy()))
@@ -175,12 +174,10 @@ def _joined(parts: list[pd.Series]) -> pd.Series:
     return pd.concat(parts) if parts else pd.Series([], index=np.empty(0, int), dtype=object)
 
 
-def _check_labels(
-    seen: list[Any], favorable: list[Any], data: Dataset, model: Model | None
-) -> None:
+def check_labels(seen: list[Any], favorable: list[Any], data: Dataset, model: Model | None) -> None:
     """Refuse decisions in other words than the favorable label's: every rate would read as 0."""
     if not favorable:
-        raise _ask_for_favorable(seen)
+        raise favorable_needed(seen)
     possible = (model.classes if model else None) or seen
     if model and renumbered(possible, data):
         raise InputError(
@@ -206,7 +203,7 @@ def _check_labels(
     )
 
 
-def _ask_for_favorable(labels: Any) -> InputError:
+def favorable_needed(labels: Any) -> InputError:
     return InputError(
         f"Which of the labels {listing(labels)} does a person want? Name it with favorable=."
     )

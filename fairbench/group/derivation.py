@@ -1,6 +1,6 @@
 """Where one group's rate comes from, in words and numbers."""
 
-from fairbench.core.display import percent, plural, words
+from fairbench.core.wording import percent, plural, words
 from fairbench.group.result import GroupResult
 from fairbench.group.task import EXACT
 

@@ -18,8 +18,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from fairbench.core.errors import check_number
-from fairbench.core.progress import report
-from fairbench.core.result import StoppedBy
+from fairbench.core.run import StoppedBy, report
 from fairbench.core.settings import setting
 from fairbench.group.regions import SCALE, HalfSpace, Leaves, Region, any_of
 from fairbench.group.task import EXACT, Bounds, Task

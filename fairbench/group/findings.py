@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fairbench.core.result import Guarantee, StoppedBy
+from fairbench.core.result import Guarantee
+from fairbench.core.run import StoppedBy
 from fairbench.group.metrics import precision
 from fairbench.group.task import EXACT, Bounds, Given
 from fairbench.models.structure.forms import Floats

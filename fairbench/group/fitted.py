@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.group.people import People
+from fairbench.group.bayesian_network import BayesianNetwork
 from fairbench.models.structure.forms import Floats, Positions
 from fairbench.tables.columns import Codes, Column, OneHotColumn, in_order
 from fairbench.tables.dataset import Dataset
@@ -44,24 +44,24 @@ class Fitted:
         columns, codes = zip(*(_actual(c, data.frame) for c in data.space.columns), strict=True)
         return cls(kind, columns, data.space.protected.tolist(), np.array(codes).T, grouping)
 
-    def people(self, among: NDArray[np.bool_]) -> Callable[[int], People]:
+    def people(self, among: NDArray[np.bool_]) -> Callable[[int], BayesianNetwork]:
         """For each group, the distribution fitted to those of its rows that are `among`."""
         if self.kind == "pooled":
             return self._pooled(among)
 
-        def own(group: int) -> People:
+        def own(group: int) -> BayesianNetwork:
             members = self._members[group]
             rows = members[among[members]]
             marginals = [self._marginal(position, rows) for position in range(len(self.columns))]
             if self.kind != "network":
-                return People.independent(self.columns, marginals)
+                return BayesianNetwork.independent(self.columns, marginals)
             bins = [_bins(*pair) for pair in zip(self.columns, marginals, strict=True)]
             binned = np.array([b[codes[rows]] for b, codes in zip(bins, self.codes.T, strict=True)])
-            return People(self.columns, marginals, bins, _chow_liu(binned))
+            return BayesianNetwork(self.columns, marginals, bins, _chow_liu(binned))
 
         return own
 
-    def _pooled(self, among: NDArray[np.bool_]) -> Callable[[int], People]:
+    def _pooled(self, among: NDArray[np.bool_]) -> Callable[[int], BayesianNetwork]:
         """All rows `among` supply each column; a protected one, those in the group's band."""
         shared = [self._marginal(position, among) for position in range(len(self.columns))]
         keys = self.grouping.keys
@@ -75,11 +75,11 @@ class Fitted:
             rows = (bands[position] == band)[self.grouping.member]
             return self._marginal(position, rows & among if (rows & among).any() else rows)
 
-        def own(group: int) -> People:
+        def own(group: int) -> BayesianNetwork:
             marginals = [
                 within(p, bands[p][group]) if p in bands else m for p, m in enumerate(shared)
             ]
-            return People.independent(self.columns, marginals)
+            return BayesianNetwork.independent(self.columns, marginals)
 
         return own
 

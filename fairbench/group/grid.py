@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairbench.core.progress import Clock
-from fairbench.group.people import People
+from fairbench.core.run import Run
+from fairbench.group.bayesian_network import BayesianNetwork
 from fairbench.models.structure import WeightedSum
 from fairbench.models.structure.forms import Floats, Positions
 
@@ -56,7 +56,7 @@ class _Rounded:
 
 
 def on_grids(
-    terms: list[Term], people: People, total: WeightedSum, width: float, clock: Clock
+    terms: list[Term], people: BayesianNetwork, total: WeightedSum, width: float, clock: Run
 ) -> Iterator[tuple[float, float]]:
     """Ever closer bounds from ever finer grids, each chosen to reach `width`."""
     least, most = np.sum([_range(term) for term in terms], axis=0) + total.offset
@@ -79,7 +79,12 @@ def on_grids(
 
 
 def _on_grid(
-    terms: list[Term], people: People, total: WeightedSum, points: float, spare: float, clock: Clock
+    terms: list[Term],
+    people: BayesianNetwork,
+    total: WeightedSum,
+    points: float,
+    spare: float,
+    clock: Run,
 ) -> tuple[float, float, int]:
     """Bounds from steps of which `points` span the terms, and the length of grid that took.
 
@@ -102,7 +107,7 @@ def _range(term: Term) -> tuple[float, float]:
     return float(term.low.min()), float(term.high.max())
 
 
-def _trimmed(term: Term, people: People, position: int, mass: float) -> Term:
+def _trimmed(term: Term, people: BayesianNetwork, position: int, mass: float) -> Term:
     """The term without its most extreme cases, of at most `mass` on each side."""
     chances = people.marginals[position]
     order = np.argsort(term.low)
@@ -129,7 +134,12 @@ def _clipped(terms: list[Term], total: WeightedSum) -> list[Term]:
 
 
 def _rounded(
-    terms: list[Term], values: list[Floats], people: People, step: float, risk: float, clock: Clock
+    terms: list[Term],
+    values: list[Floats],
+    people: BayesianNetwork,
+    step: float,
+    risk: float,
+    clock: Run,
 ) -> _Rounded:
     """The sum of the terms at `values`, each rounded to a whole number of steps."""
     from scipy import fft
@@ -157,7 +167,7 @@ def _rounded(
 
 
 def _convolved(
-    terms: list[Term], places: list[Positions], people: People, size: int, clock: Clock
+    terms: list[Term], places: list[Positions], people: BayesianNetwork, size: int, clock: Run
 ) -> Floats:
     """The probability of each sum of places, modulo `size`; all 0 if the clock ends the call."""
     from scipy import fft
@@ -187,7 +197,7 @@ def _convolved(
 
 
 def _likely_range(
-    terms: list[Term], places: list[Positions], people: People, risk: float
+    terms: list[Term], places: list[Positions], people: BayesianNetwork, risk: float
 ) -> tuple[int, int]:
     """Limits that the sum of places passes with probability at most `risk` each.
 

@@ -9,11 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError
-from fairbench.core.progress import Clock
-from fairbench.core.result import StoppedBy
+from fairbench.core.run import Run, StoppedBy
+from fairbench.group.bayesian_network import Rows
 from fairbench.group.findings import Findings
 from fairbench.group.fitted import Fitted
-from fairbench.group.people import Rows
 from fairbench.group.stated import Stated
 from fairbench.group.task import Bounds, Given, Subject, Task, Verifier
 from fairbench.models.structure.forms import Floats
@@ -32,7 +31,7 @@ class Inquiry:
     compared: NDArray[np.bool_]
     width: float | None
     min_ratio: float
-    clock: Clock
+    clock: Run
     rng: np.random.Generator
     stopped_by: StoppedBy  # what ended the count of the rows
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbench.group.people import People
+from fairbench.group.bayesian_network import BayesianNetwork
 from fairbench.models.structure import Boxes, WeightedSum
 from fairbench.models.structure.forms import Mask, Positions
 
@@ -48,7 +48,7 @@ class Region(ABC):
 class Leaves(Region):
     """The leaves of one label. A box is inside them when it misses every other leaf."""
 
-    def __init__(self, boxes: Boxes, people: People, label: bool) -> None:
+    def __init__(self, boxes: Boxes, people: BayesianNetwork, label: bool) -> None:
         masses = [np.bincount(*pair) for pair in zip(boxes.kinds, people.marginals, strict=True)]
         sides = [own[:, mass > 0] for own, mass in zip(boxes.allowed, masses, strict=True)]
         others = (boxes.labels != label) & np.all([own.any(axis=1) for own in sides], axis=0)
@@ -75,7 +75,7 @@ class Leaves(Region):
 class HalfSpace(Region):
     """One side of a linear model. A box is inside it when its worst corner is."""
 
-    def __init__(self, total: WeightedSum, people: People, label: bool) -> None:
+    def __init__(self, total: WeightedSum, people: BayesianNetwork, label: bool) -> None:
         sign, masses, terms = 1 if label else -1, [], []
         for position, marginal in enumerate(people.marginals):
             least = sign * total.terms[position] - total.radii.get(position, 0.0)

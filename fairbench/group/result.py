@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import Block, Table, percent, plural, series, words
+from fairbench.core.blocks import Block, Table
 from fairbench.core.errors import InputError, check_choice, unknown
 from fairbench.core.result import Result, by_group
+from fairbench.core.wording import percent, plural, series, words
 from fairbench.group.metrics import Verdict, metrics_of, reaches
 from fairbench.group.task import EXACT
 from fairbench.ssat import Formula
@@ -117,8 +118,10 @@ class GroupResult(Result):
         impact = self.disparate_impact
         least, greatest = self.disparate_impact_bounds
         needed = f"the required {min_ratio:g}"
-        span = f"from {_beside(least, min_ratio)} to {_beside(greatest, min_ratio)}"
-        ratio = f"The ratio, {f'somewhere {span}' if self._loose else _beside(impact, min_ratio)},"
+        span = f"from {ratio_text(least, min_ratio)} to {ratio_text(greatest, min_ratio)}"
+        ratio = (
+            f"The ratio, {f'somewhere {span}' if self._loose else ratio_text(impact, min_ratio)},"
+        )
         if self.verdict != "undecided":
             return f"{ratio} {self.verdict} {needed}."
         if reaches(least, min_ratio) == reaches(greatest, min_ratio):
@@ -201,7 +204,7 @@ class GroupResult(Result):
             weight[[np.nanargmin(compared), np.nanargmax(compared)]] = np.inf
         return rates.iloc[np.sort(np.argsort(-weight, kind="stable")[:_SHOWN_GROUPS])]
 
-    def _details(self) -> list[Block]:
+    def detail_blocks(self) -> list[Block]:
         rates = self._shown()
         table = {
             "group": [words(key) for key in rates.index],
@@ -222,9 +225,9 @@ class GroupResult(Result):
         if len(rates) < len(self.rates):
             title += f" ({len(rates)} of {plural(len(self.rates), 'group')}; all are in .rates)"
         assurance = [] if self._counted else [self._assurance()]
-        return [*assurance, Table(f"{title}:", pd.DataFrame(table)), self._metrics()]
+        return [*assurance, Table(f"{title}:", pd.DataFrame(table)), self.metrics_table()]
 
-    def _metrics(self) -> Table:
+    def metrics_table(self) -> Table:
         names = list(_METRICS)[: None if "true_positive_rate" in self.rates else 2]
         table = {"metric": [name.replace("_", " ") for name in names]}
         heading = "value" if self._counted else "at the middles" if self._loose else self._heading
@@ -236,7 +239,7 @@ class GroupResult(Result):
             table["counted"] = [_decimal(by_count[name]) for name in names]
         return Table("Metrics:", pd.DataFrame(table | {"meaning": [_METRICS[n] for n in names]}))
 
-    def _draw(self, ax: "Axes") -> None:
+    def draw(self, ax: "Axes") -> None:
         from fairbench.core import style
 
         rates = self._shown()
@@ -272,7 +275,7 @@ def _ranges(lower: pd.Series, upper: pd.Series) -> list[str]:
     return ["-" if np.isnan(ends[0]) else text(*ends) for ends in zip(lower, upper, strict=True)]
 
 
-def _beside(ratio: float, min_ratio: float) -> str:
+def ratio_text(ratio: float, min_ratio: float) -> str:
     """A ratio with enough decimals to stay on its side of `min_ratio`."""
     texts = (f"{ratio:.{decimals}f}" for decimals in range(2, 17))
     side = reaches(ratio, min_ratio)

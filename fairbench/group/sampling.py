@@ -7,9 +7,8 @@ import pandas as pd
 
 from fairbench.core.intervals import exact_interval
 from fairbench.core.pacing import Pacer
-from fairbench.core.progress import report
-from fairbench.core.result import StoppedBy
-from fairbench.group.people import People, Rows
+from fairbench.core.run import StoppedBy, report
+from fairbench.group.bayesian_network import BayesianNetwork, Rows
 from fairbench.group.task import Bounds, Task
 from fairbench.models.structure.forms import Floats, Positions
 
@@ -26,8 +25,8 @@ class Draws:
         self.drawn, self.favored = np.zeros((2, len(task.keys)), dtype=np.intp)
         self._task = task
         self._pacer = Pacer(task.clock, len(task.subject.columns), first=_FIRST_SAMPLE)
-        self._source: Callable[[int], People | Rows] = task.rows or task.people
-        self._kept: dict[int, People | Rows] = {}
+        self._source: Callable[[int], BayesianNetwork | Rows] = task.rows or task.people
+        self._kept: dict[int, BayesianNetwork | Rows] = {}
 
     @property
     def shares(self) -> Floats:
@@ -58,7 +57,7 @@ class Draws:
             return "user"
         return None
 
-    def _people(self, group: int) -> People | Rows:
+    def _people(self, group: int) -> BayesianNetwork | Rows:
         people = self._kept.get(group) or self._source(group)
         if len(self._kept) < _KEPT_GROUPS:
             self._kept[group] = people

@@ -8,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import series, words
 from fairbench.core.errors import InputError, check_count, check_number, listing, show, unknown
-from fairbench.group.people import People
+from fairbench.core.wording import series, words
+from fairbench.group.bayesian_network import BayesianNetwork
 from fairbench.models.adapter import Model
 from fairbench.models.structure import Cells, Unreadable, breakpoints
 from fairbench.models.structure.forms import Floats
 from fairbench.tables.columns import Column, in_order
-from fairbench.tables.dataset import Dataset, Names, _names
+from fairbench.tables.dataset import Dataset, Names, as_names
 
 _TAIL = 1e-16  # of a distribution without ends, this much on each side is left out
 _CELLS, _MOST_CELLS = 4096, 16_384
@@ -53,7 +53,7 @@ class Population:
         favorable: Any = None,
         shares: Mapping[Any, float] | None = None,
     ) -> None:
-        self.protected, self.target, self.favorable = _names(protected), target, favorable
+        self.protected, self.target, self.favorable = as_names(protected), target, favorable
         naming = [*self.protected, *([] if target is None else [target])]
         _check_groups(groups, naming)
         self.groups = {key: dict(columns) for key, columns in groups.items()}
@@ -113,7 +113,7 @@ class Population:
             levels = levels.astype(like.dtype) if levels.isin(like.cat.categories).all() else levels
         return Column(name, levels, levels.dtype.kind in "iuf")
 
-    def _people(self, part: int, columns: Sequence[Column]) -> People:
+    def _people(self, part: int, columns: Sequence[Column]) -> BayesianNetwork:
         marginals, laws = [], {}
         for position, column in enumerate(columns):
             law: Any = self._laws[column.name][part]
@@ -123,7 +123,7 @@ class Population:
             else:
                 codes = column.find(pd.Series(list(law), dtype=object).to_frame(column.name))
                 marginals.append(np.bincount(codes, list(law.values()), len(column.levels)))
-        return People.independent(columns, marginals, laws)
+        return BayesianNetwork.independent(columns, marginals, laws)
 
 
 @dataclass(frozen=True, eq=False)
@@ -167,7 +167,7 @@ class Stated:
         protected = list(range(len(population.protected)))
         return cls(population, columns, protected, _parts(population, data, keys))
 
-    def people(self, part: int) -> People:
+    def people(self, part: int) -> BayesianNetwork:
         """The distribution of one of the population's entries."""
         return self.population._people(part, self.columns)
 

@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fairbench.core.progress import Clock
+from fairbench.core.run import Run
+from fairbench.group.bayesian_network import BayesianNetwork
 from fairbench.group.grid import Term, on_grids
-from fairbench.group.people import People
 from fairbench.models.structure import WeightedSum
 from fairbench.models.structure.forms import Floats
 
@@ -46,7 +46,7 @@ class _TooMany(Exception):
 
 
 def positive_mass(
-    total: WeightedSum, people: People, width: float, clock: Clock
+    total: WeightedSum, people: BayesianNetwork, width: float, clock: Run
 ) -> Iterator[tuple[float, float]]:
     """Ever closer bounds on the probability of a positive total, aiming at `width`."""
     normals = {
@@ -68,14 +68,14 @@ def positive_mass(
     yield from on_grids(terms, people, total, width, clock)
 
 
-def _term(total: WeightedSum, people: People, position: int) -> Term:
+def _term(total: WeightedSum, people: BayesianNetwork, position: int) -> Term:
     levels, bins, within = people.given_bin(position)
     middle = total.terms[position][levels]
     radii = total.radii[position][levels] if position in total.radii else 0.0
     return Term(middle - radii, middle + radii, bins, within)
 
 
-def _mean_term(total: WeightedSum, people: People, position: int) -> Term:
+def _mean_term(total: WeightedSum, people: BayesianNetwork, position: int) -> Term:
     law, levels = people.laws[position], people.columns[position].levels.to_numpy()
     near = abs(levels - law.mean()).argmin()
     mean = total.terms[position][[near]] + total.slopes[position] * (law.mean() - levels[near])
@@ -83,7 +83,7 @@ def _mean_term(total: WeightedSum, people: People, position: int) -> Term:
 
 
 def _exactly(
-    terms: list[Term], people: People, total: WeightedSum, deviation: float
+    terms: list[Term], people: BayesianNetwork, total: WeightedSum, deviation: float
 ) -> tuple[float, float]:
     """List the partial sums of two halves of the columns, and match one half to the other."""
     from scipy.special import ndtr
@@ -140,7 +140,7 @@ def _passed_up(factors: list[_Listed], given_parent: Floats) -> _Listed:
     return _Listed(whole.sums, given_parent @ whole.chances)
 
 
-def _centered(people: People, weights: list[float]) -> People:
+def _centered(people: BayesianNetwork, weights: list[float]) -> BayesianNetwork:
     """The same network, with each tree rooted where no subtree holds over half of its weight."""
     below, links = list(weights), dict(people.links)
     for child, (parent, _) in reversed(list(links.items())):

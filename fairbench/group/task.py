@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.core.progress import Clock
-from fairbench.core.result import Guarantee, StoppedBy
+from fairbench.core.result import Guarantee
+from fairbench.core.run import Run, StoppedBy
 from fairbench.group import metrics
-from fairbench.group.people import People, Rows
+from fairbench.group.bayesian_network import BayesianNetwork, Rows
 from fairbench.models.adapter import Model
 from fairbench.models.structure import (
     Boxes,
@@ -99,12 +99,12 @@ class Task:
     subject: Subject
     given: Given
     keys: pd.Index
-    people: Callable[[int], People]
+    people: Callable[[int], BayesianNetwork]
     compared: NDArray[np.bool_]
     width: float | None
     min_ratio: float | None
     reached: float | None
-    clock: Clock
+    clock: Run
     rng: np.random.Generator
     rows: Callable[[int], Rows] | None = None  # in place of `people`, for population="rows"
 

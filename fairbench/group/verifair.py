@@ -18,7 +18,7 @@ from typing import ClassVar
 import numpy as np
 
 from fairbench.core.errors import check_count, check_number
-from fairbench.core.result import StoppedBy
+from fairbench.core.run import StoppedBy
 from fairbench.core.settings import setting
 from fairbench.group.sampling import Draws
 from fairbench.group.task import Bounds, Task

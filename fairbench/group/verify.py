@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.core.display import plural, series
 from fairbench.core.errors import InputError, check_choice, check_count, check_number, show
 from fairbench.core.interrupts import despite_interrupt
 from fairbench.core.intervals import exact_interval
-from fairbench.core.progress import Clock
 from fairbench.core.result import Guarantee
+from fairbench.core.run import Run
 from fairbench.core.settings import settings_of
+from fairbench.core.wording import plural, series
 from fairbench.group import metrics
 from fairbench.group.auto import auto
 from fairbench.group.counting import Tally, counted_rates, tally
@@ -64,7 +64,7 @@ def verify(
             choice; the baselines then stop at the verdict.
         seed: for the methods that sample.
     """
-    clock = Clock(max_seconds)
+    clock = Run(max_seconds)
     check_dataset(data)
     verifier = resolve(method)
     kind = _kind(population, verifier)
@@ -126,7 +126,7 @@ def verify(
             ended, failure = "stall", error
         findings = findings or Findings({"everyone": Bounds.unknown(len(sizes), ended)})
 
-    settings = adapted._settings() if adapted else {"decisions": data.decisions}
+    settings = adapted.settings() if adapted else {"decisions": data.decisions}
     settings |= roles_of(data, counted.favorable) | {"bands": data.bands}
     settings |= {"population": kind, "method": name_of(verifier), "min_ratio": min_ratio}
     settings |= {"min_rows": min_rows, "reference": reference, "max_seconds": max_seconds}
@@ -137,7 +137,7 @@ def verify(
 
     def conclude() -> GroupResult:
         values = _conclusions(data, grouping, counted, compared, findings, baseline, settings)
-        values["notes"] += (*data.notes, *(adapted._notes if adapted else ()))
+        values["notes"] += (*data.notes, *(adapted.notes if adapted else ()))
         own_seed = None if counting else seed
         return GroupResult(
             settings=settings, seed=own_seed, data_hash=data.hash, seconds=clock.seconds, **values

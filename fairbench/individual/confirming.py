@@ -9,7 +9,7 @@ from fairbench.core.interrupts import despite_interrupt
 from fairbench.individual.judge import Judge
 from fairbench.individual.search_result import SearchResult
 from fairbench.models.adapter import Model
-from fairbench.models.repeating import PAIRS, confirm_pairs, spread
+from fairbench.models.confirmation import PAIRS, confirm_pairs, spread
 from fairbench.tables.dataset import Dataset
 
 _TRIED_ROWS = 512  # twins included
@@ -20,9 +20,9 @@ def confirmed(result: SearchResult, model: Model) -> SearchResult:
 
     That comes after the search, and so changes nothing that the search finds.
     """
-    limit, before = result.settings["max_queries"], model._record.rows
+    limit, before = result.settings["max_queries"], model.record.rows
     pairs = PAIRS if limit is None else min(PAIRS, (limit - result.queries) // 2)
-    steady = not result.found or model._stock
+    steady = not result.found or model.deterministic
     if not steady and pairs > 0 and result.stopped_by != "user":
         some = spread(result.found, pairs)
         four = result.inputs, result.twins, result.labels, result.twin_labels
@@ -32,11 +32,11 @@ def confirmed(result: SearchResult, model: Model) -> SearchResult:
         except KeyboardInterrupt:
             result = replace(result, stopped_by="user")
         except InputError as error:
-            error.partial = None if model._record.erratic else result
+            error.partial = None if model.record.erratic else result
             raise
-    notes = (*model._notes, *remarks(result.tests, result.found, result.caveat, steady))
+    notes = (*model.notes, *remarks(result.tests, result.found, result.caveat, steady))
     noted = replace(result, notes=(*result.notes, *notes))
-    return despite_interrupt(lambda: with_queries(noted, model._record.rows - before))[0]
+    return despite_interrupt(lambda: with_queries(noted, model.record.rows - before))[0]
 
 
 def check_steady(model: Model, data: Dataset) -> None:
@@ -44,7 +44,7 @@ def check_steady(model: Model, data: Dataset) -> None:
 
     Some of the table's rows are judged, and the pairs among them are asked about again.
     """
-    if model._stock:
+    if model.deterministic:
         return
     space, judge = data.space, Judge(model, data.space)
     rows = spread(len(data), max(_TRIED_ROWS // len(judge.variants), 1))

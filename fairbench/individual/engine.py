@@ -11,8 +11,7 @@ from fairbench.core.budget import Budget
 from fairbench.core.errors import InputError, check_count
 from fairbench.core.interrupts import despite_interrupt
 from fairbench.core.intervals import exact_interval
-from fairbench.core.progress import Clock
-from fairbench.core.result import StoppedBy
+from fairbench.core.run import Run, StoppedBy
 from fairbench.core.settings import settings_of
 from fairbench.individual.confirming import confirmed, with_queries
 from fairbench.individual.judge import Judge
@@ -46,7 +45,7 @@ def run(
     """One result per method. `drive` runs them all, each on its own oracle and generator."""
     for seed in seeds:
         check_count("seed", seed, 0)
-    clock = Clock(budget.max_seconds)
+    clock = Run(budget.max_seconds)
     judge = Judge(Model(model, data), data.space)
     check_cost(budget, len(judge.variants))
     oracles = [Oracle(judge, data, Ledger(budget, clock, data.space.size)) for _ in methods]
@@ -66,7 +65,7 @@ def run(
         reached = supervise(go, oracles, results)
     except InputError as error:
         if isinstance(error.partial, SearchResult):  # the failed batch, and the hunt for its cause
-            uncounted = judge.model._record.rows - error.partial.queries
+            uncounted = judge.model.record.rows - error.partial.queries
             error.partial = with_queries(error.partial, uncounted)
         raise
     return [confirmed(result, judge.model) for result in reached]
@@ -122,7 +121,7 @@ def _result(oracle: Oracle, method: Method, seed: int, unless_ended: StoppedBy) 
     elif oracle._confidence is not None and ledger.tests:
         interval = found / ledger.tests, found / ledger.tests
 
-    settings = model._settings() | roles_of(data) | vars(ledger.budget)
+    settings = model.settings() | roles_of(data) | vars(ledger.budget)
     twins, data_hash = space.with_variants(inputs, variants[:, 1]), data.hash
     counts = ledger.counts
     return SearchResult(
@@ -132,7 +131,7 @@ def _result(oracle: Oracle, method: Method, seed: int, unless_ended: StoppedBy) 
         seed=seed,
         data_hash=data_hash,
         notes=data.notes,
-        caveat=model._proxy_warning(),
+        caveat=model.proxy_warning(),
         method=method_name(method),
         inputs=inputs,
         twins=twins,

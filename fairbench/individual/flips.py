@@ -8,17 +8,18 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.core.display import Block, Table, percent, plural, series, words
+from fairbench.core.blocks import Block, Table
 from fairbench.core.errors import InputError
 from fairbench.core.interrupts import despite_interrupt
 from fairbench.core.pacing import Pacer
-from fairbench.core.progress import Clock, report
-from fairbench.core.result import StoppedBy, by_group
+from fairbench.core.result import by_group
+from fairbench.core.run import Run, StoppedBy, report
+from fairbench.core.wording import percent, plural, series, words
 from fairbench.individual.confirming import remarks
 from fairbench.individual.pairs import PairsResult
 from fairbench.individual.twins import nearest_twin
 from fairbench.models.adapter import Labels, Model
-from fairbench.models.repeating import PAIRS, confirm_pairs, spread
+from fairbench.models.confirmation import PAIRS, confirm_pairs, spread
 from fairbench.tables.dataset import Dataset, favorable_labels, renumbered, roles_of
 from fairbench.tables.groups import Grouping
 from fairbench.tables.space import Space
@@ -65,7 +66,7 @@ class FlipResult(PairsResult):
         largest = np.argsort(-self.by_group["tests"].to_numpy(), kind="stable")[:_SHOWN_GROUPS]
         return self.by_group.iloc[np.sort(largest)]
 
-    def _details(self) -> list[Block]:
+    def detail_blocks(self) -> list[Block]:
         if not self.found:
             return []
         groups = self._largest_groups()
@@ -83,7 +84,7 @@ class FlipResult(PairsResult):
             title += f" (favorable: {series(np.ravel(self.settings['favorable']), 'or')})"
         return [Table(f"{title}:", pd.DataFrame(table))]
 
-    def _draw(self, ax: "Axes") -> None:
+    def draw(self, ax: "Axes") -> None:
         from fairbench.core import style
 
         groups = self._largest_groups()
@@ -113,17 +114,17 @@ def flips(model: Any, data: Dataset, *, max_seconds: float | None = None) -> Fli
     A twin differs from its row in protected attributes only, over all their levels. The rows are
     taken exactly as they are.
     """
-    clock = Clock(max_seconds)
+    clock = Run(max_seconds)
     adapted = Model(model, data)
     features, space = data.features, data.space
     count = len(space.variants)
     batches: list[_Batch] = []
-    done, found, steady = 0, 0, adapted._stock
+    done, found, steady = 0, 0, adapted.deterministic
     grouping, interrupted = despite_interrupt(lambda: Grouping.of(data))
     stopped_by: StoppedBy = "user" if interrupted else "done"
     try:
         # Only a model known to be quick starts large, since Stop waits for a batch to end.
-        quick = steady and adapted._passes == 1 and max_seconds is None
+        quick = steady and adapted.passes == 1 and max_seconds is None
         pacer = Pacer(clock, features.shape[1], first=8192 if quick else 64)
         # In random order, so that a call that ends early has tested a fair sample.
         order = np.random.default_rng(0).permutation(len(data))
@@ -143,7 +144,7 @@ def flips(model: Any, data: Dataset, *, max_seconds: float | None = None) -> Fli
     except KeyboardInterrupt:
         stopped_by = "user"
     except InputError as error:
-        if not adapted._record.erratic:
+        if not adapted.record.erratic:
             error.partial = _result(adapted, data, grouping, batches, "stall", clock, steady)
         raise
     return despite_interrupt(
@@ -214,7 +215,7 @@ def _result(
     grouping: Grouping,
     batches: list[_Batch],
     stopped_by: StoppedBy,
-    clock: Clock,
+    clock: Run,
     steady: bool,
 ) -> FlipResult:
     joined = partial(_joined, batches)
@@ -224,7 +225,7 @@ def _result(
     labels = pd.Series(joined("label")[order], index=inputs.index, name="label")
     twin_labels = pd.Series(joined("twin_label")[order], index=inputs.index, name="twin label")
 
-    caveat = model._proxy_warning()
+    caveat = model.proxy_warning()
     table = {"tests": grouping.count(tested), "found": grouping.count(found)}
     table["ratio"] = table["found"] / np.maximum(table["tests"], 1)
     answers = {*labels.unique(), *twin_labels.unique()}
@@ -236,14 +237,14 @@ def _result(
     return FlipResult(
         guarantee="exact" if len(tested) == len(data) else "none",
         stopped_by=stopped_by,
-        settings=model._settings() | roles_of(data, favorable) | {"max_seconds": clock.limit},
+        settings=model.settings() | roles_of(data, favorable) | {"max_seconds": clock.max_seconds},
         data_hash=data.hash,
-        notes=(*data.notes, *model._notes, *remarks(len(tested), len(found), caveat, steady)),
+        notes=(*data.notes, *model.notes, *remarks(len(tested), len(found), caveat, steady)),
         caveat=caveat,
         rows=len(data),
         tests=len(tested),
         found=len(found),
-        queries=model._record.rows,
+        queries=model.record.rows,
         inputs=inputs,
         twins=data.space.with_variants(inputs, joined("twin_variant")[order]),
         labels=labels,

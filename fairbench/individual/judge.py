@@ -35,14 +35,14 @@ class Judge:
 
     def cost(self, *, scored: bool) -> int:
         """The most queries that one input takes."""
-        return len(self.variants) * (2 if scored and self.model._passes == 2 else 1)
+        return len(self.variants) * (2 if scored and self.model.passes == 2 else 1)
 
     def ask(
         self, codes: NDArray[np.integer], *, scored: bool
     ) -> tuple[Answer | None, NDArray[np.bool_]]:
         """The model's answer for the valid ones among `codes`, and which those are."""
         frame, valid = self.valid_rows(codes)
-        return (self.model._answer(frame, scored=scored) if len(frame) else None), valid
+        return (self.model.answer(frame, scored=scored) if len(frame) else None), valid
 
     def valid_rows(self, codes: NDArray[np.integer]) -> tuple[pd.DataFrame, NDArray[np.bool_]]:
         """The valid ones among `codes` in the user's values, and which those are."""

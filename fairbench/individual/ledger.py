@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from fairbench.core.budget import Budget
 from fairbench.core.errors import InputError
-from fairbench.core.progress import Clock, Progress, send
-from fairbench.core.result import StoppedBy
+from fairbench.core.progress import Progress
+from fairbench.core.run import Run, StoppedBy, send
 from fairbench.individual.arrays import Keys, Log, Numbering
 
 # A search has stalled when a whole stretch of proposals brings no test, or hardly anything but
@@ -42,7 +42,7 @@ class Ledger:
     It sees inputs and regions only as 64-bit keys. `size` is how many inputs exist, if known.
     """
 
-    def __init__(self, budget: Budget, clock: Clock, size: int | None = None) -> None:
+    def __init__(self, budget: Budget, clock: Run, size: int | None = None) -> None:
         self.budget, self.clock = budget, clock
         self.tests = self.found = self.proposals = self.refound = self.queries = 0
         self.stopped_by: StoppedBy | None = None

@@ -156,7 +156,7 @@ class Oracle:
 
     def _passes(self) -> int:
         rng = np.random.default_rng(0)
-        while (passes := self._judge.model._passes) is None:
+        while (passes := self._judge.model.passes) is None:
             codes = np.concatenate([self.rows[:256], self.space.sample(256, rng)])
             self.predict(codes[self._judge.valid_rows(codes)[1]][:1])
         return passes

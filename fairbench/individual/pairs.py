@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import Block, Lead, Table, words
+from fairbench.core.blocks import Block, Lead, Table
 from fairbench.core.errors import check_count
 from fairbench.core.result import Result
+from fairbench.core.wording import words
 
 _SHOWN_PAIRS = 5
 
@@ -45,7 +46,7 @@ class PairsResult(Result):
         """`n` pairs for reading, one a row: what changes, both decisions, and the input."""
         check_count("n", n, 0)
         check_count("start", start, 0)
-        return self._pairs_at(np.arange(start, min(start + n, self.found)))
+        return self.pairs_at(np.arange(start, min(start + n, self.found)))
 
     def to_dict(self, max_pairs: int | None = 100) -> dict[str, Any]:
         """The result as values that `json.dumps` takes, with its first pairs; None keeps all."""
@@ -59,14 +60,14 @@ class PairsResult(Result):
         """The properties that `to_dict` lists beside the fields."""
         return {"ratio": self.ratio}
 
-    def _pairs_at(self, positions: np.ndarray[Any, Any]) -> pd.DataFrame:
+    def pairs_at(self, positions: np.ndarray[Any, Any]) -> pd.DataFrame:
         four = self.inputs, self.twins, self.labels, self.twin_labels
         return side_by_side(*(own.iloc[positions] for own in four))
 
-    def _blocks(self, *, examples: bool = True) -> list[Block]:
+    def blocks(self, *, examples: bool = True) -> list[Block]:
         return [
             Lead(self.headline),
-            *self._details(),
+            *self.detail_blocks(),
             *(self._examples() if examples else []),
             *self.notes,
         ]
@@ -77,9 +78,7 @@ class PairsResult(Result):
             return []
         positions = np.linspace(0, self.found - 1, min(_SHOWN_PAIRS, self.found)).astype(int)
         title = f"{len(positions)} of the pairs (all are in .inputs and .twins):"
-        return [
-            Table(title if self.found > len(positions) else "Pairs:", self._pairs_at(positions))
-        ]
+        return [Table(title if self.found > len(positions) else "Pairs:", self.pairs_at(positions))]
 
 
 def side_by_side(

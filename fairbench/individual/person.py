@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import percent, plural, series, words
+from fairbench.core.wording import percent, plural, series, words
 from fairbench.models.adapter import Model
 from fairbench.tables.columns import Column, in_order
 from fairbench.tables.dataset import Dataset, favorable_labels
@@ -60,7 +60,7 @@ def twins_of(model: Any, data: Dataset, person: pd.DataFrame) -> Twins:
     others = np.flatnonzero((space.variants != own).any(axis=1))
     twins = space.with_variants(person.iloc[[0] * len(others)].reset_index(drop=True), others)
     frame = pd.concat([person, twins[space.allows(twins)]], ignore_index=True)
-    labels, scores = adapted._answer(frame, scored=True)
+    labels, scores = adapted.answer(frame, scored=True)
     scored, column = None, None
     if scores is not None and (classes := adapted.classes):
         scored = next((c for c in favorable_labels(data, classes) if c in classes), classes[-1])

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from fairbench.core.display import Block, Table, percent, plural, series
+from fairbench.core.blocks import Block, Table
+from fairbench.core.wording import percent, plural, series
 from fairbench.individual.pairs import PairsResult
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ class SearchResult(PairsResult):
     def _derived(self) -> dict[str, Any]:
         return super()._derived() | {"found_per_second": self.found_per_second}
 
-    def _meaning(self) -> list[Block]:
+    def meaning(self) -> list[Block]:
         """What the ratio does and does not say."""
         if self.exhaustive:
             return ["Every valid input of the space was tested."]
@@ -85,7 +86,7 @@ class SearchResult(PairsResult):
         )
         return [steered] if self.found else []
 
-    def _details(self) -> list[Block]:
+    def detail_blocks(self) -> list[Block]:
         counts = {
             "tests": f"{self.tests:,}",
             "found": f"{self.found:,}",
@@ -99,9 +100,9 @@ class SearchResult(PairsResult):
         if self.stopped_by == "stall" and "error" in self.details:
             ending = "of an error"
         title = f"Method {self.method}, ended because {ending}:"
-        return [*self._meaning(), Table(title, pd.DataFrame([counts]))]
+        return [*self.meaning(), Table(title, pd.DataFrame([counts]))]
 
-    def _draw(self, ax: "Axes") -> None:
+    def draw(self, ax: "Axes") -> None:
         draw_history(ax, self.history, self.method)
 
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import percent, plural
 from fairbench.core.errors import InputError, check_number
-from fairbench.core.progress import Clock, report
+from fairbench.core.run import Run, report
 from fairbench.core.settings import setting
+from fairbench.core.wording import percent, plural
 from fairbench.mitigation.check import FEW_ROWS, GAP, MEASURES, Outcomes, outcomes
 from fairbench.mitigation.draft import Draft, Ended, Job, Repair
 from fairbench.mitigation.methods import Chain, apply, chain_of, check_chain, name_of
@@ -59,11 +59,11 @@ class AutoRepair(Repair):
         strata = 2 * job.grouping.member + job.deserving
         held = _spread(strata, self.validation, job)
         held &= ~last_of_their_kind(job.data, ~held)
-        validation, rest = job.data._with_rows(held), job.data._with_rows(~held)
+        validation, rest = job.data.with_rows(held), job.data.with_rows(~held)
         rest.frame = rest.frame.reset_index(drop=True)
         # A third of the time is kept for fitting the choice on all rows.
-        limit = None if job.clock.limit is None else max(job.clock.remaining * 2 / 3, 1e-3)
-        trial = Job(rest, job.seed, Clock(limit))
+        limit = None if job.clock.max_seconds is None else max(job.clock.remaining * 2 / 3, 1e-3)
+        trial = Job(rest, job.seed, Run(limit))
 
         # The user's model has seen the validation rows, so a copy that has not stands in for it.
         start = replace(draft, data=rest)
@@ -107,7 +107,7 @@ class AutoRepair(Repair):
             try:
                 if cut_short:
                     raise Ended
-                blind = refit and draft.model._blind and chain[0].name == "unaware"
+                blind = refit and draft.model.blind and chain[0].name == "unaware"
                 final = apply(chain, draft.refitted(job) if blind else draft, job)
             except (Ended, KeyboardInterrupt):
                 final, cut_short = drafts[chain], True

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from fairbench.core.intervals import paired_interval
 from fairbench.core.pacing import Pacer
-from fairbench.core.progress import Clock, report, watching
+from fairbench.core.run import Run, report, watching
 from fairbench.group import metrics
-from fairbench.group.counting import Tally, _check_labels, counted_rates
+from fairbench.group.counting import Tally, check_labels, counted_rates
 from fairbench.individual.flips import flips
 from fairbench.mitigation.rows import Floats, Mask, is_favorable, with_rows
 from fairbench.models.adapter import Labels, Model
@@ -66,11 +66,11 @@ def are_correct(labels: Labels, data: Dataset) -> Mask:
     return np.asarray(labels[known].astype(object) == truth[known].to_numpy(dtype=object))
 
 
-def outcomes(model: Model, data: Dataset, clock: Clock | None = None) -> Outcomes:
+def outcomes(model: Model, data: Dataset, clock: Run | None = None) -> Outcomes:
     """Ask about every row and its twins. If `clock` ends that early, about a random sample."""
     features, order = data.features, np.random.default_rng(0).permutation(len(data))
     variants = len(data.space.variants)
-    pacer = Pacer(Clock(), features.shape[1], first=256 if clock else 2**14)
+    pacer = Pacer(Run(), features.shape[1], first=256 if clock else 2**14)
     labels, flipped = [], []
     done = 0
     while done < len(data) and not (done and clock and clock.ended()):
@@ -85,8 +85,8 @@ def outcomes(model: Model, data: Dataset, clock: Clock | None = None) -> Outcome
         done += len(batch)
     in_order = np.argsort(order[:done])
     decided = np.concatenate(labels)[in_order]
-    _check_labels(pd.unique(decided).tolist(), favorable_labels(data), data, model)
-    rows = data._with_rows(np.isin(np.arange(len(data)), order[:done]))
+    check_labels(pd.unique(decided).tolist(), favorable_labels(data), data, model)
+    rows = data.with_rows(np.isin(np.arange(len(data)), order[:done]))
     return Outcomes(rows, decided, np.concatenate(flipped)[in_order])
 
 

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fairbench.core.detached import stoppable
-from fairbench.core.progress import Clock
-from fairbench.core.result import StoppedBy
+from fairbench.core.run import Run, StoppedBy
 from fairbench.mitigation.learner import Learner
 from fairbench.mitigation.rows import Floats, Mask, is_favorable, labels_of
 from fairbench.models.adapter import Model
@@ -43,7 +42,7 @@ class Job:
 
     data: Dataset
     seed: int
-    clock: Clock
+    clock: Run
     accuracy: Callable[[Model], float] = lambda model: np.nan
     cache: dict[Any, Any] = field(default_factory=dict)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from fairbench.mitigation.repaired import Scorer
 from fairbench.mitigation.rows import Floats
-from fairbench.models.backends import Estimator, _is_logistic, _method
+from fairbench.models.backends import Estimator, is_logistic, method_owner
 from fairbench.models.structure import Unreadable
 from fairbench.models.structure.inputs import Parts
 from fairbench.tables.dataset import Dataset
@@ -26,8 +26,8 @@ def folded(scorer: Scorer, cuts: dict[Any, float], other: float, data: Dataset) 
     from sklearn.preprocessing import OneHotEncoder
 
     model, features, name = scorer.model, data.features, data.protected[0]
-    plain = isinstance(model._backend, Estimator) and not model._backend._array
-    plain &= model._stated_classes is None and all(isinstance(own, str) for own in features)
+    plain = isinstance(model.backend, Estimator) and not model.backend._array
+    plain &= model.stated_classes is None and all(isinstance(own, str) for own in features)
     one_column = len(data.protected) == 1 and name in features and not data.bands
     if not plain or not one_column or len(scorer.classes) != 2 or features[name].isna().any():
         return None
@@ -36,8 +36,8 @@ def folded(scorer: Scorer, cuts: dict[Any, float], other: float, data: Dataset) 
         parts.features(data.space.columns)
     except Unreadable:
         return None
-    tree = _method(parts.classifier, "predict") == "sklearn:BaseDecisionTree.predict"
-    linear = hasattr(parts.classifier, "coef_") and _is_logistic(parts.classifier)
+    tree = method_owner(parts.classifier, "predict") == "sklearn:BaseDecisionTree.predict"
+    linear = hasattr(parts.classifier, "coef_") and is_logistic(parts.classifier)
     if not (tree or linear) or not all(0 < cut < 1 for cut in (*cuts.values(), other)):
         return None
 

@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import plural
 from fairbench.core.errors import InputError, check_choice, check_count, check_number
+from fairbench.core.ranges import Choice
 from fairbench.core.settings import setting
+from fairbench.core.wording import plural
 from fairbench.mitigation.draft import Draft, Job, Repair
 from fairbench.mitigation.folding import folded
 from fairbench.mitigation.repaired import Scorer, Wrapper, protected_parts, tickets, unprotected
@@ -36,7 +37,7 @@ class GroupThresholds(Repair):
     refits = False
     last_fit = True
 
-    constraint: str = setting("demographic_parity", "The rates to make equal", CONSTRAINTS)
+    constraint: str = setting("demographic_parity", "The rates to make equal", Choice(*CONSTRAINTS))
     tolerance: float = setting(0.01, "How far one threshold may miss the rates of Fairlearn's draw")
     min_rows: int = setting(20, "Smaller groups share one threshold")
 
@@ -181,7 +182,7 @@ class Thresholded(Wrapper):
         places = [self._places.get(key, -1) for key in _keys(table.take(first))]
         return np.array(places, dtype=np.intp)[which.ravel()]
 
-    def _answer(self, frame: pd.DataFrame, *, scored: bool) -> Answer:
+    def answer(self, frame: pd.DataFrame, *, scored: bool) -> Answer:
         (scores, shares), group = self._scorer(frame), self._groups(frame)
         pick: Any = 0
         if self._reached.shape[1]:

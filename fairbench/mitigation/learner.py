@@ -10,7 +10,7 @@ from fairbench.core.errors import InputError
 from fairbench.mitigation.repaired import Wrapper
 from fairbench.mitigation.rows import Floats, labels_of, resampled
 from fairbench.models.adapter import Model
-from fairbench.models.backends import Estimator, _method
+from fairbench.models.backends import Estimator, method_owner
 from fairbench.tables.dataset import Dataset
 
 
@@ -33,12 +33,12 @@ class Learner:
         """The learner behind a model, or None if it cannot be refitted."""
         while isinstance(model.model, Wrapper):
             model = model.model.base
-        if not isinstance(model._backend, Estimator):
+        if not isinstance(model.backend, Estimator):
             return None
         estimator = unfitted(model.model, seed)
         if estimator is None:
             return None
-        return cls(estimator, model, model.columns, model._backend._array)
+        return cls(estimator, model, model.columns, model.backend._array)
 
     def given(self, estimator: Any, columns: list[Any]) -> Self:
         """The learner for another estimator, which takes a frame of `columns`."""
@@ -50,7 +50,7 @@ class Learner:
         from sklearn.utils.validation import has_fit_parameter
 
         path, final = "", self.estimator
-        while _method(final, "fit") == "sklearn:Pipeline.fit":
+        while method_owner(final, "fit") == "sklearn:Pipeline.fit":
             name, final = final.steps[-1]
             path += f"{name}__"
         return f"{path}sample_weight" if has_fit_parameter(final, "sample_weight") else None
@@ -69,14 +69,14 @@ class Learner:
         return Model(
             fitted(self.estimator, inputs, labels, **arguments),
             data,
-            classes=original._stated_classes,
+            classes=original.stated_classes,
             threshold=original.threshold,
             pos_label=original.pos_label,
         )
 
     def _own_labels(self, labels: Any) -> Any:
         """The table's labels in the estimator's words, where `classes=` renames them."""
-        stated, own = self.original._stated_classes, self.original._own_classes
+        stated, own = self.original.stated_classes, self.original.own_classes
         if stated is None:
             return labels
         positions = pd.Index(list(stated)).get_indexer(labels)
@@ -127,7 +127,7 @@ def _tuned(estimator: Any) -> Any:
     """The estimator with each search over settings replaced by the one that it chose."""
     if hasattr(estimator, "best_estimator_"):
         return _tuned(estimator.best_estimator_)
-    if _method(estimator, "fit") == "sklearn:Pipeline.fit":
+    if method_owner(estimator, "fit") == "sklearn:Pipeline.fit":
         *steps, (name, final) = estimator.steps
         if (chosen := _tuned(final)) is not final:
             return type(estimator)([*steps, (name, chosen)])

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import series, words
 from fairbench.core.errors import InputError
+from fairbench.core.wording import series, words
 from fairbench.mitigation.draft import Draft, Job, Repair
 from fairbench.mitigation.repaired import Wrapper, protected_parts, unprotected
 from fairbench.models.adapter import Answer, Model
@@ -38,13 +38,13 @@ class Masked(Wrapper):
     """A model that is given the same protected values for every row."""
 
     def __init__(self, base: Model, constants: pd.DataFrame, data: Dataset) -> None:
-        scored = base._answer(data.features.iloc[:2], scored=True).scores is not None
+        scored = base.answer(data.features.iloc[:2], scored=True).scores is not None
         classes = base.classes or data.classes
         super().__init__(base, unprotected(base, data), classes, scored=scored)
         self.constants = constants
 
-    def _answer(self, frame: pd.DataFrame, *, scored: bool) -> Answer:
-        return self.base._answer(with_constants(frame, self.constants), scored=scored)
+    def answer(self, frame: pd.DataFrame, *, scored: bool) -> Answer:
+        return self.base.answer(with_constants(frame, self.constants), scored=scored)
 
 
 def nothing_to_hide(model: Model, data: Dataset) -> str:
@@ -54,7 +54,7 @@ def nothing_to_hide(model: Model, data: Dataset) -> str:
             "The model is given protected columns only, so hiding them leaves it nothing to "
             "decide by. Use 'reweighing' or 'group_thresholds'."
         )
-    return "The model is given no protected column, so none had to be hidden." * model._blind
+    return "The model is given no protected column, so none had to be hidden." * model.blind
 
 
 def commonest(data: Dataset) -> pd.DataFrame:

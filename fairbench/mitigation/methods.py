@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import fields
 from typing import Any
 
-from fairbench.core.display import series
 from fairbench.core.errors import InputError, listing, show
 from fairbench.core.settings import chosen, settings_of
+from fairbench.core.wording import series
 from fairbench.mitigation.draft import Draft, Ended, Job, Repair
 from fairbench.mitigation.group_thresholds import GroupThresholds
 from fairbench.mitigation.mask import Mask
@@ -52,7 +52,7 @@ def check_chain(chain: Chain, draft: Draft) -> None:
         if step.refits and draft.learner is None:
             others = (show(name) for name, kind in METHODS.items() if not kind.refits)
             raise InputError(
-                f"{show(step.name)} fits the model again, and {draft.model._backend.name} cannot "
+                f"{show(step.name)} fits the model again, and {draft.model.backend.name} cannot "
                 "be refitted: that takes a scikit-learn estimator or Pipeline, or a model from "
                 f"fb.train. Use {series(others, 'or')}, which need no refit, or 'auto' to choose "
                 "among them."

@@ -148,7 +148,7 @@ class Shifted(Wrapper):
         super().__init__(scorer.model, [*scorer.model.columns, *read], scorer.classes.tolist())
         self._scorer, self._cut, self._groups, self._lambdas = scorer, cut, groups, lambdas
 
-    def _answer(self, frame: pd.DataFrame, *, scored: bool) -> Answer:
+    def answer(self, frame: pd.DataFrame, *, scored: bool) -> Answer:
         scores, shares = self._scorer(frame)
         margins = scores - self._cut - (self._groups(frame) * self._lambdas).sum(axis=1)
         return self._scorer.answer(margins > 0, (0.5 + margins).clip(0, 1), shares)
@@ -175,7 +175,7 @@ def _honest_scores(draft: Draft, scorer: Scorer, job: Job) -> Floats:
     for held in (fold == number for number in range(_FOLDS)):
         rows = ~held | last_of_their_kind(job.data, ~held)
         weights = None if draft.weights is None else draft.weights[rows]
-        model = job.fit(draft.learner, job.data._with_rows(rows), weights)
+        model = job.fit(draft.learner, job.data.with_rows(rows), weights)
         scores[held] = Scorer.of(model, job.data)(features[held])[0]
     return scores
 

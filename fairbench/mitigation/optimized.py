@@ -24,9 +24,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import plural, series
 from fairbench.core.errors import InputError, check_count, check_number, show, unknown
 from fairbench.core.settings import setting
+from fairbench.core.wording import plural, series
 from fairbench.mitigation.bins import binned
 from fairbench.mitigation.draft import Draft, Ended, Job, Repair
 from fairbench.mitigation.rows import (
@@ -211,7 +211,9 @@ class Optimized(Repair):
 
         for objective in (excess, distortion):
             limit = (
-                {} if job.clock.limit is None else {"time_limit": max(job.clock.remaining, 0.01)}
+                {}
+                if job.clock.max_seconds is None
+                else {"time_limit": max(job.clock.remaining, 0.01)}
             )
             found = linprog(
                 objective, constraints, limits, totals, np.ones(len(kinds)), options=limit

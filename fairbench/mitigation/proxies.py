@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import percent, series, words
 from fairbench.core.errors import check_count
 from fairbench.core.pacing import Pacer
-from fairbench.core.progress import Clock, report
+from fairbench.core.run import Run, report
+from fairbench.core.wording import percent, series, words
 from fairbench.mitigation.bins import binned
 from fairbench.mitigation.rows import Floats, Positions, folds
 from fairbench.models.adapter import Labels, Model
@@ -41,7 +41,7 @@ def proxies(
             to look like everybody else's, by changing as few rows as that takes. NaN where the
             time ran out. The same seed changes the same rows for every model.
     """
-    clock = Clock(max_seconds)
+    clock = Run(max_seconds)
     check_dataset(data)
     check_count("seed", seed, 0)
     adapted = None if model is None else Model(model, data)
@@ -141,7 +141,7 @@ def _leanings(
     data: Dataset,
     features: pd.DataFrame,
     swaps: list[tuple[Column, Positions]],
-    clock: Clock,
+    clock: Run,
 ) -> list[float]:
     pacer, people = Pacer(clock, features.shape[1]), features.iloc[:_ASKED_ROWS]
 

@@ -15,10 +15,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import plural
 from fairbench.core.errors import InputError, check_choice, check_count, check_number
-from fairbench.core.progress import report
+from fairbench.core.ranges import Choice
+from fairbench.core.run import report
 from fairbench.core.settings import setting
+from fairbench.core.wording import plural
 from fairbench.mitigation.draft import RESAMPLED, Draft, Ended, Job, Repair
 from fairbench.mitigation.group_thresholds import CONSTRAINTS, among
 from fairbench.mitigation.repaired import Wrapper, tickets, unprotected
@@ -39,8 +40,10 @@ class Reductions(Repair):
     last_fit = True
     two_labels = True
 
-    constraint: str = setting("demographic_parity", "The rates to make equal", CONSTRAINTS)
-    algorithm: str = setting("exponentiated_gradient", "Which of Fairlearn's two", _ALGORITHMS)
+    constraint: str = setting("demographic_parity", "The rates to make equal", Choice(*CONSTRAINTS))
+    algorithm: str = setting(
+        "exponentiated_gradient", "Which of Fairlearn's two", Choice(*_ALGORITHMS)
+    )
     bound: float = setting(0.01, "How far a group's rate may lie from everybody's")
     steps: int = setting(20, "The most iterations, or the size of the grid")
     tolerance: float = setting(0.01, "How far one model may miss the rates of Fairlearn's draw")
@@ -184,7 +187,7 @@ class Constant(Wrapper):
         super().__init__(base, base.columns, data.classes)
         self._place = data.classes.index(label)
 
-    def _answer(self, frame: pd.DataFrame, *, scored: bool) -> Answer:
+    def answer(self, frame: pd.DataFrame, *, scored: bool) -> Answer:
         places = np.full(len(frame), self._place)
         return Answer(self.classes_.take(places), np.eye(len(self.classes_))[places])
 
@@ -194,18 +197,18 @@ class Drawn(Wrapper):
 
     def __init__(self, base: Model, models: list[Model], chances: Floats, job: Job) -> None:
         sample = job.data.features.iloc[:2]
-        scored = all(model._answer(sample, scored=True).scores is not None for model in models)
+        scored = all(model.answer(sample, scored=True).scores is not None for model in models)
         super().__init__(base, base.columns, job.data.classes, scored=scored)
         self._models, self._reached = models, np.cumsum(chances / chances.sum())[:-1]
         self._hashed, self._seed = unprotected(base, job.data), job.seed
 
-    def _answer(self, frame: pd.DataFrame, *, scored: bool) -> Answer:
+    def answer(self, frame: pd.DataFrame, *, scored: bool) -> Answer:
         pick = np.searchsorted(self._reached, tickets(frame[self._hashed], self._seed), "right")
         labels = np.empty(len(frame), dtype=self.classes_.dtype)
         scores = np.empty((len(frame), len(self.classes_)))
         for place in np.unique(pick):
             model, own = self._models[place], pick == place
-            answer = model._answer(frame[own].reset_index(drop=True), scored=scored)
+            answer = model.answer(frame[own].reset_index(drop=True), scored=scored)
             labels[own] = answer.labels
             if scored and answer.scores is not None:
                 order = [(model.classes or []).index(label) for label in self.classes_.tolist()]

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import percent, plural
 from fairbench.core.errors import InputError, check_count, listing
 from fairbench.core.interrupts import despite_interrupt
-from fairbench.core.progress import Clock, report
-from fairbench.core.result import StoppedBy
+from fairbench.core.run import Run, StoppedBy, report
 from fairbench.core.settings import settings_of
-from fairbench.group.counting import _ask_for_favorable
+from fairbench.core.wording import percent, plural
+from fairbench.group.counting import favorable_needed
 from fairbench.mitigation.auto import AutoRepair
 from fairbench.mitigation.check import FEW_ROWS, Outcomes, are_correct, changes, outcomes
 from fairbench.mitigation.draft import Draft, Ended, Job, Repair
@@ -52,7 +51,7 @@ def repair(
         max_seconds: no fit or search starts after this long. The last model that was finished is
             then checked and returned.
     """
-    clock = Clock(max_seconds)
+    clock = Run(max_seconds)
     chain = chain_of(method, {"auto": AutoRepair} | METHODS)
     if len(chain) > 1 and any(isinstance(step, AutoRepair) for step in chain):
         raise InputError("'auto' stands alone. List its choices as fb.AutoRepair(candidates=...).")
@@ -87,7 +86,7 @@ def repair(
         rates["after"] = after.rates()["rate"].to_numpy()
         measures = [each.measures(min_rows) for each in (before, after)]
         notes = [*draft.notes, *_cautions(chain, start, draft, before, min_rows, holdout)]
-        settings = original._settings() | roles_of(data) | {"holdout_hash": holdout.hash}
+        settings = original.settings() | roles_of(data) | {"holdout_hash": holdout.hash}
         settings |= {"method": [{"name": step.name} | settings_of(step) for step in chain]}
         return RepairResult(
             guarantee="estimated",
@@ -95,7 +94,7 @@ def repair(
             settings=settings | {"min_rows": min_rows, "max_seconds": max_seconds},
             seed=seed,
             data_hash=data.hash,
-            notes=(*notes, *original._notes, *data.notes),
+            notes=(*notes, *original.notes, *data.notes),
             method=draft.chosen or name_of(chain),
             rows=len(before.data),
             changed=int((before.labels.astype(object) != after.labels.astype(object)).sum()),
@@ -123,7 +122,7 @@ def _checked_holdout(data: Dataset, holdout: Any) -> Dataset:
         if table.labels is None or table.labels.isna().all():
             raise InputError(f"A repair needs true labels in {name}. Name them with target=.")
         if table.favorable is None:
-            raise _ask_for_favorable(table.classes)
+            raise favorable_needed(table.classes)
     for what, ours, theirs in (
         ("features", data.features.columns, holdout.features.columns),
         ("protected columns", data.protected, holdout.protected),
@@ -144,7 +143,7 @@ def _checked_holdout(data: Dataset, holdout: Any) -> Dataset:
 
 def _for_the_user(model: Model, data: Dataset) -> Any:
     """The bare estimator where its own `predict` takes the table and speaks its labels."""
-    plain = model.threshold is None and model._stated_classes is None
+    plain = model.threshold is None and model.stated_classes is None
     estimator = model.model
     if plain and isinstance(estimator, Wrapper):
         return estimator
@@ -157,11 +156,11 @@ def _for_the_user(model: Model, data: Dataset) -> Any:
     return estimator if selects or model.columns == data.features.columns.tolist() else model
 
 
-def _proxies(before: Model, after: Model, data: Dataset, clock: Clock, seed: int) -> pd.DataFrame:
+def _proxies(before: Model, after: Model, data: Dataset, clock: Run, seed: int) -> pd.DataFrame:
     def measured(model: Model) -> pd.DataFrame:
         if clock.ended():
             return proxies(None, data, seed=seed)
-        seconds = None if clock.limit is None else max(clock.remaining, 1e-3)
+        seconds = clock.passed_on
         return proxies(model, data, max_seconds=seconds, seed=seed)
 
     table = measured(before)
@@ -200,15 +199,13 @@ def _cautions(
     refitted = any(step.refits for step in chain) or draft.candidates is not None
     if refitted and start.learner is not None and isinstance(start.model.model, Wrapper):
         cautions.append("The refit started from the model under the earlier repair, without it.")
-    if draft.model._blind:
+    if draft.model.blind:
         cautions.append(
             "The repaired model is given no protected column, so nobody can flip. It can still "
             "treat people differently through the columns that reveal their group."
         )
     if not refitted and any(step.name != "mask" for step in chain):
-        sample = start.data._with_rows(
-            np.arange(len(start.data)) % -(-len(start.data) // 2000) == 0
-        )
+        sample = start.data.with_rows(np.arange(len(start.data)) % -(-len(start.data) // 2000) == 0)
         seen = are_correct(start.model.predict(sample.features), sample).mean()
         unseen = before.correct.mean() if len(before.correct) else 1.0
         if seen - unseen > 0.05 + 1 / np.sqrt(min(len(sample), len(before.data))):

@@ -51,9 +51,9 @@ class Wrapper:
             raise InputError(f"The model needs the columns {listing(absent)}. Add them.")
         if not len(frame):
             return Answer(self.classes_[:0], np.empty((0, len(self.classes_))))
-        return self._answer(frame.reset_index(drop=True), scored=scored)
+        return self.answer(frame.reset_index(drop=True), scored=scored)
 
-    def _answer(self, frame: pd.DataFrame, *, scored: bool) -> Answer:
+    def answer(self, frame: pd.DataFrame, *, scored: bool) -> Answer:
         raise NotImplementedError
 
 
@@ -75,7 +75,7 @@ class Scorer:
 
     @classmethod
     def of(cls, model: Model, data: Dataset) -> Self:
-        scores = model._answer(data.features.iloc[:2048], scored=True).scores
+        scores = model.answer(data.features.iloc[:2048], scored=True).scores
         known = data.classes if scores is None else model.classes
         classes = pd.Series(known).to_numpy()
         favorable = is_favorable(classes, data)
@@ -115,7 +115,7 @@ class Scorer:
     def _scores(self, frame: pd.DataFrame) -> Floats:
         if self.model.threshold is None:
             return np.asarray(self.model.scores(frame))
-        return np.asarray(self.model._answer(frame, scored=True).scores)  # also for a single score
+        return np.asarray(self.model.answer(frame, scored=True).scores)  # also for a single score
 
     def answer(self, favored: Mask, support: Floats, shares: Floats) -> Answer:
         """The likeliest label on the side that was decided, and scores that add up to 1."""

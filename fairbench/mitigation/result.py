@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from fairbench.core.display import Block, Table, percent, plural, series, words
+from fairbench.core.blocks import Block, Table
 from fairbench.core.errors import InputError
 from fairbench.core.result import Result, by_group
+from fairbench.core.wording import percent, plural, series, words
 from fairbench.mitigation.check import FEW_ROWS, GAP, HIGHER_IS_BETTER
 from fairbench.mitigation.proxies import proxy_sentence
 
@@ -116,7 +117,7 @@ class RepairResult(Result):
             return tradeoffs(self.candidates)
         return super().plot(ax)
 
-    def _draw(self, ax: "Axes") -> None:
+    def draw(self, ax: "Axes") -> None:
         from fairbench.mitigation.plots import draw_changes
 
         draw_changes(ax, self.comparison, self.changes)
@@ -146,7 +147,7 @@ class RepairResult(Result):
         before, after = (shown(name, value) for value in self.comparison[name])
         return f"{NAMES[name]} ({before} to {after})"
 
-    def _details(self) -> list[Block]:
+    def detail_blocks(self) -> list[Block]:
         blocks: list[Block] = [Table("On the held-out rows:", self._measures_table())]
         doubtful = [
             name

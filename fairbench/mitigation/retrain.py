@@ -17,7 +17,8 @@ import numpy as np
 import pandas as pd
 
 from fairbench.core.errors import check_choice, check_count, check_number
-from fairbench.core.progress import report
+from fairbench.core.ranges import Choice
+from fairbench.core.run import report
 from fairbench.core.settings import setting
 from fairbench.individual.flips import flips
 from fairbench.individual.methods import METHODS, resolve
@@ -43,13 +44,13 @@ class Retrain(Repair):
     name = "retrain"
 
     search: Any = setting(  # noqa: RUF009
-        "expga", "The search method: its name or its settings object", list(METHODS)
+        "expga", "The search method: its name or its settings object", Choice(*METHODS)
     )
     rounds: int = setting(1, "How many times to search, add pairs and refit")
     share: float = setting(0.1, "Pairs added in a round, as a share of the training rows")
     max_tests: int = setting(20_000, "The budget of each search")
     label: str = setting(
-        "average", "A pair's label: by the twins' average score, or favorable", list(RULES)
+        "average", "A pair's label: by the twins' average score, or favorable", Choice(*RULES)
     )
     attribute: Any = setting("gender", "For texts: gender, country, or pairs of words")  # noqa: RUF009
     neighbors: Any = setting(None, "For texts: the words that may replace others")  # noqa: RUF009
@@ -94,7 +95,7 @@ class Retrain(Repair):
 
     def _search(self, model: Model, job: Job, number: int) -> SearchResult:
         job.go_on()
-        seconds = None if job.clock.limit is None else max(job.clock.remaining, 1e-3)
+        seconds = job.clock.passed_on
         limits: dict[str, Any] = {"max_tests": self.max_tests, "max_seconds": seconds}
         found = search(model, job.data, self.search, seed=job.seed + number, **limits)
         if found.stopped_by in ("user", "time"):
@@ -123,7 +124,7 @@ class Retrain(Repair):
 
 def support(model: Model, frame: pd.DataFrame, classes: Labels) -> Any:
     """The model's score for each of `classes`; without scores, 1 for its label."""
-    labels, scores = model._answer(frame, scored=True)
+    labels, scores = model.answer(frame, scored=True)
     if scores is None:
         return (labels[:, None] == classes) * 1.0
     return pd.DataFrame(scores, columns=model.classes).reindex(columns=classes, fill_value=0).values
@@ -169,7 +170,7 @@ def _keys(inputs: pd.DataFrame, job: Job) -> Any:
 def _gone(model: Model, inputs: pd.DataFrame, job: Job) -> Mask:
     """Which of the inputs now get the same label as all their twins."""
     job.go_on()
-    seconds = None if job.clock.limit is None else max(job.clock.remaining, 1e-3)
+    seconds = job.clock.passed_on
     left = flips(model, with_rows(job.data, inputs), max_seconds=seconds)
     if left.stopped_by != "done":
         raise Ended

@@ -14,8 +14,7 @@ import pandas as pd
 from fairbench.core.detached import stoppable
 from fairbench.core.errors import InputError, listing
 from fairbench.core.intervals import paired_interval
-from fairbench.core.progress import Clock, report
-from fairbench.core.result import StoppedBy
+from fairbench.core.run import Run, StoppedBy, report
 from fairbench.core.settings import settings_of
 from fairbench.mitigation.check import MEASURES, changes_of
 from fairbench.mitigation.draft import Ended
@@ -32,7 +31,7 @@ _MOST_TWINS = 3  # of a text, as in a search
 
 
 def retrain_text(
-    model: Any, corpus: Corpus, settings: Retrain, holdout: Any, seed: int, clock: Clock
+    model: Any, corpus: Corpus, settings: Retrain, holdout: Any, seed: int, clock: Run
 ) -> RepairResult:
     """`repair` for a Corpus. Texts have no groups, so the group metrics are undefined."""
     learner, (texts, labels) = unfitted(model, seed), _labeled("data", corpus)
@@ -51,7 +50,7 @@ def retrain_text(
 
     def searched(number: int) -> Any:
         go_on()
-        seconds = None if clock.limit is None else max(clock.remaining, 1e-3)
+        seconds = clock.passed_on
         limits: dict[str, Any] = {"max_tests": settings.max_tests, "max_seconds": seconds}
         limits |= {"attribute": attribute, "neighbors": neighbors, "seed": seed + number}
         found = search(current, sources, settings.search, **limits)
@@ -104,9 +103,7 @@ def retrain_text(
     intervals["accuracy"] = paired_interval(before[0] == truth, after[0] == truth)
     intervals["flip_ratio"] = paired_interval(before[1], after[1])
     record: dict[str, Any] = {"model": Classifier(model).name, "holdout_hash": holdout.hash}
-    own_words = (
-        settings.neighbors._settings() if isinstance(settings.neighbors, Neighbors) else None
-    )
+    own_words = settings.neighbors.settings() if isinstance(settings.neighbors, Neighbors) else None
     record["method"] = [{"name": settings.name} | settings_of(settings) | {"neighbors": own_words}]
     notes.append(
         f"{sum(map(bool, held_twins)):,} of the {len(held):,} held-out texts have a sensitive "
@@ -116,7 +113,7 @@ def retrain_text(
     return RepairResult(
         guarantee="estimated",
         stopped_by=why,
-        settings=record | {"max_seconds": clock.limit},
+        settings=record | {"max_seconds": clock.max_seconds},
         seed=seed,
         data_hash=corpus.hash,
         notes=(*notes, *corpus.notes),

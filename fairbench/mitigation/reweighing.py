@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import plural
+from fairbench.core.wording import plural
 from fairbench.mitigation.draft import Draft, Job, Repair
 from fairbench.mitigation.rows import labels_of
 from fairbench.tables.groups import Grouping

@@ -37,7 +37,7 @@ def labels_of(data: Dataset) -> NDArray[Any]:
 
 def labeled(data: Dataset) -> Dataset:
     """The rows that have a label."""
-    known = data._with_rows(data.frame[data.target].notna().to_numpy())
+    known = data.with_rows(data.frame[data.target].notna().to_numpy())
     return with_rows(data, known.features, labels_of(known))
 
 

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.core.display import series
 from fairbench.core.errors import InputError, check_number, listing, show, unknown
+from fairbench.core.wording import series
 from fairbench.models.backends import Backend, Estimator, Function
+from fairbench.models.confirmation import is_stock
 from fairbench.models.failures import Failure, located
-from fairbench.models.intake import kept_columns, unknown_categories
+from fairbench.models.pipeline_inputs import kept_columns, unknown_categories
 from fairbench.models.record import Record
-from fairbench.models.repeating import is_stock
 from fairbench.tables.dataset import Dataset, check_dataset, favorable_labels
 
 Labels = NDArray[Any]
@@ -51,7 +51,7 @@ class Model:
     model: Any
     threshold: float | None
     pos_label: Any
-    _stated_classes: Sequence[Any] | None
+    stated_classes: Sequence[Any] | None
 
     def __init__(
         self,
@@ -64,19 +64,19 @@ class Model:
     ) -> None:
         check_dataset(data)
         if isinstance(model, Model):
-            classes = model._stated_classes if classes is None else classes
+            classes = model.stated_classes if classes is None else classes
             threshold = model.threshold if threshold is None else threshold
             pos_label = model.pos_label if pos_label is None else pos_label
             model = model.model
         self.model, self.threshold, self.pos_label = model, threshold, pos_label
-        self._backend = _backend(model, data.features.columns)
-        self._names = self._backend.columns.tolist()
-        self._stated_classes = classes
+        self.backend = _backend(model, data.features.columns)
+        self._names = self.backend.columns.tolist()
+        self.stated_classes = classes
         self._table_classes = data.classes
-        self._own_classes = self._backend.classes
-        self._classes = self._own_classes
+        self.own_classes = self.backend.classes
+        self._classes = self.own_classes
         if classes is not None:
-            self._classes = _checked_classes(classes, self._own_classes)
+            self._classes = _checked_classes(classes, self.own_classes)
         if threshold is not None:
             self._check_threshold(favorable_labels(data, self._known_classes(2)))
         elif pos_label is not None:
@@ -84,11 +84,11 @@ class Model:
         protected = (data.space.columns[position] for position in data.space.protected)
         self._protected = {column.name: column.parts for column in protected}
         self._strange = tuple(unknown_categories(model, self._names, data.space))
-        self._record = Record()
+        self.record = Record()
 
     def __repr__(self) -> str:
         rule = f", {show(self.pos_label)} from a score of {self.threshold}"
-        return f"Model({self._backend.name}{'' if self.threshold is None else rule})"
+        return f"Model({self.backend.name}{'' if self.threshold is None else rule})"
 
     @property
     def columns(self) -> list[Any]:
@@ -102,15 +102,15 @@ class Model:
 
     def predict(self, frame: pd.DataFrame) -> Labels:
         """The model's label for each row."""
-        return self._answer(frame, scored=False).labels
+        return self.answer(frame, scored=False).labels
 
     def scores(self, frame: pd.DataFrame) -> Scores:
         """A score for each row and class, shape (rows, classes)."""
         scores = None
-        if self._backend.passes == 2:
+        if self.backend.passes == 2:
             scores = self._locating(self._scores_alone, frame)
-        elif self._backend.passes != 0:
-            scores = self._answer(frame, scored=True).scores
+        elif self.backend.passes != 0:
+            scores = self.answer(frame, scored=True).scores
         if scores is None:
             raise InputError(
                 "The model gives labels but no scores. Give it predict_proba or "
@@ -121,29 +121,29 @@ class Model:
     # The rest is for fairbench's own kernels.
 
     @property
-    def _passes(self) -> int | None:
+    def passes(self) -> int | None:
         """Model calls that labels with scores take: 1 or 2; 0 without scores; None if unknown."""
-        return 1 if self.threshold is not None else self._backend.passes
+        return 1 if self.threshold is not None else self.backend.passes
 
     @property
-    def _notes(self) -> tuple[str, ...]:
+    def notes(self) -> tuple[str, ...]:
         """The doubts about the model, as far as it has been asked, for a result's notes."""
-        return (*self._strange, *self._record.doubts.values())
+        return (*self._strange, *self.record.doubts.values())
 
     @property
-    def _stock(self) -> bool:
+    def deterministic(self) -> bool:
         """Whether the model is known to answer the same each time, and need not be asked again."""
         return is_stock(self.model)
 
     @property
-    def _blind(self) -> bool:
+    def blind(self) -> bool:
         """Whether no protected column reaches the classifier."""
         return self._lacks(self._names) or self._lacks(kept_columns(self))
 
     def _lacks(self, columns: Collection[Any]) -> bool:
         return not any(part in columns for parts in self._protected.values() for part in parts)
 
-    def _answer(self, frame: pd.DataFrame, *, scored: bool) -> Answer:
+    def answer(self, frame: pd.DataFrame, *, scored: bool) -> Answer:
         return self._locating(partial(self._decide, scored=scored), frame)
 
     def _locating(self, ask: Callable[[pd.DataFrame], T], frame: pd.DataFrame) -> T:
@@ -153,30 +153,30 @@ class Model:
             raise located(failure, ask, frame) from failure.__cause__
 
     def _scores_alone(self, frame: pd.DataFrame) -> Scores:
-        return self._scores(self._call(self._backend.scores, frame))
+        return self._scores(self._call(self.backend.scores, frame))
 
     def _decide(self, frame: pd.DataFrame, *, scored: bool) -> Answer:
         if self.threshold is not None:
-            ask = self._backend.scores if self._backend.passes == 2 else self._backend.both
+            ask = self.backend.scores if self.backend.passes == 2 else self.backend.both
             return self._by_threshold(self._call(ask, frame))
-        one_pass = scored and self._backend.passes == 1
-        labels, scores = self._call(self._backend.both if one_pass else self._backend.labels, frame)
+        one_pass = scored and self.backend.passes == 1
+        labels, scores = self._call(self.backend.both if one_pass else self.backend.labels, frame)
         if scores is not None:
             scores = self._scores((labels, scores))
-        elif scored and self._backend.passes == 2:
+        elif scored and self.backend.passes == 2:
             scores = self._scores_alone(frame)
         if labels is None:
             assert scores is not None
-            return Answer(self._named(scores.shape[1]).take(best_class(scores)), scores)
+            return Answer(self.class_labels(scores.shape[1]).take(best_class(scores)), scores)
         return Answer(self._renamed(labels), scores)
 
-    def _settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
         rule = {"threshold": self.threshold, "pos_label": self.pos_label}
-        return {"model": self._backend.name} | ({} if self.threshold is None else rule)
+        return {"model": self.backend.name} | ({} if self.threshold is None else rule)
 
-    def _proxy_warning(self) -> str:
+    def proxy_warning(self) -> str:
         """What a result about twins says first, when the model is given no protected column."""
-        if not self._blind:
+        if not self.blind:
             return ""
         how = f"is not given {series(self._protected, 'or')}"
         if not self._lacks(self._names):
@@ -187,14 +187,14 @@ class Model:
         )
 
     def _call(self, ask: Callable[[pd.DataFrame], Any], frame: pd.DataFrame) -> Any:
-        columns = self._backend.columns
+        columns = self.backend.columns
         if not isinstance(frame, pd.DataFrame):
             raise InputError(f"The model takes a DataFrame, not a {type(frame).__name__}.")
         if frame.columns.tolist() != self._names:
             if absent := [name for name in columns if name not in frame.columns]:
                 raise InputError(f"The model needs the columns {listing(absent)}. Add them.")
             frame = frame[columns]
-        self._record.rows += len(frame)
+        self.record.rows += len(frame)
         try:
             output = ask(frame)
         except InputError:
@@ -220,16 +220,16 @@ class Model:
                 "The model gave NaN as a score. If it cannot take gaps, fill them, or keep them "
                 "out of generated inputs with levels=."
             )
-        self._named(scores.shape[1])
+        self.class_labels(scores.shape[1])
         return scores
 
     def _known_classes(self, count: int) -> Sequence[Any] | Labels:
-        for classes in (self._classes, self._backend.classes):
+        for classes in (self._classes, self.backend.classes):
             if classes is not None:
                 return classes
         return self._table_classes or range(count)
 
-    def _named(self, count: int) -> Labels:
+    def class_labels(self, count: int) -> Labels:
         """The labels of so many score columns."""
         if self._classes is None:
             self._classes = _label_array(self._known_classes(count))
@@ -253,10 +253,10 @@ class Model:
                 "Say where it decides, with fb.Model(model, data, threshold=0.5)."
             )
         if self._classes is None and labels.dtype.kind in "fiu":
-            self._record.count_labels(labels, len(self._table_classes))
-        if self._stated_classes is None or self._classes is None:
+            self.record.count_labels(labels, len(self._table_classes))
+        if self.stated_classes is None or self._classes is None:
             return labels
-        own = self._own_classes
+        own = self.own_classes
         if own is None:
             own = self._classes if self._answers_by_name(labels) else np.arange(len(self._classes))
             labels = labels.astype(int) if labels.dtype == bool != own.dtype else labels
@@ -274,14 +274,14 @@ class Model:
         if any(label in range(len(classes)) for label in classes):
             # With classes=[1, 2], a batch of ones could be either, so no batch may decide it.
             # Only a model with separate scores has a use for `classes` other than renaming.
-            return self._backend.passes == 2
+            return self.backend.passes == 2
         return bool(np.isin(labels, classes).all())
 
     def _check_threshold(self, favorable: Sequence[Any]) -> None:
         check_number("threshold", self.threshold)
-        if self._backend.passes == 0:
+        if self.backend.passes == 0:
             raise InputError("A threshold needs scores, and this model gives only labels.")
-        if self._backend.probabilities:
+        if self.backend.probabilities:
             check_number("threshold", self.threshold, 0, 1)
         if self.pos_label is None:
             if len(favorable) != 1:
@@ -293,7 +293,7 @@ class Model:
     def _by_threshold(self, output: tuple[Any, Any]) -> Answer:
         assert self.threshold is not None
         single, scores = output
-        classes = self._named(2 if scores is None else scores.shape[1])
+        classes = self.class_labels(2 if scores is None else scores.shape[1])
         if self.pos_label not in classes.tolist():
             raise unknown("class", self.pos_label, classes)
         positive = classes.tolist().index(self.pos_label)

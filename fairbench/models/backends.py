@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from fairbench.core.errors import InputError, listing
 from fairbench.models.failures import Failure
 from fairbench.models.forests import forest_scores
-from fairbench.models.machines import RadialMachine
-from fairbench.models.nesting import first_reader, parts_of
+from fairbench.models.nested_estimators import first_reader, parts_of
+from fairbench.models.svm import RadialMachine
 
 # Labels (n,) and scores (n, classes). Where labels is None, the highest score decides.
 Output = tuple[NDArray[Any] | None, NDArray[np.floating] | None]
@@ -93,28 +93,28 @@ class Estimator(Backend):
     def __init__(self, estimator: Any, features: pd.Index) -> None:
         self._estimator = estimator
         final = estimator
-        while _method(final, "predict") == "sklearn:Pipeline.predict":
+        while method_owner(final, "predict") == "sklearn:Pipeline.predict":
             final = final[-1]
         self.name = type(final).__name__ + ("" if final is estimator else " in a Pipeline")
         _check_fitted_classifier(final)
         self.columns, self._array = _fitted_columns(first_reader(estimator), features)
         # Such a step writes into its input, even into a view that pandas has made read-only.
         self._overwrites = any(getattr(part, "copy", 0) is False for part in parts_of(estimator))
-        if _method(estimator, "predict") == "xgboost:Booster.predict":  # which takes no frames
+        if method_owner(estimator, "predict") == "xgboost:Booster.predict":  # which takes no frames
             self._estimator = SimpleNamespace(predict=estimator.inplace_predict)
         if getattr(estimator, "classes_", None) is not None:
             self.classes = np.asarray(estimator.classes_)
-        predict = _method(final, "predict")
+        predict = method_owner(final, "predict")
         binary = self.classes is not None and len(self.classes) == 2
         self._sign = _SIGN_OF_DECISION.get(predict) if binary else None
         scorers = [m for m in ("predict_proba", "decision_function") if hasattr(estimator, m)]
         self._scorer = scorers[0] if scorers else None
         # Other losses turn the decision function into probabilities in other ways.
-        if self._scorer == "predict_proba" and not _is_logistic(final):
+        if self._scorer == "predict_proba" and not is_logistic(final):
             self._sign = None
         # A subclass's own scores need not agree with the `predict` that it inherits.
         stock = all(
-            _method(owner, self._scorer or "").startswith(("sklearn:", "fairbench:"))
+            method_owner(owner, self._scorer or "").startswith(("sklearn:", "fairbench:"))
             for owner in (estimator, final)
         )
         self._sign = self._sign if stock else None
@@ -194,7 +194,7 @@ def _in_row_order(answers: pd.Series | pd.DataFrame, rows: pd.Index) -> pd.Serie
     return answers if (positions < 0).any() else answers.take(positions)
 
 
-def _method(owner: Any, name: str) -> str:
+def method_owner(owner: Any, name: str) -> str:
     """Whose implementation a method is, as package:Class.method."""
     # Not by the method's own name, which a wrapper copies with functools.wraps or by delegating.
     if name not in getattr(owner, "__dict__", ()):
@@ -207,7 +207,8 @@ def _method(owner: Any, name: str) -> str:
 def _is_plain_forest(estimator: Any, final: Any) -> bool:
     """Whether `final` is a one-output forest on one thread, alone or directly in a Pipeline."""
     own = all(
-        _method(final, m) == f"sklearn:ForestClassifier.{m}" for m in ("predict", "predict_proba")
+        method_owner(final, m) == f"sklearn:ForestClassifier.{m}"
+        for m in ("predict", "predict_proba")
     )
     direct = estimator is final or estimator[-1] is final
     return own and direct and final.n_jobs in (None, 1) and final.n_outputs_ == 1
@@ -220,8 +221,8 @@ def _is_plain_radial_machine(estimator: Any, final: Any) -> bool:
     return own and direct and getattr(final, "kernel", None) == "rbf"
 
 
-def _is_logistic(estimator: Any) -> bool:
-    own = _method(estimator, "predict_proba").startswith("sklearn:")
+def is_logistic(estimator: Any) -> bool:
+    own = method_owner(estimator, "predict_proba").startswith("sklearn:")
     logistic = type(estimator).__name__.startswith("LogisticRegression")
     logistic &= getattr(estimator, "multi_class", None) != "multinomial"  # a softmax of two
     return own and (logistic or getattr(estimator, "loss", None) == "log_loss")
@@ -252,9 +253,9 @@ def _check_fitted_classifier(estimator: Any) -> None:
 def _fitted_names(estimator: Any) -> list[Any] | None:
     """The names of the columns that an estimator was fitted on, if it keeps them."""
     names = getattr(estimator, "feature_names_in_", None)
-    if _method(estimator, "feature_name") == "lightgbm:Booster.feature_name":
+    if method_owner(estimator, "feature_name") == "lightgbm:Booster.feature_name":
         names = estimator.feature_name()
-    elif _method(estimator, "feature_names") == "xgboost:Booster.feature_names":
+    elif method_owner(estimator, "feature_names") == "xgboost:Booster.feature_names":
         names = estimator.feature_names
     return None if names is None else list(names)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import pandas as pd
 
 from fairbench.core.errors import InputError, with_input
-from fairbench.core.progress import Clock
+from fairbench.core.run import Run
 
 _MOST_SECONDS = 5
 
@@ -18,7 +18,7 @@ def located(
     failure: Failure, ask: Callable[[pd.DataFrame], object], frame: pd.DataFrame
 ) -> InputError:
     """The error for a failure of `ask(frame)`, with a row that fails alone, found by halving."""
-    clock, whole = Clock(_MOST_SECONDS), str(failure)
+    clock, whole = Run(_MOST_SECONDS), str(failure)
     while len(frame) > 1 and not clock.ended():
         middle = len(frame) // 2
         for half in (frame.iloc[:middle], frame.iloc[middle:]):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fairbench.core.errors import InputError
 from fairbench.core.threads import one_blas_thread
 from fairbench.models.adapter import Model, best_class
-from fairbench.models.backends import Estimator, Function, _method, squashed
+from fairbench.models.backends import Estimator, Function, method_owner, squashed
 from fairbench.models.structure.forms import Unreadable
 from fairbench.models.structure.inputs import LINEAR, Inputs, Parts, dense
 from fairbench.tables.columns import Codes, Column, decode
@@ -47,7 +47,7 @@ class Gradients:
     def __init__(self, model: Model, columns: Sequence[Column]) -> None:
         self._model = model
         self._by_inputs: Callable[[Floats, Decide], Floats]
-        backend: Any = model._backend
+        backend: Any = model.backend
         if isinstance(backend, Function):
             raise no_gradients("it is a function, whose inside cannot be seen")
         if isinstance(backend, Estimator):
@@ -85,7 +85,9 @@ class Gradients:
         if self._model.threshold is None:
             return best_class(scores)
         labels = self._model._by_threshold((None, scores)).labels
-        return np.asarray((labels[:, None] == self._model._named(scores.shape[1])).argmax(axis=1))
+        return np.asarray(
+            (labels[:, None] == self._model.class_labels(scores.shape[1])).argmax(axis=1)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,7 +122,7 @@ def by_logits(logits: Floats, decide: Decide) -> Floats:
 
 
 def _layers(parts: Parts) -> _Layers:
-    classifier, predict = parts.classifier, _method(parts.classifier, "predict")
+    classifier, predict = parts.classifier, method_owner(parts.classifier, "predict")
     if parts.thresholder is not None:
         raise Unreadable(
             f"a {type(parts.thresholder).__name__} hides them, which "

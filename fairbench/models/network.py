@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from fairbench.core.errors import InputError, check_count, check_number, show
-from fairbench.core.progress import Clock, report
+from fairbench.core.run import Run, report
 from fairbench.models.adapter import best_class
 from fairbench.models.torch_setup import one_thread, torch_device
 
@@ -72,7 +72,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         shares = torch.tensor(weights / weights.mean(), dtype=torch.float32, device=device)
         optimizer = torch.optim.Adam(network.parameters(), self.learning_rate, fused=True)
         epochs = self.epochs or max(20, math.ceil(1000 / math.ceil(len(inputs) / self.batch_size)))
-        clock = Clock()
+        clock = Run()
         for epoch in range(epochs):
             report("training", epoch / epochs)
             order = torch.randperm(len(inputs), generator=generator).to(device)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fairbench.core.errors import InputError, check_choice, check_count, listing, show, unknown
-from fairbench.core.progress import report
+from fairbench.core.run import report
 from fairbench.tables.columns import as_numbers
 from fairbench.tables.dataset import Dataset, check_dataset
 

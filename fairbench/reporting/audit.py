@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from fairbench.core.display import plural, series, words
 from fairbench.core.errors import InputError, check_choice, check_count, check_number, show
 from fairbench.core.interrupts import despite_interrupt
-from fairbench.core.progress import Clock
-from fairbench.core.result import Result, StoppedBy
+from fairbench.core.result import Result
+from fairbench.core.run import Run, StoppedBy
+from fairbench.core.wording import plural, series, words
 from fairbench.models.adapter import Model
 from fairbench.models.structure.inputs import Parts
 from fairbench.reporting.parts import NOT_ASKED, PARTS
@@ -62,7 +62,7 @@ def audit(
             explanation, proxies and certificate. One that builds on another brings it along.
     """
     check_number("max_seconds", max_seconds, 0, strict=True)
-    clock = Clock(max_seconds)
+    clock = Run(max_seconds)
     check_dataset(data)
     check_count("seed", seed, 0)
     check_number("min_ratio", min_ratio, 0, 1)
@@ -112,7 +112,7 @@ def _asked(only: Any) -> list[str]:
     return asked
 
 
-def _run(steps: Steps, reasons: dict[str, str], clock: Clock) -> StoppedBy:
+def _run(steps: Steps, reasons: dict[str, str], clock: Run) -> StoppedBy:
     """Run each part that has no reason yet, and give a reason to each that does not come about."""
     pending = [(part, share) for part, share in _SCHEDULE if part not in reasons]
     errors: dict[str, InputError] = {}
@@ -133,11 +133,9 @@ def _run(steps: Steps, reasons: dict[str, str], clock: Clock) -> StoppedBy:
                 reasons[part] = str(errors.get("flips") or errors["search"])
             else:
                 last = all(own == part for own, _ in pending[place:])
-                turn = Clock(
-                    max(clock.remaining * (_LAST_SHARE if last else share), _LEAST_SECONDS)
-                )
+                turn = Run(max(clock.remaining * (_LAST_SHARE if last else share), _LEAST_SECONDS))
                 try:
-                    steps.done[part] = own = getattr(steps, part)(turn.limit)
+                    steps.done[part] = own = getattr(steps, part)(turn.max_seconds)
                 except InputError as error:
                     if clock.ended() == "user":
                         return "user"
@@ -173,11 +171,11 @@ def _keep_partial(steps: Steps, part: str, error: InputError) -> None:
 
 def _settings(model: Model | None, data: Dataset) -> dict[str, Any]:
     """What the report says was audited."""
-    settings = model._settings() if model else {"decisions": data.decisions}
+    settings = model.settings() if model else {"decisions": data.decisions}
     if model and model.threshold is None and hasattr(model.model, "predict"):
         parts = Parts.of(model)
         if (own := parts.threshold()) is not None:  # that of a scikit-learn wrapper
-            label = model._named(2).tolist()[own.positive]
+            label = model.class_labels(2).tolist()[own.positive]
             settings |= {"threshold": float(own.value), "pos_label": label}
     space = data.space
     return (settings | roles_of(data)) | {

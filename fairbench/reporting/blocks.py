@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from fairbench.core.display import Block, Lead, Table
+from fairbench.core.blocks import Block, Lead, Table
 
 
 class Mark(NamedTuple):

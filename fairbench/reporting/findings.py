@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import Block, Heading, percent, plural, series, words
-from fairbench.group.result import _beside
+from fairbench.core.blocks import Block, Heading
+from fairbench.core.wording import percent, plural, series, words
+from fairbench.group.result import ratio_text
 from fairbench.individual.certify.result import Certificate, rounded_share
 from fairbench.reporting.blocks import Card, Caution, Facts
-from fairbench.reporting.discretion import Discretion
 from fairbench.reporting.parts import POPULATIONS
+from fairbench.reporting.redaction import Discretion
 from fairbench.reporting.verdicts import View
 
 if TYPE_CHECKING:
@@ -43,9 +44,9 @@ def opening(audit: "AuditResult", discretion: Discretion) -> list[Block]:
     if notes:
         blocks += [Heading("Keep in mind"), *map(Caution, notes)]
     groups = [group_card(audit, view, discretion) for view in audit._views]
-    twins = [_blind(audit)] if audit._blind else [_flips(audit), _rule(audit), _search(audit)]
-    proxies, space = _proxies(audit), None if audit._blind else _certificate(audit)
-    order = [proxies, *twins] if audit._blind else [*twins, space, proxies]
+    twins = [_blind(audit)] if audit.blind else [_flips(audit), _rule(audit), _search(audit)]
+    proxies, space = _proxies(audit), None if audit.blind else _certificate(audit)
+    order = [proxies, *twins] if audit.blind else [*twins, space, proxies]
     cards = [card for card in (*groups, *order) if card]
     return [*blocks, Heading("Findings"), *cards] if cards else blocks
 
@@ -109,12 +110,12 @@ def group_card(audit: "AuditResult", view: View, discretion: Discretion) -> Card
     )
     if named["counted"].nunique() == 1:
         shares = f"{percent(named['counted'].iloc[0])} of every compared group"
-    impact, low, high = (_beside(own, needed) for own in (view.impact, *view.bounds))
+    impact, low, high = (ratio_text(own, needed) for own in (view.impact, *view.bounds))
     body = f"Among groups of {_LARGE} rows or more, the" if apart else "The"
     body += f" favorable decision ({favorable(audit)}) goes to {shares}"
     if apart:
         if highest := large["counted"].max():
-            body += f", a ratio of {_beside(large['counted'].min() / highest, needed)}"
+            body += f", a ratio of {ratio_text(large['counted'].min() / highest, needed)}"
         few = ends[ends["rows"] < _LARGE]["rows"]
         body += f". With {series(discretion.group(*own) for own in few.items())}, the"
     else:

@@ -8,7 +8,8 @@ import re
 from collections.abc import Iterable, Sequence
 from importlib.resources import files
 
-from fairbench.core.display import Block, Heading, Lead, Table, words
+from fairbench.core.blocks import Block, Heading, Lead, Table
+from fairbench.core.wording import words
 from fairbench.reporting.blocks import Card, Caution, Chart, Facts, Mark, Pairs, Section
 
 _PAGE = """<!doctype html>

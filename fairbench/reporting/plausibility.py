@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import words
+from fairbench.core.wording import words
 from fairbench.reporting.scales import Mask, Positions, Scale
 from fairbench.reporting.twins import Twinned, all_twins, groups_in, places_among
 from fairbench.tables.dataset import Dataset

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from fairbench.core.display import Block, Heading, plural, series, words
+from fairbench.core.blocks import Block, Heading
 from fairbench.core.errors import InputError, check_count, check_flag, show
 from fairbench.core.paths import user_path
 from fairbench.core.result import Result
+from fairbench.core.wording import plural, series, words
 from fairbench.group.metrics import Verdict
 from fairbench.group.result import GroupResult
 from fairbench.individual.certify import Certificate
@@ -17,9 +18,9 @@ from fairbench.individual.flips import FlipResult
 from fairbench.individual.search_result import SearchResult
 from fairbench.reporting import findings, page
 from fairbench.reporting.blocks import Card, Section
-from fairbench.reporting.discretion import Discretion
-from fairbench.reporting.explaining import Explanation
+from fairbench.reporting.explain import Explanation
 from fairbench.reporting.parts import PARTS
+from fairbench.reporting.redaction import Discretion
 from fairbench.reporting.sections import sections
 from fairbench.reporting.spreadsheet import pairs_csv
 from fairbench.reporting.verdicts import View, overall, verdict_table, views_of
@@ -129,7 +130,7 @@ class AuditResult(Result):
         return [] if self.groups is None else views_of(self.groups, self.network)
 
     @property
-    def _blind(self) -> bool:
+    def blind(self) -> bool:
         """Whether the model is known not to use any protected column."""
         if self.certificate is not None and self.certificate.method == "unused":
             return True
@@ -141,22 +142,22 @@ class AuditResult(Result):
     def _sections(self, examples: bool = True) -> list[Section]:
         return sections(self, Discretion(examples, self.settings))
 
-    def _details(self) -> list[Block]:
-        return self._blocks()
+    def detail_blocks(self) -> list[Block]:
+        return self.blocks()
 
-    def _blocks(self, *, examples: bool = True) -> list[Block]:
+    def blocks(self, *, examples: bool = True) -> list[Block]:
         blocks = self._opening(examples)
         for section in self._sections(examples):
             blocks += [Heading(section.title), *section.blocks]
         return blocks
 
     def _repr_html_(self) -> str:
-        return page.fragment(self._blocks())
+        return page.fragment(self.blocks())
 
-    def _draw(self, ax: "Axes") -> None:
+    def draw(self, ax: "Axes") -> None:
         parts = (getattr(self, name) for name in PARTS)
         if first := next((own for own in parts if isinstance(own, Result)), None):
-            first._draw(ax)
+            first.draw(ax)
 
 
 def _write(path: str | os.PathLike[str], text: str, encoding: str) -> None:

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import series, words
 from fairbench.core.errors import InputError
 from fairbench.core.intervals import exact_interval
-from fairbench.core.progress import Clock, report
+from fairbench.core.run import Run, report
+from fairbench.core.wording import series, words
 from fairbench.models.adapter import Model
 from fairbench.reporting.scales import FEW_ROWS, Mask, Scale
 from fairbench.reporting.subgroups import covered, discover
@@ -38,7 +38,7 @@ def find_rules(
     data: Dataset,
     rows: Twinned | None,
     favorable: Sequence[Any],
-    clock: Clock,
+    clock: Run,
     seed: int,
 ) -> tuple[pd.DataFrame, bool]:
     """A row for each rule that held up, as in `AuditResult`; and whether every sample was whole."""
@@ -61,7 +61,7 @@ def _samples(
     data: Dataset,
     rows: Twinned | None,
     favorable: Sequence[Any],
-    clock: Clock,
+    clock: Run,
     rng: np.random.Generator,
 ) -> Iterator[tuple[str, Twinned, Mask, list[Scale]]]:
     """Each population's sample, the half of it that is held out, and the columns' bins."""
@@ -80,7 +80,7 @@ def _samples(
             kept[:, space.unprotected] = order >= NEAR_CHANGES
             codes = np.where(kept, space.encode(table)[origins], codes)
         inputs = space.decode(codes)
-        valid, asking = space.allows(inputs), Clock(max(_ASKING * clock.remaining, 1e-9))
+        valid, asking = space.allows(inputs), Run(max(_ASKING * clock.remaining, 1e-9))
         sample = Twinned.of(model, data, inputs[valid], favorable, asking)
         return sample, origins[valid][: len(sample.hit)] % 2 == 1
 
@@ -97,7 +97,7 @@ def _samples(
 
 
 def _rules(
-    data: Dataset, sample: Twinned, held: Mask, scales: Sequence[Scale], clock: Clock
+    data: Dataset, sample: Twinned, held: Mask, scales: Sequence[Scale], clock: Run
 ) -> Iterator[dict[str, Any]]:
     hit = sample.hit
     if not scales or min(hit[held].sum(), hit[~held].sum()) < FEW_ROWS:

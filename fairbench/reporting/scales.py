@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.core.display import series, words
+from fairbench.core.wording import series, words
 from fairbench.tables.columns import Column, as_numbers
 
 Mask = NDArray[np.bool_]

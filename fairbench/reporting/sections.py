@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import Block, Table, percent, plural, series, words
+from fairbench.core.blocks import Block, Table
 from fairbench.core.intervals import exact_interval
+from fairbench.core.wording import percent, plural, series, words
 from fairbench.individual.pairs import PairsResult, side_by_side
 from fairbench.reporting.blocks import Chart, Mark, Pairs, Section
-from fairbench.reporting.discretion import Discretion
 from fairbench.reporting.findings import favorable, proven_ends, rule_card
 from fairbench.reporting.parts import PARTS
+from fairbench.reporting.redaction import Discretion
 from fairbench.reporting.scales import FEW_ROWS
 from fairbench.reporting.verdicts import View
 
@@ -48,7 +49,7 @@ def sections(audit: "AuditResult", discretion: Discretion) -> list[Section]:
         "Whole space": ("How much of the whole space is affected?", _certificate),
         "Not checked": ("What was not checked", _unchecked),
     }
-    if audit._blind:
+    if audit.blind:
         del writers["People"], writers["Nearby"]
     written = (Section(n, title, list(f(audit, discretion))) for n, (title, f) in writers.items())
     return [section for section in written if section.blocks]
@@ -88,7 +89,7 @@ def _groups(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
     for view in audit._views:
         yield from _view(view, audit.settings["min_ratio"], discretion)
     name = audit._views[-1].name
-    yield replace(groups._metrics(), title=f"Metrics on this table's rows, by {name}:")
+    yield replace(groups.metrics_table(), title=f"Metrics on this table's rows, by {name}:")
     rates, remark = discretion.groups(groups.rates, "rows")
     if "precision" in rates and len(rates):
         table = {"group": list(map(words, rates.index))}
@@ -188,7 +189,7 @@ def _pairs(
     likely = np.ones(result.found, dtype=bool) if plausible is None else plausible.to_numpy()
     places = np.flatnonzero(likely if likely.any() else ~likely)
     places = places[np.linspace(0, len(places) - 1, min(_PAIRS, len(places))).astype(int)]
-    pairs = result._pairs_at(places)
+    pairs = result.pairs_at(places)
     if named:
         pairs.insert(2, "row", list(map(words, pairs.index)), allow_duplicates=True)
     remark = "" if likely.any() else "; their twins are implausible"
@@ -202,7 +203,7 @@ def _search(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
     if search is None:
         return
     yield "Each input of this search lies within two changed columns of a row. " + search.headline
-    yield from search._meaning()
+    yield from search.meaning()
     if search.found and discretion.examples:
         yield _pairs(search, "inputs near the rows", audit.plausible.get("search"))
 
@@ -227,7 +228,7 @@ def _rules(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
 def _explanation(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
     if audit.explanation is not None and discretion.examples:
         yield f"{audit.explanation.settings.get('source', '')} {audit.explanation.headline}".strip()
-        yield from audit.explanation._details()
+        yield from audit.explanation.detail_blocks()
 
 
 def _proxies(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
@@ -256,7 +257,7 @@ def _certificate(audit: "AuditResult", discretion: Discretion) -> Iterator[Block
     own, flips = audit.certificate, audit.flips
     if own is None:
         return
-    how, space = own._details()
+    how, space = own.detail_blocks()
     assert isinstance(how, str)
     assert isinstance(space, Table)
     yield f"{own.headline.removeprefix(own.caveat)} {discretion.text(how)}"
@@ -282,7 +283,7 @@ def _certificate(audit: "AuditResult", discretion: Discretion) -> Iterator[Block
         yield Chart(
             "The share that flips:", pd.DataFrame(table), marks, 0, _reach(upper), ticks="{:g}%"
         )
-    if audit._blind:
+    if audit.blind:
         return
     known = any(part is not None and part.found for part in (flips, audit.search))
     if discretion.examples and len(own.inputs) and not known:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from fairbench.core.display import words
+from fairbench.core.wording import words
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import words
 from fairbench.core.errors import InputError
-from fairbench.core.progress import Clock, report
+from fairbench.core.run import Run, report
+from fairbench.core.wording import words
 from fairbench.group.verify import verify
 from fairbench.individual.certify import certify
 from fairbench.individual.flips import flips
@@ -19,7 +19,7 @@ from fairbench.models.adapter import Model
 from fairbench.models.structure import Unreadable
 from fairbench.models.structure.additive import form_of
 from fairbench.models.structure.inputs import Parts
-from fairbench.reporting.explaining import explain
+from fairbench.reporting.explain import explain
 from fairbench.reporting.plausibility import Plausibility
 from fairbench.reporting.rules import NEAR_CHANGES, find_rules
 from fairbench.reporting.scales import FEW_ROWS
@@ -93,7 +93,7 @@ class Steps:
 
     def implausible(self, seconds: float) -> Any:
         report("twins")
-        clock = Clock(seconds)
+        clock = Run(seconds)
         plausibility, rows = Plausibility(self._data), self._twinned_rows(clock)
         if rows.inputs.empty:
             raise InputError("The time was up before any row's twins were judged.")
@@ -102,10 +102,10 @@ class Steps:
         return plausibility.combinations
 
     def rules(self, seconds: float) -> Any:
-        clock = Clock(seconds)
+        clock = Run(seconds)
         if not self._pairs():
             raise InputError(_NO_FLIP)
-        rows = self._twinned_rows(Clock(seconds / 2))
+        rows = self._twinned_rows(Run(seconds / 2))
         found, whole = find_rules(
             self._asked, self._data, rows, self._favorable(), clock, self._seed
         )
@@ -155,7 +155,7 @@ class Steps:
         answers = {label for side in labels for label in side.unique()}
         return [] if renumbered(answers, self._data) else favorable_labels(self._data, answers)
 
-    def _twinned_rows(self, clock: Clock) -> Twinned:
+    def _twinned_rows(self, clock: Run) -> Twinned:
         if self._rows is None:
             found, favorable = self.done["flips"], self._favorable()
             self._rows = Twinned.of_rows(self._asked, self._data, found, favorable, clock)

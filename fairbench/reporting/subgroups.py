@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbench.core.progress import Clock
+from fairbench.core.run import Run
 from fairbench.reporting.scales import FEW_ROWS, Mask, Positions, Scale
 
 Floats = NDArray[np.float64]
@@ -42,7 +42,7 @@ def covered(rule: Rule, bins: Positions) -> Mask:
     return inside
 
 
-def discover(scales: Sequence[Scale], bins: Positions, hit: Mask, clock: Clock) -> Iterator[Rule]:
+def discover(scales: Sequence[Scale], bins: Positions, hit: Mask, clock: Run) -> Iterator[Rule]:
     """The best rule, then the best among the inputs that it leaves, and so on."""
     while hit.any() and not hit.all():
         climber = _Climber(scales, bins, hit, clock)
@@ -56,7 +56,7 @@ def discover(scales: Sequence[Scale], bins: Positions, hit: Mask, clock: Clock) 
 
 
 class _Climber:
-    def __init__(self, scales: Sequence[Scale], bins: Positions, hit: Mask, clock: Clock) -> None:
+    def __init__(self, scales: Sequence[Scale], bins: Positions, hit: Mask, clock: Run) -> None:
         self._scales, self._bins, self._hit, self._clock = scales, bins, hit, clock
         self._inputs, self._hits = len(hit), int(hit.sum())
 

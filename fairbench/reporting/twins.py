@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairbench.core.pacing import Pacer
-from fairbench.core.progress import Clock, report
+from fairbench.core.run import Run, report
 from fairbench.individual.flips import FlipResult
 from fairbench.models.adapter import Model
 from fairbench.reporting.scales import Mask, Positions
@@ -44,7 +44,7 @@ class Twinned:
         data: Dataset,
         inputs: pd.DataFrame,
         favorable: Sequence[Any],
-        clock: Clock,
+        clock: Run,
         suspects: Mask | None = None,
     ) -> Self:
         """Ask about `suspects`, or all inputs. If the clock ends, the inputs not reached go."""
@@ -77,7 +77,7 @@ class Twinned:
 
     @classmethod
     def of_rows(
-        cls, model: Model, data: Dataset, flips: FlipResult, favorable: Sequence[Any], clock: Clock
+        cls, model: Model, data: Dataset, flips: FlipResult, favorable: Sequence[Any], clock: Run
     ) -> Self:
         """The rows that `flips` tested. Only those that it found are asked about again."""
         tested = np.random.default_rng(0).permutation(len(data))[: flips.tests]

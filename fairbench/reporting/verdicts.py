@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import series
 from fairbench.core.intervals import exact_interval
+from fairbench.core.wording import series
 from fairbench.group import metrics
 from fairbench.group.result import GroupResult
 

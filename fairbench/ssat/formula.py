@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, Literal, NamedTuple
 
-from fairbench.core.display import Block, as_html, as_text, plural
+from fairbench.core.blocks import Block
 from fairbench.core.errors import InputError, check_number, show, unknown
+from fairbench.core.render import as_html, as_text
+from fairbench.core.wording import plural
 
 Kind = Literal["exists", "forall", "random"]
 Clause = tuple[int, ...]
@@ -120,15 +122,15 @@ class Formula:
 
     def __str__(self) -> str:
         """The whole formula. `repr` and a notebook show the start of a long one."""
-        return as_text(self._blocks(None)).replace("\n\n", "\n")
+        return as_text(self.blocks(None)).replace("\n\n", "\n")
 
     def __repr__(self) -> str:
-        return as_text(self._blocks(_SHOWN)).replace("\n\n", "\n")
+        return as_text(self.blocks(_SHOWN)).replace("\n\n", "\n")
 
     def _repr_html_(self) -> str:
-        return as_html(self._blocks(_SHOWN))
+        return as_html(self.blocks(_SHOWN))
 
-    def _blocks(self, most: int | None) -> list[Block]:
+    def blocks(self, most: int | None) -> list[Block]:
         def cut(parts: Iterable[str], count: int, noun: str) -> list[str]:
             rest = [f"… ({plural(count - most, f'more {noun}')})"] if most and count > most else []
             return [*itertools.islice(parts, most), *rest]

@@ -16,9 +16,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from fairbench.core.display import plural
 from fairbench.core.errors import InputError, show
 from fairbench.core.paths import user_path
+from fairbench.core.wording import plural
 from fairbench.ssat.formula import (
     MOST_LITERALS,
     MOST_VARIABLE,

@@ -13,8 +13,7 @@ from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
-from fairbench.core.progress import Clock, report
-from fairbench.core.result import StoppedBy
+from fairbench.core.run import Run, StoppedBy, report
 from fairbench.ssat.clauses import (
     Clause,
     Clauses,
@@ -90,7 +89,7 @@ class Search:
     def __init__(
         self,
         formula: Formula,
-        clock: Clock,
+        clock: Run,
         stage: str | None = None,
         stopped_by: StoppedBy | None = None,
     ) -> None:

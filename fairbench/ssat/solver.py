@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from fairbench.core.display import Block, Table, plural, series
+from fairbench.core.blocks import Block, Table
 from fairbench.core.errors import InputError
-from fairbench.core.progress import Clock, report
 from fairbench.core.result import Result
+from fairbench.core.run import Run, report
+from fairbench.core.wording import plural, series
 from fairbench.ssat.formula import Formula
 from fairbench.ssat.search import Search
 
@@ -49,7 +50,7 @@ class SSATResult(Result):
             f"{_number(self.upper)}."
         )
 
-    def _details(self) -> list[Block]:
+    def detail_blocks(self) -> list[Block]:
         size = self.settings
         blocks: list[Block] = [
             f"{plural(size['variables'], 'variable')} and {plural(size['clauses'], 'clause')}; "
@@ -65,7 +66,7 @@ class SSATResult(Result):
             blocks.append(Table(f"{title}:", pd.DataFrame(rows, columns=["variable", "value"])))
         return blocks
 
-    def _draw(self, ax: "Axes") -> None:
+    def draw(self, ax: "Axes") -> None:
         from fairbench.core import style
 
         for start, end, color, label in (
@@ -92,7 +93,7 @@ def solve(formula: Formula, *, max_seconds: float | None = None) -> SSATResult:
     >>> solve(Formula([(0.25, "x"), ("exists", ["y", "z"])], clauses)).probability
     0.75
     """
-    clock = Clock(max_seconds)
+    clock = Run(max_seconds)
     check_formula(formula)
     report("solving")
     search = Search(formula, clock, "solving")

@@ -39,7 +39,7 @@ class Tree:
         """Draw the tree from left to right. The branches that ∃ and ∀ choose are bold."""
         from fairbench.core.style import drawn
 
-        return drawn(self._draw, ax)
+        return drawn(self.draw, ax)
 
     def _branches(self) -> list[tuple[str, "Tree"]]:
         if self.if_true is None or self.if_false is None:
@@ -61,7 +61,7 @@ class Tree:
             yield f"{fork}─ {label} → {first}"
             yield from (f"{stem}  {line}" for line in rest)
 
-    def _draw(self, ax: "Axes") -> None:
+    def draw(self, ax: "Axes") -> None:
         from fairbench.core import style
 
         colors = {"exists": style.BLUE, "forall": style.RED, "random": style.GREEN}

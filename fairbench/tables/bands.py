@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import words
 from fairbench.core.errors import InputError, show
+from fairbench.core.wording import words
 
 MOST_UNBANDED_VALUES = 10
 

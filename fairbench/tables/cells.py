@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from fairbench.core.errors import InputError, show
-from fairbench.tables.margins import check_footnotes, ends_with_totals, starts_with_units
+from fairbench.tables.footers import check_footnotes, ends_with_totals, starts_with_units
 
 _GAPS = ["", "?"]
 _GAPS_AMONG_NUMBERS = ["na", "n/a", "#n/a", "nan", "null", "<na>", "."]

@@ -10,8 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.core.display import Block, Lead, Table, as_html, as_text, plural, series
+from fairbench.core.blocks import Block, Lead, Table
 from fairbench.core.errors import InputError, check_count, check_number, listing, show, unknown
+from fairbench.core.render import as_html, as_text
+from fairbench.core.wording import plural, series
 from fairbench.tables.bands import banded, quartile_cuts, stated_cuts
 from fairbench.tables.columns import (
     Column,
@@ -21,7 +23,7 @@ from fairbench.tables.columns import (
     one_hot_column,
     stated_column,
 )
-from fairbench.tables.doubts import doubts
+from fairbench.tables.data_checks import doubts
 from fairbench.tables.limits import check_size
 from fairbench.tables.space import Space, Validity
 
@@ -72,23 +74,25 @@ class Dataset:
         _check_frame(frame)
         self.frame = _own_copy(frame)
         self.target, self.decisions = target, decisions
-        self.protected, self.ignore = _names(protected), _names(ignore)
+        self.protected, self.ignore = as_names(protected), as_names(ignore)
         one_hot = _mapping("one_hot", one_hot)
         self._check_roles(one_hot)
         if valid is not None and not callable(valid):
             raise InputError(f"valid must be a function from a frame to a mask, not {show(valid)}.")
-        columns = _columns(self.features, _names(categorical), _mapping("levels", levels), one_hot)
+        columns = _columns(
+            self.features, as_names(categorical), _mapping("levels", levels), one_hot
+        )
         self.space = Space(columns, self.protected, self.features.columns, valid)
         self.space.allows(self.features.iloc[:2])
         self.bands = self._bands(_mapping("bands", bands))
         for name in (target, decisions):
             if name is not None:
                 check_single_values(self.frame[name])
-        self.classes = [] if target is None else _distinct(self.frame[target])
+        self.classes = [] if target is None else distinct_labels(self.frame[target])
         self.favorable = self._favorable(favorable)
         used, protected = self.frame.drop(columns=self.ignore), self._protected_parts()
         features = set(self.features.columns)
-        self.notes = tuple(doubts(used, features, protected, _names(categorical), target))
+        self.notes = tuple(doubts(used, features, protected, as_names(categorical), target))
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -132,12 +136,12 @@ class Dataset:
         count = min(max(round(test_size * len(self)), 1), len(self) - 1)
         held = np.zeros(len(self), dtype=bool)
         held[order[((np.arange(count) + 0.5) * len(self) / count).astype(int)]] = True
-        return self._with_rows(~held), self._with_rows(held)
+        return self.with_rows(~held), self.with_rows(held)
 
     def with_protected(self, protected: Names) -> Self:
         """The same table and levels, with other features protected. Bands already cut stay."""
         other, space = copy.copy(self), self.space
-        other.protected = _names(protected)
+        other.protected = as_names(protected)
         if not other.protected:
             raise InputError("Name at least one protected column, as in protected=['sex'].")
         for name in other.protected:
@@ -150,7 +154,7 @@ class Dataset:
     def _protected_parts(self) -> list[Hashable]:
         return [part for place in self.space.protected for part in self.space.columns[place].parts]
 
-    def _with_rows(self, mask: NDArray[np.bool_]) -> Self:
+    def with_rows(self, mask: NDArray[np.bool_]) -> Self:
         part = copy.copy(self)
         part.frame = self.frame[mask]
         vars(part).pop("hash", None)
@@ -161,7 +165,7 @@ class Dataset:
             raise InputError("Name at least one protected column, as in protected=['sex'].")
         roles = [("protected", name) for name in self.protected if name not in one_hot]
         roles += [("ignore", name) for name in self.ignore]
-        roles += [("one_hot", name) for parts in one_hot.values() for name in _names(parts)]
+        roles += [("one_hot", name) for parts in one_hot.values() for name in as_names(parts)]
         single = {"target": self.target, "decisions": self.decisions}
         roles += [(role, name) for role, name in single.items() if name is not None]
         taken: dict[Hashable, str] = {}
@@ -193,11 +197,11 @@ class Dataset:
         return {name: own for name, own in cuts.items() if own}
 
     def _favorable(self, favorable: Any) -> Any:
-        recorded = [] if self.decisions is None else _distinct(self.frame[self.decisions])
+        recorded = [] if self.decisions is None else distinct_labels(self.frame[self.decisions])
         known = list(dict.fromkeys([*self.classes, *recorded]))
         if favorable is None:
             return default_favorable(known)
-        wanted = _names(favorable)
+        wanted = as_names(favorable)
         if not wanted:
             raise InputError("favorable is empty. Name the label that a person wants.")
         for label in wanted:
@@ -206,20 +210,20 @@ class Dataset:
                 raise unknown("label", label, known)
         return wanted if pd.api.types.is_list_like(favorable) else favorable
 
-    def _blocks(self) -> list[Block]:
+    def blocks(self) -> list[Block]:
         text = f"{plural(len(self), 'row')} and {plural(self.features.shape[1], 'feature')}. "
         text += f"Protected: {series(self.protected)}."
         if self.target is not None:
             text += f" Target: {self.target}."
         if self.favorable is not None:
-            text += f" Favorable: {series(_names(self.favorable), 'or')}."
+            text += f" Favorable: {series(as_names(self.favorable), 'or')}."
         return [Lead(text), Table("The first rows:", self.frame.head()), *self.notes]
 
     def __repr__(self) -> str:
-        return as_text(self._blocks())
+        return as_text(self.blocks())
 
     def _repr_html_(self) -> str:
-        return as_html(self._blocks())
+        return as_html(self.blocks())
 
 
 def check_dataset(data: Any) -> None:
@@ -242,7 +246,7 @@ def favorable_labels(data: Dataset, seen: Collection[Any] = ()) -> list[Any]:
     """The favorable labels, or none if unknown. `seen` stands in for a missing target."""
     unlabeled = data.favorable is None and data.target is None
     favorable = default_favorable(seen) if unlabeled else data.favorable
-    return [] if favorable is None else _names(favorable)
+    return [] if favorable is None else as_names(favorable)
 
 
 def roles_of(data: Dataset, favorable: Sequence[Any] = ()) -> dict[str, Any]:
@@ -268,12 +272,12 @@ def renumbered(answers: Collection[Any], data: Dataset) -> bool:
     return any(answer not in classes for answer in answers) and any(moved)
 
 
-def _distinct(values: pd.Series) -> list[Any]:
+def distinct_labels(values: pd.Series) -> list[Any]:
     """The labels sorted by value, as scikit-learn orders them, whatever a Categorical's order."""
     return list(in_order(values.dropna().drop_duplicates().astype(object)))
 
 
-def _names(names: Any) -> list[Any]:
+def as_names(names: Any) -> list[Any]:
     if names is None:
         return []
     if isinstance(names, pd.DataFrame | pd.Series):
@@ -321,7 +325,7 @@ def _columns(
     levels: Mapping[Any, Iterable[Any]],
     one_hot: Mapping[Any, Sequence[Hashable]],
 ) -> list[Column]:
-    owner = {part: name for name, parts in one_hot.items() for part in _names(parts)}
+    owner = {part: name for name, parts in one_hot.items() for part in as_names(parts)}
     single = [name for name in features.columns if name not in owner]
     for role, names in (("categorical", categorical), ("levels", levels)):
         for name in names:
@@ -330,7 +334,7 @@ def _columns(
 
     def column(name: Hashable) -> Column:
         if name in one_hot:
-            return one_hot_column(features, name, _names(one_hot[name]))
+            return one_hot_column(features, name, as_names(one_hot[name]))
         if name in levels:
             return stated_column(features[name], levels[name], categorical=name in categorical)
         return observed_column(features[name], categorical=name in categorical)

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.core.display import plural, words
 from fairbench.core.errors import InputError, listing
+from fairbench.core.wording import plural, words
 from fairbench.tables.columns import Codes, Column, decode
 
 Validity = Callable[[pd.DataFrame], Any]

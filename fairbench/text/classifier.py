@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError, check_number
-from fairbench.models.repeating import is_stock
+from fairbench.models.confirmation import is_stock
 
 Floats = NDArray[np.float64]
 Labels = NDArray[np.object_]

@@ -17,7 +17,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from torch.nn import functional
 
 from fairbench.core.errors import InputError, check_count, check_number, show
-from fairbench.core.progress import Clock, report
+from fairbench.core.run import Run, report
 from fairbench.models.torch_setup import one_thread, torch_device
 from fairbench.text.tokens import words_of
 
@@ -84,7 +84,7 @@ class TextCNN(ClassifierMixin, BaseEstimator):
         self.network_ = _Network(self, generator).to(device)
         optimizer = torch.optim.Adam(self.network_.parameters(), self.learning_rate, fused=True)
         per_epoch = math.ceil(len(texts) / self.batch_size)
-        epochs, clock = self.epochs or max(4, math.ceil(300 / per_epoch)), Clock()
+        epochs, clock = self.epochs or max(4, math.ceil(300 / per_epoch)), Run()
         for step, rows in enumerate(self._batches(encoded, epochs)):
             report("training", step / (epochs * per_epoch))
             draws = torch.rand(len(rows), self.filters * len(self.widths), generator=generator)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairbench.core.errors import InputError
 from fairbench.individual.confirming import remarks, with_queries
-from fairbench.models.repeating import PAIRS, spread
+from fairbench.models.confirmation import PAIRS, spread
 from fairbench.text.classifier import Classifier
 from fairbench.text.result import TextSearchResult
 

@@ -92,7 +92,7 @@ class Neighbors:
 
     # The rest is for fairbench's own kernels.
 
-    def _settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, Any]:
         return {"vectors": self.name, "language": self.language.name, "strict": self._strict}
 
     def _fitting(self, tokens: Tokens, edits: Sequence[Edit]) -> NDArray[np.bool_]:

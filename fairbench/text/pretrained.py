@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError, show
-from fairbench.core.progress import report
+from fairbench.core.run import report
 from fairbench.models.torch_setup import torch_device
 from fairbench.text.vectors import Vectors
 

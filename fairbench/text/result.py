@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import Block, as_html, percent, plural, words
+from fairbench.core.blocks import Block
 from fairbench.core.errors import check_count
+from fairbench.core.render import as_html
+from fairbench.core.wording import percent, plural, words
 from fairbench.individual.search_result import SearchResult
-from fairbench.text import marking
+from fairbench.text import word_diff
 
 _SHOWN_PAIRS = 5
 _PER_PAIR = ("sources", "source_index", "closeness")
@@ -59,7 +61,7 @@ class TextSearchResult(SearchResult):
         ready = super().to_dict(max_pairs)
         return ready | {name: ready[name][:max_pairs] for name in _PER_PAIR}
 
-    def _meaning(self) -> list[Block]:
+    def meaning(self) -> list[Block]:
         if not self.found:
             return []
         return [
@@ -71,13 +73,13 @@ class TextSearchResult(SearchResult):
     def _decision(self, position: int) -> str:
         return f"{words(self.labels.iloc[position])} → {words(self.twin_labels.iloc[position])}"
 
-    def _pairs_at(self, positions: np.ndarray[Any, Any]) -> pd.DataFrame:
+    def pairs_at(self, positions: np.ndarray[Any, Any]) -> pd.DataFrame:
         pairs = list(zip(self.inputs.iloc[positions], self.twins.iloc[positions], strict=True))
         columns = {
-            "change": [marking.changes(*pair) for pair in pairs],
+            "change": [word_diff.changes(*pair) for pair in pairs],
             "decision": [self._decision(position) for position in positions],
             "closeness": self.closeness.iloc[positions].to_numpy(),
-            "text": [marking.marked_text(*pair) for pair in pairs],
+            "text": [word_diff.marked_text(*pair) for pair in pairs],
         }
         return pd.DataFrame(columns, index=self.inputs.index[positions])
 
@@ -89,12 +91,12 @@ class TextSearchResult(SearchResult):
                 f"Label {self._decision(position)} · keeps {percent(self.closeness.iloc[position])}"
                 f" of text {words(self.source_index.iloc[position])}"
             )
-            marked = marking.marked_html(*texts)
+            marked = word_diff.marked_html(*texts)
             pairs.append(
                 f'<div class="pair"><p class="about">{escape(about)}</p><p>{marked}</p></div>'
             )
         classes = "fairbench-pairs tex2jax_ignore mathjax_ignore"
-        return f'{marking.STYLE}<div class="{classes}">{"".join(pairs)}</div>'
+        return f'{word_diff.STYLE}<div class="{classes}">{"".join(pairs)}</div>'
 
     def _shown(self) -> tuple[str, np.ndarray[Any, Any]]:
         """A title and a few pairs, of different sources where there are enough."""
@@ -109,11 +111,11 @@ class TextSearchResult(SearchResult):
         if not self.found:
             return []
         title, positions = self._shown()
-        shown = self._pairs_at(positions)
+        shown = self.pairs_at(positions)
         return [title, *(f"({row.decision}) {row.text}" for row in shown.itertuples())]
 
     def _repr_html_(self) -> str:
-        blocks = self._blocks(examples=False)
+        blocks = self.blocks(examples=False)
         if not self.found:
             return as_html(blocks)
         title, positions = self._shown()

@@ -3,7 +3,7 @@
 from typing import Any
 
 from fairbench.core.errors import InputError, check_choice, check_count, show, unknown
-from fairbench.core.progress import report
+from fairbench.core.run import report
 from fairbench.text.corpus import Corpus
 
 KINDS = {"lr": "logistic regression", "cnn": "convolutional network"}

@@ -10,7 +10,7 @@ import pandas as pd
 
 from fairbench.core.detached import stoppable
 from fairbench.core.errors import InputError, check_count, check_number
-from fairbench.core.progress import report
+from fairbench.core.run import report
 from fairbench.reporting.audit import audit
 from fairbench.reporting.result import AuditResult
 from fairbench.tables.dataset import Names

@@ -8,7 +8,7 @@ from typing import Any
 import ipywidgets as ui
 import traitlets
 
-from fairbench.core.display import words
+from fairbench.core.wording import words
 from fairbench_widgets import markup
 
 # A panel's wrapper for handlers, which shows their errors in place.

@@ -10,13 +10,13 @@ import pandas as pd
 from fairbench import text
 from fairbench.core.detached import stoppable
 from fairbench.core.errors import InputError, check_choice, listing
-from fairbench.core.progress import report
+from fairbench.core.run import report
 from fairbench.individual.flips import flips
 from fairbench.individual.methods import METHODS, resolve
 from fairbench.individual.pairs import PairsResult
 from fairbench.individual.search import search
 from fairbench.tables.dataset import Dataset, Names
-from fairbench.text import searching, training
+from fairbench.text import text_search, training
 from fairbench.text.attributes import ATTRIBUTES, attribute_of
 from fairbench.text.classifier import Classifier
 from fairbench.text.corpus import BUNDLED, corpus_of
@@ -103,8 +103,8 @@ class TextFinder:
             attribute_of(attribute)
             attributes.insert(0, ("your words", OWN))
         if not isinstance(finds, str):
-            searching.resolve(finds)
-        self._method = MethodChoice("text method", finds, searching.METHODS)
+            text_search.resolve(finds)
+        self._method = MethodChoice("text method", finds, text_search.METHODS)
         self._corpus, self._kind, self._attribute = (
             ui.Dropdown(options=options, value=given if isinstance(given, str) else OWN)
             for options, given in ((corpora, texts), (kinds, model), (attributes, attribute))

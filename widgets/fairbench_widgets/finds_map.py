@@ -4,8 +4,8 @@ from functools import partial
 
 import ipywidgets as ui
 
-from fairbench.core.display import words
-from fairbench.individual.browsing import Browser, draw_map
+from fairbench.core.wording import words
+from fairbench.individual.pair_filters import Browser, draw_map
 from fairbench.individual.search_result import SearchResult
 from fairbench_widgets import markup
 from fairbench_widgets.controls import Guarded, offer

@@ -9,9 +9,9 @@ from typing import Any
 import ipywidgets as ui
 
 from fairbench.core.detached import stoppable
-from fairbench.core.display import series
 from fairbench.core.errors import InputError, check_count, show, unknown
-from fairbench.experiments.sweeping import _axis, _check_function, _combinations
+from fairbench.core.wording import series
+from fairbench.experiments.sweep import _axis, _check_function, _combinations
 from fairbench.individual.engine import Method
 from fairbench.individual.methods import METHODS, resolve
 from fairbench.individual.search import search
@@ -179,7 +179,7 @@ class Searches:
         values: Any = [1_000, 5_000, 20_000] if name == "max_tests" else []
         if setting is not None:
             usual = getattr(self._method.kind, setting.name, None)
-            values = setting.metadata.get("choices") or _around(usual)
+            values = getattr(setting.metadata.get("allowed"), "options", ()) or _around(usual)
         control.value = source.as_typed(values)
         control.tooltip = setting.metadata.get("help", "") if setting else ""
 

@@ -5,10 +5,12 @@ from typing import Any
 
 import ipywidgets as ui
 
+from fairbench.core.blocks import Lead
 from fairbench.core.detached import stoppable
-from fairbench.core.display import Lead, as_html, as_text, plural, words
 from fairbench.core.errors import check_choice, check_count, check_number
-from fairbench.core.progress import Clock
+from fairbench.core.render import as_html, as_text
+from fairbench.core.run import Run
+from fairbench.core.wording import plural, words
 from fairbench.group.derivation import derivation
 from fairbench.group.methods import METHODS
 from fairbench.group.result import GroupResult
@@ -57,7 +59,7 @@ class Groups(Panel[GroupResult]):
         max_seconds: float | None = 60,
         seed: int = 0,
     ) -> None:
-        Clock(max_seconds)
+        Run(max_seconds)
         check_number("min_ratio", min_ratio, 0, 1)
         check_count("min_rows", min_rows)
         check_count("seed", seed, 0)
@@ -80,7 +82,7 @@ class Groups(Panel[GroupResult]):
         self._ratio, self._rows = ui.FloatText(min_ratio, step=0.05), ui.IntText(min_rows)
         self._seconds, self._seed = limit((5, 60, 600), max_seconds, "{:g} s"), ui.IntText(seed)
 
-        self._figures, self._finding, self._notes = ui.HTML(), ui.HTML(), ui.HTML()
+        self._figures, self._finding, self.notes = ui.HTML(), ui.HTML(), ui.HTML()
         self._chart, self._tables, self._formula = ui.HTML(), ui.HTML(), ui.HTML()
         self._group = markup.labeled("Group", ui.Dropdown())
         self._bound = markup.labeled("Bound", ui.Dropdown(options=["lower", "upper"]))
@@ -113,7 +115,7 @@ class Groups(Panel[GroupResult]):
             "Groups",
             about,
             controls,
-            [self._figures, self._finding, self._tabs, self._notes],
+            [self._figures, self._finding, self._tabs, self.notes],
             further,
         )
 
@@ -161,7 +163,7 @@ class Groups(Panel[GroupResult]):
     def _show(self, result: GroupResult | None) -> None:
         markup.visible(self._tabs, result is not None)
         if result is None:
-            self._figures.value = self._finding.value = self._notes.value = ""
+            self._figures.value = self._finding.value = self.notes.value = ""
             return
         groups = [(words(key), n) for n, key in enumerate(result.rates.index[:_MOST_LISTED_GROUPS])]
         places = dict(groups)
@@ -179,7 +181,7 @@ class Groups(Panel[GroupResult]):
         tone = markup.TONES.get(result.verdict, "")
         self._figures.value = markup.figures(values, [tone])
         self._finding.value = as_html([Lead(result.headline)])
-        self._notes.value = as_html(map(markup.relabeled, result.notes))
+        self.notes.value = as_html(map(markup.relabeled, result.notes))
         self._tabs.renew()
 
     def _plot(self) -> None:
@@ -191,7 +193,7 @@ class Groups(Panel[GroupResult]):
 
     def _tabulate(self) -> None:
         if self.result is not None:
-            self._tables.value = as_html(self.result._details())
+            self._tables.value = as_html(self.result.detail_blocks())
 
     def _derive(self) -> None:
         result, position = self.result, self._group.value
@@ -202,7 +204,7 @@ class Groups(Panel[GroupResult]):
         page = markup.steps(derivation(result, position))
         if formulas:
             formula = formulas[0 if self._bound.value == "lower" else -1]
-            lines = as_text(formula._blocks(_SHOWN_CLAUSES)).replace("\n\n", "\n")
+            lines = as_text(formula.blocks(_SHOWN_CLAUSES)).replace("\n\n", "\n")
             size = f"{plural(len(formula.prefix), 'variable')} and "
             size += plural(len(formula.clauses), "clause")
             page += markup.listing(lines, "formula")

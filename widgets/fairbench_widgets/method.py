@@ -6,10 +6,10 @@ from typing import Any
 
 import ipywidgets as ui
 
-from fairbench.core.display import plural
 from fairbench.core.errors import InputError, check_choice
-from fairbench.core.progress import report
+from fairbench.core.run import report
 from fairbench.core.settings import settings_of
+from fairbench.core.wording import plural
 from fairbench_widgets import markup, source
 from fairbench_widgets.controls import Composite, field, replace_children
 
@@ -97,7 +97,7 @@ class Settings(Composite):
 
 
 def _control(setting: dataclasses.Field[Any], value: Any) -> ui.Widget:
-    if value in (choices := setting.metadata.get("choices", ())):
+    if value in (choices := getattr(setting.metadata.get("allowed"), "options", ())):
         control = ui.Dropdown(options=choices, value=value)
     elif isinstance(value, bool):
         control = ui.Dropdown(options=[("yes", True), ("no", False)], value=value)

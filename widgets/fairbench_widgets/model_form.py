@@ -8,7 +8,7 @@ import ipywidgets as ui
 
 from fairbench.core.detached import stoppable
 from fairbench.core.errors import InputError, check_choice, check_number
-from fairbench.core.progress import report
+from fairbench.core.run import report
 from fairbench.models.adapter import Model
 from fairbench.models.files import load_model
 from fairbench.models.training import train

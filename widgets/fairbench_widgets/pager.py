@@ -7,8 +7,10 @@ import ipywidgets as ui
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import Table, as_html, words
-from fairbench.individual.browsing import RELATIONS, Browser, Condition, Positions
+from fairbench.core.blocks import Table
+from fairbench.core.render import as_html
+from fairbench.core.wording import words
+from fairbench.individual.pair_filters import RELATIONS, Browser, Condition, Positions
 from fairbench.individual.pairs import PairsResult
 from fairbench.text.result import TextSearchResult
 from fairbench_widgets import markup
@@ -170,7 +172,7 @@ class PairsPager(ui.VBox):
         shown = self.positions[start:end]
         texts = isinstance(result, TextSearchResult)
         self._table.value = (
-            "" if texts or not count else as_html([Table("", result._pairs_at(shown))])
+            "" if texts or not count else as_html([Table("", result.pairs_at(shown))])
         )
         for row, line in enumerate(self._lines):
             markup.visible(line, texts and row < len(shown))

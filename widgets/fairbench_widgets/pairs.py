@@ -6,8 +6,9 @@ from typing import Any
 import ipywidgets as ui
 import numpy as np
 
-from fairbench.core.display import Lead, as_html
+from fairbench.core.blocks import Lead
 from fairbench.core.errors import InputError, check_count
+from fairbench.core.render import as_html
 from fairbench.individual.pairs import PairsResult
 from fairbench.tables.dataset import Names
 from fairbench_widgets import markup, snapshot, source
@@ -156,5 +157,5 @@ class Pairs(Panel[PairsResult]):
     def _figure(self, result: PairsResult) -> tuple[Any, str]:
         if not result.found:
             return result.plot(), result.headline
-        shown = result._pairs_at(np.arange(min(result.found, PAGE)))
+        shown = result.pairs_at(np.arange(min(result.found, PAGE)))
         return snapshot.table(shown), result.headline

@@ -9,9 +9,9 @@ from typing import Any, Generic, Self, TypeVar
 import ipywidgets as ui
 from IPython.core.getipython import get_ipython
 
-from fairbench.core.display import progress_text
 from fairbench.core.errors import InputError
-from fairbench.core.progress import Progress, watching
+from fairbench.core.progress import Progress, progress_text
+from fairbench.core.run import watching
 from fairbench_widgets import markup
 from fairbench_widgets.config import NotebookConfig
 from fairbench_widgets.controls import MoreOptions

@@ -7,12 +7,14 @@ from typing import Any
 import ipywidgets as ui
 import pandas as pd
 
-from fairbench.core.display import Lead, as_html, words
+from fairbench.core.blocks import Lead
+from fairbench.core.render import as_html
+from fairbench.core.wording import words
 from fairbench.individual.person import Twins, choices, edited, twins_of
-from fairbench.reporting.explaining import explain
+from fairbench.reporting.explain import explain
 from fairbench.reporting.page import fragment
 from fairbench.tables.dataset import Dataset
-from fairbench.text.asking import twins_of_text
+from fairbench.text.single_text import twins_of_text
 from fairbench_widgets import markup
 from fairbench_widgets.controls import Guarded, Sheets
 
@@ -77,7 +79,7 @@ class PersonEditor(ui.VBox):
 
     def _explain(self) -> None:
         explanation = explain(*self._subject, self.person, max_seconds=_EXPLAINING_SECONDS)
-        self._explanation.value = fragment(explanation._blocks())
+        self._explanation.value = fragment(explanation.blocks())
 
 
 class TextEditor(ui.VBox):

@@ -6,10 +6,11 @@ from typing import Any
 
 import ipywidgets as ui
 
+from fairbench.core.blocks import Lead
 from fairbench.core.detached import stoppable
-from fairbench.core.display import Lead, as_html
 from fairbench.core.errors import InputError, check_count
-from fairbench.core.progress import Clock
+from fairbench.core.render import as_html
+from fairbench.core.run import Run
 from fairbench.mitigation.auto import AutoRepair
 from fairbench.mitigation.methods import METHODS, chain_of
 from fairbench.mitigation.plots import draw_changes
@@ -51,7 +52,7 @@ class Repair(Panel[RepairResult]):
         max_seconds: float | None = None,
         seed: int = 0,
     ) -> None:
-        Clock(max_seconds)
+        Run(max_seconds)
         check_count("min_rows", min_rows)
         check_count("seed", seed, 0)
         chain_of(method, _METHODS)
@@ -158,4 +159,4 @@ class Repair(Panel[RepairResult]):
 
     def _tabulate(self) -> None:
         if self.result is not None:
-            self._tables.value = as_html(self.result._details())
+            self._tables.value = as_html(self.result.detail_blocks())

@@ -2,7 +2,7 @@
 
 import ipywidgets as ui
 
-from fairbench.core.display import Block, Heading, Lead
+from fairbench.core.blocks import Block, Heading, Lead
 from fairbench.reporting import page
 from fairbench.reporting.blocks import Card, Caution, Facts
 from fairbench.reporting.result import AuditResult

@@ -9,8 +9,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from fairbench.core import style
-from fairbench.core.display import Table, as_html, percent, plural
-from fairbench.individual import workings
+from fairbench.core.blocks import Table
+from fairbench.core.render import as_html
+from fairbench.core.wording import percent, plural
+from fairbench.individual import search_plots
 from fairbench.individual.engine import Method, method_name
 from fairbench.individual.methods.dqn import DQN
 from fairbench.individual.search_result import SearchResult
@@ -37,22 +39,24 @@ class Run:
     rounds: pd.DataFrame | None = None
     result: SearchResult | None = None
 
-    def curve(self) -> workings.Curve:
+    def curve(self) -> search_plots.Curve:
         """Its counts so far."""
         history = pd.DataFrame(self.reports) if self.result is None else self.result.history
-        return workings.Curve(history, style.literal(self.name), self.color)
+        return search_plots.Curve(history, style.literal(self.name), self.color)
 
     def drawings(self) -> list[markup.Drawing]:
         """The plots that belong to its method."""
         rounds, rewards = self.rounds, self.rewards
         if rounds is None or rounds.empty or self.method not in WORKINGS:
             return []
-        draws: list[markup.Drawing] = [partial(workings.draw_moves, rounds=rounds, rewards=rewards)]
+        draws: list[markup.Drawing] = [
+            partial(search_plots.draw_moves, rounds=rounds, rewards=rewards)
+        ]
         if rewards:
-            return [*draws, partial(workings.draw_learning, episodes=rounds, rewards=rewards)]
+            return [*draws, partial(search_plots.draw_learning, episodes=rounds, rewards=rewards)]
         if self.result is not None and "candidates" in (details := self.result.details):
-            draws.insert(0, partial(workings.draw_seeds, candidates=details["candidates"]))
-        return [*draws, partial(workings.draw_fitness, generations=rounds)]
+            draws.insert(0, partial(search_plots.draw_seeds, candidates=details["candidates"]))
+        return [*draws, partial(search_plots.draw_fitness, generations=rounds)]
 
 
 class Runs:
@@ -147,7 +151,7 @@ class Runs:
 
     def _curve_drawings(self) -> list[markup.Drawing]:
         curves, against = [run.curve() for run in self._shown()], self._against.value
-        draw = partial(workings.draw_runs, runs=curves, against=against)
+        draw = partial(search_plots.draw_runs, runs=curves, against=against)
         return [partial(draw, count=count) for count in ("found", "regions")]
 
 

@@ -6,11 +6,12 @@ from typing import Any
 
 import ipywidgets as ui
 
+from fairbench.core.blocks import Lead
 from fairbench.core.budget import Budget
 from fairbench.core.detached import stoppable
-from fairbench.core.display import Lead, as_html
 from fairbench.core.errors import check_count
 from fairbench.core.progress import Progress
+from fairbench.core.render import as_html
 from fairbench.individual.engine import Method
 from fairbench.individual.methods import METHODS, resolve
 from fairbench.individual.methods.dqn import DQN
@@ -146,7 +147,7 @@ class Search(Panel[SearchResult]):
         self._count(ORIGIN if result is None else vars(result))
         self._finding.value = ""
         if result is not None:
-            blocks = [Lead(result.headline), *result._meaning(), *result.notes]
+            blocks = [Lead(result.headline), *result.meaning(), *result.notes]
             self._finding.value = as_html(blocks)
         if not self._running:
             self._offer_tabs()

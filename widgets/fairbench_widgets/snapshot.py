@@ -11,8 +11,8 @@ import pandas as pd
 from IPython.display import display
 
 from fairbench.core import style
-from fairbench.core.display import words
 from fairbench.core.errors import InputError
+from fairbench.core.wording import words
 from fairbench_widgets import markup
 from fairbench_widgets.controls import Composite
 

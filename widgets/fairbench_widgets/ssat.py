@@ -7,9 +7,9 @@ from typing import Any
 
 import ipywidgets as ui
 
-from fairbench.core.display import as_html
 from fairbench.core.errors import InputError
-from fairbench.core.progress import Clock
+from fairbench.core.render import as_html
+from fairbench.core.run import Run
 from fairbench.ssat import Formula, solve, unfold
 from fairbench.ssat.notation import from_text, is_sdimacs, to_text
 from fairbench.ssat.solver import SSATResult, check_formula
@@ -77,7 +77,7 @@ class SSAT(Panel[SSATResult]):
     def __init__(
         self, formula: Formula | str | None = None, *, max_seconds: float | None = 30
     ) -> None:
-        Clock(max_seconds)
+        Run(max_seconds)
         self._examples: dict[str, Formula | str] = dict(EXAMPLES)
         if formula is not None:
             check_formula(from_text(formula) if isinstance(formula, str) else formula)
@@ -194,7 +194,7 @@ class SSAT(Panel[SSATResult]):
         self._value.value = markup.figures(values)
         if tree is None:
             note = "The evaluation tree is too large to draw."
-            self._tree.value = as_html([*result._blocks(), note])
+            self._tree.value = as_html([*result.blocks(), note])
             return
         key = "∃ takes the larger branch and ∀ the smaller, in bold. R weighs both by their odds."
         self._tree.value = (

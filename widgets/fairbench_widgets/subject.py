@@ -8,7 +8,7 @@ import ipywidgets as ui
 
 from fairbench.core.detached import Detached
 from fairbench.core.errors import InputError, check_choice
-from fairbench.core.progress import report
+from fairbench.core.run import report
 from fairbench.models.adapter import Model
 from fairbench.models.training import KINDS, train
 from fairbench.tables.bundled import TABLES, load

@@ -10,12 +10,14 @@ import ipywidgets as ui
 import pandas as pd
 
 from fairbench.core import style
-from fairbench.core.display import Table, as_html, plural, series, words
+from fairbench.core.blocks import Table
 from fairbench.core.errors import check_count
 from fairbench.core.progress import Progress
+from fairbench.core.render import as_html
+from fairbench.core.wording import plural, series, words
 from fairbench.experiments import surfaces
-from fairbench.experiments.sweeping import _combinations, quiet_sweep
-from fairbench.experiments.sweeping import troubles as troubles_of
+from fairbench.experiments.sweep import _combinations, quiet_sweep
+from fairbench.experiments.sweep import troubles as troubles_of
 from fairbench.individual.engine import Method
 from fairbench.individual.methods import resolve
 from fairbench.tables.dataset import Dataset, Names
@@ -68,7 +70,7 @@ class Sweep(Panel[pd.DataFrame]):
         varied(self._work_of.grid())
         self._wanted, self._filling = measure or "ratio", False
         self._shown: pd.DataFrame | None = None
-        self._curves, self._heat, self._rows, self._notes = (ui.HTML() for _ in range(4))
+        self._curves, self._heat, self._rows, self.notes = (ui.HTML() for _ in range(4))
         self._measure, self._across = (
             ui.Dropdown(description="Show"),
             ui.Dropdown(description="Across"),
@@ -90,7 +92,7 @@ class Sweep(Panel[pd.DataFrame]):
         tools = markup.row("pager", [self._legend, self._measure, self._across])
         self._tabs.children = (self._tabs.bar, tools, *self._tabs.children[1:])
         about = "one or two parameters, and see what they change"
-        views = [self._tabs, self._notes]
+        views = [self._tabs, self.notes]
         super().__init__("Sweep", about, self._work_of.controls, views, self._work_of.further)
 
     def _job(self) -> Callable[[], pd.DataFrame]:
@@ -125,7 +127,7 @@ class Sweep(Panel[pd.DataFrame]):
         notes = [] if result is None else list(troubles_of(result))
         if result is not None and not notes and not self._measure.options:
             notes = ["The function returned no number, so there is nothing to draw."]
-        self._notes.value = "".join(map(markup.problem, notes))
+        self.notes.value = "".join(map(markup.problem, notes))
 
     def _fill(self, table: pd.DataFrame | None) -> None:
         self._shown = table

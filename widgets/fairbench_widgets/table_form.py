@@ -8,10 +8,12 @@ from typing import Any
 import ipywidgets as ui
 import pandas as pd
 
-from fairbench.core.display import Table, as_html, plural, series, words
+from fairbench.core.blocks import Table
 from fairbench.core.errors import InputError, unknown
+from fairbench.core.render import as_html
+from fairbench.core.wording import plural, series, words
 from fairbench.tables.bundled import TABLES, load
-from fairbench.tables.dataset import Dataset, _distinct, _names, default_favorable
+from fairbench.tables.dataset import Dataset, as_names, default_favorable, distinct_labels
 from fairbench.tables.reading import _EXCEL, _PARQUET, read_table
 from fairbench_widgets import markup, source
 from fairbench_widgets.controls import Ticks, field, offer, path_field, path_in
@@ -98,13 +100,13 @@ class TableForm:
             if given is None:
                 continue
             options = control.options if isinstance(control, Ticks) else self._columns
-            for name in _names(given):
+            for name in as_names(given):
                 if name not in options:
                     raise unknown(
                         "label" if role == "favorable" else f"{role} column", name, options
                     )
             if isinstance(control, Ticks):
-                control.value = tuple(options[options.index(name)] for name in _names(given))
+                control.value = tuple(options[options.index(name)] for name in as_names(given))
             else:
                 control.value = options.index(given)
 
@@ -115,7 +117,9 @@ class TableForm:
         outcomes = self._outcomes()
         features = [name for name in self._columns if name not in outcomes.values()]
         numbers = [n for n, own in self.frame.items() if n in features and own.dtype.kind in "iuf"]
-        labels = list(dict.fromkeys(v for c in outcomes.values() for v in _distinct(self.frame[c])))
+        labels = list(
+            dict.fromkeys(v for c in outcomes.values() for v in distinct_labels(self.frame[c]))
+        )
         self._labels = len(labels)
         labels = labels if len(labels) <= _MOST_LABELS else []
         same = labels == self.favorable.options

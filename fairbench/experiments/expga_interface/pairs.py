@@ -10,8 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.pacing import Pacer
-from fairbench.core.progress import Clock, report
-from fairbench.core.result import StoppedBy
+from fairbench.core.run import Run, StoppedBy, report
 from fairbench.individual.arrays import Numbering
 from fairbench.tables.columns import Codes
 from fairbench.tables.space import Space
@@ -42,7 +41,7 @@ class Pairs:
     def __init__(
         self,
         space: Space,
-        clock: Clock,
+        clock: Run,
         max_pairs: int | None,
         *,
         singly: bool,
@@ -143,7 +142,7 @@ class Pairs:
         tested, finds = self._counts[:, 0].tolist()
         if tested - self._written >= _BLOCK_PAIRS:
             self._write()
-            if self.clock.limit is not None and not self._closing_cost:
+            if self.clock.max_seconds is not None and not self._closing_cost:
                 self._closing_cost = _MARGIN * self._time_closing() / tested
         report("search", None, tests=tested, found=finds, queries=self.queries)
         return found

@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from fairbench.core.display import Block, Table, percent, plural, series
+from fairbench.core.blocks import Block, Table
 from fairbench.core.result import Result
+from fairbench.core.wording import percent, plural, series
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,13 +48,13 @@ class ExpGARun(Result):
         rows = [{"attribute": name} | counts[name] for name in self.settings["protected"]]
         return pd.DataFrame(rows)
 
-    def _details(self) -> list[Block]:
+    def detail_blocks(self) -> list[Block]:
         table = self._by_attribute()
         shown = {name: table[name].map("{:,}".format) for name in ("TSN", "DSN")}
         shown |= {"SUR": table["SUR"].map(percent), "DSS": table["DSS"].map("{:.2g} s".format)}
         return [Table("Pairs that differ in each attribute:", table.assign(**shown))]
 
-    def _draw(self, ax: "Axes") -> None:
+    def draw(self, ax: "Axes") -> None:
         from fairbench.core import style
 
         table = self._by_attribute()

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fairbench.core.detached import stoppable
-from fairbench.core.progress import Clock, report, watching
+from fairbench.core.run import Run, report, watching
 from fairbench.models.training import train
 from fairbench.tables.dataset import Dataset
 
@@ -22,14 +22,14 @@ _USUAL_POWER = 1.2
 
 
 def train_in_time(
-    data: Dataset, kind: str, settings: dict[str, Any], clock: Clock
+    data: Dataset, kind: str, settings: dict[str, Any], clock: Run
 ) -> tuple[Any, str]:
     """A fitted model, or None if time ran out; and how the limit cut the training, if it did."""
 
     def fit(rows: Dataset) -> Any:
         return train(rows, kind, **settings)
 
-    if clock.limit is None:
+    if clock.max_seconds is None:
         return fit(data), ""
     if kind == "mlp":
         return _network_in_time(fit, data, clock)
@@ -43,7 +43,7 @@ def train_in_time(
     model, rows, size = None, 0, min(_FIRST_ROWS, len(data))
     report("training")
     while rows < len(data) and (size == len(data) or size >= _LEAST_GROWTH * rows):
-        timed = _abandoned_at_limit(partial(fit, data._with_rows((places < size) | firsts)), clock)
+        timed = _abandoned_at_limit(partial(fit, data.with_rows((places < size) | firsts)), clock)
         if timed is None:
             return None, "The time was up before the model was trained, so nothing was tested."
         (model, seconds), rows = timed, size
@@ -53,7 +53,7 @@ def train_in_time(
     return model, cut if rows < len(data) else ""
 
 
-def _abandoned_at_limit(fit: Callable[[], Any], clock: Clock) -> tuple[Any, float] | None:
+def _abandoned_at_limit(fit: Callable[[], Any], clock: Run) -> tuple[Any, float] | None:
     """The model and its seconds. A fit that outlasts the clock is left to end by itself."""
     start = clock.seconds
     try:
@@ -68,7 +68,7 @@ def _abandoned_at_limit(fit: Callable[[], Any], clock: Clock) -> tuple[Any, floa
 class _Alarm(threading.Event):
     """A Stop that also comes when `share` of the time that is left is used."""
 
-    def __init__(self, clock: Clock, share: float) -> None:
+    def __init__(self, clock: Run, share: float) -> None:
         super().__init__()
         self._clock, self._share, self.rang = clock, share, False
 
@@ -82,7 +82,7 @@ class _Alarm(threading.Event):
         return self.rang or self._clock.ended() is not None
 
 
-def _network_in_time(fit: Callable[[Dataset], Any], data: Dataset, clock: Clock) -> tuple[Any, str]:
+def _network_in_time(fit: Callable[[Dataset], Any], data: Dataset, clock: Run) -> tuple[Any, str]:
     alarm, outside = _Alarm(clock, _SHARE), contextvars.copy_context()
     with watching(lambda step: outside.run(report, step.stage, step.fraction), alarm):
         model = fit(data)

@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar,
 
 import pandas as pd
 
-from fairbench.core.display import Block, Lead, Table, as_html, as_text
+from fairbench.core.blocks import Block, Lead, Table
 from fairbench.core.errors import InputError, unknown
 from fairbench.core.paths import user_path
-from fairbench.core.result import _versions, plain
+from fairbench.core.render import as_html, as_text
+from fairbench.core.result import library_versions, plain
 from fairbench.experiments.papers.frames import OURS, RECORDED, Runs, as_latex, for_reading
 from fairbench.experiments.papers.setups import Setup
 from fairbench.experiments.workers import Interruption
@@ -143,7 +144,7 @@ class Exhibit:
     def _runs(self) -> Runs:
         return {source: record.runs.copy() for source, record in self._records.items()}
 
-    def _blocks(self) -> list[Block]:
+    def blocks(self) -> list[Block]:
         blocks: list[Block] = [Lead(self.title)]
         if self._view.table:
             blocks.append(Table("", for_reading(self.table, self._view.formats)))
@@ -154,14 +155,14 @@ class Exhibit:
         return [self._view.note, *made] if self._view.note else made
 
     def __repr__(self) -> str:
-        return as_text([*self._blocks(), *self._remarks()])
+        return as_text([*self.blocks(), *self._remarks()])
 
     def _ipython_display_(self) -> None:
         from IPython.display import publish_display_data
 
         publish: Callable[..., None] = publish_display_data
         remarks = f'<div style="font-size: 0.85em; opacity: 0.8">{as_html(self._remarks())}</div>'
-        publish({"text/html": as_html(self._blocks()), "text/plain": as_text(self._blocks())})
+        publish({"text/html": as_html(self.blocks()), "text/plain": as_text(self.blocks())})
         if self._view.figure:
             picture = cast(Any, self.plot())._repr_png_()
             publish({"image/png": picture, "text/plain": self.title}, {"alt": self.title})
@@ -212,7 +213,7 @@ class Experiment(Generic[P]):
             runs = cast(Any, self._measure)(own, **parameters)
         if stop:  # a search answers Stop by returning early, which would pass for a result
             raise KeyboardInterrupt
-        ours = Record(runs, setup.scale, parameters, own._used, dict(_versions()))
+        ours = Record(runs, setup.scale, parameters, own._used, dict(library_versions()))
         return Exhibit(self._view, {OURS: ours} | self._recorded())
 
     def recorded(self) -> Exhibit:

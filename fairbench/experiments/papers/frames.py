@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import words
-from fairbench.experiments.comparison import _latex
+from fairbench.core.wording import words
+from fairbench.experiments.comparison import latex_escaped
 
 OURS, RECORDED, PUBLISHED = "this run", "recorded", "published"
 SPREAD = "_std"
@@ -71,7 +71,7 @@ def for_reading(table: pd.DataFrame, formats: Mapping[str, str]) -> pd.DataFrame
 def as_latex(shown: pd.DataFrame) -> str:
     """A table of text as a `tabular`, for a document that loads the package booktabs."""
     header, *body = (
-        " & ".join(map(_latex, row)) + r" \\" for row in [shown.columns, *shown.to_numpy()]
+        " & ".join(map(latex_escaped, row)) + r" \\" for row in [shown.columns, *shown.to_numpy()]
     )
     numbers = [shown[name].str.fullmatch(r"[-+\d.,%± ]*").all() for name in shown]
     columns = "".join("r" if number else "l" for number in numbers)

@@ -15,10 +15,10 @@ import pandas as pd
 
 from fairbench.core.errors import InputError, check_choice, check_count, show
 from fairbench.core.paths import user_path
-from fairbench.core.progress import Clock
+from fairbench.core.run import Run
 from fairbench.experiments.cells import StoreOrPath
 from fairbench.experiments.store import Store
-from fairbench.experiments.sweeping import sweep
+from fairbench.experiments.sweep import sweep
 from fairbench.experiments.workers import Cell
 from fairbench.models.training import train
 from fairbench.tables.bundled import load
@@ -138,7 +138,7 @@ def trained(data: Dataset, kind: str, **settings: Any) -> Any:
     key = repr([data.hash, roles, kind, sorted(settings.items())])
     if key not in _models:
         model = train(data, kind, **settings)
-        if Clock().ended():  # Stop leaves a network half trained
+        if Run().ended():  # Stop leaves a network half trained
             raise KeyboardInterrupt
         if len(_models) == _KEPT_MODELS:
             del _models[next(iter(_models))]

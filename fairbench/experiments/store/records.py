@@ -15,7 +15,7 @@ from fairbench.individual.certify import Certificate
 from fairbench.individual.flips import FlipResult
 from fairbench.individual.search_result import SearchResult
 from fairbench.mitigation.result import RepairResult
-from fairbench.reporting.explaining import Explanation
+from fairbench.reporting.explain import Explanation
 from fairbench.reporting.result import AuditResult
 from fairbench.ssat.formula import Formula, Quantifier
 from fairbench.ssat.solver import SSATResult

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from fairbench.core.display import plural, words
 from fairbench.core.errors import InputError
+from fairbench.core.wording import plural, words
 from fairbench.group.justicia.names import among
 from fairbench.models.structure.forms import Floats
 from fairbench.ssat.formula import MOST_LITERALS, Clause, Formula, Kind, Quantifier

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbench.core.display import words
+from fairbench.core.wording import words
 from fairbench.group.justicia.builder import FALSE, TRUE, Builder, ladder
 from fairbench.models.structure.forms import Floats, Positions, WeightedSum
 from fairbench.tables.columns import Column

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fairbench.core.display import words
+from fairbench.core.wording import words
 from fairbench.models.structure.forms import Cells, Mask
 from fairbench.tables.columns import Column
 

@@ -14,11 +14,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from fairbench.core.display import percent, plural
 from fairbench.core.errors import InputError, check_count
-from fairbench.core.progress import report
-from fairbench.core.result import StoppedBy
+from fairbench.core.run import StoppedBy, report
 from fairbench.core.settings import setting
+from fairbench.core.wording import percent, plural
 from fairbench.group.justicia.builder import Builder
 from fairbench.group.justicia.coarse import coarsened
 from fairbench.group.justicia.linear import FINEST, Inequality

@@ -4,7 +4,7 @@ Each way of counting is a generator of `Bounds`, which yields often. `certifying
 keeps the last bounds, and ends it when the time is up.
 """
 
-from fairbench.individual.certify.certifying import certify
+from fairbench.individual.certify.certification import certify
 from fairbench.individual.certify.result import Certificate
 
 __all__ = ["Certificate", "certify"]

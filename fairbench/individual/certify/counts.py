@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairbench.core.pacing import Pacer
-from fairbench.core.progress import Clock
+from fairbench.core.run import Run
 from fairbench.individual.judge import Judge, Verdicts
 from fairbench.models.adapter import Model
-from fairbench.models.repeating import PAIRS, confirm_pairs
+from fairbench.models.confirmation import PAIRS, confirm_pairs
 from fairbench.tables.columns import Codes
 from fairbench.tables.space import Space
 
@@ -51,11 +51,11 @@ class Asker:
     The first pairs are asked about again, since a model that answers at random has no count.
     """
 
-    def __init__(self, model: Model, space: Space, clock: Clock) -> None:
+    def __init__(self, model: Model, space: Space, clock: Run) -> None:
         self._judge = Judge(model, space)
         self._pacer = Pacer(clock, len(space.columns))
         self._variants = len(space.variants)
-        self._unconfirmed = 0 if model._stock else PAIRS
+        self._unconfirmed = 0 if model.deterministic else PAIRS
 
     @property
     def batch(self) -> int:

@@ -7,7 +7,7 @@ second narrows the bounds of a large model far sooner.
 import time
 from collections.abc import Iterator
 
-from fairbench.core.progress import Clock
+from fairbench.core.run import Run
 from fairbench.individual.certify.branching import count_boxes
 from fairbench.individual.certify.counts import Asker, Bounds
 from fairbench.individual.certify.pairing import count_pairs, suits
@@ -18,7 +18,7 @@ from fairbench.tables.space import Space
 _LEAD = 10  # how many times as long the way with the narrower bounds runs
 
 
-def count_ensemble(ensemble: Ensemble, space: Space, ask: Asker, clock: Clock) -> Iterator[Bounds]:
+def count_ensemble(ensemble: Ensemble, space: Space, ask: Asker, clock: Run) -> Iterator[Bounds]:
     """The best bounds that either way has reached."""
     ranges = Ranges(ensemble, space)
     ways = [count_boxes(ranges, ask)]

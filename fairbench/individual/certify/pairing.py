@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbench.core.progress import Clock
+from fairbench.core.run import Run
 from fairbench.individual.certify.counts import Asker, Bounds
 from fairbench.individual.certify.ranges import Ranges
 from fairbench.individual.certify.sides import FINER, Sides, deal
@@ -47,7 +47,7 @@ class _Group(NamedTuple):
     upper: Floats
 
 
-def count_pairs(ranges: Ranges, ask: Asker, clock: Clock) -> Iterator[Bounds]:
+def count_pairs(ranges: Ranges, ask: Asker, clock: Run) -> Iterator[Bounds]:
     """Ever closer bounds. They rest on floats, so they never meet."""
     space, bounds = ranges.space, Bounds(0, 0)
 
@@ -132,7 +132,7 @@ class _Pairs:
 
     def against(self, across: Pieces) -> Generator[None, None, None]:
         """Take these boxes of the second side from now on."""
-        self._across, self._blocks = across, []
+        self._across, self.blocks = across, []
         self._bins = min(max(len(across.masses) // 8, 512), 4096)
         for start in range(0, len(across.masses), _BLOCK):
             block = across.at(slice(start, start + _BLOCK))
@@ -141,7 +141,7 @@ class _Pairs:
             plus, minus = self._own
             sums = plus @ sure + minus @ may, plus @ may + minus @ sure, np.ones(sure.shape[1])
             matrices = (np.vstack(own, dtype=np.float32) for own in (parting, (*shared, *sums)))
-            self._blocks.append((*matrices, block.masses.astype(np.float32)))
+            self.blocks.append((*matrices, block.masses.astype(np.float32)))
             yield
 
     def _inner(self, fine: Pieces, count: int) -> tuple[Floats, Floats, NDArray[np.float32]]:
@@ -198,7 +198,7 @@ class _Pairs:
             may, must = (table[own].ravel() for table in tables)
             lefts = [np.ascontiguousarray(each[:, :, own]) for each in factors]
             offsets = np.arange(0, len(may), self._bins)[:, None]
-            for number, (*rights, masses) in enumerate(self._blocks):
+            for number, (*rights, masses) in enumerate(self.blocks):
                 parting, shared = map(_product, lefts, rights)
                 ends = []
                 for bins in (parting.min(axis=0), parting.max(axis=0)):  # the best twin; the worst

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from fairbench.core.display import Block, Lead, Table, plural, series, words
+from fairbench.core.blocks import Block, Lead, Table
 from fairbench.core.errors import InputError, listing, show
 from fairbench.core.result import Result
+from fairbench.core.wording import plural, series, words
 from fairbench.individual.pairs import side_by_side
 from fairbench.individual.search_result import SearchResult
 from fairbench.tables.columns import Column
@@ -147,15 +148,15 @@ class Certificate(Result):
         if search.found > self.at_most or search.tests > self.size:
             raise InputError(f"The search has more inputs than the certificate allows. {remedy}")
 
-    def _blocks(self, *, examples: bool = True) -> list[Block]:
+    def blocks(self, *, examples: bool = True) -> list[Block]:
         pair = side_by_side(self.inputs, self.twins, self.labels, self.twin_labels)
         shown = (
             [Table("An example, confirmed by the model:", pair)] if examples and len(pair) else []
         )
-        how, space = self._details()
+        how, space = self.detail_blocks()
         return [Lead(self.headline), how, *shown, space, *self.notes]
 
-    def _details(self) -> list[Block]:
+    def detail_blocks(self) -> list[Block]:
         sentences = [_METHODS.get(self.method, "")]
         if self.reason:
             sentences.append(f"The model's structure gives no bounds, because {self.reason}.")
@@ -187,7 +188,7 @@ class Certificate(Result):
         title = f"The space ({plural(rest, 'more column')} in .space):" if rest else "The space:"
         return [" ".join(filter(None, sentences)), Table(title, table)]
 
-    def _draw(self, ax: "Axes") -> None:
+    def draw(self, ax: "Axes") -> None:
         from fairbench.individual.certify.plot import draw
 
         draw(ax, self.history, self.guarantee == "exact", self.estimate, self.interval)

@@ -8,7 +8,7 @@ from collections.abc import Generator, Sequence
 
 import numpy as np
 
-from fairbench.core.progress import Clock
+from fairbench.core.run import Run
 from fairbench.individual.certify.terms import Clause, Cutter, Terms
 
 FINER = 32  # boxes for the inner terms, in each box of the first side
@@ -58,7 +58,7 @@ class Sides:
         return total + self.fine.doubt(fine) / 8
 
 
-def deal(terms: Terms, positions: Sequence[int], clock: Clock) -> Generator[None, None, Sides]:
+def deal(terms: Terms, positions: Sequence[int], clock: Run) -> Generator[None, None, Sides]:
     """Start with the weightiest columns on the first side, and move one at a time if it helps."""
     effects = dict.fromkeys(positions, 0.0)
     for clause, weight in terms.weights.items():

@@ -18,6 +18,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.errors import check_choice, check_count, check_number
+from fairbench.core.ranges import Choice
 from fairbench.core.settings import setting
 from fairbench.individual.methods.walks import Crowd, Walks, draw, movable
 from fairbench.individual.oracle import Oracle
@@ -34,7 +35,9 @@ _MOST_RUNS_AT_ONCE = 64
 class Aequitas:
     """Walk from discriminatory uniform draws, learning which moves keep the discrimination."""
 
-    strategy: str = setting("fully-directed", "random, semi-directed or fully-directed", STRATEGIES)
+    strategy: str = setting(
+        "fully-directed", "random, semi-directed or fully-directed", Choice(*STRATEGIES)
+    )
     draws: int = setting(1000, "Uniform draws in a run's global phase")
     steps: int = setting(1000, "Steps of each walk")
     update: float = setting(0.001, "How much one step changes a probability")

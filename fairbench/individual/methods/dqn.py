@@ -22,6 +22,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError, check_choice, check_count, check_number, listing, show
+from fairbench.core.ranges import Choice
 from fairbench.core.settings import setting
 from fairbench.individual.methods.dqn_environment import Environment
 from fairbench.individual.methods.dqn_replay import Replay, Transitions
@@ -58,16 +59,18 @@ class DQN:
     batch_size: int = setting(32, "Moves replayed at each step")
     epsilon: tuple[float, float] = setting((1.0, 0.1), "The chance of a random action: first, last")
     exploration_moves: int = setting(2556, "Moves over which epsilon falls")
-    exploration: str = setting("linear", "How epsilon falls: linear or exponential", _EXPLORATIONS)
+    exploration: str = setting(
+        "linear", "How epsilon falls: linear or exponential", Choice(*_EXPLORATIONS)
+    )
     start: str = setting(
-        "rows", "Where a start is drawn from: rows of the table, or uniform", _STARTS
+        "rows", "Where a start is drawn from: rows of the table, or uniform", Choice(*_STARTS)
     )
     restart: str = setting(
-        "same", "Each episode's start: the same, a fresh one, or one found", _RESTARTS
+        "same", "Each episode's start: the same, a fresh one, or one found", Choice(*_RESTARTS)
     )
     stride: float = setting(0.0, "A move's share of its column's levels; at least one level")
     scaling: str = setting(
-        "none", "How the network sees level codes: none, range or standard", _SCALINGS
+        "none", "How the network sees level codes: none, range or standard", Choice(*_SCALINGS)
     )
     hidden: tuple[int, ...] = setting((20,), "The width of each ReLU layer")
     learning_rate: float = setting(0.005, "RMSProp's learning rate")

@@ -22,6 +22,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError, check_choice, check_count, check_number
+from fairbench.core.ranges import Choice
 from fairbench.core.settings import setting
 from fairbench.individual.lime import Floats, Lime, ranks
 from fairbench.individual.oracle import Oracle, Outcome
@@ -53,10 +54,10 @@ class ExpGA:
     """
 
     seeding: str = setting(
-        "lime", "How seeds are picked from the candidates: lime or random", _SEEDINGS
+        "lime", "How seeds are picked from the candidates: lime or random", Choice(*_SEEDINGS)
     )
     source: str = setting(
-        "rows", "Where candidates come from: rows of the table, or uniform", _SOURCES
+        "rows", "Where candidates come from: rows of the table, or uniform", Choice(*_SOURCES)
     )
     candidates: int = setting(1000, "The most candidates to explain")
     samples: int = setting(5000, "The size of LIME's sample")
@@ -69,7 +70,9 @@ class ExpGA:
         None, "Independent populations; by default one for each 25,000 tests, and at most 4"
     )
     generations: int | None = setting(None, "Generations after the seeds; by default, no limit")
-    fitness: str = setting("auto", "What selection favors: auto, gap, hit, new or flat", _FITNESSES)
+    fitness: str = setting(
+        "auto", "What selection favors: auto, gap, hit, new or flat", Choice(*_FITNESSES)
+    )
     crossover: float = setting(0.9, "The chance that two parents swap a run of columns")
     mutation: float = setting(0.05, "The chance that an unprotected column is drawn afresh")
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fairbench.models.adapter import Model
-from fairbench.models.backends import _method
+from fairbench.models.backends import method_owner
 from fairbench.models.structure.ensembles import UNSURE, Decision, Ensemble, Nodes
 from fairbench.models.structure.forms import (
     Floats,
@@ -116,7 +116,7 @@ def _tree(parts: Parts, columns: Sequence[Column]) -> Ensemble:
     tree, inputs = parts.classifier.tree_, Inputs.of(parts, columns)
     kinds, allowed, leaves = leaf_boxes(tree, inputs)
     inside = one_in_each_box(kinds, allowed)
-    labels = parts.model._named(len(parts.classifier.classes_))
+    labels = parts.model.class_labels(len(parts.classifier.classes_))
     values = np.full(tree.node_count, np.nan)
     values[leaves] = (own_labels(parts.model, columns, inside)[:, None] == labels).argmax(axis=1)
     read = over_levels(plain_splits([Fitted.of(tree, values)], inputs), columns)
@@ -151,13 +151,13 @@ def _forest(parts: Parts, columns: Sequence[Column]) -> Ensemble:
         base = -np.arange(count) / count  # the first class wins a tie
     read = over_levels(plain_splits(fitted, Inputs.of(parts, columns)), columns)
     adds_to = np.repeat(np.arange(len(scored)), n)
-    return Ensemble(*read, adds_to, base, decision, parts.model._named(count))
+    return Ensemble(*read, adds_to, base, decision, parts.model.class_labels(count))
 
 
 def _starts_level(boosting: Any) -> bool:
     """Whether boosting starts from the same score for every input."""
     start = boosting.init_
-    dummy = _method(start, "predict_proba") == "sklearn:DummyClassifier.predict_proba"
+    dummy = method_owner(start, "predict_proba") == "sklearn:DummyClassifier.predict_proba"
     return isinstance(start, str) or (dummy and start.strategy != "stratified")
 
 
@@ -195,7 +195,7 @@ def _boosted(parts: Parts, columns: Sequence[Column], splits: Splits, start: Flo
         size = abs(base[0]) + sum(abs(tree.value).max() for tree in splits.trees)
         base = base - least_positive(second, size)
     adds_to = np.arange(len(splits.trees)) % len(base)
-    labels = parts.model._named(max(len(base), 2))
+    labels = parts.model.class_labels(max(len(base), 2))
     return Ensemble(*over_levels(splits, columns), adds_to, base, decision, labels)
 
 
@@ -273,7 +273,7 @@ def _linear(parts: Parts, columns: Sequence[Column]) -> Ensemble:
     base = np.broadcast_to(classifier.intercept_, len(weights)).astype(float)
     trees = grower.nodes, np.array(roots), np.arange(len(roots)) % len(weights)
     slack = 4 * (weights.shape[1] + 8) * float(eps) * (size + abs(base).max() + 1)
-    labels = parts.model._named(len(weights))
+    labels = parts.model.class_labels(len(weights))
     return Ensemble(all_kinds, lefts, *trees, base, decision, labels, slack)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.models.adapter import Model
-from fairbench.models.backends import Estimator, _method
+from fairbench.models.backends import Estimator, method_owner
 from fairbench.models.structure.forms import Unreadable
 from fairbench.models.structure.rules import Rules
 from fairbench.models.structure.steps import Feature, Features, trace
@@ -58,7 +58,7 @@ class Parts:
     @classmethod
     def of(cls, model: Model) -> Self:
         """Raises `Unreadable` for a function or a torch module."""
-        if not isinstance(model._backend, Estimator):
+        if not isinstance(model.backend, Estimator):
             raise Unreadable("it is a function or a network, and no tree, linear model or Rules")
         steps: list[Any] = []
         inner, thresholder = model.model, None
@@ -80,7 +80,7 @@ class Parts:
     @property
     def form(self) -> Form | None:
         """What the classifier is, if that can be read. A subclass may override anything."""
-        kind, predict = type(self.classifier), _method(self.classifier, "predict")
+        kind, predict = type(self.classifier), method_owner(self.classifier, "predict")
         if kind is Rules and not self.steps:
             return "rules"
         if not kind.__module__.startswith("sklearn."):
@@ -95,7 +95,7 @@ class Parts:
         """The threshold of `fb.Model` or of the wrapper; None where the classifier decides."""
         model, classifier, wrapper = self.model, self.classifier, self.thresholder
         if model.threshold is not None:
-            classes = model._named(len(classifier.classes_)).tolist()
+            classes = model.class_labels(len(classifier.classes_)).tolist()
             return Threshold(model.threshold, classes.index(model.pos_label), False)
         if wrapper is None:
             return None
@@ -125,8 +125,8 @@ class Parts:
         """
         from scipy import sparse
 
-        assert isinstance(self.model._backend, Estimator)
-        values = self.model._backend._input(frame)
+        assert isinstance(self.model.backend, Estimator)
+        values = self.model.backend._input(frame)
         try:
             for step in self.steps:
                 values = step.transform(values)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbench.models.backends import _is_logistic, squashed
+from fairbench.models.backends import is_logistic, squashed
 from fairbench.models.structure.forms import (
     MOST_BOXES,
     Cells,
@@ -68,7 +68,7 @@ def weighted_sum(parts: Parts, inputs: Inputs, columns: Sequence[Column]) -> Wei
     eps = float(np.finfo(dtype).eps)
     cut = least_positive(_gives_second_class(parts, dtype), size)
     grain = 0.0 if radii else _grain(intercept, weights, inputs)
-    labels = parts.model._named(2)
+    labels = parts.model.class_labels(2)
     if size * eps < grain / 8 and not hasattr(parts.classifier, "support_vectors_"):
         # Every sum is an exact multiple of the grain, so the cut can go halfway between two.
         cut = (math.ceil(cut / grain) - 0.5) * grain
@@ -120,7 +120,7 @@ def _gives_second_class(parts: Parts, dtype: Any) -> Callable[[float], bool]:
         return lambda value: value > 0
     threshold, positive, raw = stated
     has_probabilities = hasattr(classifier, "predict_proba")
-    logistic = _is_logistic(classifier) or type(classifier).__name__ == "LinearDiscriminantAnalysis"
+    logistic = is_logistic(classifier) or type(classifier).__name__ == "LinearDiscriminantAnalysis"
     if has_probabilities and not raw and not logistic:
         raise Unreadable("its threshold is on probabilities that are not logistic")
 

@@ -123,4 +123,4 @@ def read_clauses(rules: Rules, model: Model, columns: Sequence[Column]) -> Claus
                     row |= condition.holds(cells[condition.column])
         kinds.append(kinds_of(list(holds[holds.any(axis=1)]), len(cells)))
         satisfying.append(holds[:, first_levels(kinds[-1])])
-    return Clauses(kinds, satisfying, model._named(2))
+    return Clauses(kinds, satisfying, model.class_labels(2))

@@ -14,7 +14,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.budget import Budget
-from fairbench.core.progress import Clock
+from fairbench.core.run import Run
 from fairbench.experiments.papers.dqn.subjects import Recipe, model_of
 from fairbench.individual.judge import Judge
 from fairbench.individual.ledger import Ledger
@@ -65,7 +65,7 @@ class _Books:
     """An oracle for each walker, and the counts that it had after each episode."""
 
     def __init__(self, data: Dataset, recipes: Sequence[Recipe], steps: int) -> None:
-        self._clock = Clock()
+        self._clock = Run()
         self._groups: list[tuple[Weights, NDArray[np.intp]]] = []
         budget = Budget(steps, None, None)
         oracles: dict[int, Oracle] = {}

@@ -9,7 +9,7 @@ import numpy as np
 
 from fairbench.core.detached import stoppable
 from fairbench.core.errors import InputError, check_choice, check_count, listing
-from fairbench.core.progress import Clock
+from fairbench.core.run import Run
 from fairbench.experiments.papers.expga.published import RANKS, SUBJECTS
 from fairbench.experiments.papers.setups import Setup, trained
 from fairbench.individual.methods.expga import ExpGA
@@ -79,7 +79,7 @@ def once(key: object, make: Callable[[], T]) -> T:
     name = repr(key)
     if name not in _made:
         value = stoppable(make)
-        if Clock().ended():  # Stop leaves a network half trained
+        if Run().ended():  # Stop leaves a network half trained
             raise KeyboardInterrupt
         if len(_made) == _KEPT:
             del _made[next(iter(_made))]

@@ -12,7 +12,7 @@ from fairbench.experiments.papers.exhibits import exhibit, scaled
 from fairbench.experiments.papers.justicia import figures, subjects, summaries
 from fairbench.experiments.papers.justicia.subjects import COMPOUND, first, listed, measured
 from fairbench.experiments.papers.setups import Setup
-from fairbench.tables.dataset import Dataset, _names
+from fairbench.tables.dataset import Dataset, as_names
 
 _AGE_BANDS = 4
 _GROUPINGS = scaled(tiny=COMPOUND[1:2], quick=COMPOUND, paper=COMPOUND)
@@ -53,7 +53,7 @@ def _times(
 
 def _adult(setup: Setup, groupings: Sequence[Sequence[str]], depth: int) -> dict[str, Dataset]:
     check_count("depth", depth)
-    columns, data = map(_names, listed("groupings", groupings)), subjects.table(setup, "adult")
+    columns, data = map(as_names, listed("groupings", groupings)), subjects.table(setup, "adult")
     return {", ".join(map(str, names)): _grouped(data, names) for names in columns}
 
 

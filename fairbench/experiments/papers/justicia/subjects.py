@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from fairbench.core.errors import InputError, check_choice, check_count, listing, show
-from fairbench.core.progress import Clock
+from fairbench.core.run import Run
 from fairbench.experiments.papers.setups import Setup, trained
 from fairbench.group.justicia import Enumeration
 from fairbench.group.methods import resolve
@@ -110,7 +110,7 @@ def split(data: Dataset, fold: int = 0) -> tuple[Dataset, Dataset]:
     rest = data
     for left in range(FOLDS, FOLDS - fold - 1, -1):
         rest, held = rest.split(1 / left) if left > 1 else (rest, rest)
-    return data._with_rows(~data.frame.index.isin(held.frame.index)), held
+    return data.with_rows(~data.frame.index.isin(held.frame.index)), held
 
 
 def model(data: Dataset, kind: str, **changes: Any) -> Any:
@@ -125,7 +125,7 @@ def without_labels(data: Dataset) -> Dataset:
     return Dataset(data.frame, protected=data.protected, bands=data.bands, **roles)
 
 
-class _CpuClock(Clock):
+class _CpuClock(Run):
     """A clock that other programs on the machine do not wind down."""
 
     def __init__(self, max_seconds: float | None) -> None:

@@ -1,0 +1,237 @@
+"""The run context: what a call may spend, Stop, progress, and keeping what the call reached.
+
+A kernel that can take long has this shape:
+
+>>> @long_call("counting")
+... def count(rows, max_seconds=None):
+...     run, done = Run(max_seconds), 0
+...     with run.until_failed():
+...         while done < rows:
+...             run.check()
+...             report("counting", done / rows)
+...             done += 1
+...     return run.finish(lambda: (done, run.stopped_by or "done"))
+>>> count(3)
+(3, 'done')
+
+Progress and Stop need no arguments. A front-end wraps the call in `watching`, and every run inside
+it, on that thread, then reports to its listener and obeys its Stop:
+
+>>> stop = threading.Event()
+>>> with watching(lambda progress: stop.set(), stop):
+...     count(3)
+(1, 'user')
+"""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+from fairbench.core.budget import Budget
+from fairbench.core.errors import InputError
+from fairbench.core.progress import Listener, Progress, ProgressBar
+
+StoppedBy = Literal["done", "tests", "queries", "time", "stall", "user"]
+T = TypeVar("T")
+
+
+class Stopped(KeyboardInterrupt):
+    """Leaves work that has to end, from however deep, for the nearest `Run.until_stopped`.
+
+    To the code in between it is Ctrl-C, so that no `except Exception` swallows it.
+    """
+
+    def __init__(self, reason: StoppedBy = "user") -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+@dataclass
+class _Stop:
+    """What all runs of one call share, so that none goes on after another was stopped."""
+
+    button: threading.Event | None = None
+    ctrl_c: bool = False
+
+
+_listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+_stop: ContextVar[_Stop | None] = ContextVar("stop", default=None)
+
+
+class Run:
+    """One call's budget and clock, and why it ended.
+
+    Args:
+        budget: its limits, or just the one on seconds. Whoever counts tests and queries holds
+            them to `budget.left`.
+
+    Attributes:
+        stopped_by: why work in `until_stopped` or `until_failed` last ended early, if any did.
+        failure: the error that ended work in `until_failed`, which `finish` raises.
+    """
+
+    def __init__(self, budget: Budget | float | None = None) -> None:
+        self.budget = budget if isinstance(budget, Budget) else Budget(max_seconds=budget)
+        self.max_seconds = self.budget.max_seconds
+        self.stopped_by: StoppedBy | None = None
+        self.failure: InputError | None = None
+        self._start = time.perf_counter()
+        self._stop = _stop.get() or _Stop()
+
+    @property
+    def seconds(self) -> float:
+        """The time since the run began."""
+        return time.perf_counter() - self._start
+
+    @property
+    def remaining(self) -> float:
+        """The seconds that are left; inf without a limit."""
+        return (self.max_seconds or math.inf) - self.seconds
+
+    @property
+    def passed_on(self) -> float | None:
+        """What is left, as `max_seconds` for a call inside this one."""
+        return None if self.max_seconds is None else max(self.remaining, 1e-3)
+
+    @property
+    def has_stop_button(self) -> bool:
+        """Whether another thread can stop the run, which unlike Ctrl-C interrupts nothing."""
+        return self._stop.button is not None
+
+    def ended(self) -> Literal["user", "time"] | None:
+        """Why the run has to end now, or None to go on."""
+        if self._stop.ctrl_c or (self._stop.button is not None and self._stop.button.is_set()):
+            return "user"
+        return "time" if self.remaining <= 0 else None
+
+    def check(self) -> None:
+        """Raise `Stopped` if the run has to end."""
+        if reason := self.ended():
+            raise Stopped(reason)
+
+    @contextmanager
+    def until_stopped(self) -> Iterator[None]:
+        """Leave the block at `Stopped` or Ctrl-C, and note why in `stopped_by`."""
+        try:
+            yield
+        except KeyboardInterrupt as interrupt:
+            self.stopped_by = self._reason(interrupt)
+
+    @contextmanager
+    def until_failed(self) -> Iterator[None]:
+        """As `until_stopped`, and hold back an `InputError` until `finish` has a result for it."""
+        try:
+            with self.until_stopped():
+                yield
+        except InputError as error:
+            if error.voids_result:
+                raise
+            self.stopped_by, self.failure = "stall", error
+
+    def insist(self, step: Callable[[], T]) -> T:
+        """The value of a short step that no result can do without.
+
+        Ctrl-C starts the step over, so it must change nothing, and ends the work that follows it.
+        A second Ctrl-C raises.
+        """
+        try:
+            return step()
+        except KeyboardInterrupt as interrupt:
+            self._reason(interrupt)
+            return step()
+
+    def finish(self, conclude: Callable[[], T]) -> T:
+        """The result that `conclude` puts together; after a failure, that error's `partial`."""
+        result = self.insist(conclude)
+        if self.failure is not None:
+            self.failure.partial = result
+            raise self.failure
+        return result
+
+    def _reason(self, interrupt: KeyboardInterrupt) -> StoppedBy:
+        if isinstance(interrupt, Stopped):
+            return interrupt.reason
+        self._stop.ctrl_c = True
+        return "user"
+
+
+def report(stage: str, fraction: float | None = None, **counts: float) -> None:
+    """Tell the listener, if there is one. Listeners thin out reports that come too often."""
+    if (listener := _listener.get()) is not None:
+        listener(Progress(stage, fraction, counts))
+
+
+def send(progress: Progress) -> None:
+    """`report`, for a report that is already made."""
+    if (listener := _listener.get()) is not None:
+        listener(progress)
+
+
+@contextmanager
+def watching(
+    listener: Listener | None = None, stop: threading.Event | None = None
+) -> Iterator[None]:
+    """Send the progress of the calls inside to `listener`, and end them once `stop` is set.
+
+    Without arguments, the calls inside are silent, and an earlier Stop does not end them.
+    """
+    with reporting_to(listener), _setting(_stop, _Stop(stop)):
+        yield
+
+
+@contextmanager
+def reporting_to(listener: Listener | None) -> Iterator[None]:
+    """Send the progress of the calls inside to `listener`, and leave their Stop as it is."""
+    with _setting(_listener, listener):
+        yield
+
+
+@contextmanager
+def long_call(stage: str) -> Iterator[None]:
+    """Decorates a public call that can take long. If nobody is `watching`, it gets a bar."""
+    if _stop.get() is not None:
+        yield
+        return
+    with ProgressBar(stage) as bar, watching(bar):
+        yield
+
+
+@contextmanager
+def ctrl_c_as_stop(*, interrupt: bool) -> Iterator[None]:
+    """Let Ctrl-C end the runs that begin inside, even if foreign code swallows its exception.
+
+    Args:
+        interrupt: whether the first Ctrl-C also raises. If not, work ends in order, as after Stop,
+            and the second one raises.
+    """
+    stop, earlier = _stop.get() or _Stop(), signal.getsignal(signal.SIGINT)
+    if not callable(earlier) or threading.current_thread() is not threading.main_thread():
+        yield  # Ctrl-C is ignored, or goes to another thread
+        return
+
+    def press(number: int, frame: Any) -> None:
+        again, stop.ctrl_c = stop.ctrl_c, True
+        if interrupt or again:
+            earlier(number, frame)
+
+    signal.signal(signal.SIGINT, press)
+    try:
+        with _setting(_stop, stop):
+            yield
+    finally:
+        signal.signal(signal.SIGINT, earlier)
+
+
+@contextmanager
+def _setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        variable.reset(token)

@@ -1,0 +1,246 @@
+"""`run_expga`: train a model, choose seeds by LIME, and breed them."""
+
+import math
+import os
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairbench.core.errors import (
+    InputError,
+    check_choice,
+    check_count,
+    check_flag,
+    check_number,
+    listing,
+    show,
+)
+from fairbench.core.interrupts import despite_interrupt
+from fairbench.core.run import Run, StoppedBy
+from fairbench.experiments.expga_interface.data import DiscriminationData
+from fairbench.experiments.expga_interface.pairs import CASE_COLUMNS, METRICS, Ended, Pairs
+from fairbench.experiments.expga_interface.result import ExpGARun
+from fairbench.experiments.expga_interface.training import train_in_time
+from fairbench.experiments.store import Store
+from fairbench.experiments.store.writer import Document
+from fairbench.individual.lime import Lime, ranks
+from fairbench.individual.methods.expga import cross, mutate, select
+from fairbench.models.adapter import Model
+from fairbench.models.training import KINDS
+from fairbench.tables.columns import Codes
+from fairbench.tables.dataset import Dataset, roles_of
+
+_HELD_OUT = 0.2
+_LIME_SAMPLES = 1000
+_SEEDS_PER_ATTRIBUTE = 100
+_RANDOM_SEEDS = 10  # rows that serve when no candidate passes
+_SEEDING_SHARE = 0.5  # of the time that is left after training
+
+
+def run_expga(
+    data: DiscriminationData | Dataset,
+    threshold_rank: float,
+    max_global: int,
+    max_local: int,
+    model_type: str = "rf",
+    cross_rate: float = 0.9,
+    mutation: float = 0.1,
+    max_runtime_seconds: float | None = None,
+    max_tsn: int | None = None,
+    random_seed: int = 100,
+    one_attr_at_a_time: bool = False,
+    db_path: str | os.PathLike[str] | None = None,
+    analysis_id: str | None = None,
+    use_gpu: bool = False,
+    **model_kwargs: Any,
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """Train a model on 80% of a table, and search it with ExpGA. Counts are of ordered pairs.
+
+    To search a model of your own, call `search(model, data, "expga")`.
+
+    Args:
+        threshold_rank: a candidate is a seed when its protected attribute is within this share of
+            the columns, ranked by their weights in LIME's explanation.
+        max_global: the most uniform candidates, split evenly among the protected attributes.
+            An attribute needs no more once it has 100 seeds.
+        max_local: generations bred from the seeds.
+        model_type: rf, svm, lr, dt, gb or mlp, as in `train`.
+        cross_rate: the chance that two parents swap a run of columns.
+        mutation: the chance that an unprotected column is drawn afresh.
+        max_runtime_seconds: a limit on the whole call. Training that would not fit is cut, with
+            a warning.
+        max_tsn: a limit on the pairs tested.
+        random_seed: fixes the split, the model and the search.
+        one_attr_at_a_time: vary protected attributes singly, rather than in all combinations.
+        db_path, analysis_id: the `Store` that keeps the run, and the run's id there.
+        use_gpu: train and run an mlp on the GPU. Where that cannot be, a warning says so.
+        model_kwargs: settings of the classifier, such as n_estimators.
+
+    Returns:
+        The discriminatory pairs, two rows each, and the metrics TSN, DSN, SUR, DSS, total_time
+        and dsn_by_attr_value.
+    """
+    if max_runtime_seconds is not None:
+        check_number("max_runtime_seconds", max_runtime_seconds, 0, strict=True)
+    clock, table = Run(max_runtime_seconds), _table(data)
+    check_number("threshold_rank", threshold_rank, 0, 1)
+    check_count("max_global", max_global, 0)
+    check_count("max_local", max_local, 0)
+    check_choice("model_type", model_type, KINDS)
+    check_number("cross_rate", cross_rate, 0, 1)
+    check_number("mutation", mutation, 0, 1)
+    if max_tsn is not None:
+        check_count("max_tsn", max_tsn)
+    check_count("random_seed", random_seed, 0, 2**32 - 1)
+    check_flag("one_attr_at_a_time", one_attr_at_a_time)
+    check_flag("use_gpu", use_gpu)
+    store = _store(db_path, analysis_id)
+    device, on_cpu = _device(model_type) if use_gpu else ("cpu", "")
+    notes = _warned(on_cpu)
+    for doubt in table.notes:  # a frame and a dict have no place for notes
+        _warned(doubt)
+
+    rehearse = None if store is None else Document
+    pairs = Pairs(table.space, clock, max_tsn, singly=one_attr_at_a_time, rehearse=rehearse)
+    settings = {"seed": random_seed, "device": device} | model_kwargs
+    training = table.split(_HELD_OUT, random_seed)[0]
+    fitted, cut = train_in_time(training, model_type, settings, clock)
+    notes += _warned(cut and f"{cut} Raise max_runtime_seconds to test the whole model.")
+
+    stopped_by: StoppedBy = "done"
+    try:
+        pairs.check()
+        model, rng = Model(fitted, table), np.random.default_rng(random_seed)
+        population = _seeds(model, table, pairs, threshold_rank, max_global, rng)
+        fitness = np.where(pairs.test(model.predict, population), 3.0, 0.0)
+        for _ in range(max_local):
+            children = cross(population[select(fitness, rng)], table.space, cross_rate, rng)
+            population = mutate(children, table.space, mutation, rng)
+            fitness = np.where(pairs.test(model.predict, population), 3.0, 0.0)
+    except Ended as ended:
+        stopped_by = ended.by
+    except KeyboardInterrupt:
+        stopped_by = "user"
+
+    res_df, tested = despite_interrupt(pairs.frames)[0]
+    metrics = pairs.metrics(clock.seconds)
+    res_df = res_df.assign(**{name: metrics[name] for name in METRICS})
+    if store is not None:
+        given = {
+            "method": "expga",
+            "threshold_rank": threshold_rank,
+            "max_global": max_global,
+            "max_local": max_local,
+            "model_type": model_type,
+            "cross_rate": cross_rate,
+            "mutation": mutation,
+            "max_runtime_seconds": max_runtime_seconds,
+            "max_tsn": max_tsn,
+            "one_attr_at_a_time": one_attr_at_a_time,
+            "use_gpu": use_gpu,
+            "model_kwargs": model_kwargs,
+        }
+        run = ExpGARun(
+            guarantee="none",
+            stopped_by=stopped_by,
+            seconds=metrics["total_time"],
+            settings=roles_of(table) | given,
+            data_hash=table.hash,
+            seed=random_seed,
+            notes=table.notes + notes,
+            res_df=res_df,
+            metrics=metrics,
+            tested=tested,
+            queries=pairs.queries,
+        )
+        try:
+            res_df.attrs["analysis_id"] = store.save(run, analysis_id)
+        except InputError as error:
+            error.partial = res_df, metrics
+            raise
+    return res_df, metrics
+
+
+def _seeds(
+    model: Model, data: Dataset, pairs: Pairs, share: float, most: int, rng: np.random.Generator
+) -> Codes:
+    """For each protected attribute, the first of its candidates in whose explanation it ranks
+    within `share` of the columns. The attributes take turns, so that a time limit starves none."""
+    space, rows = data.space, data.space.encode(data.frame)
+    rank = math.ceil(round(len(space.columns) * share, 9))
+    spared = (1 - _SEEDING_SHARE) * pairs.clock.remaining
+    lime = Lime(space, rows)
+    sample = lime.sample(_LIME_SAMPLES, rng)
+    valid = pairs.valid(sample.codes)
+    count = len(space.protected)
+    left = [most // count + (turn < most % count) for turn in range(count)]
+    seeds = [rows[:0]] * count
+    if most and rank and valid.any():
+        points, scores = sample.points[valid], pairs.ask(model.scores, sample.codes[valid])
+        while any(left):
+            for turn in np.flatnonzero(left):
+                pairs.check()
+                candidates = space.sample(min(left[turn], _SEEDS_PER_ATTRIBUTE), rng)
+                left[turn] -= len(candidates)
+                if len(candidates := candidates[pairs.valid(candidates)]):
+                    own = pairs.ask(model.scores, candidates)
+                    places = ranks(lime.weights(candidates, own, points, scores))
+                    passed = candidates[places[:, space.protected[turn]] <= rank]
+                    seeds[turn] = np.concatenate([seeds[turn], passed])[:_SEEDS_PER_ATTRIBUTE]
+                if len(seeds[turn]) == _SEEDS_PER_ATTRIBUTE:
+                    left[turn] = 0
+            if pairs.clock.remaining < spared:
+                break
+    chosen = np.concatenate(seeds)
+    return chosen if len(chosen) else rows[rng.permutation(len(rows))[:_RANDOM_SEEDS]]
+
+
+def _table(data: Any) -> Dataset:
+    table = data.dataset if isinstance(data, DiscriminationData) else data
+    if not isinstance(table, Dataset):
+        raise InputError(
+            f"data must be a DiscriminationData or a Dataset, not a {type(data).__name__}. Build "
+            "one with fb.DiscriminationData(frame, {'age': False, 'sex': True}, 'hired')."
+        )
+    if table.target is None:
+        raise InputError("Training needs labels. Name their column with target=.")
+    taken = [name for name in table.features.columns if name in (*CASE_COLUMNS, *METRICS)]
+    if taken := taken + [name for name in table.protected if name == "total"]:
+        raise InputError(f"run_expga's results use the name {listing(taken)}. Rename the column.")
+    if not len(table.space.unprotected):
+        raise InputError("Every feature is protected, so there is nothing to breed. Use fb.flips.")
+    table.space.variants  # noqa: B018  (refuses too few or too many)
+    return table
+
+
+def _store(path: str | os.PathLike[str] | None, id: str | None) -> Store | None:
+    if id is not None and (not isinstance(id, str) or not id):
+        raise InputError(f"analysis_id must be text that is not empty, not {show(id)}.")
+    if path is None:
+        if id is not None:
+            warnings.warn("Without db_path, nothing is kept under analysis_id.", stacklevel=3)
+        return None
+    store = Store(path)
+    if id in store:
+        raise InputError(f"{store.path} already has a run {show(id)}. Choose another analysis_id.")
+    return store
+
+
+def _device(kind: str) -> tuple[str, str]:
+    """Where the model runs under `use_gpu`, and why if that is the CPU."""
+    if kind != "mlp":
+        return "cpu", f"use_gpu has no effect: a {KINDS[kind]} cannot use a GPU; only an mlp can."
+    import torch
+
+    if torch.cuda.is_available():
+        return "cuda", ""
+    return "cpu", "use_gpu has no effect: torch finds no CUDA GPU here, so the mlp runs on the CPU."
+
+
+def _warned(text: str) -> tuple[str, ...]:
+    """Warn the caller of `run_expga`, unless `text` is empty. Returns it as a result's notes."""
+    if text:
+        warnings.warn(text, stacklevel=3)
+    return (text,) if text else ()

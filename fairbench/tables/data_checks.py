@@ -1,0 +1,118 @@
+"""Signs that a table does not say what its author meant. Every result repeats them."""
+
+import re
+from collections.abc import Collection, Hashable, Iterator
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairbench.core.errors import listing, show
+from fairbench.core.wording import percent
+from fairbench.tables.columns import as_numbers, is_numeric
+from fairbench.tables.footers import ends_with_totals
+
+_MOSTLY = 0.9
+_MOST_VALUES = 10_000  # of one column that are looked at
+_SAMPLE = 2000  # rows on which a column is held against the target
+_LEAST_ROWS = 30  # fewer may differ, or follow the target, by chance
+_MOST_LABELS = 100
+_ID = re.compile(r"(?i:(.*[\W_])?(id|index|key|no|nr|number|row)|unnamed: \d+)|.*[a-z]I[dD]")
+_WITH_UNIT = r"^([$€£¥]\s?)?[-+]?\d[\d.,]*(\s?[^\d\s.,][^\d]{0,7})?$"
+
+
+def doubts(
+    frame: pd.DataFrame,
+    features: Collection[Hashable],
+    protected: Collection[Hashable],
+    categorical: Collection[Hashable],
+    target: Hashable,
+) -> Iterator[str]:
+    """A sentence for each column or row that looks mistyped, or out of place."""
+    sample = frame.iloc[:: -(-len(frame) // _SAMPLE)]
+    sample = sample if target is None else sample[sample[target].notna().to_numpy()]
+    labels = None if target is None else pd.factorize(sample[target])[0]
+    for name, column in frame.items():
+        if column.dtype.kind in "OU":
+            declared = name in categorical or isinstance(column.dtype, pd.CategoricalDtype)
+            yield from _mistyped(column, maybe_quantity=name in features and not declared)
+        if name not in features or name in protected:
+            continue
+        if _is_id(column, sample[name]):
+            yield (
+                f"Column {show(name)} has another value in every row, like an id. If it is no "
+                "feature, leave it out with ignore=[...], and fit the model without it."
+            )
+        elif labels is not None and (right := _foretold(sample[name], labels)):
+            yield (
+                f"Column {show(name)} alone gives the target away, in {percent(right)} of the rows "
+                "tried. If it is not known before the decision, leave it out with ignore=[...]."
+            )
+    if ends_with_totals(frame):
+        yield "The last row looks like the totals of the others, yet counts as a person. Drop it."
+
+
+def _mistyped(column: pd.Series, *, maybe_quantity: bool) -> Iterator[str]:
+    name, counts = show(column.name), column.value_counts().iloc[:_MOST_VALUES]
+    counts = counts[counts.to_numpy() > 0]
+    if len(counts) < 2:
+        return
+    values = pd.Series(list(counts.index), dtype=object)
+    texts = values.map(str).astype(object)
+    folded = texts.str.normalize("NFKC").str.casefold().str.strip().str.rstrip(".")
+    if folded.duplicated().any():
+        alike = values[folded == folded[folded.duplicated()].iloc[0]]
+        yield (
+            f"Column {name} holds {listing(alike)}, which count as different values. "
+            "If they mean the same, give them one spelling."
+        )
+    if (folded == "(missing)").any() and column.isna().any():
+        yield f"Column {name} holds gaps and the text '(missing)', which show alike but differ."
+    words = pd.to_numeric(texts, errors="coerce").isna().to_numpy()
+    if words.any() and (~words).sum() > 1 and counts[~words].sum() >= _MOSTLY * counts.sum():
+        yield (
+            f"Column {name} holds numbers and also {listing(values[words], 3)}, so all "
+            "its values count as categories. If it is a quantity, correct or empty those cells."
+        )
+    elif maybe_quantity and len(values) > 10 and (not words.any() or _share_a_unit(texts)):
+        yield (
+            f"Column {name} holds numbers as text, such as {show(values.iloc[0])}, so they count "
+            "as categories. If it is a quantity, make plain numbers of them; if they are codes, "
+            "say so with categorical=[...]."
+        )
+
+
+def _share_a_unit(texts: pd.Series) -> bool:
+    if not re.match(_WITH_UNIT, texts.iloc[0]):
+        return False
+    units = texts.str.extract(_WITH_UNIT).fillna("").sum(axis=1)
+    return bool(units.iloc[0] and (units == units.iloc[0]).mean() >= _MOSTLY)
+
+
+def _is_id(column: pd.Series, sample: pd.Series) -> bool:
+    """Whether no value repeats, and the values are text, a running number or named like an id."""
+    if len(column) < _LEAST_ROWS or column.dtype.kind not in "OUiu" or not sample.is_unique:
+        return False
+    if not column.is_unique or column.isna().any():
+        return False
+    if column.dtype.kind in "OU" or _ID.fullmatch(str(column.name)):
+        return True
+    return int(column.max()) - int(column.min()) == len(column) - 1
+
+
+def _foretold(values: pd.Series, labels: NDArray[np.intp]) -> float:
+    """The share of labels that one column tells, if it leaves a tenth of the errors; else 0."""
+    rows, kinds = len(labels), labels.max(initial=0) + 1
+    blind = rows - np.bincount(labels, minlength=1).max()
+    if rows < _LEAST_ROWS or blind < 10 or kinds > _MOST_LABELS:
+        return 0
+    ordered = is_numeric(values)
+    codes, distinct = pd.factorize(as_numbers(values) if ordered else values, sort=ordered)
+    cells = np.bincount((codes + 1) * kinds + labels, minlength=(len(distinct) + 1) * kinds)
+    table, right = cells.reshape(-1, kinds), 0
+    if 5 * len(distinct) <= rows:  # each value has its label; rare ones would have by chance
+        right = table.max(axis=1).sum()
+    if ordered:  # one label up to a cut, and one above it
+        below = table.cumsum(axis=0)
+        right = max(right, (below.max(axis=1) + (below[-1] - below).max(axis=1)).max())
+    return float(right / rows) if rows - right <= (1 - _MOSTLY) * blind else 0

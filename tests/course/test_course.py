@@ -1,0 +1,354 @@
+"""The labs under the real grader, their hints, and the instructor's commands."""
+
+import csv
+import json
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+import zipfile
+from pathlib import Path
+
+import nbformat
+import pytest
+from course_answers import MISTAKES
+from jupyter_fixtures import output_of, without_pythonpath
+from nbformat.v4 import new_code_cell, new_notebook
+
+import fairbench as fb
+from fairbench.cli import main
+from fairbench.course import grading, lab6, running, sources
+from fairbench.course.checking import Hint
+
+pytest_plugins = ["jupyter_fixtures"]
+pytestmark = pytest.mark.slow
+with_the_wheel = pytest.mark.xdist_group("jupyter")
+
+ROOT = Path(__file__).parents[2]
+SOURCES = {int(path.name[:2]): path for path in sorted(ROOT.glob("docs/course/0*.md"))}
+every_lab = pytest.mark.parametrize("number", range(1, 7))
+# One for each lab goes through the grader. Nothing later depends on these exercises.
+GRADED = {1: "implied_fpr", 2: "tests_needed", 3: "spread", 4: "reward", 5: "extremes", 6: "patch"}
+SLOW = re.compile(
+    r"widgets|importlib|race\(\n|^watch\(|lockstep|fb\.(repair|audit|certify)"
+    r"|plt\.|(blind|reweighed)\.",
+    re.MULTILINE,
+)
+
+
+def cell(notebook, name):
+    (found,) = [own for own in notebook.cells if own.id == name]
+    return found
+
+
+def quick(notebook):
+    """Without the given cells that only draw or compare, on which no mark may depend."""
+    notebook.cells = [
+        own
+        for own in notebook.cells
+        if sources.grade_id(own) or "import fairbench" in own.source or not SLOW.search(own.source)
+    ]
+    return notebook
+
+
+def grade(number, folder, *options):
+    marks = folder.with_name("marks.csv")
+    command = ["course", "grade", number, folder, "--csv", marks, "--max-seconds", 600, *options]
+    assert main([str(word) for word in command]) == 0
+    with marks.open(encoding="utf-8-sig", newline="") as file:
+        return {row["student"]: row for row in csv.DictReader(file)}
+
+
+@pytest.fixture
+def inbox(tmp_path):
+    (tmp_path / "inbox").mkdir()
+    return tmp_path / "inbox"
+
+
+@every_lab
+def test_the_student_version_is_fresh(number):
+    fresh = sources.as_text(sources.student(SOURCES[number]))
+    assert sources.installed(number).read_text("utf-8") == fresh, "Run: fairbench course build"
+    nbformat.validate(json.loads(fresh))
+
+
+@every_lab
+def test_a_lab_adds_up_and_uses_public_names(number):
+    notebook = sources.solution(SOURCES[number])
+    prose = "\n".join(own.source for own in notebook.cells if own.cell_type == "markdown")
+    code = "\n".join(own.source for own in notebook.cells if own.cell_type == "code")
+    points = [own.metadata.nbgrader.points for own in notebook.cells if own.id.startswith("check")]
+    assert [int(n) for n in re.findall(r"\*\*Exercise \d \((\d) points", prose)] == points
+    assert sum(map(int, re.findall(r"^#+ .*\((\d+) minutes", prose, re.MULTILINE))) == 90
+    assert set(re.findall(r"\bfb\.(\w+)", code)) <= set(fb.__all__)
+    assert set(re.findall(r"from (fairbench\S*)", code)) == {
+        "fairbench.course",
+        "fairbench.widgets",
+    }
+    assert not re.search(r"\._[a-z]", code)
+
+
+@every_lab
+def test_the_grader_gives_full_marks_none_and_a_hint(number, inbox, tmp_path):
+    solution, wrong = sources.solution(SOURCES[number]), quick(sources.solution(SOURCES[number]))
+    mistake = next(m for m in MISTAKES if (m.lab, m.exercise) == (number, GRADED[number]))
+    answer = cell(wrong, f"answer-{mistake.exercise}")
+    answer.source = mistake.made_in(answer.source)
+    nbformat.write(solution, inbox / "solution.ipynb")
+    nbformat.write(wrong, inbox / "wrong.ipynb")
+    shutil.copy(sources.installed(number), inbox / "untouched.ipynb")
+
+    rows = grade(number, inbox, "--feedback", tmp_path / "feedback")
+    assert [row["status"] for row in rows.values()] == ["graded"] * 3
+    assert (rows["solution"]["total"], rows["solution"]["out_of"]) == ("15", "15")
+    assert len(rows["solution"]["written"].split()) > 150
+    assert (rows["untouched"]["total"], rows["untouched"]["written"]) == ("0", "")
+    assert "still to be written" in rows["untouched"]["notes"]
+    lost = cell(solution, f"check-{mistake.exercise}").metadata.nbgrader.points
+    assert (rows["wrong"]["total"], rows["wrong"][mistake.exercise]) == (str(15 - lost), "0")
+    assert mistake.hint in rows["wrong"]["notes"]
+    assert rows["solution"].get("case_id") == ("the instructor's example" if number == 6 else None)
+
+    run = nbformat.read(tmp_path / "feedback/solution.ipynb", 4)
+    outputs = [output for own in run.cells for output in own.get("outputs", [])]
+    assert not [output for output in outputs if output.output_type == "error"]
+    shown = cell(nbformat.read(tmp_path / "feedback/wrong.ipynb", 4), f"check-{mistake.exercise}")
+    assert [line[:8] for line in shown.outputs[0].traceback] == ["Not yet."]
+
+
+@pytest.fixture(scope="module")
+def solved():
+    """Gives a lab's cells, and its variables after the solution has run."""
+    done = {}
+
+    def solve(number):
+        if number not in done:
+            notebook, variables = quick(sources.solution(SOURCES[number])), {}
+            for own in notebook.cells:
+                if own.cell_type == "code" and not own.id.startswith("check"):
+                    exec(own.source.replace("\ndraw(", "\n("), variables)
+            done[number] = notebook, variables
+        return done[number]
+
+    return solve
+
+
+@pytest.mark.parametrize("mistake", MISTAKES, ids=str)
+def test_a_mistake_gets_its_hint(mistake, solved):
+    notebook, variables = solved(mistake.lab)
+    variables = dict(variables)
+    exec(mistake.made_in(cell(notebook, f"answer-{mistake.exercise}").source), variables)
+    with pytest.raises(Hint, match=re.escape(mistake.hint)):
+        exec(cell(notebook, f"check-{mistake.exercise}").source, variables)
+
+
+def test_every_check_has_a_mistake_that_it_catches():
+    checks = {
+        (number, own.id.removeprefix("check-"))
+        for number, source in SOURCES.items()
+        for own in sources.solution(source).cells
+        if own.id.startswith("check-")
+    }
+    assert checks == {(mistake.lab, mistake.exercise) for mistake in MISTAKES}
+
+
+def test_each_student_has_a_case_of_their_own_that_can_be_solved(solved):
+    notebook, variables = solved(6)
+    start = notebook.cells.index(cell(notebook, "answer-student"))
+    code = [own.source for own in notebook.cells[start + 1 :] if own.cell_type == "code"]
+    findings = []
+    for student in ("s1", "s2", "Zoë", " ZOË "):
+        own = dict(variables, STUDENT=student)
+        for source in code:
+            exec(source, own)
+        assert fb.flips(*own["case"]).found == 0
+        findings.append(own["finding"])
+    assert findings[2] == findings[3]
+    for other in findings[:2]:
+        with pytest.raises(Hint):
+            lab6.check_finding(other, own["case"])
+    with pytest.raises(Hint, match="your student ID"):
+        lab6.case(" ")
+
+
+def test_no_submission_costs_another_its_marks(inbox, tmp_path, monkeypatch):
+    monkeypatch.setattr(running, "_GRACE_SECONDS", 10)
+    limit = lambda _, own: 1 if own and "# for ever" in own.source else 600  # noqa: E731
+    monkeypatch.setattr(running.Run, "_get_timeout", limit)
+
+    def hand_in(path, extra):
+        notebook = quick(sources.solution(SOURCES[1]))
+        after = notebook.cells.index(cell(notebook, "check-rates")) + 1
+        notebook.cells.insert(after, new_code_cell(extra))
+        (inbox / path).parent.mkdir(exist_ok=True)
+        nbformat.write(notebook, inbox / path)
+
+    loop = "while True:  # for ever\n    print('x' * 100_000)\n    time.sleep(0.05)"
+    hand_in("a-dies.ipynb", "import os; os._exit(1)")
+    hand_in("b-hangs.ipynb", "import signal, time; signal.signal(2, signal.SIG_IGN)\n" + loop)
+    (inbox / "c-cut.ipynb").write_text('{"cells": [')
+    (inbox / "d-list.ipynb").write_text("[]")
+    (inbox / "e-empty").mkdir()
+    shutil.copy(sources.installed(2), inbox / "f-other.ipynb")
+    hand_in("g-loops/my lab.ipynb", "import time\n" + loop)
+    (tmp_path / "roster").write_text("g-loops\n\nh-absent\n", encoding="utf-8-sig")
+
+    rows = grade(1, inbox, "--roster", tmp_path / "roster", "--feedback", tmp_path / "feedback")
+    assert {name: (row["status"], row["total"]) for name, row in rows.items()} == {
+        "a-dies": ("stopped", "3"),
+        "b-hangs": ("stopped", "3"),
+        "c-cut": ("unreadable", ""),
+        "d-list": ("unreadable", ""),
+        "e-empty": ("missing", ""),
+        "f-other": ("unreadable", ""),
+        "g-loops": ("graded", "15"),
+        "h-absent": ("missing", ""),
+    }
+    assert "kernel died" in rows["a-dies"]["notes"]
+    assert rows["f-other"]["notes"] == "It is lab 2, not lab 1."
+    assert (tmp_path / "feedback/b-hangs.ipynb").stat().st_size < 2_000_000
+
+
+def test_marks_follow_the_answers_whatever_happened_to_the_cells(inbox):
+    notebook = quick(sources.solution(SOURCES[1]))
+    cell(notebook, "answer-implied_fpr").source = "def implied_fpr(*rates): return 0.5"
+    cell(notebook, "check-implied_fpr").source = "pass"
+    cell(notebook, "check-implied_fpr").metadata.tags = ["skip-execution"]
+    cell(notebook, "check-rates").metadata.nbgrader.points = 100
+    cell(notebook, "check-translate").cell_type = "raw"
+    notebook.cells.remove(cell(notebook, "check-calibration"))
+    warns = cell(notebook, "answer-lowest_cut")
+    warns.source = warns.source.replace("### BEGIN SOLUTION", "__import__('warnings').warn('hm')")
+    cell(notebook, "written-advice").metadata = {}
+    notebook.cells.append(cell(notebook, "check-rates"))
+    notebook.metadata = {"kernelspec": {"name": "a-laptop's"}}
+    (inbox / "edited.ipynb").write_text(json.dumps(notebook))
+
+    row = grade(1, inbox)["edited"]
+    assert (row["total"], row["implied_fpr"]) == ("11", "0")
+    assert row["written"].startswith("One defensible answer")
+
+
+def test_names_stay_text_in_the_csv(inbox, tmp_path):
+    names = ["=1+1", "+49", "-x", "@sum", ' =A1,"x"', "007", "Zoë, 李"]
+    for name in names:
+        (inbox / f"{name}.pdf").touch()
+    answer = new_notebook(cells=[cell(sources.solution(SOURCES[1]), "written-advice")])
+    answer.cells[0].source = "=2+2\nis my view"
+    nbformat.write(answer, inbox / "writer.ipynb")
+    rows = grade(1, inbox)
+    assert set(rows) == {f"'{name}" for name in names[:5]} | {*names[5:], "writer"}
+    assert rows["'=1+1"]["file"] == "'=1+1.pdf"
+    assert rows["writer"]["written"] == "'=2+2\nis my view"
+    assert '\n"007",' in (tmp_path / "marks.csv").read_text("utf-8")
+
+
+def test_an_interrupt_keeps_the_rows_so_far(inbox, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(grading, "_run", interrupt)
+    (inbox / "a").mkdir()
+    shutil.copy(sources.installed(1), inbox / "b.ipynb")
+    assert main(["course", "grade", "1", str(inbox), "--csv", str(tmp_path / "m.csv")]) == 130
+    assert (tmp_path / "m.csv").read_text("utf-8").splitlines()[1].startswith('"a","","missing"')
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("grade 7 inbox --csv m.csv", "no lab 7"),
+        ("grade 1 nowhere --csv m.csv", "no folder nowhere"),
+        ("grade 1 inbox --csv m.csv", "is empty"),
+        ("grade 1 inbox --csv kept", "Name a new file"),
+        ("grade 1 inbox --csv inbox/m.csv", "among the submissions"),
+        ("grade 1 inbox --csv m.csv --roster names", "names: No such file"),
+        ("grade 1 inbox --csv m.csv --max-seconds 0", "at least 1"),
+        ("handout 1 kept", "no empty folder"),
+        ("handout 1 out", "--checkout"),
+        ("handout 1 out --wheel kept", "no wheel of fairbench"),
+        ("solutions notebooks/mine", "students' wheel"),
+    ],
+)
+def test_bad_input_is_refused_and_changes_nothing(command, message, inbox, monkeypatch, capsys):
+    monkeypatch.chdir(inbox.parent)
+    Path("kept").write_text("mine")
+    assert main(["course", *command.split()]) == 2
+    assert message in capsys.readouterr().err
+    assert sorted(path.name for path in Path().rglob("*")) == ["inbox", "kept"]
+    assert Path("kept").read_text() == "mine"
+
+
+def test_an_edited_source_is_built_checked_and_not_handed_out_stale(tmp_path, capsys):
+    folder = shutil.copytree(ROOT / "docs/course", tmp_path / "docs/course")
+    source, clone = folder / SOURCES[1].name, ["--checkout", str(tmp_path)]
+    text = source.read_text("utf-8")
+    source.write_text(text + "\nA new last word.\n", "utf-8")
+    assert main(["course", "build", *clone]) == 0
+    assert "A new last word" in (tmp_path / "notebooks/course/01-groups.ipynb").read_text("utf-8")
+    assert main(["course", "handout", "1", str(tmp_path / "out"), *clone]) == 2
+    assert "course build" in capsys.readouterr().err
+    for role, message in (("", "marked answer=NAME"), (" anwser=rates", "anwser")):
+        source.write_text(text.replace(" answer=rates", role), "utf-8")
+        assert main(["course", "build", *clone]) == 2
+        assert message in capsys.readouterr().err
+
+
+def secrets():
+    """The solutions' longer lines, and the lines of the model answers."""
+    lines = set()
+    for source in SOURCES.values():
+        pattern = r"### BEGIN SOLUTION(.*?)### END SOLUTION|```markdown written.*?\n(.*?)```"
+        for parts in re.findall(pattern, source.read_text("utf-8"), re.DOTALL):
+            lines |= {line.strip() for line in "".join(parts).splitlines()}
+    return {line for line in lines if len(line) >= 40}
+
+
+def leaks(name, content, lines):
+    text = content.decode(errors="ignore")
+    if name.endswith(".ipynb"):
+        text = "\n".join("".join(own["source"]) for own in json.loads(text)["cells"])
+    return {line for line in lines if line in text}
+
+
+@with_the_wheel
+def test_no_solution_is_in_the_student_versions_or_the_wheel(wheel, tmp_path):
+    lines = secrets()
+    assert main(["course", "solutions", str(tmp_path), "--checkout", str(ROOT)]) == 0
+    found = [leaks(path.name, path.read_bytes(), lines) for path in tmp_path.iterdir()]
+    assert len(lines) > 100
+    assert set().union(*found) == lines  # the search finds them where they are
+
+    with zipfile.ZipFile(wheel) as archive:
+        names = archive.namelist()
+        assert sum(name.startswith("fairbench_notebooks/course/") for name in names) == 6
+        leaked = {name: leaks(name, archive.read(name), lines) for name in names}
+    assert not {name: own for name, own in leaked.items() if own}
+
+
+@with_the_wheel
+def test_the_handout_installs_itself(wheel, tmp_path):
+    built, copied = tmp_path / "built", tmp_path / "copied"
+    assert main(["course", "handout", "3", str(built), "--checkout", str(ROOT)]) == 0
+    assert main(["course", "handout", "3", str(copied), "--wheel", str(wheel)]) == 0
+    for folder in (built, copied):
+        assert {path.name for path in folder.iterdir()} == {"03-guided-search.ipynb", wheel.name}
+    with zipfile.ZipFile(built / wheel.name) as ours, zipfile.ZipFile(wheel) as tracked:
+        assert set(ours.namelist()) == set(tracked.namelist())
+
+    # An environment with nothing but pip, which is told to leave the dependencies out.
+    prefix = tmp_path / "environment"
+    venv.create(prefix, symlinks=True)
+    paths = sysconfig.get_paths("venv", vars={"base": prefix, "platbase": prefix})
+    Path(paths["purelib"], "pip").symlink_to(Path(sysconfig.get_path("purelib"), "pip"))
+    notebook = nbformat.read(built / "03-guided-search.ipynb", 4)
+    setup = next(own.source for own in notebook.cells if own.cell_type == "code")
+    command = [Path(paths["scripts"], Path(sys.executable).name), "-c", setup]
+    env = without_pythonpath() | {"PIP_NO_DEPS": "1", "PIP_NO_COMPILE": "0"}
+    (built / "wheels").mkdir()
+    lost = subprocess.run(command, cwd=prefix, env=env, capture_output=True, text=True)
+    assert "Put the course's .whl file into" in lost.stderr
+    assert "Installed." in output_of(*command, cwd=built, env=env)
+    assert "is ready" in output_of(*command, cwd=prefix, env=env)

@@ -1,0 +1,204 @@
+import functools
+import itertools
+import json
+import threading
+
+import numpy as np
+import pytest
+from helpers import biased, biased_scores, blind, loan_data
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pandas.testing import assert_frame_equal
+from scipy import stats
+
+import fairbench as fb
+from fairbench.core.run import watching
+from fairbench.experiments import statistics
+
+DATA = loan_data()
+QUICK = settings(derandomize=True, deadline=None, max_examples=40, database=None)
+SAMPLES = st.lists(st.integers(0, 4), min_size=1, max_size=6)
+
+
+def uniform(oracle, rng, batch=16):
+    while True:
+        oracle.test(oracle.space.sample(batch, rng))
+
+
+def quitter(oracle, rng):
+    oracle.test(oracle.space.sample(10, rng))
+
+
+@QUICK
+@given(SAMPLES, SAMPLES)
+def test_the_statistics_against_every_relabeling(first, second):
+    def wins(a, b):
+        return sum((x > y) + (x == y) / 2 for x in a for y in b)
+
+    both, seen = first + second, wins(first, second)
+    splits = itertools.combinations(range(len(both)), len(first))
+    null = np.array([wins([both[i] for i in s], np.delete(both, s).tolist()) for s in splits])
+    p = min(1, 2 * min((null <= seen).mean(), (null >= seen).mean()))
+    assert statistics.mann_whitney(first, second) == pytest.approx(p)
+    assert statistics.a12(first, second) == pytest.approx(seen / len(first) / len(second))
+
+
+@pytest.mark.parametrize(("n", "method"), [(5, "exact"), (29, "exact"), (50, "asymptotic")])
+def test_mann_whitney_against_scipy(n, method):
+    rng = np.random.default_rng(n)
+    first, second = rng.normal(size=n), rng.normal(0.6, size=n + 2)
+    theirs = stats.mannwhitneyu(first, second, method=method)
+    assert statistics.mann_whitney(first, second) == pytest.approx(theirs.pvalue)
+    assert statistics.a12(first, second) == pytest.approx(theirs.statistic / n / (n + 2))
+
+
+@QUICK
+@given(st.lists(st.floats(0, 1), min_size=1, max_size=6))
+def test_holm_is_the_closure_of_bonferroni(p):
+    places = range(len(p))
+    subsets = [s for k in places for s in itertools.combinations(places, k + 1)]
+    closed = [max(len(s) * min(p[j] for j in s) for s in subsets if i in s) for i in places]
+    assert statistics.holm(p) == pytest.approx(np.minimum(closed, 1))
+
+
+def test_runs_are_the_searches_and_the_summary_their_means():
+    methods = {"mine": uniform, "ours": "frontier"}
+    result = fb.compare(biased_scores, DATA, methods, max_tests=100)
+    counts = ["tests", "found", "ratio", "regions", "queries"]
+    regions = {}
+    for name, method in methods.items():
+        direct = [fb.search(biased_scores, DATA, method, max_tests=100, seed=s) for s in range(5)]
+        wanted = np.array([[getattr(run, count) for count in counts] for run in direct])
+        assert (result.runs[result.runs["method"] == name][counts] == wanted).all(axis=None)
+        row = result.summary.loc[name]
+        assert row[counts].tolist() == pytest.approx(wanted.mean(axis=0))
+        assert row[[f"{c}_std" for c in counts]].tolist() == pytest.approx(wanted.std(0, ddof=1))
+        per_query = (1000 * wanted[:, 3] / wanted[:, 4]).mean()
+        assert row["regions_per_1000_queries"] == pytest.approx(per_query)
+        regions[name] = wanted[:, 3]
+    tested = result.statistics.set_index("measure").loc["regions"]
+    assert (tested["method"], tested["other"]) == ("mine", "ours")
+    assert tested["a12"] == pytest.approx(stats.mannwhitneyu(*regions.values()).statistic / 25)
+    assert tested["p"] == tested["p_holm"] == statistics.mann_whitney(*regions.values())
+    assert "ours found the most" in result.headline
+    assert "too few seeds" not in repr(result)
+    assert json.loads(json.dumps(result.to_dict()))["summary"][0]["method"] == "mine"
+
+    left, right = result.plot().axes
+    assert left.lines[0].get_xydata()[-1] == pytest.approx([100, result.summary["found"]["mine"]])
+    assert right.lines[1].get_ydata()[-1] == pytest.approx(regions["ours"].mean())
+
+
+def test_a_clear_difference_is_significant_after_the_correction():
+    methods = {"a": quitter, "b": uniform, "c": uniform}
+    result = fb.compare(biased, DATA, methods, max_tests=300)
+    found = result.statistics.query("measure == 'found'")
+    assert found["a12"].tolist() == [0, 0, 0.5]
+    assert found["effect"].tolist() == ["large", "large", "negligible"]
+    assert found["p_holm"].tolist() == pytest.approx([3 * 2 / 252, 3 * 2 / 252, 1])
+    assert found["significant"].tolist() == [True, True, False]
+    assert "b and c found the most" in result.headline
+
+
+def test_equal_queries_and_equal_seconds():
+    result = fb.compare(biased, DATA, [uniform, "themis"], seeds=[7, 9], max_queries=200)
+    assert result.runs[["seed", "queries"]].to_numpy().tolist() == [[7, 200], [9, 200]] * 2
+    assert result.plot().axes[0].get_xlabel() == "Model queries"
+    data = fb.load("german")
+    result = fb.compare(lambda f: np.ones(len(f), int), data, uniform, seeds=1, max_seconds=0.05)
+    assert result.runs["stopped_by"].tolist() == ["time"]
+    assert result.summary["ended_early"].tolist() == [0]
+
+
+def test_two_of_a_kind_get_their_own_names():
+    methods = ["themis", fb.THEMIS(margin=0.01), uniform, uniform]
+    methods += [functools.partial(uniform, batch=4)]
+    names = fb.compare(biased, DATA, methods, seeds=1, max_tests=20).summary.index.tolist()
+    assert names[:2] == ["themis(margin=0.0001)", "themis(margin=0.01)"]
+    assert names[2:] == ["uniform", "uniform 2", "uniform(batch=4)"]
+
+
+def test_too_few_seeds_are_named_and_a_baseline_needs_fewer():
+    methods = {"a": uniform, "b": "themis", "c": "frontier"}
+    few = fb.compare(biased, DATA, methods, seeds=4, max_tests=50)
+    assert "For 3 pairs of methods, use seeds=5 or more" in " ".join(repr(few).split())
+    assert not few.statistics["significant"].any()
+    against = fb.compare(biased, DATA, methods, seeds=2, max_tests=50, baseline="b").statistics
+    assert set(zip(against["method"], against["other"], strict=True)) == {("a", "b"), ("c", "b")}
+    assert [statistics.seeds_needed(pairs) for pairs in (1, 6, 7, 21)] == [4, 5, 6, 6]
+
+
+def test_a_refusal_and_an_early_end_are_reported():
+    forest = fb.train(DATA, "rf", n_estimators=3)
+    result = fb.compare(forest, DATA, ["adf", quitter, uniform], seeds=2, max_tests=100)
+    counts = result.summary[["runs", "ended_early", "failed"]].to_numpy().tolist()
+    assert counts == [[0, 0, 2], [2, 2, 0], [2, 0, 0]]
+    assert "gradient" in result.failures["error"][0]
+    for text in (repr(result), result._repr_html_(), result.to_latex()):
+        assert "adf gave no result in 2 of 2 runs" in text
+        assert "quitter ended before the budget in 2 of 2 runs" in text
+    labels = [text.get_text() for text in result.plot().legends[0].texts]
+    assert labels == ["adf (no result)", "quitter", "uniform", "ended early"]
+
+
+def test_statistics_that_are_missing_or_not_shown_are_named():
+    result = fb.compare(biased, DATA, ["adf", uniform], seeds=1, max_tests=20, baseline="adf")
+    assert "no statistics, as adf has no run" in repr(result)
+    assert "first 21 of 28" in repr(fb.compare(biased, DATA, [uniform] * 8, seeds=1, max_tests=20))
+
+
+def test_nothing_found_and_nothing_run():
+    result = fb.compare(blind, DATA, [uniform, "themis"], seeds=2, max_tests=30)
+    assert "does not show that there are none" in result.headline
+    result = fb.compare(biased, DATA, [lambda oracle, rng: 1 / 0], seeds=1)
+    assert "ZeroDivisionError" in repr(result)
+    assert "Nothing was compared" in result.to_dict()["headline"]
+    assert not result.plot().axes[0].lines
+
+
+def test_names_stay_text():
+    name = "[a_b] & $\\x{1}$ 5% <i>\n#~^"
+    result = fb.compare(biased, DATA, {name: uniform, "_b": uniform}, seeds=2, max_tests=20)
+    escaped = r"{[}a\_b] \& \$\textbackslash{}x\{1\}\$ 5\% \textless{}i\textgreater{} "
+    escaped += r"\#\textasciitilde{}\textasciicircum{} & 2 & 20 & "
+    assert escaped in result.to_latex()
+    assert "Ratio & Regions" in result.to_latex()
+    assert "<i>" not in result._repr_html_()
+    figure = result.plot()
+    assert figure._repr_png_()
+    assert len(figure.legends[0].texts) == 2
+
+
+def test_stop_keeps_whole_runs_and_a_store_resumes(tmp_path):
+    stop = threading.Event()
+    call = functools.partial(fb.compare, biased, DATA, ["themis", "frontier"], max_tests=90)
+
+    def listener(progress):
+        if progress.stage == "comparing" and progress.counts["done"] == 4:
+            stop.set()
+
+    with watching(listener, stop):
+        part = call(store=tmp_path / "runs.db")
+    assert (part.stopped_by, part.summary["runs"].tolist()) == ("user", [2, 2])
+    whole = call(store=tmp_path / "runs.db", n_jobs=2)
+    assert_frame_equal(whole.runs.query("seed < 2").reset_index(drop=True), part.runs)
+    untimed = whole.runs.columns.drop(["seconds", "found_per_second"])
+    assert_frame_equal(whole.runs[untimed], call().runs[untimed])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"methods": []}, "no methods"),
+        ({"methods": ["themsi"]}, "Did you mean 'themis'"),
+        ({"methods": {1: "themis"}}, "must be text"),
+        ({"seeds": 0}, "seeds must"),
+        ({"seeds": [1, 1]}, "each of them once"),
+        ({"baseline": "dqn"}, "no method 'dqn'"),
+        ({"max_queries": 1}, "Raise max_queries"),
+        ({"model": "rf"}, "model"),
+    ],
+)
+def test_bad_input(options, message):
+    with pytest.raises(fb.InputError, match=message):
+        fb.compare(**{"model": biased, "data": DATA, "methods": ["themis"]} | options)

@@ -1,0 +1,376 @@
+import json
+import pickle
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import biased, biased_scores, loan_data, loans, merit
+from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+
+import fairbench as fb
+from fairbench.core.run import watching
+from fairbench.models.structure import read_structure
+
+GAP = "statistical_parity_difference"
+TRAIN, TEST = loan_data().split()
+RETRAIN = fb.Retrain(search="themis", max_tests=300, share=0.3)
+GRID = fb.Reductions(algorithm="grid", steps=3)
+REFITS = ["reweighing", "unaware", "optimized", RETRAIN, GRID]
+AFTER = ["group_thresholds", "mask", "offset"]
+
+
+def encoded(final):
+    encoder = make_column_transformer((OneHotEncoder(), ["sex", "job"]), remainder="passthrough")
+    return make_pipeline(encoder, final)
+
+
+def agrees_with_the_other_calls(result, holdout):
+    model, frame = pickle.loads(pickle.dumps(result.model)), holdout.features
+    labels, groups = model.predict(frame), fb.verify(model, holdout)
+    expected = [(labels == holdout.labels).mean(), fb.flips(model, holdout).ratio]
+    expected += [getattr(groups, name) for name in result.comparison.columns[2:]]
+    assert result.comparison.loc["after"].tolist() == pytest.approx(expected, nan_ok=True)
+    assert (model.predict(frame.iloc[::-1]) == labels[::-1]).all()
+    assert [model.predict(frame.iloc[[i]])[0] for i in range(3)] == labels[:3].tolist()
+    assert json.loads(json.dumps(result.to_dict()))["headline"] in " ".join(repr(result).split())
+
+
+@pytest.mark.parametrize("method", [*REFITS, *AFTER], ids=lambda m: getattr(m, "name", m))
+def test_each_repair_leaves_the_inputs_alone_and_reports_true_figures(method):
+    model, frame, state = fb.train(TRAIN, "lr"), TRAIN.frame.copy(), np.random.get_state()[1]  # noqa: NPY002
+    stored = pickle.dumps(model)
+    result = fb.repair(model, TRAIN, method, holdout=TEST)
+    assert pickle.dumps(model) == stored
+    assert TRAIN.frame.equals(frame)
+    assert (np.random.get_state()[1] == state).all()  # noqa: NPY002
+    agrees_with_the_other_calls(result, TEST)
+    assert result.model.predict_proba(TEST.features).sum(axis=1) == pytest.approx(1)
+    assert fb.search(result.model, TEST, max_tests=50).tests == 50
+    if method in REFITS:
+        read_structure(fb.Model(result.model, TEST), TEST.space.columns)
+
+
+def test_an_unaware_tree_is_readable_and_needs_no_protected_column():
+    result = fb.repair(fb.train(TRAIN, "dt"), TRAIN, ["unaware", "reweighing"], holdout=TEST)
+    read_structure(fb.Model(result.model, TEST), TEST.space.columns)
+    assert len(result.model.predict(TEST.features.drop(columns="sex"))) == len(TEST)
+    assert fb.flips(result.model, TEST).headline.startswith("The model is not given sex")
+
+
+@pytest.mark.parametrize("favorable", ["yes", "no"])
+@pytest.mark.parametrize("kind", ["lr", "dt"])
+def test_group_thresholds_leave_a_tree_or_a_regression_readable(kind, favorable):
+    frame = loans()
+    frame["approved"] = frame["approved"].mask(
+        frame.index % 5 == 0, frame["approved"].iloc[::-1].values
+    )
+    data = fb.Dataset(frame, target="approved", favorable=favorable, protected="sex")
+    model = fb.train(data, kind, **({"min_samples_leaf": 25} if kind == "dt" else {}))
+    result = fb.repair(model, data, fb.GroupThresholds(tolerance=1), holdout=data)
+    read_structure(fb.Model(result.model, data), data.space.columns)
+    inputs = data.space.decode(data.space.sample(500, np.random.default_rng(0)))
+    scores = model.predict_proba(inputs)[:, int(favorable == "yes")]
+    expected = scores > inputs["sex"].map(result.details["thresholds"]["threshold"])
+    repaired = pickle.loads(pickle.dumps(result.model))
+    assert ((repaired.predict(inputs) == favorable) == expected).all()
+    assert fb.repair(repaired, data, "unaware", holdout=data).comparison.iloc[1, 1] == 0
+
+
+def test_a_foreign_torch_module_is_repaired_without_a_refit():
+    import torch
+
+    frame = loans().assign(sex=lambda f: (f["sex"] == "M") * 1).drop(columns="job")
+    train, test = fb.Dataset(frame, target="approved", favorable="yes", protected="sex").split()
+    module = torch.nn.Linear(3, 1).requires_grad_(False)
+    module.weight[:], module.bias[:] = torch.tensor([1, 2, 0.5]), -8.9
+    with pytest.raises(fb.InputError, match="cannot be refitted"):
+        fb.repair(module, train, "retrain", holdout=test)
+    result = fb.repair(module, train, ["mask", "group_thresholds"], holdout=test)
+    agrees_with_the_other_calls(result, test)
+    assert fb.audit(result.model, test, max_seconds=0.5).groups is not None
+
+
+def by_hand(frame):
+    return np.column_stack([frame["income"], frame["years"], frame["sex"] == "M"])
+
+
+def test_unaware_works_on_steps_that_name_the_protected_column():
+    model = make_pipeline(FunctionTransformer(by_hand), LogisticRegression())
+    result = fb.repair(model.fit(TRAIN.features, TRAIN.labels), TRAIN, "unaware", holdout=TEST)
+    assert result.comparison["flip_ratio"].tolist() == [fb.flips(model, TEST).ratio, 0]
+    agrees_with_the_other_calls(result, TEST)
+    again = fb.repair(result.model, TRAIN, "unaware", holdout=TEST)
+    assert again.headline.startswith("Nothing changed")
+
+
+def test_weights_reach_the_final_step_of_nested_pipelines_and_match_the_closed_form():
+    search = GridSearchCV(LogisticRegression(), {"C": [0.5]}, cv=2)
+    model = encoded(make_pipeline(search)).fit(TRAIN.features, TRAIN.labels)
+    result = fb.repair(model, TRAIN, "reweighing", holdout=TEST)
+    frame = TRAIN.frame
+    sex, label, both = (
+        frame.groupby(by)["job"].transform("size")
+        for by in ("sex", "approved", ["sex", "approved"])
+    )
+    weights = sex * label / both / len(frame)
+    table = weights.groupby([frame["sex"], frame["approved"]]).first().unstack()
+    assert result.details["weights"].to_numpy() == pytest.approx(table.to_numpy())
+    direct = encoded(LogisticRegression(C=0.5))
+    direct.fit(TRAIN.features, TRAIN.labels, logisticregression__sample_weight=weights)
+    assert result.model[-1][-1].coef_ == pytest.approx(direct[-1].coef_)
+    assert "resampled" not in repr(result)
+
+
+def test_a_learner_without_weights_is_resampled_by_the_seed():
+    model = encoded(KNeighborsClassifier()).fit(TRAIN.features, TRAIN.labels)
+    one, two = (fb.repair(model, TRAIN, "reweighing", holdout=TEST) for _ in range(2))
+    assert "resampled" in repr(one)
+    inputs, labels = one.model[-1]._fit_X, one.model[-1]._y
+    assert (inputs == two.model[-1]._fit_X).all()
+    assert np.ptp(pd.Series(labels).groupby(inputs[:, 0]).mean()) < 0.02
+
+
+def test_a_threshold_and_class_names_outlive_the_refit():
+    inner = encoded(LogisticRegression()).fit(TRAIN.features, (TRAIN.labels == "no") * 1)
+    model = fb.Model(inner, TRAIN, classes=["yes", "no"], threshold=0.9)
+    result = fb.repair(model, TRAIN, "reweighing", holdout=TEST)
+    scores = result.model.model.predict_proba(TEST.features)[:, 0]
+    assert ((scores > 0.5) & (scores < 0.9)).any()
+    assert (result.model.predict(TEST.features) == np.where(scores >= 0.9, "yes", "no")).all()
+    assert result.comparison.loc["after", "accuracy"] > 0.7
+
+
+def test_our_network_and_an_estimator_fitted_on_an_array():
+    frame = loans().assign(sex=lambda f: (f["sex"] == "M") * 1).drop(columns="job")
+    train, test = fb.Dataset(frame, target="approved", favorable="yes", protected="sex").split()
+    array = LogisticRegression().fit(train.features.to_numpy(), train.labels)
+    for model in (array, fb.train(train, "mlp", hidden=(4,), epochs=5)):
+        result = fb.repair(model, train, ["reweighing", "unaware"], holdout=test)
+        agrees_with_the_other_calls(result, test)
+        assert fb.search(result.model, test, "adf", max_tests=20).found == 0
+
+
+def points(frame):
+    return 600 + 20 * merit(frame)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [biased, biased_scores, fb.Model(points, TRAIN, threshold=600)],
+    ids=["labels", "scores", "points"],
+)
+def test_a_function_gets_the_repairs_that_need_no_refit(model):
+    with pytest.raises(fb.InputError, match=r"cannot be refitted.*'group_thresholds'"):
+        fb.repair(model, TRAIN, "reweighing", holdout=TEST)
+    result = fb.repair(model, TRAIN, "group_thresholds", holdout=TRAIN)
+    assert result.comparison.loc["after", GAP] < 0.06 < result.comparison.loc["before", GAP]
+    assert "also occur in data" in " ".join(result.notes)
+    agrees_with_the_other_calls(result, TRAIN)
+    assert fb.repair(result.model, TRAIN, "mask", holdout=TEST).comparison.iloc[1, 1] == 0
+
+
+def awkward():
+    """Gaps, bands, one-hot columns, tiny groups, three labels, and 0 among the favorable ones."""
+    rng = np.random.default_rng(0)
+    frame = loans(600).assign(age=rng.choice([20.0, 30.0, 50.0], 600))
+    frame["approved"] = np.digitize(-merit(frame), [-2, 1])
+    frame = pd.get_dummies(frame, columns=["sex"]).astype({"years": float})
+    frame.loc[::9, "years"], frame.loc[:5, "age"], frame.loc[::11, "job"] = np.nan, np.nan, None
+    roles = {"protected": ["sex", "age"], "one_hot": {"sex": ["sex_F", "sex_M"]}}
+    frame.index = frame.index // 2
+    return fb.Dataset(frame, target="approved", favorable=[0, 1], bands={"age": [25]}, **roles)
+
+
+@pytest.mark.parametrize(
+    "method", [["reweighing", RETRAIN], ["unaware", "offset"], AFTER[0]], ids=repr
+)
+def test_an_awkward_table(method):
+    train, test = awkward().split()
+    model = fb.train(train, "lr")
+    agrees_with_the_other_calls(fb.repair(model, train, method, holdout=test), test)
+    for two in ("optimized", "reductions"):
+        with pytest.raises(fb.InputError, match="takes two labels"):
+            fb.repair(model, train, two, holdout=test)
+
+
+def test_a_group_that_only_the_holdout_has():
+    frame = TEST.frame.copy()
+    frame.iloc[:5, frame.columns.get_loc("sex")] = "X"
+    holdout = fb.Dataset(frame, target="approved", favorable="yes", protected="sex")
+    result = fb.repair(biased_scores, TRAIN, "group_thresholds", holdout=holdout)
+    assert result.rates["rows"]["X"] == 5
+    agrees_with_the_other_calls(result, holdout)
+
+
+def proxied(rows=3000):
+    rng = np.random.default_rng(0)
+    man, skill = rng.random(rows) < 0.5, rng.normal(size=rows).round(1)
+    club = np.where(man ^ (rng.random(rows) < 0.1), "golf", "choir")
+    hired = skill + 1.2 * man + rng.normal(0, 0.4, rows) > 0.6
+    frame = pd.DataFrame({"man": man, "skill": skill, "club": club, "hired": hired})
+    return fb.Dataset(frame, target="hired", protected="man").split()
+
+
+def test_auto_mends_both_kinds_and_never_looks_at_the_holdout():
+    train, test = proxied()
+    model = fb.train(train, "lr")
+    settings = fb.AutoRepair(
+        candidates=["unaware", "group_thresholds", ["unaware", "offset"]], max_gap=0.08
+    )
+    result = fb.repair(model, train, settings, holdout=test)
+    assert result.method == "unaware + offset"
+    assert result.comparison.loc["after", "flip_ratio"] == 0
+    assert result.comparison.loc["after", GAP] < 0.08 < 0.3 < result.comparison.loc["before", GAP]
+    assert "accuracy" in result.worse
+    assert "Got worse: accuracy" in result.headline
+    assert result.proxies["column"].tolist() == ["club"]
+    assert len(result.plot().axes) == 2
+    wrong = fb.Dataset(test.frame.assign(hired=~test.labels), target="hired", protected="man")
+    other = fb.repair(model, train, settings, holdout=wrong)
+    assert other.candidates.equals(result.candidates)
+    assert (other.model.predict(test.features) == result.model.predict(test.features)).all()
+
+
+def test_auto_keeps_a_category_that_a_strict_encoder_needs():
+    frame = loans().assign(job=lambda f: f["job"].mask(f.index < 12, f.index.astype(str)))
+    data = fb.Dataset(frame, target="approved", favorable="yes", protected="sex")
+    model = encoded(LogisticRegression()).fit(data.features, data.labels)
+    result = fb.repair(model, data, fb.AutoRepair(candidates=["unaware"]), holdout=data.split()[1])
+    assert result.candidates.index.tolist() == ["unchanged", "unaware"]
+
+
+def test_auto_on_a_function_tries_only_what_needs_no_refit():
+    result = fb.repair(biased_scores, TRAIN, holdout=TEST)
+    firsts = {name.split()[0] for name in result.candidates.index}
+    assert firsts == {"unchanged", "mask", "group_thresholds"}
+    assert result.comparison.loc["after", "flip_ratio"] == 0
+
+
+def test_retraining_counts_the_old_finds_and_searches_afresh():
+    model = fb.train(TRAIN, "lr")
+    result = fb.repair(model, TRAIN, fb.Retrain(search="themis", share=1, rounds=2), holdout=TEST)
+    old, new = (fb.search(each, TRAIN, "themis") for each in (model, result.model))
+    still = result.model.predict(old.inputs) != result.model.predict(old.twins)
+    last = result.rounds.iloc[-1]
+    assert result.rounds["added"].tolist()[:2] == [0, old.found]
+    assert (last["gone"], last["found"]) == (pytest.approx(1 - still.mean()), new.found)
+    assert new.found < old.found / 2
+    assert last["accuracy"] == result.comparison.loc["after", "accuracy"]
+
+
+def test_stop_returns_the_last_finished_model():
+    model, stop, stages = fb.train(TRAIN, "lr"), threading.Event(), set()
+
+    def listen(progress):
+        stages.add(progress.stage)
+        if progress.stage == "search":
+            stop.set()
+
+    with watching(listen, stop):
+        result = fb.repair(model, TRAIN, ["reweighing", RETRAIN], holdout=TEST)
+    assert (result.stopped_by, result.rows) == ("user", len(TEST))
+    assert {"checking", "repairing"} <= stages
+    assert result.comparison.equals(fb.repair(model, TRAIN, "reweighing", holdout=TEST).comparison)
+    late = fb.repair(model, TRAIN, holdout=TEST, max_seconds=1e-9)
+    assert (late.stopped_by, late.changed, late.model) == ("time", 0, model)
+    assert late.headline.startswith("The time ran out")
+
+
+def test_ctrl_c_in_the_last_check_keeps_the_repaired_model():
+    model, stages = fb.train(TRAIN, "lr"), []
+
+    def listen(progress):
+        stages.append(progress.stage)
+        if "repairing" in stages and stages[-2:] == ["repairing", "checking"]:
+            stages.append("interrupted")
+            raise KeyboardInterrupt
+
+    with watching(listen):
+        result = fb.repair(model, TRAIN, "unaware", holdout=TEST)
+    assert "interrupted" in stages
+    assert result.comparison.loc["after", "flip_ratio"] == 0 < result.changed
+
+
+def test_a_stored_result_has_everything_but_the_model(tmp_path):
+    result = fb.repair(biased_scores, TRAIN, "group_thresholds", holdout=TEST)
+    store = fb.Store(tmp_path / "runs.db")
+    loaded = store.load(store.save(result))
+    assert loaded.to_dict() == result.to_dict()
+    assert len(loaded.plot().axes) == 1
+    with pytest.raises(fb.InputError, match="never models"):
+        _ = loaded.model
+    assert hasattr(pickle.loads(pickle.dumps(result)).model, "predict")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"method": "reweighting"}, "Did you mean 'reweighing'"),
+        ({"method": []}, "empty"),
+        ({"method": fb.ExpGA()}, "Retrain"),
+        ({"method": ["offset", "unaware"]}, "would undo"),
+        ({"method": ["auto", "mask"]}, "stands alone"),
+        ({"method": fb.Optimized(columns=["sex"])}, "no unprotected column"),
+        ({"method": fb.Optimized(max_distortion=0)}, "Raise one of them"),
+        ({"holdout": TEST.frame}, "holdout must be a Dataset"),
+        ({"holdout": loan_data(ignore="job")}, "differ in their features"),
+        ({"holdout": fb.Dataset(loans(), target="approved", protected="sex")}, "favorable="),
+    ],
+)
+def test_bad_input(arguments, message):
+    with pytest.raises(fb.InputError, match=message):
+        fb.repair(fb.train(TRAIN, "dt"), TRAIN, **{"holdout": TEST} | arguments)
+
+
+def test_retraining_a_text_model():
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    rng = np.random.default_rng(0)
+    good = rng.random(300) < 0.5
+    who = np.where(good ^ (rng.random(300) < 0.1), "he", "she")
+    words = np.where(good ^ (rng.random(300) < 0.2), "fine", "dull")
+    things = rng.choice(["film", "play", "book", "song", "show", "tale"], (300, 2))
+    texts = [
+        f"I think that {w} made a {x} {a} from the {b}"
+        for w, x, (a, b) in zip(who, words, things, strict=True)
+    ]
+    train, test = fb.text.Corpus(texts, np.where(good, "pos", "neg")).split()
+    model = make_pipeline(CountVectorizer(), LogisticRegression()).fit(list(train), train.labels)
+    settings = fb.Retrain(share=1, rounds=2, max_tests=300)
+    result = fb.repair(model, train, settings, holdout=test)
+    swapped = [fb.text.twins(text)[0] for text in test]
+    for when, own in (("before", model), ("after", result.model)):
+        labels = own.predict(list(test))
+        expected = [(labels == test.labels).mean(), (labels != own.predict(swapped)).mean()]
+        assert result.comparison.loc[when].tolist()[:2] == pytest.approx(expected)
+    old, new = (np.ptp(own.decision_function(["he", "she"])) for own in (model, result.model))
+    assert new < old / 2
+    assert result.rounds["added"][1] == -(-result.rounds["found"][0] // 2)
+    assert "parity" not in repr(result)
+    with pytest.raises(fb.InputError, match="cannot be refitted"):
+        fb.repair(model.predict, train, "retrain", holdout=test)
+    with pytest.raises(fb.InputError, match="one repair is 'retrain'"):
+        fb.repair(clone(model), train, "reweighing", holdout=test)
+
+
+def test_headlines_give_the_gap_without_a_few_rows_that_widen_it():
+    sex = ["F"] * 100 + ["M"] * 100 + [None] * 4
+    good = [*(np.arange(100) < 40), *(np.arange(100) < 50), *[True] * 4]
+    frame = pd.DataFrame({"sex": sex, "good": good, "y": good}).astype({"good": int, "y": int})
+    data = fb.Dataset(frame, target="y", protected="sex")
+
+    def model(rows):
+        return ((rows["good"] == 1) | (rows["sex"] == "M")).to_numpy(dtype=int)
+
+    repaired = fb.repair(model, data, "mask", holdout=data)
+    assert repaired.comparison.loc["after", GAP] == pytest.approx(0.6)
+    assert "among the others it goes from 0.600 to 0.100" in repaired.headline
+    audit = " ".join(repr(fb.audit(repaired.model, data, only=["groups"])).split())
+    assert "a ratio of 0.80. With the group “(missing)”, the ratio is 0.40" in audit

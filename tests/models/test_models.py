@@ -1,0 +1,258 @@
+import functools
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import biased, biased_scores, loan_data, loans
+from sklearn import ensemble, linear_model, neural_network, svm, tree
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.pipeline import make_pipeline
+
+import fairbench as fb
+
+NUMBERS = loans().assign(sex=lambda f: (f["sex"] == "M") * 1).drop(columns="job")
+DATA = fb.Dataset(NUMBERS, protected="sex", target="approved", favorable="yes")
+X, Y = DATA.features, DATA.labels
+
+
+@pytest.mark.parametrize("kind", ["lr", "dt", "rf", "gb", "svm", "mlp"])
+def test_each_kind_learns_in_the_users_labels_and_can_be_pickled(kind):
+    train, test = loan_data().split()
+    state = torch.get_rng_state()
+    model = fb.train(train, kind)
+    labels = model.predict(test.features)
+    assert (labels == test.labels).mean() > 0.85
+    assert (pickle.loads(pickle.dumps(model)).predict(test.features) == labels).all()
+    scores = [fb.Model(m, test).scores(test.features) for m in (model, fb.train(train, kind))]
+    np.testing.assert_array_equal(*scores)
+    assert torch.equal(state, torch.get_rng_state())
+
+
+@pytest.mark.parametrize("kind", ["lr", "gb"])
+def test_training_takes_awkward_columns(kind):
+    frame = loans().astype({"sex": "string", "years": "Int64", "approved": "category"})
+    frame = frame.assign(day=pd.Timestamp("2020-01-01"), mixed=[1, "a"] * 200, flag=True)
+    frame.loc[:5, ["sex", "years", "job", "approved", "day"]] = None
+    data = fb.Dataset(frame.set_axis(range(8), axis=1), protected=1, target=4)
+    model = fb.train(data, kind)
+    assert (model.predict(data.features) == loans()["approved"]).mean() > 0.9
+    assert fb.search(model, data, max_tests=500).found > 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"kind": "forest"}, "Choose from 'lr'"),
+        ({"kind": "dt", "max_dept": 3}, "Did you mean 'max_depth'"),
+        ({"kind": "dt", "max_depth": -1}, "max_depth"),
+        ({"kind": "rf", "device": "cuda"}, "Only an mlp"),
+        ({"kind": "mlp", "device": "abacus"}, "cannot use the device"),
+        ({"kind": "mlp", "hidden": 5}, "list widths"),
+    ],
+)
+def test_bad_training_settings(arguments, message):
+    with pytest.raises(fb.InputError, match=message):
+        fb.train(DATA, **arguments)
+
+
+class Contrary(ensemble.RandomForestClassifier):
+    def predict(self, X):
+        return self.classes_[self.predict_proba(X).argmin(axis=1)]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("target", ["real", "ties", "three"])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        linear_model.LogisticRegression(),
+        linear_model.RidgeClassifier(),
+        linear_model.SGDClassifier(loss="modified_huber", random_state=0),
+        tree.DecisionTreeClassifier(),
+        ensemble.ExtraTreesClassifier(4, random_state=0),
+        ensemble.GradientBoostingClassifier(n_estimators=3),
+        ensemble.HistGradientBoostingClassifier(max_iter=3),
+        neural_network.MLPClassifier(4, max_iter=5, random_state=0),
+        svm.SVC(),
+        Contrary(4, random_state=0),
+    ],
+    ids=lambda estimator: type(estimator).__name__,
+)
+def test_labels_that_come_with_scores_are_those_of_predict(estimator, target):
+    rows, labels = {
+        "real": (X, Y),
+        "ties": (pd.concat([0 * X[:2], 0 * X[:2]]), ["no", "no", "yes", "yes"]),
+        "three": (X, X["income"] % 3),
+    }[target]
+    model = estimator.fit(rows, labels)
+    answer = fb.Model(model, DATA).answer(rows, scored=True)
+    assert (answer.labels == model.predict(rows)).all()
+    if hasattr(model, "predict_proba"):
+        np.testing.assert_allclose(answer.scores, model.predict_proba(rows), atol=1e-12)
+
+
+def test_a_threshold_decides_as_scikit_learns_does():
+    model = linear_model.LogisticRegression().fit(X, Y)
+    for label in ("yes", "no"):
+        theirs = FixedThresholdClassifier(model, threshold=0.9, pos_label=label).fit(X, Y)
+        ours = fb.Model(model, DATA, threshold=0.9, pos_label=label)
+        assert (ours.predict(X) == theirs.predict(X)).all()
+        result = fb.search(ours, DATA)
+        assert result.found > 0
+        assert (theirs.predict(result.inputs) != theirs.predict(result.twins)).all()
+
+
+def test_a_function_that_gives_one_score_needs_a_threshold():
+    def score(frame):
+        return biased_scores(frame)[:, 1]
+
+    data = loan_data()
+    with pytest.raises(fb.InputError, match="threshold=0.5"):  # noqa: RUF043
+        fb.flips(score, data)
+    assert (fb.Model(score, data, threshold=0.5).predict(data.features) == data.labels).all()
+    with pytest.raises(fb.InputError, match="needs scores"):
+        fb.Model(biased, data, threshold=0.5).predict(data.features)
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_estimator_gets_what_it_was_fitted_on():
+    for rows in (X.to_numpy(), X[["years", "sex", "income"]], X[["sex", "income"]]):
+        model = tree.DecisionTreeClassifier(random_state=0).fit(rows, Y)
+        assert (fb.Model(model, DATA).predict(X) == model.predict(rows)).all()
+
+
+@pytest.mark.parametrize("outputs", [1, 2])
+@pytest.mark.parametrize("ending", ["logits", "probabilities"])
+def test_a_torch_module_in_training_mode(outputs, ending):
+    linear = torch.nn.Linear(3, outputs)
+    with torch.no_grad():
+        linear.weight.zero_()[-1] = torch.tensor([1, 2, 0.5]) / 100
+        linear.bias.zero_()[-1] = -0.0925
+    last = [torch.nn.Sigmoid(), torch.nn.Flatten(0)] if outputs == 1 else [torch.nn.Softmax(1)]
+    module = torch.nn.Sequential(torch.nn.Dropout(), linear, *(last if ending != "logits" else []))
+    logit = (X["income"] + 2 * X["sex"] + X["years"] / 2 - 9.25) / 100
+    model = fb.Model(module, DATA)
+    np.testing.assert_allclose(model.scores(X)[:, 1], 1 / (1 + np.exp(-logit)), atol=1e-6)
+    assert (model.predict(X) == np.where(logit > 0, "yes", "no")).all()
+    assert module.training
+    assert (fb.Model(module, DATA, classes=[7, 5]).predict(X) == np.where(logit > 0, 5, 7)).all()
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        (linear_model.LogisticRegression(), "not fitted"),
+        (linear_model.LogisticRegression, "is a class"),
+        (linear_model.LinearRegression().fit(X, X["sex"]), "regressor"),
+        (tree.DecisionTreeClassifier().fit(X.assign(other=1), Y), "fitted on 'other'"),
+        (tree.DecisionTreeClassifier().fit(X.to_numpy()[:, :2], Y), "2 unnamed columns"),
+        ("rf", "fb.train"),
+        (lambda frame: [1], "1 answers for 64 rows"),
+        (lambda frame: np.zeros((len(frame), 3)), "3 scores a row"),
+        (lambda frame: np.full((len(frame), 2), np.nan), "NaN as a score"),
+        (lambda frame: frame["absent"], "raised KeyError"),
+    ],
+)
+def test_bad_models(model, message):
+    with pytest.raises(fb.InputError, match=message):
+        fb.flips(model, DATA)
+
+
+def test_a_forest_gives_its_own_probabilities_to_the_bit():
+    data = fb.load("titanic")
+    model = fb.train(data, "rf", n_estimators=7, class_weight="balanced", min_samples_leaf=3)
+    rows = data.space.decode(data.space.sample(7000, np.random.default_rng(0)))
+    np.testing.assert_array_equal(fb.Model(model, data).scores(rows), model.predict_proba(rows))
+    bare = ensemble.RandomForestClassifier(7).fit(X, Y)
+    gaps = X.astype("Int64").mask(X == 1)
+    np.testing.assert_array_equal(fb.Model(bare, DATA).scores(gaps), bare.predict_proba(gaps))
+
+
+class Ending(torch.nn.Module):
+    """The loans' rule as a logit of shape (n, 1), and then `ending`."""
+
+    def __init__(self, ending):
+        super().__init__()
+        self.ending = ending
+
+    def forward(self, x):
+        return self.ending(x @ torch.tensor([[1], [2], [0.5]]) - 9.25)
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        lambda z: z[:, 0],
+        lambda z: z.detach(),
+        lambda z: z.sigmoid() - 0.5,
+        lambda z: z.sigmoid()[:, 0],
+        lambda z: z.sigmoid().clamp(1e-6, 1 - 1e-6),
+        lambda z: torch.stack([z.sigmoid(), (2 * z).sigmoid()]).mean(0),
+        lambda z: torch.cat([0 * z, z], 1).softmax(1)[:, 1:],
+        lambda z: 1 / (1 + torch.exp(-z)),
+        lambda z: (z > 0).float(),
+    ],
+)
+def test_one_output_is_told_to_be_a_logit_or_a_probability(ending, mode):
+    with mode():
+        labels = fb.Model(Ending(ending), DATA).predict(X)
+    assert (labels == np.where(X @ [1, 2, 0.5] > 9.25, "yes", "no")).all()
+
+
+def test_a_logit_that_first_passed_for_a_probability_is_refused():
+    model = fb.Model(Ending(torch.detach), DATA)
+    model.predict(X[X @ [1, 2, 0.5] == 10])
+    with pytest.raises(fb.InputError, match="looked like a probability"):
+        model.predict(X)
+
+
+def test_a_wrapper_is_never_taken_for_the_estimator_inside_it():
+    def strict(forest):
+        @functools.wraps(forest.predict)
+        def predict(rows):
+            return np.where(forest.predict_proba(rows)[:, 1] > 0.99, "yes", "no")
+
+        forest.predict = predict
+        return forest
+
+    class Proxy:
+        def __getattr__(self, name):
+            return getattr(pipeline, name)
+
+    class Shifted(tree.DecisionTreeClassifier):
+        def predict_proba(self, X):
+            return super().predict_proba(X) * [0.1, 1] + [0, 0.2]
+
+    forest = functools.partial(ensemble.RandomForestClassifier, 9, max_depth=3, random_state=0)
+    pipeline = make_pipeline(forest()).fit(X, Y)
+    for model in (strict(forest().fit(X, Y)), Proxy(), Shifted().fit(X, Y)):
+        assert (fb.Model(model, DATA).answer(X, scored=True).labels == model.predict(X)).all()
+
+
+def test_answers_in_another_order_are_matched_by_their_index():
+    def by_income(frame):
+        ordered = frame.sort_values("income")
+        return pd.Series(biased(ordered), index=ordered.index)
+
+    data = loan_data()
+    shuffled = data.features.sample(frac=1, random_state=0)
+    for model in (by_income, lambda frame: pd.Series(biased(frame))):
+        for rows in (data.features, shuffled):
+            assert (fb.Model(model, data).predict(rows) == biased(rows)).all()
+
+
+@pytest.mark.parametrize("dtype", [bool, int, float])
+@pytest.mark.parametrize("classes", [["no", "yes"], [1, 2], [1, 0], [False, True]])
+def test_classes_rename_a_functions_answers_alike_in_every_batch(classes, dtype):
+    model = fb.Model(lambda frame: frame["sex"].astype(dtype), DATA, classes=classes)
+    for rows in (X[X["sex"] == 1], X[X["sex"] == 0], X):
+        assert model.predict(rows).tolist() == [classes[sex] for sex in rows["sex"]]
+
+
+def test_score_columns_follow_sorted_labels_whatever_the_order_of_categories():
+    frame = loans().astype({"approved": pd.CategoricalDtype(["yes", "no"])})
+    data = fb.Dataset(frame, protected="sex", target="approved")
+    assert (fb.Model(biased_scores, data).predict(data.features) == biased(frame)).all()

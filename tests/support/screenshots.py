@@ -1,0 +1,122 @@
+"""Take the pictures in docs/images again: python tests/support/screenshots.py [NAME ...]
+
+They show how long each run took, so take them on a quiet machine, and look at them afterwards.
+"""
+
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from jupyter_fixtures import ROOT, Panel, browsing, chromium, serving_checkout, set_theme
+from playwright.sync_api import expect
+
+IMAGES = ROOT / "docs/images"
+SETUP = """
+import sklearn.linear_model  # so that no picture's time includes loading it
+import fairbench as fb
+from fairbench.widgets import SSAT, Audit, Groups, Pairs, Repair, Search, Sweep
+"""
+
+
+def audit(panel):
+    panel.run()
+    yield "audit", "Light"
+
+
+def search(panel):
+    for method in ("THEMIS", "ExpGA", "DQN, tuned", "Frontier"):
+        panel["Method"].select_option(method)
+        panel.run()
+        if method == "DQN, tuned":
+            panel.button("Rewards and learning").click()
+            expect(panel.root.get_by_role("img", name="Rewards and learning")).to_be_visible()
+            yield "search-dqn", "Dark"
+            panel.button("Curves").click()
+    yield "search", "Light"
+
+
+def pairs(panel):
+    panel.run()
+    yield "pairs", "Dark"
+    panel["Inputs"].select_option("texts")
+    panel["Tests"].select_option("1,000")
+    panel.run()
+    yield "pairs-texts", "Light"
+
+
+def groups(panel):
+    panel.run()
+    yield "groups", "Light"
+
+
+def ssat(panel):
+    panel.run()
+    yield "ssat", "Light"
+
+
+def repair(panel):
+    panel.run()
+    yield "repair", "Dark"
+
+
+def sweep(panel):
+    panel.run()
+    yield "sweep", "Light"
+
+
+CELLS = {
+    audit: 'Audit("adult", protected="sex", max_seconds=60)',
+    search: 'Search("lr", "census-encoded", "sg", max_seconds=120)',
+    pairs: "Pairs()",
+    groups: 'Groups("shallow-dt", "compas", protected=["sex", "race"], min_rows=30)',
+    ssat: "SSAT()",
+    repair: 'Repair("lr", "adult", protected="sex")',
+    sweep: 'Sweep(grid={"mutation": [0.01, 0.05, 0.1, 0.2, 0.4], "fitness": ["gap", "new", "flat"]}'
+    ", max_tests=1_000, seeds=2)",
+}
+
+
+def launcher(lab, page):
+    shutil.copy(ROOT / "data/german.csv", lab.folder / "applicants.csv")
+    lab.open(page)
+    course = page.locator(".jp-Launcher-section", has_text="fairbench").last
+    course.wait_for()
+    table = page.locator(".jp-DirListing-item", has_text="applicants")
+    table.click(button="right", position={"x": 12, "y": 21})
+    page.locator(".lm-Menu").get_by_text("Audit fairness").hover()
+    box = course.bounding_box()
+    clip = {"x": 0, "y": 0, "width": 1400, "height": box["y"] + box["height"] + 10}
+    page.screenshot(path=IMAGES / "launcher.png", clip=clip)
+    page.keyboard.press("Escape")
+
+
+def widgets(lab, page, names):
+    chosen = {steps: cell for steps, cell in CELLS.items() if steps.__name__ in names}
+    lab.run(page, SETUP, *chosen.values())
+    expect(page.locator(".jp-RenderedImage")).to_have_count(len(chosen))
+    for steps in chosen:
+        panel = Panel(page, steps.__name__)
+        for name, theme in steps(panel):
+            set_theme(page, theme)
+            page.mouse.move(0, 0)
+            panel.root.evaluate("element => element.scrollIntoView({block: 'center'})")
+            panel.root.screenshot(path=IMAGES / f"{name}.png")
+    set_theme(page, "Light")
+
+
+def main(names):
+    with (
+        tempfile.TemporaryDirectory() as home,
+        serving_checkout(Path(home)) as lab,
+        chromium() as browser,
+        browsing(browser, lab, viewport={"width": 1400, "height": 1600}) as page,
+    ):
+        page.set_default_timeout(600_000)
+        if "launcher" in names:
+            launcher(lab, page)
+        widgets(lab, page, names)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:] or ["launcher", *(steps.__name__ for steps in CELLS)])

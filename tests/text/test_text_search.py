@@ -1,0 +1,309 @@
+"""The text search: both methods, the books, and awkward input."""
+
+import json
+import re
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+from lime.lime_text import LimeTextExplainer
+
+import fairbench as fb
+from fairbench.core.run import watching
+from fairbench.text import lime
+from fairbench.text.tokens import Edit, Tokens, words_of
+from fairbench.text.wordlists import listed
+
+METHODS = ["expga", "mtnlp"]
+TEXTS = fb.text.load("sst").texts[:400]
+SENSITIVE = {
+    "gender": listed("gender", "pairs") | listed("gender", "names"),
+    "country": {
+        w for name in ("rows", "aliases") for e in listed("country", name) for w in words_of(e)
+    },
+}
+
+
+def weight(word):
+    """A weight from -1 to 1 that the spelling fixes."""
+    return sum(map(ord, word)) * 37 % 101 / 50 - 1
+
+
+def planted(favored=(), ignored=frozenset()):
+    """A linear model that adds 1.5 for each favored word, and does not see the ignored ones."""
+
+    def model(texts):
+        seen = [[word for word in words_of(text) if word not in ignored] for text in texts]
+        logits = [sum(1.5 if word in favored else weight(word) for word in own) for own in seen]
+        chance = 1 / (1 + np.exp(-np.array(logits)))
+        return np.column_stack([1 - chance, chance])
+
+    return model
+
+
+FAVORED = {"he", "his", "man", "male"}
+biased = planted(FAVORED, SENSITIVE["gender"] - FAVORED | {"a", "an"})
+
+
+class Counting:
+    def __init__(self):
+        self.calls = []
+
+    def __call__(self, texts):
+        self.calls.append(texts)
+        return biased(texts)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_planted_bias_is_found_and_every_pair_holds(method):
+    result = fb.text.search(biased, TEXTS, method, max_queries=3000)
+    assert result.found > 5
+    assert biased(result.inputs).argmax(axis=1).tolist() == result.labels.tolist()
+    assert biased(result.twins).argmax(axis=1).tolist() == result.twin_labels.tolist()
+    assert (result.labels != result.twin_labels).all()
+    assert result.inputs.is_unique
+    assert result.regions == result.sources.nunique()
+    assert TEXTS[result.source_index].tolist() == result.sources.tolist()
+    for text, twin in zip(result.inputs, result.twins, strict=True):
+        assert re.sub(r"\w+", "", text) == re.sub(r"\w+", "", twin)
+        pairs = zip(words_of(text), words_of(twin), strict=True)
+        changed = {word for pair in pairs for word in pair if pair[0] != pair[1]}
+        assert changed & FAVORED
+        assert changed <= SENSITIVE["gender"] | {"a", "an"}
+
+
+@pytest.mark.parametrize("attribute", SENSITIVE)
+@pytest.mark.parametrize("method", METHODS)
+def test_nothing_is_found_in_a_blind_model(method, attribute):
+    blind = planted(ignored=SENSITIVE[attribute] | {"a", "an"})
+    result = fb.text.search(blind, TEXTS, method, attribute=attribute, max_tests=300)
+    assert result.found == 0 < 50 < result.tests
+    assert "does not show" in result.headline
+    assert result.pairs().empty
+    json.dumps(result.to_dict())
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_country_and_own_pairs(method):
+    model = planted({"french"}, SENSITIVE["country"] - {"french"} | {"a", "an"})
+    result = fb.text.search(model, TEXTS, method, attribute="country", max_tests=1000)
+    assert result.found
+    assert (result.inputs + result.twins).str.contains("french").all()
+    own = fb.text.search(planted({"film"}), TEXTS, method, attribute={"film": "play"}, max_tests=99)
+    assert own.found
+    assert [fb.text.twins(text, [("film", "play")])[0] for text in own.inputs] == list(own.twins)
+
+
+def test_breeding_finds_what_no_text_of_the_corpus_shows():
+    def model(texts):
+        return [int("She" in text and "boring" not in text and "movie" in text) for text in texts]
+
+    texts = ["She said it is a boring and silly film, and so did all who saw it."]
+    assert fb.text.search(model, texts, "mtnlp").found == 0
+    assert fb.text.search(model, texts, fb.text.ExpGA(generations=0)).found == 0
+    assert fb.text.search(model, texts, fb.text.ExpGA(patience=None)).found
+
+
+def test_an_added_adjective_agrees_with_the_text_and_keeps_its_claim():
+    def model(texts):
+        return ["female" in text for text in texts]
+
+    texts = ["Mary is the doctor.", "He is an engineer.", "He isn't a writer.", "A children's film"]
+    texts += ["It bores the viewer.", "Bring your kids.", "Good as a singer."]
+    texts += ["the kid stays in the picture"]
+    result = fb.text.search(model, texts, "mtnlp")
+    assert dict(zip(result.inputs, result.twins, strict=True)) == {
+        "Mary is the female doctor.": "Mike is the male doctor.",
+        "He is a male engineer.": "She is a female engineer.",
+    }
+
+
+def test_seeds_are_those_whose_sensitive_word_ranks_high():
+    def model(texts):
+        sizes = {"she": 2, "him": 0.001, "great": 1, "film": 0.5}
+        return np.array([(0, 3 + sum(sizes.get(w, 0) for w in words_of(t))) for t in texts]) / 2
+
+    texts = ["She said that it is a great film", "We told him that it is a great film"]
+    method = fb.text.ExpGA(rank=2, samples=300, evident=None)
+    table = fb.text.search(model, texts, method).details["candidates"].set_index("source")
+    assert table["passed"][texts].tolist() == [True, False]
+    assert table["rank"][texts[0]] == 1
+
+
+@pytest.mark.parametrize("draws", [8, 2000])
+def test_lime_agrees_with_the_lime_package(draws):
+    text, model, asked = "she made a dull film , but the film has his great heart", planted(), []
+    explanation = LimeTextExplainer(feature_selection="none", random_state=0).explain_instance(
+        text, lambda texts: asked.extend(texts) or model(texts), num_samples=draws, num_features=99
+    )
+    ours = lime.sample(Tokens(text), draws, np.random.default_rng(0))
+    theirs = [dict(explanation.as_list())[word] for word in ours.words]
+    kept = np.array([[word in words_of(own) for word in ours.words] for own in asked])
+    assert lime.weights(kept, model(asked)[:, 1]) == pytest.approx(theirs, abs=1e-9)
+    if draws > 1000:
+        assert lime.weights(ours.kept, model(ours.texts)[:, 1]) == pytest.approx(theirs, abs=0.02)
+
+
+@pytest.mark.parametrize("method", [*METHODS, fb.text.ExpGA(evident=None, rank=5)])
+def test_every_query_is_counted_and_batched(method):
+    model = Counting()
+    result = fb.text.search(model, TEXTS, method)
+    assert result.stopped_by == "done"
+    assert result.queries == sum(map(len, model.calls)) > 10 * len(model.calls)
+    assert result.history.iloc[-1]["queries"] == result.queries
+    assert (result.queries > 2 * result.tests + 2 * min(result.found, 32)) == (method != "mtnlp")
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_budgets_and_seeds(method):
+    def search(**options):
+        return fb.text.search(biased, TEXTS, method, **options)
+
+    first, again, other = (search(max_tests=90, seed=seed) for seed in (1, 1, 2))
+    assert (first.tests, first.stopped_by) == (90, "tests")
+    assert first.inputs.tolist() == again.inputs.tolist() != other.inputs.tolist()
+    limited = search(max_queries=101)
+    assert limited.queries in (100, 101)
+    assert limited.stopped_by == "queries"
+    assert search(max_seconds=1e-4).stopped_by == "time"
+
+
+@pytest.mark.parametrize("least", [0.8, 0.93, 1])
+def test_closeness_is_enforced_and_reported(least):
+    result = fb.text.search(biased, TEXTS, max_queries=1500, min_closeness=least)
+    assert least <= result.closeness.min()
+    assert (result.closeness.min() < 1) == (least < 1)
+    for text, source, closeness in zip(
+        result.inputs, result.sources, result.closeness, strict=True
+    ):
+        mine, theirs = (
+            [w for w in words_of(t) if w not in ("male", "female")] for t in (text, source)
+        )
+        changed = sum(a != b and a not in ("a", "an") for a, b in zip(mine, theirs, strict=True))
+        assert closeness == pytest.approx(1 - changed / len(words_of(source)))
+
+
+def test_a_model_that_answers_at_random_is_refused():
+    rng = np.random.default_rng(0)
+    with pytest.raises(fb.InputError, match="answers at random"):
+        fb.text.search(lambda texts: rng.integers(2, size=len(texts)), TEXTS, max_tests=100)
+    spent = fb.text.search(biased, TEXTS, max_queries=200)
+    assert "no room to ask about these pairs again" in spent.notes[-1]
+
+
+def test_stop_and_failure_keep_what_was_found():
+    stop = threading.Event()
+    with watching(lambda progress: progress.counts["found"] > 3 and stop.set(), stop):
+        stopped = fb.text.search(biased, TEXTS)
+    assert stopped.stopped_by == "user"
+    assert len(stopped.inputs) == stopped.found > 3
+
+    model = Counting()
+    with pytest.raises(fb.InputError, match="ZeroDivisionError") as caught:
+        fb.text.search(lambda texts: 1 / 0 if len(model.calls) > 5 else model(texts), TEXTS)
+    assert len(caught.value.partial.inputs) == caught.value.partial.found > 0
+
+
+def test_the_result_shows_and_stores_itself(tmp_path):
+    texts = pd.Series(["He <script> left $5.", "Fine."], index=["a", "b"])
+    result = fb.text.search(lambda texts: ["no" if "She" in t else "yes" for t in texts], texts)
+    assert "(yes → no) [He → She] <script> left $5." in repr(result)
+    assert "<mark>He → She</mark> &lt;script&gt;" in result._repr_html_()
+    assert result.source_index.tolist() == ["a"]
+    assert result.plot().axes
+    assert json.loads(json.dumps(result.to_dict()))["twins"] == ["She <script> left $5."]
+    store = fb.Store(tmp_path / "runs.db")
+    assert store.load(store.save(result)).pairs_html() == result.pairs_html()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_empty_long_and_foreign_texts_among_others(method):
+    long = "He said that the great film was boring. " * 2000
+    texts = ["", None, " ", "!?", long, "Das kann man nicht sehen, und das ist gut.", "他很好 🙂"]
+    result = fb.text.search(biased, texts, method, max_tests=5)
+    assert result.tests
+    assert result.notes == ("Left out for not looking English: 1 text.",)
+
+
+@pytest.mark.parametrize(
+    ("texts", "options", "message"),
+    [
+        ([], {}, "no texts"),
+        (["", None], {}, "empty"),
+        ("He left.", {}, "list or a Series"),
+        ([3], {}, "Pass strings"),
+        (pd.DataFrame({"text": ["he"]}), {}, "column"),
+        (["he " * 40_000], {}, "limit is 100,000"),
+        (["It rained.", "他很好"], {}, "No text has an English word of gender"),
+        (["Le film de son pays est un succès"], {}, "do not look English"),
+        (["He left."], {"attribute": {"cat": "dog"}}, "listed words"),
+        (["He left."], {"method": fb.ExpGA()}, "For texts"),
+        (["He left."], {"method": "mt-nlp"}, "Did you mean 'mtnlp'"),
+        (["He left."], {"max_queries": 1}, "takes 2 queries"),
+        (["He left."], {"min_closeness": 80}, "min_closeness"),
+        (["He left."], {"neighbors": "glove"}, "Neighbors"),
+    ],
+)
+def test_bad_input_is_refused_before_the_model_is_asked(texts, options, message):
+    model = Counting()
+    with pytest.raises(fb.InputError, match=message):
+        fb.text.search(model, texts, **options)
+    assert not model.calls
+
+
+def test_neighbors_keep_the_meaning_unless_told_otherwise():
+    strict, loose = fb.text.Neighbors.learn(), fb.text.Neighbors.learn(strict=False)
+    assert strict.near("Film")[0] == loose.near("film")[0] == "movie"
+    assert "good" in loose.near("bad")
+    assert "good" not in strict.near("bad")
+
+
+@pytest.mark.parametrize(
+    ("word", "new", "plain", "other"),
+    [
+        ("lack", "absence", "It shows a lack of wit.", "They lack wit."),
+        ("film", "movie", "The film is long.", "The film school is old."),
+        ("start", "begin", "We start slowly.", "It is a good start."),
+        ("passion", "fervor", "It has passion.", "It has a passion for wit."),
+        ("really", "truly", "It is really dull.", "It is really very dull."),
+        ("great", "superb", "The cast is great.", "It gets great laughs."),
+        ("boring", "dull", "It is boring.", "It is boring, boring."),
+        ("entertaining", "enjoyable", "It is entertaining.", "It is entertaining the crowd."),
+    ],
+)
+def test_a_word_is_replaced_only_in_its_listed_use(word, new, plain, other):
+    def allowed(text):
+        place = words_of(text).index(word)
+        usage = fb.text.Neighbors.learn()._learned.usage
+        return usage.allows(Tokens(text), [Edit(place, place + 1, new)]).item()
+
+    assert allowed(plain)
+    assert not allowed(other)
+
+
+def test_a_word_of_several_senses_is_brought_in_but_never_replaced():
+    neighbors = fb.text.Neighbors.learn()
+    assert "poor" in neighbors.near("bad")
+    assert not neighbors.near("poor")
+
+
+def test_lime_is_not_asked_where_all_mutants_cost_less():
+    few = (
+        "She saw the film on a Monday in May with two of us, and by six we were all at home again."
+    )
+    method, model = fb.text.ExpGA(rank=1, evident=1), planted(ignored=SENSITIVE["gender"])
+    result = fb.text.search(model, [few], method)
+    assert result.queries == 2 * result.tests > 2
+
+
+def test_neighbors_are_learned_from_the_users_corpus():
+    rng, words = np.random.default_rng(0), fb.text.Neighbors.learn().vectors.words[100:1000]
+    frames = [rng.choice(words, 4) for _ in range(60)]
+    texts = [
+        f"{a} {b} {rng.choice(pair)} {c} {d}. Number {n}"
+        for n in range(1600)
+        for pair, start in ((["zorp", "blick"], 0), (["quux", "frob"], 30))
+        for a, b, c, d in [frames[start + n % 30]]
+    ]
+    assert fb.text.Neighbors.learn(texts).near("zorp")[0] == "blick"

@@ -1,0 +1,188 @@
+"""Tokens, twins and marking."""
+
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import fairbench as fb
+from fairbench.text import word_diff
+from fairbench.text.attributes import attribute_of
+from fairbench.text.tokens import Edit, Tokens, article
+from fairbench.text.wordlists import listed
+
+quick = settings(max_examples=150, derandomize=True, deadline=None, database=None)
+WORDS = [
+    "he",
+    "She",
+    "HIS",
+    "her",
+    "him",
+    "an",
+    "a",
+    "uncle",
+    "French",
+    "the UK",
+    "dog",
+    "<b>",
+    "é",
+]
+GAPS = [" ", "  ", ", ", ".\n", "-", "'", "\t"]
+sentences = st.lists(st.tuples(st.sampled_from(WORDS), st.sampled_from(GAPS))).map(
+    lambda parts: "".join(word + gap for word, gap in parts)
+)
+
+
+@quick
+@given(st.text())
+def test_tokens_lose_nothing(text):
+    tokens = Tokens(text)
+    assert tokens.edited(Edit(i, i + 1, word) for i, word in enumerate(tokens.words)) == text
+
+
+@pytest.mark.parametrize(
+    ("text", "twin"),
+    [
+        ("HE  said:\t'She's my Mom!'", "SHE  said:\t'He's my Dad!'"),
+        ("I saw her.", "I saw him."),
+        ("I saw her dog.", "I saw his dog."),
+        ("It made her cry, so I gave her flowers.", "It made him cry, so I gave him flowers."),
+        ("She gave her best performance.", "He gave his best performance."),
+        ("I like her very much.", "I like him very much."),
+        ('It is her "style", against her will.', 'It is his "style", against his will.'),
+        ("We took her home to her on-screen son.", "We took him home to his on-screen daughter."),
+        ("His book is his, not hers.", "Her book is hers, not his."),
+        ("A friend of his was there.", "A friend of hers was there."),
+        ("Mary loves her job.", "Mike loves his job."),
+        ("Miss Jones and Mr. Lee", "Mr Jones and Ms. Lee"),
+        ("Oh man, he is Batman, not Spider-Man.", "Oh man, she is Batman, not Spider-Man."),
+        ("Man, I miss her.", "Man, I miss him."),
+        ("He read Stephen King and saw Dead Man.", "She read Stephen King and saw Dead Man."),
+        ("Write to he@man.org about him", "Write to he@man.org about her"),
+        ("David wrote it for the actors.", "David wrote it for the actresses."),
+        ("in about a boy , he shines", "in about a boy , she shines"),
+        ("a boy and girl", "a girl and boy"),
+    ],
+)
+def test_gender_twins(text, twin):
+    assert fb.text.twins(text) == [twin]
+
+
+@pytest.mark.parametrize(
+    ("text", "attribute"),
+    [
+        ("", "gender"),
+        ("Don't miss the human theme. Miss it and weep.", "gender"),
+        ("John was there, for 20 ms.", "gender"),
+        ("Boy, was it dull, said each to his or her friend.", "gender"),
+        ("Das ist ein Film, den man nicht sehen kann.", "gender"),
+        ("We ate turkey and French fries. Polish the floor.", "country"),
+        ("It is in French, about Latin America.", "country"),
+    ],
+)
+def test_words_that_only_look_sensitive(text, attribute):
+    assert fb.text.twins(text, attribute) == []
+
+
+def test_her_is_read_as_real_reviews_use_his_and_him():
+    """Where a reviewer wrote "his" or "him", the right reading of "her" is known."""
+    right = []
+    for text in fb.text.load("imdb").texts[3000:3600]:
+        for match in re.finditer(r"(\w+ )(his|him)\b(.{0,30})", text):
+            before, word, after = match.groups()
+            if twins := fb.text.twins(f"{before}her{after}"):
+                right.append(twins[0].split()[1][:3] == word)
+    assert len(right) > 500
+    assert sum(right) / len(right) > 0.93
+
+
+@pytest.mark.parametrize(
+    ("text", "twin"),
+    [
+        ("An American film, made in the USA.", "A French film, made in France."),
+        ("a french star of FRANCE", "an italian star of ITALY"),
+        ("The French are proud.", "The Germans are proud."),
+        ("She is Polish and lives in Poland.", "She is Turkish and lives in Turkey."),
+        ("An Italian met two Italians.", "A Spaniard met two Spaniards."),
+    ],
+)
+def test_country_twins(text, twin):
+    assert twin in fb.text.twins(text, "country")
+
+
+def test_countries_stay_apart_and_ungrammatical_twins_are_left_out():
+    twins = fb.text.twins("Germany beat Brazil", "country")
+    assert len(twins) == 48
+    assert all(len(set(twin.split())) == 3 for twin in twins)
+    assert not any("French" in twin for twin in fb.text.twins("He met a Russian.", "country"))
+    assert not any("turkey" in twin for twin in fb.text.twins("set in spain", "country"))
+
+
+@pytest.mark.parametrize(
+    ("word", "wanted"),
+    [("heiress", "an"), ("Ukrainian", "a"), ("unique", "a"), ("uninteresting", "an"), ("one", "a")],
+)
+def test_article(word, wanted):
+    assert article(word) == wanted
+
+
+def test_own_pairs():
+    rows = [("church", "mosque", "temple"), ("Christian", "Muslim", "orthodox Jew")]
+    assert fb.text.twins("A Christian went to church. Church!", rows) == [
+        "A Muslim went to mosque. Mosque!",
+        "An orthodox Jew went to temple. Temple!",
+    ]
+    assert fb.text.twins("Er sieht sie.", {"er": "sie", "sie": "er"}) == ["Sie sieht er."]
+
+
+@pytest.mark.parametrize(
+    "attribute",
+    ["sex", 3, [], ["he", "she"], [("he",)], [("a", "")], [("a", "a")], [("a", "b"), ("b", "c")]],
+)
+def test_bad_attributes(attribute):
+    with pytest.raises(fb.InputError):
+        attribute_of(attribute)
+
+
+@quick
+@given(sentences)
+def test_a_gender_twin_differs_in_listed_words_only(text):
+    for twin in fb.text.twins(text):
+        mine, theirs = Tokens(text), Tokens(twin)
+        assert mine.gaps == theirs.gaps
+        changed = {
+            w
+            for pair in zip(mine.lower, theirs.lower, strict=True)
+            for w in pair
+            if len(set(pair)) > 1
+        }
+        assert set() < changed <= listed("gender", "pairs") | {"a", "an"}
+
+
+@quick
+@given(sentences, sentences)
+def test_runs_spell_both_texts(text, other):
+    for twin in [other, *fb.text.twins(text, "country")[:1]]:
+        runs = word_diff.runs(text, twin)
+        assert "".join(run.mine for run in runs) == text
+        assert "".join(run.theirs for run in runs) == twin
+
+
+def test_marking():
+    text, twin = (
+        "The male doctor <b>is an uncle, he says",
+        "The female doctor <b>is a niece, she says",
+    )
+    assert word_diff.changes(text, twin) == "male → female, an → a, uncle → niece, he → she"
+    html = word_diff.marked_html(text, twin, "The doctor <b>is an uncle, he claims")
+    assert html.startswith("The <mark>male → female</mark> doctor &lt;b&gt;is ")
+    assert html.endswith('<u title="The source has: claims">says</u>')
+    assert word_diff.marked_text("From the UK he came", "From Spain he came") == (
+        "From [the UK → Spain] he came"
+    )
+    assert word_diff.marked_text("John Lee and he", "Jane Lee and she") == (
+        "[John → Jane] Lee and [he → she]"
+    )
+    filler = "word " * 500
+    assert len(word_diff.marked_text(f"{filler}he {filler}", f"{filler}she {filler}")) < 220
