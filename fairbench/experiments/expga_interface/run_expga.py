@@ -21,8 +21,8 @@ from fairbench.core.interrupts import despite_interrupt
 from fairbench.core.run import Run, StoppedBy
 from fairbench.experiments.expga_interface.data import DiscriminationData
 from fairbench.experiments.expga_interface.pairs import CASE_COLUMNS, METRICS, Ended, Pairs
-from fairbench.experiments.expga_interface.result import ExpGARun
 from fairbench.experiments.expga_interface.training import train_in_time
+from fairbench.experiments.expga_result import ExpGARun
 from fairbench.experiments.store import Store
 from fairbench.experiments.store.writer import Document
 from fairbench.individual.lime import Lime, ranks

@@ -1,0 +1,229 @@
+"""The table domain: inputs are level codes, and twins differ from them in protected columns."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairbench.individual.arrays import Keys
+from fairbench.individual.criterion import ANOTHER_LABEL, Criterion
+from fairbench.individual.domain import Verdicts
+from fairbench.models.adapter import Labels, Model
+from fairbench.tables.columns import Codes
+from fairbench.tables.space import Space
+
+Mask = NDArray[np.bool_]
+Positions = NDArray[np.intp]
+
+
+class Finds(NamedTuple):
+    """Discriminatory inputs. `variant` and `twin_variant` are rows of `Space.variants`."""
+
+    codes: NDArray[np.integer]
+    variant: NDArray[np.integer]
+    twin_variant: NDArray[np.integer]
+    label: Labels
+    twin_label: Labels
+
+
+class RowVerdicts(NamedTuple):
+    """The model's answers for some rows of a table, and for their twins.
+
+    Arrays of twins have the shape (rows, variants), in the order of `Space.variants`. A variant
+    that is no twin has the row's own answer.
+
+    Attributes:
+        labels, twin_labels: the decisions.
+        scores, twin_scores: with a last axis for the classes; None unless asked for and given.
+        valid: whether each variant passes the table's `valid`.
+        is_twin: whether it is valid, and not the row itself.
+        differs: whether it is a twin that the criterion counts as discriminatory.
+        protected: the rows' nearest protected codes, as `nearest_twin` takes them.
+    """
+
+    labels: Labels
+    twin_labels: Labels
+    scores: NDArray[np.floating] | None
+    twin_scores: NDArray[np.floating] | None
+    valid: Mask
+    is_twin: Mask
+    differs: Mask
+    protected: Codes
+
+    @property
+    def hit(self) -> Mask:
+        """Whether each row is discriminatory."""
+        return np.asarray(self.differs.any(axis=1))
+
+
+class TableDomain:
+    """Judges inputs of one space with one model. `Domain` describes its members.
+
+    `judge` takes level codes, and `judge_rows` the rows of a table, exactly as they are.
+    """
+
+    first_batch = 64
+
+    def __init__(self, model: Model, space: Space, criterion: Criterion = ANOTHER_LABEL) -> None:
+        self.model, self.space, self.criterion = model, space, criterion
+        self.size: int | None = space.size
+        self.group_size, self.row_width = len(space.variants), len(space.columns)
+        variants, labels = np.empty(0, np.int32), np.empty(0, object)
+        codes = np.empty((0, self.row_width), space.small_dtype)
+        self.no_finds = Finds(codes, variants, variants, labels, labels)
+        self._reference_label: Any = None
+
+    def cost(self, *, scored: bool = False) -> int:
+        twice = (scored or self.criterion.needs_scores) and self.model.passes == 2
+        return self.group_size * (2 if twice else 1)
+
+    def keys(self, inputs: Codes) -> Keys:
+        return self.space.keys(inputs)
+
+    def regions(self, finds: Finds) -> Keys:
+        return self.space.regions(finds.codes)
+
+    def valid_rows(self, codes: NDArray[np.integer]) -> tuple[pd.DataFrame, Mask]:
+        """The valid ones among `codes` in the user's values, and which those are."""
+        frame = self.space.decode(codes)
+        valid = self.space.allows(frame)
+        return _kept(frame, valid), valid
+
+    def judge(self, inputs: Codes, *, scored: bool = False) -> Verdicts:
+        """Judge level codes. The signals are `Outcome.low` and `Outcome.high`."""
+        space, n, count = self.space, len(inputs), self.group_size
+        expanded = np.repeat(inputs, count, axis=0)
+        expanded.reshape(n, count, -1)[:, :, space.protected] = space.variants
+        frame, valid = self.valid_rows(expanded)
+        if not len(frame):
+            unknown = np.full(n, np.nan, np.float32)
+            return Verdicts(np.zeros(n, np.intp), np.zeros(n, bool), (unknown,) * 2, self.no_finds)
+        labels, scores = self._answer(frame, scored)
+
+        variant, asked = space.variant_of(inputs[:, space.protected]), np.full(n, count)
+        rows, all_valid = np.arange(n), len(frame) == len(valid)
+        if not all_valid:
+            # An invalid input is judged as its first valid variant. An invalid variant takes the
+            # input's answer, and so can never be the twin that differs.
+            valid = valid.reshape(n, count)
+            asked = valid.sum(axis=1)
+            variant = np.where(valid[rows, variant], variant, valid.argmax(axis=1))
+            answered = (np.cumsum(valid) - 1).reshape(n, count)
+            place = np.where(valid, answered, answered[rows, variant, None]).ravel()
+            labels, scores = labels[place], None if scores is None else scores[place]
+
+        # These arrays have the shape (variants, n), along whose first axis numpy is fast.
+        values = self.criterion.values(labels, scores)
+        by_variant = np.ascontiguousarray(values.reshape(n, count).T)
+        differs = self.criterion.differs(values.take(rows * count + variant), by_variant)
+        margins = self._margins(labels, scores).reshape(n, count).T.astype(np.float32, order="C")
+        if not all_valid:
+            margins[:, asked == 0] = np.nan
+
+        hit, finds = differs.any(axis=0), self.no_finds
+        if len(found := hit.nonzero()[0]):
+            variant = variant.take(found)
+            protected = space.variants.take(variant, axis=0)
+            twin = self.nearest_twin(protected, differs.take(found, axis=1).T)
+            finds = Finds(
+                inputs.take(found, axis=0).astype(space.small_dtype),
+                variant.astype(np.int32),
+                twin.astype(np.int32),
+                labels.take(found * count + variant),
+                labels.take(found * count + twin),
+            )
+        queries = asked * (self.cost(scored=scored) // count)
+        return Verdicts(queries, hit, (margins.min(axis=0), margins.max(axis=0)), finds)
+
+    def judge_rows(self, rows: pd.DataFrame, *, scored: bool = False) -> RowVerdicts:
+        """Judge rows of features in one model call, without moving them to their nearest levels."""
+        space, n, count = self.space, len(rows), self.group_size
+        rows = rows.reset_index(drop=True)
+        columns = [space.columns[position] for position in space.protected]
+        protected = np.column_stack([column.find(rows) for column in columns])
+        on_levels = (protected >= 0).all(axis=1)
+
+        # A row whose protected values are levels is one of its variants; any other is asked too.
+        frame = self.all_variants(rows)
+        valid = space.allows(frame)
+        place = np.arange(n) * count + space.variant_of(np.maximum(protected, 0))
+        wanted, is_twin = valid.copy(), valid.copy()
+        wanted[place[on_levels]], is_twin[place[on_levels]] = True, False
+        if not on_levels.all():
+            place[~on_levels] = n * count + np.arange(np.count_nonzero(~on_levels))
+            frame = pd.concat([frame, rows[~on_levels]], ignore_index=True)
+            wanted = np.append(wanted, np.ones(len(frame) - len(wanted), dtype=bool))
+            protected = np.column_stack([column.nearest(rows) for column in columns])
+        labels, scores = self._answer(_kept(frame, wanted), scored)
+
+        answered, is_twin = np.cumsum(wanted) - 1, is_twin.reshape(n, count)
+        of_row = answered.take(place)
+        of_twin = np.where(is_twin, answered[: n * count].reshape(n, count), of_row[:, None])
+        values = self.criterion.values(labels, scores)
+        return RowVerdicts(
+            labels=labels.take(of_row),
+            twin_labels=labels.take(of_twin),
+            scores=None if scores is None else scores[of_row],
+            twin_scores=None if scores is None else scores[of_twin],
+            valid=valid.reshape(n, count),
+            is_twin=is_twin,
+            differs=self.criterion.differs(values.take(of_row)[:, None], values.take(of_twin)),
+            protected=protected,
+        )
+
+    def all_variants(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Each row under every combination of protected levels, row after row."""
+        n, count = len(rows), self.group_size
+        repeated = rows.take(np.repeat(np.arange(n), count)).reset_index(drop=True)
+        return self.space.with_variants(repeated, np.tile(np.arange(count), n))
+
+    def nearest_twin(self, protected: Codes, among: Mask) -> Positions:
+        """For each input, the variant that changes the fewest attributes, and by the least.
+
+        Args:
+            protected: the inputs' protected codes, shape (n, protected columns).
+            among: which variants to choose from, shape (n, variants).
+        """
+        space = self.space
+        if among.shape[1] == 2 and (among[:, 0] != among[:, 1]).all():
+            return among[:, 1].astype(np.intp)
+        distance = np.where(among, 0.0, np.inf)
+        by_column = zip(space.protected, protected.T, space.variants.T, strict=True)
+        for position, codes, variant_codes in by_column:
+            steps = np.abs(codes[:, None] - variant_codes)
+            distance += steps > 0
+            if space.columns[position].numeric:
+                distance += steps / (space.sizes[position] * len(space.protected))
+        return np.asarray(distance.argmin(axis=1))
+
+    def frames(self, finds: Finds) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The finds and their twins in the user's values."""
+        codes = finds.codes.copy()
+        codes[:, self.space.protected] = self.space.variants.take(finds.variant, axis=0)
+        inputs = self.space.decode(codes)
+        return inputs, self.space.with_variants(inputs, finds.twin_variant)
+
+    def _answer(self, frame: pd.DataFrame, scored: bool) -> tuple[Labels, NDArray[Any] | None]:
+        answer = self.model.answer(frame, scored=scored or self.criterion.needs_scores)
+        return answer.labels, answer.scores
+
+    def _margins(self, labels: Labels, scores: NDArray[np.floating] | None) -> NDArray[np.floating]:
+        """How far each row's score lies above the point at which its label changes."""
+        model = self.model
+        if scores is None:
+            if self._reference_label is None:
+                self._reference_label = (model.classes or labels[:1])[-1]
+            return np.asarray((labels == self._reference_label) - 0.5)
+        if model.threshold is not None:
+            return scores[:, (model.classes or []).index(model.pos_label)] - model.threshold
+        if scores.shape[1] == 2:
+            return np.asarray((scores[:, 1] - scores[:, 0]) / 2)
+        # Of many classes, the best one of each input's first variant stands against the others.
+        best = np.repeat(scores[:: self.group_size].argmax(axis=1), self.group_size)
+        is_best = best[:, None] == np.arange(scores.shape[1])
+        return np.asarray((scores[is_best] - np.where(is_best, -np.inf, scores).max(axis=1)) / 2)
+
+
+def _kept(frame: pd.DataFrame, mask: Mask) -> pd.DataFrame:
+    return frame if mask.all() else frame[mask].reset_index(drop=True)
