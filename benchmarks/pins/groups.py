@@ -55,7 +55,7 @@ def recorded() -> fb.Dataset:
 for name in SUBJECTS:
     pin(f"verify.rows.{name}", on, verify, name)
 for population in ("pooled", "independent", "network"):
-    for name in ("compas-dt", "aged-lr", "gaps-lr", "credit-rules", "credit-rf", "three-lr"):
+    for name in ("compas-dt", "aged-lr", "missing-lr", "credit-rules", "credit-rf", "three-lr"):
         pin(f"verify.auto.{population}.{name}", on, verify, name, population=population)
     pin(f"verify.auto.{population}.adult-lr", on, verify, "adult-lr", population=population)
     for name in ("levels-dt", "levels-lr", "credit-rules"):
@@ -93,9 +93,9 @@ def formula(kinds: str, size: int) -> fb.ssat.Formula:
 
 
 def solved(kinds: str) -> Any:
-    own, small = formula(kinds, 24 // len(kinds)), formula(kinds, 6 // len(kinds))
-    own.to_sdimacs("f.sdimacs")
-    return own, fb.ssat.solve(fb.ssat.read("f.sdimacs")), repr(fb.ssat.unfold(small))
+    large, small = formula(kinds, 24 // len(kinds)), formula(kinds, 6 // len(kinds))
+    large.to_sdimacs("f.sdimacs")
+    return large, fb.ssat.solve(fb.ssat.read("f.sdimacs")), repr(fb.ssat.unfold(small))
 
 
 for kinds in ("r", "e", "er", "re", "ar", "era", "rer", "arer"):
@@ -113,7 +113,7 @@ def repair(name: str, method: Any) -> Any:
 
 
 for label, method in REPAIRS.items():
-    for name in ("compas-lr", "gaps-dt", *["three-rf"] * (label != "optimized")):
+    for name in ("compas-lr", "missing-dt", *["three-rf"] * (label != "optimized")):
         pin(f"repair.{label}.{name}", repair, name, method)
 for label, method in FURTHER_REPAIRS.items():
     pin(f"repair.{label}", repair, "levels-lr", method)
@@ -141,11 +141,11 @@ def explain(model: Any, data: fb.Dataset) -> Any:
     return fb.explain(model, data, (flipped if len(flipped) else data.features).iloc[0], seed=1)
 
 
-for name in ("adult-dt", "german-lr", "aged-lr", "gaps-dt", "valid-lr", "credit-blind"):
+for name in ("adult-dt", "german-lr", "aged-lr", "missing-dt", "valid-lr", "credit-blind"):
     pin(f"audit.{name}", on, audit, name)
 for name in ("three-rf", "credit-labels"):
     parts = ["groups", "search", "rules", "explanation", "proxies"]
     pin(f"audit.{name}", on, audit, name, only=parts, seed=1, min_rows=10)
 pin("audit.decisions", lambda: audit(None, recorded()))
-for name in ("adult-lr", "gaps-dt", "valid-lr", "three-rf", "credit-labels", "credit-threshold"):
+for name in ("adult-lr", "missing-dt", "valid-lr", "three-rf", "credit-labels", "credit-threshold"):
     pin(f"explain.{name}", on, explain, name)

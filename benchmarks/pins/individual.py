@@ -52,7 +52,7 @@ def described(data: fb.Dataset) -> dict[str, Any]:
     codes = space.sample(50, np.random.default_rng(0))
     return {
         **{name: getattr(data, name) for name in ("features", "labels", "notes")},
-        "hashes": [fb.verify(constant, own).data_hash for own in (data, *halves)],
+        "hashes": [fb.verify(constant, part).data_hash for part in (data, *halves)],
         "halves": [half.features.index for half in halves],
         "space": [space.names, space.sizes, space.protected, space.variants],
         "codes": [space.encode(data.features), space.decode(codes), space.regions(codes)],
@@ -104,7 +104,7 @@ pin("tables.read.tabs", read, FILES["tabs"], "utf-16")
 pin("tables.doubts", lambda: described(fb.load("compas", ignore=[])))
 pin("tables.refused", refusal, fb.load, "german", protected="gender")
 
-for name in (*SUBJECTS, *(f"gaps-{kind}" for kind in ("rf", "gb", "svm", "mlp"))):
+for name in (*SUBJECTS, *(f"missing-{kind}" for kind in ("rf", "gb", "svm", "mlp"))):
     pin(f"models.{name}", on, answers, name)
     pin(f"flips.{name}", on, fb.flips, name)
 for kind in KINDS:
@@ -116,7 +116,7 @@ for name in SUBJECTS:
 for label, method in METHODS.items():
     budgets = {"credit-mlp": 2000, "credit-torch": 2000, "valid-lr": 150, "three-lr": 150}
     if label != "adf":
-        budgets |= {"credit-labels": 1000, "gaps-dt": 300}
+        budgets |= {"credit-labels": 1000, "missing-dt": 300}
     for name, tests in budgets.items():
         if label != "frontier":
             pin(f"search.{label}.{name}", on, fb.search, name, method, max_tests=tests)
@@ -137,7 +137,7 @@ pin("search.refused.budget", refusal, on, fb.search, "adult-lr", max_queries=3)
 
 for name in (
     *("credit-dt", "credit-lr", "credit-rules", "credit-blind", "credit-labels", "credit-torch"),
-    *("adult-lr", "compas-dt", "aged-lr", "gaps-dt", "valid-lr", "three-lr", "three-rf"),
+    *("adult-lr", "compas-dt", "aged-lr", "missing-dt", "valid-lr", "three-lr", "three-rf"),
     *("levels-gb", "levels-boosted", "levels-svm", "levels-threshold"),
 ):
     pin(f"certify.{name}", on, certificate, name)

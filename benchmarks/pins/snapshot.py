@@ -104,8 +104,8 @@ class Snapshot:
 def members(result: Any) -> dict[str, Any]:
     """All that a result says: its members in their own types, its `to_dict()` and its display."""
     listed = result.to_dict()
-    own = {name: getattr(result, name) for name in (*listed, *_UNLISTED) if hasattr(result, name)}
-    return own | {"to_dict": listed, "repr": repr(result)}
+    typed = {name: getattr(result, name) for name in (*listed, *_UNLISTED) if hasattr(result, name)}
+    return typed | {"to_dict": listed, "repr": repr(result)}
 
 
 def _exact(value: Any) -> str:

@@ -57,8 +57,14 @@ options: dict[str, Any] = {"seeds": [3, 4], "max_queries": 2000, "baseline": "th
 pin("experiments.compare.queries", compare, "credit-rf", ["themis", "expga", "adf"], **options)
 pin("experiments.sweep", sweep)
 for name in (
-    *("flips.gaps-dt", "search.expga.valid-lr", "text.mtnlp.gender", "ssat.era", "audit.gaps-dt"),
-    *("verify.enumeration.pooled.levels-dt", "repair.offset.compas-lr", "explain.gaps-dt"),
+    *(
+        "flips.missing-dt",
+        "search.expga.valid-lr",
+        "text.mtnlp.gender",
+        "ssat.era",
+        "audit.missing-dt",
+    ),
+    *("verify.enumeration.pooled.levels-dt", "repair.offset.compas-lr", "explain.missing-dt"),
 ):
     pin(f"experiments.store.{name}", stored, name)
 

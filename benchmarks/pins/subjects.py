@@ -25,7 +25,7 @@ SETTINGS: dict[str, dict[str, Any]] = {
 OWN = ("boosted", "xgboost", "lightgbm", "torch", "labels", "scores", "threshold", "classes")
 SUBJECTS = (
     *(f"credit-{kind}" for kind in (*KINDS, *OWN, "rules", "blind")),
-    *("adult-lr", "compas-dt", "german-boosted", "aged-lr", "gaps-dt", "gaps-lr"),
+    *("adult-lr", "compas-dt", "german-boosted", "aged-lr", "missing-dt", "missing-lr"),
     *("valid-lr", "levels-dt", "three-lr", "three-rf"),
 )
 
@@ -53,8 +53,8 @@ def table(name: str) -> fb.Dataset:
     """A bundled table, or one with an unusual trait."""
     if name in ("adult", "german"):
         return fb.load(name)
-    if name in ("credit", "gaps"):
-        return fb.load({"credit": "credit-encoded", "gaps": "titanic"}[name])
+    if name in ("credit", "missing"):
+        return fb.load({"credit": "credit-encoded", "missing": "titanic"}[name])
     frame = fb.load("compas").frame.iloc[:2500]
     columns = ["sex", "race", "age", "priors_count", "juv_fel_count", "c_charge_degree"]
     if name == "three":

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Annotated, Any
@@ -58,7 +58,7 @@ class Number(Range):
     def __repr__(self) -> str:
         words = ("above", "below") if self.strict else ("at least", "at most")
         ends = zip(words, (self.low, self.high), strict=True)
-        stated = [f"{word} {end:g}" for word, end in ends if math.isfinite(end)]
+        stated = [f"{word} {end:,.10g}" for word, end in ends if math.isfinite(end)]
         return " and ".join(stated) or "a number"
 
     def __contains__(self, value: Any) -> bool:
@@ -111,7 +111,10 @@ class Several(Range):
         return fits and all(item in self.each for item in value)
 
     def check(self, name: str, value: Any) -> Any:
-        listed = isinstance(value, Iterable) and not isinstance(value, str)
+        if isinstance(value, np.ndarray):
+            value = value.tolist()
+        unordered = self.length is not None and isinstance(value, Set | Mapping)
+        listed = isinstance(value, Iterable) and not isinstance(value, str) and not unordered
         return super().check(name, tuple(value) if listed else value)
 
 

@@ -69,8 +69,9 @@ class Settings:
     """
 
     def __init_subclass__(cls) -> None:
+        members = getattr(cls, "__dataclass_fields__", {}) | dict(vars(cls))  # inherited, and new
         lines = [
-            _described(name, item) for name, item in vars(cls).items() if isinstance(item, Field)
+            _described(name, item) for name, item in members.items() if isinstance(item, Field)
         ]
         about, heading, example = inspect.cleandoc(cls.__doc__ or "").partition("\n\nExample:")
         if lines:

@@ -1,7 +1,7 @@
 """Work on another thread sees the caller's settings, and leaves the process's as they were."""
 
 import sklearn
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 from fairbench.core import threads
 from fairbench.core.detached import Detached
@@ -16,7 +16,7 @@ def test_a_detached_call_has_the_callers_scikit_learn_configuration():
 def test_overlapping_limits_give_blas_its_threads_back():
     def counts():
         return {
-            pool["num_threads"] for pool in threads._controller().select(user_api="blas").info()
+            pool["num_threads"] for pool in ThreadpoolController().select(user_api="blas").info()
         }
 
     with threadpool_limits(2, "blas"):

@@ -19,10 +19,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.core.errors import check_count, check_number
-from fairbench.core.settings import setting
+from fairbench.core.ranges import Count, Number
+from fairbench.core.settings import Settings, setting
 from fairbench.individual.methods.clusters import rows_in_turn
-from fairbench.individual.methods.walks import Crowd, Walks, draw, movable
+from fairbench.individual.methods.walks import WalkCount, Walks, draw, movable
 from fairbench.individual.oracle import Oracle
 from fairbench.tables.columns import Codes
 from fairbench.tables.space import Space
@@ -35,32 +35,38 @@ _LEAST_WALKS = 256  # ADF's hits are cheap, so it can afford batches that make a
 
 
 @dataclass(frozen=True, kw_only=True)
-class ADF:
-    """Search along a model's gradients. It takes torch modules, mlps and linear models."""
+class ADF(Settings):
+    """Search along a model's gradients. It takes torch modules, mlps and linear models.
 
-    seeds: int | None = setting(None, "Seeds to start from; by default, until the budget is spent")
-    clusters: int = setting(4, "The k-means clusters that seeds are taken from in turn")
-    moves: int = setting(10, "The most moves of a seed in the global phase")
-    steps: int = setting(1000, "Steps of each walk in the local phase")
-    stray: float = setting(math.exp(-1), "The chance to keep a step from a hit to a miss")
+    Example:
+        >>> import fairbench as fb
+        >>> data = fb.load("german")
+        >>> result = fb.search(fb.train(data, "lr"), data, fb.ADF(seeds=20, steps=10))
+        >>> result.details["seeds"], result.stopped_by
+        (20, 'done')
+    """
 
-    def __post_init__(self) -> None:
-        if self.seeds is not None:
-            check_count("seeds", self.seeds)
-        check_count("clusters", self.clusters, 1, 1000)
-        check_count("moves", self.moves, 0)
-        check_count("steps", self.steps, 0)
-        check_number("stray", self.stray, 0, 1)
+    seeds: int | None = setting(
+        None, "Seeds to start from; by default, until the budget is spent", Count()
+    )
+    clusters: int = setting(
+        4, "The k-means clusters that seeds are taken from in turn", Count(1, 1000)
+    )
+    moves: int = setting(10, "The most moves of a seed in the global phase", Count(0))
+    steps: int = setting(1000, "Steps of each walk in the local phase", Count(0))
+    stray: float = setting(
+        math.exp(-1), "The chance to keep a step from a hit to a miss", Number(0, 1)
+    )
 
     def __call__(self, oracle: Oracle, rng: np.random.Generator) -> None:
         space = oracle.space
         oracle.gradients(oracle.rows[:0])  # refuses a model that has none
         rows = rows_in_turn(oracle, self.clusters, rng)
-        crowd, used, walked = Crowd(oracle, self.steps, _LEAST_WALKS), 0, 0
+        at_once, used, walked = WalkCount(oracle, self.steps, _LEAST_WALKS), 0, 0
         while used != self.seeds:
             pairs: list[tuple[Codes, Codes]] = []
             for _ in range(_MOST_GROUPS_AT_ONCE):
-                wanted = crowd.size - sum(len(own) for own, _ in pairs)
+                wanted = at_once.size - sum(len(hits) for hits, _ in pairs)
                 if wanted < 1 or used == self.seeds:
                     break
                 # Seeds enough for the wanted hits at the rate so far, but no leap from a few.
@@ -69,15 +75,15 @@ class ADF:
                 size = int(min(size, (self.seeds or math.inf) - used))
                 seeds = rows[used : used + size] if used < len(rows) else space.sample(size, rng)
                 oracle.record("seeds", used := used + len(seeds))
-                hits = self._search_globally(seeds, oracle, rng)
+                hits = self.search_globally(seeds, oracle, rng)
                 oracle.record("walks", walked := walked + len(hits))
-                pairs.append((hits, _twins(hits, oracle, _other_label)))
+                pairs.append((hits, contrasting_twins(hits, oracle, other_label)))
             starts, twins = map(np.concatenate, zip(*pairs, strict=True))
             if len(starts):
-                with crowd.walking(len(starts)):
-                    self._search_locally(starts, twins, oracle, rng)
+                with at_once.walking(len(starts)):
+                    self.search_locally(starts, twins, oracle, rng)
 
-    def _search_globally(self, inputs: Codes, oracle: Oracle, rng: np.random.Generator) -> Codes:
+    def search_globally(self, inputs: Codes, oracle: Oracle, rng: np.random.Generator) -> Codes:
         """Move each input toward the decision boundary. Returns the hits that were reached."""
         hits = []
         for move in range(self.moves + 1):
@@ -86,12 +92,13 @@ class ADF:
             inputs = inputs[~hit]
             if move == self.moves or not len(inputs):
                 break
-            own, other = _gradients(inputs, _twins(inputs, oracle, _score_gap), oracle)
-            moved = inputs + shared_direction(own, other, oracle.space, rng)
+            twins = contrasting_twins(inputs, oracle, score_gap)
+            at_input, at_twin = _gradients(inputs, twins, oracle)
+            moved = inputs + shared_direction(at_input, at_twin, oracle.space, rng)
             inputs = np.clip(moved, 0, oracle.space.sizes - 1)
         return np.concatenate(hits)
 
-    def _search_locally(
+    def search_locally(
         self, starts: Codes, twins: Codes, oracle: Oracle, rng: np.random.Generator
     ) -> None:
         """Walk from each hit, mostly along columns that matter little to it and to its twin."""
@@ -99,17 +106,19 @@ class ADF:
         weights = np.empty((len(starts), len(columns)))
         moved = np.ones(len(starts), dtype=bool)
         for _ in range(self.steps):
-            own, other = _gradients(walks.places[moved], twins[moved], oracle)
-            weights[moved] = inverse_sizes((np.abs(own) + np.abs(other))[:, columns])
+            at_input, at_twin = _gradients(walks.places[moved], twins[moved], oracle)
+            weights[moved] = inverse_sizes((np.abs(at_input) + np.abs(at_twin))[:, columns])
             down = rng.random(len(starts)) < 0.5
             _hit, moved = walks.step(columns[draw(weights, rng)], down, rng)
 
 
-def shared_direction(own: Floats, other: Floats, space: Space, rng: np.random.Generator) -> Codes:
-    """The sign of `own` in the unprotected columns where `other` shares it, or in a random one."""
-    columns, signs = movable(space), np.sign(own).astype(np.int32)
+def shared_direction(
+    at_input: Floats, at_twin: Floats, space: Space, rng: np.random.Generator
+) -> Codes:
+    """The gradient's sign in unprotected columns where the twin's agrees, or in a random one."""
+    columns, signs = movable(space), np.sign(at_input).astype(np.int32)
     direction = np.zeros_like(signs)
-    direction[:, columns] = np.where(signs == np.sign(other), signs, 0)[:, columns]
+    direction[:, columns] = np.where(signs == np.sign(at_twin), signs, 0)[:, columns]
     stuck = np.flatnonzero(~direction.any(axis=1))
     drawn = stuck, rng.choice(columns, len(stuck))
     direction[drawn] = np.where(signs[drawn], signs[drawn], rng.choice([-1, 1], len(stuck)))
@@ -131,27 +140,29 @@ def _gradients(inputs: Codes, twins: Codes, oracle: Oracle) -> tuple[Floats, Flo
     return gradients[: len(inputs)], gradients[len(inputs) :]
 
 
-def _twins(
+def contrasting_twins(
     inputs: Codes, oracle: Oracle, contrast: Callable[[Oracle, Codes, NDArray[np.intp]], Any]
 ) -> Codes:
     """The protected codes of each input's twin that is in the greatest contrast to it."""
     space, variants = oracle.space, oracle.space.variants
-    own = space.variant_of(inputs[:, space.protected])
+    variant = space.variant_of(inputs[:, space.protected])
     if len(variants) == 2 or not len(inputs):  # there is no choice, so no query is needed
-        return np.asarray(variants[1 - own])
+        return np.asarray(variants[1 - variant])
     every = np.repeat(inputs, len(variants), axis=0)
     every[:, space.protected] = np.tile(variants, (len(inputs), 1))
-    places = np.repeat(np.arange(len(inputs)) * len(variants) + own, len(variants))
+    places = np.repeat(np.arange(len(inputs)) * len(variants) + variant, len(variants))
     contrasts = np.nan_to_num(contrast(oracle, every, places), nan=-1)
     contrasts[places] = -2
     return np.asarray(variants[contrasts.reshape(len(inputs), -1).argmax(axis=1)])
 
 
-def _score_gap(oracle: Oracle, codes: Codes, own: NDArray[np.intp]) -> Any:
+def score_gap(oracle: Oracle, codes: Codes, originals: NDArray[np.intp]) -> Any:
+    """How far each row's scores lie from those of the row at its place in `originals`."""
     scores = oracle.scores(codes)
-    return np.abs(scores - scores[own]).max(axis=1)
+    return np.abs(scores - scores[originals]).max(axis=1)
 
 
-def _other_label(oracle: Oracle, codes: Codes, own: NDArray[np.intp]) -> Any:
+def other_label(oracle: Oracle, codes: Codes, originals: NDArray[np.intp]) -> Any:
+    """Whether each row makes a discriminatory pair with its original; NaN if it is invalid."""
     labels = oracle.predict(codes)
-    return np.where(pd.isna(labels), np.nan, labels != labels[own])
+    return np.where(pd.isna(labels), np.nan, labels != labels[originals])

@@ -17,58 +17,60 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.core.errors import check_choice, check_count, check_number
-from fairbench.core.ranges import Choice
-from fairbench.core.settings import setting
-from fairbench.individual.methods.walks import Crowd, Walks, draw, movable
+from fairbench.core.ranges import Choice, Count, Number
+from fairbench.core.settings import Settings, setting
+from fairbench.individual.methods.walks import WalkCount, Walks, draw, movable
 from fairbench.individual.oracle import Oracle
 from fairbench.tables.columns import Codes
 
 STRATEGIES = ("random", "semi-directed", "fully-directed")
 
-_MOST_DRAWS = 1_000_000
 _DRAWS_SHARE = 0.25
 _MOST_RUNS_AT_ONCE = 64
 
 
 @dataclass(frozen=True, kw_only=True)
-class Aequitas:
-    """Walk from discriminatory uniform draws, learning which moves keep the discrimination."""
+class Aequitas(Settings):
+    """Walk from discriminatory uniform draws, learning which moves keep the discrimination.
+
+    Example:
+        >>> import fairbench as fb
+        >>> data = fb.load("german")
+        >>> result = fb.search(fb.train(data, "lr"), data, fb.Aequitas(steps=20), max_tests=500)
+        >>> list(result.details["probabilities"].columns)
+        ['weight', 'down']
+    """
 
     strategy: str = setting(
-        "fully-directed", "random, semi-directed or fully-directed", Choice(*STRATEGIES)
+        "fully-directed",
+        "What the walks learn: nothing, directions, or columns too",
+        Choice(*STRATEGIES),
     )
-    draws: int = setting(1000, "Uniform draws in a run's global phase")
-    steps: int = setting(1000, "Steps of each walk")
-    update: float = setting(0.001, "How much one step changes a probability")
+    draws: int = setting(1000, "Uniform draws in a run's global phase", Count(1, 1_000_000))
+    steps: int = setting(1000, "Steps of each walk", Count(0))
+    update: float = setting(0.001, "How much one step changes a probability", Number(0, 1))
     stray: float | None = setting(
-        None, "The chance to keep a step from a hit to a miss; by default 1/e, fully directed 1/e²"
+        None,
+        "The chance to keep a step from a hit to a miss; by default 1/e, fully directed 1/e²",
+        Number(0, 1),
     )
-    runs: int | None = setting(None, "Runs of both phases; by default, until the budget is spent")
-
-    def __post_init__(self) -> None:
-        check_choice("strategy", self.strategy, STRATEGIES)
-        check_count("draws", self.draws, 1, _MOST_DRAWS)
-        check_count("steps", self.steps, 0)
-        check_number("update", self.update, 0, 1)
-        if self.stray is not None:
-            check_number("stray", self.stray, 0, 1)
-        if self.runs is not None:
-            check_count("runs", self.runs)
+    runs: int | None = setting(
+        None, "Runs of both phases; by default, until the budget is spent", Count()
+    )
 
     def __call__(self, oracle: Oracle, rng: np.random.Generator) -> None:
         draws = math.ceil(min(self.draws, max(_DRAWS_SHARE * oracle.tests_left, 1)))
-        crowd, done = Crowd(oracle, self.steps), 0
+        at_once, done = WalkCount(oracle, self.steps), 0
         while done != self.runs:
             hits: list[Codes] = []
             while done != self.runs and len(hits) < _MOST_RUNS_AT_ONCE:
                 drawn = oracle.space.sample(draws, rng)
                 hits.append(drawn[oracle.test(drawn).hit])
                 oracle.record("runs", done := done + 1)
-                if sum(map(len, hits)) >= crowd.size:
+                if sum(map(len, hits)) >= at_once.size:
                     break
             if walks := sum(map(len, hits)):
-                with crowd.walking(walks):
+                with at_once.walking(walks):
                     self._walk(hits, oracle, rng)
 
     def _walk(self, hits: list[Codes], oracle: Oracle, rng: np.random.Generator) -> None:
@@ -77,7 +79,7 @@ class Aequitas:
         full, directed = self.strategy == "fully-directed", self.strategy != "random"
         stray = math.exp(-2 if full else -1) if self.stray is None else self.stray
         walks = Walks(oracle, np.concatenate(hits), stray)
-        run = np.repeat(np.arange(len(hits)), [len(own) for own in hits])
+        run = np.repeat(np.arange(len(hits)), [len(starts) for starts in hits])
         odds = Odds(len(hits), len(columns), self.update)
         try:
             for _ in range(self.steps):

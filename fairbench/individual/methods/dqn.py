@@ -8,7 +8,7 @@ Deviations from the paper:
 - Exploration decays once over the run. The paper has it decay in "each episode", over more steps
   than an episode has.
 - The state leaves out the columns that no action changes.
-- A move to an input that fails the Dataset's `valid` is undone, and earns the third reward.
+- A move to an input that fails the table's `valid` is undone, and earns the third reward.
 - An agent that reaches no new input in `patience` steps is ended. So is one that has found
   nothing after `trial_steps`: all its rewards were alike, so it has had nothing to learn from.
 """
@@ -21,11 +21,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbench.core.errors import InputError, check_choice, check_count, check_number, listing, show
-from fairbench.core.ranges import Choice
-from fairbench.core.settings import setting
+from fairbench.core.errors import InputError, listing
 from fairbench.individual.methods.dqn_environment import Environment
 from fairbench.individual.methods.dqn_replay import Replay, Transitions
+from fairbench.individual.methods.dqn_settings import MOST_MEMORY, AgentSettings
 from fairbench.individual.oracle import Oracle
 from fairbench.individual.rounds import Rounds
 
@@ -33,83 +32,24 @@ if TYPE_CHECKING:
     from fairbench.individual.methods.dqn_network import QNetworks
 
 _SHARED = ("steps", "walkers", "hidden", "memory", "batch_size", "device")  # in lock-step
-_EXPLORATIONS = ("linear", "exponential")
-_STARTS, _RESTARTS = ("rows", "uniform"), ("same", "fresh", "found")
-_SCALINGS = ("none", "range", "standard")
 _MOST_ROWS = 2_000_000  # in a step's one model call
-_MOST_MEMORY = 10_000_000  # transitions, of all agents together
 _DRAWN_AHEAD = 64  # steps
 
 
 @dataclass(frozen=True, kw_only=True)
-class DQN:
+class DQN(AgentSettings):
     """Walk from input to input, and learn by deep Q-learning to land on discriminatory ones.
 
     The defaults are for reproducing the paper; `DQN.tuned()` is for finding discrimination.
     A *move* is one step of one walker.
+
+    Example:
+        >>> import fairbench as fb
+        >>> data = fb.load("german")
+        >>> result = fb.search(fb.train(data, "lr"), data, fb.DQN(episodes=2, steps=20))
+        >>> result.details["episodes"]["proposals"].tolist()
+        [20, 20]
     """
-
-    episodes: int | None = setting(200, "Episodes to run; None runs until the budget is spent")
-    steps: int = setting(500, "Steps in an episode")
-    rewards: tuple[float, float, float] = setting(
-        (100, -3, -4), "For a new find, for a repeated find, and for any other input"
-    )
-    gamma: float = setting(1.0, "The discount on later rewards")
-    memory: int = setting(10_000, "Moves that the replay memory holds")
-    batch_size: int = setting(32, "Moves replayed at each step")
-    epsilon: tuple[float, float] = setting((1.0, 0.1), "The chance of a random action: first, last")
-    exploration_moves: int = setting(2556, "Moves over which epsilon falls")
-    exploration: str = setting(
-        "linear", "How epsilon falls: linear or exponential", Choice(*_EXPLORATIONS)
-    )
-    start: str = setting(
-        "rows", "Where a start is drawn from: rows of the table, or uniform", Choice(*_STARTS)
-    )
-    restart: str = setting(
-        "same", "Each episode's start: the same, a fresh one, or one found", Choice(*_RESTARTS)
-    )
-    stride: float = setting(0.0, "A move's share of its column's levels; at least one level")
-    scaling: str = setting(
-        "none", "How the network sees level codes: none, range or standard", Choice(*_SCALINGS)
-    )
-    hidden: tuple[int, ...] = setting((20,), "The width of each ReLU layer")
-    learning_rate: float = setting(0.005, "RMSProp's learning rate")
-    target_moves: int = setting(500, "Moves between copies to the target network; 1 for none")
-    walkers: int = setting(1, "Walkers that share the agent's network and memory")
-    patience: int | None = setting(2000, "End after this many steps without a new input")
-    trial_steps: int | None = setting(5000, "End if this many steps have found nothing at all")
-    device: str = setting("cpu", "The torch device of the network")
-
-    def __post_init__(self) -> None:
-        for name, count in (("rewards", 3), ("epsilon", 2), ("hidden", None)):
-            object.__setattr__(self, name, _as_tuple(name, getattr(self, name), count))
-        for reward in self.rewards:
-            check_number("Each reward", reward, -1e6, 1e6)
-        for chance in self.epsilon:
-            check_number("Each epsilon", chance, 0, 1)
-        for width in self.hidden:
-            check_count("Each hidden width", width, 1, 4096)
-        for name in ("steps", "exploration_moves", "target_moves"):
-            check_count(name, getattr(self, name))
-        for name in ("episodes", "patience", "trial_steps"):
-            if getattr(self, name) is not None:
-                check_count(name, getattr(self, name))
-        check_count("walkers", self.walkers, 1, 10_000)
-        check_count("memory", self.memory, self.walkers, _MOST_MEMORY)
-        check_count("batch_size", self.batch_size, 1, 10_000)
-        check_number("gamma", self.gamma, 0, 1)
-        check_number("stride", self.stride, 0, 1)
-        check_number("learning_rate", self.learning_rate, 0, 1)
-        check_choice("exploration", self.exploration, _EXPLORATIONS)
-        check_choice("start", self.start, _STARTS)
-        check_choice("restart", self.restart, _RESTARTS)
-        check_choice("scaling", self.scaling, _SCALINGS)
-        if self.exploration == "exponential" and not all(self.epsilon):
-            raise InputError("An exponential fall cannot reach 0. Give epsilon two values above 0.")
-        # This loads torch, before any search's clock has started.
-        from fairbench.models.torch_setup import torch_device
-
-        torch_device(self.device)
 
     @classmethod
     def tuned(cls, **changes: Any) -> Self:
@@ -133,14 +73,6 @@ class DQN:
 
     def __call__(self, oracle: Oracle, rng: np.random.Generator) -> None:
         run_agents([self], [oracle], [rng])
-
-    def _epsilon_after(self, moves: NDArray[np.integer] | int) -> NDArray[np.float64]:
-        """The chance of a random action after so many moves."""
-        first, last = self.epsilon
-        along = np.minimum(np.divide(moves, self.exploration_moves), 1.0)
-        if self.exploration == "linear":
-            return np.asarray(first + (last - first) * along)
-        return np.asarray(first * (last / first) ** along)
 
 
 def run_agents(
@@ -211,7 +143,7 @@ def _chances(
         moves = np.arange(first, first + _DRAWN_AHEAD) * walkers
         drawn = [
             (
-                rng.random((len(moves), walkers)) < agent._epsilon_after(moves)[:, None],
+                rng.random((len(moves), walkers)) < agent.epsilon_after(moves)[:, None],
                 rng.integers(actions, size=(len(moves), walkers)),
                 rng.random((len(moves), batch_size)),
                 (moves + walkers) // agent.target_moves > moves // agent.target_moves,
@@ -225,7 +157,7 @@ def _record(agent: DQN, oracle: Oracle, episodes: Rounds) -> None:
     frame = episodes.frame()
     kinds = frame.found, frame.refound, frame.proposals - frame.found - frame.refound
     frame["reward"] = np.column_stack(kinds) @ np.array(agent.rewards, dtype=float)
-    frame["epsilon"] = agent._epsilon_after(frame.proposals.to_numpy().cumsum())
+    frame["epsilon"] = agent.epsilon_after(frame.proposals.to_numpy().cumsum())
     oracle.record("episodes", frame)
 
 
@@ -241,19 +173,8 @@ def _check_together(agents: Sequence[DQN], variants: int) -> None:
             f"Each step would ask the model about {rows:,} rows, twins included; the limit is "
             f"{_MOST_ROWS:,}. Use fewer walkers or agents, or protect fewer columns at once."
         )
-    if (moves := len(agents) * agents[0].memory) > _MOST_MEMORY:
+    if (moves := len(agents) * agents[0].memory) > MOST_MEMORY:
         raise InputError(
-            f"The agents would remember {moves:,} moves together; the limit is {_MOST_MEMORY:,}. "
+            f"The agents would remember {moves:,} moves together; the limit is {MOST_MEMORY:,}. "
             "Use fewer agents or a smaller memory."
         )
-
-
-def _as_tuple(name: str, value: Any, count: int | None) -> tuple[Any, ...]:
-    if isinstance(value, np.ndarray):
-        value = value.tolist()
-    if not isinstance(value, list | tuple) or count not in (None, len(value)):
-        raise InputError(
-            f"{name} must list {count or 'its'} numbers, as in {getattr(DQN, name)}, "
-            f"not {show(value)}."
-        )
-    return tuple(value)

@@ -1,19 +1,16 @@
 """The DQN paper's environment: states are inputs, and actions move one unprotected column."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fairbench.individual.arrays import Log
 from fairbench.individual.methods.dqn_replay import Floats
+from fairbench.individual.methods.dqn_settings import AgentSettings
 from fairbench.individual.methods.walks import movable
 from fairbench.individual.oracle import Oracle, judge_together
 from fairbench.tables.columns import Codes
-
-if TYPE_CHECKING:
-    from fairbench.individual.methods.dqn import DQN
 
 _UNIFORM_STARTS = 10_000
 
@@ -28,7 +25,7 @@ class Environment:
 
     def __init__(
         self,
-        agents: Sequence["DQN"],
+        agents: Sequence[AgentSettings],
         oracles: Sequence[Oracle],
         rngs: Sequence[np.random.Generator],
     ) -> None:
@@ -47,7 +44,9 @@ class Environment:
         self._centers, self._spreads = scalings[:, :1], scalings[:, 1:]
 
         rows = self._valid(rows)
-        self._pools = [self._pool(*own, rows) for own in zip(agents, rngs, strict=True)]
+        self._pools = [
+            self._pool(agent, rng, rows) for agent, rng in zip(agents, rngs, strict=True)
+        ]
         self._found = [Log(np.int32, len(space.sizes)) for _ in agents]
         self._restarting = [i for i in self.running if agents[i].restart == "found"]
         self._first = np.array([self._draw(self._pools[i], i) for i in self.running])
@@ -102,14 +101,14 @@ class Environment:
         codes = self.inputs.take(self._columns, axis=2).astype(np.float32)
         return np.asarray((codes - self._centers) / self._spreads)
 
-    def _moves_of(self, agent: "DQN") -> Codes:
+    def _moves_of(self, agent: AgentSettings) -> Codes:
         """What each action adds to an input, shape (actions, columns)."""
         sizes = self._space.sizes
         strides = np.maximum(np.round(agent.stride * sizes), 1).astype(np.int32)
         ups = np.diag(strides)[self._columns]
         return np.stack([-ups, ups], axis=1).reshape(-1, len(sizes))
 
-    def _scaling(self, agent: "DQN", rows: Codes) -> tuple[NDArray[np.floating], ...]:
+    def _scaling(self, agent: AgentSettings, rows: Codes) -> tuple[NDArray[np.floating], ...]:
         """Each column's center and spread, in codes."""
         if agent.scaling == "range":
             half = self._highest[self._columns] / 2
@@ -119,7 +118,7 @@ class Environment:
             return rows[:, self._columns].mean(axis=0), np.where(spreads > 0, spreads, 1)
         return np.zeros(self.width), np.ones(self.width)
 
-    def _pool(self, agent: "DQN", rng: np.random.Generator, valid_rows: Codes) -> Codes:
+    def _pool(self, agent: AgentSettings, rng: np.random.Generator, valid_rows: Codes) -> Codes:
         """The inputs that an agent may start from: valid ones, if any can be had."""
         if agent.start == "rows" and len(valid_rows):
             return valid_rows

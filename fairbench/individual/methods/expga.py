@@ -21,17 +21,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.core.errors import InputError, check_choice, check_count, check_number
-from fairbench.core.ranges import Choice
-from fairbench.core.settings import setting
+from fairbench.core.errors import InputError
+from fairbench.core.messages import Parameter
+from fairbench.core.ranges import Choice, Count, Number
+from fairbench.core.settings import Settings, setting
 from fairbench.individual.lime import Floats, Lime, ranks
 from fairbench.individual.oracle import Oracle, Outcome
 from fairbench.individual.rounds import Rounds
 from fairbench.tables.columns import Codes
 from fairbench.tables.space import Space
-
-_SEEDINGS, _SOURCES = ("lime", "random"), ("rows", "uniform")
-_FITNESSES = ("auto", "gap", "hit", "new", "flat")
 
 # The paper sets its rank threshold so that about a fifth of 100 rows pass.
 _PILOT = 100
@@ -42,7 +40,7 @@ _TESTS_PER_ISLAND, _MOST_ISLANDS = 25_000, 4
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExpGA:
+class ExpGA(Settings):
     """Breed inputs whose explanations give weight to a protected column.
 
     `fitness` is one of:
@@ -51,46 +49,52 @@ class ExpGA:
         new: 3 for a discriminatory input that was not found before, and 0 for any other.
         flat: the same for all, so that nothing is selected for.
         auto: `gap` for a model with scores, else `hit`.
+
+    Example:
+        >>> import fairbench as fb
+        >>> data = fb.load("german")
+        >>> result = fb.search(fb.train(data, "lr"), data, fb.ExpGA(samples=500, generations=3))
+        >>> result.details["generations"]["generation"].tolist()
+        [0, 1, 2, 3]
     """
 
     seeding: str = setting(
-        "lime", "How seeds are picked from the candidates: lime or random", Choice(*_SEEDINGS)
+        "lime", "How seeds are picked from the candidates", Choice("lime", "random")
     )
-    source: str = setting(
-        "rows", "Where candidates come from: rows of the table, or uniform", Choice(*_SOURCES)
-    )
-    candidates: int = setting(1000, "The most candidates to explain")
-    samples: int = setting(5000, "The size of LIME's sample")
+    source: str = setting("rows", "Where candidates come from", Choice("rows", "uniform"))
+    candidates: int = setting(1000, "The most candidates to explain", Count(1, _MOST))
+    samples: int = setting(5000, "The size of LIME's sample", Count(1, _MOST))
     rank: int | None = setting(
-        None, "A seed has a protected column within this rank; by default, so that a fifth pass"
+        None,
+        "A seed has a protected column within this rank; by default, so that a fifth pass",
+        Count(),
     )
-    seed_share: float = setting(0.25, "The most of the budget that seed selection may spend")
-    population: int = setting(100, "Inputs in each generation, and the most seeds")
+    seed_share: float = setting(
+        0.25, "The most of the budget that seed selection may spend", Number(0, 1, strict=True)
+    )
+    population: int = setting(100, "Inputs in each generation, and the most seeds", Count(1, _MOST))
     islands: int | None = setting(
-        None, "Independent populations; by default one for each 25,000 tests, and at most 4"
+        None,
+        "Independent populations; by default one for each 25,000 tests, and at most 4",
+        Count(),
     )
-    generations: int | None = setting(None, "Generations after the seeds; by default, no limit")
+    generations: int | None = setting(
+        None, "Generations after the seeds; by default, no limit", Count(0)
+    )
     fitness: str = setting(
-        "auto", "What selection favors: auto, gap, hit, new or flat", Choice(*_FITNESSES)
+        "auto", "What selection favors", Choice("auto", "gap", "hit", "new", "flat")
     )
-    crossover: float = setting(0.9, "The chance that two parents swap a run of columns")
-    mutation: float = setting(0.05, "The chance that an unprotected column is drawn afresh")
+    crossover: float = setting(
+        0.9, "The chance that two parents swap a run of columns", Number(0, 1)
+    )
+    mutation: float = setting(
+        0.05, "The chance that an unprotected column is drawn afresh", Number(0, 1)
+    )
 
     def __post_init__(self) -> None:
-        check_choice("seeding", self.seeding, _SEEDINGS)
-        check_choice("source", self.source, _SOURCES)
-        check_choice("fitness", self.fitness, _FITNESSES)
-        for name in ("candidates", "samples", "population"):
-            check_count(name, getattr(self, name), 1, _MOST)
-        if self.rank is not None:
-            check_count("rank", self.rank)
+        super().__post_init__()
         if self.islands is not None:
-            check_count("islands", self.islands, 1, _MOST // self.population)
-        if self.generations is not None:
-            check_count("generations", self.generations, 0)
-        check_number("seed_share", self.seed_share, 0, 1, strict=True)
-        check_number("crossover", self.crossover, 0, 1)
-        check_number("mutation", self.mutation, 0, 1)
+            Count(1, _MOST // self.population).check("islands", self.islands)
 
     def __call__(self, oracle: Oracle, rng: np.random.Generator) -> None:
         space, kind = oracle.space, self._fitness_for(oracle)
@@ -117,10 +121,12 @@ class ExpGA:
                 generations.close(fitness=float(fitness.mean()))
                 if generation == self.generations:
                     return
-                parents = np.concatenate([own.start + select(fitness[own], rng) for own in members])
+                parents = np.concatenate(
+                    [island.start + select(fitness[island], rng) for island in members]
+                )
                 population, fitness = population[parents], fitness[parents]
                 children = np.concatenate(
-                    [cross(population[own], space, self.crossover, rng) for own in members]
+                    [cross(population[island], space, self.crossover, rng) for island in members]
                 )
                 children = mutate(children, space, self.mutation, rng)
         finally:
@@ -169,11 +175,11 @@ class ExpGA:
         threshold = self.rank or 0
         while len(scores) and np.count_nonzero(places <= threshold) < self.population:
             batch = candidates[len(places) :][:_PILOT]
-            own = ask.within(batch, self.seed_share)
-            if not len(own):
+            batch_scores = ask.within(batch, self.seed_share)
+            if not len(batch_scores):
                 break
             scores = ask.widened(scores)
-            weights.append(lime.weights(batch[: len(own)], own, points, scores))
+            weights.append(lime.weights(batch[: len(batch_scores)], batch_scores, points, scores))
             places = np.append(places, ranks(weights[-1])[:, oracle.space.protected].min(axis=1))
             threshold = threshold or _usual_threshold(places)
         return np.concatenate(weights), places, threshold
@@ -183,7 +189,10 @@ class ExpGA:
             return "gap" if oracle.has_scores else "hit"
         if self.fitness == "gap" and not oracle.has_scores:
             raise InputError(
-                "fitness='gap' needs scores, and this model gives only labels. Pass fitness='hit'."
+                Parameter("fitness", "'gap'"),
+                " needs scores, and this model gives only labels. Pass ",
+                Parameter("fitness", "'hit'"),
+                ".",
             )
         return self.fitness
 

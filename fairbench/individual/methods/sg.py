@@ -19,8 +19,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.core.errors import check_count, check_number
-from fairbench.core.settings import setting
+from fairbench.core.ranges import Count, Number
+from fairbench.core.settings import Settings, setting
 from fairbench.individual.arrays import Numbering
 from fairbench.individual.lime import Floats, Lime
 from fairbench.individual.methods.clusters import rows_in_turn
@@ -35,20 +35,29 @@ _LONGEST_QUEUE = 2**17
 
 
 @dataclass(frozen=True, kw_only=True)
-class SG:
-    """Symbolic generation: cross the boundaries of decision trees that imitate the model."""
+class SG(Settings):
+    """Symbolic generation: cross the boundaries of decision trees that imitate the model.
 
-    samples: int = setting(5000, "The size of LIME's sample, to which a tree is fitted")
-    batch: int | None = setting(None, "Inputs that share a tree; by default from 16 up to 1,024")
-    clusters: int = setting(4, "The k-means clusters that seeds are taken from in turn")
-    min_confidence: float = setting(0.3, "The global search stops at a condition less sure")
+    Example:
+        >>> import fairbench as fb
+        >>> data = fb.load("german")
+        >>> result = fb.search(fb.train(data, "lr"), data, fb.SG(samples=500), max_tests=16)
+        >>> result.tests, result.stopped_by
+        (16, 'tests')
+    """
 
-    def __post_init__(self) -> None:
-        check_count("samples", self.samples, 1, 1_000_000)
-        if self.batch is not None:
-            check_count("batch", self.batch, 1, _LONGEST_QUEUE)
-        check_count("clusters", self.clusters, 1, 1000)
-        check_number("min_confidence", self.min_confidence, 0, 1)
+    samples: int = setting(
+        5000, "The size of LIME's sample, to which a tree is fitted", Count(1, 1_000_000)
+    )
+    batch: int | None = setting(
+        None, "Inputs that share a tree; by default from 16 up to 1,024", Count(1, _LONGEST_QUEUE)
+    )
+    clusters: int = setting(
+        4, "The k-means clusters that seeds are taken from in turn", Count(1, 1000)
+    )
+    min_confidence: float = setting(
+        0.3, "The global search stops at a condition less sure", Number(0, 1)
+    )
 
     def __call__(self, oracle: Oracle, rng: np.random.Generator) -> None:
         space, lime, queue = oracle.space, Lime(oracle.space, oracle.rows), Queue(oracle.space)
@@ -67,9 +76,9 @@ class SG:
             if (valid := labels >= 0).any():
                 paths = Paths.of(_fitted_tree(sample[valid], labels[valid], rng), inputs)
                 oracle.record("trees", trees := trees + 1)
-                near, sureness = local_moves(paths, inputs, outcome.hit & outcome.new, space)
-                far, far_sureness = global_moves(paths, inputs, self.min_confidence, space)
-                keys = np.concatenate([_LOCAL + sureness, _GLOBAL - far_sureness])
+                near, confidence = local_moves(paths, inputs, outcome.hit & outcome.new, space)
+                far, far_confidence = global_moves(paths, inputs, self.min_confidence, space)
+                keys = np.concatenate([_LOCAL + confidence, _GLOBAL - far_confidence])
                 queue.push(np.concatenate([near, far]), keys)
 
 
@@ -123,9 +132,10 @@ def local_moves(
 ) -> tuple[Codes, Floats]:
     """The solutions of the hits' paths with one condition negated, and the mean confidence."""
     # Only a path's last bound on each side of a column can be negated while all others hold.
-    (own,) = (hit[paths.input] & np.isin(paths.column, space.unprotected)).nonzero()
+    (negatable,) = (hit[paths.input] & np.isin(paths.column, space.unprotected)).nonzero()
     sides = (paths.input * inputs.shape[1] + paths.column) * 2 + paths.at_most
-    which = own[::-1][np.unique(sides[own[::-1]], return_index=True)[1]]
+    deepest_first = negatable[::-1]
+    which = deepest_first[np.unique(sides[deepest_first], return_index=True)[1]]
     whose = paths.input[which]
     total = np.bincount(paths.input, paths.confidence)[whose] + 1 - 2 * paths.confidence[which]
     return paths.crossed(inputs, which), total / np.bincount(paths.input)[whose]
@@ -134,16 +144,16 @@ def local_moves(
 def global_moves(paths: Paths, inputs: Codes, least: float, space: Space) -> tuple[Codes, Floats]:
     """The solutions of the paths' sure prefixes, each with its last condition negated, and the
     mean confidence. A prefix that several inputs share is solved for the first."""
-    own = paths.input, paths.depth
+    cells = paths.input, paths.depth  # each condition's place in a table of inputs by depth
     free = np.zeros((len(inputs), paths.depth.max(initial=0) + 1), dtype=bool)
-    free[own] = np.isin(paths.column, space.unprotected)
+    free[cells] = np.isin(paths.column, space.unprotected)
     confidence = np.zeros(free.shape)
-    confidence[own] = paths.confidence
+    confidence[cells] = paths.confidence
     sure = ~np.logical_or.accumulate(free & (confidence < least), axis=1)
-    (which,) = (free & sure)[own].nonzero()
+    (which,) = (free & sure)[cells].nonzero()
     which = which[np.unique(paths.node[which], return_index=True)[1]]
-    total = (confidence * free).cumsum(axis=1)[own] + 1 - 2 * paths.confidence
-    return paths.crossed(inputs, which), total[which] / free.cumsum(axis=1)[own][which]
+    total = (confidence * free).cumsum(axis=1)[cells] + 1 - 2 * paths.confidence
+    return paths.crossed(inputs, which), total[which] / free.cumsum(axis=1)[cells][which]
 
 
 class Queue:

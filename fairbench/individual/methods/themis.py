@@ -15,25 +15,32 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fairbench.core.errors import check_count, check_number
-from fairbench.core.settings import setting
+from fairbench.core.ranges import Count, Number
+from fairbench.core.settings import Settings, setting
 from fairbench.individual.oracle import Oracle
 
 _LARGEST_BATCH = 16_384
 
 
 @dataclass(frozen=True, kw_only=True)
-class THEMIS:
-    """Draw inputs uniformly until their discriminatory share is known to within `margin`."""
+class THEMIS(Settings):
+    """Draw inputs uniformly until their discriminatory share is known to within `margin`.
 
-    confidence: float = setting(0.999, "Confidence of the stopping rule and of the interval")
-    margin: float = setting(0.0001, "Stop once the share is known to within this much")
-    min_tests: int = setting(10, "Tests before the stopping rule applies")
+    Example:
+        >>> import fairbench as fb
+        >>> data = fb.load("german")
+        >>> result = fb.search(fb.train(data, "lr"), data, fb.THEMIS(margin=0.05))
+        >>> result.stopped_by, result.guarantee
+        ('done', 'estimated')
+    """
 
-    def __post_init__(self) -> None:
-        check_number("confidence", self.confidence, 0.5, 1, strict=True)
-        check_number("margin", self.margin, 0, 1)
-        check_count("min_tests", self.min_tests)
+    confidence: float = setting(
+        0.999, "Confidence of the stopping rule and of the interval", Number(0.5, 1, strict=True)
+    )
+    margin: float = setting(
+        0.0001, "Stop once the share is known to within this much", Number(0, 1)
+    )
+    min_tests: int = setting(10, "Tests before the stopping rule applies", Count())
 
     def __call__(self, oracle: Oracle, rng: np.random.Generator) -> None:
         oracle.declare_uniform(self.confidence)

@@ -14,7 +14,7 @@ _MOST_WALKS = 2048
 _CAUTION = 0.5  # of the tests that a walk is expected to make, so that no small group has to follow
 
 
-class Crowd:
+class WalkCount:
     """How many walks go together: enough to spend the budget, going by the last ones' yield.
 
     Args:
@@ -68,13 +68,13 @@ class Walks:
         self, columns: NDArray[np.intp], down: NDArray[np.bool_], rng: np.random.Generator
     ) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """Move one column of each walk by a level. Returns which steps hit, and which moved."""
-        own = np.arange(len(columns)), columns
-        before = self.places[own]
+        cells = np.arange(len(columns)), columns
+        before = self.places[cells]
         after = np.clip(before + 1 - 2 * down, 0, self._oracle.space.sizes[columns] - 1)
-        self.places[own] = after
+        self.places[cells] = after
         outcome = self._oracle.test(self.places)
         kept = outcome.hit | ~self._on_hit | (rng.random(len(columns)) < self._stray)
         kept &= ~np.isnan(outcome.low)
-        self.places[own] = np.where(kept, after, before)
+        self.places[cells] = np.where(kept, after, before)
         self._on_hit = np.where(kept, outcome.hit, self._on_hit)
         return outcome.hit, kept & (after != before)

@@ -97,9 +97,9 @@ def test_aequitas_updates_are_the_papers(steps):
     columns, down, hit = map(np.array, zip(*steps, strict=True))
     run = np.ones(len(steps), dtype=int)
     for odds, parts in ((single, np.arange(len(run))[:, None]), (together, [slice(None)])):
-        for own in parts:
-            odds.learn_directions(run[own], columns[own], down[own], hit[own])
-            odds.learn_columns(run[own][hit[own]], columns[own][hit[own]])
+        for part in parts:
+            odds.learn_directions(run[part], columns[part], down[part], hit[part])
+            odds.learn_columns(run[part][hit[part]], columns[part][hit[part]])
         np.testing.assert_allclose(odds.down, [np.full(3, 0.5), downs])
     np.testing.assert_allclose(single.weights, [np.full(3, 1 / 3), weights])
     np.testing.assert_allclose(together.weights, single.weights, atol=(0.001 * len(run)) ** 2)
@@ -138,8 +138,8 @@ def test_seeds_come_from_each_cluster_in_turn():
 
 def solved(conditions, row, column, size):
     """By enumeration: the nearest level of one column that meets all conditions on it."""
-    own = [(cut, at_most) for name, cut, at_most, _ in conditions if name == column]
-    levels = [v for v in range(size) if all((v <= cut) == at_most for cut, at_most in own)]
+    bounds = [(cut, at_most) for name, cut, at_most, _ in conditions if name == column]
+    levels = [v for v in range(size) if all((v <= cut) == at_most for cut, at_most in bounds)]
     if not levels:
         return []
     moved = row.tolist()
@@ -194,7 +194,7 @@ def test_sg_can_fit_a_tree_for_each_input():
 def test_adfs_global_phase_moves_straight_to_the_boundary(batches):
     seeds = np.array([[30, 0, 10, 50], [45, 1, 10, 50], [0, 0, 0, 199]])
     hits = inside(
-        lambda oracle, rng: fb.ADF()._search_globally(seeds, oracle, rng), linear(), grid()
+        lambda oracle, rng: fb.ADF().search_globally(seeds, oracle, rng), linear(), grid()
     )
     assert hits.tolist() == [[35, 0, 15, 45], [39, 1, 4, 56]]
     assert len(batches) == 11
@@ -202,9 +202,11 @@ def test_adfs_global_phase_moves_straight_to_the_boundary(batches):
 
 
 def test_adf_moves_where_the_twins_gradients_agree_or_else_one_column():
-    own = np.array([[2.0, 1, -1, 3]] + [[2.0, 1, -1, 0]] * 50)
-    other = np.array([[1.0, 1, -5, -3]] + [[-1.0, 1, 1, 0]] * 50)
-    first, *rest = adf.shared_direction(own, other, grid().space, np.random.default_rng(0)).tolist()
+    at_input = np.array([[2.0, 1, -1, 3]] + [[2.0, 1, -1, 0]] * 50)
+    at_twin = np.array([[1.0, 1, -5, -3]] + [[-1.0, 1, 1, 0]] * 50)
+    first, *rest = adf.shared_direction(
+        at_input, at_twin, grid().space, np.random.default_rng(0)
+    ).tolist()
     assert first == [1, 0, -1, 0]
     assert set(map(tuple, rest)) == {(1, 0, 0, 0), (0, 0, -1, 0), (0, 0, 0, 1), (0, 0, 0, -1)}
 
@@ -213,7 +215,7 @@ def test_adfs_local_phase_picks_columns_by_inverse_gradient(batches):
     starts, twins = np.tile([36, 0, 12, 100], (5000, 1)), np.ones((5000, 1), dtype=int)
     model = linear([1, 2, 0.5, -0.25], -17.5)
     inside(
-        lambda oracle, rng: fb.ADF(steps=1)._search_locally(starts, twins, oracle, rng),
+        lambda oracle, rng: fb.ADF(steps=1).search_locally(starts, twins, oracle, rng),
         model,
         grid(),
     )
@@ -226,7 +228,9 @@ def test_adfs_local_phase_picks_columns_by_inverse_gradient(batches):
 def test_adf_picks_the_twin_that_differs_most_or_gets_another_label():
     def twins(oracle, rng):
         inputs = np.array([[35, 0, 0, 0], [35, 3, 0, 0]])
-        return [adf._twins(inputs, oracle, by) for by in (adf._score_gap, adf._other_label)]
+        return [
+            adf.contrasting_twins(inputs, oracle, by) for by in (adf.score_gap, adf.other_label)
+        ]
 
     by_score, by_label = inside(twins, linear(), grid((60, 5, 60, 200)))
     assert (by_score.tolist(), by_label.tolist()) == ([[4], [0]], [[3], [0]])

@@ -67,11 +67,13 @@ def test_learning_matches_autograd_and_torchs_rmsprop(hidden):
             (torch.tensor(importance[i]) * error**2).mean().backward()
             optimizers[i].step()
             np.testing.assert_allclose(errors[i], error.detach(), atol=1e-3)
-            for layer, own, slope in zip(network[::2], ours.layers, ours.gradients, strict=True):
+            for layer, learned, slope in zip(
+                network[::2], ours.layers, ours.gradients, strict=True
+            ):
                 np.testing.assert_allclose(slope[0][i].T, layer.weight.grad, atol=1e-3)
                 np.testing.assert_allclose(slope[1][i, 0], layer.bias.grad, atol=1e-3)
-                np.testing.assert_allclose(own[0][i].T, layer.weight.detach(), atol=1e-4)
-                np.testing.assert_allclose(own[1][i, 0], layer.bias.detach(), atol=1e-4)
+                np.testing.assert_allclose(learned[0][i].T, layer.weight.detach(), atol=1e-4)
+                np.testing.assert_allclose(learned[1][i, 0], layer.bias.detach(), atol=1e-4)
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
@@ -86,11 +88,11 @@ def test_the_sum_tree_agrees_with_a_running_sum(agents, capacity, seed):
         np.put_along_axis(plain, slots, priorities, axis=1)
         shares = np.tile([0, *rng.random(30), 1], (agents, 1))
         found, their_priorities = tree.find(shares)
-        for i, own in enumerate(plain):
-            tickets = np.repeat(np.arange(capacity), own)
-            expected = tickets.take((shares[i] * own.sum()).astype(int), mode="clip")
+        for i, counts in enumerate(plain):
+            tickets = np.repeat(np.arange(capacity), counts)
+            expected = tickets.take((shares[i] * counts.sum()).astype(int), mode="clip")
             assert found[i].tolist() == expected.tolist()
-            assert their_priorities[i].tolist() == own[expected].tolist()
+            assert their_priorities[i].tolist() == counts[expected].tolist()
         assert tree.largest()[:, 0].tolist() == plain.max(axis=1).tolist()
 
 
@@ -171,8 +173,8 @@ def test_where_episodes_start(restart):
 
 def test_the_exploration_schedules():
     moves = np.array([0, 1278, 2556, 10**6])
-    np.testing.assert_allclose(fb.DQN()._epsilon_after(moves), [1, 0.55, 0.1, 0.1])
-    curved = fb.DQN(exploration="exponential")._epsilon_after(moves)
+    np.testing.assert_allclose(fb.DQN().epsilon_after(moves), [1, 0.55, 0.1, 0.1])
+    curved = fb.DQN(exploration="exponential").epsilon_after(moves)
     np.testing.assert_allclose(curved, [1, 0.1**0.5, 0.1, 0.1])
 
 
@@ -216,8 +218,10 @@ def test_an_agent_is_not_affected_by_the_others(walkers):
     for seed, (agent, result) in enumerate(zip(agents, together, strict=True)):
         alone = fb.search(Counting(band), table(), agent, seed=seed, **budget)
         pd.testing.assert_frame_equal(result.inputs, alone.inputs)
-        mine, own = (run.details["episodes"].drop(columns="seconds") for run in (result, alone))
-        pd.testing.assert_frame_equal(mine, own)
+        together, single = (
+            run.details["episodes"].drop(columns="seconds") for run in (result, alone)
+        )
+        pd.testing.assert_frame_equal(together, single)
         assert (result.seed, result.settings) == (seed, alone.settings)
 
 
@@ -268,10 +272,11 @@ def test_torchs_global_state_is_left_alone():
 @pytest.mark.parametrize(
     ("wrong", "named"),
     [
-        ({"rewards": (1, 2)}, "rewards must list 3"),
+        ({"rewards": (1, 2)}, "rewards must be a list of 3"),
         ({"rewards": (1, 2, np.nan)}, "reward"),
-        ({"epsilon": 0.1}, "epsilon must list 2"),
+        ({"epsilon": 0.1}, "epsilon must be a list of 2"),
         ({"epsilon": (1, 0), "exploration": "exponential"}, "cannot reach 0"),
+        ({"epsilon": {1, 0.1}}, "epsilon must be a list of 2"),
         ({"hidden": 20}, "hidden"),
         ({"gamma": 1.1}, "gamma"),
         ({"walkers": 64, "memory": 32}, "memory"),

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbench.core.errors import check_count
-from fairbench.core.settings import setting
+from fairbench.core.ranges import Count
+from fairbench.core.settings import Settings, setting
 from fairbench.individual.methods.frontier.moves import Moves
 from fairbench.individual.methods.frontier.seeds import Seeds
 from fairbench.individual.oracle import Oracle, Outcome
@@ -27,14 +27,21 @@ _LEAST_SHARE = 0.02  # of a round, for seeds and for moves alike
 
 
 @dataclass(frozen=True, kw_only=True)
-class Frontier:
-    """Move found inputs into regions that have no find yet."""
+class Frontier(Settings):
+    """Move found inputs into regions that have no find yet.
 
-    max_changes: int | None = setting(None, "Stay within this many changed columns of a real row")
+    Example:
+        >>> import fairbench as fb
+        >>> data = fb.load("german")
+        >>> model = fb.train(data, "lr")
+        >>> result = fb.search(model, data, fb.Frontier(max_changes=2), max_tests=500)
+        >>> result.tests, result.found > 0
+        (500, True)
+    """
 
-    def __post_init__(self) -> None:
-        if self.max_changes is not None:
-            check_count("max_changes", self.max_changes, 0)
+    max_changes: int | None = setting(
+        None, "Stay within this many changed columns of a real row", Count(0)
+    )
 
     def __call__(self, oracle: Oracle, rng: np.random.Generator) -> None:
         seeds = Seeds(oracle, rng, self.max_changes)
