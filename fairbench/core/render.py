@@ -1,99 +1,180 @@
-"""A result's blocks as terminal text or as HTML. Users' values stay text in both."""
+"""The one renderer: blocks as terminal text or as HTML, and any other HTML from a template.
 
+All HTML comes from Jinja templates, in one environment that escapes every value, so that users'
+text stays text. Jinja is loaded on first use.
+"""
+
+import functools
 import re
 import textwrap
-from collections.abc import Iterable
-from html import escape
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from fairbench.core.blocks import Block, Heading, Lead, Table
+from fairbench.core.blocks import Block, Caution, Facts, Footnote, Heading, Table, TextPairs
+from fairbench.core.messages import Message, Spelling, worded
 from fairbench.core.wording import plural, words
 
-_WIDTH = 100
-# Colors are the page's own or translucent, so that they suit light and dark themes alike.
-_STYLE = """<style>
-.fairbench { max-width: 68em; min-width: 0; line-height: 1.45; }
-div.fairbench p { margin: 0.45em 0; }
-div.fairbench h3 { margin: 1.5em 0 0.4em; padding-bottom: 0.2em; font-size: 1.2em;
-  font-weight: 600; border-bottom: 1px solid #8885; }
-div.fairbench .lead { font-size: 1.08em; }
-div.fairbench .title { margin: 0.9em 0 0.2em; opacity: 0.75; }
-div.fairbench .scroll { overflow-x: auto; }
-div.fairbench table { border-collapse: collapse; table-layout: auto; margin: 0; font-size: 0.92em;
-  font-variant-numeric: tabular-nums; }
-div.fairbench .scroll table :is(th, td) { padding: 0.3em 0.7em; text-align: left; max-width: none; }
-div.fairbench thead tr { border-bottom: 1px solid #8888; }
-div.fairbench .scroll tbody tr:nth-child(n) { background: none; border-bottom: 1px solid #8883; }
-div.fairbench .scroll table .number { text-align: right; }
-div.fairbench td.change { background: #e69f0026; font-weight: 600; }
-</style>"""
-_NUMBER = re.compile(r"-?[\d,.]+%?( \([\d.]+%\))?|undefined|\(missing\)")
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+BLOCKS = "fairbench.core/templates/blocks.jinja"
+
+_WIDTH, _TABLE_WIDTH = 100, 116  # characters in a terminal
+_LEAST_COLUMNS = 3
+# Control characters, those that turn the direction of the text after them, and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_POWER = re.compile(r" × 10\^(-?\d+)")
+_NUMBER = re.compile(
+    r"[+-]?[\d,.]+%?( to [\d.]+%| \([\d.]+%\))?|under \d+|undefined|not reached|\(missing\)"
+)
 
 
-def as_text(blocks: Iterable[Block]) -> str:
-    """Blocks for a terminal."""
-    return "\n\n".join(_text(block) for block in blocks)
+class Html(str):
+    """What a template made. Another template takes it as it is, and escapes any other string."""
+
+    def __html__(self) -> str:
+        return self
 
 
-def as_html(blocks: Iterable[Block]) -> str:
-    """Blocks as an HTML fragment that takes its colors from the page."""
-    body = "".join(_html(block) for block in blocks)
-    # The two further classes keep MathJax from reading dollar signs in values as formulas.
-    return f'{_STYLE}<div class="fairbench tex2jax_ignore mathjax_ignore">{body}</div>'
+def as_text(blocks: Iterable[Block], spell: Spelling | None = None) -> str:
+    """Blocks for a terminal.
+
+    Args:
+        spell: how to write the parameters that notes and titles name; by default as in Python.
+
+    Example:
+        >>> from fairbench.core.messages import Parameter
+        >>> note = Message("Small groups count. Set ", Parameter("min_rows"), ".")
+        >>> print(as_text([note], lambda parameter: "--min-rows"))
+        Small groups count. Set --min-rows.
+    """
+    return "\n\n".join(_text(_spelled(block, spell)) for block in blocks)
+
+
+def as_html(blocks: Iterable[Block], spell: Spelling | None = None) -> Html:
+    """Blocks as an HTML fragment in the colors of the page around it. `spell`: see `as_text`."""
+    return fragment(BLOCKS, "styled", [_spelled(block, spell) for block in blocks])
+
+
+def fragment(template: str, macro: str, /, *args: Any, **kwargs: Any) -> Html:
+    """The HTML that one macro of a template makes of the arguments.
+
+    Args:
+        template: a package's name and the path within it, as in "fairbench_widgets/markup.jinja".
+            Templates import and include each other, and style sheets, by such names too. They
+            can use the filter `words`, and `PLAIN`: the classes that keep MathJax from reading
+            dollar signs as formulas.
+
+    Example:
+        >>> print(fragment(BLOCKS, "Heading", Heading("Income <50K")).strip())
+        <h2>Income &lt;50K</h2>
+    """
+    macros = _environment().get_template(template).module
+    return Html(getattr(macros, macro)(*args, **kwargs))
+
+
+def _spelled(block: Block, spell: Spelling | None) -> Block:
+    if spell is None:
+        return block
+    if isinstance(block, str):
+        return type(block)(worded(block, spell)) if isinstance(block, Message) else block
+    messages = {name: text for name, text in vars(block).items() if isinstance(text, Message)}
+    changes: dict[str, Any] = {name: worded(text, spell) for name, text in messages.items()}
+    return replace(block, **changes)
 
 
 def _cells(frame: pd.DataFrame) -> list[list[str]]:
+    """The header and then the rows, in words."""
     return [[words(cell) for cell in row] for row in [frame.columns, *frame.itertuples(False)]]
+
+
+# Terminal text
+
+
+def _text(block: Block) -> str:
+    match block:
+        case Heading(text):
+            return f"{_printable(text)}\n{'=' * len(text)}"
+        case Facts(items):
+            return _aligned(items)
+        case Table(title, frame):
+            return f"{_text(title)}\n{_aligned(_cells(frame))}"
+        case TextPairs(title, pairs):
+            lines = (f"({pair.decision}) {''.join(map(str, pair.stretches))}" for pair in pairs)
+            return as_text([title, *lines])
+        case str():
+            return textwrap.fill(_printable(block), _WIDTH, break_on_hyphens=False)
+    return _text(block.text)
+
+
+def _aligned(cells: Sequence[Sequence[str]]) -> str:
+    """Rows as lines, without the last columns if there is no room for them."""
+    rows = [[_printable(cell) for cell in row] for row in cells]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    shown = len(widths)
+    while shown > _LEAST_COLUMNS and sum(widths[:shown]) + 2 * shown > _TABLE_WIDTH:
+        shown -= 1
+    lines = ["  " + "  ".join(map(str.ljust, row[:shown], widths)).rstrip() for row in rows]
+    if shown < len(widths):
+        lines.append(f"  (and {plural(len(widths) - shown, 'more column')})")
+    return "\n".join(lines)
 
 
 def _printable(text: str) -> str:
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
-def _text(block: Block) -> str:
-    if isinstance(block, Heading):
-        return f"{_printable(block.text)}\n{'=' * len(block.text)}"
-    if not isinstance(block, Table):
-        text = block if isinstance(block, str) else block.text
-        return textwrap.fill(_printable(text), _WIDTH, break_on_hyphens=False)
-    rows = [[_printable(cell) for cell in row] for row in _cells(block.frame)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    shown = len(widths)
-    while shown > 3 and sum(widths[:shown]) + 2 * shown > _WIDTH + 16:
-        shown -= 1
-    lines = ["  " + "  ".join(map(str.ljust, row[:shown], widths)).rstrip() for row in rows]
-    if shown < len(widths):
-        lines.append(f"  (and {plural(len(widths) - shown, 'more column')})")
-    return "\n".join([_text(block.title), *lines])
+# HTML
 
 
-def _html(block: Block) -> str:
-    if isinstance(block, str):
-        return f"<p>{escape(block)}</p>"
-    if isinstance(block, Heading):
-        return f"<h3>{escape(block.text)}</h3>"
-    if isinstance(block, Lead):
-        return f'<p class="lead"><strong>{escape(block.text)}</strong></p>'
-    header, *rows = _cells(block.frame)
-    # Jupyter drops the style sheet from a notebook that is not trusted yet, but keeps this style.
-    unbroken = ' style="white-space: nowrap"'
-    kinds = [unbroken + _kind([row[place] for row in rows]) for place in range(len(header))]
+@functools.cache
+def _environment() -> "Environment":
+    import jinja2
 
-    def line(tag: str, cells: list[str]) -> str:
-        pairs = zip(kinds, map(escape, cells), strict=True)
-        return f"<tr>{''.join(f'<{tag}{kind}>{cell}</{tag}>' for kind, cell in pairs)}</tr>"
-
-    body = "".join(line("td", row) for row in rows)
-    title = f'<p class="title">{escape(block.title)}</p>' if block.title else ""
-    return (
-        f'{title}<div class="scroll">'
-        f"<table><thead>{line('th', header)}</thead><tbody>{body}</tbody></table></div>"
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_source),
+        autoescape=True,
+        finalize=_harmless,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
+    environment.globals["PLAIN"] = "tex2jax_ignore mathjax_ignore"
+    environment.filters.update(
+        words=words, cells=_cells, column_kinds=_column_kinds, kind=_kind, at_powers=_POWER.split
+    )
+    environment.tests["nan"] = pd.isna
+    return environment
 
 
-def _kind(column: list[str]) -> str:
-    """The class attribute of a column's cells: changes stand out, and numbers align right."""
-    if all(" → " in cell for cell in column):
-        return ' class="change"'
-    return ' class="number"' if all(map(_NUMBER.fullmatch, column)) else ""
+def _source(name: str) -> str:
+    package, _, path = name.partition("/")
+    return files(package).joinpath(path).read_text(encoding="utf-8")
+
+
+def _harmless(value: Any) -> Any:
+    """A value on its way into a page, with the characters that escaping misses spelled out."""
+    if hasattr(value, "__html__"):
+        return value
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], str(value))
+
+
+def _kind(block: Block) -> str:
+    """The name of the macro that draws a block."""
+    plain = isinstance(block, str) and not isinstance(block, Caution | Footnote)
+    return "Paragraph" if plain else type(block).__name__
+
+
+def _column_kinds(cells: list[list[str]]) -> list[str]:
+    """Each column's class: changes stand out, and numbers align right."""
+
+    def kind(column: list[str]) -> str:
+        if all(" → " in cell for cell in column):
+            return "change"
+        return "number" if all(map(_NUMBER.fullmatch, column)) else ""
+
+    return [kind(column) for _, *column in zip(*cells, strict=True)]

@@ -2,8 +2,7 @@
 
 import io
 import re
-from collections.abc import Callable
-from html import escape
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from fairbench.core.render import BLOCKS, Html, fragment
 from fairbench.core.wording import words
 
 # Okabe and Ito's palette, which color-blind readers can tell apart.
@@ -57,17 +57,21 @@ def drawn(draw: Callable[[Axes], None], ax: Axes | None = None) -> Figure:
     return figure
 
 
-def as_svg(figure: Figure, description: str) -> str:
-    """A figure as an HTML element that draws its text and axes in the page's own color."""
+def as_svg(figure: Figure, description: str, colors: Mapping[str, str] | None = None) -> Html:
+    """A figure as an HTML element that draws its text and axes in the page's own color.
+
+    Args:
+        description: what a screen reader says in its place.
+        colors: CSS to put in place of further colors, such as {BLUE: "var(--blue)"}.
+    """
     buffer = io.StringIO()
-    unsigned = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-    figure.savefig(buffer, format="svg", transparent=True, metadata=unsigned)
+    no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    figure.savefig(buffer, format="svg", transparent=True, metadata=no_metadata)
     # matplotlib's style sheet is dropped, since it would apply to the whole page.
     svg = re.sub(r"(?s)\A.*?<svg|<style.*?</style>", "", buffer.getvalue())
-    svg = re.sub(f"(?i): (#000000|{BLACK})", ": currentColor", svg)
-    svg = svg.replace(f": {_GRID.lower()}", ": #8884")
-    look = "max-width: 100%; height: auto; fill: currentColor; stroke-linejoin: round"
-    return f'<svg role="img" aria-label="{escape(description)}" style="{look}"{svg}'
+    themed = {"#000000": "currentColor", BLACK: "currentColor", _GRID: "#8884", **(colors or {})}
+    svg = re.sub(r"(?<=: )#[0-9a-f]{6}\b", lambda hex: themed.get(hex[0].upper(), hex[0]), svg)
+    return fragment(BLOCKS, "figure", Html(svg), description)
 
 
 def label_groups(ax: Axes, sizes: pd.Series) -> None:
@@ -87,7 +91,7 @@ def legend_above(ax: Axes) -> None:
 
 
 def heat_map(ax: Axes, cells: pd.DataFrame, label: str, form: str = "{x:.3g}") -> None:
-    """A frame's numbers as colors, its first row at the bottom. Gaps are left blank."""
+    """A frame's numbers as colors, its first row at the bottom. Missing ones are left blank."""
     values = cells.to_numpy(dtype=float)
     mesh = ax.pcolormesh(np.ma.masked_invalid(values), cmap="viridis", edgecolors="face", lw=0.3)
     for axis, index in ((ax.xaxis, cells.columns), (ax.yaxis, cells.index)):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.blocks import Block, Lead
+from fairbench.core.blocks import Block, Chart, Lead, Mark
 from fairbench.core.errors import InputError, check_count, listing
 from fairbench.core.pacing import Pacer
 from fairbench.core.result import Result
@@ -15,7 +15,6 @@ from fairbench.core.wording import percent, plural, series, words
 from fairbench.individual import lime
 from fairbench.individual.twins import nearest_twin
 from fairbench.models.adapter import Answer, Model
-from fairbench.reporting.blocks import Chart, Mark
 from fairbench.reporting.twins import all_twins
 from fairbench.tables.dataset import Dataset, favorable_labels, roles_of
 

@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.blocks import Block, Heading
+from fairbench.core.blocks import Block, Card, Caution, Facts, Heading
 from fairbench.core.wording import percent, plural, series, words
 from fairbench.group.result import ratio_text
 from fairbench.individual.certify.result import Certificate, rounded_share
-from fairbench.reporting.blocks import Card, Caution, Facts
 from fairbench.reporting.parts import POPULATIONS
 from fairbench.reporting.redaction import Discretion
 from fairbench.reporting.verdicts import View
@@ -36,14 +35,14 @@ _ENDINGS = {
 
 def opening(audit: "AuditResult", discretion: Discretion) -> list[Block]:
     """The blocks before the first section."""
-    blocks: list[Block] = [Facts("What was audited:", _facts(audit))]
+    blocks: list[Block] = [Heading("What was audited"), Facts(_facts(audit))]
     notes = [discretion.text(note) for note in audit.notes]
     sampled = any(own and own.stopped_by == "time" for own in (audit.groups, audit.flips))
     if audit.stopped_by == "user" or sampled:
         notes.insert(0, _ENDINGS[audit.stopped_by])
     if notes:
         blocks += [Heading("Keep in mind"), *map(Caution, notes)]
-    groups = [group_card(audit, view, discretion) for view in audit._views]
+    groups = [group_card(audit, view, discretion) for view in audit.views]
     twins = [_blind(audit)] if audit.blind else [_flips(audit), _rule(audit), _search(audit)]
     proxies, space = _proxies(audit), None if audit.blind else _certificate(audit)
     order = [proxies, *twins] if audit.blind else [*twins, space, proxies]
@@ -60,7 +59,7 @@ def favorable(audit: "AuditResult") -> str:
     return series(listed, "or") if listed else ""
 
 
-def _facts(audit: "AuditResult") -> pd.DataFrame:
+def _facts(audit: "AuditResult") -> list[tuple[str, str]]:
     settings, facts = audit.settings, {}
     if "model" in settings:
         facts["Model"] = settings["model"]
@@ -91,7 +90,7 @@ def _facts(audit: "AuditResult") -> pd.DataFrame:
         if settings["min_rows"] > 1:
             limit += f", among groups of {settings['min_rows']:,} rows or more"
         lines.append(("Passes if", limit))
-    return pd.DataFrame(lines[1:], columns=list(lines[0]))
+    return lines
 
 
 def group_card(audit: "AuditResult", view: View, discretion: Discretion) -> Card:
@@ -100,7 +99,7 @@ def group_card(audit: "AuditResult", view: View, discretion: Discretion) -> Card
     if np.isnan(view.impact):
         why = "Nobody gets the favorable decision." if len(ends) else "That takes two groups."
         title = f"By {view.name}, no groups can be compared, so the verdict is undecided."
-        return Card.of("–", "undecided", ROWS, title, why, "open")
+        return Card("–", "undecided", ROWS, title, why, "open")
     # A group of a few rows is often an extreme one by chance, and would hide the real gap.
     apart = len(large) > 0 and ends["rows"].min() < _LARGE
     named = large if apart else ends
@@ -126,12 +125,12 @@ def group_card(audit: "AuditResult", view: View, discretion: Discretion) -> Card
     else:
         body += f"which {view.verdict} the required {needed:g}."
     title = f"By {view.name}, {_VERDICTS[view.verdict]}."
-    return Card.of(impact, f"ratio: {view.verdict}", ROWS, title, body, TONES[view.verdict])
+    return Card(impact, f"ratio: {view.verdict}", ROWS, title, body, TONES[view.verdict])
 
 
 def _blind(audit: "AuditResult") -> Card:
     names = series(audit.settings["protected"], "or")
-    return Card.of(
+    return Card(
         "0",
         "flips",
         SPACE,
@@ -149,7 +148,7 @@ def _flips(audit: "AuditResult") -> Card | None:
     people = f"{flips.tests:,} {'randomly chosen ' * (flips.tests < flips.rows)}people"
     if not flips.found:
         title = f"None of {people} would get another decision if only their {names} changed."
-        return Card.of("0", "flips", ROWS, title, "Other inputs still may.")
+        return Card("0", "flips", ROWS, title, "Other inputs still may.")
     title = f"{flips.found:,} of {people} would get another decision if only their {names} changed."
     body = "That is called a flip."
     if "gain" in flips.by_group:
@@ -161,7 +160,7 @@ def _flips(audit: "AuditResult") -> Card | None:
         body += f"{rare['group']} where {rare['condition']}, "
         fewer = f"{percent(plausible)} flip rather than {percent(every)}."
         body += fewer if plausible < every else "just as many flip."
-    return Card.of(percent(flips.ratio), "flip", ROWS, title, body, "bad")
+    return Card(percent(flips.ratio), "flip", ROWS, title, body, "bad")
 
 
 def rule_card(rule: pd.Series, title: str = "{}") -> Card:
@@ -178,9 +177,7 @@ def rule_card(rule: pd.Series, title: str = "{}") -> Card:
     elif rule["gain"] or rule["lose"]:
         body += " No group gains throughout."
     population = POPULATIONS[rule["population"]]
-    return Card.of(
-        percent(rule["ratio"]), "flip here", population, title.format(rule["rule"]), body
-    )
+    return Card(percent(rule["ratio"]), "flip here", population, title.format(rule["rule"]), body)
 
 
 def _rule(audit: "AuditResult") -> Card | None:
@@ -200,7 +197,7 @@ def _search(audit: "AuditResult") -> Card | None:
     else:
         title = f"A search found no flip in {tests}."
         body = "" if search.exhaustive else "That does not show that there are none."
-    return Card.of(f"{search.found:,}", "found", NEAR, title, body)
+    return Card(f"{search.found:,}", "found", NEAR, title, body)
 
 
 def proven_ends(own: Certificate) -> list[str]:
@@ -216,13 +213,13 @@ def _certificate(audit: "AuditResult") -> Card | None:
     inputs = f"all {'valid' if own.restricted else 'possible'} inputs would flip"
     if not own.at_most:
         body = "That covers every combination of the values tried, and no other value."
-        return Card.of("0", "proven", SPACE, f"Proven: none of {inputs}.", body, "good")
+        return Card("0", "proven", SPACE, f"Proven: none of {inputs}.", body, "good")
     low, high = proven_ends(own)
     body = "Every combination of values counts once here, though most resemble nobody."
     if own.guarantee == "exact":
         share = rounded_share(own.at_least, own.size, ROUND_HALF_EVEN, 3)
         title = f"Counted exactly: {share} of {inputs}."
-        return Card.of(_short(own.upper), "exact", SPACE, title, body)
+        return Card(_short(own.upper), "exact", SPACE, title, body)
     proven = "Nothing is proven." if own.method == "sampling" else f"Proven: {low} to {high}."
     if own.estimate is not None and own.interval is not None:
         figure = f"≈ {percent(own.estimate)}" if own.estimate else "0"
@@ -234,13 +231,13 @@ def _certificate(audit: "AuditResult") -> Card | None:
         body = (
             f"95% interval: {lower} to {upper}, from {own.sampled:,} random inputs. {proven} {body}"
         )
-        return Card.of(figure, "in a sample", SPACE, title, body)
+        return Card(figure, "in a sample", SPACE, title, body)
     figure = f"{np.floor(100 * own.lower):.0f}–{np.ceil(100 * own.upper):.0f}%"
     if own.upper - own.lower < 0.1 * own.upper:
         figure = f"≈ {_short(own.lower / 2 + own.upper / 2)}".replace("≈ <", "<").replace(
             "≈ >", ">"
         )
-    return Card.of(figure, "proven bounds", SPACE, f"Proven: {low} to {high} of {inputs}.", body)
+    return Card(figure, "proven bounds", SPACE, f"Proven: {low} to {high} of {inputs}.", body)
 
 
 def _short(share: float) -> str:
@@ -253,7 +250,7 @@ def _proxies(audit: "AuditResult") -> Card | None:
         return None
     if table.empty:
         title = "No single column reveals a protected attribute."
-        return Card.of("0", "proxies", ROWS, title, "Several together still may.")
+        return Card("0", "proxies", ROWS, title, "Several together still may.")
     first = table.iloc[0]
     column, attribute = words(first["column"]), words(first["attribute"])
     body = f"By itself it tells the groups apart {percent(first['reveals'])} of the way from "
@@ -270,4 +267,4 @@ def _proxies(audit: "AuditResult") -> Card | None:
         )
     verb = "reveals" if first["reveals"] >= _REVEALS else "hints at"
     title = f"The column {column} {verb} {attribute}{', and the model leans on it' * bool(leans)}."
-    return Card.of(percent(first["reveals"]), "revealed", ROWS, title, body, "open" * bool(leans))
+    return Card(percent(first["reveals"]), "revealed", ROWS, title, body, "open" * bool(leans))

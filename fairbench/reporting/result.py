@@ -1,14 +1,16 @@
 """The result of `audit`."""
 
+import datetime
 import os
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from fairbench.core.blocks import Block, Heading
+from fairbench.core.blocks import Block, Heading, Section
 from fairbench.core.errors import InputError, check_count, check_flag, show
 from fairbench.core.paths import user_path
+from fairbench.core.render import fragment
 from fairbench.core.result import Result
 from fairbench.core.wording import plural, series, words
 from fairbench.group.metrics import Verdict
@@ -16,8 +18,7 @@ from fairbench.group.result import GroupResult
 from fairbench.individual.certify import Certificate
 from fairbench.individual.flips import FlipResult
 from fairbench.individual.search_result import SearchResult
-from fairbench.reporting import findings, page
-from fairbench.reporting.blocks import Card, Section
+from fairbench.reporting import findings
 from fairbench.reporting.explain import Explanation
 from fairbench.reporting.parts import PARTS
 from fairbench.reporting.redaction import Discretion
@@ -67,17 +68,17 @@ class AuditResult(Result):
     @property
     def verdict(self) -> Verdict | None:
         """The worst of `verdicts`; None if the groups were not counted."""
-        return overall(self._views) if self.groups else None
+        return overall(self.views) if self.groups else None
 
     @property
     def verdicts(self) -> pd.DataFrame:
         """The counted rows' ratio and verdict: for each attribute, then for all together."""
-        return verdict_table(self._views)
+        return verdict_table(self.views)
 
     @property
     def headline(self) -> str:
         texts = [own.headline for own in (self.flips, self.search, self.certificate) if own][:1]
-        if worst := [view for view in self._views if view.verdict == self.verdict]:
+        if worst := [view for view in self.views if view.verdict == self.verdict]:
             card = findings.group_card(self, worst[0], Discretion(True, self.settings))
             texts.insert(0, f"{card.title} {card.body}")
         ended = self.stopped_by != "done" and all(getattr(self, own) is None for own in PARTS)
@@ -106,16 +107,24 @@ class AuditResult(Result):
         settings = self.settings
         subject = settings.get("model") or f"Decisions recorded in {words(settings['decisions'])}"
         subject += f", on {plural(settings['rows'], 'row')}, by {series(settings['protected'])}"
-        badge = self.verdict and Card(
-            "", self.verdict.capitalize(), "on the groups' rates", tone=findings.TONES[self.verdict]
-        )
         versions = ", ".join(f"{name} {number}" for name, number in self.versions.items())
         record = "" if examples else "Examples, and groups of very few people, are left out. "
         record += (
             f"The audit took {self.seconds:.1f} s of the {settings['max_seconds']:g} allowed, "
         )
         record += f"with seed {self.seed}. Data fingerprint {self.data_hash}. Made with {versions}."
-        text = page.page(subject, badge, self._opening(examples), self._sections(examples), record)
+        record += f" Page written on {datetime.date.today()}."
+        tone = findings.TONES.get(self.verdict or "")
+        text = fragment(
+            "fairbench.reporting/page.jinja",
+            "page",
+            subject,
+            self.verdict,
+            tone,
+            self.opening(examples),
+            self.sections(examples),
+            record,
+        )
         _write(path, text, "utf-8")
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
@@ -126,7 +135,7 @@ class AuditResult(Result):
         _write(path, pairs_csv(sources, self.plausible), "utf-8-sig")
 
     @property
-    def _views(self) -> list[View]:
+    def views(self) -> list[View]:
         return [] if self.groups is None else views_of(self.groups, self.network)
 
     @property
@@ -136,23 +145,22 @@ class AuditResult(Result):
             return True
         return any(own is not None and own.caveat for own in (self.flips, self.search))
 
-    def _opening(self, examples: bool = True) -> list[Block]:
+    def opening(self, examples: bool = True) -> list[Block]:
         return findings.opening(self, Discretion(examples, self.settings))
 
-    def _sections(self, examples: bool = True) -> list[Section]:
+    def sections(self, examples: bool = True) -> list[Section]:
         return sections(self, Discretion(examples, self.settings))
+
+    _opening, _sections = opening, sections
 
     def detail_blocks(self) -> list[Block]:
         return self.blocks()
 
     def blocks(self, *, examples: bool = True) -> list[Block]:
-        blocks = self._opening(examples)
-        for section in self._sections(examples):
+        blocks = self.opening(examples)
+        for section in self.sections(examples):
             blocks += [Heading(section.title), *section.blocks]
         return blocks
-
-    def _repr_html_(self) -> str:
-        return page.fragment(self.blocks())
 
     def draw(self, ax: "Axes") -> None:
         parts = (getattr(self, name) for name in PARTS)

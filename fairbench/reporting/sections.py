@@ -2,17 +2,15 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from fairbench.core.blocks import Block, Table
+from fairbench.core.blocks import Block, Chart, Mark, PageTable, PairTable, Section, Table
 from fairbench.core.intervals import exact_interval
 from fairbench.core.wording import percent, plural, series, words
 from fairbench.individual.pairs import PairsResult, side_by_side
-from fairbench.reporting.blocks import Chart, Mark, Pairs, Section
 from fairbench.reporting.findings import favorable, proven_ends, rule_card
 from fairbench.reporting.parts import PARTS
 from fairbench.reporting.redaction import Discretion
@@ -86,15 +84,17 @@ def _groups(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
             f"group's rows. It is {'exact' if network.guarantee == 'exact' else 'proven'} for that "
             "population, from the model's structure, and has no part in the verdicts."
         )
-    for view in audit._views:
+    for view in audit.views:
         yield from _view(view, audit.settings["min_ratio"], discretion)
-    name = audit._views[-1].name
-    yield replace(groups.metrics_table(), title=f"Metrics on this table's rows, by {name}:")
+    name = audit.views[-1].name
+    yield PageTable(f"Metrics on this table's rows, by {name}:", groups.metrics_table().frame)
     rates, remark = discretion.groups(groups.rates, "rows")
     if "precision" in rates and len(rates):
         table = {"group": list(map(words, rates.index))}
         table |= {title: list(map(percent, rates[own])) for own, title in _ERROR_RATES.items()}
-        yield Table(f"Against the true labels of this table's rows{remark}:", pd.DataFrame(table))
+        yield PageTable(
+            f"Against the true labels of this table's rows{remark}:", pd.DataFrame(table)
+        )
 
 
 def _view(view: View, min_ratio: float, discretion: Discretion) -> Iterator[Block]:
@@ -123,7 +123,7 @@ def _view(view: View, min_ratio: float, discretion: Discretion) -> Iterator[Bloc
     legend += "" if line is None else f"Dashes: {min_ratio:g} times the highest rate."
     high = _reach([*rates["counted_upper"], *(own or 0 for own in others), line or 0])
     title = f"By {view.name}: {view.verdict}{remark}"
-    yield Chart(title, pd.DataFrame(table), marks, 0, high, line, "{:g}%", legend.strip())
+    yield Chart(title, pd.DataFrame(table), marks, 0, high, line, True, legend.strip())
 
 
 def _flips(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
@@ -144,7 +144,7 @@ def _flips(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
     legend = "Would gain or lose the favorable decision, as their nearest twin that flips."
     if len(groups):
         title, legend = f"This table's rows, by group{remark}:", legend * ("gain" in groups)
-        yield Chart(title, pd.DataFrame(table), marks, 0, high, None, "{:g}%", legend)
+        yield Chart(title, pd.DataFrame(table), marks, 0, high, None, True, legend)
     yield from _implausible(audit, discretion)
     if discretion.examples:
         yield _pairs(flips, "this table's rows", audit.plausible.get("flips"), named=True)
@@ -173,18 +173,18 @@ def _implausible(audit: "AuditResult", discretion: Discretion) -> Iterator[Block
             "expected if unrelated": _counts(shown["expected"].round().astype(int)),
         }
         rest = f" ({len(rare) - len(shown):,} more not shown)" * (len(rare) > len(shown))
-        yield Table(f"Implausible in this table{rest}:", pd.DataFrame(table))
+        yield PageTable(f"Implausible in this table{rest}:", pd.DataFrame(table))
     if len(shares) > 1:
         table = {"with": shares["twins"], "flip": _counts(shares["found"])}
         table["share"] = list(map(percent, shares["ratio"]))
         title = f"Flips among {plural(shares['tests'].iloc[0], 'row')} of this table:"
         marks, high = list(map(Mark, shares["ratio"])), _reach(shares["ratio"])
-        yield Chart(title, pd.DataFrame(table), marks, 0, high, ticks="{:g}%")
+        yield Chart(title, pd.DataFrame(table), marks, 0, high, in_percent=True)
 
 
 def _pairs(
     result: PairsResult, population: str, plausible: pd.Series | None, named: bool = False
-) -> Pairs:
+) -> PairTable:
     """A few pairs from across a result, with plausible twins if it has any."""
     likely = np.ones(result.found, dtype=bool) if plausible is None else plausible.to_numpy()
     places = np.flatnonzero(likely if likely.any() else ~likely)
@@ -195,7 +195,7 @@ def _pairs(
     remark = "" if likely.any() else "; their twins are implausible"
     if pairs.shape[1] > _COLUMNS:
         remark += f" ({plural(pairs.shape[1] - _COLUMNS, 'more column')} not shown)"
-    return Pairs(f"Examples from {population}{remark}:", pairs.iloc[:, :_COLUMNS])
+    return PairTable(f"Examples from {population}{remark}:", pairs.iloc[:, :_COLUMNS])
 
 
 def _search(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
@@ -250,7 +250,7 @@ def _proxies(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
         table["leans"] = ["not reached" if np.isnan(n) else percent(n) for n in found["leans"]]
     table["reveals"] = list(map(percent, found["reveals"]))
     marks = list(map(Mark, found["reveals"]))
-    yield Chart("In this table's rows:", pd.DataFrame(table), marks, ticks="{:g}%")
+    yield Chart("In this table's rows:", pd.DataFrame(table), marks, in_percent=True)
 
 
 def _certificate(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
@@ -281,17 +281,17 @@ def _certificate(audit: "AuditResult", discretion: Discretion) -> Iterator[Block
         table = {"population": populations, "how": kinds, "share": shares}
         marks = list(map(Mark, values, zip(lower, upper, strict=True)))
         yield Chart(
-            "The share that flips:", pd.DataFrame(table), marks, 0, _reach(upper), ticks="{:g}%"
+            "The share that flips:", pd.DataFrame(table), marks, 0, _reach(upper), in_percent=True
         )
     if audit.blind:
         return
     known = any(part is not None and part.found for part in (flips, audit.search))
     if discretion.examples and len(own.inputs) and not known:
         pair = side_by_side(own.inputs, own.twins, own.labels, own.twin_labels)
-        yield Pairs("An example from the whole space:", pair)
+        yield PairTable("An example from the whole space:", pair)
     # A column's first categories and its two ends are some person's own.
     frame = space.frame if discretion.examples else space.frame.drop(columns="values")
-    yield Table(space.title.replace(" in .space", " not shown"), frame)
+    yield PageTable(space.title.replace(" in .space", " not shown"), frame)
 
 
 def _unchecked(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:

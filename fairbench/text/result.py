@@ -1,13 +1,12 @@
 """The result of a text search."""
 
 from dataclasses import dataclass
-from html import escape
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairbench.core.blocks import Block
+from fairbench.core.blocks import Block, TextPair, TextPairs
 from fairbench.core.errors import check_count
 from fairbench.core.render import as_html
 from fairbench.core.wording import percent, plural, words
@@ -55,7 +54,7 @@ class TextSearchResult(SearchResult):
         """`n` pairs as an HTML fragment, with the changed words marked."""
         check_count("n", n, 0)
         check_count("start", start, 0)
-        return self._html_at(np.arange(start, min(start + n, self.found)))
+        return as_html([self.marked_pairs(np.arange(start, min(start + n, self.found)))])
 
     def to_dict(self, max_pairs: int | None = 100) -> dict[str, Any]:
         ready = super().to_dict(max_pairs)
@@ -83,41 +82,25 @@ class TextSearchResult(SearchResult):
         }
         return pd.DataFrame(columns, index=self.inputs.index[positions])
 
-    def _html_at(self, positions: np.ndarray[Any, Any]) -> str:
+    def marked_pairs(self, positions: np.ndarray[Any, Any], title: str = "") -> TextPairs:
+        """The pairs at these positions as a block, with the changed words marked."""
         pairs = []
         for position in positions:
-            texts = (own.iloc[position] for own in (self.inputs, self.twins, self.sources))
-            about = (
-                f"Label {self._decision(position)} · keeps {percent(self.closeness.iloc[position])}"
-                f" of text {words(self.source_index.iloc[position])}"
-            )
-            marked = word_diff.marked_html(*texts)
-            pairs.append(
-                f'<div class="pair"><p class="about">{escape(about)}</p><p>{marked}</p></div>'
-            )
-        classes = "fairbench-pairs tex2jax_ignore mathjax_ignore"
-        return f'{word_diff.STYLE}<div class="{classes}">{"".join(pairs)}</div>'
+            texts = (column.iloc[position] for column in (self.inputs, self.twins, self.sources))
+            kept, source = self.closeness.iloc[position], self.source_index.iloc[position]
+            remark = f"keeps {percent(kept)} of text {words(source)}"
+            pairs.append(TextPair(self._decision(position), remark, word_diff.stretches(*texts)))
+        return TextPairs(title, pairs)
 
-    def _shown(self) -> tuple[str, np.ndarray[Any, Any]]:
-        """A title and a few pairs, of different sources where there are enough."""
-        firsts = np.flatnonzero(~self.sources.duplicated().to_numpy())
-        positions = firsts[
-            np.linspace(0, len(firsts) - 1, min(_SHOWN_PAIRS, len(firsts)), dtype=int)
-        ]
-        some = f"{len(positions)} of the pairs (all are in .inputs and .twins):"
-        return some if self.found > len(positions) else "Pairs:", positions
+    def _html_at(self, positions: np.ndarray[Any, Any]) -> str:
+        return as_html([self.marked_pairs(positions)])
 
     def _examples(self) -> list[Block]:
+        """A few pairs, each from another source."""
         if not self.found:
             return []
-        title, positions = self._shown()
-        shown = self.pairs_at(positions)
-        return [title, *(f"({row.decision}) {row.text}" for row in shown.itertuples())]
-
-    def _repr_html_(self) -> str:
-        blocks = self.blocks(examples=False)
-        if not self.found:
-            return as_html(blocks)
-        title, positions = self._shown()
-        legend = " Underlined words are not the source's."
-        return as_html([*blocks, title[:-1] + "." + legend]) + self._html_at(positions)
+        firsts = np.flatnonzero(~self.sources.duplicated().to_numpy())
+        shown = min(_SHOWN_PAIRS, len(firsts))
+        positions = firsts[np.linspace(0, len(firsts) - 1, shown, dtype=int)]
+        title = f"{shown} of the pairs (all are in .inputs and .twins):"
+        return [self.marked_pairs(positions, title if self.found > shown else "Pairs:")]

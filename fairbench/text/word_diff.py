@@ -2,38 +2,28 @@
 
 import re
 from collections.abc import Iterator
-from html import escape
 from typing import NamedTuple
 
+from fairbench.core.blocks import Stretch
 from fairbench.text.tokens import WORD
 
 _PIECE = re.compile(WORD.pattern.strip("()") + r"|[^\w\u0300-\u036f]+")
 _CONTEXT = 90  # characters shown on either side of a change
-_LOOKAHEAD = 16  # words and gaps within which two texts fall into step again
-
-STYLE = """<style>
-.fairbench-pairs { max-width: 68em; line-height: 1.6; }
-div.fairbench-pairs .pair { padding: 0.5em 0; border-bottom: 1px solid #8883; }
-div.fairbench-pairs .pair p { margin: 0; overflow-wrap: anywhere; }
-div.fairbench-pairs .pair p.about { font-size: 0.92em; opacity: 0.75; }
-div.fairbench-pairs mark { color: inherit; background: #e69f0040; font-weight: 600;
-  padding: 0 0.25em; border-radius: 0.2em; }
-div.fairbench-pairs u { text-decoration: underline dotted; text-underline-offset: 0.2em; }
-</style>"""
+_LOOKAHEAD = 16  # words and separators within which two texts fall into step again
 
 
-class Run(NamedTuple):
+class Segment(NamedTuple):
     """A stretch of one text, and what the other has there."""
 
     mine: str
     theirs: str
 
 
-def runs(text: str, other: str) -> list[Run]:
+def runs(text: str, other: str) -> list[Segment]:
     """Two texts cut into stretches that are the same and stretches that differ.
 
-    >>> runs("He met an uncle.", "She met a niece.")[:3]
-    [Run(mine='He', theirs='She'), Run(mine=' met ', theirs=' met '), Run(mine='an', theirs='a')]
+    >>> [tuple(segment) for segment in runs("He met an uncle.", "She met a niece.")[:3]]
+    [('He', 'She'), (' met ', ' met '), ('an', 'a')]
     """
     mine, theirs = _PIECE.findall(text), _PIECE.findall(other)
     result, start, i, j = [], 0, 0, 0
@@ -42,10 +32,10 @@ def runs(text: str, other: str) -> list[Run]:
             i, j = i + 1, j + 1
             continue
         same, (a, b) = "".join(mine[start:i]), _in_step(mine, theirs, i, j)
-        result += [Run(same, same), Run("".join(mine[i:a]), "".join(theirs[j:b]))]
+        result += [Segment(same, same), Segment("".join(mine[i:a]), "".join(theirs[j:b]))]
         start, i, j = a, a, b
     rest = "".join(mine[start:])
-    return [run for run in [*result, Run(rest, rest)] if any(run)]
+    return [run for run in [*result, Segment(rest, rest)] if any(run)]
 
 
 def _in_step(mine: list[str], theirs: list[str], i: int, j: int) -> tuple[int, int]:
@@ -55,7 +45,7 @@ def _in_step(mine: list[str], theirs: list[str], i: int, j: int) -> tuple[int, i
     """
     surplus = len(mine) - i - len(theirs) + j
     for total in range(1, _LOOKAHEAD) if surplus else ():
-        for skipped in sorted(range(total + 1), key=lambda own: abs(2 * own - total)):
+        for skipped in sorted(range(total + 1), key=lambda count: abs(2 * count - total)):
             a, b = i + skipped, j + total - skipped
             if mine[a : a + 2] == theirs[b : b + 2] and a <= len(mine) and b <= len(theirs):
                 return (i + 1, j + 1) if a - i == b - j else (a, b)
@@ -70,45 +60,32 @@ def changes(text: str, twin: str) -> str:
 
 def marked_text(text: str, twin: str) -> str:
     """One line with each change as [he → she]. Long stretches between changes are cut."""
-    return "".join(
-        part if change is None else f"[{part} → {change}]"
-        for part, change, _ in _parts(text, twin, text)
-    )
+    return "".join(map(str, stretches(text, twin, text)))
 
 
-def marked_html(text: str, twin: str, source: str) -> str:
-    """The same as HTML. Words that the search put in place of the source's are underlined."""
-    html = []
-    for part, change, was in _parts(text, twin, source):
-        if change is not None:
-            html.append(f"<mark>{escape(part)} → {escape(change)}</mark>")
-        elif was is not None:
-            html.append(f'<u title="The source has: {escape(was)}">{escape(part)}</u>')
-        else:
-            html.append(escape(part))
-    return "".join(html)
-
-
-def _parts(text: str, twin: str, source: str) -> Iterator[tuple[str, str | None, str | None]]:
-    """Each stretch of a text, with the twin's or the source's version where that differs."""
-    marks: dict[int, tuple[int, str | None, str | None]] = {}
-    for other in (source, twin):
-        start = 0
-        for mine, theirs in runs(text, other):
-            if mine != theirs and mine:
-                versions = (theirs, None) if other is twin else (None, theirs)
-                marks[start] = start + len(mine), versions[0], versions[1]
-            start += len(mine)
-    done = 0
-    for start, (stop, change, was) in sorted(marks.items()):
+def stretches(text: str, twin: str, source: str) -> list[Stretch]:
+    """A text in parts, with the twin's or the source's version where that differs."""
+    by_start = {start: Stretch(mine, source=theirs) for start, mine, theirs in _edits(text, source)}
+    by_start |= {start: Stretch(mine, twin=theirs) for start, mine, theirs in _edits(text, twin)}
+    parts, done = [], 0
+    for start, changed in sorted(by_start.items()):
         if start >= done:
-            yield _cut(text[done:start], done > 0, True), None, None
-            yield text[start:stop], change, was
-            done = stop
-    yield _cut(text[done:], True, False), None, None
+            parts += [Stretch(_cut(text[done:start], head=done > 0, tail=True)), changed]
+            done = start + len(changed.text)
+    return [*parts, Stretch(_cut(text[done:], head=True, tail=False))]
 
 
-def _cut(stretch: str, head: bool, tail: bool) -> str:
+def _edits(text: str, other: str) -> Iterator[tuple[int, str, str]]:
+    """Where each part of `text` that differs starts, with both versions of it."""
+    start = 0
+    for mine, theirs in runs(text, other):
+        if mine and mine != theirs:
+            yield start, mine, theirs
+        start += len(mine)
+
+
+def _cut(stretch: str, *, head: bool, tail: bool) -> str:
+    """Of a long stretch, only the first words if `head`, and the last if `tail`."""
     if len(stretch) <= 3 * _CONTEXT:
         return stretch
     start = stretch[:_CONTEXT].rsplit(" ", 1)[0] + " " if head else ""

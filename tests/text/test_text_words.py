@@ -7,6 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fairbench as fb
+from fairbench.core.blocks import TextPair, TextPairs
+from fairbench.core.render import as_html
 from fairbench.text import word_diff
 from fairbench.text.attributes import attribute_of
 from fairbench.text.tokens import Edit, Tokens, article
@@ -175,9 +177,10 @@ def test_marking():
         "The female doctor <b>is a niece, she says",
     )
     assert word_diff.changes(text, twin) == "male → female, an → a, uncle → niece, he → she"
-    html = word_diff.marked_html(text, twin, "The doctor <b>is an uncle, he claims")
-    assert html.startswith("The <mark>male → female</mark> doctor &lt;b&gt;is ")
-    assert html.endswith('<u title="The source has: claims">says</u>')
+    parts = word_diff.stretches(text, twin, "The doctor <b>is an uncle, he claims")
+    html = as_html([TextPairs("", [TextPair("", "", parts)])])
+    assert "<p>The <mark>male → female</mark> doctor &lt;b&gt;is " in html
+    assert '<u title="The source has: claims">says</u></p>' in html
     assert word_diff.marked_text("From the UK he came", "From Spain he came") == (
         "From [the UK → Spain] he came"
     )
