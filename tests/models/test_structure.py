@@ -23,8 +23,7 @@ from sklearn.svm import SVC, LinearSVC, OneClassSVM
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
 import fairbench as fb
-from fairbench.models.structure import Boxes, Unreadable, WeightedSum, read_structure
-from fairbench.models.structure.additive import columns_used
+from fairbench.models.structure import Boxes, Unreadable, WeightedSum, columns_used, read_structure
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

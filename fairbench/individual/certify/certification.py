@@ -22,9 +22,14 @@ from fairbench.individual.certify.linear import count_linear
 from fairbench.individual.certify.result import CONFIDENCE, Certificate, describe
 from fairbench.individual.certify.tree import count_tree
 from fairbench.models.adapter import Model
-from fairbench.models.structure import Unreadable, WeightedSum, read_structure
-from fairbench.models.structure.additive import columns_used, form_of, read_ensemble
-from fairbench.models.structure.inputs import Parts
+from fairbench.models.structure import (
+    Ensemble,
+    SingleTree,
+    Unreadable,
+    WeightedSum,
+    columns_used,
+    read_structure,
+)
 from fairbench.tables.dataset import Dataset, roles_of
 
 _HEAD_START = 0.1  # of the time: a proof that ends within it needs no sample
@@ -142,16 +147,15 @@ class _Run:
         """Count from the model's structure, if it has one."""
         space, model = self._space, self._model
         try:
-            parts = Parts.of(model)
-            form = form_of(parts)
-            if form == "linear" and len(parts.classifier.classes_) == 2:
-                total = read_structure(model, space.columns)
-                assert isinstance(total, WeightedSum)
+            total = ensemble = read_structure(
+                model, space.columns, forms=(WeightedSum, SingleTree, Ensemble)
+            )
+            if isinstance(total, WeightedSum):
                 method, counts = "sums", count_linear(total, space)
-            elif form == "tree":
-                method, counts = "tree", count_tree(read_ensemble(model, space.columns), space)
+            elif isinstance(ensemble, SingleTree):
+                method, counts = "tree", count_tree(ensemble, space)
             else:
-                ensemble = read_ensemble(model, space.columns)
+                assert isinstance(ensemble, Ensemble)
                 # One input stands for a whole cell, whose other inputs may be valid if it is not.
                 unruled = copy.copy(space)
                 unruled.valid = None

@@ -1,24 +1,37 @@
-"""A model's structure in the user's own columns: leaf boxes, clauses or a weighted sum."""
+"""What is inside a model, in the user's own columns.
 
-from fairbench.models.structure.forms import (
-    Boxes,
-    Cells,
-    Clauses,
-    Structure,
-    Unreadable,
-    WeightedSum,
-)
-from fairbench.models.structure.reading import breakpoints, read_structure
+`read_structure` is the entry point. It finds the model's family in `reading.READERS`, has that
+family's `Reader` write it in a `Form` that the caller can use, and checks the form against the
+model's own predictions.
+"""
+
+from fairbench.models.lineage import Unreadable
+from fairbench.models.structure.ensembles import Ensemble, SingleTree
+from fairbench.models.structure.forms import Boxes, Cells, Clauses, Form, Structure, WeightedSum
+from fairbench.models.structure.inputs import Inputs, Parts, dense
+from fairbench.models.structure.readers.linear import is_linear
+from fairbench.models.structure.readers.tree import is_tree
+from fairbench.models.structure.reading import breakpoints, can_read, columns_used, read_structure
 from fairbench.models.structure.rules import Rules
 
 __all__ = [
     "Boxes",
     "Cells",
     "Clauses",
+    "Ensemble",
+    "Form",
+    "Inputs",
+    "Parts",
     "Rules",
+    "SingleTree",
     "Structure",
     "Unreadable",
     "WeightedSum",
     "breakpoints",
+    "can_read",
+    "columns_used",
+    "dense",
+    "is_linear",
+    "is_tree",
     "read_structure",
 ]

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbench.models.structure.forms import Floats, Mask, Positions
+from fairbench.models.structure.forms import Floats, Form, Mask, Positions, first_levels
 
 UNSURE = -1
 _EPS = float(np.finfo(float).eps)
-_PROBABILITY_ERROR = 1e-12
+_PROBABILITY_ERROR = 1e-12  # far more than a softmax in float64 is off
+_WALKED = 2**20  # trees times inputs at once
 
 
 class Nodes(NamedTuple):
@@ -22,6 +23,25 @@ class Nodes(NamedTuple):
     left: Positions
     right: Positions
     value: Floats
+
+
+class NodeList:
+    """Makes `Nodes` one at a time, children first. Each method returns the new node's number."""
+
+    def __init__(self) -> None:
+        self._rows: list[tuple[int, int, int, float]] = []
+
+    def leaf(self, value: float) -> int:
+        self._rows.append((-1, -1, -1, value))
+        return len(self._rows) - 1
+
+    def split(self, test: int, left: int, right: int) -> int:
+        self._rows.append((test, left, right, 0.0))
+        return len(self._rows) - 1
+
+    @property
+    def nodes(self) -> Nodes:
+        return Nodes(*map(np.array, zip(*self._rows, strict=True)))
 
 
 class Layer(NamedTuple):
@@ -69,16 +89,17 @@ class Decision:
 
 
 def _best(low: NDArray[np.floating], high: NDArray[np.floating]) -> Positions:
+    """The position of the range that lies above all others, or `UNSURE`."""
     alone = (high >= low.max(axis=0)).sum(axis=0) == 1
     return np.where(alone, low.argmax(axis=0), UNSURE)
 
 
 @dataclass(frozen=True, eq=False)
-class Ensemble:
+class Ensemble(Form):
     """A model whose scores are `base` plus one leaf of each tree.
 
     Attributes:
-        kinds: as in `Boxes`.
+        kinds: for each column, each level's kind.
         lefts: for each column, shape (its tests, kinds): the kinds that each test sends left.
             Tests are numbered column after column.
         roots, adds_to: for each tree, its first node and the score that it adds to.
@@ -109,7 +130,7 @@ class Ensemble:
 
     @cached_property
     def size(self) -> float:
-        """The most that the sizes of all trees' leaves and of `base` add up to."""
+        """A bound on every partial sum: each tree's largest leaf and `base`, in absolute value."""
         largest = np.empty(0)
         for layer in reversed(self.layers):
             below, largest = largest, abs(self.nodes.value[layer.nodes])
@@ -118,24 +139,55 @@ class Ensemble:
 
     @property
     def slack(self) -> float:
-        """How far a score may be off. Within that of a tie, only the model knows its decision."""
+        """How far a score may be off. Within that of a tie, only the model knows its decision.
+
+        Each addition errs by at most eps / 2 times `size`. The model and this reading each make
+        one for a tree and a few more to scale the sum, and four times their joint error is allowed.
+        """
         return self.error + 4 * (len(self.roots) + 8) * _EPS * (self.size + 1)
 
     @cached_property
     def columns(self) -> Positions:
         """Each test's column."""
-        return np.repeat(np.arange(len(self.lefts)), [len(own) for own in self.lefts])
+        return np.repeat(np.arange(len(self.lefts)), [len(tests) for tests in self.lefts])
+
+    @cached_property
+    def trees_of_score(self) -> Mask:
+        """Shape (scores, trees): which trees add to each score."""
+        return np.asarray(np.arange(len(self.base))[:, None] == self.adds_to)
 
     def scores(self, codes: NDArray[np.integer]) -> Floats:
         """The scores of inputs, shape (scores, n)."""
         triples = zip(self.lefts, self.kinds, codes.T, strict=True)
-        goes_left = np.vstack([lefts[:, kinds[own]] for lefts, kinds, own in triples])
+        goes_left = np.vstack([lefts[:, kinds[levels]] for lefts, kinds, levels in triples])
         at = np.repeat(self.roots, len(codes))
         walking = np.arange(len(at))
         while len(walking := walking[self.nodes.test[at[walking]] >= 0]):
             nodes = at[walking]
             left = goes_left[self.nodes.test[nodes], walking % len(codes)]
             at[walking] = np.where(left, self.nodes.left[nodes], self.nodes.right[nodes])
-        own = np.arange(len(self.base))[:, None] == self.adds_to
         leaves = self.nodes.value[at].reshape(-1, len(codes))
-        return np.asarray(self.base[:, None] + own @ leaves)
+        return np.asarray(self.base[:, None] + self.trees_of_score @ leaves)
+
+    def classes(self, codes: NDArray[np.integer]) -> Positions:
+        """The position of each input's label, or `UNSURE` within `slack` of a tie."""
+        scores = self.scores(codes)
+        return self.decision(scores - self.slack, scores + self.slack)
+
+    def contradicts(self, codes: NDArray[np.integer], labels: NDArray[Any]) -> Mask:
+        batch = max(_WALKED // len(self.roots), 1)
+        starts = range(0, len(codes), batch)
+        classes = np.concatenate([self.classes(codes[start : start + batch]) for start in starts])
+        return np.asarray((classes != UNSURE) & (self.labels[classes] != labels))
+
+    def rare_inputs(self) -> list[Positions]:
+        """Inputs among which every kind occurs, however few levels it has."""
+        firsts = [first_levels(kinds) for kinds in self.kinds]
+        return [np.column_stack([np.resize(levels, max(map(len, firsts))) for levels in firsts])]
+
+
+class SingleTree(Ensemble):
+    """One tree, whose leaves hold the positions of their labels; NaN if no input reaches them."""
+
+    def classes(self, codes: NDArray[np.integer]) -> Positions:
+        return np.asarray(self.scores(codes)[0].astype(np.intp))

@@ -1,9 +1,11 @@
-"""What a model comes to over finite levels of the user's columns: boxes, clauses or a sum.
+"""The forms in which a model is read, over finite levels of the user's columns.
 
 Every form lists one entry per column, in the order of the columns that it was read over, and
-takes inputs as level codes, shape (n, columns).
+takes inputs as level codes, shape (n, columns). Levels of one column that the model cannot tell
+apart are of one *kind*, and kinds are numbered in the order of their first levels.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -12,7 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.core.errors import InputError
+from fairbench.models.lineage import Unreadable as Unreadable
 from fairbench.tables.columns import Column
 
 Floats = NDArray[np.float64]
@@ -22,15 +24,16 @@ Positions = NDArray[np.intp]
 MOST_BOXES = 10_000  # for a model that has to be split into boxes, as a tree need not
 
 
-class Unreadable(InputError):
-    """The model has no structure that can be relied on. `reason` completes "because ..."."""
+class Form(ABC):
+    """What a reader makes of a model. It is believed only if the model bears it out."""
 
-    def __init__(self, reason: str) -> None:
-        super().__init__(
-            f"The model's structure cannot be read, because {reason}. "
-            "Use method='auto', which samples such a model."
-        )
-        self.reason = reason
+    @abstractmethod
+    def contradicts(self, codes: NDArray[np.integer], labels: NDArray[Any]) -> Mask:
+        """For each input, whether this form rules out the label that the model gave it."""
+
+    def rare_inputs(self) -> list[Positions]:
+        """Arrays of inputs to check the form on, which random ones might miss."""
+        return []
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +48,11 @@ class Cells(Column):
 
 
 @dataclass(frozen=True, eq=False)
-class Boxes:
+class Boxes(Form):
     """A decision tree's leaves: disjoint boxes, none of them empty, that cover every input.
 
     Attributes:
-        kinds: for each column, each level's *kind*. Levels that the model cannot tell apart are
-            of one kind, and kinds are numbered in the order of their first levels.
+        kinds: for each column, each level's kind.
         allowed: for each column, shape (boxes, kinds): which kinds each box takes in.
         labels: each box's label.
     """
@@ -65,20 +67,24 @@ class Boxes:
 
     def decide(self, codes: NDArray[np.integer]) -> NDArray[Any]:
         """The label of each input."""
+        # For each input, a bit for each box. Every column clears some, and one is left.
         inside = np.full((len(codes), (len(self.labels) + 7) // 8), 255, dtype=np.uint8)
-        for kinds, allowed, own in zip(self.kinds, self.allowed, codes.T, strict=True):
-            inside &= np.packbits(allowed, axis=0).T[kinds[own]]
+        for kinds, allowed, levels in zip(self.kinds, self.allowed, codes.T, strict=True):
+            inside &= np.packbits(allowed, axis=0).T[kinds[levels]]
         byte = (inside > 0).argmax(axis=1)
         bit = np.unpackbits(inside[np.arange(len(codes)), byte, None], axis=1).argmax(axis=1)
         return np.asarray(self.labels[8 * byte + bit])
 
+    def contradicts(self, codes: NDArray[np.integer], labels: NDArray[Any]) -> Mask:
+        return np.asarray(self.decide(codes) != labels)
+
 
 @dataclass(frozen=True, eq=False)
-class Clauses:
+class Clauses(Form):
     """A rule in conjunctive normal form.
 
     Attributes:
-        kinds: as in `Boxes`.
+        kinds: for each column, each level's kind.
         satisfying: for each column, shape (clauses, kinds): the kinds that satisfy each clause.
         labels: the label where some clause fails, and the label where all hold.
     """
@@ -94,17 +100,21 @@ class Clauses:
     def decide(self, codes: NDArray[np.integer]) -> NDArray[Any]:
         """The label of each input."""
         holds = np.zeros((len(self.satisfying[0]), len(codes)), dtype=bool)
-        for kinds, satisfying, own in zip(self.kinds, self.satisfying, codes.T, strict=True):
-            holds |= satisfying[:, kinds[own]]
+        for kinds, satisfying, levels in zip(self.kinds, self.satisfying, codes.T, strict=True):
+            holds |= satisfying[:, kinds[levels]]
         return np.asarray(self.labels[holds.all(axis=0).astype(np.intp)])
+
+    def contradicts(self, codes: NDArray[np.integer], labels: NDArray[Any]) -> Mask:
+        return np.asarray(self.decide(codes) != labels)
 
     def as_boxes(self) -> Boxes | None:
         """The rule as disjoint boxes, or None if that takes more than `MOST_BOXES`.
 
         Each split is on a column of the clause that has the fewest columns left to satisfy it.
         """
-        ends = np.cumsum([own.shape[1] for own in self.satisfying])
-        starts = ends - [own.shape[1] for own in self.satisfying]
+        widths = [satisfying.shape[1] for satisfying in self.satisfying]
+        ends = np.cumsum(widths)
+        starts = ends - widths
         boxes: list[Mask] = []
         holds: list[int] = []
         pending = [(np.ones(ends[-1], dtype=bool), np.hstack(self.satisfying))]
@@ -112,6 +122,7 @@ class Clauses:
             if len(boxes) > MOST_BOXES:
                 return None
             box, clauses = pending.pop()
+            # Drop the clauses that some column satisfies throughout the box.
             clauses = clauses[np.logical_or.reduceat(box & ~clauses, starts, axis=1).all(axis=1)]
             open_columns = np.logical_or.reduceat(box & clauses, starts, axis=1)
             if not len(clauses) or not open_columns.any(axis=1).all():
@@ -129,7 +140,7 @@ class Clauses:
 
 
 @dataclass(frozen=True, eq=False)
-class WeightedSum:
+class WeightedSum(Form):
     """A linear model of two classes. An input's *total* is `offset` plus its levels' terms.
 
     The label is labels[1] where total > slack, and labels[0] where total < -slack. Between
@@ -158,18 +169,21 @@ class WeightedSum:
             zeros = [np.zeros_like(terms) for terms in self.terms]
             return WeightedSum(zeros, 1.0 if above else -1.0, 0.0, labels)
         sign = 1 if above else -1
-        terms = [sign * own for own in self.terms]
+        terms = [sign * terms for terms in self.terms]
         slopes = {position: sign * slope for position, slope in self.slopes.items()}
         return WeightedSum(terms, sign * self.offset, self.slack, labels, self.radii, slopes)
 
     def totals(self, codes: NDArray[np.integer]) -> Floats:
         """The total of each input."""
-        parts = (terms[own] for terms, own in zip(self.terms, codes.T, strict=True))
+        parts = (terms[levels] for terms, levels in zip(self.terms, codes.T, strict=True))
         return np.asarray(sum(parts, np.full(len(codes), self.offset)))
 
     def decide(self, codes: NDArray[np.integer]) -> NDArray[Any]:
         """The label of each input; either label where its total is within `slack` of 0."""
         return np.asarray(self.labels[(self.totals(codes) > 0).astype(np.intp)])
+
+    def contradicts(self, codes: NDArray[np.integer], labels: NDArray[Any]) -> Mask:
+        return np.asarray((self.decide(codes) != labels) & (abs(self.totals(codes)) > self.slack))
 
 
 Structure = Boxes | Clauses | WeightedSum

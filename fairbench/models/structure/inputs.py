@@ -2,31 +2,22 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Self
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairbench.core.errors import InputError
 from fairbench.models.adapter import Model
-from fairbench.models.backends import Estimator, method_owner
-from fairbench.models.structure.forms import Unreadable
-from fairbench.models.structure.rules import Rules
-from fairbench.models.structure.steps import Feature, Features, trace
+from fairbench.models.backends import Estimator
+from fairbench.models.lineage import Feature, Features, Unreadable, trace, unwrap
+from fairbench.models.structure.forms import Positions, kinds_of
 from fairbench.tables.columns import Column, decode
 
-Form = Literal["tree", "forest", "boosting", "histogram", "linear", "rules"]
-
 LINEAR = ("sklearn:LinearClassifierMixin.predict", "sklearn:_RidgeClassifierMixin.predict")
-
 _BATCH_CELLS = 2**22
-_ENSEMBLES: dict[str, Form] = {
-    "RandomForestClassifier": "forest",
-    "ExtraTreesClassifier": "forest",
-    "GradientBoostingClassifier": "boosting",
-    "HistGradientBoostingClassifier": "histogram",
-}
-_THRESHOLDED = ("FixedThresholdClassifier", "TunedThresholdClassifierCV")
 
 
 class Threshold(NamedTuple):
@@ -42,11 +33,11 @@ class Threshold(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Parts:
-    """An estimator without its Pipelines and wrappers.
+    """A model without its Pipelines and wrappers.
 
     Attributes:
         steps: the transformers, in their order.
-        classifier: what decides on their output.
+        classifier: what decides on their output. A function or a torch module is all classifier.
         thresholder: the scikit-learn wrapper that moves the classifier's threshold, if any.
     """
 
@@ -57,39 +48,7 @@ class Parts:
 
     @classmethod
     def of(cls, model: Model) -> Self:
-        """Raises `Unreadable` for a function or a torch module."""
-        if not isinstance(model.backend, Estimator):
-            raise Unreadable("it is a function or a network, and no tree, linear model or Rules")
-        steps: list[Any] = []
-        inner, thresholder = model.model, None
-        while type(inner).__module__.startswith("sklearn."):
-            name = type(inner).__name__
-            if name == "Pipeline":
-                steps += [step for _, step in inner.steps[:-1] if step not in (None, "passthrough")]
-                inner = inner.steps[-1][1]
-            elif name.endswith("SearchCV"):
-                inner = inner.best_estimator_
-            elif name == "FrozenEstimator":
-                inner = inner.estimator
-            elif name in _THRESHOLDED and thresholder is None:
-                thresholder, inner = inner, getattr(inner, "estimator_", inner.estimator)
-            else:
-                break
-        return cls(model, steps, inner, thresholder)
-
-    @property
-    def form(self) -> Form | None:
-        """What the classifier is, if that can be read. A subclass may override anything."""
-        kind, predict = type(self.classifier), method_owner(self.classifier, "predict")
-        if kind is Rules and not self.steps:
-            return "rules"
-        if not kind.__module__.startswith("sklearn."):
-            return None
-        if predict == "sklearn:BaseDecisionTree.predict":
-            return "tree"
-        if predict == "sklearn:BaseSVC.predict" and self.classifier.kernel == "linear":
-            return "linear"
-        return "linear" if predict in LINEAR else _ENSEMBLES.get(kind.__name__)
+        return cls(model, *unwrap(model.model))
 
     def threshold(self) -> Threshold | None:
         """The threshold of `fb.Model` or of the wrapper; None where the classifier decides."""
@@ -100,8 +59,9 @@ class Parts:
         if wrapper is None:
             return None
         value = getattr(wrapper, "best_threshold_", getattr(wrapper, "threshold", None))
-        label = wrapper._get_curve_scorer()._get_pos_label() if hasattr(wrapper, "cv") else None
-        label = getattr(wrapper, "pos_label", label)
+        label = getattr(wrapper, "pos_label", None)
+        if hasattr(wrapper, "cv"):  # a tuned threshold is on the label that its scorer names
+            label = wrapper._get_curve_scorer()._get_pos_label()  # noqa: SLF001
         positive = 1 if label is None else classifier.classes_.tolist().index(label)
         raw = wrapper.response_method == "decision_function"
         raw = raw or not hasattr(classifier, "predict_proba")
@@ -117,6 +77,14 @@ class Parts:
         for step in self.steps:
             features = trace(step, features)
         return features
+
+    def labels(self, columns: Sequence[Column], codes: NDArray[np.integer]) -> NDArray[Any]:
+        """The whole model's label for each input. Raises `Unreadable` if it refuses one."""
+        try:
+            return self.model.predict(decode(columns, codes, self.model.columns))
+        except InputError as error:
+            cause = str(error.__cause__ or error).strip().splitlines()[0].rstrip(".")
+            raise Unreadable(f"it refuses some combination of values ({cause})") from error
 
     def transform(self, frame: pd.DataFrame) -> Any:
         """The classifier's inputs for some rows, as a dense or a sparse array.
@@ -151,7 +119,7 @@ class Inputs:
     """
 
     features: Features
-    owned: Sequence[NDArray[np.intp]]
+    owned: Sequence[Positions]
     blocks: Sequence[Any]
 
     @classmethod
@@ -170,18 +138,26 @@ class Inputs:
             values = parts.transform(decode(columns, codes, parts.model.columns))
             if values.shape[1] != len(features):
                 raise Unreadable("its steps give more or fewer outputs than were traced")
-            for own, size, collected in zip(owned, sizes, pieces, strict=True):
-                if start < size and len(own):
-                    collected.append(values[: size - start][:, own])
-        stack = (lambda own: sparse.vstack(own, "csc")) if sparse.issparse(values) else np.vstack
-        pairs = zip(pieces, sizes, strict=True)
-        return cls(features, owned, [stack(p) if p else np.empty((n, 0)) for p, n in pairs])
+            for numbers, size, collected in zip(owned, sizes, pieces, strict=True):
+                if start < size and len(numbers):
+                    collected.append(values[: size - start][:, numbers])
+        stack = partial(sparse.vstack, format="csc") if sparse.issparse(values) else np.vstack
+        blocks = [
+            stack(collected) if collected else np.empty((size, 0))
+            for collected, size in zip(pieces, sizes, strict=True)
+        ]
+        return cls(features, owned, blocks)
 
     def values(self, number: int) -> NDArray[np.floating]:
         """One input's value at each level of its column."""
         column = self.features[number].column
-        own = self.blocks[column][:, [int(np.searchsorted(self.owned[column], number))]]
-        return dense(own).ravel()
+        place = int(np.searchsorted(self.owned[column], number))
+        return dense(self.blocks[column][:, [place]]).ravel()
+
+    def kinds(self, position: int) -> Positions:
+        """The kinds of a column's levels, where levels of one kind give the same inputs."""
+        values = [self.values(number) for number in self.owned[position]]
+        return kinds_of(values, self.blocks[position].shape[0])
 
 
 def dense(values: Any) -> NDArray[np.floating]:
@@ -191,5 +167,5 @@ def dense(values: Any) -> NDArray[np.floating]:
 
 def _float_type(dtypes: Iterable[Any]) -> type:
     """NumPy keeps a float32 that meets truth values or short integers."""
-    narrow = all(isinstance(own, np.dtype) and np.can_cast(own, np.float32) for own in dtypes)
+    narrow = all(isinstance(each, np.dtype) and np.can_cast(each, np.float32) for each in dtypes)
     return np.float32 if narrow else float

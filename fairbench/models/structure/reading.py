@@ -1,126 +1,154 @@
 """Reading a model's structure, and checking it against the model's own predictions."""
 
-from collections.abc import Sequence
-from numbers import Real
+from collections.abc import Collection
+from typing import overload
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fairbench.core.errors import show
+from fairbench.core.wording import series
 from fairbench.models.adapter import Model
+from fairbench.models.backends import Estimator
+from fairbench.models.lineage import Unreadable
 from fairbench.models.structure.forms import (
     Boxes,
     Cells,
     Clauses,
     Floats,
+    Form,
     Structure,
-    Unreadable,
     WeightedSum,
-    first_levels,
-    kinds_of,
 )
-from fairbench.models.structure.inputs import Form, Inputs, Parts
-from fairbench.models.structure.linear import single_cells, weighted_sum, weights_of
-from fairbench.models.structure.probing import (
-    check_agreement,
-    one_in_each_box,
-    own_labels,
-    probes_for,
-)
-from fairbench.models.structure.rules import Rules
-from fairbench.models.structure.trees import leaf_boxes, switch_points
-from fairbench.tables.columns import Column, decode
+from fairbench.models.structure.inputs import Parts
+from fairbench.models.structure.reader import Columns, Reader
+from fairbench.models.structure.readers import boosting, forest, linear, multiclass, rules, tree
+
+READERS = [
+    tree.READER,
+    forest.READER,
+    boosting.READER,
+    boosting.HISTOGRAM_READER,
+    linear.READER,
+    multiclass.READER,
+    rules.READER,
+]
+
+Forms = Collection[type[Form]]
+_Codes = NDArray[np.integer]
+
+_STRUCTURES: Forms = (Boxes, Clauses, WeightedSum)
+_CHECKED = 1024  # inputs of each sort: real rows, shuffled rows, random levels
 
 
+@overload
+def read_structure(model: Model, columns: Columns, rows: _Codes | None = None) -> Structure: ...
+@overload
 def read_structure(
-    model: Model, columns: Sequence[Column], rows: NDArray[np.integer] | None = None
-) -> Structure:
-    """The model over the levels of `columns`. Raises `Unreadable`, which gives the reason.
+    model: Model, columns: Columns, rows: _Codes | None = None, *, forms: Forms
+) -> Form: ...
+def read_structure(
+    model: Model, columns: Columns, rows: _Codes | None = None, *, forms: Forms = _STRUCTURES
+) -> Form:
+    """The model over the levels of `columns`, checked against its own predictions.
 
     Args:
+        model: the model to read.
         columns: at least those that the model is given. A `Cells` column must be cut at the
             model's `breakpoints`.
         rows: real inputs, as codes, on which the structure is checked besides random ones.
+        forms: the forms that the caller can use, the best first. By default `Boxes`, `Clauses`
+            and `WeightedSum`.
+
+    Returns:
+        The first of `forms` in which the model's family can be written.
+
+    Raises:
+        Unreadable: with the reason, if there is none, or if the model does not bear it out.
+
+    Example:
+        >>> import fairbench as fb
+        >>> data = fb.load("ricci")
+        >>> model = fb.Model(fb.train(data, "dt", max_depth=1), data)
+        >>> boxes = read_structure(model, data.space.columns)
+        >>> type(boxes).__name__, len(boxes.labels)
+        ('Boxes', 2)
     """
     parts = Parts.of(model)
-    form = _single_form(parts)
+    reader = _reader_giving(parts, forms)
     for position, column in enumerate(columns):
         if isinstance(column, Cells):
             breakpoints(model, columns, position)  # refuses a curve, which no cells can follow
-    probes = probes_for(columns, rows)
-    structure: Structure
-    if form == "tree" or (form == "linear" and len(parts.classifier.classes_) > 2):
-        inputs = Inputs.of(parts, columns)
-        if form == "tree":
-            kinds, allowed, _ = leaf_boxes(parts.classifier.tree_, inputs)
-        else:
-            kinds, allowed = single_cells(inputs)
-        inside = one_in_each_box(kinds, allowed)
-        labels = own_labels(model, columns, np.vstack([inside, probes]))
-        structure, predicted = Boxes(kinds, allowed, labels[: len(inside)]), labels[len(inside) :]
-    else:
-        if form == "rules":
-            structure = read_clauses(parts.classifier, model, columns)
-        else:
-            structure = weighted_sum(parts, Inputs.of(parts, columns), columns)
-        predicted = own_labels(model, columns, probes)
-    wrong = structure.decide(probes) != predicted
-    if isinstance(structure, WeightedSum):
-        wrong &= abs(structure.totals(probes)) > structure.slack
-    check_agreement(wrong)
+    read = next(reader.forms[form] for form in forms if form in reader.forms)
+    structure = read(parts, columns)
+    probes = np.vstack([*_probes(columns, rows), *structure.rare_inputs()])
+    wrong = structure.contradicts(probes, parts.labels(columns, probes))
+    if wrong.any():
+        raise Unreadable(
+            f"what was read differs from its own predictions on {wrong.sum():,} of "
+            f"{len(wrong):,} inputs"
+        )
     return structure
 
 
-def breakpoints(model: Model, columns: Sequence[Column], position: int) -> tuple[Floats, bool]:
+def can_read(model: Model, forms: Forms = _STRUCTURES) -> bool:
+    """Whether the model's family can be written in one of `forms`. Reading it may still fail."""
+    reader = _reader(Parts.of(model))
+    return reader is not None and _gives(reader, forms)
+
+
+def columns_used(model: Model, columns: Columns) -> set[int]:
+    """The positions of the columns that the model may depend on. It is not asked anything."""
+    parts = Parts.of(model)
+    reader = _reader(parts)
+    try:
+        # Even an unknown classifier can use only what its steps pass on.
+        features = reader.used(parts, columns) if reader else parts.features(columns)
+    except Unreadable:
+        names = set(model.columns)
+        return {place for place, column in enumerate(columns) if names.intersection(column.parts)}
+    return {feature.column for feature in features}
+
+
+def breakpoints(model: Model, columns: Columns, position: int) -> tuple[Floats, bool]:
     """Where the model jumps along a continuous column, and whether it has a slope in between.
 
     Only the names of `columns` matter. Raises `Unreadable`.
     """
-    parts, name = Parts.of(model), columns[position].name
-    form = _single_form(parts)
-    if form == "rules":
-        conditions = (each for clause in parts.classifier.clauses for each in clause)
-        values = (value for each in conditions if each.column == name for value in each.values)
-        return np.unique([float(value) for value in values if isinstance(value, Real)]), False
-    jumps: list[float] = []
-    sloped = False
-    weights = weights_of(parts.classifier)[0] if form == "linear" else None
-    for number, feature in enumerate(parts.features(columns)):
-        if feature.column != position:
-            continue
-        if weights is None:
-            tree = parts.classifier.tree_
-            thresholds = tree.threshold[tree.feature == number]
-            used, feature = len(thresholds) > 0, feature.cut(switch_points(thresholds))
-        else:
-            used = weights[number] != 0
-        if used and feature.line is None and feature.jumps is None:
-            raise Unreadable(f"its steps bend the continuous column {show(name)} into a curve")
-        if used:
-            jumps += feature.jumps or ()
-            sloped |= feature.line is not None
-    return np.unique(jumps), sloped
+    parts, name = Parts.of(model), show(columns[position].name)
+    reader = _reader_giving(parts, _STRUCTURES)
+    if reader.along is None:
+        raise Unreadable(f"a {reader.family} cannot be followed along the continuous column {name}")
+    features = reader.along(parts, columns, position)
+    if any(feature.line is None and feature.jumps is None for feature in features):
+        raise Unreadable(f"its steps bend the continuous column {name} into a curve")
+    jumps = [jump for feature in features for jump in feature.jumps or ()]
+    return np.unique(jumps), any(feature.line is not None for feature in features)
 
 
-def _single_form(parts: Parts) -> Form:
-    if (form := parts.form) not in ("tree", "linear", "rules"):
-        name = type(parts.classifier).__name__
-        raise Unreadable(f"{name} is no single tree, linear model or Rules")
-    return form
+def _reader(parts: Parts) -> Reader | None:
+    return next((reader for reader in READERS if reader.recognizes(parts)), None)
 
 
-def read_clauses(rules: Rules, model: Model, columns: Sequence[Column]) -> Clauses:
-    """`Rules` over the levels of `columns`."""
-    kinds, satisfying = [], []
-    for column in columns:
-        cells = decode([column], np.arange(len(column.levels))[:, None], column.parts)
-        holds = np.zeros((len(rules.clauses), len(cells)), dtype=bool)
-        for row, clause in zip(holds, rules.clauses, strict=True):
-            for condition in (each for each in clause if each.column in column.parts):
-                if isinstance(column, Cells) and condition.sign in ("==", "in", "!=", "not in"):
-                    row |= condition.sign in ("!=", "not in")  # single values have no mass
-                else:
-                    row |= condition.holds(cells[condition.column])
-        kinds.append(kinds_of(list(holds[holds.any(axis=1)]), len(cells)))
-        satisfying.append(holds[:, first_levels(kinds[-1])])
-    return Clauses(kinds, satisfying, model.class_labels(2))
+def _gives(reader: Reader, forms: Forms) -> bool:
+    return any(form in reader.forms for form in forms)
+
+
+def _reader_giving(parts: Parts, forms: Forms) -> Reader:
+    if (reader := _reader(parts)) and _gives(reader, forms):
+        return reader
+    if not isinstance(parts.model.backend, Estimator):
+        raise Unreadable("it is a function or a network, and no tree, linear model or Rules")
+    families = dict.fromkeys(reader.family for reader in READERS if _gives(reader, forms))
+    raise Unreadable(f"{type(parts.classifier).__name__} is no {series(families, 'or')}")
+
+
+def _probes(columns: Columns, rows: _Codes | None) -> list[_Codes]:
+    """Inputs to check a structure on: random ones, real `rows`, and those with columns shuffled."""
+    rng = np.random.default_rng(0)
+    sizes = [len(column.levels) for column in columns]
+    random = rng.integers(sizes, size=(_CHECKED, len(columns)))
+    if rows is None:
+        return [random]
+    real = rows[rng.choice(len(rows), min(len(rows), _CHECKED), replace=False)]
+    return [random, real, rng.permuted(real, axis=0)]

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.core.errors import InputError, check_choice, listing, show
+from fairbench.core.errors import InputError, listing, show
+from fairbench.core.messages import bare
+from fairbench.core.ranges import Choice
 
 _ORDERS: dict[str, Callable[[Any, Any], Any]] = {
     "<": operator.lt,
@@ -18,6 +20,7 @@ _ORDERS: dict[str, Callable[[Any, Any], Any]] = {
 }
 _LISTS = ("in", "not in")
 _NEGATED = ("!=", "not in")
+_SIGNS = Choice(*_ORDERS, "==", "!=", *_LISTS)
 
 
 class Condition(NamedTuple):
@@ -38,14 +41,14 @@ class Condition(NamedTuple):
 
     def holds(self, cells: pd.Series) -> NDArray[np.bool_]:
         """For each cell, whether it meets the condition."""
-        gaps = np.asarray(cells.isna())
+        missing = np.asarray(cells.isna())
         if self.sign not in _ORDERS:
             known = [value for value in self.values if not pd.isna(value)]
-            among = np.where(gaps, len(known) < len(self.values), cells.isin(known))
+            among = np.where(missing, len(known) < len(self.values), cells.isin(known))
             return np.asarray(among != (self.sign in _NEGATED))
         holds = np.zeros(len(cells), dtype=bool)
         try:
-            holds[~gaps] = _ORDERS[self.sign](cells[~gaps], self.value)
+            holds[~missing] = _ORDERS[self.sign](cells[~missing], self.value)
         except TypeError:
             raise InputError(
                 f"The condition {self} cannot be applied to a column of type {cells.dtype}. "
@@ -59,18 +62,19 @@ class Rules:
 
     Args:
         clauses: lists of conditions (column, sign, value). The signs are <, <=, >, >=, ==, !=,
-            and, before a list, "in" and "not in". A gap is neither below nor above any value,
-            and equals None.
+            and, before a list, "in" and "not in". A missing value is neither below nor above any
+            value, and equals None.
         labels: the label where some clause fails, and the label where all hold.
 
-    >>> eligible = Rules([
-    ...     [("fitness", "<", 0.61), ("income", ">=", 0.29)],
-    ...     [("fitness", ">=", 0.61), ("income", ">=", 0.69)],
-    ... ])
-    >>> eligible
-    1 if (fitness < 0.61 or income >= 0.29) and (fitness >= 0.61 or income >= 0.69), else 0
-    >>> eligible.predict(pd.DataFrame({"fitness": [0.7, 0.3], "income": [0.4, 0.6]}))
-    array([1, 0])
+    Example:
+        >>> eligible = Rules([
+        ...     [("fitness", "<", 0.61), ("income", ">=", 0.29)],
+        ...     [("fitness", ">=", 0.61), ("income", ">=", 0.69)],
+        ... ])
+        >>> eligible
+        1 if (fitness < 0.61 or income >= 0.29) and (fitness >= 0.61 or income >= 0.69), else 0
+        >>> eligible.predict(pd.DataFrame({"fitness": [0.7, 0.3], "income": [0.4, 0.6]}))
+        array([1, 0])
     """
 
     def __init__(
@@ -81,7 +85,7 @@ class Rules:
             for clause in _items(clauses, "Rules")
         )
         if not pd.api.types.is_list_like(labels) or not len(set(labels)) == len(labels) == 2:
-            raise InputError(f"labels must be two different labels, not {show(labels)}.")
+            raise InputError(bare("labels"), f" must be two different labels, not {show(labels)}.")
         self.classes_ = pd.Series(list(labels)).to_numpy()
         names = (condition.column for clause in self.clauses for condition in clause)
         self.feature_names_in_ = list(dict.fromkeys(names))
@@ -117,10 +121,12 @@ def _condition(parts: Any) -> Condition:
             "list of them, as in fb.Rules([[('age', '>=', 40)]])."
         )
     column, sign, value = parts
-    check_choice("sign", sign, [*_ORDERS, "==", "!=", *_LISTS])
+    _SIGNS.check("sign", sign)
     if (sign in _LISTS) != pd.api.types.is_list_like(value):
         wanted = "a list of values" if sign in _LISTS else "one value"
         raise InputError(f"The sign {show(sign)} takes {wanted}, not {show(value)}.")
     if sign in _ORDERS and pd.isna(value):
-        raise InputError(f"A gap has no order. Test for one with ({show(column)}, '==', None).")
+        raise InputError(
+            f"A missing value has no order. Test for one with ({show(column)}, '==', None)."
+        )
     return Condition(column, sign, tuple(value) if sign in _LISTS else value)

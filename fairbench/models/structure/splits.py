@@ -1,47 +1,43 @@
-"""scikit-learn's trees, with each split as the levels of one column that it sends left."""
+"""Fitted trees of any library, with each split turned into the levels that it sends left."""
 
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fairbench.models.lineage import Unreadable
 from fairbench.models.structure.ensembles import Nodes
-from fairbench.models.structure.forms import (
-    Floats,
-    Mask,
-    Positions,
-    Unreadable,
-    first_levels,
-    kinds_of,
-)
-from fairbench.models.structure.inputs import Inputs, Parts
+from fairbench.models.structure.forms import Floats, Mask, Positions, first_levels, kinds_of
+from fairbench.models.structure.inputs import Inputs
 from fairbench.tables.columns import Column
 
-MOST_SIDES = 2**25  # tests times kinds
+MOST_NODES = 2**22
+MOST_SIDES = 2**25  # one column's tests times its kinds
 
 
-class Fitted(NamedTuple):
+class FittedTree(NamedTuple):
     """One tree's nodes. A leaf has the feature -1.
 
     Attributes:
-        threshold: for a split on categories, the number of its set in `Splits.sets`.
+        threshold: values up to it go left. For a split on categories, the number of its set in
+            `Splits.sets`.
+        missing_left: whether a missing value goes left.
     """
 
     feature: Positions
     threshold: Floats
-    gaps_left: Mask
+    missing_left: Mask
     left: Positions
     right: Positions
     value: Floats
 
     @classmethod
-    def of(cls, tree: Any, value: Floats) -> "Fitted":
-        """From a `tree_`."""
-        feature, gaps_left = np.maximum(tree.feature, -1), tree.missing_go_to_left.astype(bool)
+    def of(cls, tree: Any, value: Floats) -> Self:
+        """From a scikit-learn `tree_`."""
+        feature, missing_left = np.maximum(tree.feature, -1), tree.missing_go_to_left.astype(bool)
         children = tree.children_left, tree.children_right
-        return cls(feature, tree.threshold, gaps_left, *children, value)
+        return cls(feature, tree.threshold, missing_left, *children, value)
 
 
 class Splits(NamedTuple):
@@ -49,84 +45,61 @@ class Splits(NamedTuple):
 
     Attributes:
         values: for each feature that is split on, its column, and its value at each level as the
-            trees see it. A gap, or a category that they do not know, is NaN.
+            trees see it. A missing value, or a category that they do not know, is NaN.
         sets: shape (sets, 256): the categories that go left.
         categorical: the features that are split by sets.
     """
 
-    trees: Sequence[Fitted]
+    trees: Sequence[FittedTree]
     values: dict[int, tuple[int, Floats]]
     sets: Mask = np.empty((0, 256), dtype=bool)
     categorical: frozenset[int] = frozenset()
 
 
-def plain_splits(trees: Sequence[Fitted], inputs: Inputs) -> Splits:
+def float32_splits(trees: Sequence[FittedTree], inputs: Inputs) -> Splits:
     """For trees that round their inputs to float32 and compare them with float64 thresholds."""
     values = {
         number: (inputs.features[number].column, inputs.values(number).astype("f4").astype(float))
-        for number in _used(trees)
+        for number in split_on(trees)
     }
     return Splits(trees, values)
 
 
-def with_own_encoder(parts: Parts) -> Parts:
-    """The parts of histogram-based boosting, whose encoder of categories becomes a last step."""
-    encoder = parts.classifier._preprocessor
-    return parts if encoder is None else replace(parts, steps=[*parts.steps, encoder])
+def split_on(trees: Sequence[Any]) -> list[int]:
+    """The numbers of the features that some trees split on. Each is a `FittedTree` or a `tree_`."""
+    numbers = np.concatenate([tree.feature for tree in trees])
+    return list(np.flatnonzero(np.bincount(numbers[numbers >= 0])).tolist())
 
 
-def histogram_splits(classifier: Any, inputs: Inputs) -> Splits:
-    """The trees of histogram-based boosting, which predicts from float64 values, never bins."""
-    trees, sets, count = [], [], 0
-    for predictor in (each for stage in classifier._predictors for each in stage):
-        nodes, words = predictor.nodes, predictor.raw_left_cat_bitsets
-        feature = np.where(nodes["is_leaf"], -1, nodes["feature_idx"].astype(np.intp))
-        own_set = nodes["bitset_idx"].astype(float) + count
-        threshold = np.where(nodes["is_categorical"], own_set, nodes["num_threshold"])
-        children = nodes["left"].astype(np.intp), nodes["right"].astype(np.intp)
-        gaps_left = nodes["missing_go_to_left"].astype(bool)
-        trees.append(Fitted(feature, threshold, gaps_left, *children, nodes["value"]))
-        sets.append(words[:, :, None] >> np.arange(32, dtype=np.uint32) & 1)
-        count += len(words)
-    mapper = classifier._bin_mapper
-    categorical = frozenset(np.flatnonzero(mapper.is_categorical_).tolist())
-    values = {}
-    for number in _used(trees):
-        own = inputs.values(number).astype(float)
-        if number in categorical:
-            own = np.where(np.isin(own, mapper.bin_thresholds_[number]), own, np.nan)
-        values[number] = inputs.features[number].column, own
-    return Splits(trees, values, np.concatenate(sets).reshape(-1, 256) > 0, categorical)
-
-
-def _used(trees: Sequence[Fitted]) -> list[int]:
-    counts = np.bincount(np.concatenate([tree.feature for tree in trees]) + 1)
-    return list(np.flatnonzero(counts[1:]).tolist())
+def check_nodes(count: int) -> None:
+    """Raise `Unreadable` for more nodes than can be held."""
+    if count > MOST_NODES:
+        raise Unreadable(f"its {count:,} nodes are more than the limit of {MOST_NODES:,}")
 
 
 def over_levels(
-    splits: Splits, columns: Sequence[Column]
+    splits: Splits, columns: Sequence[Column], most_sides: int = MOST_SIDES
 ) -> tuple[list[Positions], list[Mask], Nodes, Positions]:
     """The `kinds`, `lefts`, `nodes` and `roots` of an `Ensemble`. Equal splits share a test."""
     counts = [len(tree.feature) for tree in splits.trees]
     roots = np.cumsum([0, *counts[:-1]])
-    every = Fitted(*map(np.concatenate, zip(*splits.trees, strict=True)))
-    test = np.full(len(every.feature), -1)
-    by_feature = np.argsort(every.feature.astype(np.int32), kind="stable")
-    ends = np.searchsorted(every.feature[by_feature], np.arange(max(splits.values, default=0) + 2))
+    joined = FittedTree(*map(np.concatenate, zip(*splits.trees, strict=True)))
+    test = np.full(len(joined.feature), -1)
+    by_feature = np.argsort(joined.feature.astype(np.int32), kind="stable")
+    starts = np.searchsorted(joined.feature[by_feature], range(max(splits.values, default=0) + 2))
     all_kinds, all_lefts, numbered = [], [], 0
-    for position, size in enumerate(len(each.levels) for each in columns):
-        own = {
-            number: _Feature(splits, number, every, by_feature[ends[number] : ends[number + 1]])
-            for number, (column, _) in splits.values.items()
-            if column == position
-        }.values()
-        kinds = kinds_of([feature.ranks for feature in own], size)
+    for position, column in enumerate(columns):
+        features = [
+            _FeatureCuts(splits, number, joined, by_feature[starts[number] : starts[number + 1]])
+            for number, (source, _) in splits.values.items()
+            if source == position
+        ]
+        kinds = kinds_of([feature.ranks for feature in features], len(column.levels))
         examples = first_levels(kinds)
-        if sum(len(feature.cuts) for feature in own) * len(examples) > MOST_SIDES:
+        if sum(len(feature.cuts) for feature in features) * len(examples) > most_sides:
             raise Unreadable("its trees cut one column in too many places")
         tests: dict[bytes, int] = {}
-        for feature in own:
+        for feature in features:
             sides = feature.lefts(examples)
             numbers = [tests.setdefault(side.tobytes(), len(tests)) for side in sides]
             test[feature.nodes] = numbered + np.array(numbers)[feature.cut_of_node]
@@ -134,15 +107,24 @@ def over_levels(
         all_lefts.append(np.frombuffer(b"".join(tests), dtype=bool).reshape(-1, len(examples)))
         numbered += len(tests)
     shift = np.repeat(roots, counts)
-    nodes = Nodes(test, every.left + shift, every.right + shift, every.value)
+    nodes = Nodes(test, joined.left + shift, joined.right + shift, joined.value)
     return all_kinds, all_lefts, nodes, roots
 
 
-class _Feature:
-    """The splits on one feature. A level's *rank* is all that they can tell of it; -1 is a gap."""
+class _FeatureCuts:
+    """The distinct splits on one feature.
 
-    def __init__(self, splits: Splits, number: int, every: Fitted, nodes: Positions) -> None:
-        values, thresholds = splits.values[number][1], every.threshold[nodes]
+    Attributes:
+        nodes: the nodes that split on it.
+        ranks: for each level, all that the splits can tell of it: its category, or its place
+            among the thresholds. A missing value has -1.
+        cuts: for each distinct split, 2 * place + missing_left. The place is the number of its
+            set of categories, or else the least rank that goes right.
+        cut_of_node: for each of `nodes`, its position in `cuts`.
+    """
+
+    def __init__(self, splits: Splits, number: int, joined: FittedTree, nodes: Positions) -> None:
+        values, thresholds = splits.values[number][1], joined.threshold[nodes]
         self.nodes = nodes
         self._sets = splits.sets if number in splits.categorical else None
         if self._sets is None:
@@ -155,11 +137,11 @@ class _Feature:
         else:
             ranks, places = values, thresholds.astype(np.intp)
         self.ranks = np.where(np.isnan(values), -1, ranks).astype(np.intp)
-        both = 2 * places + every.gaps_left[nodes]
-        self.cuts, self.cut_of_node = np.unique(both, return_inverse=True)
+        cuts = 2 * places + joined.missing_left[nodes]
+        self.cuts, self.cut_of_node = np.unique(cuts, return_inverse=True)
 
     def lefts(self, levels: Positions) -> Mask:
         """Which of these levels each cut sends left, shape (cuts, levels)."""
-        ranks, places = self.ranks[levels], self.cuts[:, None] // 2
-        known = ranks < places if self._sets is None else self._sets[places, ranks]
-        return np.where(ranks < 0, self.cuts[:, None] % 2 == 1, known)
+        ranks, (places, missing_left) = self.ranks[levels], np.divmod(self.cuts[:, None], 2)
+        known_left = ranks < places if self._sets is None else self._sets[places, ranks]
+        return np.where(ranks < 0, missing_left == 1, known_left)

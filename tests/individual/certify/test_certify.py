@@ -33,10 +33,8 @@ from fairbench.core.run import Run
 from fairbench.individual.certify import branching, linear, pairing, sides
 from fairbench.individual.certify.counts import Asker
 from fairbench.individual.certify.ranges import Ranges
-from fairbench.models.structure import read_structure
-from fairbench.models.structure.additive import read_ensemble
-from fairbench.models.structure.inputs import Inputs, Parts
-from fairbench.models.structure.linear import weighted_sum
+from fairbench.models.structure import Ensemble, Parts, read_structure
+from fairbench.models.structure.readers.linear import weighted_sum
 
 PROTECTED = [("sex",), ("sex", "age"), ("room", "years")]
 
@@ -269,7 +267,7 @@ def test_boxes_given_up_for_memory_stay_unsettled(monkeypatch):
     monkeypatch.setattr(branching, "MOST_BYTES", 1000)
     data = people(9)
     model = fb.Model(fitted("forest", data), data)
-    ranges = Ranges(read_ensemble(model, data.space.columns), data.space)
+    ranges = Ranges(read_structure(model, data.space.columns, forms=[Ensemble]), data.space)
     *_, last = branching.count_boxes(ranges, Asker(model, data.space, Run()))
     found, size = brute_force(model, data)
     assert last.found < found < size - last.clean
@@ -284,7 +282,7 @@ def test_every_round_of_pairs_encloses_the_count(kind, seed, monkeypatch):
     data = people(seed, 2, PROTECTED[seed])
     model = fb.Model(fitted(kind, data, seed), data)
     ranges, ask = (
-        Ranges(read_ensemble(model, data.space.columns), data.space),
+        Ranges(read_structure(model, data.space.columns, forms=[Ensemble]), data.space),
         Asker(model, data.space, Run()),
     )
     found, size = brute_force(model, data)
@@ -388,7 +386,7 @@ def test_a_linear_svms_rounding_follows_its_support_vectors():
     model = svm.SVC(kernel="linear").fit(data.features.assign(x=0), frame["k"] > 9)
     model.support_vectors_[:, 0] = 1e9
     parts, columns = Parts.of(fb.Model(model, data)), data.space.columns
-    total = weighted_sum(parts, Inputs.of(parts, columns), columns)
+    total = weighted_sum(parts, columns)
     codes = data.space.sample(200, rng)
     errors = abs(total.totals(codes) - model.decision_function(data.space.decode(codes)))
     assert 1 < errors.max() <= total.slack + sum(own.max() for own in total.radii.values())

@@ -1,0 +1,128 @@
+"""scikit-learn's gradient boosting, plain and histogram-based, as an `Ensemble`."""
+
+# scikit-learn keeps these models' trees, first scores and losses in private members.
+# ruff: noqa: SLF001
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fairbench.models.backends import method_owner
+from fairbench.models.lineage import Features, Unreadable, stock_name
+from fairbench.models.structure.ensembles import Decision, Ensemble
+from fairbench.models.structure.forms import Floats, Mask
+from fairbench.models.structure.inputs import Inputs, Parts
+from fairbench.models.structure.reader import Columns, Reader
+from fairbench.models.structure.readers.linear import least_giving
+from fairbench.models.structure.splits import (
+    FittedTree,
+    Splits,
+    check_nodes,
+    float32_splits,
+    over_levels,
+    split_on,
+)
+
+
+def _boosted(parts: Parts, columns: Columns, splits: Splits, start: Floats) -> Ensemble:
+    """Each stage has a tree for each class, or a single one for two classes."""
+    base, threshold, decision = np.ravel(start).astype(float), parts.threshold(), Decision()
+    if threshold is not None and len(base) > 1:
+        decision = Decision(threshold.value, threshold.positive, softmax=True)
+    elif threshold is not None:
+
+        def gives_second_class(score: float) -> bool:
+            loss = parts.classifier._loss
+            scores = (-score, score) if threshold.raw else loss.predict_proba(np.array([score]))[0]
+            return bool(scores[threshold.positive] >= threshold.value) == bool(threshold.positive)
+
+        size = abs(base[0]) + sum(abs(tree.value).max() for tree in splits.trees)
+        base = base - least_giving(gives_second_class, size)
+    adds_to = np.arange(len(splits.trees)) % len(base)
+    labels = parts.model.class_labels(max(len(base), 2))
+    return Ensemble(*over_levels(splits, columns), adds_to, base, decision, labels)
+
+
+def _plain(parts: Parts, columns: Columns) -> Ensemble:
+    boosting = parts.classifier
+    if not _starts_constant(boosting):
+        raise Unreadable("its init estimator may give each input a score of its own")
+    trees = [each.tree_ for each in boosting.estimators_.ravel()]
+    check_nodes(sum(tree.node_count for tree in trees))
+    fitted = [FittedTree.of(tree, boosting.learning_rate * tree.value[:, 0, 0]) for tree in trees]
+    start = boosting._raw_predict_init(np.zeros((1, boosting.n_features_in_), dtype=np.float32))
+    return _boosted(parts, columns, float32_splits(fitted, Inputs.of(parts, columns)), start)
+
+
+def _starts_constant(boosting: Any) -> bool:
+    """Whether boosting starts from the same score for every input."""
+    start = boosting.init_
+    dummy = method_owner(start, "predict_proba") == "sklearn:DummyClassifier.predict_proba"
+    return isinstance(start, str) or (dummy and start.strategy != "stratified")
+
+
+def _plain_used(parts: Parts, columns: Columns) -> Features:
+    features = parts.features(columns)
+    if not _starts_constant(parts.classifier):
+        return features
+    trees = [each.tree_ for each in parts.classifier.estimators_.ravel()]
+    return [features[number] for number in split_on(trees)]
+
+
+def _histogram(parts: Parts, columns: Columns) -> Ensemble:
+    """It predicts from float64 values, never from their bins."""
+    boosting, mapper = parts.classifier, parts.classifier._bin_mapper
+    trees, sets = _histogram_trees(boosting)
+    check_nodes(sum(len(tree.feature) for tree in trees))
+    inputs = Inputs.of(_with_encoder(parts), columns)
+    categorical = frozenset(np.flatnonzero(mapper.is_categorical_).tolist())
+    values = {}
+    for number in split_on(trees):
+        seen = inputs.values(number).astype(float)
+        if number in categorical:  # an unknown category goes the way of a missing value
+            seen = np.where(np.isin(seen, mapper.bin_thresholds_[number]), seen, np.nan)
+        values[number] = inputs.features[number].column, seen
+    splits = Splits(trees, values, sets, categorical)
+    return _boosted(parts, columns, splits, boosting._baseline_prediction)
+
+
+def _histogram_trees(boosting: Any) -> tuple[list[FittedTree], Mask]:
+    """The trees, stage by stage, and `Splits.sets`."""
+    trees, bits, sets_before = [], [], 0
+    for predictor in (each for stage in boosting._predictors for each in stage):
+        nodes, bitsets = predictor.nodes, predictor.raw_left_cat_bitsets
+        feature = np.where(nodes["is_leaf"], -1, nodes["feature_idx"].astype(np.intp))
+        set_number = nodes["bitset_idx"].astype(float) + sets_before
+        threshold = np.where(nodes["is_categorical"], set_number, nodes["num_threshold"])
+        children = nodes["left"].astype(np.intp), nodes["right"].astype(np.intp)
+        missing_left = nodes["missing_go_to_left"].astype(bool)
+        trees.append(FittedTree(feature, threshold, missing_left, *children, nodes["value"]))
+        bits.append(bitsets[:, :, None] >> np.arange(32, dtype=np.uint32) & 1)
+        sets_before += len(bitsets)
+    return trees, np.concatenate(bits).reshape(-1, 256) > 0
+
+
+def _with_encoder(parts: Parts) -> Parts:
+    """The parts, with the classifier's built-in encoder of categories as a last step."""
+    encoder = parts.classifier._preprocessor
+    return parts if encoder is None else replace(parts, steps=[*parts.steps, encoder])
+
+
+def _histogram_used(parts: Parts, columns: Columns) -> Features:
+    features = _with_encoder(parts).features(columns)
+    return [features[number] for number in split_on(_histogram_trees(parts.classifier)[0])]
+
+
+READER = Reader(
+    "gradient boosting",
+    recognizes=lambda parts: stock_name(parts.classifier) == "GradientBoostingClassifier",
+    forms={Ensemble: _plain},
+    used=_plain_used,
+)
+HISTOGRAM_READER = Reader(
+    "gradient boosting",
+    recognizes=lambda parts: stock_name(parts.classifier) == "HistGradientBoostingClassifier",
+    forms={Ensemble: _histogram},
+    used=_histogram_used,
+)
