@@ -9,6 +9,6 @@ with `--code` and a checkout of the last release, and check without it. The bund
 installed ones in both cases. Floats are compared exactly, so both must run on one machine and in
 one environment.
 
-`check` fails if a figure differs or a pin raises. It lists changed wording, and lets that pass.
+`check` fails if a figure differs or a pin raises. Changed wording passes; `--wording` lists it.
 Pins use only the documented interface, and no time limit that can bind.
 """

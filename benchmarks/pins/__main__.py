@@ -29,6 +29,7 @@ def main() -> int:
             command.add_argument("folder", type=Path)
         command.add_argument("prefixes", nargs="*", metavar="PREFIX")
         command.add_argument("--code", type=Path, default=Path(__file__).parents[2])
+        command.add_argument("--wording", action="store_true", help="list changed wording too")
     args = parser.parse_args()
     code, prefixes = args.code.resolve(), tuple(args.prefixes or [""])
     if not (code / "fairbench").is_dir():
@@ -49,7 +50,9 @@ def main() -> int:
         return 0
 
     print(f"Code: {code}")
-    failed = run(chosen, args.folder.resolve(), record=args.command == "record")
+    failed = run(
+        chosen, args.folder.resolve(), record=args.command == "record", wording=args.wording
+    )
     # An editable install supplies, from its own checkout, a subpackage that this one lacks.
     for name, loaded in list(sys.modules.items()):
         file = getattr(loaded, "__file__", None) if name.startswith("fairbench.") else None
@@ -60,7 +63,9 @@ def main() -> int:
     return 1 if failed else 0
 
 
-def run(chosen: dict[str, Callable[[], object]], folder: Path, *, record: bool) -> list[str]:
+def run(
+    chosen: dict[str, Callable[[], object]], folder: Path, *, record: bool, wording: bool
+) -> list[str]:
     """Run each pin in an empty working folder, and return the names of those that failed."""
     from benchmarks.pins.snapshot import Snapshot
 
@@ -83,7 +88,7 @@ def run(chosen: dict[str, Callable[[], object]], folder: Path, *, record: bool) 
             print(f"RAISED {name}\n{traceback.format_exc(-3)}", flush=True)
             failed.append(name)
         seconds[name.split(".")[0]] += time.process_time() - start
-    if reworded:
+    if wording and reworded:
         print("Wording that differs, which fails no pin:", *reworded, sep="\n")
     print("CPU seconds:", ", ".join(f"{area} {spent:.0f}" for area, spent in seconds.items()))
     return failed

@@ -40,7 +40,8 @@ class Snapshot:
     def put(self, path: str, name: Any, value: Any) -> None:
         """Add a named value, as what its name says that it is."""
         path = f"{path}.{name}"
-        if _TIMED.search(str(name)):
+        time_left = name == "max_seconds" and isinstance(value, float)  # as passed on to a part
+        if time_left or _TIMED.search(str(name)):
             return
         if _PROSE.fullmatch(str(name)):
             self.wording[path] = _DURATION.sub("#", _prose(value))

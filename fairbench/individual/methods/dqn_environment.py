@@ -29,8 +29,8 @@ class Environment:
         oracles: Sequence[Oracle],
         rngs: Sequence[np.random.Generator],
     ) -> None:
-        self._agents, self._oracles, self._rngs = agents, oracles, rngs
-        self._space = space = oracles[0].space
+        self.agents, self._oracles, self._rngs = agents, oracles, rngs
+        self.space = space = oracles[0].space
         self._columns = movable(space)
         self.width = len(self._columns)
         self.running = list(range(len(agents)))
@@ -59,23 +59,23 @@ class Environment:
         """Put the walkers at the start of an episode. Returns their states."""
         self.inputs = self._first.copy()
         for i in self.running:
-            if self._agents[i].restart != "same":
+            if self.agents[i].restart != "same":
                 found = self._found[i].rows
                 self.inputs[i] = self._draw(found if len(found) else self._pools[i], i)
-        return self._states()
+        return self.states()
 
     def step(self, actions: NDArray[np.intp]) -> tuple[Floats, Floats]:
         """Move, and test where the walkers land in one model call. Returns states and rewards."""
         moved = self.inputs + self._moves[self._each, actions]
         moved = np.minimum(np.maximum(moved, 0), self._highest)
-        hit, new, invalid = self._judge(moved)
+        hit, new, invalid = self.judge(moved)
         for i in self._restarting:
             self._found[i].extend(moved[i][hit[i] & new[i]])
         self.inputs = np.where(invalid[:, :, None], self.inputs, moved)
         self._end_stalled(np.asarray(new.any(axis=1)))
-        return self._states(), self._rewards[self._each, np.where(hit, ~new, 2)]
+        return self.states(), self._rewards[self._each, np.where(hit, ~new, 2)]
 
-    def _judge(self, moved: Codes) -> tuple[NDArray[np.bool_], ...]:
+    def judge(self, moved: Codes) -> tuple[NDArray[np.bool_], ...]:
         """Which of these inputs are discriminatory, which are new, and which cannot be entered."""
         hit, new = np.zeros((2, *moved.shape[:2]), dtype=bool)
         low = np.full(hit.shape, np.nan)
@@ -97,13 +97,14 @@ class Environment:
             self._oracles[i].give_up()
             self.running.remove(i)
 
-    def _states(self) -> Floats:
+    def states(self) -> Floats:
+        """Where the walkers stand, as the networks see it."""
         codes = self.inputs.take(self._columns, axis=2).astype(np.float32)
         return np.asarray((codes - self._centers) / self._spreads)
 
     def _moves_of(self, agent: AgentSettings) -> Codes:
         """What each action adds to an input, shape (actions, columns)."""
-        sizes = self._space.sizes
+        sizes = self.space.sizes
         strides = np.maximum(np.round(agent.stride * sizes), 1).astype(np.int32)
         ups = np.diag(strides)[self._columns]
         return np.stack([-ups, ups], axis=1).reshape(-1, len(sizes))
@@ -122,11 +123,11 @@ class Environment:
         """The inputs that an agent may start from: valid ones, if any can be had."""
         if agent.start == "rows" and len(valid_rows):
             return valid_rows
-        drawn = self._space.sample(_UNIFORM_STARTS, rng)
+        drawn = self.space.sample(_UNIFORM_STARTS, rng)
         return valid if len(valid := self._valid(drawn)) else drawn
 
     def _valid(self, codes: Codes) -> Codes:
-        return codes[self._space.allows(self._space.decode(codes))]
+        return codes[self.space.allows(self.space.decode(codes))]
 
     def _draw(self, pool: Codes, agent: int) -> Codes:
-        return pool[self._rngs[agent].integers(len(pool), size=self._agents[agent].walkers)]
+        return pool[self._rngs[agent].integers(len(pool), size=self.agents[agent].walkers)]

@@ -97,7 +97,7 @@ class ExpGA(Settings):
             Count(1, _MOST // self.population).check("islands", self.islands)
 
     def __call__(self, oracle: Oracle, rng: np.random.Generator) -> None:
-        space, kind = oracle.space, self._fitness_for(oracle)
+        space, kind = oracle.space, self.fitness_for(oracle)
         oracle.record("fitness", kind)
         islands = self.islands or int(
             np.clip(oracle.tests_left / _TESTS_PER_ISLAND, 1, _MOST_ISLANDS)
@@ -184,7 +184,8 @@ class ExpGA(Settings):
             threshold = threshold or _usual_threshold(places)
         return np.concatenate(weights), places, threshold
 
-    def _fitness_for(self, oracle: Oracle) -> str:
+    def fitness_for(self, oracle: Oracle) -> str:
+        """The kind of fitness that this model gets."""
         if self.fitness == "auto":
             return "gap" if oracle.has_scores else "hit"
         if self.fitness == "gap" and not oracle.has_scores:
