@@ -96,7 +96,7 @@ def seen(value: Any) -> str:
     return f"it is {textwrap.shorten(repr(value), 120)} ({type(value).__name__})."
 
 
-class Metered:
+class BudgetedModel:
     """A model that counts its calls and rows, and gives `hint` when asked about too many rows."""
 
     def __init__(self, predict: Function, max_queries: int, hint: str) -> None:
@@ -107,10 +107,10 @@ class Metered:
         need(isinstance(frame, pd.DataFrame), f"The model takes a DataFrame, but {seen(frame)}")
         self.calls += 1
         self.queries += len(frame)
-        self.settle()
+        self.check_budget()
         return self._predict(frame)
 
-    def settle(self) -> None:
+    def check_budget(self) -> None:
         """Give the hint if the budget was passed."""
         need(
             self.queries <= self._max_queries,

@@ -9,15 +9,17 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import nbformat
 from nbformat import NotebookNode
 from nbgrader.preprocessors import IgnorePattern
 from nbgrader.utils import determine_grade
 
+from fairbench.core.ranges import Count
+from fairbench.core.settings import checked
 from fairbench.course import sources, submissions
-from fairbench.course.running import STOPPED, Run
+from fairbench.course.running import STOPPED, SubmissionRunner
 
 Row = dict[str, str | int]
 
@@ -26,13 +28,14 @@ _QUIET = logging.Logger("nbgrader", logging.CRITICAL)  # the rows say what went 
 _read: Any = nbformat.read
 
 
+@checked
 def grade(
     lab: int,
     folder: Path,
     *,
     roster: Iterable[str] = (),
     feedback: Path | None = None,
-    max_seconds: int = 60,
+    max_seconds: Annotated[int, Count(1)] = 60,
 ) -> Iterator[Row]:
     """A row of marks for each submission, as soon as it is graded. All rows have the same keys."""
     path = sources.installed(lab)
@@ -47,7 +50,7 @@ def grade(
         try:
             notebook, row["written"] = submissions.read(file, master)
             _run(notebook, max_seconds)
-        except submissions.Unreadable as error:
+        except submissions.UnreadableNotebook as error:
             row |= {"status": "unreadable", "notes": str(error)}
         except Exception as error:  # whatever this submission did, the others are graded
             row |= {"status": "failed", "notes": f"{type(error).__name__}: {error}"}
@@ -56,7 +59,7 @@ def grade(
             if "case_id" in row:
                 row["case_id"] = _case_id(notebook)
             if feedback is not None:
-                _keep(notebook, feedback, student)
+                _save_feedback(notebook, feedback, student)
         yield row
 
 
@@ -67,11 +70,11 @@ def write_csv(rows: Iterable[Row], path: Path) -> Iterator[Row]:
         with path.open(mode, encoding=encoding, errors="backslashreplace", newline="") as file:
             writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
             writer.writerows([] if number else [list(row)])
-            writer.writerow(map(_inert, row.values()))
+            writer.writerow(map(_escaped, row.values()))
         yield row
 
 
-def _inert(value: str | int) -> str | int:
+def _escaped(value: str | int) -> str | int:
     """Text that a spreadsheet would run as a formula gets an apostrophe."""
     if isinstance(value, str) and re.match(r"[\t\r\n]|\s*[=+\-@＝＋－＠]", value):
         return "'" + value
@@ -94,7 +97,8 @@ def _blank_row(master: NotebookNode) -> Row:
 def _run(notebook: NotebookNode, max_seconds: int) -> None:
     """Run it in place, in a kernel and an empty folder of its own."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        Run(timeout=max_seconds, log=_QUIET).preprocess(notebook, {"metadata": {"path": folder}})
+        runner = SubmissionRunner(timeout=max_seconds, log=_QUIET)
+        runner.preprocess(notebook, {"metadata": {"path": folder}})
     # nbgrader fails a check that warns, although the student saw it pass.
     IgnorePattern(pattern=r"[\s\S]").preprocess(notebook, {})
 
@@ -121,7 +125,7 @@ def _case_id(notebook: NotebookNode) -> str:
     return ["", *(typed for _, typed in _STUDENT_ID.findall(code))][-1]
 
 
-def _keep(notebook: NotebookNode, folder: Path, name: str) -> None:
+def _save_feedback(notebook: NotebookNode, folder: Path, name: str) -> None:
     """Save it as NAME.ipynb, or NAME-2.ipynb and so on where that is taken."""
     name = name.encode(errors="replace")[:200].decode(errors="ignore")  # fits any file system
     path, number = folder / f"{name}.ipynb", 1

@@ -7,7 +7,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from fairbench.core.errors import InputError
+from fairbench import InputError
 from fairbench.course import sources
 
 _PACKAGED = ("fairbench", "widgets", "data", "notebooks", "pyproject.toml", "README.md", "LICENSE")
@@ -22,12 +22,9 @@ def build(checkout: Path, solutions: Path | None = None) -> list[Path]:
         solutions.resolve().is_relative_to((checkout / part).resolve()) for part in _PACKAGED
     ):
         raise InputError(f"{solutions} goes into the students' wheel. Choose another folder.")
-    texts = {
-        folder / f"{source.stem}{'-solution' if solutions else ''}.ipynb": sources.as_text(
-            make(source)
-        )
-        for source in _sources(checkout).values()
-    }
+    ending = "-solution.ipynb" if solutions else ".ipynb"
+    labs = _sources(checkout).values()
+    texts = {folder / f"{lab.stem}{ending}": sources.as_text(make(lab)) for lab in labs}
     folder.mkdir(parents=True, exist_ok=True)
     for path, text in texts.items():
         path.write_text(text, encoding="utf-8", newline="\n")
@@ -41,10 +38,8 @@ def handout(lab: int, folder: Path, checkout: Path, wheel: Path | None = None) -
         raise InputError(f"{folder} exists and is no empty folder. Name a new one.")
     with tempfile.TemporaryDirectory() as scratch:
         if wheel is None:
-            source = _sources(checkout).get(lab)
-            if not source or sources.as_text(sources.student(source)) != notebook.read_text(
-                "utf-8"
-            ):
+            source, installed = _sources(checkout).get(lab), notebook.read_text("utf-8")
+            if not source or sources.as_text(sources.student(source)) != installed:
                 raise InputError(
                     f"The installed lab {lab} is not the one in {checkout / sources.SOURCES}. Run "
                     "`fairbench course build`, and install from this checkout."

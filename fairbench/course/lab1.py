@@ -5,12 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+import fairbench as fb
 from fairbench.course.checking import Function, array, check, close, entries, need, number, seen
-from fairbench.group.verify import verify
-from fairbench.tables.dataset import Dataset
 
 
-class _Court(NamedTuple):
+class _Group(NamedTuple):
     """A made-up group, by the four cells of its confusion table."""
 
     tp: int
@@ -39,7 +38,7 @@ class _Court(NamedTuple):
         }
 
 
-_COURTS = _Court(30, 10, 15, 45), _Court(7, 22, 5, 61), _Court(41, 3, 19, 8)
+_GROUPS = _Group(30, 10, 15, 45), _Group(7, 22, 5, 61), _Group(41, 3, 19, 8)
 _AMONG_WHOM = {
     "base_rate": "It is about what happened, among everybody, whatever the score said.",
     "flag_rate": "It is about what the score said, among everybody, whatever happened.",
@@ -54,13 +53,13 @@ _AMONG_WHOM = {
 
 @check
 def check_rates(rates: Function) -> str:
-    """Each rate has the right people above and below the line."""
-    for court in _COURTS:
-        got = entries(rates(*court.people()), list(_AMONG_WHOM), "The result of `rates`")
-        for name, wanted in court.truth().items():
+    """Each rate has the right numerator and denominator."""
+    for group in _GROUPS:
+        got = entries(rates(*group.people()), list(_AMONG_WHOM), "The result of `rates`")
+        for name, wanted in group.truth().items():
             need(
                 close(got[name], wanted),
-                f"{court} Your {name} is {got[name]:.3f}, and should be {wanted:.3f}. "
+                f"{group} Your {name} is {got[name]:.3f}, and should be {wanted:.3f}. "
                 + _AMONG_WHOM[name],
             )
     return "The five rates differ mostly in whom they divide by. So does the dispute."
@@ -77,18 +76,18 @@ def check_translate(translate: Function) -> str:
         "person is a negative who was given the favorable decision. What is that error called?",
     }
     parts = [
-        pd.DataFrame(dict(zip(("flagged", "again"), court.people(), strict=True))).assign(court=i)
-        for i, court in enumerate(_COURTS)
+        pd.DataFrame(dict(zip(("flagged", "again"), group.people(), strict=True))).assign(group=i)
+        for i, group in enumerate(_GROUPS)
     ]
     table = pd.concat(parts, ignore_index=True).astype(int)
-    data = Dataset(table, protected="court", target="again", decisions="flagged", favorable=0)
-    for court, (_, row) in zip(_COURTS, verify(None, data).rates.iterrows(), strict=True):
+    data = fb.Dataset(table, protected="group", target="again", decisions="flagged", favorable=0)
+    for group, (_, row) in zip(_GROUPS, fb.verify(None, data).rates.iterrows(), strict=True):
         got = entries(translate(row), list(whom), "The result of `translate`")
         for name, hint in whom.items():
-            wanted = court.truth()[name]
+            wanted = group.truth()[name]
             need(
                 close(got[name], wanted),
-                f"{court} Your {name} is {got[name]:.3f}, and should be {wanted:.3f}. {hint}",
+                f"{group} Your {name} is {got[name]:.3f}, and should be {wanted:.3f}. {hint}",
             )
     return "Before you compare two reports, ask which outcome each of them calls positive."
 
@@ -125,19 +124,19 @@ def check_calibration(calibration: Function) -> str:
 @check
 def check_implied_fpr(implied_fpr: Function) -> str:
     """The formula gives back the false positive rate of real confusion tables."""
-    for court in _COURTS:
-        truth = court.truth()
+    for group in _GROUPS:
+        truth = group.truth()
         base, ppv, fnr = truth["base_rate"], truth["ppv"], truth["fnr"]
         got = number(implied_fpr(base, ppv, fnr), "The result")
         hint = (
             "Go step by step: the true positives from the base rate and fnr, then everybody who "
             "is flagged from ppv, then the false positives."
         )
-        if close(got, court.fp / sum(court)):
+        if close(got, group.fp / sum(group)):
             hint = "You have the false positives as a share of everybody. Whom does fpr divide by?"
         need(
             close(got, truth["fpr"]),
-            f"{court} Then base_rate is {base:.3f}, ppv {ppv:.3f}, fnr {fnr:.3f} and fpr "
+            f"{group} Then base_rate is {base:.3f}, ppv {ppv:.3f}, fnr {fnr:.3f} and fpr "
             f"{truth['fpr']:.3f}, but you get {got:.3f}. {hint}",
         )
     return "Three of the four numbers fix the fourth, whatever the model."
@@ -153,10 +152,10 @@ def check_lowest_cut(lowest_cut: Function) -> str:
         cut = number(lowest_cut(scores, rearrested, limit), "The cut")
         case = f"With max_fpr={limit}, you chose the cut {cut:g}."
         need(cut in range(1, 12), f"{case} Cuts are whole numbers from 1 to 11.")
-        own, lower = (sum(innocent[max(int(at) - 1, 0) :]) / 20 for at in (cut, cut - 1))
+        fpr, lower = (sum(innocent[max(int(at) - 1, 0) :]) / 20 for at in (cut, cut - 1))
         need(
-            own <= limit,
-            f"{case} It flags {own:.0%} of those who were not rearrested, which is too many. A "
+            fpr <= limit,
+            f"{case} It flags {fpr:.0%} of those who were not rearrested, which is too many. A "
             "score equal to the cut is flagged, and the cut 11 flags nobody.",
         )
         need(

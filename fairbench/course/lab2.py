@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.course.checking import (
+    BudgetedModel,
     Function,
-    Metered,
     array,
     check,
     close,
@@ -29,7 +29,7 @@ def _levels() -> dict[str, list[Any]]:
 
 
 def _lender(frame: pd.DataFrame) -> NDArray[np.str_]:
-    """Asks a pay of 8, but 12 of women from the west; of pilots, nothing."""
+    """Accepts pilots, and others from a pay of 8; women from the west only from 12."""
     need(
         set(frame.columns) == set(_levels()),
         f"The check's model takes the columns {list(_levels())}, but was given "
@@ -73,7 +73,7 @@ def check_twins(twins: Function) -> str:
         for twin in got:
             need(
                 twin.keys() == original.keys()
-                and all(twin[key] in protected.get(key, [own]) for key, own in original.items()),
+                and all(twin[key] in protected.get(key, [original[key]]) for key in original),
                 f"{twin} is no twin of {original} when {list(protected)} is protected. A twin has "
                 "the same columns, and keeps every unprotected value.",
             )
@@ -96,7 +96,9 @@ def check_discriminatory(discriminatory: Function) -> str:
     grid = pd.MultiIndex.from_product(_levels().values(), names=list(_levels()))
     people = grid.to_frame(index=False).sample(200, random_state=0)
     given = people.copy()
-    model = Metered(_lender, 7 * 200, "200 people with 6 combinations each need at most 1,400.")
+    model = BudgetedModel(
+        _lender, 7 * 200, "200 people with 6 combinations each need at most 1,400."
+    )
     hit = discriminatory(model, given, _protected())
     need(given.equals(people), "You changed `people` itself. `people.assign(...)` makes a copy.")
     _compare(people, hit)
@@ -114,7 +116,7 @@ def check_random_test(random_test: Function) -> str:
 
     def run(budget: int, seed: int) -> pd.DataFrame:
         hint = "Testing one input costs a query for each combination of protected values."
-        model = Metered(_lender, budget, hint)
+        model = BudgetedModel(_lender, budget, hint)
         returned = random_test(model, _levels(), _protected(), budget, np.random.default_rng(seed))
         inputs, hit = two(returned, "the inputs and their verdicts")
         need(

@@ -5,12 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbench.core.errors import InputError
+import fairbench as fb
 from fairbench.course.checking import Function, Hint, array, check, close, need, number
-from fairbench.individual.oracle import Outcome
-from fairbench.individual.search import search
-from fairbench.individual.search_result import SearchResult
-from fairbench.tables.dataset import Dataset
 
 _QUERIES, _FINDS, _REGIONS = 10_000, 300, 600
 
@@ -142,28 +138,28 @@ def check_mutate(mutate: Function) -> str:
 
 
 @check
-def check_search(genetic: Function, fitness: Function, model: Any, data: Dataset) -> str:
+def check_search(genetic: Function, fitness: Function, model: Any, data: fb.Dataset) -> str:
     """The search finds many pairs that really flip, and each of its parts has an effect."""
 
-    def watched(rate: float, seeds: int) -> tuple[list[SearchResult], list[Outcome]]:
+    def watched(rate: float, seeds: int) -> tuple[list[Any], list[Any]]:
         outcomes = []
 
-        def judge(outcome: Outcome) -> Any:
+        def judge(outcome: Any) -> Any:
             outcomes.append(outcome)
             return fitness(np.column_stack([outcome.low, outcome.high]))
 
-        return _runs(genetic(judge, rate), model, data, seeds), outcomes
+        return _searches(genetic(judge, rate), model, data, seeds), outcomes
 
-    runs, outcomes = watched(0.05, 3)
-    for run in runs:
+    results, outcomes = watched(0.05, 3)
+    for result in results:
         need(
-            run.stopped_by != "done",
-            f"Your search ended by itself after {run.queries:,} of {_QUERIES:,} queries. Loop for "
-            "ever: the oracle ends the search when the budget is spent.",
+            result.stopped_by != "done",
+            f"Your search ended by itself after {result.queries:,} of {_QUERIES:,} queries. Loop "
+            "forever: the oracle ends the search when the budget is spent.",
         )
         need(
-            run.stopped_by != "stall",
-            f"After {run.tests:,} tests your search only repeated itself. Does the mutated "
+            result.stopped_by != "stall",
+            f"After {result.tests:,} tests your search only repeated itself. Does the mutated "
             "generation become the `population` of the next round?",
         )
     need(
@@ -176,7 +172,7 @@ def check_search(genetic: Function, fitness: Function, model: Any, data: Dataset
         "Your judge sees labels only, so it cannot tell a near miss from a hopeless input. Ask "
         "the oracle for scores with `scored=True`.",
     )
-    found = np.mean([run.found for run in runs])
+    found = np.mean([result.found for result in results])
     need(
         found >= _FINDS,
         f"In {_QUERIES:,} queries you find {found:.0f} inputs on average, and need {_FINDS}. "
@@ -197,11 +193,13 @@ def check_search(genetic: Function, fitness: Function, model: Any, data: Dataset
 
 
 @check
-def check_spread(genetic: Function, judge: Function, rate: Any, model: Any, data: Dataset) -> str:
+def check_spread(
+    genetic: Function, judge: Function, rate: Any, model: Any, data: fb.Dataset
+) -> str:
     """The finds reach many regions."""
     need(0 <= number(rate, "MY_RATE") <= 1, "MY_RATE is a probability, from 0 to 1.")
 
-    def checked(outcome: Outcome) -> Any:
+    def checked(outcome: Any) -> Any:
         fit = judge(outcome)
         least = float(array(fit, outcome.hit.shape, "Your judge's result").min())
         need(
@@ -211,8 +209,8 @@ def check_spread(genetic: Function, judge: Function, rate: Any, model: Any, data
         )
         return fit
 
-    runs = _runs(genetic(checked, rate), model, data, 5)
-    found, regions = np.mean([(run.found, run.regions) for run in runs], axis=0)
+    results = _searches(genetic(checked, rate), model, data, 5)
+    found, regions = np.mean([(result.found, result.regions) for result in results], axis=0)
     hint = (
         "Nearly every find is in a region of its own, so you are short of finds. Does your "
         "fitness make a find much likelier to breed than a near miss? Is the mutation so strong "
@@ -231,15 +229,15 @@ def check_spread(genetic: Function, judge: Function, rate: Any, model: Any, data
     return f"{regions:.0f} regions with {found:.0f} finds, on average over five seeds."
 
 
-def _runs(method: Function, model: Any, data: Dataset, seeds: int) -> list[SearchResult]:
-    runs = []
+def _searches(method: Function, model: Any, data: fb.Dataset, seeds: int) -> list[Any]:
+    results = []
     for seed in range(seeds):
         try:
-            run = search(model, data, method, max_queries=_QUERIES, seed=seed)
-        except InputError as error:
+            result = fb.search(model, data, method, max_queries=_QUERIES, seed=seed)
+        except fb.InputError as error:
             raise Hint(f"The oracle refused what your search proposed. {error}") from None
-        if run.found:
-            differ = model.predict(run.inputs) != model.predict(run.twins)
+        if result.found:
+            differ = model.predict(result.inputs) != model.predict(result.twins)
             need(differ.all(), "A pair does not flip. Run the cell that trains `model` again.")
-        runs.append(run)
-    return runs
+        results.append(result)
+    return results

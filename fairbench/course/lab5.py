@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairbench import ssat
 from fairbench.course.checking import Function, check, close, need, number, seen, two
-from fairbench.ssat import Formula, solve
 
 Clauses = list[list[str]]
 Prefix = list[tuple[str | float, str]]
@@ -68,7 +68,9 @@ def check_evaluate(evaluate: Function) -> str:
         ]
         cases.append((prefix, clauses, "Does each branch get the whole rest of the prefix?"))
     for prefix, clauses, hint in cases:
-        wanted = solve(Formula(prefix, clauses)).probability if prefix else float(not clauses)
+        wanted = (
+            ssat.solve(ssat.Formula(prefix, clauses)).probability if prefix else float(not clauses)
+        )
         given = list(prefix)
         got = number(evaluate(given, copy.deepcopy(clauses)), "The value")
         need(given == prefix, "You changed `prefix` itself, as `pop` does. Slice it instead.")

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.core.errors import InputError
+import fairbench as fb
 from fairbench.course.checking import (
+    BudgetedModel,
     Function,
     Hint,
-    Metered,
     array,
     check,
     close,
@@ -23,17 +23,8 @@ from fairbench.course.checking import (
     seen,
     two,
 )
-from fairbench.course.lender import LEVELS, PROTECTED, Case, applicants, case
-from fairbench.models.structure import Rules
-
-__all__ = [
-    "case",
-    "check_cuts",
-    "check_evidence",
-    "check_finding",
-    "check_patch",
-    "check_weights",
-]
+from fairbench.course.lender import LEVELS, PROTECTED, Case, applicants
+from fairbench.course.lender import case as case  # the notebook calls lab6.case
 
 _PAIRS, _QUERIES = 50, 12_000
 _UNPROTECTED = [name for name in LEVELS if name not in PROTECTED]
@@ -95,14 +86,14 @@ def check_cuts(cuts: Function) -> str:
 
 
 @check
-def check_evidence(evidence: Function, own: Case) -> str:
+def check_evidence(evidence: Function, lender: Case) -> str:
     """Enough distinct pairs that really flip, within a budget of queries."""
     hint = "Each test costs 12 queries, one for each twin. `fb.search` takes max_queries=."
-    model = Metered(own.model, _QUERIES, hint)
+    model = BudgetedModel(lender.model, _QUERIES, hint)
     try:
-        returned = evidence(model, own.data, _QUERIES)
-    except InputError:
-        model.settle()  # the library reports a model's failure as its own error
+        returned = evidence(model, lender.data, _QUERIES)
+    except fb.InputError:
+        model.check_budget()  # the library reports a model's failure as its own error
         raise
     inputs, twins = two(returned, "the inputs and their twins")
     for frame in (inputs, twins):
@@ -118,7 +109,7 @@ def check_evidence(evidence: Function, own: Case) -> str:
         "An input and its twin differ in an unprotected column, so the lender can say that this "
         "is the reason. Row i of the twins must match row i of the inputs.",
     )
-    same = int((own.model(inputs) == own.model(twins)).sum())
+    same = int((lender.model(inputs) == lender.model(twins)).sum())
     need(not same, f"{same} of your pairs get the same decision. Keep only those that flip.")
     count = len(inputs.drop_duplicates(_UNPROTECTED))
     need(
@@ -131,7 +122,7 @@ def check_evidence(evidence: Function, own: Case) -> str:
 
 
 @check
-def check_finding(finding: Any, own: Case) -> str:
+def check_finding(finding: Any, lender: Case) -> str:
     """The finding says who is refused, and where, on applicants that the student has not seen."""
     need(
         isinstance(finding, dict) and {"attribute", "group", "where"} <= finding.keys(),
@@ -140,7 +131,7 @@ def check_finding(finding: Any, own: Case) -> str:
     attribute, group, where = finding["attribute"], finding["group"], finding["where"]
     need(attribute in list(PROTECTED), f"The attribute should be one of {list(PROTECTED)}.")
     need(group in PROTECTED[attribute], f"The group should be one of {PROTECTED[attribute]}.")
-    people, approved = _trial(own)
+    people, approved = _trial(lender)
     flips = np.asarray(approved.any(axis=1) & ~approved.all(axis=1))
     need(
         (approved[flips] == (_VARIANTS[attribute] != group).to_numpy()).all(),
@@ -151,8 +142,8 @@ def check_finding(finding: Any, own: Case) -> str:
     form = "`where` should be a list of conditions, such as [('amount', '<=', 20)]."
     need(isinstance(where, list | tuple) and where, form)
     try:
-        inside = Rules([[condition] for condition in where]).predict(people[_UNPROTECTED]) == 1
-    except (InputError, KeyError) as error:
+        inside = fb.Rules([[condition] for condition in where]).predict(people[_UNPROTECTED]) == 1
+    except (fb.InputError, KeyError) as error:
         raise Hint(f"{form} They may name unprotected columns only. {error}") from None
     covered = (inside & flips).sum() / flips.sum()
     need(
@@ -172,12 +163,12 @@ def check_finding(finding: Any, own: Case) -> str:
 
 
 @check
-def check_patch(patch: Function, own: Case) -> str:
+def check_patch(patch: Function, lender: Case) -> str:
     """Nobody flips, nobody loses an approval, and nothing else changes."""
-    people, before = _trial(own)
+    people, before = _trial(lender)
     rows = people[_UNPROTECTED].merge(_VARIANTS, how="cross")
     given = rows.copy()
-    model = Metered(own.model, 2 * len(rows), "Two queries for each applicant are enough.")
+    model = BudgetedModel(lender.model, 2 * len(rows), "Two queries for each applicant are enough.")
     decisions = patch(model, given)
     need(given.equals(rows), "You changed `applicants` itself. `assign` makes a copy.")
     need(
@@ -207,8 +198,8 @@ def check_patch(patch: Function, own: Case) -> str:
     return "No flips are left, and only those who were wronged are decided otherwise."
 
 
-def _trial(own: Case) -> tuple[pd.DataFrame, NDArray[np.bool_]]:
+def _trial(lender: Case) -> tuple[pd.DataFrame, NDArray[np.bool_]]:
     """Fresh applicants, and whether each is approved under each protected combination."""
     people = applicants(4000, np.random.default_rng(6))
-    decisions = own.model(people[_UNPROTECTED].merge(_VARIANTS, how="cross"))
+    decisions = lender.model(people[_UNPROTECTED].merge(_VARIANTS, how="cross"))
     return people, (decisions == "approve").reshape(len(people), len(_VARIANTS))

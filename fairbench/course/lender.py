@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+import fairbench as fb
 from fairbench.course.checking import Function, need
-from fairbench.tables.dataset import Dataset
 
 PROTECTED = {
     "sex": ["female", "male"],
@@ -31,7 +31,7 @@ class Case(NamedTuple):
     """A model that answers "approve" or "deny", and the applicants that its vendor tested."""
 
     model: Function
-    data: Dataset
+    data: fb.Dataset
 
 
 def case(student: str) -> Case:
@@ -60,7 +60,7 @@ def case(student: str) -> Case:
 
     table = applicants(7000, rng)
     table = table[~pocket(table)].head(5000).reset_index(drop=True)
-    data = Dataset(table, protected=list(PROTECTED), favorable="approve", levels=LEVELS)
+    data = fb.Dataset(table, protected=list(PROTECTED), favorable="approve", levels=LEVELS)
     return Case(model, data)
 
 
@@ -71,4 +71,4 @@ def normalized(student: str) -> str:
 
 def applicants(count: int, rng: np.random.Generator) -> pd.DataFrame:
     """Applicants drawn uniformly from the whole space."""
-    return pd.DataFrame({name: rng.choice(list(own), count) for name, own in LEVELS.items()})
+    return pd.DataFrame({name: rng.choice(list(LEVELS[name]), count) for name in LEVELS})

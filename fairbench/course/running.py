@@ -1,4 +1,4 @@
-"""nbgrader's execution of a notebook, made to outlast whatever a student's code does."""
+"""nbgrader's execution of a notebook, which goes on whatever a student's code does."""
 
 import time
 from typing import Any
@@ -14,7 +14,7 @@ _GRACE_SECONDS = 30  # for an interrupted cell to end
 _v4: Any = v4
 
 
-class Run(Execute):
+class SubmissionRunner(Execute):
     """Keeps the marks earned before a kernel dies or hangs, and bounds each cell's output.
 
     nbgrader alone would discard the whole submission.

@@ -13,13 +13,14 @@ from nbgrader.preprocessors import (
     LockCells,
 )
 
-from fairbench.core.errors import InputError
+from fairbench import InputError
 from fairbench.resources import notebook_path
 
 SOURCES = Path("docs/course")
 UNANSWERED = "*Double-click here and write your answer.*"
 
 _SETUP = "<!-- setup -->"
+_ILLUSTRATION = " illustration"
 _FENCE = re.compile(r"^```(python|markdown)(.*)\n((?s:.*?))\n```$", re.MULTILINE)
 _ROLE = re.compile(r" (answer)=(\w+)| (check|written)=(\w+) points=(\d+)")
 _KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
@@ -42,14 +43,19 @@ def installed(lab: int) -> Path:
     return folder / f"{names[lab]}.ipynb"
 
 
-def solution(source: Path) -> NotebookNode:
-    """The notebook of a source, with its solutions and nbgrader's marks on the cells."""
+def solution(source: Path, *, illustrations: bool = True) -> NotebookNode:
+    """The notebook of a source, with its solutions and nbgrader's marks on the cells.
+
+    Without `illustrations`, it lacks the cells that only draw or compare, and runs quickly.
+    """
     text = source.read_text(encoding="utf-8")
     text = text.replace(_SETUP, source.with_name("setup.md").read_text(encoding="utf-8"))
     cells: list[NotebookNode] = []
     end = 0
     for fence in _FENCE.finditer(text):
-        cells += [*_prose(text[end : fence.start()]), _cell(source, *fence.groups())]
+        cells += _prose(text[end : fence.start()])
+        if illustrations or fence[2] != _ILLUSTRATION:
+            cells.append(_cell(source, *fence.groups()))
         end = fence.end()
     cells += _prose(text[end:])
     for position, cell in enumerate(cells):
@@ -96,13 +102,13 @@ def _prose(text: str) -> list[NotebookNode]:
 def _cell(source: Path, language: str, role: str, body: str) -> NotebookNode:
     new = _v4.new_code_cell if language == "python" else _v4.new_markdown_cell
     cell: NotebookNode = new(body)
-    if not role and language == "python":
+    if role in ("", _ILLUSTRATION) and language == "python":
         return cell
     match = _ROLE.fullmatch(role)
     if match is None or (language == "markdown") != (match[3] == "written"):
         raise InputError(
             f"{source} has a block that begins ```{language}{role}. Write ```python, "
-            "```python answer=NAME, ```python check=NAME points=N or "
+            "```python illustration, ```python answer=NAME, ```python check=NAME points=N or "
             "```markdown written=NAME points=N."
         )
     kind, name = match[1] or match[3], match[2] or match[4]

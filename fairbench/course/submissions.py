@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from nbformat import NotebookNode, v4
 
-from fairbench.core.errors import InputError
+from fairbench import InputError
 from fairbench.course.sources import UNANSWERED, grade_id
 
 _MAX_BYTES = 100 * 2**20
@@ -24,7 +24,7 @@ class Submission(NamedTuple):
     problem: str = ""
 
 
-class Unreadable(Exception):
+class UnreadableNotebook(Exception):
     """A file is not a notebook of this lab."""
 
 
@@ -57,7 +57,7 @@ def _in_folder(folder: Path, notebook: str) -> Submission:
 
 
 def read(path: Path, master: NotebookNode) -> tuple[NotebookNode, str]:
-    """The student's cells under the lab's own metadata, and the written answer.
+    """The student's cells under the lab's metadata, and the written answer.
 
     Only the cells' text is taken over, since an editor may drop, repeat or add metadata. Every
     check is there once, as it was handed out: one that the student lost comes last.
@@ -67,10 +67,10 @@ def read(path: Path, master: NotebookNode) -> tuple[NotebookNode, str]:
     last = {name: position for position, (name, _, _) in enumerate(given)}
     cells, written = [], []
     for position, (name, kind, text) in enumerate(given):
-        own = known.get(name)
-        if own and name.startswith("written-"):
+        original = known.get(name)
+        if original and name.startswith("written-"):
             written.append(text.replace(UNANSWERED, "").strip())
-        if own and last[name] == position and kind == own.cell_type:
+        if original and last[name] == position and kind == original.cell_type:
             cells.append(copy.deepcopy(known.pop(name)))
             if not name.startswith("check-"):
                 cells[-1].source = text
@@ -85,7 +85,7 @@ def _cells(path: Path, lab: int) -> list[tuple[str, str, str]]:
     """Each cell's name, type and text."""
     try:
         if not path.is_file() or path.stat().st_size > _MAX_BYTES:
-            raise Unreadable("It is no file of at most 100 MiB. Clear its outputs.")
+            raise UnreadableNotebook("It is no file of at most 100 MiB. Clear its outputs.")
         content = json.loads(path.read_bytes())
         other = content.get("metadata", {}).get("fairbench", {}).get("lab", lab)
         cells = [
@@ -97,9 +97,9 @@ def _cells(path: Path, lab: int) -> list[tuple[str, str, str]]:
             for cell in content["cells"]
         ]
     except OSError as error:
-        raise Unreadable(f"It cannot be read: {error.strerror}.") from None
+        raise UnreadableNotebook(f"It cannot be read: {error.strerror}.") from None
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        raise Unreadable("It is no Jupyter notebook, or a damaged one.") from None
+        raise UnreadableNotebook("It is no Jupyter notebook, or a damaged one.") from None
     if other != lab:
-        raise Unreadable(f"It is lab {other}, not lab {lab}.")
+        raise UnreadableNotebook(f"It is lab {other}, not lab {lab}.")
     return cells

@@ -31,26 +31,18 @@ SOURCES = {int(path.name[:2]): path for path in sorted(ROOT.glob("docs/course/0*
 every_lab = pytest.mark.parametrize("number", range(1, 7))
 # One for each lab goes through the grader. Nothing later depends on these exercises.
 GRADED = {1: "implied_fpr", 2: "tests_needed", 3: "spread", 4: "reward", 5: "extremes", 6: "patch"}
-SLOW = re.compile(
-    r"widgets|importlib|race\(\n|^watch\(|lockstep|fb\.(repair|audit|certify)"
-    r"|plt\.|(blind|reweighed)\.",
-    re.MULTILINE,
-)
+# The notebooks that release 0.1 handed out, as a student with every answer right handed them in.
+HANDED_IN = Path(__file__).with_name("handed-in-0.1.zip")
 
 
 def cell(notebook, name):
-    (found,) = [own for own in notebook.cells if own.id == name]
+    (found,) = [each for each in notebook.cells if each.id == name]
     return found
 
 
-def quick(notebook):
-    """Without the given cells that only draw or compare, on which no mark may depend."""
-    notebook.cells = [
-        own
-        for own in notebook.cells
-        if sources.grade_id(own) or "import fairbench" in own.source or not SLOW.search(own.source)
-    ]
-    return notebook
+def quick(number):
+    """A lab's solution without the cells that only draw or compare, on which no mark may depend."""
+    return sources.solution(SOURCES[number], illustrations=False)
 
 
 def grade(number, folder, *options):
@@ -59,6 +51,11 @@ def grade(number, folder, *options):
     assert main([str(word) for word in command]) == 0
     with marks.open(encoding="utf-8-sig", newline="") as file:
         return {row["student"]: row for row in csv.DictReader(file)}
+
+
+def errors_in(path):
+    outputs = [out for each in nbformat.read(path, 4).cells for out in each.get("outputs", [])]
+    return [f"{out.ename}: {out.evalue}" for out in outputs if out.output_type == "error"]
 
 
 @pytest.fixture
@@ -77,9 +74,11 @@ def test_the_student_version_is_fresh(number):
 @every_lab
 def test_a_lab_adds_up_and_uses_public_names(number):
     notebook = sources.solution(SOURCES[number])
-    prose = "\n".join(own.source for own in notebook.cells if own.cell_type == "markdown")
-    code = "\n".join(own.source for own in notebook.cells if own.cell_type == "code")
-    points = [own.metadata.nbgrader.points for own in notebook.cells if own.id.startswith("check")]
+    prose = "\n".join(each.source for each in notebook.cells if each.cell_type == "markdown")
+    code = "\n".join(each.source for each in notebook.cells if each.cell_type == "code")
+    points = [
+        each.metadata.nbgrader.points for each in notebook.cells if each.id.startswith("check")
+    ]
     assert [int(n) for n in re.findall(r"\*\*Exercise \d \((\d) points", prose)] == points
     assert sum(map(int, re.findall(r"^#+ .*\((\d+) minutes", prose, re.MULTILINE))) == 90
     assert set(re.findall(r"\bfb\.(\w+)", code)) <= set(fb.__all__)
@@ -92,7 +91,7 @@ def test_a_lab_adds_up_and_uses_public_names(number):
 
 @every_lab
 def test_the_grader_gives_full_marks_none_and_a_hint(number, inbox, tmp_path):
-    solution, wrong = sources.solution(SOURCES[number]), quick(sources.solution(SOURCES[number]))
+    solution, wrong = sources.solution(SOURCES[number]), quick(number)
     mistake = next(m for m in MISTAKES if (m.lab, m.exercise) == (number, GRADED[number]))
     answer = cell(wrong, f"answer-{mistake.exercise}")
     answer.source = mistake.made_in(answer.source)
@@ -111,11 +110,26 @@ def test_the_grader_gives_full_marks_none_and_a_hint(number, inbox, tmp_path):
     assert mistake.hint in rows["wrong"]["notes"]
     assert rows["solution"].get("case_id") == ("the instructor's example" if number == 6 else None)
 
-    run = nbformat.read(tmp_path / "feedback/solution.ipynb", 4)
-    outputs = [output for own in run.cells for output in own.get("outputs", [])]
-    assert not [output for output in outputs if output.output_type == "error"]
+    assert not errors_in(tmp_path / "feedback/solution.ipynb")
     shown = cell(nbformat.read(tmp_path / "feedback/wrong.ipynb", 4), f"check-{mistake.exercise}")
     assert [line[:8] for line in shown.outputs[0].traceback] == ["Not yet."]
+
+
+@every_lab
+def test_a_lab_that_an_earlier_release_handed_out_runs_and_is_graded(number, inbox, tmp_path):
+    with zipfile.ZipFile(HANDED_IN) as archive:
+        archive.extract(f"{SOURCES[number].stem}.ipynb", inbox / "student")
+    row = grade(number, inbox, "--feedback", tmp_path / "feedback")["student"]
+    assert (row["status"], row["total"], row["notes"]) == ("graded", "15", "")
+    assert row["written"]
+    assert not errors_in(tmp_path / "feedback/student.ipynb")
+
+
+def test_the_checks_use_public_names():
+    for path in [*ROOT.glob("fairbench/course/lab?.py"), ROOT / "fairbench/course/lender.py"]:
+        code = path.read_text("utf-8")
+        assert not re.search(r"(from|import) fairbench\.(?!course)", code), path.name
+        assert set(re.findall(r"\bfb\.(\w+)", code)) <= set(fb.__all__)
 
 
 @pytest.fixture(scope="module")
@@ -125,10 +139,10 @@ def solved():
 
     def solve(number):
         if number not in done:
-            notebook, variables = quick(sources.solution(SOURCES[number])), {}
-            for own in notebook.cells:
-                if own.cell_type == "code" and not own.id.startswith("check"):
-                    exec(own.source.replace("\ndraw(", "\n("), variables)
+            notebook, variables = quick(number), {}
+            for each in notebook.cells:
+                if each.cell_type == "code" and not each.id.startswith("check"):
+                    exec(each.source, variables)
             done[number] = notebook, variables
         return done[number]
 
@@ -146,10 +160,10 @@ def test_a_mistake_gets_its_hint(mistake, solved):
 
 def test_every_check_has_a_mistake_that_it_catches():
     checks = {
-        (number, own.id.removeprefix("check-"))
+        (number, each.id.removeprefix("check-"))
         for number, source in SOURCES.items()
-        for own in sources.solution(source).cells
-        if own.id.startswith("check-")
+        for each in sources.solution(source).cells
+        if each.id.startswith("check-")
     }
     assert checks == {(mistake.lab, mistake.exercise) for mistake in MISTAKES}
 
@@ -157,29 +171,29 @@ def test_every_check_has_a_mistake_that_it_catches():
 def test_each_student_has_a_case_of_their_own_that_can_be_solved(solved):
     notebook, variables = solved(6)
     start = notebook.cells.index(cell(notebook, "answer-student"))
-    code = [own.source for own in notebook.cells[start + 1 :] if own.cell_type == "code"]
+    code = [each.source for each in notebook.cells[start + 1 :] if each.cell_type == "code"]
     findings = []
     for student in ("s1", "s2", "Zoë", " ZOË "):
-        own = dict(variables, STUDENT=student)
+        theirs = dict(variables, STUDENT=student)
         for source in code:
-            exec(source, own)
-        assert fb.flips(*own["case"]).found == 0
-        findings.append(own["finding"])
+            exec(source, theirs)
+        assert fb.flips(*theirs["case"]).found == 0
+        findings.append(theirs["finding"])
     assert findings[2] == findings[3]
     for other in findings[:2]:
         with pytest.raises(Hint):
-            lab6.check_finding(other, own["case"])
+            lab6.check_finding(other, theirs["case"])
     with pytest.raises(Hint, match="your student ID"):
         lab6.case(" ")
 
 
 def test_no_submission_costs_another_its_marks(inbox, tmp_path, monkeypatch):
     monkeypatch.setattr(running, "_GRACE_SECONDS", 10)
-    limit = lambda _, own: 1 if own and "# for ever" in own.source else 600  # noqa: E731
-    monkeypatch.setattr(running.Run, "_get_timeout", limit)
+    limit = lambda _, each: 1 if each and "# for ever" in each.source else 600  # noqa: E731
+    monkeypatch.setattr(running.SubmissionRunner, "_get_timeout", limit)
 
     def hand_in(path, extra):
-        notebook = quick(sources.solution(SOURCES[1]))
+        notebook = quick(1)
         after = notebook.cells.index(cell(notebook, "check-rates")) + 1
         notebook.cells.insert(after, new_code_cell(extra))
         (inbox / path).parent.mkdir(exist_ok=True)
@@ -212,7 +226,7 @@ def test_no_submission_costs_another_its_marks(inbox, tmp_path, monkeypatch):
 
 
 def test_marks_follow_the_answers_whatever_happened_to_the_cells(inbox):
-    notebook = quick(sources.solution(SOURCES[1]))
+    notebook = quick(1)
     cell(notebook, "answer-implied_fpr").source = "def implied_fpr(*rates): return 0.5"
     cell(notebook, "check-implied_fpr").source = "pass"
     cell(notebook, "check-implied_fpr").metadata.tags = ["skip-execution"]
@@ -309,7 +323,7 @@ def secrets():
 def leaks(name, content, lines):
     text = content.decode(errors="ignore")
     if name.endswith(".ipynb"):
-        text = "\n".join("".join(own["source"]) for own in json.loads(text)["cells"])
+        text = "\n".join("".join(each["source"]) for each in json.loads(text)["cells"])
     return {line for line in lines if line in text}
 
 
@@ -325,7 +339,7 @@ def test_no_solution_is_in_the_student_versions_or_the_wheel(wheel, tmp_path):
         names = archive.namelist()
         assert sum(name.startswith("fairbench_notebooks/course/") for name in names) == 6
         leaked = {name: leaks(name, archive.read(name), lines) for name in names}
-    assert not {name: own for name, own in leaked.items() if own}
+    assert not {name: found for name, found in leaked.items() if found}
 
 
 @with_the_wheel
@@ -344,7 +358,7 @@ def test_the_handout_installs_itself(wheel, tmp_path):
     paths = sysconfig.get_paths("venv", vars={"base": prefix, "platbase": prefix})
     Path(paths["purelib"], "pip").symlink_to(Path(sysconfig.get_path("purelib"), "pip"))
     notebook = nbformat.read(built / "03-guided-search.ipynb", 4)
-    setup = next(own.source for own in notebook.cells if own.cell_type == "code")
+    setup = next(each.source for each in notebook.cells if each.cell_type == "code")
     command = [Path(paths["scripts"], Path(sys.executable).name), "-c", setup]
     env = without_pythonpath() | {"PIP_NO_DEPS": "1", "PIP_NO_COMPILE": "0"}
     (built / "wheels").mkdir()

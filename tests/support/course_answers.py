@@ -154,7 +154,7 @@ _TABLE = {
         ),
     ],
     (6, "patch"): [
-        ("own != finding", "own == finding", "leveling down"),
+        ("value != finding", "value == finding", "leveling down"),
         ("{attribute: spared}", "{attribute: spared, 'income': 120}", "who can repay"),
         ("{attribute: spared}", "{}", "still flip"),
     ],
