@@ -1,49 +1,58 @@
 """`auto`: try several repairs, and take the most accurate one that is fair in both ways."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairbench.core.errors import InputError, check_number
-from fairbench.core.run import Run, report
+from fairbench.core.errors import InputError
+from fairbench.core.messages import Message, bare
+from fairbench.core.ranges import Number
+from fairbench.core.run import Run, Stopped, report
 from fairbench.core.settings import setting
 from fairbench.core.wording import percent, plural
-from fairbench.mitigation.check import FEW_ROWS, GAP, MEASURES, Outcomes, outcomes
-from fairbench.mitigation.draft import Draft, Ended, Job, Repair
-from fairbench.mitigation.methods import Chain, apply, chain_of, check_chain, name_of
+from fairbench.mitigation.check import Evaluation, evaluate
+from fairbench.mitigation.draft import Draft, Job, RepairMethod
+from fairbench.mitigation.measures import FEW_ROWS, GAP, MEASURES
+from fairbench.mitigation.methods import METHODS, Chain, apply, chain_of, check_chain, name_of
 from fairbench.mitigation.offset import Offset
 from fairbench.mitigation.retrain import Retrain
 from fairbench.mitigation.rows import folds, labels_of, last_of_their_kind
 from fairbench.tables.dataset import Dataset
 
-UNCHANGED = "unchanged"
+_UNCHANGED = "unchanged"
 _LEAST_ROWS = 40
 _NEARLY = 0.05  # of the way to the targets, within which the more accurate candidate wins
 
 
 @dataclass(frozen=True, kw_only=True)
-class AutoRepair(Repair):
-    """Fit candidates on part of the rows, choose on the rest, and fit the choice on all."""
+class AutoRepair(RepairMethod):
+    """Fit candidate repairs on part of the rows, choose on the rest, and fit the choice on all.
+
+    Example:
+        >>> import fairbench as fb
+        >>> train, test = fb.load("german").split()
+        >>> method = fb.AutoRepair(candidates=["unaware", "mask"])
+        >>> fb.repair(fb.train(train, "lr"), train, method, holdout=test).candidates.index.tolist()
+        ['unchanged', 'unaware', 'mask']
+    """
 
     name = "auto"
     refits = False
 
-    max_flips: float = setting(0.001, "The target for the share of people who flip")
-    max_gap: float = setting(0.02, "The target for the parity gap")
-    validation: float = setting(0.25, "The share of the rows on which to choose")
+    max_flips: float = setting(0.001, "The target for the share of people who flip", Number(0, 1))
+    max_gap: float = setting(0.02, "The target for the parity gap", Number(0, 1))
+    validation: float = setting(0.25, "The share of the rows on which to choose", Number(0.05, 0.5))
     candidates: Any = setting(None, "The repairs, or lists of repairs, to try")  # noqa: RUF009
     thorough: bool = setting(False, "Try reductions even if a quicker repair meets the targets")
 
     def __post_init__(self) -> None:
-        check_number("max_flips", self.max_flips, 0, 1)
-        check_number("max_gap", self.max_gap, 0, 1)
-        check_number("validation", self.validation, 0.05, 0.5)
+        super().__post_init__()
         if self.candidates is not None:
             if not isinstance(self.candidates, list | tuple) or not self.candidates:
-                raise InputError("candidates must be a list of repairs, or of lists of repairs.")
+                problem = " must be a list of repairs, or of lists of repairs."
+                raise InputError(bare("candidates"), problem)
             for each in self.candidates:
                 chain_of(each)
 
@@ -56,68 +65,31 @@ class AutoRepair(Repair):
 
     def __call__(self, draft: Draft, job: Job) -> Draft:
         chains = self._chains(draft)
-        strata = 2 * job.grouping.member + job.deserving
-        held = _spread(strata, self.validation, job)
-        held &= ~last_of_their_kind(job.data, ~held)
-        validation, rest = job.data.with_rows(held), job.data.with_rows(~held)
-        rest.frame = rest.frame.reset_index(drop=True)
-        # A third of the time is kept for fitting the choice on all rows.
-        limit = None if job.clock.max_seconds is None else max(job.clock.remaining * 2 / 3, 1e-3)
-        trial = Job(rest, job.seed, Run(limit))
+        trial = _Trial(self, draft, job)
+        notes = self._try_all(chains, trial)
+        table = pd.DataFrame.from_dict(trial.rows, orient="index").rename_axis("candidate")
+        name = table.index[_choice(table, self.max_flips, trial.max_gap)]
+        table["chosen"] = table.index == name
 
-        # The user's model has seen the validation rows, so a copy that has not stands in for it.
-        start = replace(draft, data=rest)
-        refit = draft.learner is not None and draft.learner.original is draft.model
-        drafts: dict[Chain, Draft] = {(): start.refitted(trial) if refit else start}
-        first = outcomes(drafts[()].model, validation)
-        min_rows = FEW_ROWS if (first.rates()["rows"] >= FEW_ROWS).sum() > 1 else 1
-        max_gap = max(self.max_gap, _chance_gap(first, min_rows, job.rng()))
-        rows: dict[Chain, dict[str, Any]] = {(): self._row(first, min_rows, max_gap)}
-        notes, ended = [], False
-        for number, chain in enumerate(chains):
-            slow = self.candidates is None and chain[-1].name == "reductions" and not self.thorough
-            if slow and any(row["meets"] and row["useful"] for row in rows.values()):
-                continue
-            report("repairing", number / (len(chains) + 1), candidates=number)
-            try:
-                check_chain(chain, start)
-                for length in range(1, len(chain) + 1):
-                    if (steps := chain[:length]) not in drafts:
-                        drafts[steps] = apply(steps[-1:], drafts[steps[:-1]], trial)
-                found = outcomes(drafts[chain].model, validation)
-                rows[chain] = self._row(found, min_rows, max_gap)
-            except InputError as error:
-                notes.append(f"Not tried, {name_of(chain)}: {error}")
-            except (Ended, KeyboardInterrupt):
-                ended = True
-                notes.append(f"Only {len(rows) - 1} of {len(chains)} candidates were tried.")
-                break
-
-        tried = list(rows)
-        names = pd.Index([name_of(chain) or UNCHANGED for chain in tried], name="candidate")
-        table = pd.DataFrame(list(rows.values()), index=names)
-        place = _choice(table, self.max_flips, max_gap)
-        table["chosen"] = np.arange(len(table)) == place
-        notes.insert(0, self._reason(table, place, max_gap, len(validation)))
-        if (first.rates()["rows"] < min_rows).any():
-            notes[0] += f" Groups of fewer than {min_rows} such rows were left out of that gap."
-        chain, cut_short = tried[place], ended and trial.clock.ended() != "time"
         final = draft
-        if chain:
-            try:
-                if cut_short:
-                    raise Ended
-                blind = refit and draft.model.blind and chain[0].name == "unaware"
-                final = apply(chain, draft.refitted(job) if blind else draft, job)
-            except (Ended, KeyboardInterrupt):
-                final, cut_short = drafts[chain], True
+        if name != _UNCHANGED:
+            chain = next(chain for chain in chains if name_of(chain) == name)
+            # 'unaware' leaves a blind model as it is, so the candidate was built on a refit.
+            refit_first = trial.refitted and draft.model.blind and chain[0].name == "unaware"
+            with job.run.until_stopped():
+                if trial.job.run.stopped_by == "user":
+                    raise Stopped
+                final = apply(chain, draft.refitted(job) if refit_first else draft, job)
+            if job.run.stopped_by:
+                final = trial.drafts[name]
                 notes.append("The chosen repair was fitted without the validation rows.")
-        table = table[[*MEASURES, "meets", "chosen"]]
-        final = replace(final, candidates=table, chosen=names[place], notes=(*notes, *final.notes))
-        final = final.noting(max_flips=self.max_flips, max_gap=max_gap)
-        if ended or cut_short:
-            raise Ended(final, "time" if trial.clock.ended() == "time" else None)
-        return final
+        job.run.stopped_by = job.run.stopped_by or trial.job.run.stopped_by
+        return replace(
+            final.noting(max_flips=self.max_flips, max_gap=trial.max_gap),
+            candidates=table[[*MEASURES, "meets", "chosen"]],
+            chosen=name,
+            notes=(trial.reason_for(name), *notes, *final.notes),
+        )
 
     def _chains(self, draft: Draft) -> list[Chain]:
         """The candidates, the most promising first."""
@@ -125,7 +97,7 @@ class AutoRepair(Repair):
             stated = [chain_of(each) for each in self.candidates]
             for chain in stated:
                 check_chain(chain, draft)
-            return [_hashable(chain) for chain in stated]
+            return stated
         hide = "mask" if draft.learner is None else "unaware"
         gaps = dict.fromkeys([self.max_gap / 2, self.max_gap, 0.0, min(2 * self.max_gap, 1)])
         methods: list[Any] = [hide, *([hide, Offset(max_gap=gap)] for gap in gaps)]
@@ -137,49 +109,109 @@ class AutoRepair(Repair):
                 methods += [["unaware", "optimized"], ["unaware", "reductions"]]
         return [chain_of(each) for each in methods]
 
-    def _row(self, found: Outcomes, min_rows: int, max_gap: float) -> dict[str, Any]:
-        row: dict[str, Any] = found.measures(min_rows)
-        commonest = pd.Series(labels_of(found.data)).value_counts(normalize=True).iloc[0]
-        row["meets"] = row["flip_ratio"] <= self.max_flips and not row[GAP] > max_gap
-        row["useful"] = 0 < found.favored.mean() < 1
-        row["skilled"] = row["accuracy"] > commonest
+    def _try_all(self, chains: list[Chain], trial: "_Trial") -> list[str]:
+        """Add the candidates to the trial, and return notes on those that it lacks."""
+        notes: list[str] = []
+        with trial.job.run.until_stopped():
+            for number, chain in enumerate(chains):
+                optional = self.candidates is None and not self.thorough
+                if optional and chain[-1].name == "reductions" and trial.has_succeeded:
+                    continue
+                report("repairing", number / (len(chains) + 1), candidates=number)
+                try:
+                    trial.add(chain)
+                except InputError as error:
+                    notes.append(Message(f"Not tried, {name_of(chain)}: ", error.message))
+        if trial.job.run.stopped_by:
+            notes.append(f"Only {len(trial.rows) - 1} of {len(chains)} candidates were tried.")
+        return notes
+
+
+REPAIRS: dict[str, type[RepairMethod]] = {"auto": AutoRepair} | METHODS
+
+
+class _Trial:
+    """Candidates that are fitted on part of the rows, and measured on the others.
+
+    Attributes:
+        drafts, rows: each candidate's model and measures by its name, the unchanged model first.
+        refitted: whether a copy stands in for the user's model, which saw the validation rows.
+        max_gap: the target for the parity gap, raised to what chance alone gives.
+    """
+
+    def __init__(self, targets: AutoRepair, draft: Draft, job: Job) -> None:
+        self._targets = targets
+        training, self._validation = _split(job, targets.validation)
+        # A third of the time is kept for fitting the choice on all rows.
+        seconds = None if job.run.max_seconds is None else max(job.run.remaining * 2 / 3, 1e-3)
+        self.job, self._start = Job(training, job.seed, Run(seconds)), replace(draft, data=training)
+        self.refitted = draft.learner is not None and draft.learner.original is draft.model
+        unchanged = self._start.refitted(self.job) if self.refitted else self._start
+
+        first = evaluate(unchanged.model, self._validation)
+        self._sizes = first.rates["rows"].to_numpy()
+        self._min_rows = FEW_ROWS if (self._sizes >= FEW_ROWS).sum() > 1 else 1
+        compared = self._sizes[self._sizes >= self._min_rows]
+        self.max_gap = max(targets.max_gap, _chance_gap(compared, first.favored.mean(), job.rng()))
+        self.drafts, self.rows = {_UNCHANGED: unchanged}, {_UNCHANGED: self._row(first)}
+
+    @property
+    def has_succeeded(self) -> bool:
+        return any(row["meets"] and row["useful"] for row in self.rows.values())
+
+    def add(self, chain: Chain) -> None:
+        """Fit and measure a candidate. First steps that it shares with others are fitted once."""
+        check_chain(chain, self._start)
+        draft = self.drafts[_UNCHANGED]
+        for length, step in enumerate(chain, 1):
+            if (name := name_of(chain[:length])) not in self.drafts:
+                self.drafts[name] = apply((step,), draft, self.job)
+                if self.job.run.stopped_by:
+                    raise Stopped(self.job.run.stopped_by)
+            draft = self.drafts[name]
+        self.rows[name] = self._row(evaluate(draft.model, self._validation))
+
+    def reason_for(self, chosen: str) -> str:
+        targets = f"at most {percent(self._targets.max_flips)} flips"
+        targets += f" and a parity gap of {self.max_gap:.3f}"
+        if self.max_gap > self._targets.max_gap:
+            targets += ", which chance alone gives on so few rows"
+        text = f"On {plural(len(self._validation), 'validation row')}, the targets were {targets}. "
+        if self.rows[chosen]["meets"] and chosen == _UNCHANGED:
+            text += "The model meets them as it is."
+        elif self.rows[chosen]["meets"]:
+            text += "The most accurate candidate that meets them was chosen."
+        elif chosen == _UNCHANGED:
+            text += "No useful candidate meets them, and none helps one kind without harming the "
+            text += "other, so none was chosen."
+        else:
+            text += "No useful candidate meets them; the one that comes nearest on both was chosen."
+        if (self._sizes < self._min_rows).any():
+            text += f" Groups of fewer than {self._min_rows} such rows were left out of that gap."
+        return text
+
+    def _row(self, evaluation: Evaluation) -> dict[str, Any]:
+        row: dict[str, Any] = evaluation.measures(self._min_rows)
+        majority = pd.Series(labels_of(evaluation.data)).value_counts(normalize=True).iloc[0]
+        row["meets"] = row["flip_ratio"] <= self._targets.max_flips and not row[GAP] > self.max_gap
+        row["useful"] = 0 < evaluation.favored.mean() < 1
+        row["skilled"] = row["accuracy"] > majority
         return row
 
-    def _reason(self, table: pd.DataFrame, place: int, max_gap: float, rows: int) -> str:
-        targets = f"at most {percent(self.max_flips)} flips and a parity gap of {max_gap:.3f}"
-        if max_gap > self.max_gap:
-            targets += ", which chance alone gives on so few rows"
-        text = f"On {plural(rows, 'validation row')}, the targets were {targets}. "
-        if table["meets"].iloc[place]:
-            done = "The most accurate candidate that meets them was chosen."
-            return text + (done if place else "The model meets them as it is.")
-        text += "No useful candidate meets them"
-        if place:
-            return f"{text}; the one that comes nearest on both was chosen."
-        return f"{text}, and none helps one kind without harming the other, so none was chosen."
+
+def _split(job: Job, share: float) -> tuple[Dataset, Dataset]:
+    """Training rows, and that share of validation rows, stratified by group and true label."""
+    rank = folds(2 * job.grouping.member + job.y_true, len(job.data), job.rng())
+    held = np.floor((rank + 1) * share) > np.floor(rank * share)
+    held &= ~last_of_their_kind(job.data, ~held)
+    training = job.data.with_rows(~held)
+    training.frame = training.frame.reset_index(drop=True)
+    return training, job.data.with_rows(held)
 
 
-def _hashable(chain: Chain) -> Chain:
-    """The chain with its lists of columns as tuples, since chains are looked up."""
-
-    def step(own: Any) -> Any:
-        columns = getattr(own, "columns", None)
-        return replace(own, columns=tuple(columns)) if isinstance(columns, Sequence) else own
-
-    return tuple(map(step, chain))
-
-
-def _spread(strata: Any, share: float, job: Job) -> Any:
-    """A mask of that share of the rows, in proportion in every stratum."""
-    rank = folds(strata, len(strata), job.rng())
-    return np.floor((rank + 1) * share) > np.floor(rank * share)
-
-
-def _chance_gap(found: Outcomes, min_rows: int, rng: np.random.Generator) -> float:
-    """The gap that equal rates stay under two times in three, on groups of these sizes."""
-    sizes = found.rates()["rows"].to_numpy()
-    sizes = sizes[sizes >= min_rows]
-    rates = rng.binomial(sizes, found.favored.mean(), (1000, len(sizes))) / sizes
+def _chance_gap(sizes: Any, rate: float, rng: np.random.Generator) -> float:
+    """The gap that groups of these sizes and one true rate stay under two times in three."""
+    rates = rng.binomial(sizes, rate, (1000, len(sizes))) / sizes
     return float(np.quantile(np.ptp(rates, axis=1), 2 / 3))
 
 

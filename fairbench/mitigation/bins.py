@@ -8,7 +8,7 @@ from fairbench.tables.columns import Column, as_numbers
 
 
 def binned(column: Column, frame: pd.DataFrame, most: int) -> Positions:
-    """Each row's bin, from 0 to under `most`; a gap among numbers has the further bin `most`.
+    """Each row's bin, from 0 to under `most`; a missing number has the extra bin `most`.
 
     Numbers are cut at quantiles, in order. A value that fills several quantiles, as 0 does among
     capital gains, takes one bin and leaves the rest to the other values. Of categories, the

@@ -1,4 +1,4 @@
-"""What a repair is given and what it returns: a model with the rows that it was fitted on."""
+"""The interface of a repair: it takes a `Draft` and a `Job`, and returns the next draft."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -9,9 +9,11 @@ import numpy as np
 import pandas as pd
 
 from fairbench.core.detached import stoppable
-from fairbench.core.run import Run, StoppedBy
+from fairbench.core.messages import Parameter
+from fairbench.core.run import Run
+from fairbench.core.settings import Settings
 from fairbench.mitigation.learner import Learner
-from fairbench.mitigation.rows import Floats, Mask, is_favorable, labels_of
+from fairbench.mitigation.rows import Bools, Floats, is_favorable, labels_of
 from fairbench.models.adapter import Model
 from fairbench.tables.dataset import Dataset
 from fairbench.tables.groups import Grouping
@@ -24,16 +26,9 @@ RESAMPLED = (
 )
 
 
-class Ended(Exception):
-    """The time is up, or the user pressed Stop. `draft` is the last model that was finished."""
-
-    def __init__(self, draft: "Draft | None" = None, why: StoppedBy | None = None) -> None:
-        self.draft, self.why = draft, why
-
-
 @dataclass(frozen=True, eq=False)
 class Job:
-    """The user's labeled rows, and the limits of the call.
+    """What stays the same from one repair to the next: the labeled rows, the seed and the run.
 
     Attributes:
         accuracy: a model's accuracy on the held-out rows, to report and never to choose by.
@@ -42,7 +37,7 @@ class Job:
 
     data: Dataset
     seed: int
-    clock: Run
+    run: Run
     accuracy: Callable[[Model], float] = lambda model: np.nan
     cache: dict[Any, Any] = field(default_factory=dict)
 
@@ -51,25 +46,20 @@ class Job:
         return Grouping.of(self.data)
 
     @cached_property
-    def deserving(self) -> Mask:
-        """Whose true label is favorable."""
+    def y_true(self) -> Bools:
+        """Whether each row's true label is favorable."""
         return is_favorable(labels_of(self.data), self.data)
 
     def rng(self) -> np.random.Generator:
         return np.random.default_rng(self.seed)
 
-    def go_on(self) -> None:
-        """Raise `Ended` if the call has to end."""
-        if self.clock.ended():
-            raise Ended
-
-    def run(self, work: Callable[[], T]) -> T:
-        """Do long work, unless the call has to end. Stop does not wait for it."""
-        self.go_on()
+    def compute(self, work: Callable[[], T]) -> T:
+        """Start long work, unless the run has to end. Stop does not wait for it."""
+        self.run.check()
         return stoppable(work)
 
     def fit(self, learner: Learner, data: Dataset, weights: Floats | None = None) -> Model:
-        return self.run(lambda: learner.fit(data, weights, self.seed))
+        return self.compute(lambda: learner.fit(data, weights, self.seed))
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,17 +67,18 @@ class Draft:
     """A model, after some repairs or none.
 
     Attributes:
-        data, weights: what the next refit trains on.
-        own_fit: whether `model` is `learner` as fitted here on those, with nothing around it.
+        learner: what refits a table's model; None if nothing can.
+        data, weights: the Dataset or Corpus that the next refit trains on, and its rows' weights.
+        is_plain_fit: whether `model` is `learner` as fitted here on those, with nothing around it.
         details: what the repairs computed, such as their weights or thresholds.
         rounds, candidates, chosen: what `retrain` and `auto` add to the result.
     """
 
     model: Model
     learner: Learner | None
-    data: Dataset
+    data: Any
     weights: Floats | None = None
-    own_fit: bool = False
+    is_plain_fit: bool = False
     notes: tuple[str, ...] = ()
     details: dict[str, Any] = field(default_factory=dict)
     rounds: pd.DataFrame | None = None
@@ -101,29 +92,35 @@ class Draft:
         model = job.fit(draft.learner, draft.data, draft.weights)
         if draft.weights is not None and draft.learner.weight_argument is None:
             draft = draft.noting(RESAMPLED)
-        return replace(draft, model=model, own_fit=True)
+        return replace(draft, model=model, is_plain_fit=True)
 
-    def wrapped(self, wrapper: Any) -> Self:
-        """The draft with a model that decides on top of the present one."""
-        return replace(self, model=Model(wrapper, self.data), own_fit=False)
+    def with_model(self, model: Any) -> Self:
+        """The draft with a model that `refitted` did not make, such as a wrapper of this one."""
+        return replace(self, model=Model(model, self.data), is_plain_fit=False)
 
     def noting(self, *notes: str, **details: Any) -> Self:
-        said = tuple(dict.fromkeys([*self.notes, *notes]))
-        return replace(self, notes=said, details=self.details | details)
+        """The draft with further notes and details for the result."""
+        distinct = tuple(dict.fromkeys([*self.notes, *notes]))
+        return replace(self, notes=distinct, details=self.details | details)
 
 
-class Repair:
+class RepairMethod(Settings):
     """A repair's settings. Called with a draft and the job, it returns the next draft.
+
+    When the run has to end, `Job.fit` raises `Stopped` and the earlier draft stands. A repair with
+    something to show by then works inside `job.run.until_stopped()`, and returns that.
 
     Attributes:
         refits: whether it needs a model that can be fitted again.
-        last_fit: whether a later refit would undo it.
+        undone_by_refit: whether it must come after every repair that refits.
+        uses_scores: whether it is fitted to the model's scores on the training rows.
         two_labels: whether it takes only tables with two labels.
     """
 
     name: ClassVar[str]
     refits: ClassVar[bool] = True
-    last_fit: ClassVar[bool] = False
+    undone_by_refit: ClassVar[bool] = False
+    uses_scores: ClassVar[bool] = False
     two_labels: ClassVar[bool] = False
 
     def check(self, data: Dataset) -> None:
@@ -131,3 +128,8 @@ class Repair:
 
     def __call__(self, draft: Draft, job: Job) -> Draft:
         raise NotImplementedError
+
+
+def setting_of(method: RepairMethod, name: str) -> Parameter:
+    """A repair's setting in a message. Its name is not `repair`'s parameter of the same name."""
+    return Parameter(f"method.{name}", python=f"fb.{type(method).__name__}({name}=...)")

@@ -11,14 +11,13 @@ import numpy as np
 
 from fairbench.mitigation.repaired import Scorer
 from fairbench.mitigation.rows import Floats
-from fairbench.models.backends import Estimator, is_logistic, method_owner
-from fairbench.models.structure import Unreadable
-from fairbench.models.structure.inputs import Parts
+from fairbench.models.backends import Estimator, is_logistic
+from fairbench.models.structure import Parts, Unreadable, is_tree
 from fairbench.tables.dataset import Dataset
 
 
 def folded(scorer: Scorer, cuts: dict[Any, float], other: float, data: Dataset) -> Any:
-    """A Pipeline that favors from the score `cuts[group]`, or `other`; None if there is none."""
+    """A Pipeline that favors above `cuts[group]`, a new group above `other`; or else None."""
     from scipy.special import logit
     from sklearn.compose import ColumnTransformer
     from sklearn.frozen import FrozenEstimator
@@ -27,7 +26,7 @@ def folded(scorer: Scorer, cuts: dict[Any, float], other: float, data: Dataset) 
 
     model, features, name = scorer.model, data.features, data.protected[0]
     plain = isinstance(model.backend, Estimator) and not model.backend._array
-    plain &= model.stated_classes is None and all(isinstance(own, str) for own in features)
+    plain &= model.stated_classes is None and all(isinstance(column, str) for column in features)
     one_column = len(data.protected) == 1 and name in features and not data.bands
     if not plain or not one_column or len(scorer.classes) != 2 or features[name].isna().any():
         return None
@@ -36,7 +35,7 @@ def folded(scorer: Scorer, cuts: dict[Any, float], other: float, data: Dataset) 
         parts.features(data.space.columns)
     except Unreadable:
         return None
-    tree = method_owner(parts.classifier, "predict") == "sklearn:BaseDecisionTree.predict"
+    tree = is_tree(parts.classifier)
     linear = hasattr(parts.classifier, "coef_") and is_logistic(parts.classifier)
     if not (tree or linear) or not all(0 < cut < 1 for cut in (*cuts.values(), other)):
         return None
@@ -73,10 +72,10 @@ def _tree_by_group(tree: Any, shifts: Floats) -> Any:
     chain["left_child"], chain["right_child"] = [*range(1, splits), roots[-1]], roots[:-1]
     nodes, values = [chain], [np.repeat(state["values"][:1], splits, axis=0)]
     for root, shift in zip(roots, shifts, strict=True):
-        own, odds = state["nodes"].copy(), state["values"] * [1, np.exp(shift)]
+        copied, odds = state["nodes"].copy(), state["values"] * [1, np.exp(shift)]
         for side in ("left_child", "right_child"):
-            own[side] += root * (own[side] >= 0)
-        nodes.append(own)
+            copied[side] += root * (copied[side] >= 0)
+        nodes.append(copied)
         values.append(odds / odds.sum(axis=2, keepdims=True))
     grown = type(tree)(tree.n_features + splits, tree.n_classes, 1)
     grown.__setstate__(

@@ -13,67 +13,75 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.errors import InputError, check_choice, check_count, check_number
-from fairbench.core.ranges import Choice
+from fairbench.core.errors import InputError
+from fairbench.core.ranges import Choice, Count, Number
 from fairbench.core.settings import setting
 from fairbench.core.wording import plural
-from fairbench.mitigation.draft import Draft, Job, Repair
+from fairbench.mitigation.draft import Draft, Job, RepairMethod, setting_of
 from fairbench.mitigation.folding import folded
-from fairbench.mitigation.repaired import Scorer, Wrapper, protected_parts, tickets, unprotected
-from fairbench.mitigation.rows import Floats, Mask, Positions
+from fairbench.mitigation.repaired import Scorer, Wrapper, protected_parts, row_draws, unprotected
+from fairbench.mitigation.rows import Bools, Floats, Positions
 from fairbench.models.adapter import Answer
 from fairbench.tables.bands import banded
 
-CONSTRAINTS = ("demographic_parity", "equalized_odds", "true_positive_rate_parity")
+CONSTRAINTS = {  # each with its class in fairlearn.reductions
+    "demographic_parity": "DemographicParity",
+    "equalized_odds": "EqualizedOdds",
+    "true_positive_rate_parity": "TruePositiveRateParity",
+}
 
 Mixture = list[tuple[float, float]]  # thresholds, each with its chance
 
 
 @dataclass(frozen=True, kw_only=True)
-class GroupThresholds(Repair):
-    """Equalize the groups' rates by deciding each from a score of its own. It needs no refit."""
+class GroupThresholds(RepairMethod):
+    """Equalize the groups' rates by giving each group a threshold. It needs no refit.
+
+    Example:
+        >>> import fairbench as fb
+        >>> train, test = fb.load("german", protected="sex").split()
+        >>> result = fb.repair(fb.train(train, "lr"), train, fb.GroupThresholds(), holdout=test)
+        >>> result.details["thresholds"].index.tolist()
+        ['female', 'male']
+    """
 
     name = "group_thresholds"
     refits = False
-    last_fit = True
+    undone_by_refit = True
+    uses_scores = True
 
     constraint: str = setting("demographic_parity", "The rates to make equal", Choice(*CONSTRAINTS))
-    tolerance: float = setting(0.01, "How far one threshold may miss the rates of Fairlearn's draw")
-    min_rows: int = setting(20, "Smaller groups share one threshold")
-
-    def __post_init__(self) -> None:
-        check_choice("constraint", self.constraint, CONSTRAINTS)
-        check_number("tolerance", self.tolerance, 0, 1)
-        check_count("min_rows", self.min_rows)
+    tolerance: float = setting(
+        0.01, "How far one threshold may miss the rates of Fairlearn's draw", Number(0, 1)
+    )
+    min_rows: int = setting(20, "Smaller groups share one threshold", Count())
 
     def __call__(self, draft: Draft, job: Job) -> Draft:
-        scorer, member, deserving = (
-            Scorer.of(draft.model, job.data),
-            job.grouping.member,
-            job.deserving,
-        )
+        scorer, member, y_true = Scorer.of(draft.model, job.data), job.grouping.member, job.y_true
         scores, sizes = scorer(job.data.features)[0], job.grouping.count()
-        positives, large = job.grouping.count(deserving), sizes >= self.min_rows
+        positives, large = job.grouping.count(y_true), sizes >= self.min_rows
         # Fairlearn refuses a group with one kind of label.
         usable = (large & (positives > 0) & (positives < sizes))[member]
         if not usable.any():
             raise InputError(
                 f"No group has {plural(self.min_rows, 'row')} with both favorable and unfavorable "
-                "labels. Protect fewer columns, or lower fb.GroupThresholds(min_rows=...)."
+                "labels. Protect fewer columns, or lower ",
+                setting_of(self, "min_rows"),
+                ".",
             )
-        drawn = self._fairlearn(scores[usable], deserving[usable], member[usable])
+        drawn = self._fairlearn(scores[usable], y_true[usable], member[usable])
         expected = np.zeros(len(scores))
         for group, mixture in drawn.items():
-            own = member == group
-            expected[own] = sum(chance * (scores[own] > cut) for cut, chance in mixture)
-        parts = among(self.constraint, deserving)
+            rows = member == group
+            expected[rows] = sum(chance * (scores[rows] > cut) for cut, chance in mixture)
+        parts = compared_sets(self.constraint, y_true)
         targets = [expected[usable & part].mean() for part in parts]
 
         shared = [(_nearest(scores, parts, targets)[0], 1.0)]
         mixtures = [shared] * len(sizes)
         for group in np.flatnonzero(large):
-            own = member == group
-            cut, missed = _nearest(scores[own], [part[own] for part in parts], targets)
+            rows = member == group
+            cut, missed = _nearest(scores[rows], [part[rows] for part in parts], targets)
             single = missed <= max(self.tolerance, 0.5 / sizes[group]) or group not in drawn
             mixtures[group] = [(cut, 1.0)] if single else drawn[group]
 
@@ -88,14 +96,11 @@ class GroupThresholds(Repair):
         if max(counts) == 1:
             cuts = dict(zip(job.grouping.keys, table["threshold"], strict=True))
             features, pipeline = job.data.features, folded(scorer, cuts, shared[0][0], job.data)
-            if (
-                pipeline is not None
-                and (pipeline.predict(features) == model.predict(features)).all()
-            ):
+            if pipeline and (pipeline.predict(features) == model.predict(features)).all():
                 model = pipeline
-        return draft.wrapped(model).noting(*notes, thresholds=table)
+        return draft.with_model(model).noting(*notes, thresholds=table)
 
-    def _fairlearn(self, scores: Floats, deserving: Mask, member: Positions) -> dict[Any, Mixture]:
+    def _fairlearn(self, scores: Floats, y_true: Bools, member: Positions) -> dict[Any, Mixture]:
         from fairlearn.postprocessing import ThresholdOptimizer
         from sklearn.linear_model import LinearRegression
 
@@ -103,7 +108,7 @@ class GroupThresholds(Repair):
         identity.coef_, identity.intercept_ = np.ones(1), 0.0
         optimizer = ThresholdOptimizer(
             estimator=identity, constraints=self.constraint, prefit=True, predict_method="predict"
-        ).fit(scores[:, None], deserving.astype(int), sensitive_features=member)
+        ).fit(scores[:, None], y_true.astype(int), sensitive_features=member)
         mixtures = {}
         for group, rule in optimizer.interpolated_thresholder_.interpolation_dict.items():
             ignored, constant = rule.get("p_ignore", 0.0), rule.get("prediction_constant", 0.0)
@@ -117,14 +122,14 @@ class GroupThresholds(Repair):
         return mixtures
 
 
-def among(constraint: str, deserving: Mask) -> list[Mask]:
+def compared_sets(constraint: str, y_true: Bools) -> list[Bools]:
     """The sets of people in which a constraint compares the groups' rates."""
     if constraint == "demographic_parity":
-        return [np.ones(len(deserving), dtype=bool)]
-    return [deserving, ~deserving] if constraint == "equalized_odds" else [deserving]
+        return [np.ones(len(y_true), dtype=bool)]
+    return [y_true, ~y_true] if constraint == "equalized_odds" else [y_true]
 
 
-def _nearest(scores: Floats, parts: list[Mask], targets: list[float]) -> tuple[float, float]:
+def _nearest(scores: Floats, parts: list[Bools], targets: list[float]) -> tuple[float, float]:
     """The threshold whose rates are nearest to the targets, and by how much it misses them."""
     distinct = np.unique(scores)
     # Halfway between scores that differ by more than rounding, which may vary with the batch.
@@ -148,7 +153,7 @@ def _notes(drawing: int, small: int, min_rows: int) -> list[str]:
         ]
     if small:
         notes.append(
-            f"For having fewer than {plural(min_rows, 'row')}, {plural(small, 'group')} got the "
+            f"{plural(small, 'group')} of fewer than {plural(min_rows, 'row')} got the "
             "threshold that suits all rows together, as does any group that data lacks."
         )
     return notes
@@ -167,17 +172,16 @@ class Thresholded(Wrapper):
         self._places = {key: place for place, key in enumerate(_keys(keys))}
         # One row for each group, and a last one for the groups that were never seen.
         most = max(map(len, mixtures))
-        padded = np.array([own + [(own[-1][0], 1.0)] * (most - len(own)) for own in mixtures])
+        padded = np.array([mix + [(mix[-1][0], 1.0)] * (most - len(mix)) for mix in mixtures])
         self._cuts, self._reached = padded[:, :, 0], padded[:, :-1, 1].cumsum(axis=1)
 
     def _groups(self, frame: pd.DataFrame) -> Positions:
         values = {}
         for column in self._attributes:
-            own = column.values(frame)
-            cuts = self._bands.get(column.name)
-            values[column.name] = banded(own, cuts) if cuts else own
+            cells, cuts = column.values(frame), self._bands.get(column.name)
+            values[column.name] = banded(cells, cuts) if cuts else cells
         table = pd.DataFrame(values)
-        codes = np.column_stack([pd.factorize(own)[0] for own in values.values()])
+        codes = np.column_stack([pd.factorize(cells)[0] for cells in values.values()])
         _, first, which = np.unique(codes, axis=0, return_index=True, return_inverse=True)
         places = [self._places.get(key, -1) for key in _keys(table.take(first))]
         return np.array(places, dtype=np.intp)[which.ravel()]
@@ -186,8 +190,8 @@ class Thresholded(Wrapper):
         (scores, shares), group = self._scorer(frame), self._groups(frame)
         pick: Any = 0
         if self._reached.shape[1]:
-            ticket = tickets(frame[self._hashed], self._seed)
-            pick = (ticket[:, None] >= self._reached[group]).sum(axis=1)
+            draw = row_draws(frame[self._hashed], self._seed)
+            pick = (draw[:, None] >= self._reached[group]).sum(axis=1)
         cut = self._cuts[group, pick]
         favored, cut = scores > cut, cut.clip(0, 1)
         # The odds are shifted, so that each threshold comes to lie at one half.

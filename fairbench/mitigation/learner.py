@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairbench.core.errors import InputError
+from fairbench.core.messages import Parameter
 from fairbench.mitigation.repaired import Wrapper
 from fairbench.mitigation.rows import Floats, labels_of, resampled
 from fairbench.models.adapter import Model
@@ -57,7 +58,7 @@ class Learner:
 
     def fit(self, data: Dataset, weights: Floats | None, seed: int) -> Model:
         """A new model. Where the estimator takes no weights, the rows are resampled by them."""
-        features, labels = data.features[self.columns], self._own_labels(labels_of(data))
+        features, labels = data.features[self.columns], self._estimator_labels(labels_of(data))
         arguments = {}
         if weights is not None and (name := self.weight_argument):
             arguments[name] = weights
@@ -74,19 +75,21 @@ class Learner:
             pos_label=original.pos_label,
         )
 
-    def _own_labels(self, labels: Any) -> Any:
-        """The table's labels in the estimator's words, where `classes=` renames them."""
-        stated, own = self.original.stated_classes, self.original.own_classes
+    def _estimator_labels(self, labels: Any) -> Any:
+        """The table's labels as the estimator names them, where `classes=` renames them."""
+        stated, classes = self.original.stated_classes, self.original.backend.classes
         if stated is None:
             return labels
         positions = pd.Index(list(stated)).get_indexer(labels)
         if (positions < 0).any():
-            raise InputError("The table has a label that the model's classes= lacks. Add it there.")
-        return positions if own is None else own.take(positions)
+            raise InputError(
+                "The table has a label that is not in ", Parameter("classes"), ". Add it."
+            )
+        return positions if classes is None else classes.take(positions)
 
 
 def unfitted(estimator: Any, seed: int) -> Any:
-    """A copy to fit, with every open `random_state` set; None if there can be no such copy."""
+    """A copy to fit, with `seed` for each `random_state` of None; None if it cannot be cloned."""
     from sklearn.base import clone
 
     if not (hasattr(estimator, "fit") and hasattr(estimator, "get_params")):

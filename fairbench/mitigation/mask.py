@@ -7,19 +7,19 @@ import pandas as pd
 
 from fairbench.core.errors import InputError
 from fairbench.core.wording import series, words
-from fairbench.mitigation.draft import Draft, Job, Repair
+from fairbench.mitigation.draft import Draft, Job, RepairMethod
 from fairbench.mitigation.repaired import Wrapper, protected_parts, unprotected
 from fairbench.models.adapter import Answer, Model
 from fairbench.tables.dataset import Dataset
 
 
 @dataclass(frozen=True, kw_only=True)
-class Mask(Repair):
+class Mask(RepairMethod):
     """Hold the protected columns at their commonest values. It needs no refit."""
 
     name = "mask"
     refits = False
-    last_fit = True
+    undone_by_refit = True
 
     def __call__(self, draft: Draft, job: Job) -> Draft:
         if note := nothing_to_hide(draft.model, job.data):
@@ -31,7 +31,7 @@ class Mask(Repair):
             for column in (space.columns[place] for place in space.protected)
         )
         masked = Masked(draft.model, constants, job.data)
-        return draft.wrapped(masked).noting(f"Everybody is decided as if {series(held)}.")
+        return draft.with_model(masked).noting(f"Everybody is decided as if {series(held)}.")
 
 
 class Masked(Wrapper):
@@ -47,14 +47,16 @@ class Masked(Wrapper):
         return self.base.answer(with_constants(frame, self.constants), scored=scored)
 
 
-def nothing_to_hide(model: Model, data: Dataset) -> str:
+def nothing_to_hide(model: Model, data: Dataset) -> str | None:
     """A note if the model sees no protected column. One that sees nothing else is refused."""
     if not unprotected(model, data):
         raise InputError(
             "The model is given protected columns only, so hiding them leaves it nothing to "
             "decide by. Use 'reweighing' or 'group_thresholds'."
         )
-    return "The model is given no protected column, so none had to be hidden." * model.blind
+    if model.blind:
+        return "The model is given no protected column, so none had to be hidden."
+    return None
 
 
 def commonest(data: Dataset) -> pd.DataFrame:

@@ -1,13 +1,12 @@
-"""The repairs by name, and running several in a row."""
+"""The table of repairs, and running several in a row."""
 
-from collections.abc import Sequence
-from dataclasses import fields
 from typing import Any
 
 from fairbench.core.errors import InputError, listing, show
-from fairbench.core.settings import chosen, settings_of
+from fairbench.core.messages import Parameter
+from fairbench.core.settings import chosen, declared, settings_of
 from fairbench.core.wording import series
-from fairbench.mitigation.draft import Draft, Ended, Job, Repair
+from fairbench.mitigation.draft import Draft, Job, RepairMethod
 from fairbench.mitigation.group_thresholds import GroupThresholds
 from fairbench.mitigation.mask import Mask
 from fairbench.mitigation.offset import Offset
@@ -17,25 +16,28 @@ from fairbench.mitigation.retrain import Retrain
 from fairbench.mitigation.reweighing import Reweighing
 from fairbench.mitigation.unaware import Unaware
 
-Chain = tuple[Repair, ...]
+Chain = tuple[RepairMethod, ...]
 
-METHODS: dict[str, type[Repair]] = {
+METHODS: dict[str, type[RepairMethod]] = {
     kind.name: kind
     for kind in (Retrain, Reweighing, Optimized, Unaware, Reductions, GroupThresholds, Offset, Mask)
 }
 
 
-def chain_of(method: Any, known: dict[str, type[Repair]] = METHODS) -> Chain:
+def chain_of(method: Any, known: dict[str, type[RepairMethod]] = METHODS) -> Chain:
     """The repairs for a name, a settings object, or a list of those."""
-    steps: list[Repair] = []
+    steps: list[RepairMethod] = []
     for each in method if isinstance(method, list | tuple) else [method]:
         step: Any = chosen("repair", each, known)
-        if not isinstance(step, Repair) or not isinstance(step, tuple(known.values())):
+        if not isinstance(step, tuple(known.values())):
             raise InputError(
                 f"A repair is one of {listing(known)} or its settings object, not {show(each)}. "
-                "To retrain on a search method's finds, pass fb.Retrain(search=...)."
+                "To retrain on a search method's finds, pass ",
+                Parameter("search", python="fb.Retrain(search=...)"),
+                ".",
             )
-        if step.refits and (undone := [earlier for earlier in steps if earlier.last_fit]):
+        undone = [earlier for earlier in steps if earlier.undone_by_refit]
+        if step.refits and undone:
             raise InputError(
                 f"{show(step.name)} refits the model, which would undo {show(undone[0].name)}. "
                 "Put it earlier in the list, or leave one of them out."
@@ -66,27 +68,23 @@ def check_chain(chain: Chain, draft: Draft) -> None:
         step.check(draft.data)
 
 
-def name_of(chain: Sequence[Any]) -> str:
+def name_of(chain: Chain) -> str:
     """A chain for reading, with the settings that are not the defaults."""
 
-    def name(step: Any) -> str:
-        own = settings_of(step)
-        changed = [
-            f"{f.name}={show(own[f.name])}" for f in fields(step) if own[f.name] != f.default
-        ]
-        return f"{step.name}({', '.join(changed)})" if changed else str(step.name)
+    def name(step: RepairMethod) -> str:
+        settings, declarations = settings_of(step).items(), declared(step)
+        changed = [f"{k}={show(v)}" for k, v in settings if v != declarations[k].default]
+        return f"{step.name}({', '.join(changed)})" if changed else step.name
 
     return " + ".join(map(name, chain))
 
 
 def apply(chain: Chain, draft: Draft, job: Job) -> Draft:
-    """The draft after each repair in turn. `Ended` carries the last one that was finished."""
-    for step in chain:
-        try:
-            job.go_on()
+    """The draft after each repair in turn; if the run ends early, the last that was finished."""
+    with job.run.until_stopped():
+        for step in chain:
+            job.run.check()
             draft = step(draft, job)
-        except Ended as ended:
-            raise Ended(ended.draft or draft, ended.why) from ended
-        except KeyboardInterrupt as interrupt:
-            raise Ended(draft) from interrupt
+            if job.run.stopped_by:
+                break
     return draft

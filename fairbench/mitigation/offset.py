@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.errors import InputError, check_count, check_number
+from fairbench.core.errors import InputError
+from fairbench.core.ranges import Count, Number
 from fairbench.core.settings import setting
-from fairbench.mitigation.draft import Draft, Job, Repair
+from fairbench.mitigation.draft import Draft, Job, RepairMethod, setting_of
 from fairbench.mitigation.repaired import Scorer, Wrapper
 from fairbench.mitigation.rows import Floats, Positions, folds, is_favorable, last_of_their_kind
 from fairbench.models.adapter import Answer
@@ -30,19 +31,26 @@ _MOST_CATEGORIES = 64
 
 
 @dataclass(frozen=True, kw_only=True)
-class Offset(Repair):
-    """Narrow the parity gap without looking at protected columns. It needs no refit."""
+class Offset(RepairMethod):
+    """Narrow the parity gap without looking at protected columns. It needs no refit.
+
+    Example:
+        >>> import fairbench as fb
+        >>> train, test = fb.load("german", protected="sex").split()
+        >>> model, methods = fb.train(train, "lr"), ["mask", fb.Offset(max_gap=0.02)]
+        >>> fb.repair(model, train, methods, holdout=test).method
+        'mask + offset(max_gap=0.02)'
+    """
 
     name = "offset"
     refits = False
-    last_fit = True
+    undone_by_refit = True
+    uses_scores = True
 
-    max_gap: float = setting(0.01, "The parity gap that may remain on the training rows")
-    min_rows: int = setting(30, "Smaller groups get no offset of their own")
-
-    def __post_init__(self) -> None:
-        check_number("max_gap", self.max_gap, 0, 1)
-        check_count("min_rows", self.min_rows, 10)
+    max_gap: float = setting(
+        0.01, "The parity gap that may remain on the training rows", Number(0, 1)
+    )
+    min_rows: int = setting(30, "Smaller groups get no offset", Count(10))
 
     def check(self, data: Dataset) -> None:
         if not len(data.space.unprotected):
@@ -50,26 +58,28 @@ class Offset(Repair):
         if not 2 <= (count := (Grouping.of(data).count() >= self.min_rows).sum()) <= _MOST_GROUPS:
             raise InputError(
                 f"'offset' takes from 2 to {_MOST_GROUPS} groups of at least {self.min_rows} rows, "
-                f"and there are {count:,}. Protect other columns, or change "
-                "fb.Offset(min_rows=...)."
+                f"and there are {count:,}. Protect other columns, or change ",
+                setting_of(self, "min_rows"),
+                ".",
             )
 
     def __call__(self, draft: Draft, job: Job) -> Draft:
         large = job.grouping.count() >= self.min_rows
         member = np.where(large, np.cumsum(large) - 1, -1)[job.grouping.member]
         if (key := ("groups", self.min_rows)) not in job.cache:
-            job.cache[key] = GroupModel.cross_fitted(job, member)
+            groups = GroupModel(job.data)
+            job.cache[key] = groups, groups.cross_fit(member, job)
         groups, lifts = job.cache[key]
         scorer = Scorer.of(draft.model, job.data)
-        cut = _own_cut(scorer, job.data)
+        cut = _decision_cut(scorer, job.data)
         if draft not in job.cache:
-            job.cache[draft] = _honest_scores(draft, scorer, job)
+            job.cache[draft] = _out_of_fold_scores(draft, scorer, job)
         known = member >= 0
         lambdas = _lambdas(job.cache[draft][known] - cut, lifts[known], member[known], self.max_gap)
         if not lambdas.any():
             return draft.noting("No offset was applied: none was needed, or none narrows the gap.")
         table = pd.DataFrame({"lambda": lambdas}, index=job.grouping.keys[large])
-        return draft.wrapped(Shifted(scorer, cut, groups, lambdas)).noting(
+        return draft.with_model(Shifted(scorer, cut, groups, lambdas)).noting(
             "The offset guesses each person's group from the other columns and moves the score by "
             "that guess, so it uses proxies on purpose.",
             offsets=table,
@@ -79,8 +89,8 @@ class Offset(Repair):
 class GroupModel:
     """P(group | unprotected columns) / P(group) - 1: the *lift* of each group."""
 
-    def __init__(self, job: Job) -> None:
-        space, features = job.data.space, job.data.features
+    def __init__(self, data: Dataset) -> None:
+        space, features = data.space, data.features
         self.columns = [space.columns[place] for place in space.unprotected]
         self._categories = {
             column.name: pd.Index(
@@ -91,20 +101,17 @@ class GroupModel:
             if not column.numeric
         }
 
-    @classmethod
-    def cross_fitted(cls, job: Job, member: Positions) -> tuple["GroupModel", Floats]:
-        """The model of all rows, and each row's lifts by a model that did not see it."""
-        model, fold = cls(job), folds(member, _FOLDS, job.rng())
-        inputs, known = model._inputs(job.data.features), member >= 0
-        model._prior = np.bincount(member[known]) / known.sum()
-        lifts = np.empty((len(member), len(model._prior)))
+    def cross_fit(self, member: Positions, job: Job) -> Floats:
+        """Fit on all rows whose group is not -1. Returns each row's lifts by a fit without it."""
+        inputs, known = self._inputs(job.data.features), member >= 0
+        fold = folds(member, _FOLDS, job.rng())
+        self._prior = np.bincount(member[known]) / known.sum()
+        lifts = np.empty((len(member), len(self._prior)))
         for held in (fold == number for number in range(_FOLDS)):
-            model._fit(inputs[known & ~held], member[known & ~held], job)
-            lifts[held] = model._lifts(inputs[held])
-        model._fit(inputs[known], member[known], job)
-        return model, lifts
-
-    _prior: Floats
+            self._fit(inputs[known & ~held], member[known & ~held], job)
+            lifts[held] = self._lifts(inputs[held])
+        self._fit(inputs[known], member[known], job)
+        return lifts
 
     def __call__(self, frame: pd.DataFrame) -> Floats:
         return self._lifts(self._inputs(frame))
@@ -123,7 +130,7 @@ class GroupModel:
             categorical_features=kinds[self._used],
             random_state=job.seed,
         )
-        self._booster = job.run(lambda: booster.fit(inputs[:, self._used], member))
+        self._booster = job.compute(lambda: booster.fit(inputs[:, self._used], member))
 
     def _lifts(self, inputs: Floats) -> Floats:
         return np.asarray(self._booster.predict_proba(inputs[:, self._used]) / self._prior - 1)
@@ -154,8 +161,8 @@ class Shifted(Wrapper):
         return self._scorer.answer(margins > 0, (0.5 + margins).clip(0, 1), shares)
 
 
-def _own_cut(scorer: Scorer, data: Dataset) -> float:
-    """The support above which the model favors, or comes nearest to its own rate of favoring."""
+def _decision_cut(scorer: Scorer, data: Dataset) -> float:
+    """The support above which the model favors, or else the one that keeps its favorable rate."""
     sample = data.features.iloc[:: -(-len(data) // 5000)]
     scores, favored = scorer(sample)[0], is_favorable(scorer.model.predict(sample), data)
     threshold = scorer.model.threshold or 0.5
@@ -166,12 +173,12 @@ def _own_cut(scorer: Scorer, data: Dataset) -> float:
     return float(ends[(~favored).sum() :][:2].mean())
 
 
-def _honest_scores(draft: Draft, scorer: Scorer, job: Job) -> Floats:
-    """Each row's support; by a model that did not see it, where this one's fit can be repeated."""
+def _out_of_fold_scores(draft: Draft, scorer: Scorer, job: Job) -> Floats:
+    """Each row's support by a fit without it; by the model itself if its fit is not repeatable."""
     features = job.data.features
-    if not draft.own_fit or draft.data is not job.data or draft.learner is None:
+    if not draft.is_plain_fit or draft.data is not job.data or draft.learner is None:
         return scorer(features)[0]
-    scores, fold = np.empty(len(features)), folds(job.deserving, _FOLDS, job.rng())
+    scores, fold = np.empty(len(features)), folds(job.y_true, _FOLDS, job.rng())
     for held in (fold == number for number in range(_FOLDS)):
         rows = ~held | last_of_their_kind(job.data, ~held)
         weights = None if draft.weights is None else draft.weights[rows]

@@ -23,12 +23,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.random import Generator
 
-from fairbench.core.errors import InputError, check_count, check_number, show, unknown
+from fairbench.core.errors import InputError, show, unknown
+from fairbench.core.messages import Parameter, bare
+from fairbench.core.ranges import Count, Number
+from fairbench.core.run import Run, Stopped
 from fairbench.core.settings import setting
 from fairbench.core.wording import plural, series
 from fairbench.mitigation.bins import binned
-from fairbench.mitigation.draft import Draft, Ended, Job, Repair
+from fairbench.mitigation.draft import Draft, Job, RepairMethod, setting_of
 from fairbench.mitigation.rows import (
     Floats,
     Positions,
@@ -46,27 +50,39 @@ _SLACK = 1e-8
 
 
 @dataclass(frozen=True, kw_only=True)
-class Optimized(Repair):
-    """Refit on rows whose labels and binned columns a linear program has changed."""
+class Optimized(RepairMethod):
+    """Refit on rows whose labels and binned columns a linear program has changed.
+
+    Example:
+        >>> import fairbench as fb
+        >>> train, test = fb.load("german", protected="sex").split()
+        >>> method = fb.Optimized(columns=["month"], bins=3)
+        >>> fb.repair(fb.train(train, "lr"), train, method, holdout=test).details["columns"]
+        ['month']
+    """
 
     name = "optimized"
     two_labels = True
 
-    epsilon: float = setting(0.05, "How far the ratio of two groups' label rates may exceed 1")
-    max_distortion: float = setting(0.5, "The most distortion that any kind of row may expect")
-    label_cost: float = setting(1.0, "The distortion of another label; another bin's is 1")
-    columns: Any = setting(3, "The columns to bin, or how many of those that tell most")  # noqa: RUF009
-    bins: int = setting(4, "The most bins for a column")
-    min_rows: int = setting(20, "Smaller groups are left as they are")
+    epsilon: float = setting(
+        0.05, "How far the ratio of two groups' label rates may exceed 1", Number(0)
+    )
+    max_distortion: float = setting(
+        0.5, "The most distortion that any kind of row may expect", Number(0)
+    )
+    label_cost: float = setting(
+        1.0, "The distortion of another label; another bin's is 1", Number(0, strict=True)
+    )
+    columns: Any = setting(3, "The columns to bin, or how many of the most informative")  # noqa: RUF009
+    bins: int = setting(4, "The most bins for a column", Count(2, 64))
+    min_rows: int = setting(20, "Smaller groups are left as they are", Count())
 
     def __post_init__(self) -> None:
-        check_number("epsilon", self.epsilon, 0)
-        check_number("max_distortion", self.max_distortion, 0)
-        check_number("label_cost", self.label_cost, 0, strict=True)
-        check_count("bins", self.bins, 2, 64)
-        check_count("min_rows", self.min_rows)
-        if isinstance(self.columns, str) or not isinstance(self.columns, Sequence):
-            check_count("columns, unless it is a list of names,", self.columns, 0)
+        super().__post_init__()
+        named = isinstance(self.columns, Sequence) and not isinstance(self.columns, str)
+        if not named and self.columns not in Count(0):
+            problem = f" must be a list of names, or {Count(0)!r}, not {show(self.columns)}."
+            raise InputError(bare("columns"), problem)
 
     def check(self, data: Dataset) -> None:
         names = [data.space.names[place] for place in data.space.unprotected]
@@ -76,62 +92,48 @@ class Optimized(Repair):
         if (Grouping.of(data).count() >= self.min_rows).sum() < 2:
             raise InputError(
                 f"'optimized' needs two groups of at least {plural(self.min_rows, 'row')}. "
-                "Protect fewer columns, or lower fb.Optimized(min_rows=...)."
+                "Protect fewer columns, or lower ",
+                setting_of(self, "min_rows"),
+                ".",
             )
 
     def __call__(self, draft: Draft, job: Job) -> Draft:
         data, rng = draft.data, job.rng()
-        grouping, labels, features = Grouping.of(data), labels_of(data), data.features
-        favorable = is_favorable(labels, data).astype(np.intp)
-        columns, bins = self._binned(data, favorable)
+        grouping, labels = Grouping.of(data), labels_of(data)
+        y = is_favorable(labels, data).astype(np.intp)
+        columns, bins = self._binned(data, y)
         rows = np.flatnonzero((grouping.count() >= self.min_rows)[grouping.member])
-        people = np.column_stack([grouping.member, bins, favorable])[rows]
+        people = np.column_stack([grouping.member, bins, y])[rows]
         kinds, kind, counts = np.unique(people, axis=0, return_inverse=True, return_counts=True)
         moves = self._moves(kinds, [column.numeric for column in columns])
-        chances, distance = job.run(lambda: self._solve(kinds, counts, moves, job))
+        chances, distance = job.compute(lambda: self._solve(kinds, counts, moves, job.run))
 
-        now = np.column_stack([bins, favorable])
-        now[rows] = moves.target[_sampled(kind.ravel(), moves.source, chances, rng)]
-        stays = last_of_their_kind(data, (now[:, :-1] == bins).all(axis=1))
-        now[stays, :-1] = bins[stays]
-        changed = features.copy()
-        for column, old, new in zip(columns, bins.T, now.T, strict=False):
-            donors = np.arange(len(data))
-            for place in np.unique(new[new != old]):
-                takers = (new == place) & (new != old)
-                donors[takers] = rng.choice(np.flatnonzero(old == place), takers.sum())
-            for part in column.parts:
-                changed[part] = features[part].take(donors).set_axis(features.index)
-        moved = (now[:, :-1] != bins).any(axis=1) & data.space.allows(changed)
-        both = pd.concat([features, changed])
-        changed = both.take(np.arange(len(data)) + len(data) * moved)
-        two = labels[[favorable.argmin(), favorable.argmax()]]
+        drawn = np.column_stack([bins, y])
+        drawn[rows] = moves.target[_sampled(kind.ravel(), moves.source, chances, rng)]
+        new_bins, new_y = drawn[:, :-1], drawn[:, -1]
+        features, moved = _moved(data, columns, bins, new_bins, rng)
+        new_labels = labels[[y.argmin(), y.argmax()]].take(new_y)
 
+        transitions = {
+            "group": kinds[moves.source, 0],
+            "rows": counts[moves.source],
+            "from": list(map(tuple, kinds[moves.source, 1:].tolist())),
+            "to": list(map(tuple, moves.target.tolist())),
+            "distortion": moves.cost,
+            "chance": chances,
+        }
+        favored = {"before": grouping.count(y == 1), "after": grouping.count(new_y == 1)}
         names = [column.name for column in columns]
-        table = pd.DataFrame(
-            {
-                "group": kinds[moves.source, 0],
-                "rows": counts[moves.source],
-                "from": list(map(tuple, kinds[moves.source, 1:].tolist())),
-                "to": list(map(tuple, moves.target.tolist())),
-                "distortion": moves.cost,
-                "chance": chances,
-            }
-        )[chances > 0].reset_index(drop=True)
-        shares = {"before": favorable, "after": now[:, -1]}
-        rates = {when: grouping.count(y == 1) / grouping.count() for when, y in shares.items()}
-        note = (
-            f"The linear program changed {plural(int((now[:, -1] != favorable).sum()), 'label')}"
-            + (
-                f", and moved {plural(int(moved.sum()), 'row')} in {series(names, 'or')}"
-                if names
-                else ""
-            )
-            + f", of {len(data):,} training rows."
-        )
-        details = {"columns": names, "distance": distance, "transitions": table}
-        draft = draft.noting(note, **details, label_rates=pd.DataFrame(rates, index=grouping.keys))
-        return draft.refitted(job, data=with_rows(data, changed, two.take(now[:, -1])))
+        note = f"The linear program changed {plural(int((new_y != y).sum()), 'label')}"
+        if names:
+            note += f", and moved {plural(moved, 'row')} in {series(names, 'or')}"
+        return draft.noting(
+            f"{note}, of {len(data):,} training rows.",
+            columns=names,
+            distance=distance,
+            transitions=pd.DataFrame(transitions)[chances > 0].reset_index(drop=True),
+            label_rates=pd.DataFrame(favored, grouping.keys).div(grouping.count(), axis=0),
+        ).refitted(job, data=with_rows(data, features, new_labels))
 
     def _binned(self, data: Dataset, favorable: Positions) -> tuple[list[Column], Positions]:
         """The columns of x, and each row's bins. By default, those that say most of the label."""
@@ -148,32 +150,31 @@ class Optimized(Repair):
         table = np.array([bins[column] for column in columns], dtype=np.intp)
         return columns, table.reshape(len(columns), len(data)).T
 
-    def _moves(self, kinds: Positions, numeric: list[bool]) -> "Moves":
+    def _moves(self, kinds: Positions, numeric: list[bool]) -> "Transitions":
         """What each kind of row, (d, x, y), may become, and at what distortion."""
         cells = kinds[:, 1:-1]
-        if 2 * len(kinds) * (1 + sum(2 if own else self.bins for own in numeric)) > _MOST_VARIABLES:
+        most_targets = 2 * (1 + sum(2 if ordered else self.bins for ordered in numeric))
+        if len(kinds) * most_targets > _MOST_VARIABLES:
             raise InputError(
                 f"The linear program would have over {_MOST_VARIABLES:,} variables. Give "
                 "fb.Optimized fewer columns or bins."
             )
         sources, targets = [np.arange(len(kinds))], [cells]
-        for place, (own, ordered) in enumerate(zip(cells.T, numeric, strict=True)):
-            for other in np.unique(own):
-                near = (abs(own - other) == 1) & (np.maximum(own, other) < self.bins)
-                sources.append(np.flatnonzero(near if ordered else own != other))
-                targets.append(
-                    np.where(np.arange(len(numeric)) == place, other, cells[sources[-1]])
-                )
+        for place, (current, ordered) in enumerate(zip(cells.T, numeric, strict=True)):
+            for other in np.unique(current):
+                near = (abs(current - other) == 1) & (np.maximum(current, other) < self.bins)
+                sources.append(np.flatnonzero(near if ordered else current != other))
+                targets.append(cells[sources[-1]])
+                targets[-1][:, place] = other
         source, target = np.tile(np.concatenate(sources), 2), np.tile(np.vstack(targets), (2, 1))
         label = np.repeat([0, 1], len(source) // 2)
-        cost = (target != cells[source]).any(axis=1) + self.label_cost * (
-            label != kinds[source, -1]
-        )
+        relabeled = label != kinds[source, -1]
+        cost = (target != cells[source]).any(axis=1) + self.label_cost * relabeled
         order = np.argsort(source, kind="stable")
-        return Moves(source[order], np.column_stack([target, label])[order], cost[order])
+        return Transitions(source[order], np.column_stack([target, label])[order], cost[order])
 
     def _solve(
-        self, kinds: Positions, counts: Positions, moves: "Moves", job: Job
+        self, kinds: Positions, counts: Positions, moves: "Transitions", run: Run
     ) -> tuple[Floats, float]:
         """Each move's chance, and the total variation distance that they come to."""
         from scipy import sparse
@@ -187,8 +188,8 @@ class Optimized(Repair):
         arrived = sums(cell.ravel(), people, len(cells))
         original = arrived @ (moves.cost == 0)
         group = np.unique(kinds[:, 0], return_inverse=True)[1]
-        sizes, own = np.bincount(group, counts), group[moves.source]
-        rate = sums(own, people * moves.target[:, -1] / sizes[own], len(sizes))
+        sizes, mover = np.bincount(group, counts), group[moves.source]
+        rate = sums(mover, people * moves.target[:, -1] / sizes[mover], len(sizes))
         ones, factor = np.ones((len(sizes), 1)), 1 + self.epsilon
 
         # The variables: each move's chance, each cell's excess of people, and two bounds that
@@ -210,20 +211,19 @@ class Optimized(Repair):
         distortion = np.concatenate([people * moves.cost, np.zeros(len(cells) + 2)])
 
         for objective in (excess, distortion):
-            limit = (
-                {}
-                if job.clock.max_seconds is None
-                else {"time_limit": max(job.clock.remaining, 0.01)}
-            )
+            limit = {} if run.max_seconds is None else {"time_limit": max(run.remaining, 0.01)}
             found = linprog(
                 objective, constraints, limits, totals, np.ones(len(kinds)), options=limit
             )
             if found.status == 1:
-                raise Ended
+                raise Stopped("time")
             if not found.success:
                 raise InputError(
-                    f"No change within max_distortion={show(self.max_distortion)} brings the "
-                    f"groups' label rates within epsilon={show(self.epsilon)}. Raise one of them."
+                    "No change within ",
+                    Parameter("max_distortion", show(self.max_distortion)),
+                    " brings the groups' label rates within ",
+                    Parameter("epsilon", show(self.epsilon)),
+                    ". Raise one of them.",
                 )
             constraints = sparse.vstack([constraints, sparse.csr_array(objective[None])])
             limits = np.append(limits, found.fun + _SLACK * counts.sum())
@@ -232,7 +232,7 @@ class Optimized(Repair):
 
 
 @dataclass(frozen=True)
-class Moves:
+class Transitions:
     """The program's variables, in order of their `source` kind. A `target` is bins and a label."""
 
     source: Positions
@@ -240,9 +240,29 @@ class Moves:
     cost: Floats
 
 
-def _sampled(
-    kind: Positions, source: Positions, chances: Floats, rng: np.random.Generator
-) -> Positions:
+def _moved(
+    data: Dataset, columns: list[Column], bins: Positions, new_bins: Positions, rng: Generator
+) -> tuple[pd.DataFrame, int]:
+    """The features with the rows moved to their new bins, and how many rows did move.
+
+    A row stays where it is if it is the last of a category, or if the move would make it invalid.
+    """
+    stays = last_of_their_kind(data, (new_bins == bins).all(axis=1))
+    new_bins = np.where(stays[:, None], bins, new_bins)
+    features, changed = data.features, data.features.copy()
+    for column, old, new in zip(columns, bins.T, new_bins.T, strict=True):
+        donors = np.arange(len(data))
+        for place in np.unique(new[new != old]):
+            takers = (new == place) & (new != old)
+            donors[takers] = rng.choice(np.flatnonzero(old == place), takers.sum())
+        for part in column.parts:
+            changed[part] = features[part].take(donors).set_axis(features.index)
+    moved = (new_bins != bins).any(axis=1) & data.space.allows(changed)
+    both = pd.concat([features, changed])
+    return both.take(np.arange(len(data)) + len(data) * moved), int(moved.sum())
+
+
+def _sampled(kind: Positions, source: Positions, chances: Floats, rng: Generator) -> Positions:
     """Each row's move. The rows of a kind, in random order, are spread evenly over its chances."""
     order = rng.permutation(len(kind))
     order = order[np.argsort(kind[order], kind="stable")]

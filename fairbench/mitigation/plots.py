@@ -8,15 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fairbench.core import style
-from fairbench.mitigation.check import GAP, HIGHER_IS_BETTER
-from fairbench.mitigation.result import NAMES, shown
+from fairbench.mitigation.measures import GAP, HIGHER_IS_BETTER, NAMES, VERDICTS, shown
 
-_VERDICTS = {
-    "better": ("better", style.BLUE),
-    "worse": ("worse", style.RED),
-    "noise": ("within noise", style.GRAY),
-    "same": ("unchanged", style.GRAY),
-}
+_VERDICT_COLORS = {"better": style.BLUE, "worse": style.RED}
 _AXES = {"flip_ratio": ("People who flip (%)", 100), GAP: ("Parity gap", 1)}
 _MARKERS = "osD^vP<X>ph"
 _COLORS = [style.BLUE, style.ORANGE, style.GREEN, style.RED, style.PURPLE, style.SKY]
@@ -24,13 +18,14 @@ _COLORS = [style.BLUE, style.ORANGE, style.GREEN, style.RED, style.PURPLE, style
 
 def draw_changes(ax: Axes, comparison: pd.DataFrame, changes: pd.DataFrame) -> None:
     """Each measure before and after, colored by what became of it."""
-    names = [name for name in comparison if changes.loc[name, "verdict"] in _VERDICTS]
+    names = [name for name in comparison if changes.loc[name, "verdict"] in VERDICTS]
     for place, name in enumerate(names):
-        (before, after), (word, color) = comparison[name], _VERDICTS[changes.loc[name, "verdict"]]
+        (before, after), verdict = comparison[name], changes.loc[name, "verdict"]
+        color = _VERDICT_COLORS.get(verdict, style.GRAY)
         ax.plot([before, after], [place, place], color=color, linewidth=2.5)
         ax.plot(before, place, "o", color="white", markeredgecolor=style.BLACK, markersize=9)
         ax.plot(after, place, "o", color=color, markersize=6)
-        text = f"{shown(name, before)} → {shown(name, after)}\n{word}"
+        text = f"{shown(name, before)} → {shown(name, after)}\n{VERDICTS[verdict]}"
         ax.text(1.02, place, text, transform=ax.get_yaxis_transform(), va="center", color=color)
     ax.plot([], [], "o", color="white", markeredgecolor=style.BLACK, markersize=9, label="before")
     ax.plot([], [], "o", color=style.BLACK, markersize=6, label="after")

@@ -5,15 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.errors import check_count
 from fairbench.core.pacing import Pacer
 from fairbench.core.run import Run, report
-from fairbench.core.wording import percent, series, words
+from fairbench.core.wording import words
 from fairbench.mitigation.bins import binned
 from fairbench.mitigation.rows import Floats, Positions, folds
 from fairbench.models.adapter import Labels, Model
 from fairbench.tables.columns import Column
-from fairbench.tables.dataset import Dataset, check_dataset
+from fairbench.tables.dataset import Dataset
 
 _MOST_ROWS = 20_000  # that are read; a larger table is sampled
 _ASKED_ROWS = 4_000
@@ -41,9 +40,7 @@ def proxies(
             to look like everybody else's, by changing as few rows as that takes. NaN where the
             time ran out. The same seed changes the same rows for every model.
     """
-    clock = Run(max_seconds)
-    check_dataset(data)
-    check_count("seed", seed, 0)
+    run = Run(max_seconds)
     adapted = None if model is None else Model(model, data)
     rng = np.random.default_rng(seed)
     rows = rng.permutation(len(data))[:_MOST_ROWS]
@@ -55,30 +52,19 @@ def proxies(
     for attribute, values in data.groups.take(rows).items():
         member, groups = pd.factorize(values, use_na_sentinel=False)
         fold = folds(member, 5, rng)
-        reveals = np.array([_revealed(own, member, fold) for own in bins])
+        reveals = np.array([_revealed(each, member, fold) for each in bins])
         for place in np.argsort(-reveals, kind="stable")[:_MOST_COLUMNS]:
             if reveals[place] >= _LEAST_REVEALED:
-                column, own = columns[place], bins[place]
-                clue = "" if column.numeric else _clue(column.values(features), own, member, groups)
+                column, codes = columns[place], bins[place]
+                cells = column.values(features)
+                clue = "" if column.numeric else _clue(cells, codes, member, groups)
                 found.append([attribute, column.name, reveals[place], clue, np.nan])
-                swaps.append((column, _donors(own, member, rng)))
+                swaps.append((column, _donors(codes, member, rng)))
     if adapted is not None and found:
-        for row, leans in zip(found, _leanings(adapted, data, features, swaps, clock), strict=True):
+        for row, leans in zip(found, _leanings(adapted, data, features, swaps, run), strict=True):
             row[-1] = leans
     table = pd.DataFrame(found, columns=["attribute", "column", "reveals", "clue", "leans"])
     return table.astype({"reveals": float, "leans": float})
-
-
-def proxy_sentence(table: pd.DataFrame) -> str:
-    """What the strongest proxies are, in words."""
-    if table.empty:
-        return "No single column reveals a protected attribute; several together still may."
-    return " ".join(
-        f"{words(attribute)} shows through "
-        + series(f"{words(c)} ({percent(r)})" for c, r in own[["column", "reveals"]].to_numpy()[:3])
-        + "."
-        for attribute, own in table.groupby("attribute", sort=False)
-    )
 
 
 def _counts(bins: Positions, member: Positions, shape: tuple[int, int]) -> Floats:
@@ -107,14 +93,17 @@ def _revealed(bins: Positions, member: Positions, fold: Positions) -> float:
     return float(above / (1 - chance)) if above > _STANDARD_ERRORS * error else 0.0
 
 
-def _own_and_others(bins: Positions, member: Positions) -> tuple[Floats, Floats]:
+def _shares_inside_and_outside(bins: Positions, member: Positions) -> tuple[Floats, Floats]:
+    """By group and bin: the share of the group's rows, and that of everybody else's."""
     counts = _counts(bins, member, (member.max() + 1, bins.max() + 1))
     return _shares(counts), _shares(counts.sum(axis=0) - counts)
 
 
 def _clue(values: pd.Series, bins: Positions, member: Positions, groups: Any) -> str:
-    own, others = _own_and_others(bins, member)
-    excess = ((own - others) * (np.bincount(member) >= _FEW_ROWS)[:, None])[:, : _CATEGORY_BINS - 1]
+    inside, outside = _shares_inside_and_outside(bins, member)
+    excess = ((inside - outside) * (np.bincount(member) >= _FEW_ROWS)[:, None])[
+        :, : _CATEGORY_BINS - 1
+    ]
     group, place = np.unravel_index(excess.argmax(), excess.shape)
     return f"{words(values.iloc[int((bins == place).argmax())])} suggests {words(groups[group])}"
 
@@ -125,11 +114,11 @@ def _donors(bins: Positions, member: Positions, rng: np.random.Generator) -> Pos
     A group keeps what it has in common with the others, and its excess moves to the bins where it
     falls short of them (a maximal coupling of the two distributions).
     """
-    own, others = _own_and_others(bins, member)
-    moves = rng.random(len(bins)) * own[member, bins] > others[member, bins]
+    inside, outside = _shares_inside_and_outside(bins, member)
+    moves = rng.random(len(bins)) * inside[member, bins] > outside[member, bins]
     donors = np.arange(len(bins))
     for group in np.unique(member[moves]):
-        short = np.maximum(others[group] - own[group], 0) / np.maximum(others[group], 1e-300)
+        short = np.maximum(outside[group] - inside[group], 0) / np.maximum(outside[group], 1e-300)
         chances = short[bins] * (member != group)
         takers = moves & (member == group)
         donors[takers] = rng.choice(len(bins), takers.sum(), p=chances / chances.sum())
@@ -141,14 +130,14 @@ def _leanings(
     data: Dataset,
     features: pd.DataFrame,
     swaps: list[tuple[Column, Positions]],
-    clock: Run,
+    run: Run,
 ) -> list[float]:
-    pacer, people = Pacer(clock, features.shape[1]), features.iloc[:_ASKED_ROWS]
+    pacer, people = Pacer(run, features.shape[1]), features.iloc[:_ASKED_ROWS]
 
     def decided(frame: pd.DataFrame) -> Labels | None:
         parts, done = [], 0
         while done < len(frame):
-            if clock.ended():
+            if run.ended():
                 return None
             batch = frame.iloc[done : done + pacer.rows].reset_index(drop=True)
             with pacer.timing(len(batch)):
@@ -167,6 +156,6 @@ def _leanings(
         for part in column.parts:
             swapped[part] = features[part].take(donors[moved]).set_axis(swapped.index)
         valid = data.space.allows(swapped)
-        if labels is not None and (others := decided(swapped[valid])) is not None:
-            leanings[number] = np.count_nonzero(others != labels[moved[valid]]) / len(people)
+        if labels is not None and (after := decided(swapped[valid])) is not None:
+            leanings[number] = np.count_nonzero(after != labels[moved[valid]]) / len(people)
     return leanings

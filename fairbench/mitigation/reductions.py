@@ -9,21 +9,21 @@ none, the draw stays and a hash of the row's unprotected values makes it.
 """
 
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from fairbench.core.errors import InputError, check_choice, check_count, check_number
-from fairbench.core.ranges import Choice
+from fairbench.core.errors import InputError
+from fairbench.core.ranges import Choice, Count, Number
 from fairbench.core.run import report
 from fairbench.core.settings import setting
 from fairbench.core.wording import plural
-from fairbench.mitigation.draft import RESAMPLED, Draft, Ended, Job, Repair
-from fairbench.mitigation.group_thresholds import CONSTRAINTS, among
-from fairbench.mitigation.repaired import Wrapper, tickets, unprotected
-from fairbench.mitigation.rows import Floats, Mask, Positions, is_favorable, labels_of, with_rows
+from fairbench.mitigation.draft import RESAMPLED, Draft, Job, RepairMethod, setting_of
+from fairbench.mitigation.group_thresholds import CONSTRAINTS, compared_sets
+from fairbench.mitigation.repaired import Wrapper, row_draws, unprotected
+from fairbench.mitigation.rows import Bools, Floats, Positions, is_favorable, labels_of, with_rows
 from fairbench.models.adapter import Answer, Model
 from fairbench.tables.dataset import Dataset
 from fairbench.tables.groups import Grouping
@@ -33,97 +33,99 @@ _MOST_GROUPS = 50
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reductions(Repair):
-    """Refit many times, with weights and labels that push the groups' rates together."""
+class Reductions(RepairMethod):
+    """Refit many times, with weights and labels that push the groups' rates together.
+
+    Example:
+        >>> import fairbench as fb
+        >>> train, test = fb.load("german", protected="sex").split()
+        >>> method = fb.Reductions(algorithm="grid", steps=3)
+        >>> fb.repair(fb.train(train, "dt"), train, method, holdout=test).details["chances"]
+        [1.0]
+    """
 
     name = "reductions"
-    last_fit = True
+    undone_by_refit = True
     two_labels = True
 
     constraint: str = setting("demographic_parity", "The rates to make equal", Choice(*CONSTRAINTS))
     algorithm: str = setting(
         "exponentiated_gradient", "Which of Fairlearn's two", Choice(*_ALGORITHMS)
     )
-    bound: float = setting(0.01, "How far a group's rate may lie from everybody's")
-    steps: int = setting(20, "The most iterations, or the size of the grid")
-    tolerance: float = setting(0.01, "How far one model may miss the rates of Fairlearn's draw")
-    min_rows: int = setting(20, "Smaller groups are constrained together")
-
-    def __post_init__(self) -> None:
-        check_choice("constraint", self.constraint, CONSTRAINTS)
-        check_choice("algorithm", self.algorithm, _ALGORITHMS)
-        check_number("bound", self.bound, 0, 1)
-        check_count("steps", self.steps, 2, 1000)
-        check_number("tolerance", self.tolerance, 0, 1)
-        check_count("min_rows", self.min_rows)
+    bound: float = setting(0.01, "How far a group's rate may lie from everybody's", Number(0, 1))
+    steps: int = setting(20, "The most iterations, or the size of the grid", Count(2, 1000))
+    tolerance: float = setting(
+        0.01, "How far one model may miss the rates of Fairlearn's draw", Number(0, 1)
+    )
+    min_rows: int = setting(20, "Smaller groups are constrained together", Count())
 
     def check(self, data: Dataset) -> None:
         if not 2 <= (count := self._groups(data).max() + 1) <= _MOST_GROUPS:
             raise InputError(
                 f"'reductions' takes from 2 to {_MOST_GROUPS} groups of at least "
                 f"{plural(self.min_rows, 'row')}, and there are {count:,}. Protect other columns, "
-                "or change fb.Reductions(min_rows=...)."
+                "or change ",
+                setting_of(self, "min_rows"),
+                ".",
             )
 
     def __call__(self, draft: Draft, job: Job) -> Draft:
-        from fairlearn import reductions
-
         assert draft.learner is not None
-        member, deserving = self._groups(draft.data), is_favorable(labels_of(draft.data), job.data)
-        parts = among(self.constraint, deserving)
-        moments = ("DemographicParity", "EqualizedOdds", "TruePositiveRateParity")
-        moment = getattr(reductions, moments[CONSTRAINTS.index(self.constraint)])
-        constraint, fits = moment(difference_bound=self.bound), list["_Fit"]()
-        if self.algorithm == "grid":
-            search = reductions.GridSearch(_Fit(draft, job, fits), constraint, grid_size=self.steps)
-        else:
-            search = reductions.ExponentiatedGradient(
-                _Fit(draft, job, fits), constraint, max_iter=self.steps
-            )
-        if draft.learner.weight_argument is None:
-            draft = draft.noting(RESAMPLED)
+        member, y_true = self._groups(draft.data), is_favorable(labels_of(draft.data), job.data)
+        parts, rows = compared_sets(self.constraint, y_true), np.arange(len(member))[:, None]
 
         def rates(favored: Any) -> Floats:
             means = [pd.Series(favored[part]).groupby(member[part]).mean() for part in parts]
             return np.asarray(pd.concat(means, axis=1).to_numpy(dtype=float))
 
-        def error(favored: Mask) -> float:
-            return float((favored != deserving).mean())
+        def error(favored: Bools) -> float:
+            return float((favored != y_true).mean())
 
-        def loss(fit: _Fit) -> float:
-            own = rates(fit.favored)
-            return error(fit.favored) + float((np.nanmax(own, 0) - np.nanmin(own, 0)).max())
+        def error_plus_gap(fit: _Fit) -> float:
+            by_group = rates(fit.favored)
+            return error(fit.favored) + float(
+                (np.nanmax(by_group, 0) - np.nanmin(by_group, 0)).max()
+            )
 
-        rows = np.arange(len(member))[:, None]
-        try:
-            with warnings.catch_warnings():  # Fairlearn's own use of pandas is no user's concern
-                warnings.filterwarnings("ignore", category=DeprecationWarning, module="fairlearn")
-                search.fit(rows, deserving.astype(int), sensitive_features=member)
-        except (Ended, KeyboardInterrupt) as end:
-            if not fits:
-                raise
+        fits: list[_Fit] = []
+        search = self._fairlearn(_Fit(draft, job, fits))
+        with job.run.until_stopped(), warnings.catch_warnings():
+            # Fairlearn's use of pandas is no user's concern.
+            warnings.filterwarnings("ignore", category=DeprecationWarning, module="fairlearn")
+            search.fit(rows, y_true.astype(int), sensitive_features=member)
+        if job.run.stopped_by and not fits:
+            return draft
+        if draft.learner.weight_argument is None:
+            draft = draft.noting(RESAMPLED)
+        if job.run.stopped_by:
             note = f"Of {plural(len(fits), 'finished fit')}, this has the least error plus gap."
-            partial = replace(draft, model=min(fits, key=loss).model, own_fit=False)
-            raise Ended(partial.noting(note)) from end
+            return draft.with_model(min(fits, key=error_plus_gap).model).noting(note)
 
-        chances = {search.best_idx_: 1.0} if self.algorithm == "grid" else search.weights_
-        drawn = [(search.predictors_[i], p) for i, p in chances.items() if p > 1e-9]
+        weights = {search.best_idx_: 1.0} if self.algorithm == "grid" else search.weights_
+        drawn = [(search.predictors_[i], chance) for i, chance in weights.items() if chance > 1e-9]
         models = [_model_of(predictor, draft) for predictor, _ in drawn]
         favored = [predictor.predict(rows) == 1 for predictor, _ in drawn]
-        shares = np.array([chance for _, chance in drawn])
-        expected = rates(shares @ np.array(favored))
-        near = [i for i, own in enumerate(favored) if _within(rates(own), expected, self.tolerance)]
-        draft = draft.noting(fits=len(fits), chances=shares.tolist())
-        if near:
-            best = min(near, key=lambda place: error(favored[place]))
-            draft = replace(draft, model=models[best], own_fit=False)
+        chances = np.array([chance for _, chance in drawn])
+        expected = rates(chances @ np.array(favored))
+        misses = np.array([np.nanmax(np.abs(rates(each) - expected)) for each in favored])
+        draft = draft.noting(fits=len(fits), chances=chances.tolist())
+        if near := np.flatnonzero(misses <= self.tolerance + 1e-6).tolist():
+            draft = draft.with_model(models[min(near, key=lambda place: error(favored[place]))])
             note = "In place of Fairlearn's random draw, one of its models decides, at its rates."
             return draft.noting(note) if len(drawn) > 1 else draft
-        return draft.wrapped(Drawn(draft.model, models, shares, job)).noting(
+        return draft.with_model(Drawn(draft.model, models, chances, job)).noting(
             f"Fairlearn's answer is a random draw among {len(models)} models. A hash of the row's "
             "unprotected values makes that draw: the same on every call, but arbitrary between "
             "similar people."
         )
+
+    def _fairlearn(self, learner: "_Fit") -> Any:
+        from fairlearn import reductions
+
+        moment = getattr(reductions, CONSTRAINTS[self.constraint])(difference_bound=self.bound)
+        if self.algorithm == "grid":
+            return reductions.GridSearch(learner, moment, grid_size=self.steps)
+        return reductions.ExponentiatedGradient(learner, moment, max_iter=self.steps)
 
     def _groups(self, data: Dataset) -> Positions:
         """Small groups form one; if that is small too, it joins the largest."""
@@ -133,10 +135,6 @@ class Reductions(Repair):
         pooled = len(sizes) if sizes[small].sum() >= self.min_rows else sizes.argmax()
         merged = np.where(small[grouping.member], pooled, grouping.member)
         return np.asarray(np.unique(merged, return_inverse=True)[1])
-
-
-def _within(rates: Floats, expected: Floats, tolerance: float) -> bool:
-    return bool(np.nanmax(np.abs(rates - expected)) <= tolerance + 1e-6)
 
 
 def _two_labels(data: Dataset) -> Any:
@@ -149,7 +147,7 @@ class _Fit:
     """The user's learner as Fairlearn sees it: on row numbers, with 1 for the favorable label."""
 
     model: Model
-    favored: Mask
+    favored: Bools
 
     def __init__(self, draft: Draft, job: Job, finished: list["_Fit"]) -> None:
         self._draft, self._job, self._finished = draft, job, finished
@@ -203,14 +201,14 @@ class Drawn(Wrapper):
         self._hashed, self._seed = unprotected(base, job.data), job.seed
 
     def answer(self, frame: pd.DataFrame, *, scored: bool) -> Answer:
-        pick = np.searchsorted(self._reached, tickets(frame[self._hashed], self._seed), "right")
+        pick = np.searchsorted(self._reached, row_draws(frame[self._hashed], self._seed), "right")
         labels = np.empty(len(frame), dtype=self.classes_.dtype)
         scores = np.empty((len(frame), len(self.classes_)))
         for place in np.unique(pick):
-            model, own = self._models[place], pick == place
-            answer = model.answer(frame[own].reset_index(drop=True), scored=scored)
-            labels[own] = answer.labels
+            model, rows = self._models[place], pick == place
+            answer = model.answer(frame[rows].reset_index(drop=True), scored=scored)
+            labels[rows] = answer.labels
             if scored and answer.scores is not None:
                 order = [(model.classes or []).index(label) for label in self.classes_.tolist()]
-                scores[own] = answer.scores[:, order]
+                scores[rows] = answer.scores[:, order]
         return Answer(labels, scores if scored else None)

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError, listing
-from fairbench.mitigation.rows import Floats, Mask, is_favorable, labels_of
+from fairbench.mitigation.rows import Bools, Floats, is_favorable, labels_of
 from fairbench.models.adapter import Answer, Labels, Model
 from fairbench.tables.columns import as_numbers
 from fairbench.tables.dataset import Dataset, favorable_labels
@@ -59,17 +59,17 @@ class Wrapper:
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
-    """Any model's support for the favorable labels, from 0 to 1, and the way back to a label.
+    """Gives any model one score from 0 to 1 for the favorable labels together: its *support*.
 
     Attributes:
-        favorable: which of `classes` are.
-        prior: for a model without scores, the labels' shares, which say what its second choice is.
+        favorable: which of `classes` are favorable.
+        prior: for a model without scores, the labels' frequencies, which rank its other labels.
         scale: for scores that are no probabilities, the center and spread of their margins.
     """
 
     model: Model
     classes: Labels
-    favorable: Mask
+    favorable: Bools
     prior: Floats | None = None
     scale: tuple[float, float] | None = None
 
@@ -94,7 +94,7 @@ class Scorer:
         return cls(model, classes, favorable, None, (margins.mean(), margins.std() or 1.0))
 
     def __call__(self, frame: pd.DataFrame) -> tuple[Floats, Floats]:
-        """Each row's support, and each label's share of its side, favorable or not."""
+        """Each row's support, and each label's share within its side, favorable or unfavorable."""
         from scipy.special import expit, softmax
 
         if self.prior is not None:
@@ -117,7 +117,7 @@ class Scorer:
             return np.asarray(self.model.scores(frame))
         return np.asarray(self.model.answer(frame, scored=True).scores)  # also for a single score
 
-    def answer(self, favored: Mask, support: Floats, shares: Floats) -> Answer:
+    def answer(self, favored: Bools, support: Floats, shares: Floats) -> Answer:
         """The likeliest label on the side that was decided, and scores that add up to 1."""
         side = self.favorable == favored[:, None]
         labels = self.classes.take(np.where(side, shares, -1).argmax(axis=1))
@@ -125,11 +125,11 @@ class Scorer:
         return Answer(labels, shares * sides)
 
 
-def _margins(scores: NDArray[np.floating], favorable: Mask) -> Floats:
+def _margins(scores: NDArray[np.floating], favorable: Bools) -> Floats:
     return np.asarray(scores[:, favorable].max(axis=1) - scores[:, ~favorable].max(axis=1), float)
 
 
-def tickets(frame: pd.DataFrame, seed: int) -> Floats:
+def row_draws(frame: pd.DataFrame, seed: int) -> Floats:
     """A number from 0 to under 1 for each row, which stands in for a random draw.
 
     It is a hash of the seed and the row's values, whatever their types: 3 and 3.0 draw alike.
@@ -137,20 +137,20 @@ def tickets(frame: pd.DataFrame, seed: int) -> Floats:
     mixed = pd.util.hash_array(np.full(len(frame), seed + 1, dtype=np.uint64))
     for _, column in frame.items():
         if column.dtype.kind in "iufbmM":
-            own = _hash_numbers(as_numbers(column))
+            hashed = _hash_numbers(as_numbers(column))
         else:
             codes, distinct = pd.factorize(column)
             values = pd.Series(distinct, dtype=object)
             numbers = pd.to_numeric(values, errors="coerce").to_numpy(dtype=float)
             text = pd.util.hash_array(values.map(str).to_numpy(dtype=object))
             hashes = np.where(np.isnan(numbers), text, _hash_numbers(numbers))
-            own = np.append(hashes, _hash_numbers(np.array([np.nan]))).take(codes)
-        mixed = pd.util.hash_array(mixed * np.uint64(1_000_003) + own)
+            hashed = np.append(hashes, _hash_numbers(np.array([np.nan]))).take(codes)
+        mixed = pd.util.hash_array(mixed * np.uint64(1_000_003) + hashed)
     return np.asarray((mixed >> np.uint64(11)) / 2**53)
 
 
 def _hash_numbers(numbers: Floats) -> NDArray[np.uint64]:
-    # Gaps have many bit patterns, and zero has two.
+    # NaN has many bit patterns, and zero has two.
     return np.asarray(pd.util.hash_array(np.where(np.isnan(numbers), np.nan, numbers + 0.0)))
 
 

@@ -9,21 +9,12 @@ from fairbench.core.blocks import Block, Table
 from fairbench.core.errors import InputError
 from fairbench.core.result import Result, by_group
 from fairbench.core.wording import percent, plural, series, words
-from fairbench.mitigation.check import FEW_ROWS, GAP, HIGHER_IS_BETTER
-from fairbench.mitigation.proxies import proxy_sentence
+from fairbench.mitigation.measures import FEW_ROWS, GAP, HIGHER_IS_BETTER, NAMES, VERDICTS, shown
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-NAMES = {
-    "accuracy": "accuracy",
-    "flip_ratio": "the share who flip",
-    "disparate_impact": "disparate impact",
-    GAP: "the parity gap",
-    "equalized_odds_difference": "the equalized-odds gap",
-}
-_VERDICTS = {"noise": "within noise", "same": "unchanged"}
 _SHOWN_GROUPS = 12
 
 
@@ -47,6 +38,13 @@ class RepairResult(Result):
             `accuracy`, the share of the first search's finds that are `gone` (`gone_unseen` among
             those never trained on), and a fresh search's `tests`, `found`, `ratio` and `regions`.
         details: what the repair computed, such as its `weights` or `thresholds`.
+
+    Example:
+        >>> import fairbench as fb
+        >>> train, test = fb.load("german").split()
+        >>> result = fb.repair(fb.train(train, "lr"), train, "mask", holdout=test)
+        >>> result.changes.loc["flip_ratio", "verdict"], len(result.model.predict(test.features))
+        ('better', 300)
     """
 
     method: str
@@ -122,8 +120,8 @@ class RepairResult(Result):
 
         draw_changes(ax, self.comparison, self.changes)
 
-    def _holding(self, model: Any) -> Self:
-        # No field, since a result's fields are stored and exported, and a model never is.
+    def with_model(self, model: Any) -> Self:
+        """Set `model`. It is no field, since fields are stored and exported, and it never is."""
         object.__setattr__(self, "_model", model)
         return self
 
@@ -131,7 +129,7 @@ class RepairResult(Result):
         return list(self.changes.index[self.changes["verdict"] == verdict])
 
     def _without_small_groups(self) -> str:
-        """A sentence for when a few rows set the parity gap, and so hide that of everyone else."""
+        """If a small group sets the parity gap, a sentence that gives the gap among the others."""
         if self.rates is None:
             return ""
         large = self.rates[self.rates["rows"] >= max(FEW_ROWS, self.settings["min_rows"])]
@@ -173,16 +171,9 @@ class RepairResult(Result):
             if self.comparison[name].notna().any():
                 values = [shown(name, value) for value in self.comparison[name]]
                 span = "" if pd.isna(lower) else f"{lower:+.3f} to {upper:+.3f}"
-                said = _VERDICTS.get(verdict, verdict)
+                said = VERDICTS.get(verdict, verdict)
                 rows.append([NAMES[name].removeprefix("the "), *values, span, said])
         return pd.DataFrame(rows, columns=["measure", "before", "after", "change (95%)", "verdict"])
-
-
-def shown(name: str, value: float) -> str:
-    """A measure's value for reading."""
-    if name in ("accuracy", "flip_ratio"):
-        return percent(value)
-    return "undefined" if pd.isna(value) else f"{value:.3f}"
 
 
 def _rates_blocks(rates: pd.DataFrame) -> list[Block]:
@@ -232,7 +223,7 @@ def _candidates_table(candidates: pd.DataFrame) -> Table:
 
 def _proxy_blocks(proxies: pd.DataFrame) -> list[Block]:
     if proxies.empty:
-        return [proxy_sentence(proxies)]
+        return ["No single column reveals a protected attribute; several together still may."]
     table = {name: proxies[name].map(words).tolist() for name in ("attribute", "column")}
     table["reveals"] = proxies["reveals"].map(percent).tolist()
     for when in ("before", "after"):

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fairbench.tables.columns import is_numeric
 from fairbench.tables.dataset import Dataset, favorable_labels
 
-Mask = NDArray[np.bool_]
+Bools = NDArray[np.bool_]
 Floats = NDArray[np.float64]
 Positions = NDArray[np.intp]
 
@@ -30,9 +30,9 @@ def with_rows(data: Dataset, features: pd.DataFrame, labels: Any = None) -> Data
     return other
 
 
-def labels_of(data: Dataset) -> NDArray[Any]:
-    """The labels in a plain array, as scikit-learn takes them."""
-    return np.asarray(pd.Series(data.frame[data.target].tolist()).to_numpy())
+def labels_of(data: Any) -> NDArray[Any]:
+    """The labels of a Dataset or Corpus in a plain array, as scikit-learn takes them."""
+    return np.asarray(pd.Series(data.labels.tolist()).to_numpy())
 
 
 def labeled(data: Dataset) -> Dataset:
@@ -41,12 +41,12 @@ def labeled(data: Dataset) -> Dataset:
     return with_rows(data, known.features, labels_of(known))
 
 
-def is_favorable(labels: Any, data: Dataset) -> Mask:
-    """Which of the labels a person wants."""
+def is_favorable(labels: Any, data: Dataset) -> Bools:
+    """Which of the labels are favorable."""
     return np.asarray(pd.Series(labels).isin(favorable_labels(data)).to_numpy(dtype=bool))
 
 
-def last_of_their_kind(data: Dataset, kept: Mask) -> Mask:
+def last_of_their_kind(data: Dataset, kept: Bools) -> Bools:
     """A row for each category and label that the `kept` rows lack.
 
     An encoder that never saw a category may refuse it later, so these rows are trained on too.
@@ -65,7 +65,7 @@ def last_of_their_kind(data: Dataset, kept: Mask) -> Mask:
 def resampled(data: Dataset, weights: Floats, rng: np.random.Generator) -> Positions:
     """Rows repeated in proportion to their weights, by systematic sampling.
 
-    Each row, and each set of rows of equal weight, is within one copy of its due.
+    Each row, and each set of rows of equal weight, gets its exact share to within one copy.
     """
     order = rng.permutation(len(data))
     order = order[np.argsort(weights[order], kind="stable")]

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from fairbench.core.errors import InputError
-from fairbench.mitigation.draft import Draft, Job, Repair
+from fairbench.mitigation.draft import Draft, Job, RepairMethod
 from fairbench.mitigation.learner import Learner
 from fairbench.mitigation.mask import commonest, nothing_to_hide
 from fairbench.mitigation.repaired import unprotected
-from fairbench.models.structure import Unreadable
-from fairbench.models.structure.inputs import Parts
+from fairbench.models.lineage import input_positions
+from fairbench.models.structure import Parts, Unreadable
 from fairbench.tables.dataset import Dataset
 
 
 @dataclass(frozen=True, kw_only=True)
-class Unaware(Repair):
+class Unaware(RepairMethod):
     """Refit without the protected columns. Nobody flips afterwards, but proxies remain."""
 
     name = "unaware"
@@ -73,7 +73,7 @@ def _without_columns(learner: Learner, kept: list[Any], data: Dataset) -> Any:
     if len(selectors(estimator)) > 1 or not isinstance(first, ColumnTransformer):
         return None
     (selector,) = selectors(estimator)
-    given = first._transformer_to_input_indices
+    given = input_positions(first)
     selector.transformers = [
         (name, step, [learner.columns[i] for i in given[name] if learner.columns[i] in kept])
         for name, step, _ in selector.transformers

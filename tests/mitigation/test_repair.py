@@ -132,8 +132,8 @@ def test_a_learner_without_weights_is_resampled_by_the_seed():
     model = encoded(KNeighborsClassifier()).fit(TRAIN.features, TRAIN.labels)
     one, two = (fb.repair(model, TRAIN, "reweighing", holdout=TEST) for _ in range(2))
     assert "resampled" in repr(one)
-    inputs, labels = one.model[-1]._fit_X, one.model[-1]._y
-    assert (inputs == two.model[-1]._fit_X).all()
+    inputs, labels = one.model[-1]._fit_X, one.model[-1]._y  # noqa: SLF001
+    assert (inputs == two.model[-1]._fit_X).all()  # noqa: SLF001
     assert np.ptp(pd.Series(labels).groupby(inputs[:, 0]).mean()) < 0.02
 
 
@@ -177,7 +177,7 @@ def test_a_function_gets_the_repairs_that_need_no_refit(model):
 
 
 def awkward():
-    """Gaps, bands, one-hot columns, tiny groups, three labels, and 0 among the favorable ones."""
+    """Missing values, bands, one-hot columns, tiny groups, three labels, and 0 as favorable."""
     rng = np.random.default_rng(0)
     frame = loans(600).assign(age=rng.choice([20.0, 30.0, 50.0], 600))
     frame["approved"] = np.digitize(-merit(frame), [-2, 1])
@@ -346,11 +346,11 @@ def test_retraining_a_text_model():
     settings = fb.Retrain(share=1, rounds=2, max_tests=300)
     result = fb.repair(model, train, settings, holdout=test)
     swapped = [fb.text.twins(text)[0] for text in test]
-    for when, own in (("before", model), ("after", result.model)):
-        labels = own.predict(list(test))
-        expected = [(labels == test.labels).mean(), (labels != own.predict(swapped)).mean()]
+    for when, each in (("before", model), ("after", result.model)):
+        labels = each.predict(list(test))
+        expected = [(labels == test.labels).mean(), (labels != each.predict(swapped)).mean()]
         assert result.comparison.loc[when].tolist()[:2] == pytest.approx(expected)
-    old, new = (np.ptp(own.decision_function(["he", "she"])) for own in (model, result.model))
+    old, new = (np.ptp(each.decision_function(["he", "she"])) for each in (model, result.model))
     assert new < old / 2
     assert result.rounds["added"][1] == -(-result.rounds["found"][0] // 2)
     assert "parity" not in repr(result)

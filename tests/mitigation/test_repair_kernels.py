@@ -15,9 +15,9 @@ from sklearn.linear_model import LogisticRegression
 
 import fairbench as fb
 from fairbench.core.intervals import paired_interval
-from fairbench.mitigation.check import Outcomes, changes
+from fairbench.mitigation.check import Evaluation, changes
 from fairbench.mitigation.proxies import proxies
-from fairbench.mitigation.repaired import tickets
+from fairbench.mitigation.repaired import row_draws
 from fairbench.mitigation.rows import resampled
 
 quick = settings(max_examples=25, derandomize=True, deadline=None)
@@ -32,6 +32,10 @@ def table(rows):
     return data, LogisticRegression().fit(data.features, hired)
 
 
+def expected_decisions(fairlearn, features, **groups):
+    return fairlearn._pmf_predict(features, **groups)[:, 1]  # noqa: SLF001  `predict` only draws
+
+
 @pytest.mark.parametrize("tolerance", [0.01, 0])
 @pytest.mark.parametrize("constraint", ["demographic_parity", "equalized_odds"])
 def test_group_thresholds_reach_fairlearns_rates(constraint, tolerance):
@@ -42,7 +46,7 @@ def test_group_thresholds_reach_fairlearns_rates(constraint, tolerance):
     ).fit(data.features, data.labels, sensitive_features=frame["sex"])
     method = fb.GroupThresholds(constraint=constraint, tolerance=tolerance)
     ours = fb.repair(model, data, method, holdout=data).model.predict(data.features)
-    theirs = direct._pmf_predict(data.features, sensitive_features=frame["sex"])[:, 1]
+    theirs = expected_decisions(direct, data.features, sensitive_features=frame["sex"])
     by = ["sex"] if constraint == "demographic_parity" else ["sex", "hired"]
     assert frame.assign(off=ours - theirs).groupby(by)["off"].mean().abs().max() < 0.02
 
@@ -54,7 +58,7 @@ def test_reductions_reach_fairlearns_rates(tolerance):
     direct = ExponentiatedGradient(LogisticRegression(), DemographicParity(), max_iter=8)
     direct.fit(data.features, data.labels, sensitive_features=sex)
     result = fb.repair(model, data, fb.Reductions(steps=8, tolerance=tolerance), holdout=data)
-    theirs = pd.Series(direct._pmf_predict(data.features)[:, 1]).groupby(sex).mean()
+    theirs = pd.Series(expected_decisions(direct, data.features)).groupby(sex).mean()
     assert result.rates["after"].tolist() == pytest.approx(theirs.tolist(), abs=0.015)
     assert result.details["chances"] == pytest.approx(
         direct.weights_[direct.weights_ > 1e-9].tolist()
@@ -72,7 +76,7 @@ def written_out(people, epsilon, most):
     cost = np.array([(kind[1] != end[0]) * 1 + (kind[2] != end[1]) for kind, end in moves])
     rows, limits, none = [], [], np.zeros(6)
     for place, end in enumerate(ends):
-        arriving = share * [own == end for _, own in moves]
+        arriving = share * [target == end for _, target in moves]
         before = sum(n for kind, n in people.items() if kind[1:] == end) / people.sum()
         rows += [np.append(sign * arriving, -np.eye(6)[place]) for sign in (1, -1)]
         limits += [before, -before]
@@ -83,13 +87,15 @@ def written_out(people, epsilon, most):
         ]
         rows.append(np.append(rate[0] - (1 + epsilon) * rate[1], none))
         limits.append(0)
-    own = np.array([[*(kind == k for k, _ in moves), *none] for kind in people.index], float)
-    rows += list(own * np.append(cost, none))
-    limits += [most] * len(own)
-    distance, ones = np.append(0 * cost, none + 0.5), np.ones(len(own))
-    least = linprog(distance, rows, limits, own, ones, method="highs-ipm").fun
+    of_kind = np.array([[*(kind == k for k, _ in moves), *none] for kind in people.index], float)
+    rows += list(of_kind * np.append(cost, none))
+    limits += [most] * len(of_kind)
+    distance, ones = np.append(0 * cost, none + 0.5), np.ones(len(of_kind))
+    least = linprog(distance, rows, limits, of_kind, ones, method="highs-ipm").fun
     rows, limits = [*rows, distance], [*limits, least + 1e-8]
-    spent = linprog(np.append(share * cost, none), rows, limits, own, ones, method="highs-ipm").fun
+    spent = linprog(
+        np.append(share * cost, none), rows, limits, of_kind, ones, method="highs-ipm"
+    ).fun
     return least, spent
 
 
@@ -109,7 +115,7 @@ def test_the_linear_program_keeps_its_constraints_and_is_optimal(most):
     assert kinds["spent"].max() <= most + 1e-7
     favored = (moves["rows"] * moves["chance"] * moves["to"].str[-1]).groupby(moves["group"]).sum()
     rates = favored.to_numpy() / np.bincount(sex)
-    assert max(own.max() / own.min() for own in (rates, 1 - rates)) <= 1.05 + 1e-7
+    assert max(each.max() / each.min() for each in (rates, 1 - rates)) <= 1.05 + 1e-7
     assert details["label_rates"]["after"].tolist() == pytest.approx(rates, abs=0.01)
     ours = details["distance"], (moves["rows"] * moves["spent"]).sum() / len(frame)
     expected = written_out(frame.value_counts().sort_index(), 0.05, most)
@@ -119,7 +125,7 @@ def test_the_linear_program_keeps_its_constraints_and_is_optimal(most):
 
 @quick
 @given(st.lists(st.floats(0.01, 10), min_size=1, max_size=40))
-def test_resampling_gives_each_row_its_due(weights):
+def test_resampling_gives_each_row_its_share(weights):
     weights = np.array(weights)
     data = fb.Dataset(pd.DataFrame({"sex": np.zeros(len(weights))}), protected="sex")
     copies = np.bincount(resampled(data, weights, np.random.default_rng(0)), minlength=len(weights))
@@ -128,15 +134,15 @@ def test_resampling_gives_each_row_its_due(weights):
 
 @quick
 @given(st.lists(st.tuples(st.integers(-5, 5), st.sampled_from(["a", "1", None])), min_size=1))
-def test_a_rows_ticket_depends_on_its_values_alone(rows):
+def test_a_rows_draw_depends_on_its_values_alone(rows):
     frame = pd.DataFrame(rows)
-    expected = [tickets(frame.iloc[[i]], 0)[0] for i in range(len(frame))]
+    expected = [row_draws(frame.iloc[[i]], 0)[0] for i in range(len(frame))]
     for types in ({0: float, 1: object}, "category", {0: "Int8", 1: "string"}):
-        assert tickets(frame.astype(types), 0).tolist() == expected
+        assert row_draws(frame.astype(types), 0).tolist() == expected
 
 
-def test_tickets_are_uniform():
-    drawn = tickets(pd.DataFrame(itertools.product(range(100), range(100))), 0)
+def test_the_rows_draws_are_uniform():
+    drawn = row_draws(pd.DataFrame(itertools.product(range(100), range(100))), 0)
     assert np.abs(np.sort(drawn) - np.linspace(0, 1, 10_000)).max() < 0.02
 
 
@@ -164,9 +170,9 @@ def test_a_paired_interval_covers_the_true_change(gain, loss):
 
 def test_a_share_that_falls_to_nothing_has_its_own_interval():
     before = np.arange(1500) < 346
-    own = binomtest(346, 1500).proportion_ci()
+    exact = binomtest(346, 1500).proportion_ci()
     ends = paired_interval(before, np.zeros(1500, dtype=bool))
-    assert ends == pytest.approx((-own.high, -own.low), abs=0.002)
+    assert ends == pytest.approx((-exact.high, -exact.low), abs=0.002)
 
 
 def test_noise_is_seldom_called_a_change():
@@ -174,10 +180,10 @@ def test_noise_is_seldom_called_a_change():
     rng, real = np.random.default_rng(0), []
     chance = 0.3 + 0.3 * data.frame["sex"].to_numpy()
     for seed in range(40):
-        old, new = (Outcomes(data, (rng.random(400) < chance) * 1, chance > 1) for _ in range(2))
+        old, new = (Evaluation(data, (rng.random(400) < chance) * 1, chance > 1) for _ in range(2))
         real.append(changes(old, new, 1, seed)["verdict"].isin(["better", "worse"]))
     assert np.mean(real, axis=0).max() <= 0.15
-    equal = Outcomes(data, (rng.random(400) < 0.45) * 1, chance > 1)
+    equal = Evaluation(data, (rng.random(400) < 0.45) * 1, chance > 1)
     assert changes(old, equal, 1, 0)["verdict"]["statistical_parity_difference"] == "better"
 
 
