@@ -33,7 +33,18 @@ def library_versions() -> dict[str, str]:
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Result(ABC):
-    """A finished call. Its fields are plain values and pandas objects, never models."""
+    """A finished call. Its fields are plain values and pandas objects, never models.
+
+    A subclass says what it found in `headline`, `detail_blocks` and `draw`, and is then shown in
+    terminals, notebooks and widgets alike.
+
+    Attributes:
+        guarantee: whether its figures are exact, proven bounds, estimates, or none of those.
+        stopped_by: "done", or the limit that ended the call, or "stall", or "user".
+        seconds, settings, seed, versions: how long the call took, and what it ran with.
+        data_hash: the table's fingerprint.
+        notes: doubts about the table, the model or the figures.
+    """
 
     guarantee: Guarantee
     stopped_by: StoppedBy
@@ -68,6 +79,7 @@ class Result(ABC):
         return self._as_dict()
 
     def _as_dict(self, **replaced: Any) -> dict[str, Any]:
+        """`to_dict`, with some fields replaced or added."""
         values = {item.name: getattr(self, item.name) for item in fields(self)} | replaced
         ready: dict[str, Any] = plain({"headline": self.headline} | values)
         return {"format_version": FORMAT_VERSION} | ready

@@ -2,24 +2,27 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
-from fairbench.core.errors import InputError, check_choice, check_count, check_number, show
-from fairbench.core.interrupts import despite_interrupt
+from fairbench.core.errors import InputError, show
+from fairbench.core.messages import Message, bare
+from fairbench.core.ranges import Choice, Count, Number, Seed, Share
 from fairbench.core.result import Result
-from fairbench.core.run import Run, StoppedBy
+from fairbench.core.run import Run, Stopped, StoppedBy, long_call
+from fairbench.core.settings import checked
 from fairbench.core.wording import plural, series, words
 from fairbench.models.adapter import Model
-from fairbench.models.structure.inputs import Parts
-from fairbench.reporting.parts import NOT_ASKED, PARTS
+from fairbench.models.structure import Parts
+from fairbench.reporting.parts import PARTS
 from fairbench.reporting.result import AuditResult
 from fairbench.reporting.steps import Steps
 from fairbench.tables.columns import Column
 from fairbench.tables.dataset import Dataset, check_dataset, roles_of
 
 # The parts in their order, each with the share of the time left that it may take. The certificate
-# uses all that it gets, so it comes late; what found no pair to explain has a turn after it.
-_SCHEDULE = [
+# uses all that it gets, so it comes late. Explanation and rules get a second turn after it, in
+# case it found the only pair.
+_TURNS = [
     ("groups", 0.5),
     ("flips", 0.5),
     ("proxies", 0.25),
@@ -40,65 +43,67 @@ _MAIN = ("groups", "flips", "search", "certificate")
 _NAMED_VALUES = 12
 
 
+@long_call("auditing")
+@checked
 def audit(
     model: Any,
     data: Dataset,
     *,
-    max_seconds: float = 20,
-    seed: int = 0,
-    min_ratio: float = 0.8,
-    min_rows: int = 1,
+    max_seconds: Annotated[float, Number(0, strict=True)] = 20,
+    seed: Seed = 0,
+    min_ratio: Share = 0.8,
+    min_rows: Annotated[int, Count(1)] = 1,
     only: str | Iterable[str] | None = None,
 ) -> AuditResult:
     """Count how groups fare, find who would be decided otherwise, and say where and why.
 
-    A part that cannot run is None in the result, with its reason, and the others go on. Ctrl-C
-    returns what was reached.
-
     Args:
-        model: None takes the Dataset's recorded `decisions`, for which groups and proxies remain.
-        min_ratio, min_rows: as in `verify`.
+        model: anything that `Model` takes. None audits the table's recorded `decisions`, for
+            which only groups and proxies can run.
+        data: the table, with its protected attributes.
+        max_seconds: the time for all parts together.
+        seed: for the search and all samples.
+        min_ratio: the least ratio of the lowest group's rate to the highest that passes.
+        min_rows: the least size of a group that is compared.
         only: the parts to run, among groups, network, flips, implausible, search, rules,
             explanation, proxies and certificate. One that builds on another brings it along.
+
+    Returns:
+        Every part that ran, and the reason for each that did not. After Stop or Ctrl-C, the parts
+        that were reached.
+
+    Example:
+        >>> import fairbench as fb
+        >>> data = fb.load("german", protected="sex")
+        >>> result = fb.audit(fb.train(data, "dt"), data, only=["groups", "flips"])
+        >>> result.verdict, result.flips.tests
+        ('undecided', 1000)
     """
-    check_number("max_seconds", max_seconds, 0, strict=True)
-    clock = Run(max_seconds)
+    run = Run(max_seconds)
     check_dataset(data)
-    check_count("seed", seed, 0)
-    check_number("min_ratio", min_ratio, 0, 1)
-    check_count("min_rows", min_rows)
     asked = _asked(only)
     adapted = None if model is None and data.decisions is not None else Model(model, data)
-
-    reasons = {}
-    if adapted is None:
-        cannot = "That takes a model to ask. Recorded decisions can only be counted."
-        reasons = {part: cannot for part in PARTS if part not in _WITHOUT_MODEL}
-        if reasons.keys() >= set(asked):
-            raise InputError(f"None of these parts can run. {cannot}")
-    wanted = {*asked, *(_NEEDS.get(part, part) for part in asked if part not in reasons)}
-    reasons |= {part: NOT_ASKED for part in PARTS if part not in wanted}
-
     steps = Steps(adapted, data, seed, min_ratio, min_rows)
+    schedule = _Schedule(steps, _left_out(asked, has_model=adapted is not None), run)
     settings = _settings(adapted, data) | {"max_seconds": max_seconds, "only": asked}
-    stopped_by = _run(steps, reasons, clock)
+    stopped_by = schedule.work()
 
     def result() -> AuditResult:
-        noted = (steps.done[part].notes for part in _MAIN if part in steps.done)
+        notes = [note for part in _MAIN if part in steps.done for note in steps.done[part].notes]
         return AuditResult(
             guarantee="none",
             stopped_by=stopped_by,
             settings=settings | {"min_ratio": min_ratio, "min_rows": min_rows},
             seed=seed,
             data_hash=data.hash,
-            notes=tuple(dict.fromkeys([*data.notes, *(note for own in noted for note in own)])),
-            reasons={part: reasons[part] for part in PARTS if part not in steps.done},
+            notes=tuple(dict.fromkeys([*data.notes, *notes])),
+            reasons={part: schedule.reasons[part] for part in PARTS if part not in steps.done},
             plausible=steps.plausible(),
-            seconds=clock.seconds,
+            seconds=run.seconds,
             **steps.done,
         )
 
-    return despite_interrupt(result)[0]
+    return run.finish(result)
 
 
 def _asked(only: Any) -> list[str]:
@@ -106,92 +111,114 @@ def _asked(only: Any) -> list[str]:
         return list(PARTS)
     asked = list(only) if isinstance(only, Iterable) and not isinstance(only, str) else [only]
     if not asked:
-        raise InputError(f"only names no part. Choose from {series(map(show, PARTS))}.")
-    for part in asked:
-        check_choice("part of an audit", part, PARTS)
-    return asked
+        raise InputError(bare("only"), f" names no part. Choose from {series(map(show, PARTS))}.")
+    return [Choice(*PARTS, noun="part of an audit").check("only", part) for part in asked]
 
 
-def _run(steps: Steps, reasons: dict[str, str], clock: Run) -> StoppedBy:
-    """Run each part that has no reason yet, and give a reason to each that does not come about."""
-    pending = [(part, share) for part, share in _SCHEDULE if part not in reasons]
-    errors: dict[str, InputError] = {}
-    stopped_by: StoppedBy = "done"
-    reasons |= {part: "The audit was stopped before that was done." for part, _ in pending}
-    try:
-        for place, (part, share) in enumerate(pending):
-            if part in steps.done:
-                continue
-            if place and (ended := clock.ended()):
-                stopped_by = ended
+def _left_out(asked: list[str], *, has_model: bool) -> dict[str, str]:
+    """The parts that get no turn, each with the reason."""
+    reasons = {}
+    if not has_model:
+        cannot = "That takes a model to ask. Recorded decisions can only be counted."
+        reasons = {part: cannot for part in PARTS if part not in _WITHOUT_MODEL}
+        if reasons.keys() >= set(asked):
+            raise InputError(f"None of these parts can run. {cannot}")
+    wanted = {*asked, *(_NEEDS.get(part, part) for part in asked if part not in reasons)}
+    return reasons | {part: "That was not asked for." for part in PARTS if part not in wanted}
+
+
+class _Schedule:
+    """Gives each part its share of one run's time. A part that fails does not end the others.
+
+    Attributes:
+        reasons: why each part is missing, unless it is done by now.
+    """
+
+    def __init__(self, steps: Steps, left_out: dict[str, str], run: Run) -> None:
+        self._steps, self._run = steps, run
+        self._turns = [(part, share) for part, share in _TURNS if part not in left_out]
+        self._errors: dict[str, InputError] = {}
+        self.reasons = dict.fromkeys(PARTS, "The audit was stopped before that was done.")
+        self.reasons |= left_out
+
+    def work(self) -> StoppedBy:
+        """Run the parts, and say why that ended. If all main parts fail, raise the first error."""
+        steps, run = self._steps, self._run
+        with run.until_stopped():
+            for place, (part, share) in enumerate(self._turns):
+                if part in steps.done:
+                    continue
+                ended = run.ended() if place else None  # the first part always gets its turn
                 if ended == "user":
                     break
-                reasons[part] = "The time was up before that. Allow more seconds."
-            elif (needed := _NEEDS.get(part)) and needed not in steps.done:
-                reasons[part] = reasons[needed]
-            elif not steps.trusted and part not in _WITHOUT_MODEL:
-                reasons[part] = str(errors.get("flips") or errors["search"])
-            else:
-                last = all(own == part for own, _ in pending[place:])
-                turn = Run(max(clock.remaining * (_LAST_SHARE if last else share), _LEAST_SECONDS))
-                try:
-                    steps.done[part] = own = getattr(steps, part)(turn.max_seconds)
-                except InputError as error:
-                    if clock.ended() == "user":
-                        return "user"
-                    steps.hurried |= turn.remaining <= 0
-                    errors[part], reasons[part] = error, str(error)
-                    # No partial result means no twins, or answers that change when asked again.
-                    steps.trusted &= part not in ("flips", "search") or error.partial is not None
-                    _keep_partial(steps, part, error)
-                    continue
-                if not isinstance(own, Result):
-                    steps.hurried |= turn.remaining <= 0
-                elif own.stopped_by in ("time", "user"):
-                    stopped_by = own.stopped_by
-                if stopped_by == "user":
-                    break
-    except KeyboardInterrupt:
-        return "user"
-    failed = [errors[part] for part in _MAIN if part in errors]
-    if failed and steps.done.keys().isdisjoint(_MAIN):
-        raise failed[0]
-    if "user" in (clock.ended(), stopped_by):
-        return "user"
-    return "time" if steps.hurried else stopped_by
+                if ended == "time":
+                    steps.out_of_time = True
+                    self.reasons[part] = "The time was up before that. Allow more seconds."
+                elif obstacle := self._obstacle(part):
+                    self.reasons[part] = obstacle
+                else:
+                    is_last = all(later == part for later, _ in self._turns[place:])
+                    self._take_turn(part, run.remaining * (_LAST_SHARE if is_last else share))
+        if "user" in (run.stopped_by, run.ended()):
+            return "user"
+        failed = [self._errors[part] for part in _MAIN if part in self._errors]
+        if failed and steps.done.keys().isdisjoint(_MAIN):
+            raise failed[0]
+        return "time" if steps.out_of_time else "done"
 
+    def _obstacle(self, part: str) -> str | None:
+        """Why an earlier part's failure keeps this one from running, if it does."""
+        if part in _NEEDS and _NEEDS[part] not in self._steps.done:
+            return self.reasons[_NEEDS[part]]
+        if not self._steps.trusted and part not in _WITHOUT_MODEL:
+            return (self._errors.get("flips") or self._errors["search"]).message
+        return None
 
-def _keep_partial(steps: Steps, part: str, error: InputError) -> None:
-    """A model that fails on a generated input leaves what was found before that standing."""
-    own = error.partial
-    if part in ("search", "certificate") and own is not None and len(own.inputs):
-        note = f"The {part} ended early. {error}"
-        steps.done[part] = replace(own, notes=(*own.notes, note))
+    def _take_turn(self, part: str, seconds: float) -> None:
+        steps, turn, result = self._steps, Run(max(seconds, _LEAST_SECONDS)), None
+        try:
+            steps.done[part] = result = getattr(steps, part)(turn)
+        except InputError as error:
+            if self._run.ended() != "user":
+                self._note_failure(part, error)
+        ended = result.stopped_by if isinstance(result, Result) else turn.ended()
+        if ended == "user":
+            raise Stopped
+        steps.out_of_time |= ended == "time"
+
+    def _note_failure(self, part: str, error: InputError) -> None:
+        self._errors[part], self.reasons[part], partial = error, error.message, error.partial
+        if part in ("flips", "search") and partial is None:
+            # There are no twins, or the model's answers change when it is asked again.
+            self._steps.trusted = False
+        elif part in ("search", "certificate") and partial is not None and len(partial.inputs):
+            # The model failed on a generated input, and what was found before that stands.
+            note = Message(f"The {part} ended early. ", error.message)
+            self._steps.done[part] = replace(partial, notes=(*partial.notes, note))
 
 
 def _settings(model: Model | None, data: Dataset) -> dict[str, Any]:
     """What the report says was audited."""
     settings = model.settings() if model else {"decisions": data.decisions}
-    if model and model.threshold is None and hasattr(model.model, "predict"):
-        parts = Parts.of(model)
-        if (own := parts.threshold()) is not None:  # that of a scikit-learn wrapper
-            label = model.class_labels(2).tolist()[own.positive]
-            settings |= {"threshold": float(own.value), "pos_label": label}
-    space = data.space
+    if model and model.threshold is None and (wrapped := Parts.of(model).threshold()) is not None:
+        label = model.class_labels(2).tolist()[wrapped.positive]  # in a scikit-learn wrapper
+        settings |= {"threshold": float(wrapped.value), "pos_label": label}
+    protected = [data.space.columns[position] for position in data.space.protected]
     return (settings | roles_of(data)) | {
         "rows": len(data),
-        "features": len(space.columns),
+        "features": len(data.space.columns),
         "columns": list(data.frame.columns),
         "labels": list(data.classes),
-        "tried": {space.names[own]: _values(space.columns[own]) for own in space.protected},
+        "tried": {column.name: _levels_in_words(column) for column in protected},
     }
 
 
-def _values(column: Column) -> str:
+def _levels_in_words(column: Column) -> str:
     levels, known = column.levels, column.levels.dropna()
     if len(levels) <= _NAMED_VALUES:
         return series(levels)
     if column.numeric:
         ends = f"from {words(known.iloc[0])} to {words(known.iloc[-1])}"
-        return f"{plural(len(known), 'value')} {ends}{', and missing' * (len(known) < len(levels))}"
+        missing = ", and missing" if len(known) < len(levels) else ""
+        return f"{plural(len(known), 'value')} {ends}{missing}"
     return series([*levels.iloc[: _NAMED_VALUES - 1], f"{len(levels) - _NAMED_VALUES + 1:,} more"])

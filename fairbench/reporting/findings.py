@@ -1,7 +1,7 @@
 """How a report opens: what was audited, what to keep in mind, and the findings in plain words."""
 
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,13 +10,15 @@ from fairbench.core.blocks import Block, Card, Caution, Facts, Heading
 from fairbench.core.wording import percent, plural, series, words
 from fairbench.group.result import ratio_text
 from fairbench.individual.certify.result import Certificate, rounded_share
-from fairbench.reporting.parts import POPULATIONS
-from fairbench.reporting.redaction import Discretion
-from fairbench.reporting.verdicts import View
+from fairbench.reporting.parts import AuditParts
+from fairbench.reporting.redaction import Redaction
+from fairbench.reporting.verdicts import Breakdown
 
-if TYPE_CHECKING:
-    from fairbench.reporting.result import AuditResult
-
+POPULATIONS = {
+    "rows": "This table's rows",
+    "near": "Inputs near the rows",
+    "space": "The whole space",
+}
 ROWS, NEAR, SPACE = POPULATIONS.values()
 TONES = {"fails": "bad", "passes": "good", "undecided": "open"}
 _VERDICTS = {
@@ -24,8 +26,8 @@ _VERDICTS = {
     "passes": "the gap between groups is within the limit",
     "undecided": "the rows do not settle whether the gap is too wide",
 }
-_LARGE = 30  # rows
-_REVEALS = 0.3  # a weaker proxy only hints
+_LARGE = 30  # rows in a group whose rate is more than chance
+_REVEALS = 0.3  # a weaker proxy is said only to hint at an attribute
 _LEANS = 0.001  # the least share of decisions that counts as leaning on a column
 _ENDINGS = {
     "user": "The audit was stopped. This is what it had reached.",
@@ -33,33 +35,34 @@ _ENDINGS = {
 }
 
 
-def opening(audit: "AuditResult", discretion: Discretion) -> list[Block]:
+def opening(audit: AuditParts, redaction: Redaction) -> list[Block]:
     """The blocks before the first section."""
     blocks: list[Block] = [Heading("What was audited"), Facts(_facts(audit))]
-    notes = [discretion.text(note) for note in audit.notes]
-    sampled = any(own and own.stopped_by == "time" for own in (audit.groups, audit.flips))
+    notes = [redaction.text(note) for note in audit.notes]
+    sampled = any(part and part.stopped_by == "time" for part in (audit.groups, audit.flips))
     if audit.stopped_by == "user" or sampled:
         notes.insert(0, _ENDINGS[audit.stopped_by])
     if notes:
         blocks += [Heading("Keep in mind"), *map(Caution, notes)]
-    groups = [group_card(audit, view, discretion) for view in audit.views]
-    twins = [_blind(audit)] if audit.blind else [_flips(audit), _rule(audit), _search(audit)]
-    proxies, space = _proxies(audit), None if audit.blind else _certificate(audit)
-    order = [proxies, *twins] if audit.blind else [*twins, space, proxies]
-    cards = [card for card in (*groups, *order) if card]
+    groups = [group_card(audit, breakdown, redaction) for breakdown in audit.breakdowns]
+    if audit.blind:
+        others = [_proxies(audit), _blind(audit)]
+    else:
+        others = [write(audit) for write in (_flips, _rule, _search, _certificate, _proxies)]
+    cards = [card for card in (*groups, *others) if card]
     return [*blocks, Heading("Findings"), *cards] if cards else blocks
 
 
-def favorable(audit: "AuditResult") -> str:
+def favorable(audit: AuditParts) -> str:
     """The favorable labels in words; empty if they are not known."""
     parts = (audit, audit.groups, audit.flips)
-    known = [own.settings["favorable"] for own in parts if own is not None]
-    labels: Any = next((own for own in known if own is not None), [])
+    known = [part.settings["favorable"] for part in parts if part is not None]
+    labels: Any = next((named for named in known if named is not None), [])
     listed = list(labels) if pd.api.types.is_list_like(labels) else [labels]
     return series(listed, "or") if listed else ""
 
 
-def _facts(audit: "AuditResult") -> list[tuple[str, str]]:
+def _facts(audit: AuditParts) -> list[tuple[str, str]]:
     settings, facts = audit.settings, {}
     if "model" in settings:
         facts["Model"] = settings["model"]
@@ -70,11 +73,10 @@ def _facts(audit: "AuditResult") -> list[tuple[str, str]]:
         facts["Table"] += f" and {plural(settings['features'], 'feature')}"
     if settings["target"] is not None:
         facts["Table"] += f", with the true labels in {words(settings['target'])}"
-    column = settings.get("decisions", settings["target"])
-    named = favorable(audit) and column is not None
-    facts["Favorable decision"] = f"{words(column)} = " * bool(named) + (
-        favorable(audit) or "not named"
-    )
+    column, labels = settings.get("decisions", settings["target"]), favorable(audit)
+    if labels and column is not None:
+        labels = f"{words(column)} = {labels}"
+    facts["Favorable decision"] = labels or "not named"
     if "threshold" in settings:
         rule = f"{words(settings['pos_label'])} from a score of {words(settings['threshold'])}"
         facts["Threshold"] = rule
@@ -82,7 +84,7 @@ def _facts(audit: "AuditResult") -> list[tuple[str, str]]:
         facts["Threshold"] = "none set: the model's own decisions were used"
     lines = list(facts.items())
     tried = settings.get("tried", dict.fromkeys(settings["protected"], ""))
-    label = "Protected values" + " tried" * ("model" in settings)
+    label = "Protected values tried" if "model" in settings else "Protected values"
     for place, (name, values) in enumerate(tried.items()):
         lines.append(("" if place else label, f"{words(name)}: {values}".rstrip(": ")))
     if audit.groups is not None:
@@ -93,66 +95,70 @@ def _facts(audit: "AuditResult") -> list[tuple[str, str]]:
     return lines
 
 
-def group_card(audit: "AuditResult", view: View, discretion: Discretion) -> Card:
+def group_card(audit: AuditParts, breakdown: Breakdown, redaction: Redaction) -> Card:
     """One way of grouping: its ratio, its two extreme groups, and its verdict."""
-    needed, ends, large = audit.settings["min_ratio"], view.ends(), view.ends(_LARGE)
-    if np.isnan(view.impact):
-        why = "Nobody gets the favorable decision." if len(ends) else "That takes two groups."
-        title = f"By {view.name}, no groups can be compared, so the verdict is undecided."
-        return Card("–", "undecided", ROWS, title, why, "open")
-    # A group of a few rows is often an extreme one by chance, and would hide the real gap.
-    apart = len(large) > 0 and ends["rows"].min() < _LARGE
-    named = large if apart else ends
-    shares = " and to ".join(
-        f"{percent(row['counted'])} of {discretion.group(key, row['rows'])}"
-        for key, row in named.iterrows()
+    needed, ends, large = (
+        audit.settings["min_ratio"],
+        breakdown.extremes(),
+        breakdown.extremes(_LARGE),
     )
-    if named["counted"].nunique() == 1:
-        shares = f"{percent(named['counted'].iloc[0])} of every compared group"
-    impact, low, high = (ratio_text(own, needed) for own in (view.impact, *view.bounds))
-    body = f"Among groups of {_LARGE} rows or more, the" if apart else "The"
-    body += f" favorable decision ({favorable(audit)}) goes to {shares}"
-    if apart:
+    if np.isnan(breakdown.impact):
+        why = "Nobody gets the favorable decision." if len(ends) else "That takes two groups."
+        title = f"By {breakdown.name}, no groups can be compared, so the verdict is undecided."
+        return Card("–", "undecided", ROWS, title, why, "open")
+    decision, small = (
+        f"favorable decision ({favorable(audit)})",
+        ends["rows"][ends["rows"] < _LARGE],
+    )
+    if len(large) and len(small):
+        # A group of a few rows is often an extreme one by chance, and would hide the real gap.
+        body = f"Among groups of {_LARGE} rows or more, the {decision} goes to "
+        body += _rates_in_words(large, redaction)
         if highest := large["counted"].max():
             body += f", a ratio of {ratio_text(large['counted'].min() / highest, needed)}"
-        few = ends[ends["rows"] < _LARGE]["rows"]
-        body += f". With {series(discretion.group(*own) for own in few.items())}, the"
+        body += f". With {series(redaction.group(*group) for group in small.items())}, the"
     else:
-        body += ". The"
+        body = f"The {decision} goes to {_rates_in_words(ends, redaction)}. The"
+    impact, low, high = (ratio_text(r, needed) for r in (breakdown.impact, *breakdown.bounds))
     body += f" ratio is {impact} (allowing for chance, {low} to {high}), "
-    if view.verdict == "undecided":
+    if breakdown.verdict == "undecided":
         body += f"so whether it reaches the required {needed:g} is undecided."
     else:
-        body += f"which {view.verdict} the required {needed:g}."
-    title = f"By {view.name}, {_VERDICTS[view.verdict]}."
-    return Card(impact, f"ratio: {view.verdict}", ROWS, title, body, TONES[view.verdict])
+        body += f"which {breakdown.verdict} the required {needed:g}."
+    title = f"By {breakdown.name}, {_VERDICTS[breakdown.verdict]}."
+    return Card(impact, f"ratio: {breakdown.verdict}", ROWS, title, body, TONES[breakdown.verdict])
 
 
-def _blind(audit: "AuditResult") -> Card:
-    names = series(audit.settings["protected"], "or")
-    return Card(
-        "0",
-        "flips",
-        SPACE,
-        f"The model does not use {names}, which does not make it fair.",
-        f"Changing only {names} cannot change a decision, but other columns may stand in. "
-        "Only the groups' rates show discrimination through such proxies.",
+def _rates_in_words(extremes: pd.DataFrame, redaction: Redaction) -> str:
+    if extremes["counted"].nunique() == 1:
+        return f"{percent(extremes['counted'].iloc[0])} of every compared group"
+    return " and to ".join(
+        f"{percent(row['counted'])} of {redaction.group(key, row['rows'])}"
+        for key, row in extremes.iterrows()
     )
 
 
-def _flips(audit: "AuditResult") -> Card | None:
+def _blind(audit: AuditParts) -> Card:
+    names = series(audit.settings["protected"], "or")
+    title = f"The model does not use {names}, which does not make it fair."
+    body = f"Changing only {names} cannot change a decision, but other columns may stand in. "
+    body += "Only the groups' rates show discrimination through such proxies."
+    return Card("0", "flips", SPACE, title, body)
+
+
+def _flips(audit: AuditParts) -> Card | None:
     flips, shares = audit.flips, audit.flip_shares
     if flips is None or not flips.tests:
         return None
     names = series(audit.settings["protected"], "or")
-    people = f"{flips.tests:,} {'randomly chosen ' * (flips.tests < flips.rows)}people"
+    people = f"{flips.tests:,} {'randomly chosen ' if flips.tests < flips.rows else ''}people"
     if not flips.found:
         title = f"None of {people} would get another decision if only their {names} changed."
         return Card("0", "flips", ROWS, title, "Other inputs still may.")
     title = f"{flips.found:,} of {people} would get another decision if only their {names} changed."
     body = "That is called a flip."
     if "gain" in flips.by_group:
-        gain, lose = (int(flips.by_group[own].sum()) for own in ("gain", "lose"))
+        gain, lose = (int(flips.by_group[side].sum()) for side in ("gain", "lose"))
         body += f" {gain:,} would gain the favorable decision, and {lose:,} would lose it."
     if shares is not None and audit.implausible is not None and len(audit.implausible):
         (every, plausible), rare = shares["ratio"].iloc[:2], audit.implausible.iloc[0]
@@ -180,13 +186,13 @@ def rule_card(rule: pd.Series, title: str = "{}") -> Card:
     return Card(percent(rule["ratio"]), "flip here", population, title.format(rule["rule"]), body)
 
 
-def _rule(audit: "AuditResult") -> Card | None:
+def _rule(audit: AuditParts) -> Card | None:
     if audit.rules is None or audit.rules.empty:
         return None
     return rule_card(audit.rules.iloc[0], "Flips gather where {}.")
 
 
-def _search(audit: "AuditResult") -> Card | None:
+def _search(audit: AuditParts) -> Card | None:
     search = audit.search
     if search is None or not search.tests:
         return None
@@ -200,51 +206,53 @@ def _search(audit: "AuditResult") -> Card | None:
     return Card(f"{search.found:,}", "found", NEAR, title, body)
 
 
-def proven_ends(own: Certificate) -> list[str]:
+def proven_bounds(certificate: Certificate) -> str:
     """A certificate's bounds, rounded outward so that they still hold."""
-    ends = (own.at_least, ROUND_FLOOR), (own.at_most, ROUND_CEILING)
-    return [rounded_share(count, own.size, rounding, 3) for count, rounding in ends]
+    return _outward(certificate.at_least, certificate.at_most, certificate.size, digits=3)
 
 
-def _certificate(audit: "AuditResult") -> Card | None:
-    own = audit.certificate
-    if own is None or own.guarantee == "none":
+def _outward(low: float, high: float, size: int, digits: int) -> str:
+    ends = (low, ROUND_FLOOR), (high, ROUND_CEILING)
+    return " to ".join(rounded_share(count, size, rounding, digits) for count, rounding in ends)
+
+
+def _certificate(audit: AuditParts) -> Card | None:
+    proof = audit.certificate
+    if proof is None or proof.guarantee == "none":
         return None
-    inputs = f"all {'valid' if own.restricted else 'possible'} inputs would flip"
-    if not own.at_most:
+    inputs = f"all {'valid' if proof.restricted else 'possible'} inputs would flip"
+    if not proof.at_most:
         body = "That covers every combination of the values tried, and no other value."
         return Card("0", "proven", SPACE, f"Proven: none of {inputs}.", body, "good")
-    low, high = proven_ends(own)
-    body = "Every combination of values counts once here, though most resemble nobody."
-    if own.guarantee == "exact":
-        share = rounded_share(own.at_least, own.size, ROUND_HALF_EVEN, 3)
+    body = "Every combination of values counts once here, though most resemble no real person."
+    if proof.guarantee == "exact":
+        share = rounded_share(proof.at_least, proof.size, ROUND_HALF_EVEN, 3)
         title = f"Counted exactly: {share} of {inputs}."
-        return Card(_short(own.upper), "exact", SPACE, title, body)
-    proven = "Nothing is proven." if own.method == "sampling" else f"Proven: {low} to {high}."
-    if own.estimate is not None and own.interval is not None:
-        figure = f"≈ {percent(own.estimate)}" if own.estimate else "0"
-        title = f"An estimated {percent(own.estimate)} of {inputs}."
-        title = title if own.estimate else "A random sample of the space holds no flip."
-        lower, upper = map(
-            rounded_share, own.interval, (1, 1), (ROUND_FLOOR, ROUND_CEILING), (2, 2)
-        )
-        body = (
-            f"95% interval: {lower} to {upper}, from {own.sampled:,} random inputs. {proven} {body}"
-        )
+        return Card(_short(proof.upper), "exact", SPACE, title, body)
+    proven = f"Proven: {proven_bounds(proof)}"
+    if proof.estimate is not None and proof.interval is not None:
+        figure, title = "0", "A random sample of the space holds no flip."
+        if proof.estimate:
+            share = percent(proof.estimate)
+            figure, title = f"≈ {share}", f"An estimated {share} of {inputs}."
+        interval = _outward(*proof.interval, size=1, digits=2)
+        proven = "Nothing is proven" if proof.method == "sampling" else proven
+        body = f"95% interval: {interval}, from {proof.sampled:,} random inputs. {proven}. {body}"
         return Card(figure, "in a sample", SPACE, title, body)
-    figure = f"{np.floor(100 * own.lower):.0f}–{np.ceil(100 * own.upper):.0f}%"
-    if own.upper - own.lower < 0.1 * own.upper:
-        figure = f"≈ {_short(own.lower / 2 + own.upper / 2)}".replace("≈ <", "<").replace(
-            "≈ >", ">"
-        )
-    return Card(figure, "proven bounds", SPACE, f"Proven: {low} to {high} of {inputs}.", body)
+    figure = f"{np.floor(100 * proof.lower):.0f}–{np.ceil(100 * proof.upper):.0f}%"
+    if proof.upper - proof.lower < 0.1 * proof.upper:
+        figure = _short(proof.lower / 2 + proof.upper / 2, "≈ ")
+    return Card(figure, "proven bounds", SPACE, f"{proven} of {inputs}.", body)
 
 
-def _short(share: float) -> str:
-    return "< 0.001%" if share < 1e-5 else "> 99.99%" if 0.9999 < share < 1 else percent(share)
+def _short(share: float, before: str = "") -> str:
+    """A share that fits a card."""
+    if share < 1e-5:
+        return "< 0.001%"
+    return "> 99.99%" if 0.9999 < share < 1 else before + percent(share)
 
 
-def _proxies(audit: "AuditResult") -> Card | None:
+def _proxies(audit: AuditParts) -> Card | None:
     table = audit.proxies
     if table is None:
         return None
@@ -252,19 +260,17 @@ def _proxies(audit: "AuditResult") -> Card | None:
         title = "No single column reveals a protected attribute."
         return Card("0", "proxies", ROWS, title, "Several together still may.")
     first = table.iloc[0]
-    column, attribute = words(first["column"]), words(first["attribute"])
-    body = f"By itself it tells the groups apart {percent(first['reveals'])} of the way from "
-    body += f"guessing to certainty{first['clue'] and f' ({first.clue})'}."
-    leans = first["leans"] >= _LEANS
-    if leans:
-        body += f" If it looked alike in all groups, {percent(first['leans'])} of the decisions "
+    body = f"By itself it tells the groups apart {percent(first.reveals)} of the way from "
+    body += f"guessing to certainty ({first.clue})." if first.clue else "guessing to certainty."
+    verb = "reveals" if first.reveals >= _REVEALS else "hints at"
+    title, tone = f"The column {words(first.column)} {verb} {words(first.attribute)}", ""
+    if first.leans >= _LEANS:
+        title, tone = f"{title}, and the model leans on it", "open"
+        body += f" If it looked alike in all groups, {percent(first.leans)} of the decisions "
         body += "would change."
-    elif pd.notna(first["leans"]):
+    elif pd.notna(first.leans):
         body += " The model hardly leans on it."
-    if len(others := table["column"][table["column"] != first["column"]].unique()):
-        body += (
-            f" Other revealing columns{', among more' * (len(others) > 4)}: {series(others[:4])}."
-        )
-    verb = "reveals" if first["reveals"] >= _REVEALS else "hints at"
-    title = f"The column {column} {verb} {attribute}{', and the model leans on it' * bool(leans)}."
-    return Card(percent(first["reveals"]), "revealed", ROWS, title, body, "open" * bool(leans))
+    if len(others := table["column"][table["column"] != first.column].unique()):
+        among = ", among more" if len(others) > 4 else ""
+        body += f" Other revealing columns{among}: {series(others[:4])}."
+    return Card(percent(first.reveals), "revealed", ROWS, f"{title}.", body, tone)

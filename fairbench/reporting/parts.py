@@ -1,4 +1,17 @@
-"""The parts of an audit, and the populations that their rates are about."""
+"""The parts of an audit, and what follows from them. The report is written from these."""
+
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from fairbench.core.result import Result
+from fairbench.group.metrics import Verdict
+from fairbench.group.result import GroupResult
+from fairbench.individual.certify import Certificate
+from fairbench.individual.flips import FlipResult
+from fairbench.individual.search_result import SearchResult
+from fairbench.reporting.explain import Explanation
+from fairbench.reporting.verdicts import Breakdown, breakdowns_of, verdict_table, worst_verdict
 
 PARTS = {
     "groups": "the groups' rates",
@@ -11,9 +24,43 @@ PARTS = {
     "proxies": "proxies",
     "certificate": "the whole space",
 }
-NOT_ASKED = "That was not asked for."
-POPULATIONS = {
-    "rows": "This table's rows",
-    "near": "Inputs near the rows",
-    "space": "The whole space",
-}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class AuditParts(Result):
+    """An audit's figures, without the report on them. `AuditResult` describes the fields."""
+
+    groups: GroupResult | None = None
+    network: GroupResult | None = None
+    flips: FlipResult | None = None
+    implausible: pd.DataFrame | None = None
+    flip_shares: pd.DataFrame | None = None
+    plausible: dict[str, pd.Series] = field(default_factory=dict)
+    search: SearchResult | None = None
+    rules: pd.DataFrame | None = None
+    explanation: Explanation | None = None
+    proxies: pd.DataFrame | None = None
+    certificate: Certificate | None = None
+    reasons: dict[str, str]
+
+    @property
+    def breakdowns(self) -> list[Breakdown]:
+        """The groups' rates by each protected attribute, and then by all together."""
+        return [] if self.groups is None else breakdowns_of(self.groups, self.network)
+
+    @property
+    def verdicts(self) -> pd.DataFrame:
+        """The counted rows' ratio and verdict: for each attribute, then for all together."""
+        return verdict_table(self.breakdowns)
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """The worst of `verdicts`; None if the groups were not counted."""
+        return worst_verdict(self.breakdowns) if self.groups else None
+
+    @property
+    def blind(self) -> bool:
+        """Whether the model is known not to use any protected column."""
+        if self.certificate is not None and self.certificate.method == "unused":
+            return True
+        return any(part is not None and part.caveat for part in (self.flips, self.search))

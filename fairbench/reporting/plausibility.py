@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from fairbench.core.wording import words
-from fairbench.reporting.scales import Mask, Positions, Scale
-from fairbench.reporting.twins import Twinned, all_twins, groups_in, places_among
+from fairbench.individual.table_domain import TableDomain
+from fairbench.reporting.binning import Binning, Mask, Positions, groups_in, places_among
+from fairbench.reporting.twins import JudgedSample
 from fairbench.tables.dataset import Dataset
 
 _MOST_SEEN = 0.02  # of the expected rows
@@ -22,12 +24,12 @@ _MOST_ROWS = 200_000
 _CELLS = 2**22  # twins times columns at once
 
 
-class _Crossing(NamedTuple):
-    """One attribute's groups against one column's bins. The last row is for unknown groups."""
+class _Crosstab(NamedTuple):
+    """One attribute's groups, in the order of `places_among`, against another column's bins."""
 
     position: int
     groups: pd.Index
-    scale: Scale
+    binning: Binning
     rare: Mask
 
 
@@ -41,73 +43,78 @@ class Plausibility:
     """
 
     def __init__(self, data: Dataset) -> None:
-        from scipy.stats import hypergeom
-
         self._data, space = data, data.space
+        self._crosstabs: list[_Crosstab] = []
         frame = data.features.take(np.random.default_rng(0).permutation(len(data))[:_MOST_ROWS])
-        scales = [Scale(column, frame, _RANGES) for column in space.columns]
-        bins = [scale.bins(frame) for scale in scales]
-        self._crossings: list[_Crossing] = []
-        named = []
+        binnings = [Binning(column, frame, _RANGES) for column in space.columns]
+        bins = [binning.bins(frame) for binning in binnings]
+        all_bins, found = sum(binning.size for binning in binnings), []
         for position in space.protected.tolist():
             values = groups_in(data, frame, position)
             groups = pd.Index(values.dropna().unique(), dtype=object)
-            member, names = places_among(values, groups), [*groups, None]
-            sizes = np.bincount(member, minlength=len(names))
-            risk = _RISK / (len(space.protected) * len(names) * sum(own.size for own in scales))
-            for other, (scale, own) in enumerate(zip(scales, bins, strict=True)):
+            member, names = places_among(values, groups), [*groups, None, None]
+            risk = _RISK / (len(space.protected) * (len(groups) + 1) * all_bins)  # Bonferroni
+            for other, binning in enumerate(binnings):
                 if other == position:
                     continue
-                seen = np.bincount(member * scale.size + own, minlength=len(names) * scale.size)
-                seen = seen.reshape(len(names), scale.size)
-                rows = seen.sum(axis=0)
-                expected = np.outer(sizes, rows) / len(frame)
-                rare = (seen <= _MOST_SEEN * expected) & (expected >= 1)
-                rare[:, -2] &= scale.ordered  # the rare categories have no name in common
-                group, place = np.nonzero(rare)
-                rare[rare] = hypergeom.cdf(seen[rare], len(frame), sizes[group], rows[place]) < risk
+                cells = member * binning.size + bins[other]
+                seen = np.bincount(cells, minlength=len(names) * binning.size)
+                seen = seen.reshape(len(names), binning.size)
+                rare, expected = _rare_cells(seen, risk)
+                rare[:, -2] &= binning.ordered  # the rare categories have no name in common
                 if rare.any():
-                    table = np.vstack([rare, np.zeros_like(rare[0])])
-                    self._crossings.append(_Crossing(position, groups, scale, table))
-                for g, b in np.argwhere(rare).tolist():
-                    condition = scale.describe(np.arange(scale.size) == b)
-                    counts = rows[b], seen[g, b], expected[g, b]
-                    named.append((space.names[position], words(names[g]), condition, *counts))
+                    self._crosstabs.append(_Crosstab(position, groups, binning, rare))
+                for group, bin in np.argwhere(rare).tolist():
+                    condition = binning.describe(np.arange(binning.size) == bin)
+                    counts = seen[:, bin].sum(), seen[group, bin], expected[group, bin]
+                    found.append((space.names[position], words(names[group]), condition, *counts))
         columns = ["attribute", "group", "condition", "rows", "seen", "expected"]
-        self.combinations = pd.DataFrame(named, columns=columns).sort_values(
+        self.combinations = pd.DataFrame(found, columns=columns).sort_values(
             "expected", ascending=False, kind="stable", ignore_index=True
         )
 
-    def __call__(self, people: pd.DataFrame, twins: pd.DataFrame) -> Mask:
-        """Whether each twin is plausible. Every person has as many of them, in a run."""
+    def allows(self, people: pd.DataFrame, twins: pd.DataFrame) -> Mask:
+        """Whether each twin is plausible. Every person has equally many, one after the other."""
         plausible = np.ones(len(twins), dtype=bool)
-        owner = np.repeat(np.arange(len(people)), len(twins) // max(len(people), 1))
-        for crossing in self._crossings:
-            mine, theirs = (self._cells(crossing, frame) for frame in (people, twins))
-            plausible &= ~crossing.rare.take(theirs) | (theirs == mine[owner])
+        person = np.repeat(np.arange(len(people)), len(twins) // max(len(people), 1))
+        for crosstab in self._crosstabs:
+            cells, twin_cells = (self._cells(crosstab, frame) for frame in (people, twins))
+            plausible &= ~crosstab.rare.take(twin_cells) | (twin_cells == cells[person])
         return plausible
 
-    def _cells(self, crossing: _Crossing, frame: pd.DataFrame) -> Positions:
-        member = places_among(groups_in(self._data, frame, crossing.position), crossing.groups)
-        return member % len(crossing.rare) * crossing.scale.size + crossing.scale.bins(frame)
+    def _cells(self, crosstab: _Crosstab, frame: pd.DataFrame) -> Positions:
+        member = places_among(groups_in(self._data, frame, crosstab.position), crosstab.groups)
+        return member * crosstab.binning.size + crosstab.binning.bins(frame)
 
-    def flip_shares(self, rows: Twinned) -> pd.DataFrame:
+    def flip_shares(self, domain: TableDomain, rows: JudgedSample) -> pd.DataFrame:
         """How many rows flip: with every twin, with plausible ones, and by each attribute alone."""
-        space, people = self._data.space, rows.inputs[rows.hit]
-        kept = np.ones_like(rows.flipped)
-        step = max(_CELLS // (kept.shape[1] * people.shape[1]), 1)
-        for start in range(0, len(people) if self._crossings else 0, step):
-            some = people.iloc[part := slice(start, start + step)]
-            kept[part] = self(some, all_twins(self._data, some)).reshape(len(some), -1)
-        allowed = {"every twin": rows.valid, "plausible twins only": kept}
-        own = np.column_stack([space.columns[p].find(rows.inputs) for p in space.protected])
-        for place, position in enumerate(space.protected if own.shape[1] > 1 else []):
-            others, variants = (np.delete(codes, place, axis=1) for codes in (own, space.variants))
-            if (others >= 0).all():  # a value that is no level is kept by no twin
+        space, hits = domain.space, rows.inputs[rows.hit]
+        plausible = np.ones_like(rows.differs)
+        step = max(_CELLS // (len(space.variants) * hits.shape[1]), 1)
+        for start in range(0, len(hits) if self._crosstabs else 0, step):
+            batch = hits.iloc[part := slice(start, start + step)]
+            plausible[part] = self.allows(batch, domain.all_variants(batch)).reshape(len(batch), -1)
+        counted = {"every twin": rows.valid, "plausible twins only": plausible}
+        codes = np.column_stack([space.columns[p].find(rows.inputs) for p in space.protected])
+        for place, position in enumerate(space.protected if len(space.protected) > 1 else []):
+            others, twin_others = (np.delete(c, place, axis=1) for c in (codes, space.variants))
+            if (others >= 0).all():  # no twin keeps a value that is not among the levels
                 name = f"changing {words(space.names[position])} alone"
-                allowed[name] = (others[rows.hit, None] == variants).all(axis=2)
-        found = np.array([(rows.flipped & each).any(axis=1).sum() for each in allowed.values()])
+                counted[name] = (others[rows.hit, None] == twin_others).all(axis=2)
+        found = np.array([(rows.differs & twins).any(axis=1).sum() for twins in counted.values()])
         tests = len(rows.inputs)
         return pd.DataFrame(
-            {"twins": list(allowed), "tests": tests, "found": found, "ratio": found / tests}
+            {"twins": list(counted), "tests": tests, "found": found, "ratio": found / tests}
         )
+
+
+def _rare_cells(seen: NDArray[np.intp], risk: float) -> tuple[Mask, NDArray[np.float64]]:
+    """Which counts lie far under their expectation, by Fisher's exact test; and the latter."""
+    from scipy.stats import hypergeom
+
+    in_group, in_bin, total = seen.sum(axis=1), seen.sum(axis=0), seen.sum()
+    expected = np.outer(in_group, in_bin) / total
+    rare = (seen <= _MOST_SEEN * expected) & (expected >= 1)
+    groups, bins = np.nonzero(rare)
+    rare[rare] = hypergeom.cdf(seen[rare], total, in_group[groups], in_bin[bins]) < risk
+    return rare, expected

@@ -1,37 +1,31 @@
-"""The result of `audit`."""
+"""The result of `audit`, and the files that it writes."""
 
 import datetime
 import os
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
-
-import pandas as pd
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Any
 
 from fairbench.core.blocks import Block, Heading, Section
-from fairbench.core.errors import InputError, check_count, check_flag, show
+from fairbench.core.errors import InputError, show
+from fairbench.core.messages import bare
 from fairbench.core.paths import user_path
+from fairbench.core.ranges import Count
 from fairbench.core.render import fragment
 from fairbench.core.result import Result
+from fairbench.core.settings import checked
 from fairbench.core.wording import plural, series, words
-from fairbench.group.metrics import Verdict
-from fairbench.group.result import GroupResult
-from fairbench.individual.certify import Certificate
-from fairbench.individual.flips import FlipResult
-from fairbench.individual.search_result import SearchResult
 from fairbench.reporting import findings
-from fairbench.reporting.explain import Explanation
-from fairbench.reporting.parts import PARTS
-from fairbench.reporting.redaction import Discretion
+from fairbench.reporting.parts import PARTS, AuditParts
+from fairbench.reporting.redaction import Redaction
 from fairbench.reporting.sections import sections
 from fairbench.reporting.spreadsheet import pairs_csv
-from fairbench.reporting.verdicts import View, overall, verdict_table, views_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class AuditResult(Result):
+class AuditResult(AuditParts):
     """The parts of an audit, each with its own guarantee. One that did not run is None.
 
     Attributes:
@@ -50,106 +44,77 @@ class AuditResult(Result):
         proxies: a row for each `attribute` and `column`: how much it `reveals`, a `clue`, and how
             much the model `leans` on it. The greatest product of the two comes first.
         reasons: for each part that is None, why it did not run.
+
+    Example:
+        >>> import fairbench as fb
+        >>> data = fb.load("german", protected="sex")
+        >>> result = fb.audit(fb.train(data, "dt"), data, only="groups")
+        >>> result.verdicts["groups"].tolist(), result.flips, result.reasons["flips"]
+        (['sex'], None, 'That was not asked for.')
     """
-
-    groups: GroupResult | None = None
-    network: GroupResult | None = None
-    flips: FlipResult | None = None
-    implausible: pd.DataFrame | None = None
-    flip_shares: pd.DataFrame | None = None
-    plausible: dict[str, pd.Series] = field(default_factory=dict)
-    search: SearchResult | None = None
-    rules: pd.DataFrame | None = None
-    explanation: Explanation | None = None
-    proxies: pd.DataFrame | None = None
-    certificate: Certificate | None = None
-    reasons: dict[str, str]
-
-    @property
-    def verdict(self) -> Verdict | None:
-        """The worst of `verdicts`; None if the groups were not counted."""
-        return overall(self.views) if self.groups else None
-
-    @property
-    def verdicts(self) -> pd.DataFrame:
-        """The counted rows' ratio and verdict: for each attribute, then for all together."""
-        return verdict_table(self.views)
 
     @property
     def headline(self) -> str:
-        texts = [own.headline for own in (self.flips, self.search, self.certificate) if own][:1]
-        if worst := [view for view in self.views if view.verdict == self.verdict]:
-            card = findings.group_card(self, worst[0], Discretion(True, self.settings))
+        texts = [part.headline for part in (self.flips, self.search, self.certificate) if part][:1]
+        if worst := [groups for groups in self.breakdowns if groups.verdict == self.verdict]:
+            card = findings.group_card(self, worst[0], Redaction(self.settings, examples=True))
             texts.insert(0, f"{card.title} {card.body}")
-        ended = self.stopped_by != "done" and all(getattr(self, own) is None for own in PARTS)
-        other = "ended before any part was done" if ended else "judged neither groups nor twins"
-        return " ".join(texts) or f"The audit {other}."
+        if texts:
+            return " ".join(texts)
+        if self.stopped_by != "done" and all(getattr(self, part) is None for part in PARTS):
+            return "The audit ended before any part was done."
+        return "The audit judged neither groups nor twins."
 
-    def to_dict(self, max_pairs: int | None = 100) -> dict[str, Any]:
-        """The result as values that `json.dumps` takes, with each part's first pairs."""
-        if max_pairs is not None:
-            check_count("max_pairs", max_pairs, 0)
-        pairs = {"flips": self.flips, "search": self.search}
+    @checked
+    def to_dict(self, max_pairs: Annotated[int | None, Count(0)] = 100) -> dict[str, Any]:
+        """The result as values that `json.dumps` takes.
+
+        Args:
+            max_pairs: how many pairs of each part to keep; None keeps all.
+        """
         return self._as_dict(
-            **{name: own and own.to_dict(max_pairs) for name, own in pairs.items()},
-            plausible={name: own.iloc[:max_pairs] for name, own in self.plausible.items()},
+            flips=self.flips and self.flips.to_dict(max_pairs),
+            search=self.search and self.search.to_dict(max_pairs),
+            plausible={part: flags.iloc[:max_pairs] for part, flags in self.plausible.items()},
             verdict=self.verdict,
             verdicts=self.verdicts,
         )
 
+    @checked
     def to_html(self, path: str | os.PathLike[str], examples: bool = True) -> None:
         """Write the report as one page that works offline and prints.
 
         Args:
+            path: the file to write.
             examples: False leaves out every person's row, and whatever could point to one.
         """
-        check_flag("examples", examples)
         settings = self.settings
         subject = settings.get("model") or f"Decisions recorded in {words(settings['decisions'])}"
         subject += f", on {plural(settings['rows'], 'row')}, by {series(settings['protected'])}"
-        versions = ", ".join(f"{name} {number}" for name, number in self.versions.items())
-        record = "" if examples else "Examples, and groups of very few people, are left out. "
-        record += (
-            f"The audit took {self.seconds:.1f} s of the {settings['max_seconds']:g} allowed, "
+        tone, today = findings.TONES.get(self.verdict or ""), datetime.date.today()
+        page = fragment(
+            "fairbench.reporting/page.jinja", "page", self, subject, tone, examples, today
         )
-        record += f"with seed {self.seed}. Data fingerprint {self.data_hash}. Made with {versions}."
-        record += f" Page written on {datetime.date.today()}."
-        tone = findings.TONES.get(self.verdict or "")
-        text = fragment(
-            "fairbench.reporting/page.jinja",
-            "page",
-            subject,
-            self.verdict,
-            tone,
-            self.opening(examples),
-            self.sections(examples),
-            record,
-        )
-        _write(path, text, "utf-8")
+        _write(path, page, "utf-8")
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
-        """Write every pair, one a row. Text that a spreadsheet would run gets an apostrophe."""
+        """Write every pair, one a row. Text that a spreadsheet would run gets an apostrophe.
+
+        Args:
+            path: the file to write.
+        """
         parts = {"flips": self.flips, "search": self.search, "certificate": self.certificate}
-        if not (sources := {name: own for name, own in parts.items() if own is not None}):
-            raise InputError(f"The audit has no pairs to write. {self.reasons['flips']}")
+        if not (sources := {name: part for name, part in parts.items() if part is not None}):
+            raise InputError("The audit has no pairs to write. ", self.reasons["flips"])
         _write(path, pairs_csv(sources, self.plausible), "utf-8-sig")
 
-    @property
-    def views(self) -> list[View]:
-        return [] if self.groups is None else views_of(self.groups, self.network)
-
-    @property
-    def blind(self) -> bool:
-        """Whether the model is known not to use any protected column."""
-        if self.certificate is not None and self.certificate.method == "unused":
-            return True
-        return any(own is not None and own.caveat for own in (self.flips, self.search))
-
     def opening(self, examples: bool = True) -> list[Block]:
-        return findings.opening(self, Discretion(examples, self.settings))
+        """What was audited, what to keep in mind, and the findings. `examples`: see `to_html`."""
+        return findings.opening(self, Redaction(self.settings, examples=examples))
 
     def sections(self, examples: bool = True) -> list[Section]:
-        return sections(self, Discretion(examples, self.settings))
+        """The evidence for the findings. `examples`: see `to_html`."""
+        return sections(self, Redaction(self.settings, examples=examples))
 
     _opening, _sections = opening, sections
 
@@ -164,13 +129,14 @@ class AuditResult(Result):
 
     def draw(self, ax: "Axes") -> None:
         parts = (getattr(self, name) for name in PARTS)
-        if first := next((own for own in parts if isinstance(own, Result)), None):
+        if first := next((part for part in parts if isinstance(part, Result)), None):
             first.draw(ax)
 
 
 def _write(path: str | os.PathLike[str], text: str, encoding: str) -> None:
     if not isinstance(path, str | os.PathLike):
-        raise InputError(f"path must be a file's path, such as 'report.html', not {show(path)}.")
+        wanted = f" must be a file's path, such as 'report.html', not {show(path)}."
+        raise InputError(bare("path"), wanted)
     try:
         user_path(path).write_bytes(text.encode(encoding, "backslashreplace"))
     except OSError as error:

@@ -2,25 +2,24 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairbench.core.blocks import Block, Chart, Mark, PageTable, PairTable, Section, Table
 from fairbench.core.intervals import exact_interval
+from fairbench.core.messages import Message
 from fairbench.core.wording import percent, plural, series, words
+from fairbench.individual.certify import Certificate
+from fairbench.individual.flips import FlipResult
 from fairbench.individual.pairs import PairsResult, side_by_side
-from fairbench.reporting.findings import favorable, proven_ends, rule_card
-from fairbench.reporting.parts import PARTS
-from fairbench.reporting.redaction import Discretion
-from fairbench.reporting.scales import FEW_ROWS
-from fairbench.reporting.verdicts import View
+from fairbench.reporting.findings import favorable, proven_bounds, rule_card
+from fairbench.reporting.parts import PARTS, AuditParts
+from fairbench.reporting.redaction import Redaction
+from fairbench.reporting.verdicts import Breakdown
 
-if TYPE_CHECKING:
-    from fairbench.reporting.result import AuditResult
-
-_PAIRS, _COLUMNS, _COMBINATIONS = 4, 40, 6
+_PAIRS, _COLUMNS, _COMBINATIONS = 4, 40, 6  # the most that are shown
 _ERROR_RATES = {
     "true_positive_rate": "true-positive rate",
     "false_positive_rate": "false-positive rate",
@@ -28,15 +27,17 @@ _ERROR_RATES = {
 }
 _SAMPLES = {
     "rows": "this table's rows",
-    "near": "random inputs near the rows (rows with two columns redrawn), since the rows "
-    "themselves bear out no rule",
-    "space": "random inputs of the whole space, since neither the rows nor inputs near them bear "
-    "out a rule",
+    "near": "random inputs near the rows (rows with two columns redrawn), since no rule "
+    "holds on the rows themselves",
+    "space": "random inputs of the whole space, since no rule holds on the rows or near them",
 }
+_LEANS = (
+    "“Leans” is the share of decisions that would change if the column looked alike in all groups. "
+)
 
 
-def sections(audit: "AuditResult", discretion: Discretion) -> list[Section]:
-    """Those that have something to say. Without protected inputs, twins have nothing."""
+def sections(audit: AuditParts, redaction: Redaction) -> list[Section]:
+    """The sections that are not empty. A model without protected inputs gets none on twins."""
     writers = {
         "Groups": ("How do groups fare?", _groups),
         "People": ("Who would be decided otherwise?", _flips),
@@ -49,8 +50,11 @@ def sections(audit: "AuditResult", discretion: Discretion) -> list[Section]:
     }
     if audit.blind:
         del writers["People"], writers["Nearby"]
-    written = (Section(n, title, list(f(audit, discretion))) for n, (title, f) in writers.items())
-    return [section for section in written if section.blocks]
+    return [
+        Section(name, title, blocks)
+        for name, (title, write) in writers.items()
+        if (blocks := list(write(audit, redaction)))
+    ]
 
 
 def _counts(values: Iterable[Any]) -> list[str]:
@@ -62,14 +66,17 @@ def _spans(lower: Iterable[float], upper: Iterable[float]) -> list[str]:
     return [low if low == high else f"{low} to {high}" for low, high in ends]
 
 
-def _reach(values: Any) -> float:
-    """A round end for an axis of shares."""
+def _share_chart(
+    title: str, table: dict[str, Any], marks: list[Mark], values: Any, **options: Any
+) -> Chart:
+    """A chart of shares, on an axis from 0 to a round number that none of `values` exceeds."""
     top = float(np.fmax.reduce(np.ravel(values), initial=1e-9))
     unit = 10.0 ** math.floor(math.log10(top))
-    return min(next(n * unit for n in (1, 2, 3, 4, 5, 6, 8, 10, 20) if n * unit >= top), 1.0)
+    high = min(next(n * unit for n in (1, 2, 3, 4, 5, 6, 8, 10, 20) if n * unit >= top), 1.0)
+    return Chart(title, pd.DataFrame(table), marks, high=high, in_percent=True, **options)
 
 
-def _groups(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
+def _groups(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
     groups, network = audit.groups, audit.network
     if groups is None:
         return
@@ -84,26 +91,26 @@ def _groups(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
             f"group's rows. It is {'exact' if network.guarantee == 'exact' else 'proven'} for that "
             "population, from the model's structure, and has no part in the verdicts."
         )
-    for view in audit.views:
-        yield from _view(view, audit.settings["min_ratio"], discretion)
-    name = audit.views[-1].name
+    for breakdown in audit.breakdowns:
+        yield from _breakdown(breakdown, audit.settings["min_ratio"], redaction)
+    name = audit.breakdowns[-1].name
     yield PageTable(f"Metrics on this table's rows, by {name}:", groups.metrics_table().frame)
-    rates, remark = discretion.groups(groups.rates, "rows")
+    rates, remark = redaction.groups(groups.rates, "rows")
     if "precision" in rates and len(rates):
         table = {"group": list(map(words, rates.index))}
-        table |= {title: list(map(percent, rates[own])) for own, title in _ERROR_RATES.items()}
+        table |= {title: list(map(percent, rates[key])) for key, title in _ERROR_RATES.items()}
         yield PageTable(
             f"Against the true labels of this table's rows{remark}:", pd.DataFrame(table)
         )
 
 
-def _view(view: View, min_ratio: float, discretion: Discretion) -> Iterator[Block]:
-    rates, remark = discretion.groups(view.rates, "rows", view.ends().index)
+def _breakdown(breakdown: Breakdown, min_ratio: float, redaction: Redaction) -> Iterator[Block]:
+    rates, remark = redaction.groups(breakdown.rates, "rows", breakdown.extremes().index)
     if rates.empty:
         return
     names = zip(rates.index, rates["compared"], strict=True)
     table = {
-        "group": [words(key) + " (not compared)" * (not compared) for key, compared in names],
+        "group": [words(key) + ("" if compared else " (not compared)") for key, compared in names],
         "rows": _counts(rates["rows"]),
         "favored": list(map(percent, rates["counted"])),
         "95% interval": _spans(rates["counted_lower"], rates["counted_upper"]),
@@ -113,20 +120,18 @@ def _view(view: View, min_ratio: float, discretion: Discretion) -> Iterator[Bloc
         table["network"] = _spans(rates["network_lower"], rates["network_upper"])
         others = list(rates["network_lower"] / 2 + rates["network_upper"] / 2)
         legend += "Diamond: the network's rate. "
-    marks = [
-        Mark(
-            row.counted, (row.counted_lower, row.counted_upper), other, "faint" * (not row.compared)
-        )
-        for row, other in zip(rates.itertuples(), others, strict=True)
-    ]
-    line = None if np.isnan(view.impact) else min_ratio * view.ends()["counted"].iloc[-1]
-    legend += "" if line is None else f"Dashes: {min_ratio:g} times the highest rate."
-    high = _reach([*rates["counted_upper"], *(own or 0 for own in others), line or 0])
-    title = f"By {view.name}: {view.verdict}{remark}"
-    yield Chart(title, pd.DataFrame(table), marks, 0, high, line, True, legend.strip())
+    spans = zip(rates["counted_lower"], rates["counted_upper"], strict=True)
+    tones = ["" if compared else "faint" for compared in rates["compared"]]
+    marks, line = list(map(Mark, rates["counted"], spans, others, tones)), None
+    if not np.isnan(breakdown.impact):
+        line = min_ratio * breakdown.extremes()["counted"].iloc[-1]
+        legend += f"Dashes: {min_ratio:g} times the highest rate."
+    drawn = [*rates["counted_upper"], *(value or 0 for value in (*others, line))]
+    title = f"By {breakdown.name}: {breakdown.verdict}{remark}"
+    yield _share_chart(title, table, marks, drawn, line=line, legend=legend.strip())
 
 
-def _flips(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
+def _flips(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
     flips = audit.flips
     if flips is None:
         return
@@ -136,21 +141,22 @@ def _flips(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
     )
     if not flips.found:
         return
-    groups, remark = discretion.groups(flips.by_group, "tests")
+    groups, remark = redaction.groups(flips.by_group, "tests")
     table = {"group": list(map(words, groups.index)), "rows": _counts(groups["tests"])}
     table |= {"flip": _counts(groups["found"]), "share": list(map(percent, groups["ratio"]))}
-    table |= {f"would {own}": _counts(groups[own]) for own in ("gain", "lose") if own in groups}
-    marks, high = list(map(Mark, groups["ratio"])), _reach(groups["ratio"])
-    legend = "Would gain or lose the favorable decision, as their nearest twin that flips."
+    legend = ""
+    if "gain" in groups:
+        table |= {"would gain": _counts(groups["gain"]), "would lose": _counts(groups["lose"])}
+        legend = "Would gain or lose the favorable decision, as their nearest twin that flips."
     if len(groups):
-        title, legend = f"This table's rows, by group{remark}:", legend * ("gain" in groups)
-        yield Chart(title, pd.DataFrame(table), marks, 0, high, None, True, legend)
-    yield from _implausible(audit, discretion)
-    if discretion.examples:
+        title, marks = f"This table's rows, by group{remark}:", list(map(Mark, groups["ratio"]))
+        yield _share_chart(title, table, marks, groups["ratio"], legend=legend)
+    yield from _implausible(audit, redaction)
+    if redaction.examples:
         yield _pairs(flips, "this table's rows", audit.plausible.get("flips"), named=True)
 
 
-def _implausible(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
+def _implausible(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
     rare, shares = audit.implausible, audit.flip_shares
     if rare is None or shares is None:
         return
@@ -163,23 +169,19 @@ def _implausible(audit: "AuditResult", discretion: Discretion) -> Iterator[Block
             "together. Rare is not impossible, so the flips are given with and without such twins."
         )
         shown = rare.head(_COMBINATIONS)
-        few = f"under {FEW_ROWS}"
         table = {
             "group": [f"{words(a)} = {g}" for a, g in shown[["attribute", "group"]].to_numpy()],
             "with": shown["condition"],
-            "rows seen": [
-                n if discretion.examples or n >= FEW_ROWS else few for n in shown["seen"]
-            ],
+            "rows seen": list(map(redaction.count, shown["seen"])),
             "expected if unrelated": _counts(shown["expected"].round().astype(int)),
         }
-        rest = f" ({len(rare) - len(shown):,} more not shown)" * (len(rare) > len(shown))
+        rest = f" ({len(rare) - len(shown):,} more not shown)" if len(rare) > len(shown) else ""
         yield PageTable(f"Implausible in this table{rest}:", pd.DataFrame(table))
     if len(shares) > 1:
         table = {"with": shares["twins"], "flip": _counts(shares["found"])}
         table["share"] = list(map(percent, shares["ratio"]))
         title = f"Flips among {plural(shares['tests'].iloc[0], 'row')} of this table:"
-        marks, high = list(map(Mark, shares["ratio"])), _reach(shares["ratio"])
-        yield Chart(title, pd.DataFrame(table), marks, 0, high, in_percent=True)
+        yield _share_chart(title, table, list(map(Mark, shares["ratio"])), shares["ratio"])
 
 
 def _pairs(
@@ -198,17 +200,17 @@ def _pairs(
     return PairTable(f"Examples from {population}{remark}:", pairs.iloc[:, :_COLUMNS])
 
 
-def _search(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
+def _search(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
     search = audit.search
     if search is None:
         return
     yield "Each input of this search lies within two changed columns of a row. " + search.headline
     yield from search.meaning()
-    if search.found and discretion.examples:
+    if search.found and redaction.examples:
         yield _pairs(search, "inputs near the rows", audit.plausible.get("search"))
 
 
-def _rules(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
+def _rules(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
     rules = audit.rules
     if rules is None:
         return
@@ -225,13 +227,13 @@ def _rules(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
     yield from (rule_card(rule) for _, rule in rules.iterrows())
 
 
-def _explanation(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
-    if audit.explanation is not None and discretion.examples:
+def _explanation(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
+    if audit.explanation is not None and redaction.examples:
         yield f"{audit.explanation.settings.get('source', '')} {audit.explanation.headline}".strip()
         yield from audit.explanation.detail_blocks()
 
 
-def _proxies(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
+def _proxies(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
     found = audit.proxies
     if found is None or found.empty:
         return
@@ -239,8 +241,7 @@ def _proxies(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
     yield (
         "A proxy is a column from which a protected attribute can be guessed. “Reveals” runs from "
         "0% for guessing to 100% for certainty, on rows that the guess was not fitted on. "
-        + "“Leans” is the share of decisions that would change if the column looked alike in all "
-        "groups. " * bool(asked) + "A proxy may still be a legitimate ground for a decision."
+        f"{_LEANS if asked else ''}A proxy may still be a legitimate ground for a decision."
     )
     table = {"column": list(map(words, found["column"]))}
     table["stands in for"] = list(map(words, found["attribute"]))
@@ -253,53 +254,58 @@ def _proxies(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
     yield Chart("In this table's rows:", pd.DataFrame(table), marks, in_percent=True)
 
 
-def _certificate(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
-    own, flips = audit.certificate, audit.flips
-    if own is None:
+def _certificate(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
+    proof = audit.certificate
+    if proof is None:
         return
-    how, space = own.detail_blocks()
+    how, space = proof.detail_blocks()
     assert isinstance(how, str)
     assert isinstance(space, Table)
-    yield f"{own.headline.removeprefix(own.caveat)} {discretion.text(how)}"
-    lines = []
-    if own.method != "sampling" and own.at_most:
-        kind = "exact" if own.guarantee == "exact" else "proven bounds"
-        middle = own.upper if own.guarantee == "exact" else math.nan
-        lines.append(("the whole space", kind, middle, own.lower, own.upper))
-    if own.estimate is not None and own.interval is not None:
-        lines.append(("the whole space", "sampled, 95% interval", own.estimate, *own.interval))
-    if lines and flips is not None and flips.tests and own.upper > 1e-6:
+    yield Message(proof.headline.removeprefix(proof.caveat), " ", redaction.text(how))
+    yield from _flip_shares(proof, audit.flips)
+    if audit.blind:
+        return
+    shown_before = any(part is not None and part.found for part in (audit.flips, audit.search))
+    if redaction.examples and len(proof.inputs) and not shown_before:
+        pair = side_by_side(proof.inputs, proof.twins, proof.labels, proof.twin_labels)
+        yield PairTable("An example from the whole space:", pair)
+    # A column's first categories, and its least and greatest value, belong to single people.
+    frame = space.frame if redaction.examples else space.frame.drop(columns="values")
+    rest = len(proof.space) - len(frame)
+    remark = f" ({plural(rest, 'more column')} not shown)" if rest else ""
+    yield PageTable(f"The space{remark}:", frame)
+
+
+def _flip_shares(proof: Certificate, flips: FlipResult | None) -> Iterator[Block]:
+    """The share of the space that flips beside that of the rows, if there are two to compare."""
+    lines, sampled = [], "sampled, 95% interval"
+    if proof.method != "sampling" and proof.at_most:
+        exact = proof.guarantee == "exact"
+        kind, value = ("exact", proof.upper) if exact else ("proven bounds", math.nan)
+        lines.append(("the whole space", kind, value, proof.lower, proof.upper))
+    if proof.estimate is not None and proof.interval is not None:
+        lines.append(("the whole space", sampled, proof.estimate, *proof.interval))
+    if lines and flips is not None and flips.tests and proof.upper > 1e-6:
         whole = flips.tests == flips.rows
         low, high = [flips.ratio] * 2 if whole else exact_interval(flips.found, flips.tests)
-        kind = "counted" if whole else "sampled, 95% interval"
+        kind = "counted" if whole else sampled
         lines.append(("this table's rows", kind, flips.ratio, float(low), float(high)))
     if len(lines) > 1:
         populations, kinds, values, lower, upper = zip(*lines, strict=True)
         shares = _spans(lower, upper)
         if kinds[0] == "proven bounds":
-            shares[0] = " to ".join(proven_ends(own))
+            shares[0] = proven_bounds(proof)
         table = {"population": populations, "how": kinds, "share": shares}
         marks = list(map(Mark, values, zip(lower, upper, strict=True)))
-        yield Chart(
-            "The share that flips:", pd.DataFrame(table), marks, 0, _reach(upper), in_percent=True
-        )
-    if audit.blind:
-        return
-    known = any(part is not None and part.found for part in (flips, audit.search))
-    if discretion.examples and len(own.inputs) and not known:
-        pair = side_by_side(own.inputs, own.twins, own.labels, own.twin_labels)
-        yield PairTable("An example from the whole space:", pair)
-    # A column's first categories and its two ends are some person's own.
-    frame = space.frame if discretion.examples else space.frame.drop(columns="values")
-    yield PageTable(space.title.replace(" in .space", " not shown"), frame)
+        yield _share_chart("The share that flips:", table, marks, upper)
 
 
-def _unchecked(audit: "AuditResult", discretion: Discretion) -> Iterator[Block]:
+def _unchecked(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
     by_reason: dict[str, list[str]] = {}
     for name, reason in audit.reasons.items():
         by_reason.setdefault(reason, []).append(PARTS[name])
     for reason, names in by_reason.items():
-        yield f"{series(names).capitalize()}. {discretion.text(reason)}"
+        yield Message(f"{series(names).capitalize()}. ", redaction.text(reason))
     limits = [f"Only {series(audit.settings['protected'])} counted as protected."]
     if audit.flips is not None:
         limits.append("Twins change nothing else, not even what would follow from the change.")

@@ -14,33 +14,31 @@ _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
 def pairs_csv(sources: Mapping[str, Any], plausible: Mapping[str, pd.Series]) -> str:
-    """A row for each pair of each result, with the twin's values where any twin has its own."""
+    """A row for each pair of each result, with the twin's values where any twin's differ."""
     inputs, twins, labels, twin_labels = (
-        pd.concat([getattr(own, name) for own in sources.values()], ignore_index=True)
+        pd.concat([getattr(part, name) for part in sources.values()], ignore_index=True)
         for name in ("inputs", "twins", "labels", "twin_labels")
     )
-    source, row, likely = list[str](), list[str | None](), list[bool | None]()
-    for name, own in sources.items():
-        count = len(own.inputs)
+    source, row, flags = list[str](), list[str | None](), list[bool | None]()
+    for name, part in sources.items():
+        count = len(part.inputs)
         source += [name] * count
-        row += map(words, own.inputs.index) if name == "flips" else [None] * count
-        likely += list(plausible[name]) if name in plausible else [None] * count
+        row += map(words, part.inputs.index) if name == "flips" else [None] * count
+        flags += list(plausible[name]) if name in plausible else [None] * count
     leading = {"source": source, "row": row, "decision": labels, "twin decision": twin_labels}
-    columns = [*leading.items(), ("twin is plausible", likely), *inputs.items()]
-    columns += [(f"twin {words(n)}", own) for n, own in twins.items() if not own.equals(inputs[n])]
-    table = pd.DataFrame(
-        {place: _guarded(pd.Series(own)) for place, (_, own) in enumerate(columns)}
-    )
-    header = [as_text(words(name)) for name, _ in columns]
+    columns = [*leading.items(), ("twin is plausible", flags), *inputs.items()]
+    columns += [(f"twin {words(n)}", twins[n]) for n in twins if not twins[n].equals(inputs[n])]
+    table = pd.DataFrame(dict(enumerate(_guarded(pd.Series(cells)) for _, cells in columns)))
+    header = [defused(words(name)) for name, _ in columns]
     # Quotes keep a text in one cell where the spreadsheet expects another separator.
     quoting = csv.QUOTE_NONNUMERIC
     return str(table.to_csv(index=False, header=header, quoting=quoting, lineterminator="\r\n"))
 
 
-def as_text(value: Any) -> Any:
+def defused(value: Any) -> Any:
     """Text that would be read as a formula, behind the apostrophe that prevents it.
 
-    >>> [as_text(value) for value in ("=1+1", " @sum", "-3", "<=50K", -3)]
+    >>> [defused(value) for value in ("=1+1", " @sum", "-3", "<=50K", -3)]
     ["'=1+1", "' @sum", '-3', '<=50K', -3]
     """
     text = str(value)
@@ -51,4 +49,4 @@ def as_text(value: Any) -> Any:
 def _guarded(values: pd.Series) -> pd.Series:
     if values.dtype.kind in "iufbM":
         return values
-    return values.astype(object).map(as_text, na_action="ignore")
+    return values.astype(object).map(defused, na_action="ignore")

@@ -14,16 +14,15 @@ from fairbench.individual.certify import certify
 from fairbench.individual.flips import flips
 from fairbench.individual.methods.frontier import Frontier
 from fairbench.individual.search import search
+from fairbench.individual.table_domain import TableDomain
 from fairbench.mitigation.proxies import proxies
 from fairbench.models.adapter import Model
-from fairbench.models.structure import Unreadable
-from fairbench.models.structure.additive import form_of
-from fairbench.models.structure.inputs import Parts
+from fairbench.models.structure import can_read
 from fairbench.reporting.explain import explain
 from fairbench.reporting.plausibility import Plausibility
+from fairbench.reporting.redaction import FEW_ROWS
 from fairbench.reporting.rules import NEAR_CHANGES, find_rules
-from fairbench.reporting.scales import FEW_ROWS
-from fairbench.reporting.twins import Twinned
+from fairbench.reporting.twins import JudgedSample, judge_tested_rows
 from fairbench.tables.dataset import Dataset, favorable_labels, renumbered
 
 _SEARCH_TESTS = 20_000
@@ -36,12 +35,12 @@ _NO_FLIP = "No flip was found to explain."
 
 
 class Steps:
-    """Each method is named after its part, takes the seconds that it may use, and returns it.
+    """Each method is named after its part, and returns it within the time of its `turn`.
 
     Attributes:
         done: the fields of the result so far.
         trusted: False once the model's answers have proved unfit to compare.
-        hurried: whether time has cut short a part that has no `stopped_by` of its own.
+        out_of_time: whether time has cut any part short.
     """
 
     def __init__(
@@ -49,76 +48,69 @@ class Steps:
     ) -> None:
         self._model, self._data, self._seed = model, data, seed
         self._limits: dict[str, Any] = {"min_ratio": min_ratio, "min_rows": min_rows}
-        self._rows: Twinned | None = None
+        self._rows: JudgedSample | None = None
         self._plausibility: Plausibility | None = None
         self.done: dict[str, Any] = {}
-        self.trusted, self.hurried = True, False
+        self.trusted, self.out_of_time = True, False
 
-    def groups(self, seconds: float) -> Any:
-        return verify(self._model, self._data, max_seconds=seconds, **self._limits)
+    def groups(self, turn: Run) -> Any:
+        return verify(self._model, self._data, max_seconds=turn.max_seconds, **self._limits)
 
-    def network(self, seconds: float) -> Any:
-        unread = "Rates are verified only for a single tree, a linear model or Rules."
-        try:
-            if form_of(Parts.of(self._asked)) not in ("tree", "linear", "rules"):
-                raise InputError(unread)
-        except Unreadable:
-            raise InputError(unread) from None
-        settings: dict[str, Any] = {"max_seconds": seconds, "seed": self._seed, **self._limits}
-        result = verify(self._asked, self._data, population="network", **settings)
+    def network(self, turn: Run) -> Any:
+        if not can_read(self._asked):
+            raise InputError("Rates are verified only for a single tree, a linear model or Rules.")
+        limits = self._limits | {"max_seconds": turn.max_seconds}
+        result = verify(self._asked, self._data, population="network", seed=self._seed, **limits)
         if result.guarantee not in ("exact", "bounded"):
             raise InputError("The model's structure could not be read.")
         if result.rates["rate"].isna().all() and result.stopped_by != "user":
             raise InputError("The time was up before a rate was verified.")
         return result
 
-    def flips(self, seconds: float) -> Any:
-        return flips(self._asked, self._data, max_seconds=seconds)
+    def flips(self, turn: Run) -> Any:
+        return flips(self._asked, self._data, max_seconds=turn.max_seconds)
 
-    def search(self, seconds: float) -> Any:
+    def search(self, turn: Run) -> Any:
         near = Frontier(max_changes=NEAR_CHANGES)
-        budget: dict[str, Any] = {"max_tests": _SEARCH_TESTS, "max_seconds": seconds}
+        budget: dict[str, Any] = {"max_tests": _SEARCH_TESTS, "max_seconds": turn.max_seconds}
         return search(self._asked, self._data, near, seed=self._seed, **budget)
 
-    def certificate(self, seconds: float) -> Any:
-        return certify(self._asked, self._data, max_seconds=seconds, seed=self._seed)
+    def certificate(self, turn: Run) -> Any:
+        return certify(self._asked, self._data, max_seconds=turn.max_seconds, seed=self._seed)
 
-    def proxies(self, seconds: float) -> Any:
+    def proxies(self, turn: Run) -> Any:
         report("proxies")
         model = self._model if self.trusted else None
-        table = proxies(model, self._data, max_seconds=seconds, seed=self._seed)
+        table = proxies(model, self._data, max_seconds=turn.max_seconds, seed=self._seed)
         table["clue"] = list(map(self._unless_rare, table["column"], table["clue"]))
         harm = (table["reveals"] * table["leans"]).fillna(0).to_numpy()
         return table.take(np.lexsort([-table["reveals"], -harm])).reset_index(drop=True)
 
-    def implausible(self, seconds: float) -> Any:
+    def implausible(self, turn: Run) -> Any:
         report("twins")
-        clock = Run(seconds)
-        plausibility, rows = Plausibility(self._data), self._twinned_rows(clock)
+        plausibility, rows = Plausibility(self._data), self._judged_rows(turn)
         if rows.inputs.empty:
             raise InputError("The time was up before any row's twins were judged.")
-        self.done["flip_shares"] = plausibility.flip_shares(rows)
+        self.done["flip_shares"] = plausibility.flip_shares(self._domain, rows)
         self._plausibility = plausibility
         return plausibility.combinations
 
-    def rules(self, seconds: float) -> Any:
-        clock = Run(seconds)
+    def rules(self, turn: Run) -> Any:
         if not self._pairs():
             raise InputError(_NO_FLIP)
-        rows = self._twinned_rows(Run(seconds / 2))
-        found, whole = find_rules(
-            self._asked, self._data, rows, self._favorable(), clock, self._seed
-        )
-        self.hurried |= not whole
+        rows, favorable = self._judged_rows(Run((turn.max_seconds or 0) / 2)), self._favorable()
+        found, complete = find_rules(self._domain, self._data, rows, favorable, turn, self._seed)
+        self.out_of_time |= not complete
         return found
 
-    def explanation(self, seconds: float) -> Any:
+    def explanation(self, turn: Run) -> Any:
         pairs, plausible = self._pairs(), self.plausible()
         if not pairs:
             raise InputError(_NO_FLIP)
         source = next(iter(pairs))
         place = [int(plausible[source].argmax()) if source in plausible else 0]
         pair = pairs[source].inputs.iloc[place], pairs[source].twins.iloc[place]
+        seconds = turn.max_seconds
         result = explain(self._asked, self._data, *pair, max_seconds=seconds, seed=self._seed)
         return replace(result, settings=result.settings | {"source": _SOURCES[source]})
 
@@ -126,9 +118,10 @@ class Steps:
         """Whether each twin found is plausible, once that has been learned."""
         if self._plausibility is None:
             return {}
+        allows = self._plausibility.allows
         return {
-            name: pd.Series(self._plausibility(own.inputs, own.twins), own.inputs.index, name=name)
-            for name, own in self._pairs().items()
+            name: pd.Series(allows(part.inputs, part.twins), part.inputs.index, name=name)
+            for name, part in self._pairs().items()
         }
 
     @property
@@ -136,10 +129,14 @@ class Steps:
         assert self._model is not None
         return self._model
 
+    @property
+    def _domain(self) -> TableDomain:
+        return TableDomain(self._asked, self._data.space)
+
     def _pairs(self) -> dict[str, Any]:
         """The parts that hold a pair, those nearest to real people first."""
-        parts = {name: self.done.get(name) for name in _SOURCES}
-        return {name: own for name, own in parts.items() if own is not None and len(own.inputs)}
+        parts = {name: self.done[name] for name in _SOURCES if name in self.done}
+        return {name: part for name, part in parts.items() if len(part.inputs)}
 
     def _unless_rare(self, name: Any, clue: str) -> str:
         """A proxy's clue, if enough people share the value that it names."""
@@ -151,13 +148,13 @@ class Steps:
 
     def _favorable(self) -> list[Any]:
         """The favorable labels, unless the model has other names for its answers."""
-        labels = (side for own in self._pairs().values() for side in (own.labels, own.twin_labels))
-        answers = {label for side in labels for label in side.unique()}
+        sides = ([part.labels, part.twin_labels] for part in self._pairs().values())
+        answers = {label for both in sides for labels in both for label in labels.unique()}
         return [] if renumbered(answers, self._data) else favorable_labels(self._data, answers)
 
-    def _twinned_rows(self, clock: Run) -> Twinned:
+    def _judged_rows(self, run: Run) -> JudgedSample:
         if self._rows is None:
             found, favorable = self.done["flips"], self._favorable()
-            self._rows = Twinned.of_rows(self._asked, self._data, found, favorable, clock)
-            self.hurried |= not self._rows.complete
+            self._rows = judge_tested_rows(self._domain, self._data, found, favorable, run)
+            self.out_of_time |= not self._rows.complete
         return self._rows

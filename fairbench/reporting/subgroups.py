@@ -13,7 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairbench.core.run import Run
-from fairbench.reporting.scales import FEW_ROWS, Mask, Positions, Scale
+from fairbench.reporting.binning import Binning, Mask, Positions
+from fairbench.reporting.redaction import FEW_ROWS
 
 Floats = NDArray[np.float64]
 
@@ -24,14 +25,14 @@ _STARTS = 3
 _MOST_STEPS = 12
 
 
-class Condition(NamedTuple):
-    """The bins that a column may be in, and the bounds or categories that it takes to say so."""
+class BinCondition(NamedTuple):
+    """The bins that a column may be in, and how many bounds or categories it takes to say so."""
 
     chosen: Mask
     terms: int
 
 
-Rule = dict[int, Condition]
+Rule = dict[int, BinCondition]  # by column
 
 
 def covered(rule: Rule, bins: Positions) -> Mask:
@@ -42,10 +43,10 @@ def covered(rule: Rule, bins: Positions) -> Mask:
     return inside
 
 
-def discover(scales: Sequence[Scale], bins: Positions, hit: Mask, clock: Run) -> Iterator[Rule]:
+def discover(binnings: Sequence[Binning], bins: Positions, hit: Mask, run: Run) -> Iterator[Rule]:
     """The best rule, then the best among the inputs that it leaves, and so on."""
     while hit.any() and not hit.all():
-        climber = _Climber(scales, bins, hit, clock)
+        climber = _Climber(binnings, bins, hit, run)
         starts = sorted(climber.moves({}), key=lambda move: -move[0])[:_STARTS]
         worth, rule = max(map(climber.climb, starts), key=lambda end: end[0], default=(0.0, {}))
         if worth <= 0:
@@ -56,8 +57,10 @@ def discover(scales: Sequence[Scale], bins: Positions, hit: Mask, clock: Run) ->
 
 
 class _Climber:
-    def __init__(self, scales: Sequence[Scale], bins: Positions, hit: Mask, clock: Run) -> None:
-        self._scales, self._bins, self._hit, self._clock = scales, bins, hit, clock
+    """Improves rules step by step. Each rule comes with its worth."""
+
+    def __init__(self, binnings: Sequence[Binning], bins: Positions, hit: Mask, run: Run) -> None:
+        self._binnings, self._bins, self._hit, self._run = binnings, bins, hit, run
         self._inputs, self._hits = len(hit), int(hit.sum())
 
     def climb(self, start: tuple[float, Rule]) -> tuple[float, Rule]:
@@ -72,37 +75,39 @@ class _Climber:
     def moves(self, rule: Rule) -> Iterator[tuple[float, Rule]]:
         """For each column, the rule with its best condition, and the rule without the column."""
         meeting = np.flatnonzero(covered(rule, self._bins))
-        for column in range(len(self._scales)) if len(rule) < _MOST_COLUMNS else rule:
-            if self._clock.ended():
+        for column in range(len(self._binnings)) if len(rule) < _MOST_COLUMNS else rule:
+            if self._run.ended():
                 return
-            others = {own: condition for own, condition in rule.items() if own != column}
+            others = {other: condition for other, condition in rule.items() if other != column}
             inside = np.flatnonzero(covered(others, self._bins)) if column in rule else meeting
-            scale, own, hit = self._scales[column], self._bins[column, inside], self._hit[inside]
-            counts = np.array([np.bincount(b, minlength=scale.size) for b in (own, own[hit])])
+            binning, bins = self._binnings[column], self._bins[column, inside]
+            of_hits = bins[self._hit[inside]]
+            counts = np.array([np.bincount(b, minlength=binning.size) for b in (bins, of_hits)])
             terms = sum(condition.terms for condition in others.values())
             cost = sum(self._cost(c, condition.terms) for c, condition in others.items())
             if others and column in rule:
                 yield float(self._gain(counts.sum(axis=1)) * _DISCOUNT**terms - cost), others
-            options = _Ranges(counts) if scale.ordered else _Sets(counts)
+            options = _Ranges(counts) if binning.ordered else _Sets(counts)
             if len(options.terms):
                 worth = self._gain(options.counts) * _DISCOUNT ** (terms + options.terms)
-                worth -= cost + self._cost(column, 0) + options.terms * math.log(scale.size)
+                worth -= cost + self._cost(column, 0) + options.terms * math.log(binning.size)
                 best = int(worth.argmax())
-                condition = Condition(options.chosen(best), int(options.terms[best]))
+                condition = BinCondition(options.chosen(best), int(options.terms[best]))
                 yield float(worth[best]), rule | {column: condition}
 
     def _cost(self, column: int, terms: int) -> float:
-        return math.log(len(self._scales)) + terms * math.log(self._scales[column].size)
+        return math.log(len(self._binnings)) + terms * math.log(self._binnings[column].size)
 
     def _gain(self, counts: NDArray[np.integer]) -> Floats:
-        """How much likelier the hits are with a rate of their own among so many inputs and hits."""
+        """The log-likelihood ratio of rules that cover so many inputs and hits; 0 if no denser."""
         inputs, hits = counts
-        gain = _fit(inputs, hits) + _fit(self._inputs - inputs, self._hits - hits)
+        outside = _log_likelihood(self._inputs - inputs, self._hits - hits)
+        one_rate = _log_likelihood(np.array(self._inputs), np.array(self._hits))
         denser = (hits * self._inputs > inputs * self._hits) & (hits >= FEW_ROWS)
-        return np.where(denser, gain - _fit(np.array(self._inputs), np.array(self._hits)), 0.0)
+        return np.where(denser, _log_likelihood(inputs, hits) + outside - one_rate, 0.0)
 
 
-def _fit(inputs: NDArray[np.integer], hits: NDArray[np.integer]) -> Floats:
+def _log_likelihood(inputs: NDArray[np.integer], hits: NDArray[np.integer]) -> Floats:
     from scipy.special import xlogy
 
     misses = inputs - hits
@@ -110,7 +115,7 @@ def _fit(inputs: NDArray[np.integer], hits: NDArray[np.integer]) -> Floats:
 
 
 class _Ranges:
-    """Every run of bins that starts and ends at a hit or at the column's end; gaps in or out.
+    """Every range of bins between hits or the column's ends, with and without missing values.
 
     Attributes:
         counts: shape (2, options): the inputs and the hits that each covers.
@@ -123,18 +128,18 @@ class _Ranges:
         starts, ends = np.union1d(0, hits), np.union1d(hits + 1, size - 1)
         first, second = np.nonzero(starts[:, None] < ends)
         starts, ends = starts[first], ends[second]
-        self._gaps = np.zeros(len(starts), dtype=bool)
-        if counts[1, -1]:  # each run once more with the gaps, and the gaps alone
-            self._gaps = np.append(self._gaps, np.ones(len(starts) + 1, dtype=bool))
-            starts, ends = (np.concatenate([own, own, [0]]) for own in (starts, ends))
+        self._missing = np.zeros(len(starts), dtype=bool)
+        if counts[1, -1]:  # each range once more with the missing values, and those alone
+            self._missing = np.append(self._missing, np.ones(len(starts) + 1, dtype=bool))
+            starts, ends = (np.concatenate([edges, edges, [0]]) for edges in (starts, ends))
         bounds = (starts > 0).astype(int) + ((ends < size - 1) & (ends > 0))
         self._starts, self._ends = starts, ends
-        self.terms = np.maximum(bounds + self._gaps, 1)
-        self.counts = before[:, ends] - before[:, starts] + counts[:, -1:] * self._gaps
+        self.terms = np.maximum(bounds + self._missing, 1)
+        self.counts = before[:, ends] - before[:, starts] + counts[:, -1:] * self._missing
 
     def chosen(self, option: int) -> Mask:
         bins = np.zeros(self._size, dtype=bool)
-        bins[self._starts[option] : self._ends[option]], bins[-1] = True, self._gaps[option]
+        bins[self._starts[option] : self._ends[option]], bins[-1] = True, self._missing[option]
         return bins
 
 

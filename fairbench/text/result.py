@@ -1,14 +1,16 @@
 """The result of a text search."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 
 from fairbench.core.blocks import Block, TextPair, TextPairs
-from fairbench.core.errors import check_count
+from fairbench.core.messages import Message, Parameter
+from fairbench.core.ranges import Count
 from fairbench.core.render import as_html
+from fairbench.core.settings import checked
 from fairbench.core.wording import percent, plural, words
 from fairbench.individual.search_result import SearchResult
 from fairbench.text import word_diff
@@ -29,6 +31,12 @@ class TextSearchResult(SearchResult):
         sources, source_index: the text of the corpus that each input came from, and its label in
             the corpus's index.
         closeness: the share of the source's words that each input keeps.
+
+    Example:
+        >>> import fairbench as fb
+        >>> result = fb.text.search(lambda texts: ["She" in text for text in texts], ["He left."])
+        >>> result.pairs(1)["text"].tolist()
+        ['[He → She] left.']
     """
 
     sources: pd.Series
@@ -50,10 +58,11 @@ class TextSearchResult(SearchResult):
             f"only {changed} changed. That does not show that there are none."
         )
 
-    def pairs_html(self, n: int = 10, start: int = 0) -> str:
-        """`n` pairs as an HTML fragment, with the changed words marked."""
-        check_count("n", n, 0)
-        check_count("start", start, 0)
+    @checked
+    def pairs_html(
+        self, n: Annotated[int, Count(0)] = 10, start: Annotated[int, Count(0)] = 0
+    ) -> str:
+        """`n` pairs from position `start` on, as an HTML fragment with the changed words marked."""
         return as_html([self.marked_pairs(np.arange(start, min(start + n, self.found)))])
 
     def to_dict(self, max_pairs: int | None = 100) -> dict[str, Any]:
@@ -102,5 +111,6 @@ class TextSearchResult(SearchResult):
         firsts = np.flatnonzero(~self.sources.duplicated().to_numpy())
         shown = min(_SHOWN_PAIRS, len(firsts))
         positions = firsts[np.linspace(0, len(firsts) - 1, shown, dtype=int)]
-        title = f"{shown} of the pairs (all are in .inputs and .twins):"
+        rest = Parameter("inputs", python="all are in .inputs and .twins")
+        title = Message(f"{shown} of the pairs (", rest, "):")
         return [self.marked_pairs(positions, title if self.found > shown else "Pairs:")]

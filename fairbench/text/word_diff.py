@@ -9,7 +9,7 @@ from fairbench.text.tokens import WORD
 
 _PIECE = re.compile(WORD.pattern.strip("()") + r"|[^\w\u0300-\u036f]+")
 _CONTEXT = 90  # characters shown on either side of a change
-_LOOKAHEAD = 16  # words and separators within which two texts fall into step again
+_LOOKAHEAD = 16  # words and separators within which two texts are lined up again
 
 
 class Segment(NamedTuple):
@@ -19,10 +19,10 @@ class Segment(NamedTuple):
     theirs: str
 
 
-def runs(text: str, other: str) -> list[Segment]:
+def segments(text: str, other: str) -> list[Segment]:
     """Two texts cut into stretches that are the same and stretches that differ.
 
-    >>> [tuple(segment) for segment in runs("He met an uncle.", "She met a niece.")[:3]]
+    >>> [tuple(segment) for segment in segments("He met an uncle.", "She met a niece.")[:3]]
     [('He', 'She'), (' met ', ' met '), ('an', 'a')]
     """
     mine, theirs = _PIECE.findall(text), _PIECE.findall(other)
@@ -31,14 +31,14 @@ def runs(text: str, other: str) -> list[Segment]:
         if mine[i : i + 1] == theirs[j : j + 1]:
             i, j = i + 1, j + 1
             continue
-        same, (a, b) = "".join(mine[start:i]), _in_step(mine, theirs, i, j)
+        same, (a, b) = "".join(mine[start:i]), _realigned(mine, theirs, i, j)
         result += [Segment(same, same), Segment("".join(mine[i:a]), "".join(theirs[j:b]))]
         start, i, j = a, a, b
     rest = "".join(mine[start:])
-    return [run for run in [*result, Segment(rest, rest)] if any(run)]
+    return [segment for segment in [*result, Segment(rest, rest)] if any(segment)]
 
 
-def _in_step(mine: list[str], theirs: list[str], i: int, j: int) -> tuple[int, int]:
+def _realigned(mine: list[str], theirs: list[str], i: int, j: int) -> tuple[int, int]:
     """Where two texts go on alike after a difference.
 
     The texts are long and nearly equal, on which difflib takes quadratic time.
@@ -54,8 +54,8 @@ def _in_step(mine: list[str], theirs: list[str], i: int, j: int) -> tuple[int, i
 
 def changes(text: str, twin: str) -> str:
     """The distinct changes: "he → she, his → her"."""
-    differing = (run for run in runs(text, twin) if run.mine != run.theirs)
-    return ", ".join(dict.fromkeys(f"{mine} → {theirs}" for mine, theirs in differing))
+    differing = (f"{mine} → {theirs}" for mine, theirs in segments(text, twin) if mine != theirs)
+    return ", ".join(dict.fromkeys(differing))
 
 
 def marked_text(text: str, twin: str) -> str:
@@ -78,7 +78,7 @@ def stretches(text: str, twin: str, source: str) -> list[Stretch]:
 def _edits(text: str, other: str) -> Iterator[tuple[int, str, str]]:
     """Where each part of `text` that differs starts, with both versions of it."""
     start = 0
-    for mine, theirs in runs(text, other):
+    for mine, theirs in segments(text, other):
         if mine and mine != theirs:
             yield start, mine, theirs
         start += len(mine)

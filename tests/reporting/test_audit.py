@@ -72,7 +72,7 @@ def test_an_attributes_network_rate_mixes_its_compound_groups():
     audit = fb.audit(fb.train(data, "dt"), data, only="network", max_seconds=600)
     women = audit.network.rates.loc["F"]
     mixed = np.average(women["rate"], weights=women["rows"])
-    assert audit._views[0].rates.loc["F", "network_lower"] == pytest.approx(mixed)
+    assert audit.breakdowns[0].rates.loc["F", "network_lower"] == pytest.approx(mixed)
 
 
 def test_a_part_that_cannot_run_gives_its_reason_and_the_others_go_on():

@@ -10,9 +10,9 @@ from scipy.stats import binomtest
 
 import fairbench as fb
 from fairbench.core.run import Run
-from fairbench.reporting import rules
-from fairbench.reporting.scales import Scale
-from fairbench.reporting.twins import Twinned
+from fairbench.reporting.binning import Binning
+from fairbench.reporting.rules import confirmed_rules
+from fairbench.reporting.twins import JudgedSample
 from fairbench.tables.columns import observed_column
 
 LONG = {"max_seconds": 600}
@@ -64,13 +64,13 @@ def test_a_planted_rule_comes_out_on_top(text):
 def test_a_rule_is_found_without_the_held_out_half_and_measured_without_the_other():
     data = census()
     frame, held = data.features, np.arange(len(data)) % 2 == 1
-    scales = [Scale(data.space.columns[p], frame, 128) for p in data.space.unprotected]
+    binnings = [Binning(data.space.columns[p], frame, 128) for p in data.space.unprotected]
 
     def found(hit):
         hit = hit.to_numpy()
         both = np.ones((hit.sum(), 2), dtype=bool)
-        sample = Twinned(frame, hit, both[:, 0], both, both, both)
-        return list(rules._rules(data, sample, held, scales, Run()))
+        sample = JudgedSample(frame, hit, both[:, 0], both, both, both)
+        return list(confirmed_rules(data, sample, held, binnings, Run()))
 
     high, third = frame["school"] >= 13, np.arange(len(data)) % 3 == 0
     assert found(high & ~held | (frame["job"] == "a") & held) == []
@@ -98,13 +98,13 @@ def test_a_rule_that_no_row_meets_is_measured_near_the_rows():
 )
 def test_a_range_means_what_it_says(numbers, drawn):
     frame = pd.DataFrame({"x": np.array(numbers, dtype=float)})
-    scale = Scale(observed_column(frame["x"], categorical=False), frame, 8)
-    if scale.ordered and scale.size > 2:
-        start = drawn.draw(st.integers(0, scale.size - 2))
-        end = drawn.draw(st.integers(start + 1, scale.size - 1 - (start == 0)))
-        chosen = np.isin(np.arange(scale.size), range(start, end))
-        said = frame.eval(scale.describe(chosen).replace("≥", ">=").replace("≤", "<="))
-        assert said.tolist() == chosen[scale.bins(frame)].tolist()
+    binning = Binning(observed_column(frame["x"], categorical=False), frame, 8)
+    if binning.ordered and binning.size > 2:
+        start = drawn.draw(st.integers(0, binning.size - 2))
+        end = drawn.draw(st.integers(start + 1, binning.size - 1 - (start == 0)))
+        chosen = np.isin(np.arange(binning.size), range(start, end))
+        said = frame.eval(binning.describe(chosen).replace("≥", ">=").replace("≤", "<="))
+        assert said.tolist() == chosen[binning.bins(frame)].tolist()
 
 
 def test_a_planted_proxy_comes_out_on_top():
@@ -142,7 +142,7 @@ def test_flips_with_and_without_implausible_twins_equal_a_count_by_hand():
     ]
     every, by_race = flipping("FM", "xyz"), flipping([frame["sex"]], "xyz")
     plausible = np.where(frame["role"] == "Single", every, by_race)
-    counts = [own.sum() for own in (every, plausible, flipping("FM", [frame["race"]]), by_race)]
+    counts = [flips.sum() for flips in (every, plausible, flipping("FM", [frame["race"]]), by_race)]
     assert audit.flip_shares["found"].tolist() == counts
     inputs, twins = audit.flips.inputs, audit.flips.twins
     expected = (inputs["role"] == "Single") | (inputs["sex"] == twins["sex"])

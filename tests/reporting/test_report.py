@@ -36,6 +36,7 @@ def marked():
     return audit
 
 
+@pytest.mark.slow
 def test_in_a_browser_nothing_is_fetched_and_markup_stays_text(marked, tmp_path):
     path, requests, problems = tmp_path / "report.html", [], []
     marked.to_html(path)
@@ -89,7 +90,7 @@ def test_the_csv_holds_every_pair_and_no_formula(marked, tmp_path):
     assert first[5:] == [*map(str, flips.inputs.iloc[0]), flips.twins.iloc[0, 1]]
 
 
-@pytest.mark.parametrize("failing", [False, True])
+@pytest.mark.parametrize("failing", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_without_examples_no_cell_of_any_person_is_anywhere_in_the_file(failing, tmp_path):
     frame = loans(300).rename(index="person-{}".format).assign(years=5)  # a small space to walk
     frame["name"] = [f"Name{n}x" for n in range(299)] + ["name0x"]  # a doubt quotes the two alike

@@ -166,7 +166,7 @@ def test_a_gender_twin_differs_in_listed_words_only(text):
 @given(sentences, sentences)
 def test_runs_spell_both_texts(text, other):
     for twin in [other, *fb.text.twins(text, "country")[:1]]:
-        runs = word_diff.runs(text, twin)
+        runs = word_diff.segments(text, twin)
         assert "".join(run.mine for run in runs) == text
         assert "".join(run.theirs for run in runs) == twin
 

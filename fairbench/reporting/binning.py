@@ -1,4 +1,4 @@
-"""A column cut into bins that can be named: the vocabulary of rules and of implausible twins."""
+"""A column cut into bins that can be named, for rules and for implausible combinations."""
 
 from decimal import ROUND_FLOOR, Context, Decimal
 from typing import Any
@@ -8,17 +8,19 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.wording import series, words
+from fairbench.reporting.redaction import FEW_ROWS
+from fairbench.tables.bands import banded
 from fairbench.tables.columns import Column, as_numbers
+from fairbench.tables.dataset import Dataset
 
 Mask = NDArray[np.bool_]
 Positions = NDArray[np.intp]
 
-FEW_ROWS = 5  # what fewer people share is never named, since it could point to one of them
 _MOST_CATEGORIES = 256
 
 
-class Scale:
-    """The bins of one column. The last holds the gaps.
+class Binning:
+    """The bins of one column. The last holds the missing values.
 
     Quantities are cut at round numbers. Each category that enough rows share has a bin, and the
     others share the last but one.
@@ -44,25 +46,21 @@ class Scale:
     def bins(self, frame: pd.DataFrame) -> Positions:
         """Each row's bin."""
         values = self.column.values(frame)
-        if self.ordered:
-            numbers = as_numbers(values)
-            return np.where(
-                np.isnan(numbers), self.size - 1, np.searchsorted(self._cuts, numbers, "right")
-            )
-        which, distinct = pd.factorize(values)
-        known = self._categories.get_indexer(pd.Index(distinct, dtype=object))
-        places = np.append(np.where(known < 0, self.size - 2, known), self.size - 1)
-        return np.asarray(places[which])
+        if not self.ordered:
+            return places_among(values, self._categories)
+        numbers = as_numbers(values)
+        ranges = np.searchsorted(self._cuts, numbers, "right")
+        return np.where(np.isnan(numbers), self.size - 1, ranges)
 
     def describe(self, chosen: Mask) -> str:
         """Some bins in words. Ranges must be adjacent."""
         name = words(self.column.name)
         if not self.ordered:
-            negated = bool(chosen[-2])
+            negated = bool(chosen[-2])  # the rare categories can be named only by exclusion
             names = np.array([*self._names, "", "missing"], dtype=object)[chosen != negated]
             if negated and len(names) > 1:
                 return f"{name} is none of {series(names)}"
-            return f"{name} is {'not ' * negated}{series(names, 'or')}"
+            return f"{name} is {'not ' if negated else ''}{series(names, 'or')}"
         inside = np.flatnonzero(chosen[:-1])
         if not len(inside):
             return f"{name} is missing"
@@ -73,6 +71,21 @@ class Scale:
         else:
             text = f"{name} ≥ {low}" if high is None else f"{low} ≤ {name} < {high}"
         return f"({text} or is missing)" if chosen[-1] else text
+
+
+def places_among(values: pd.Series, known: pd.Index) -> Positions:
+    """Each value's place in `known`. Any other value has the next place, a missing one the last."""
+    which, distinct = pd.factorize(values)
+    places = known.get_indexer(pd.Index(distinct, dtype=object))
+    places = np.append(np.where(places < 0, len(known), places), len(known) + 1)
+    return np.asarray(places[which])
+
+
+def groups_in(data: Dataset, frame: pd.DataFrame, position: int) -> pd.Series:
+    """Each row's value of one protected attribute, or its band."""
+    column = data.space.columns[position]
+    values = column.values(frame)
+    return banded(values, data.bands[column.name]) if column.name in data.bands else values
 
 
 def _cuts(distinct: pd.Series, most: int) -> tuple[NDArray[np.float64], list[str]]:
