@@ -106,10 +106,12 @@ def test_numbers_align_changes_stand_out_and_exponents_are_raised():
     assert "2&nbsp;×&nbsp;10<sup>15</sup>" in page
 
 
-def test_only_a_pages_table_cuts_long_cells():
+def test_only_a_pages_table_wraps_and_cuts_long_cells():
     frame = pd.DataFrame({"a": ["x" * 160, "y" * 161]})
-    assert "y" * 161 in as_html([Table("", frame)])
-    cut = as_html([blocks.PageTable("", frame)])
+    whole, cut = as_html([Table("", frame)]), as_html([blocks.PageTable("", frame)])
+    assert "y" * 161 in whole
+    assert Parsed(whole).all("td") == [{"style": "white-space: nowrap"}] * 2
+    assert Parsed(cut).all("td") == [{}] * 2
     assert f">{'x' * 160}<" in cut
     assert f">{'y' * 159}…<" in cut
 
