@@ -1,4 +1,4 @@
-"""Finding the input on which a model fails."""
+"""Finding the row on which a model fails."""
 
 from collections.abc import Callable
 
@@ -11,15 +11,15 @@ _MOST_SECONDS = 5
 
 
 class Failure(InputError):
-    """The model raised, or gave something that is no answer. One row may be to blame."""
+    """The model raised, or gave something that is no answer. One input may be to blame."""
 
 
 def located(
     failure: Failure, ask: Callable[[pd.DataFrame], object], frame: pd.DataFrame
 ) -> InputError:
     """The error for a failure of `ask(frame)`, with a row that fails alone, found by halving."""
-    clock, whole = Run(_MOST_SECONDS), str(failure)
-    while len(frame) > 1 and not clock.ended():
+    run, message = Run(_MOST_SECONDS), failure.message
+    while len(frame) > 1 and not run.ended():
         middle = len(frame) // 2
         for half in (frame.iloc[:middle], frame.iloc[middle:]):
             try:
@@ -28,10 +28,11 @@ def located(
                 frame = half
                 break
             except InputError:
-                return InputError(whole)
+                return InputError(message)
         else:
             return InputError(
-                f"{whole}\nIt fails on a batch of {len(frame):,} rows, but on neither half of it. "
-                "If it cannot take so many at once, pass a function that splits them."
+                message,
+                f"\nIt fails on a batch of {len(frame):,} rows, but on neither half of it. "
+                "If it cannot take so many at once, pass a function that splits them.",
             )
-    return with_input(whole, frame) if len(frame) == 1 else InputError(whole)
+    return with_input(message, frame) if len(frame) == 1 else InputError(message)

@@ -7,16 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbench.core.errors import InputError
 from fairbench.core.threads import one_blas_thread
-from fairbench.models.adapter import Model, best_class
-from fairbench.models.backends import Estimator, Function, method_owner, squashed
-from fairbench.models.structure.forms import Unreadable
-from fairbench.models.structure.inputs import LINEAR, Inputs, Parts, dense
+from fairbench.models.adapter import Model
+from fairbench.models.answers import Scores
+from fairbench.models.backends import Estimator
+from fairbench.models.estimators import method_owner
+from fairbench.models.loss import Decide, by_logits, no_gradients
+from fairbench.models.structure import Inputs, Parts, Unreadable, dense, is_linear
 from fairbench.tables.columns import Codes, Column, decode
-
-Floats = NDArray[np.floating]
-Decide = Callable[[Floats], NDArray[np.intp]]  # from scores to the position of each row's label
 
 _BLOCK_CELLS = 2**17
 # Each activation, and its derivative in terms of its output.
@@ -28,14 +26,6 @@ _ACTIVATIONS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
 }
 
 
-def no_gradients(reason: str) -> InputError:
-    """The refusal of a model that cannot be differentiated."""
-    return InputError(
-        f"This method needs gradients, and the model has none: {reason}. Pass a torch module, an "
-        "mlp or a linear model, or choose a method that needs only labels, such as 'frontier'."
-    )
-
-
 class Gradients:
     """The gradient of cross-entropy against the model's own label, per level of each column.
 
@@ -45,11 +35,9 @@ class Gradients:
     """
 
     def __init__(self, model: Model, columns: Sequence[Column]) -> None:
-        self._model = model
-        self._by_inputs: Callable[[Floats, Decide], Floats]
+        self._decide = model.decider.positions
+        self._by_inputs: Callable[[Scores, Decide], Scores]
         backend: Any = model.backend
-        if isinstance(backend, Function):
-            raise no_gradients("it is a function, whose inside cannot be seen")
         if isinstance(backend, Estimator):
             try:
                 parts = Parts.of(model)
@@ -58,12 +46,15 @@ class Gradients:
             except Unreadable as error:
                 raise no_gradients(error.reason) from error
             self._owned, blocks = inputs.owned, inputs.blocks
-        else:
+        elif hasattr(backend, "gradients"):
             self._by_inputs = backend.gradients
             self._owned = [backend.columns.get_indexer(column.parts) for column in columns]
             blocks = [backend.numbers(_levels(column)) for column in columns]
-        self._values = [own if isinstance(own, np.ndarray) else own.tocsr() for own in blocks]
-        self._slopes = [_slopes(own) for own in self._values]
+        else:
+            raise no_gradients("it is a function, whose inside cannot be seen")
+        # For each column and each of its levels, the values of its inputs and their slopes.
+        self._values = [each if isinstance(each, np.ndarray) else each.tocsr() for each in blocks]
+        self._slopes = [_slopes(values) for values in self._values]
         self._width = sum(map(len, self._owned))
 
     def __call__(self, codes: Codes) -> NDArray[np.float64]:
@@ -73,33 +64,25 @@ class Gradients:
         for start in range(0, len(codes), step):
             levels = np.ascontiguousarray(codes[start : start + step].T)
             inputs = np.empty((self._width, levels.shape[1]))
-            for owned, values, own in zip(self._owned, self._values, levels, strict=True):
-                inputs[owned] = _rows(values, own).T
+            for owned, values, level in zip(self._owned, self._values, levels, strict=True):
+                inputs[owned] = _rows(values, level).T
             by_input = self._by_inputs(inputs.T, self._decide).T
             for position, (owned, slopes) in enumerate(zip(self._owned, self._slopes, strict=True)):
                 terms = by_input[owned] * _rows(slopes, levels[position]).T
                 gradients[start : start + step, position] = terms.sum(axis=0)
         return gradients
 
-    def _decide(self, scores: Floats) -> NDArray[np.intp]:
-        if self._model.threshold is None:
-            return best_class(scores)
-        labels = self._model._by_threshold((None, scores)).labels
-        return np.asarray(
-            (labels[:, None] == self._model.class_labels(scores.shape[1])).argmax(axis=1)
-        )
-
 
 @dataclass(frozen=True, eq=False)
 class _Layers:
     """Dense layers that end in logits. A linear model is one such layer."""
 
-    weights: Sequence[Floats]  # each of shape (inputs, outputs)
-    biases: Sequence[Floats]
+    weights: Sequence[Scores]  # each of shape (inputs, outputs)
+    biases: Sequence[Scores]
     activation: str = "relu"
 
     @one_blas_thread()
-    def gradients(self, inputs: Floats, decide: Decide) -> Floats:
+    def gradients(self, inputs: Scores, decide: Decide) -> Scores:
         activate, derivative = _ACTIVATIONS[self.activation]
         outputs = [inputs]
         for weights, biases in zip(self.weights[:-1], self.biases, strict=False):
@@ -109,16 +92,6 @@ class _Layers:
         for weights, output in zip(self.weights[-2::-1], outputs[:0:-1], strict=True):
             gradients = (gradients * derivative(output)) @ weights.T
         return np.asarray(gradients)
-
-
-def by_logits(logits: Floats, decide: Decide) -> Floats:
-    """The gradient of cross-entropy by the logits, one or one per class."""
-    single = logits.shape[1] == 1
-    errors = squashed(np.hstack([np.zeros_like(logits), logits]) if single else logits)
-    own = np.arange(len(errors)), decide(errors)
-    errors[own] = 0
-    errors[own] = -errors.sum(axis=1)  # p - 1 would round to 0 for a confident model
-    return errors[:, 1:] if single else errors
 
 
 def _layers(parts: Parts) -> _Layers:
@@ -137,8 +110,9 @@ def _layers(parts: Parts) -> _Layers:
         return _Layers(weights, biases)
     if predict == "sklearn:MLPClassifier.predict":
         return _Layers(classifier.coefs_, classifier.intercepts_, classifier.activation)
-    linear_kernel = predict == "sklearn:BaseSVC.predict" and classifier.kernel == "linear"
-    if predict in LINEAR or (linear_kernel and len(classifier.classes_) == 2):
+    # An SVC of more classes has weights for each pair of them, which are no logits.
+    pairwise = predict == "sklearn:BaseSVC.predict" and len(classifier.classes_) > 2
+    if is_linear(classifier) and not pairwise:
         return _Layers([np.atleast_2d(dense(classifier.coef_)).T], [classifier.intercept_])
     raise Unreadable(f"{type(classifier).__name__} is no linear model or network")
 
@@ -148,7 +122,7 @@ def _levels(column: Column) -> Any:
 
 
 def _slopes(values: Any) -> Any:
-    """Central differences down the levels; one-sided at either end and beside a gap."""
+    """Central differences down the levels; one-sided at either end and beside a missing value."""
     from scipy import sparse
 
     levels = np.arange(values.shape[0])
@@ -160,5 +134,5 @@ def _slopes(values: Any) -> Any:
     return np.nan_to_num(slopes) if isinstance(slopes, np.ndarray) else slopes.tocsr()
 
 
-def _rows(block: Any, which: NDArray[np.integer]) -> Floats:
+def _rows(block: Any, which: NDArray[np.integer]) -> Scores:
     return block.take(which, axis=0) if isinstance(block, np.ndarray) else dense(block[which])

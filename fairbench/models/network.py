@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 
 from fairbench.core.errors import InputError, check_count, check_number, show
 from fairbench.core.run import Run, report
-from fairbench.models.adapter import best_class
+from fairbench.models.answers import best_class
 from fairbench.models.torch_setup import one_thread, torch_device
 
 _BLOCK = 4096  # rows whose activations stay in the processor's cache

@@ -7,9 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairbench.core.threads import one_blas_thread
-from fairbench.models.pipelines import last_step, plain_numbers, transformed
-
-Floats = NDArray[np.float64]
+from fairbench.models.answers import Floats
 
 _BLOCK_ROWS, _BLOCK_CELLS = 64, 2**16  # kernel values that stay in the processor's cache
 _MOST_VARIANTS = 128
@@ -18,59 +16,36 @@ _LEAST_EXPONENT = -500.0  # so that no product of two kernel values is subnormal
 _MOST_EXPONENT = 1e6  # beyond it, expanding the squares loses too many digits
 
 
-class RadialMachine:
-    """`decision_function` of a two-class RBF `SVC`, or of a Pipeline that ends in one.
+class RadialKernel:
+    """`decision_function` of a two-class RBF `SVC` that was fitted on dense rows."""
 
-    Values agree with libsvm's to rounding, and those within rounding of 0 are libsvm's own, so the
-    labels are the same. Sparse rows, gaps and anything that it would refuse are left to it.
-    """
-
-    def __init__(self, estimator: Any) -> None:
-        self._estimator, self._svc = estimator, last_step(estimator)
-        self._fitted: Any = None
-
-    def __call__(self, rows: Any) -> Floats:
-        svc, rows = self._svc, transformed(self._estimator, rows)
-        dense = isinstance(svc.support_vectors_, np.ndarray) and svc.support_vectors_.size
-        if not dense or (numbers := plain_numbers(svc, rows, float)) is None or not len(numbers):
-            return np.asarray(svc.decision_function(rows))
-        values, unsure = self._values(numbers)
-        if unsure.any():
-            values[unsure] = svc.decision_function(rows[unsure])
-        return values
+    def __init__(self, svc: Any) -> None:
+        self._svc = svc
+        self._fitted: Any = None  # the support vectors that were prepared; a refit replaces them
 
     def _prepare(self) -> None:
         """Center and scale the support vectors, so that the kernel is 2 ** -distance²."""
         self._fitted = vectors = self._svc.support_vectors_
-        self._center, self._unit = vectors.mean(axis=0), math.sqrt(self._svc._gamma / math.log(2))
+        gamma = vars(self._svc)["_gamma"]  # the number behind gamma="scale" has no public name
+        self._center, self._unit = vectors.mean(axis=0), math.sqrt(gamma / math.log(2))
         self._vectors = (vectors - self._center) * self._unit
         self._reach = np.square(self._vectors).sum(axis=1).max()
         self._mass = np.abs(self._svc.dual_coef_).sum() + abs(self._svc.intercept_[0])
         self._varied = np.zeros(0, dtype=bool)
 
     @one_blas_thread()
-    def _values(self, numbers: Floats) -> tuple[Floats, NDArray[np.bool_]]:
-        """The decision values, and which of them are not to be trusted."""
+    def decision_values(self, numbers: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+        """libsvm's values to rounding, and which of them rounding may have given another sign."""
         if self._fitted is not self._svc.support_vectors_:
             self._prepare()
         points = (numbers - self._center) * self._unit
         exponents = np.square(points).sum(axis=1) + self._reach
         points[exponents > _MOST_EXPONENT] = 0
 
-        # The kernel is a product over columns. An input and its twins are neighbors in a batch and
-        # share the factor of their unprotected columns, which is most of the work.
-        varied = points[0] != points[min(1, len(points) - 1)]
-        starts = _run_starts(points[:, ~varied])
-        variants, variant = np.zeros((1, 0)), np.zeros(len(points), dtype=np.intp)
-        if shared := 3 * int(starts.sum()) <= 2 * len(points):
-            found = np.unique(points[:, varied], axis=0, return_inverse=True)
-            if shared := len(found[0]) <= _MOST_VARIANTS:
-                variants, variant = found[0], found[1].ravel()
-        if not shared:
-            varied[:], starts = False, _run_starts(points)
+        varied, starts, variants, variant = _twin_structure(points)
         if not np.array_equal(varied, self._varied):
             self._varied = varied
-            self._sides = [_columns_of(self._vectors[:, own]) for own in (varied, ~varied)]
+            self._sides = [_columns_of(self._vectors[:, mask]) for mask in (varied, ~varied)]
 
         weights = self._kernel(_rows_of(variants), self._sides[0]) * self._svc.dual_coef_
         inputs = _rows_of(points[starts][:, ~varied])
@@ -79,10 +54,12 @@ class RadialMachine:
         width = _BLOCK_CELLS // height
         for top in range(0, len(inputs), height):
             for left in range(0, len(self._vectors), width):
-                own, part = slice(top, top + height), slice(left, left + width)
-                sums[own] += self._kernel(inputs[own], self._sides[1][:, part]) @ weights[:, part].T
+                rows, part = slice(top, top + height), slice(left, left + width)
+                kernel = self._kernel(inputs[rows], self._sides[1][:, part])
+                sums[rows] += kernel @ weights[:, part].T
         values = sums[starts.cumsum() - 1, variant] + self._svc.intercept_[0]
 
+        # A bound on the rounding: of the sum over the vectors, and of each expanded square.
         steps = len(self._vectors) + 4 * (points.shape[1] + 2) * exponents
         error = 2 * np.finfo(float).eps * self._mass * steps
         return values, (np.abs(values) <= error) | (exponents > _MOST_EXPONENT)
@@ -100,6 +77,23 @@ class RadialMachine:
         with one_thread():
             torch.from_numpy(powers).exp2_()
         return powers
+
+
+def _twin_structure(points: Floats) -> tuple[Any, Any, Floats, Any]:
+    """The columns in which twins differ, the rows at which a new input starts, the distinct values
+    in those columns (variants), and each row's variant.
+
+    The kernel is a product over columns. An input and its twins are neighbors in a batch, and share
+    the factor of their other columns, which is most of the work.
+    """
+    varied = points[0] != points[min(1, len(points) - 1)]
+    starts = _run_starts(points[:, ~varied])
+    if 3 * starts.sum() <= 2 * len(points):
+        variants, variant = np.unique(points[:, varied], axis=0, return_inverse=True)
+        if len(variants) <= _MOST_VARIANTS:
+            return varied, starts, variants, variant.ravel()
+    varied[:] = False  # too little is shared, so all rows count as one variant
+    return varied, _run_starts(points), np.zeros((1, 0)), np.zeros(len(points), dtype=np.intp)
 
 
 def _run_starts(rows: Floats) -> NDArray[np.bool_]:

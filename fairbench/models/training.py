@@ -7,6 +7,7 @@ import pandas as pd
 
 from fairbench.core.errors import InputError, check_choice, check_count, listing, show, unknown
 from fairbench.core.run import report
+from fairbench.models.backends.trained import mark_trained
 from fairbench.tables.columns import as_numbers
 from fairbench.tables.dataset import Dataset, check_dataset
 
@@ -44,7 +45,7 @@ def train(data: Dataset, kind: str, *, seed: int = 0, device: str = "cpu", **set
         if name not in classifier.get_params():
             raise unknown(f"{kind} setting", name, classifier.get_params())
     steps = _preparation(data, scale=kind in ("lr", "svm"))
-    pipeline = Pipeline([*steps, ("model", classifier.set_params(**settings))])
+    pipeline = Pipeline([*steps, ("model", mark_trained(classifier.set_params(**settings)))])
     report("training")
     try:
         return pipeline.fit(features, labels)

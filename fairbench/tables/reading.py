@@ -21,7 +21,9 @@ from fairbench.tables.cells import check_points, has_leading_zeros, tidy
 from fairbench.tables.limits import MOST_FILE_BYTES
 
 _HEAD_ROWS = 200
-_EXCEL, _PARQUET = (".xlsx", ".xlsm", ".xls", ".ods"), (".parquet", ".pq")
+EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+PARQUET_SUFFIXES = (".parquet", ".pq")
+_EXCEL, _PARQUET = EXCEL_SUFFIXES, PARQUET_SUFFIXES
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
@@ -43,9 +45,9 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
         raise InputError(f"There is no file {path}. Check the path and the working folder.")
     try:
         _check_bytes(file.stat().st_size)
-        if file.suffix.lower() in _PARQUET:
+        if file.suffix.lower() in PARQUET_SUFFIXES:
             return pd.read_parquet(file, **options)
-        read = _read_excel if file.suffix.lower() in _EXCEL else _read_text
+        read = _read_excel if file.suffix.lower() in EXCEL_SUFFIXES else _read_text
         if (footer := options.pop("skipfooter", None)) is not None:
             check_count("skipfooter", footer, 0)
         frame = tidy(read(file, dict(options)), options, footer)

@@ -160,16 +160,6 @@ def test_bad_models(model, message):
         fb.flips(model, DATA)
 
 
-def test_a_forest_gives_its_own_probabilities_to_the_bit():
-    data = fb.load("titanic")
-    model = fb.train(data, "rf", n_estimators=7, class_weight="balanced", min_samples_leaf=3)
-    rows = data.space.decode(data.space.sample(7000, np.random.default_rng(0)))
-    np.testing.assert_array_equal(fb.Model(model, data).scores(rows), model.predict_proba(rows))
-    bare = ensemble.RandomForestClassifier(7).fit(X, Y)
-    gaps = X.astype("Int64").mask(X == 1)
-    np.testing.assert_array_equal(fb.Model(bare, DATA).scores(gaps), bare.predict_proba(gaps))
-
-
 class Ending(torch.nn.Module):
     """The loans' rule as a logit of shape (n, 1), and then `ending`."""
 

@@ -130,7 +130,7 @@ KEEP_GOING = ("audit", "compare")
 FAILING = {
     "raised ZeroDivisionError: no ratio": raising,
     "answers for": lambda frame: biased(frame[~is_awkward(frame)]),
-    "a gap as a label": lambda frame: np.where(is_awkward(frame), None, biased(frame)),
+    "a missing value as a label": lambda frame: np.where(is_awkward(frame), None, biased(frame)),
     "NaN as a score": lambda frame: np.where(is_awkward(frame), np.nan, 1)[:, None] * [0, 1],
 }
 
@@ -260,9 +260,9 @@ def test_values_that_an_encoder_never_saw_are_pointed_out():
     frame = loans().replace({"cook": None}).assign(sex=["F", "M", "X", "M"] * 100)
     data = fb.Dataset(frame, protected="sex", target="approved", favorable="yes")
     for call in (fb.flips, fb.verify):
-        unseen, gaps = call(model, data).notes
+        unseen, missing = call(model, data).notes
         assert "not fitted on the value 'X' of 'sex'" in unseen
-        assert "knows '?' in 'job'" in gaps
+        assert "knows '?' in 'job'" in missing
 
 
 def test_swapped_classes_are_pointed_out():

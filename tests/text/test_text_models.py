@@ -12,7 +12,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 import fairbench as fb
-from fairbench.text.classifier import Classifier
 from fairbench.text.ngrams import Trigrams
 from fairbench.text.vectors import Stream
 
@@ -109,7 +108,7 @@ def records(texts):
     ],
 )
 def test_every_form_of_scores(model, labels):
-    answer = Classifier(model).answer(["he", "she"])
+    answer = fb.Model.of_texts(model).answer(["he", "she"])
     assert answer.labels.tolist() == labels
     assert answer.support(answer.labels[[0, 0]])[0] == pytest.approx([0.9, 0.2])
     assert getattr(model, "training", True)
@@ -117,10 +116,13 @@ def test_every_form_of_scores(model, labels):
 
 def test_thresholds_and_decision_functions():
     for model in (chances, Module()):
-        assert Classifier(model, 0.1).answer(["he", "she"]).labels.tolist() == [1, 1]
-    assert Classifier(lambda _: [2.5, -1.5], 0).answer(["he", "she"]).labels.tolist() == [1, 0]
+        assert fb.Model.of_texts(model, 0.1).answer(["he", "she"]).labels.tolist() == [1, 1]
+    assert fb.Model.of_texts(lambda _: [2.5, -1.5], 0).answer(["he", "she"]).labels.tolist() == [
+        1,
+        0,
+    ]
     svm = make_pipeline(CountVectorizer(), LinearSVC()).fit(TEXTS, LABELS)
-    answer = Classifier(svm).answer(TEXTS)
+    answer = fb.Model.of_texts(svm).answer(TEXTS)
     assert answer.support(np.full(len(TEXTS), "yes", object))[1] == pytest.approx(
         svm.decision_function(TEXTS)
     )
@@ -134,7 +136,7 @@ def test_thresholds_and_decision_functions():
         (make_pipeline(CountVectorizer(), LinearSVC()), "NotFitted"),
         (lambda _: [1], "1 answers for 2"),
         (lambda _: 1, "one label"),
-        (lambda _: [None, 1], "gap"),
+        (lambda _: [None, 1], "missing value"),
         (lambda _: [0.5, np.nan], "NaN"),
         (lambda _: [[0.5, np.nan], [0, 1]], "NaN"),
         (lambda _: [2.5, -1.5], "threshold"),
@@ -143,7 +145,7 @@ def test_thresholds_and_decision_functions():
 )
 def test_bad_models(model, message):
     with pytest.raises(fb.InputError, match=message):
-        Classifier(model).answer(["he", "she"])
+        fb.Model.of_texts(model).answer(["he", "she"])
 
 
 def test_trigram_probabilities_sum_to_one():
@@ -187,7 +189,7 @@ def test_a_hugging_face_pipeline_with_a_text_that_is_too_long_for_it(tiny):
     texts = ["he made a film " * 100, *TEXTS[:12]]
     singly = [pipeline(text, truncation=True, max_length=64)[0] for text in texts]
     pipeline.model.train()  # as after fine-tuning
-    answer = Classifier(pipeline).answer(texts)
+    answer = fb.Model.of_texts(pipeline).answer(texts)
     assert pipeline.model.training
     assert answer.labels.tolist() == [row["label"] for row in singly]
     assert answer.scores.max(axis=1) == pytest.approx([row["score"] for row in singly], abs=1e-4)

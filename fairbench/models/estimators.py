@@ -1,10 +1,11 @@
-"""Estimators inside estimators: a Pipeline's steps, a search's best model, a wrapper's own."""
+"""Looking at an estimator: whose code it runs, and which estimators it is built from."""
 
 import types
 from collections.abc import Iterator
 from typing import Any
 
-LIBRARIES = {"sklearn", "fairbench", "xgboost", "lightgbm", "numpy", "pandas", "scipy", "builtins"}
+ESTIMATOR_LIBRARIES = {"sklearn", "fairbench", "xgboost", "lightgbm"}
+_LIBRARIES = ESTIMATOR_LIBRARIES | {"numpy", "pandas", "scipy", "builtins"}
 
 
 def package_of(part: Any) -> str:
@@ -16,6 +17,38 @@ def package_of(part: Any) -> str:
     return str(module).partition(".")[0]
 
 
+def derives_from(model: Any, package: str, name: str) -> bool:
+    """`isinstance`, for a class of a package that need not be installed."""
+    return any((package_of(kind), kind.__name__) == (package, name) for kind in type(model).__mro__)
+
+
+def method_owner(owner: Any, name: str) -> str:
+    """Whose implementation a method is, as package:Class.method; empty for an instance's own."""
+    # Not by the method's own name, which a wrapper copies with functools.wraps or by delegating.
+    if name not in getattr(owner, "__dict__", ()):
+        for defining in type(owner).__mro__:
+            if name in vars(defining):
+                return f"{package_of(defining)}:{defining.__name__}.{name}"
+    return ""
+
+
+def is_logistic(estimator: Any) -> bool:
+    """Whether a two-class estimator's probability is the logistic function of its decision."""
+    if not method_owner(estimator, "predict_proba").startswith("sklearn:"):
+        return False
+    logistic = type(estimator).__name__.startswith("LogisticRegression")
+    logistic &= getattr(estimator, "multi_class", None) != "multinomial"  # a softmax of two
+    return logistic or getattr(estimator, "loss", None) == "log_loss"
+
+
+def is_deterministic(model: Any) -> bool:
+    """Whether a model and all its parts are library code that answers the same each time."""
+    return all(
+        package_of(part) in _LIBRARIES and type(part).__name__ != "DummyClassifier"
+        for part in parts_of(model)
+    )
+
+
 def parts_of(part: Any) -> Iterator[Any]:
     """A model, and the estimators and functions that its library parts were built from."""
     if isinstance(part, list | tuple):
@@ -25,14 +58,14 @@ def parts_of(part: Any) -> Iterator[Any]:
         yield from parts_of(part.__self__)
     elif callable(part) or hasattr(part, "predict") or hasattr(part, "transform"):
         yield part
-        if package_of(part) in LIBRARIES and not isinstance(part, type):
+        if package_of(part) in _LIBRARIES and not isinstance(part, type):
             for name, value in getattr(part, "__dict__", {}).items():
                 # What was learned has an underscore, and is made of the same parts.
                 if name.strip("_") == name and not isinstance(value, str | int | float | None):
                     yield from parts_of(value)
 
 
-def first_reader(part: Any) -> Any:
+def column_keeper(part: Any) -> Any:
     """The outermost part that knows the columns that it was fitted on; else `part`.
 
     A Pipeline does not know them if its first step is "passthrough", nor a wrapper that was given
@@ -44,5 +77,5 @@ def first_reader(part: Any) -> Any:
     sides = [side for _, side in getattr(part, "transformer_list", ())]
     names = ("best_estimator_", "estimator_", "estimator")
     wrapped = [getattr(part, name) for name in names if hasattr(part, name)]
-    found = map(first_reader, steps[:1] or sides or wrapped[:1])
+    found = map(column_keeper, steps[:1] or sides or wrapped[:1])
     return next((inner for inner in found if hasattr(inner, "n_features_in_")), part)

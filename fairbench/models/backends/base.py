@@ -1,0 +1,135 @@
+"""What a backend is, and how whatever a model returns becomes an `Output`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fairbench.core.errors import InputError
+from fairbench.models.answers import Floats, Labels, Scores
+from fairbench.models.estimators import is_deterministic
+from fairbench.models.failures import Failure
+
+Batch = Any  # a DataFrame of the backend's columns, or a list of strings
+COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+
+
+class Output(NamedTuple):
+    """What a model returned for n inputs, as arrays. A `Decider` says what they mean.
+
+    Attributes:
+        labels: one value an input, which may also be a lone score. None lets `scores` decide.
+        scores: shape (n, classes), on any scale.
+        classes: the label of each column of `scores`, if they came with one.
+        confidence: the probability of each of `labels`, if that came in place of `scores`.
+    """
+
+    labels: Labels | None = None
+    scores: Scores | None = None
+    classes: Labels | None = None
+    confidence: Floats | None = None
+
+
+class Backend(ABC):
+    """Asks a model of one kind. `Model` counts the inputs, checks the output and reports errors.
+
+    Attributes:
+        columns: the columns that the model is given; none for texts.
+        classes: the model's own labels, if it names them before it is asked.
+        passes: the calls that labels with scores take: 1 or 2; 0 without scores; None until known.
+        probabilities: whether its scores are known to lie between 0 and 1.
+    """
+
+    classes: Labels | None = None
+    passes: int | None = None
+    probabilities = True
+
+    def __init__(self, model: Any, features: pd.Index | None) -> None:
+        self.model = model
+        self.name: str = getattr(model, "__name__", type(model).__name__)
+        self.columns = pd.Index([]) if features is None else features
+
+    @staticmethod
+    @abstractmethod
+    def accepts(model: Any) -> bool:
+        """Whether the model is of this kind. It must not import an optional library to tell."""
+
+    @abstractmethod
+    def labels(self, batch: Batch) -> Output:
+        """The model's decision, with scores only if they come with it."""
+
+    def both(self, batch: Batch) -> Output:
+        """Labels and scores from one call, where `passes` is 1."""
+        return self.labels(batch)
+
+    def scores(self, batch: Batch) -> Output:
+        """Scores alone, where `passes` is 2."""
+        return self.both(batch)
+
+    @property
+    def deterministic(self) -> bool:
+        """Whether the model is known to answer the same each time."""
+        return is_deterministic(self.model)
+
+
+def read_output(returned: Any, batch: Batch) -> Output:
+    """Labels (1-D) or scores (2-D) from a list, an array, a tensor, a Series or a DataFrame.
+
+    For texts, also Hugging Face's forms: records of a label and a score, and an object's `logits`.
+    """
+    of_texts = isinstance(batch, list)
+    if of_texts:
+        returned = getattr(returned, "logits", returned)
+        if _are_records(returned):
+            return _read_records(returned)
+    elif isinstance(returned, pd.Series | pd.DataFrame):
+        returned = _in_row_order(returned, batch.index)
+    if hasattr(returned, "detach"):
+        returned = returned.detach().cpu()
+        if str(returned.dtype) == "torch.bfloat16":  # which NumPy lacks
+            returned = returned.float()
+    values = np.asarray(returned)
+    if of_texts and values.dtype.kind == "U":  # NumPy would make text of the numbers among them
+        values = np.array(returned, dtype=object)
+    if values.ndim == 1 or (values.ndim == 2 and values.shape[1] == 1):
+        return Output(values.ravel())
+    if values.ndim == 2 and values.dtype.kind in "fiub":
+        names = returned.columns if isinstance(returned, pd.DataFrame) else None
+        classes = None if names is None or isinstance(names, pd.RangeIndex) else names.to_numpy()
+        return Output(None, values.astype(float, copy=False), classes)
+    raise Failure(
+        f"The model gave a {type(returned).__name__} of shape {values.shape}. It must give one "
+        "label for each input, or a row of numbers with one score per class."
+    )
+
+
+def _are_records(returned: Any) -> bool:
+    first = returned[0] if isinstance(returned, list) and returned else None
+    return isinstance(first[0] if isinstance(first, list) and first else first, Mapping)
+
+
+def _read_records(returned: list[Any]) -> Output:
+    """From a dict with a label and its score for each text, or from a list of those."""
+    records = [[row] if isinstance(row, Mapping) else row for row in returned]
+    if not all({"label", "score"} <= record.keys() for row in records for record in row):
+        raise InputError("The model gave dicts without 'label' and 'score'. Return the labels.")
+    rows = [{record["label"]: record["score"] for record in row} for row in records]
+    labels = np.array([max(row, key=row.__getitem__) for row in rows], dtype=object)
+    if all(len(row) == 1 for row in rows):
+        return Output(labels, confidence=np.array([max(row.values()) for row in rows], dtype=float))
+    classes = sorted({label for row in rows for label in row})
+    scores = np.array([[row.get(label, 0) for label in classes] for row in rows], dtype=float)
+    return Output(labels, scores, np.array(classes, dtype=object))
+
+
+def _in_row_order(answers: pd.Series | pd.DataFrame, rows: pd.Index) -> pd.Series | pd.DataFrame:
+    """Answers that carry the rows' index in another order, as after a sort, put back in theirs."""
+    index = answers.index
+    if index.equals(rows) or index.equals(pd.RangeIndex(len(index))) or len(index) != len(rows):
+        return answers
+    if not (index.is_unique and rows.is_unique):
+        return answers
+    positions = index.get_indexer(rows)
+    return answers if (positions < 0).any() else answers.take(positions)

@@ -1,0 +1,171 @@
+"""A scikit-learn estimator or Pipeline on a table, or anything else with `predict`."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairbench.core.errors import InputError, listing
+from fairbench.core.messages import Parameter, bare
+from fairbench.models.answers import Scores, squashed
+from fairbench.models.backends.base import COPY_ON_WRITE, Backend, Output, read_output
+from fairbench.models.estimators import (
+    ESTIMATOR_LIBRARIES,
+    column_keeper,
+    is_logistic,
+    method_owner,
+    package_of,
+    parts_of,
+)
+
+# The `predict` methods whose label is known to follow from one scoring call, so that one query
+# gives both. Any other may decide otherwise than its scores suggest (a tuned threshold, an SVC's
+# calibrated probabilities), and is asked for each separately.
+_HIGHEST_PROBABILITY = {
+    "sklearn:BaseDecisionTree.predict",
+    "sklearn:ForestClassifier.predict",
+    "sklearn:MLPClassifier.predict",
+    "fairbench:NetworkClassifier.predict",
+}
+_SIGN_OF_DECISION = {  # for two classes: how the decision function is compared with 0
+    "sklearn:LinearClassifierMixin.predict": np.greater,
+    "sklearn:HistGradientBoostingClassifier.predict": np.greater,
+    "sklearn:GradientBoostingClassifier.predict": np.greater_equal,
+    "sklearn:BaseSVC.predict": np.greater_equal,
+}
+
+
+class Estimator(Backend):
+    """It is given the columns that it was fitted on, in their order.
+
+    Attributes:
+        takes_array: whether it was fitted on a bare array, and so is given one.
+    """
+
+    def __init__(self, model: Any, features: pd.Index) -> None:
+        super().__init__(model, features)
+        final = model
+        while method_owner(final, "predict") == "sklearn:Pipeline.predict":
+            final = final[-1]
+        self.name = type(final).__name__ + ("" if final is model else " in a Pipeline")
+        _check_fitted_classifier(final)
+        self.columns, self.takes_array = self._fitted_columns(features)
+        # A step with copy=False writes into its input, even into a view that is read-only.
+        self._overwrites = any(getattr(part, "copy", 0) is False for part in parts_of(model))
+        if getattr(model, "classes_", None) is not None:
+            self.classes = np.asarray(model.classes_)
+        scorers = (name for name in ("predict_proba", "decision_function") if hasattr(model, name))
+        self._scorer = next(scorers, "")
+        self._sign: np.ufunc | None = None
+        if self._scorer:
+            self.passes = 2
+            self._look_for_one_pass(final)
+
+    @staticmethod
+    def accepts(model: Any) -> bool:
+        return hasattr(model, "predict")
+
+    def labels(self, batch: pd.DataFrame) -> Output:
+        labels, scores, *_ = read_output(self._ask("predict", batch), batch)
+        if not self._scorer:  # such a `predict` may itself give scores
+            self.passes = 0 if scores is None else 1
+        return Output(labels, scores)
+
+    def both(self, batch: pd.DataFrame) -> Output:
+        if self._sign is None or self.classes is None:
+            return self.scores(batch) if self._scorer else self.labels(batch)
+        decision = self._ask("decision_function", batch)
+        labels = self.classes.take(self._sign(decision, 0).astype(np.intp))
+        return Output(labels, squashed(decision))
+
+    def scores(self, batch: pd.DataFrame) -> Output:
+        scores: Scores = np.asarray(self._ask(self._scorer, batch), dtype=float)
+        if self._scorer == "decision_function":
+            return Output(None, squashed(scores))
+        return Output(None, np.column_stack([1 - scores, scores]) if scores.ndim == 1 else scores)
+
+    def prepared(self, frame: pd.DataFrame) -> Any:
+        """A frame of `columns` as the estimator is given it."""
+        if self.takes_array:
+            return frame.to_numpy(copy=self._overwrites)
+        return frame.copy(deep=self._overwrites or not COPY_ON_WRITE)
+
+    _input = prepared
+
+    @property
+    def _array(self) -> bool:
+        return self.takes_array
+
+    def _ask(self, method: str, frame: pd.DataFrame) -> Any:
+        return getattr(self.model, method)(self.prepared(frame))
+
+    def _look_for_one_pass(self, final: Any) -> None:
+        """See whether the labels of the classifier `final` are known to follow from its scores."""
+        owners = (method_owner(part, self._scorer) for part in (self.model, final))
+        if not all(owner.startswith(("sklearn:", "fairbench:")) for owner in owners):
+            return  # a subclass's scores need not agree with the `predict` that it inherits
+        predict = method_owner(final, "predict")
+        binary = self.classes is not None and len(self.classes) == 2
+        # Other losses turn the decision function into probabilities in other ways.
+        if binary and (self._scorer == "decision_function" or is_logistic(final)):
+            self._sign = _SIGN_OF_DECISION.get(predict)
+        if self._sign or predict in _HIGHEST_PROBABILITY:
+            self.passes = 1
+
+    def _fitted_names(self, keeper: Any) -> Any:
+        """The names of the columns that `keeper` was fitted on; None if it does not keep them."""
+        return getattr(keeper, "feature_names_in_", None)
+
+    def _fitted_columns(self, features: pd.Index) -> tuple[pd.Index, bool]:
+        """The columns to give the estimator, and whether it was fitted on a bare array."""
+        keeper = column_keeper(self.model)
+        names, count = self._fitted_names(keeper), getattr(keeper, "n_features_in_", None)
+        if names is not None and list(names[:1]) == ["Column_0"] and "Column_0" not in features:
+            count, names = len(names), None  # what LightGBM calls the columns of an array
+        if names is not None:
+            return _named_columns(list(names), features, package_of(keeper) != "sklearn"), False
+        if count is not None and count != len(features):
+            raise InputError(
+                f"The model was fitted on {count} unnamed columns, but the table has "
+                f"{len(features)} features: {listing(features)}. Leave the others out with ",
+                Parameter("ignore", "[...]"),
+                ".",
+            )
+        return features, count is not None and all(isinstance(name, str) for name in features)
+
+
+def _named_columns(names: list[Any], features: pd.Index, respelled: bool) -> pd.Index:
+    if respelled:  # boosting libraries make text of each name, and LightGBM replaces its spaces
+        for spell in (str, lambda name: re.sub(r"\s", "_", str(name))):
+            spelled = {spell(name): name for name in features}
+            names = [name if name in features else spelled.get(name, name) for name in names]
+    if absent := [name for name in names if name not in features]:
+        raise InputError(
+            f"The model was fitted on {listing(absent)}, which the table's features lack. "
+            "Add them to the table, or take them out of ",
+            *(bare("target"), ", ", bare("decisions"), " and ", bare("ignore")),
+            ". If the model only drops them, fit it again on data.features.",
+        )
+    return pd.Index(names)
+
+
+def _check_fitted_classifier(estimator: Any) -> None:
+    if package_of(estimator) not in ESTIMATOR_LIBRARIES or not hasattr(estimator, "fit"):
+        return
+    from sklearn.base import is_regressor
+    from sklearn.exceptions import NotFittedError
+    from sklearn.utils.validation import check_is_fitted
+
+    name = type(estimator).__name__
+    if name == "FixedThresholdClassifier" and not hasattr(estimator, "estimator_"):
+        return _check_fitted_classifier(estimator.estimator)  # it needs no fit of its own
+    if is_regressor(estimator):
+        raise InputError(
+            f"{name} is a regressor, and fairbench audits classifiers. Pass a function that turns "
+            "its predictions into decisions."
+        )
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        raise InputError(f"The {name} is not fitted. Call its fit method first.") from None
