@@ -104,6 +104,10 @@ class Run:
         """Whether another thread can stop the run, which unlike Ctrl-C interrupts nothing."""
         return self._stop.button is not None
 
+    def share(self, fraction: float) -> "Run":
+        """A run for one part of this one, with a fraction of the seconds that are left."""
+        return Run(None if self.max_seconds is None else max(fraction * self.remaining, 1e-9))
+
     def ended(self) -> Literal["user", "time"] | None:
         """Why the run has to end now, or None to go on."""
         if self._stop.ctrl_c or (self._stop.button is not None and self._stop.button.is_set()):

@@ -130,3 +130,8 @@ with long_call("training"):
     NotebookClient(notebook).execute()
     assert "Training" in str(notebook.metadata.widgets)
     assert [output.data for output in notebook.cells[0].outputs] == [{"text/plain": ""}]
+
+
+def test_a_share_of_a_run_has_that_share_of_its_time():
+    assert Run(1000).share(0.25).max_seconds == pytest.approx(250, abs=5)
+    assert Run().share(0.25).max_seconds is None
