@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from fairbench.models.structure.forms import Floats, Positions
 from fairbench.tables.columns import Column, frame_of
@@ -24,38 +23,41 @@ class BayesianNetwork:
         marginals: for each column, the probability of each level.
         bins: for each column, the bin of each level.
         links: for each column that has a parent, parents before children: the parent's position
-            and the joint probabilities of their bins, shape (parent's bins, own bins).
-        laws: for continuous columns, by position, the scipy distribution behind the cells.
+            and the joint probabilities of their bins, shape (parent's bins, its bins).
+        continuous: for continuous columns, by position, the scipy distribution behind the cells.
     """
 
     columns: Sequence[Column]
     marginals: Sequence[Floats]
     bins: Sequence[Positions]
     links: Mapping[int, tuple[int, Floats]] = field(default_factory=dict)
-    laws: Mapping[int, Any] = field(default_factory=dict)
+    continuous: Mapping[int, Any] = field(default_factory=dict)
 
     @classmethod
     def independent(
         cls,
         columns: Sequence[Column],
         marginals: Sequence[Floats],
-        laws: Mapping[int, Any] | None = None,
+        continuous: Mapping[int, Any] | None = None,
     ) -> Self:
-        """People whose columns are drawn one by one."""
+        """A network without links."""
         bins = [_one_bin(len(marginal)) for marginal in marginals]
-        return cls(columns, marginals, bins, {}, laws or {})
+        return cls(columns, marginals, bins, {}, continuous or {})
 
     @property
     def roots(self) -> list[int]:
         """The columns without a parent."""
         return [position for position in range(len(self.columns)) if position not in self.links]
 
+    @property
+    def upward(self) -> list[tuple[int, int]]:
+        """The links as (child, parent), each after those of the child's own children."""
+        return [(child, parent) for child, (parent, _) in reversed(list(self.links.items()))]
+
     def given_parent(self, position: int) -> Floats:
-        """The probability of a column's bins given its parent's, shape (parent's, own)."""
+        """The probability of a column's bins given its parent's, shape (parent's, its)."""
         if position not in self.links:
-            return np.asarray(np.bincount(self.bins[position], self.marginals[position]), float)[
-                None
-            ]
+            return np.array([np.bincount(self.bins[position], self.marginals[position])], float)
         joint = self.links[position][1]
         return np.asarray(joint / joint.sum(axis=1, keepdims=True))
 
@@ -72,23 +74,32 @@ class BayesianNetwork:
         parents = {parent for parent, _ in self.links.values()}
         for position in (*self.roots, *self.links):
             column = self.columns[position]
-            if position in self.laws:
-                arrays[column.name] = self.laws[position].rvs(size=n, random_state=rng)
+            if position in self.continuous:
+                arrays[column.name] = self.continuous[position].rvs(size=n, random_state=rng)
                 continue
             above = bins[self.links[position][0]] if position in self.links else 0
-            codes = self._wheels[position].spin(above, rng.random(n))
+            codes = self._samplers[position].draw(above, rng.random(n))
             if position in parents:
                 bins[position] = self.bins[position][codes]
             arrays |= column.decode(codes)
         return frame_of(arrays, names)
 
     @cached_property
-    def _wheels(self) -> dict[int, "_Wheel"]:
-        wheels = {}
-        for position in set(range(len(self.columns))) - set(self.laws):
+    def _samplers(self) -> dict[int, "_LevelSampler"]:
+        samplers = {}
+        for position in set(range(len(self.columns))) - set(self.continuous):
             levels, bins, within = self.given_bin(position)
-            wheels[position] = _Wheel(levels, self.given_parent(position)[:, bins] * within)
-        return wheels
+            samplers[position] = _LevelSampler(
+                levels, self.given_parent(position)[:, bins] * within
+            )
+        return samplers
+
+
+def cross_table(rows: Positions, columns: Positions, weights: Floats, height: int = 0) -> Floats:
+    """The sum of the weights in each cell of a table, which has at least `height` rows."""
+    shape = max(rows.max() + 1, height), columns.max() + 1
+    cells = np.bincount(rows * shape[1] + columns, weights, shape[0] * shape[1])
+    return np.asarray(cells, dtype=float).reshape(shape)
 
 
 @lru_cache(maxsize=1024)
@@ -97,7 +108,7 @@ def _one_bin(levels: int) -> Positions:
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class TableRows:
     """People who are rows of the table, each as likely as the next."""
 
     frame: pd.DataFrame
@@ -108,8 +119,8 @@ class Rows:
         return drawn.reset_index(drop=True)
 
 
-class _Wheel:
-    """Draws levels by inverting each row's cumulative probabilities.
+class _LevelSampler:
+    """Draws a column's levels by inverse transform. `chances` has a row for each parent's bin.
 
     A guide table (Chen and Asau, 1974) answers most draws with one look-up.
     """
@@ -122,7 +133,7 @@ class _Wheel:
         first = np.searchsorted(self._ends, slots, side="right")
         self._guide = np.where(self._ends[first] >= slots + 1, self._levels[first], -1)
 
-    def spin(self, rows: Positions | int, uniform: Floats) -> NDArray[np.intp]:
+    def draw(self, rows: Positions | int, uniform: Floats) -> Positions:
         # The cap keeps a draw just under 1 from rounding into the next row.
         points = (rows + np.minimum(uniform, 1 - 1e-12)) * _GUIDE
         codes = self._guide.take(points.astype(np.intp))

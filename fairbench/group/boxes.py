@@ -1,36 +1,41 @@
-"""The probability of boxes, by passing each column's share of them up the network."""
+"""The probability of a tree's favorable leaves, by belief propagation along the network."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
-from fairbench.group.bayesian_network import BayesianNetwork
+from fairbench.core.run import Run
+from fairbench.group.bayesian_network import BayesianNetwork, cross_table
 from fairbench.models.structure import Boxes
 from fairbench.models.structure.forms import Floats
 
 _BATCH_CELLS = 2**22
 
 
-def favored_mass(boxes: Boxes, people: BayesianNetwork) -> float:
-    """The probability of the boxes that are labeled True."""
-    spreads: list[Floats] = []  # for each column, the probability of each kind given each bin
+def box_bounds(
+    boxes: Boxes, network: BayesianNetwork, width: float, run: Run
+) -> Iterator[tuple[float, float]]:
+    """The exact probability of the boxes that are labeled True, as both of its bounds."""
+    kinds_given_bin = []  # for each column, shape (kinds, bins)
     for position, (kinds, allowed) in enumerate(zip(boxes.kinds, boxes.allowed, strict=True)):
-        levels, bins, within = people.given_bin(position)
-        shape = allowed.shape[1], bins.max() + 1
-        cells = np.bincount(kinds[levels] * shape[1] + bins, within, shape[0] * shape[1])
-        spreads.append(cells.reshape(shape).astype(float))
-    batch = max(_BATCH_CELLS // sum(map(len, spreads)), 1)
+        levels, bins, within = network.given_bin(position)
+        kinds_given_bin.append(cross_table(kinds[levels], bins, within, allowed.shape[1]))
+    batch = max(_BATCH_CELLS // sum(map(len, kinds_given_bin)), 1)
     masses = []
     for start in range(0, len(boxes.labels), batch):
-        pairs = zip(boxes.allowed, spreads, strict=True)
-        masses.append(_masses([sides[start : start + batch] @ own for sides, own in pairs], people))
+        pairs = zip(boxes.allowed, kinds_given_bin, strict=True)
+        inside = [allowed[start : start + batch] @ chances for allowed, chances in pairs]
+        masses.append(_masses(inside, network))
     mass = np.concatenate(masses)
     # Dividing by the whole, which is 1 but for rounding, makes a sure decision exactly 0 or 1.
     favored = mass[boxes.labels].sum()
-    return float(favored / (favored + mass[~boxes.labels].sum()))
+    rate = float(favored / (favored + mass[~boxes.labels].sum()))
+    yield rate, rate
 
 
-def _masses(inside: list[Floats], people: BayesianNetwork) -> Floats:
+def _masses(inside: list[Floats], network: BayesianNetwork) -> Floats:
     """Each box's probability, from each column's chance to be inside it, shape (boxes, bins)."""
-    for child, (parent, _) in reversed(list(people.links.items())):
-        inside[parent] *= inside[child] @ people.given_parent(child).T
-    roots = [inside[root] @ people.given_parent(root)[0] for root in people.roots]
+    for child, parent in network.upward:
+        inside[parent] *= inside[child] @ network.given_parent(child).T
+    roots = [inside[root] @ network.given_parent(root)[0] for root in network.roots]
     return np.asarray(np.prod(roots, axis=0))

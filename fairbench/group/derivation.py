@@ -1,24 +1,17 @@
 """Where one group's rate comes from, in words and numbers."""
 
 from fairbench.core.wording import percent, plural, words
+from fairbench.group.populations import POPULATIONS
 from fairbench.group.result import GroupResult
 from fairbench.group.task import EXACT
-
-_LAWS = {
-    "pooled": "P(x) = P(x₁) · P(x₂) · … · P(xₙ), each column as in the whole table",
-    "independent": "P(x) = P(x₁ | group) · P(x₂ | group) · … · P(xₙ | group)",
-    "network": "P(x) = P(x₁ | group) · P(x₂ | its parent, group) · … · P(xₙ | its parent, group)",
-    "stated": "P(x) = P(x₁ | group) · P(x₂ | group) · … · P(xₙ | group), as stated",
-    "rows": "P(x) is the same for each of the group's rows",
-}
 
 
 def derivation(result: GroupResult, position: int) -> dict[str, str]:
     """The steps to the rate of the group at `position` of `result.rates`, each under its name."""
     row, population = result.rates.iloc[position], result.settings["population"]
     steps = {}
-    if not result._counted:
-        steps["Population"] = _LAWS[population]
+    if not result.is_counted:
+        steps["Population"] = POPULATIONS[population].formula
         rule = "the sum of P(x) over all people x who get the favorable decision"
         if position in result.formulas:
             rule = "the probability that the formula below is satisfied"
@@ -28,8 +21,8 @@ def derivation(result: GroupResult, position: int) -> dict[str, str]:
         f"{favored:,} favored / {plural(rows, 'row')} = {percent(row['counted'])}, with a 95% "
         f"interval from {percent(row['counted_lower'])} to {percent(row['counted_upper'])}"
     )
-    rates = result._compared()["rate"].dropna()
-    if len(rates) > 1 and result.disparate_impact >= 0 and not result._loose:
+    rates = result.compared["rate"].dropna()
+    if len(rates) > 1 and result.disparate_impact >= 0 and not result.has_wide_bounds:
         ends = rates.argmin(), rates.argmax()
         least, most = (f"{rates.iloc[p]:.4f} ({words(rates.index[p])})" for p in ends)
         sign = "=" if result.guarantee == "exact" else "≈"

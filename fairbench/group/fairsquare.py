@@ -17,66 +17,67 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from fairbench.core.errors import check_number
-from fairbench.core.run import StoppedBy, report
-from fairbench.core.settings import setting
-from fairbench.group.regions import SCALE, HalfSpace, Leaves, Region, any_of
-from fairbench.group.task import EXACT, Bounds, Task
-from fairbench.models.structure import WeightedSum
+from fairbench.core.ranges import Number
+from fairbench.core.run import report
+from fairbench.core.settings import Settings, setting
+from fairbench.group.populations import INDEPENDENT
+from fairbench.group.regions import REGIONS, SCALE, Region, any_of
+from fairbench.group.task import EXACT, RateBounds, Task
 from fairbench.models.structure.forms import Positions
 
 _EFFORT = 2_000_000  # z3's own measure of work for one box, which unlike time is repeatable
 
 
 @dataclass(frozen=True, kw_only=True)
-class FairSquare:
-    """Pack boxes until the verdict is clear, or until the bounds are as close as `max_width`."""
+class FairSquare(Settings):
+    """A method for `verify` that packs boxes until the verdict is clear, or to `max_width`.
 
-    populations: ClassVar[tuple[str, ...]] = ("pooled", "independent", "stated")
+    It takes trees, linear models and `Rules`, and populations of independent columns.
 
-    decay: float = setting(0.5, "What the least mass of a side is multiplied by when no box fits")
+    Example:
+        >>> import fairbench as fb
+        >>> data, method = fb.load("ricci"), fb.FairSquare(decay=0.25)
+        >>> fb.verify(fb.train(data, "dt"), data, population="independent", method=method).verdict
+        'fails'
+    """
 
-    def __post_init__(self) -> None:
-        check_number("decay", self.decay, 0, 1, strict=True)
+    populations: ClassVar[tuple[str, ...]] = INDEPENDENT
 
-    def __call__(self, task: Task) -> Bounds:
+    decay: float = setting(
+        0.5,
+        "What the least mass of a side is multiplied by when no box fits",
+        Number(0, 1, strict=True),
+    )
+
+    def __call__(self, task: Task) -> RateBounds:
         import z3
 
-        context, structure = z3.Context(), task.subject.boxes_or_sum
+        context, structure, run = z3.Context(), task.subject.boxes_or_sum, task.run
         packings: dict[int, list[_Packing]] = {}
-
-        def start(group: int) -> list[_Packing]:
-            people = task.people(group)
-            regions = (
-                HalfSpace(structure, people, label)
-                if isinstance(structure, WeightedSum)
-                else Leaves(structure, people, label)
-                for label in (True, False)
-            )
-            return [_Packing(region, self.decay, context) for region in regions]
-
         lower, upper = np.zeros(len(task.keys)), np.ones(len(task.keys))
         unfinished = np.ones(len(task.keys), dtype=bool)
-        stopped_by: StoppedBy | None = None
-        try:
-            while unfinished.any() and not (stopped_by := task.clock.ended()):
-                gaps = np.where(unfinished, upper - lower, -1)
-                group = int(gaps.argmax())
-                if gaps[group] < 1 and task.settled(lower, upper):
+        with run.until_stopped():
+            while unfinished.any():
+                run.check()
+                widths = np.where(unfinished, upper - lower, -1)
+                group = int(widths.argmax())
+                if widths[group] < 1 and task.settled(lower, upper):
                     break
-                report("verifying", 1 - gaps[group])
-                favored, unfavored = packings[group] = packings.get(group) or start(group)
+                report("verifying", 1 - widths[group])
+                if group not in packings:
+                    network, region = task.network(group), REGIONS[type(structure)]
+                    regions = (region(structure, network, label) for label in (True, False))
+                    packings[group] = [_Packing(side, self.decay, context) for side in regions]
+                favored, unfavored = packings[group]
                 for packing in (favored, unfavored):
                     if not packing.full:
-                        packing.add_box(task.clock.remaining)
+                        packing.add_box(run.remaining)
                 lower[group] = min(favored.mass, 1.0)
                 upper[group] = max(1 - unfavored.mass, lower[group])
                 if (favored.full and unfavored.full) or upper[group] - lower[group] < EXACT / 100:
                     unfinished[group] = False
                     del packings[group]
-        except KeyboardInterrupt:
-            stopped_by = "user"
-        return Bounds(lower=lower, upper=upper, stopped_by=stopped_by or "done")
+        return RateBounds(lower=lower, upper=upper, stopped_by=task.stopped_by)
 
 
 class _Packing:
@@ -102,10 +103,8 @@ class _Packing:
             first, end = self._stretched(*self._cells(self._solver.model()))
             sides = zip(self._region.masses, first, end, strict=True)
             self.mass += math.prod(masses[start:stop].sum() for masses, start, stop in sides)
-            self._firsts, self._ends = (
-                np.vstack([self._firsts, first]),
-                np.vstack([self._ends, end]),
-            )
+            self._firsts = np.vstack([self._firsts, first])
+            self._ends = np.vstack([self._ends, end])
             self._require([self._apart(first, end)])
         elif self._least_side > 1:
             self._begin(int(self._least_side * self._decay) or 1)
@@ -113,11 +112,12 @@ class _Packing:
             self.full = answer == z3.unsat
 
     def _begin(self, least_side: int) -> None:
+        """Start a solver for boxes whose sides all have at least this length."""
         import z3
 
         self._least_side = least_side
         self._solver = z3.SimpleSolver(ctx=self._context)
-        self._solver.set(rlimit=_EFFORT, ctrl_c=False)
+        self._solver.set(rlimit=_EFFORT, ctrl_c=False)  # Ctrl-C is for the run to handle
         sides = [
             f"(and (>= l{a} 0) (<= u{a} {marks[-1]}) (>= (- u{a} l{a}) {least_side}))"
             for a, marks in enumerate(self._region.marks)

@@ -1,18 +1,63 @@
-"""A verifier's answers for everyone and for each true label, as one table."""
+"""Asking a verifier for everyone's rates and for the error rates, and its answers as one table."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from fairbench.core.result import Guarantee
-from fairbench.core.run import StoppedBy
-from fairbench.group.metrics import precision
-from fairbench.group.task import EXACT, Bounds, Given
-from fairbench.models.structure.forms import Floats
+from fairbench.core.run import Run, StoppedBy
+from fairbench.group.bayesian_network import BayesianNetwork, TableRows
+from fairbench.group.metrics import ERROR_RATES, precision
+from fairbench.group.task import EXACT, Given, RateBounds, Subject, Task, Verifier
+from fairbench.models.structure.forms import Floats, Mask, Positions
 
-ERROR_RATES = ("true_positive_rate", "false_positive_rate", "precision")
+
+@dataclass(kw_only=True)
+class Verification:
+    """A verifier, and what all its tasks in one call share; see `Task`."""
+
+    verifier: Verifier
+    subject: Subject
+    keys: pd.Index
+    compared: Mask
+    width: float | None
+    min_ratio: float
+    run: Run
+    rng: np.random.Generator
+    _widths: list[float] = field(default_factory=list)
+
+    def ask(
+        self,
+        given: Given,
+        groups: Positions,
+        network: Callable[[int], BayesianNetwork],
+        rows: Callable[[int], TableRows] | None = None,
+    ) -> RateBounds:
+        """The verifier's answer for some groups; 0 to 1 once the run has ended."""
+        task = Task(
+            subject=self.subject,
+            given=given,
+            keys=self.keys[groups],
+            network=network,
+            rows=rows,
+            compared=self.compared[groups],
+            width=self.width,
+            min_ratio=self.min_ratio if given == "everyone" else None,
+            reached=self._widths[0] if self._widths else 0.0,
+            run=self.run,
+            rng=self.rng,
+        )
+        if len(groups) and not self.run.stopped_by:
+            with self.run.until_stopped():  # also outside the verifier's loop, as the model is read
+                self.run.check()
+                bounds = self.verifier(task)
+                self._widths.append(float(np.fmax.reduce(bounds.upper - bounds.lower)))
+                if bounds.stopped_by in ("time", "user"):  # its other limits end this task alone
+                    self.run.stopped_by = bounds.stopped_by
+                return bounds
+        return RateBounds.unknown(len(groups), self.run.stopped_by)
 
 
 @dataclass(frozen=True)
@@ -21,11 +66,11 @@ class Findings:
 
     Attributes:
         bounds: for everyone; and, where there are labels, for the positives and the negatives.
-        positive_share: each group's share of people whose true label is favorable.
+        base_rate: each group's share of people whose true label is favorable.
     """
 
-    bounds: Mapping[Given, Bounds]
-    positive_share: Floats | None = None
+    bounds: Mapping[Given, RateBounds]
+    base_rate: Floats | None = None
 
     @property
     def guarantee(self) -> Guarantee:
@@ -40,32 +85,38 @@ class Findings:
     @property
     def stopped_by(self) -> StoppedBy:
         """What ended the first answer that was cut short."""
-        ends = (own.stopped_by for own in self.bounds.values() if own.stopped_by != "done")
-        return next(ends, "done")
+        ends = (bounds.stopped_by for bounds in self.bounds.values())
+        return next((end for end in ends if end != "done"), "done")
 
     @property
     def notes(self) -> list[str]:
         """The answers' notes, each once."""
-        return list(dict.fromkeys(note for own in self.bounds.values() for note in own.notes))
+        return list(dict.fromkeys(note for bounds in self.bounds.values() for note in bounds.notes))
 
     def beside(self, counted: pd.DataFrame) -> pd.DataFrame:
         """The table of counted rates with these in their place, and the counted ones beside."""
         rates = counted.rename(columns={name: f"counted_{name}" for name in ERROR_RATES})
         everyone = self.bounds["everyone"]
         rates = rates.assign(rate=everyone.rate, lower=everyone.lower, upper=everyone.upper)
-        if (share := self.positive_share) is None:
-            return rates
-        true, false = self.bounds["positives"], self.bounds["negatives"]
-        pairs = (true.rate, false.rate), (true.lower, false.upper), (true.upper, false.lower)
-        precisions = np.array([precision(share, *pair) for pair in pairs])
-        # Where the bounds allow that nobody is favored, they say nothing about the favored.
-        vague = np.isnan(precisions[1:]) & ~np.isnan(precisions[0])
-        precisions[1:] = np.where(vague, [[0], [1]], precisions[1:])
-        # Where hardly anybody is favored, the bounds say nothing and their middle is no value.
-        precisions[0, (precisions[1] <= 0) & (precisions[2] >= 1)] = np.nan
-        if everyone.extremes_only and np.isnan(precisions).any():
-            precisions[:] = np.nan  # the extremes of precision may be other groups'
-        columns = [[own.rate, own.lower, own.upper] for own in (true, false)] + [list(precisions)]
-        for name, (rate, lower, upper) in zip(ERROR_RATES, columns, strict=True):
-            rates[name], rates[f"{name}_lower"], rates[f"{name}_upper"] = rate, lower, upper
+        if self.base_rate is not None:
+            tpr, fpr = self.bounds["positives"], self.bounds["negatives"]
+            columns = [(bounds.rate, bounds.lower, bounds.upper) for bounds in (tpr, fpr)]
+            columns.append(_precision_bounds(self.base_rate, tpr, fpr, everyone.extremes_only))
+            for name, (rate, lower, upper) in zip(ERROR_RATES, columns, strict=True):
+                rates[name], rates[f"{name}_lower"], rates[f"{name}_upper"] = rate, lower, upper
         return rates
+
+
+def _precision_bounds(
+    base_rate: Floats, tpr: RateBounds, fpr: RateBounds, extremes_only: bool
+) -> tuple[Floats, Floats, Floats]:
+    """Each group's precision and its bounds, from its true-positive and false-positive rates."""
+    pairs = (tpr.rate, fpr.rate), (tpr.lower, fpr.upper), (tpr.upper, fpr.lower)
+    rate, lower, upper = values = np.array([precision(base_rate, *pair) for pair in pairs])
+    # Where the bounds allow that nobody is favored, they say nothing about the favored.
+    lower[np.isnan(lower) & ~np.isnan(rate)] = 0
+    upper[np.isnan(upper) & ~np.isnan(rate)] = 1
+    rate[(lower <= 0) & (upper >= 1)] = np.nan
+    if extremes_only and np.isnan(values).any():
+        values[:] = np.nan  # the extremes of precision may be other groups'
+    return rate, lower, upper

@@ -6,17 +6,21 @@ of many values takes part through bins, since every row would otherwise be its o
 bin it keeps the values of the group's rows, so no column's own distribution is altered.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property
-from typing import Any, Self
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, cached_property, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.group.bayesian_network import BayesianNetwork
-from fairbench.models.structure.forms import Floats, Positions
+from fairbench.group.bayesian_network import BayesianNetwork, TableRows
+from fairbench.group.counting import true_labels
+from fairbench.group.findings import Findings, Verification
+from fairbench.group.metrics import share
+from fairbench.group.task import Given, RateBounds
+from fairbench.models.structure.forms import Floats, Mask, Positions
 from fairbench.tables.columns import Codes, Column, OneHotColumn, in_order
 from fairbench.tables.dataset import Dataset
 from fairbench.tables.groups import Grouping
@@ -24,32 +28,63 @@ from fairbench.tables.groups import Grouping
 MOST_BINS = 16
 
 
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    """A table as codes of every value that occurs in it, to which groups' people are fitted.
+class FittedPopulation:
+    """A table, to whose rows each group's distribution is fitted.
 
     Attributes:
         kind: pooled, independent or network; or rows, for a method that samples them.
-        codes: shape (rows, columns).
+        columns: the features, with a level for every value that occurs.
+        codes: the rows in those levels, shape (rows, columns).
     """
 
-    kind: str
-    columns: Sequence[Column]
-    protected: Sequence[int]
-    codes: Codes
-    grouping: Grouping
+    def __init__(self, kind: str, data: Dataset, grouping: Grouping) -> None:
+        self.kind, self._data, self._grouping = kind, data, grouping
+        encoded = [_encoded(column, data.frame) for column in data.space.columns]
+        self.columns = [column for column, _ in encoded]
+        self.codes = np.array([codes for _, codes in encoded]).T
 
-    @classmethod
-    def of(cls, kind: str, data: Dataset, grouping: Grouping) -> Self:
-        columns, codes = zip(*(_actual(c, data.frame) for c in data.space.columns), strict=True)
-        return cls(kind, columns, data.space.protected.tolist(), np.array(codes).T, grouping)
+    def findings(self, verification: Verification) -> Findings:
+        """Everyone's rates; then the error rates, with a fit to the rows of each true label."""
+        everyone = np.ones(len(self._data), dtype=bool)
+        y_true = true_labels(self._data, verification.subject.favorable)
+        selections: dict[Given, Mask] = {"everyone": everyone, **y_true}
+        found = {
+            given: verification.run.insist(partial(self._ask, verification, given, among))
+            for given, among in selections.items()
+        }
+        if not y_true:
+            return Findings(found)
+        positives, negatives = map(self._sizes, y_true.values())
+        return Findings(found, share(positives, positives + negatives))
 
-    def people(self, among: NDArray[np.bool_]) -> Callable[[int], BayesianNetwork]:
+    def _ask(self, verification: Verification, given: Given, among: Mask) -> RateBounds:
+        """Bounds from the rows `among`; NaN for a group that has none of them."""
+        groups, network = np.flatnonzero(self._sizes(among)), self.networks(among)
+
+        def rows(place: int) -> TableRows:
+            return TableRows(self._data.features[among & (self._grouping.member == groups[place])])
+
+        bounds = verification.ask(
+            given,
+            groups,
+            lambda place: network(groups[place]),
+            rows if self.kind == "rows" else None,
+        )
+        lower, upper, rate = values = np.full((3, len(self._grouping.keys)), np.nan)
+        values[:, groups] = bounds.lower, bounds.upper, bounds.rate
+        return replace(bounds, lower=lower, upper=upper, estimate=rate)
+
+    def _sizes(self, among: Mask) -> Positions:
+        """How many of the rows `among` each group is fitted to."""
+        sizes = self._grouping.count(among)
+        return np.full_like(sizes, sizes.sum()) if self.kind == "pooled" else sizes
+
+    def networks(self, among: Mask) -> Callable[[int], BayesianNetwork]:
         """For each group, the distribution fitted to those of its rows that are `among`."""
         if self.kind == "pooled":
             return self._pooled(among)
 
-        def own(group: int) -> BayesianNetwork:
+        def fit(group: int) -> BayesianNetwork:
             members = self._members[group]
             rows = members[among[members]]
             marginals = [self._marginal(position, rows) for position in range(len(self.columns))]
@@ -59,29 +94,29 @@ class Fitted:
             binned = np.array([b[codes[rows]] for b, codes in zip(bins, self.codes.T, strict=True)])
             return BayesianNetwork(self.columns, marginals, bins, _chow_liu(binned))
 
-        return own
+        return fit
 
-    def _pooled(self, among: NDArray[np.bool_]) -> Callable[[int], BayesianNetwork]:
+    def _pooled(self, among: Mask) -> Callable[[int], BayesianNetwork]:
         """All rows `among` supply each column; a protected one, those in the group's band."""
         shared = [self._marginal(position, among) for position in range(len(self.columns))]
-        keys = self.grouping.keys
+        keys = self._grouping.keys
         bands = {
             position: pd.factorize(keys.get_level_values(level), use_na_sentinel=False)[0]
-            for level, position in enumerate(self.protected)
+            for level, position in enumerate(self._data.space.protected.tolist())
         }
 
         @cache
         def within(position: int, band: int) -> Floats:
-            rows = (bands[position] == band)[self.grouping.member]
+            rows = (bands[position] == band)[self._grouping.member]
             return self._marginal(position, rows & among if (rows & among).any() else rows)
 
-        def own(group: int) -> BayesianNetwork:
+        def fit(group: int) -> BayesianNetwork:
             marginals = [
                 within(p, bands[p][group]) if p in bands else m for p, m in enumerate(shared)
             ]
             return BayesianNetwork.independent(self.columns, marginals)
 
-        return own
+        return fit
 
     def _marginal(self, position: int, rows: NDArray[Any]) -> Floats:
         codes = self.codes[:, position][rows]
@@ -89,17 +124,17 @@ class Fitted:
 
     @cached_property
     def _members(self) -> list[Positions]:
-        order = np.argsort(self.grouping.member, kind="stable")
-        return np.split(order, np.cumsum(self.grouping.count())[:-1])
+        order = np.argsort(self._grouping.member, kind="stable")
+        return np.split(order, np.cumsum(self._grouping.count())[:-1])
 
 
-def _actual(column: Column, frame: pd.DataFrame) -> tuple[Column, Codes]:
+def _encoded(column: Column, frame: pd.DataFrame) -> tuple[Column, Codes]:
     """The column with a level for each value in the table, and each row's code."""
     if isinstance(column, OneHotColumn):
         return column, column.find(frame)
     values = column.values(frame)
     which, distinct = pd.factorize(values)
-    example = np.empty(len(distinct) + 1, dtype=np.intp)
+    example = np.empty(len(distinct) + 1, dtype=np.intp)  # a row of each value; missing ones last
     example[which] = np.arange(len(values))
     known = values.iloc[example[:-1]].reset_index(drop=True)
     order = known.argsort() if column.numeric else pd.Index(known).get_indexer(in_order(known))
@@ -114,18 +149,18 @@ def _bins(column: Column, marginal: Floats) -> Positions:
     levels = np.flatnonzero(marginal)
     shares = marginal[levels]
     if len(levels) <= MOST_BINS:
-        own = np.arange(len(levels))
+        numbers = np.arange(len(levels))
     elif not column.numeric:  # the rarest categories share a bin
-        own = np.minimum(np.argsort(np.argsort(-shares, kind="stable")), MOST_BINS - 1)
+        numbers = np.minimum(np.argsort(np.argsort(-shares, kind="stable")), MOST_BINS - 1)
     else:
         # Bins of equal shares. A common value, such as the 0 of capital gains, counts for one
-        # bin's share only, so that the other values are still told apart.
+        # bin's share only, so that the other values are still told product.
         capped = np.minimum(shares, _cap(shares))
-        own = ((np.cumsum(capped) - capped / 2) / capped.sum() * MOST_BINS).astype(np.intp)
-        own[-1] += pd.isna(column.levels.iloc[levels[-1]])  # a gap is a bin by itself
-        own = np.cumsum(np.diff(own, prepend=own[0]) > 0)
+        numbers = ((np.cumsum(capped) - capped / 2) / capped.sum() * MOST_BINS).astype(np.intp)
+        numbers[-1] += pd.isna(column.levels.iloc[levels[-1]])  # missing values get their own bin
+        numbers = np.cumsum(np.diff(numbers, prepend=numbers[0]) > 0)
     bins = np.zeros(len(marginal), dtype=np.intp)
-    bins[levels] = own
+    bins[levels] = numbers
     return bins
 
 
@@ -144,6 +179,7 @@ def _chow_liu(binned: Positions) -> dict[int, tuple[int, Floats]]:
     sizes, side = binned.max(axis=1) + 1, MOST_BINS + 1
     rows = binned.shape[1]
     outside = np.flatnonzero(sizes > 1)
+    # For each column outside the forest: its most informative neighbor inside, and their joint.
     best, parents = np.zeros(len(sizes)), np.full(len(sizes), -1)
     joints = np.zeros((len(sizes), side, side))
     links = {}
@@ -156,8 +192,8 @@ def _chow_liu(binned: Positions) -> dict[int, tuple[int, Floats]]:
         first = binned[node] * side
         counts = [np.bincount(first + binned[other], minlength=side**2) for other in outside]
         joint = np.reshape(counts, (-1, side, side)) / rows
-        apart = joint.sum(axis=2, keepdims=True) * joint.sum(axis=1, keepdims=True)
-        ratios = np.divide(joint, apart, out=np.ones_like(joint), where=joint > 0)
+        product = joint.sum(axis=2, keepdims=True) * joint.sum(axis=1, keepdims=True)
+        ratios = np.divide(joint, product, out=np.ones_like(joint), where=joint > 0)
         information = (joint * np.log(ratios)).sum(axis=(1, 2))
         better = information > best[outside] + 1e-12
         chosen = outside[better]

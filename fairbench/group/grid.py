@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fairbench.core.run import Run
-from fairbench.group.bayesian_network import BayesianNetwork
+from fairbench.group.bayesian_network import BayesianNetwork, cross_table
 from fairbench.models.structure import WeightedSum
 from fairbench.models.structure.forms import Floats, Positions
 
@@ -26,8 +26,12 @@ _SUBSTEPS = 128
 
 @dataclass(frozen=True)
 class Term:
-    """A column's term: its least and greatest value in each case, with the bin of that case and
-    its probability within the bin."""
+    """What a column adds to the sum, with an entry for each of its levels that occurs.
+
+    Attributes:
+        low, high: the least and the greatest that it adds at that level.
+        bins, within: the level's bin in the network, and its probability within that bin.
+    """
 
     low: Floats
     high: Floats
@@ -35,15 +39,17 @@ class Term:
     within: Floats
 
     def table(self, places: Positions) -> Floats:
-        """Each place's probability within each bin, shape (bins, places), from each case's."""
-        shape = self.bins.max() + 1, places.max() + 1
-        cells = np.bincount(self.bins * shape[1] + places, self.within, shape[0] * shape[1])
-        return np.asarray(cells, dtype=float).reshape(shape)
+        """Given each level's place: the places' probabilities by bin, shape (bins, places)."""
+        return cross_table(self.bins, places, self.within)
+
+    @property
+    def range(self) -> tuple[float, float]:
+        return float(self.low.min()), float(self.high.max())
 
 
 @dataclass(frozen=True)
-class _Rounded:
-    """The probability of each rounded sum, and how far above it the true sum is.
+class _RoundedSum:
+    """The probability of each rounded sum. The true sum is from `least` to `most` above it.
 
     All of it holds but for an event of probability `risk`.
     """
@@ -55,18 +61,18 @@ class _Rounded:
     risk: float
 
 
-def on_grids(
-    terms: list[Term], people: BayesianNetwork, total: WeightedSum, width: float, clock: Run
+def grid_bounds(
+    terms: list[Term], network: BayesianNetwork, total: WeightedSum, width: float, run: Run
 ) -> Iterator[tuple[float, float]]:
     """Ever closer bounds from ever finer grids, each chosen to reach `width`."""
-    least, most = np.sum([_range(term) for term in terms], axis=0) + total.offset
+    least, most = np.sum([term.range for term in terms], axis=0) + total.offset
     if least > total.slack or most < -total.slack:
         yield (float(least > 0),) * 2
         return
     lower, upper, points = 0.0, 1.0, float(_FIRST_GRID)
     longest = min(_MOST_GRID, _MOST_GRID_CELLS // max(term.bins.max() + 1 for term in terms))
     while True:
-        low, high, length = _on_grid(terms, people, total, points, width / 16, clock)
+        low, high, length = _on_grid(terms, network, total, points, width / 16, run)
         before, lower, upper = upper - lower, max(lower, low), min(upper, high)
         yield lower, upper
         if 1.5 * length > longest or upper - lower <= 4 * _FOURIER_ERROR or points > 2**40:
@@ -75,41 +81,38 @@ def on_grids(
             if upper - lower > 0.9 * before:
                 return
             width = (upper - lower) / 4
+        # The width falls about in proportion to the step.
         points *= min(max(1.15 * (upper - lower) / width, 1.5), longest / length)
 
 
 def _on_grid(
     terms: list[Term],
-    people: BayesianNetwork,
+    network: BayesianNetwork,
     total: WeightedSum,
     points: float,
     spare: float,
-    clock: Run,
+    run: Run,
 ) -> tuple[float, float, int]:
     """Bounds from steps of which `points` span the terms, and the length of grid that took.
 
     Outliers of mass `spare` count as unknown.
     """
     trim = spare / (2 * len(terms))
-    terms = _clipped([_trimmed(term, people, p, trim) for p, term in enumerate(terms)], total)
-    ranges = np.array([_range(term) for term in terms])
+    terms = _clipped([_trimmed(term, network, p, trim) for p, term in enumerate(terms)], total)
+    ranges = np.array([term.range for term in terms])
     step = np.diff(ranges).sum() / points or 1.0
     margin = total.slack + 1e-13 * (abs(total.offset) + abs(ranges).sum())  # our own float error
-    low = high = _rounded(terms, [term.low for term in terms], people, step, spare / 4, clock)
+    low = high = _rounded(terms, [term.low for term in terms], network, step, spare / 4, run)
     if not all(np.array_equal(term.low, term.high) for term in terms):
-        high = _rounded(terms, [term.high for term in terms], people, step, spare / 4, clock)
+        high = _rounded(terms, [term.high for term in terms], network, step, spare / 4, run)
     lower = low.chances[low.sums + low.least + total.offset > margin].sum() - low.risk
     upper = 1 - high.chances[high.sums + high.most + total.offset < -margin].sum() + high.risk
     return max(lower, 0.0), min(upper, 1.0), len(low.sums)
 
 
-def _range(term: Term) -> tuple[float, float]:
-    return float(term.low.min()), float(term.high.max())
-
-
-def _trimmed(term: Term, people: BayesianNetwork, position: int, mass: float) -> Term:
-    """The term without its most extreme cases, of at most `mass` on each side."""
-    chances = people.marginals[position]
+def _trimmed(term: Term, network: BayesianNetwork, position: int, mass: float) -> Term:
+    """The term without its most extreme levels, of at most `mass` on each side."""
+    chances = network.marginals[position]
     order = np.argsort(term.low)
     ends = np.cumsum(chances[chances > 0][order])
     kept = np.zeros(len(order), dtype=bool)
@@ -121,7 +124,7 @@ def _trimmed(term: Term, people: BayesianNetwork, position: int, mass: float) ->
 def _clipped(terms: list[Term], total: WeightedSum) -> list[Term]:
     """Terms so large that they decide alone, cut down to a size at which they still do."""
     terms = list(terms)
-    ranges = np.array([_range(term) for term in terms])
+    ranges = np.array([term.range for term in terms])
     spans = ranges[:, 1] - ranges[:, 0]
     room = 4 * total.slack + min(spans[spans > 0], default=1.0)
     for position in np.argsort(-spans):
@@ -129,62 +132,59 @@ def _clipped(terms: list[Term], total: WeightedSum) -> list[Term]:
         ends = -most - abs(most) / 16 - room, -least + abs(least) / 16 + room
         term = terms[position]
         terms[position] = replace(term, low=term.low.clip(*ends), high=term.high.clip(*ends))
-        ranges[position] = _range(terms[position])
+        ranges[position] = terms[position].range
     return terms
 
 
 def _rounded(
     terms: list[Term],
     values: list[Floats],
-    people: BayesianNetwork,
+    network: BayesianNetwork,
     step: float,
     risk: float,
-    clock: Run,
-) -> _Rounded:
-    """The sum of the terms at `values`, each rounded to a whole number of steps."""
+    run: Run,
+) -> _RoundedSum:
+    """The sum of the terms at `values`, each rounded to a whole number of steps, its *place*."""
     from scipy import fft
 
-    places = [np.rint((own - own.min()) / step).astype(np.intp) for own in values]
-    rests = [own - step * whole for own, whole in zip(values, places, strict=True)]
-    least, most = sum(own.min() for own in rests), sum(own.max() for own in rests)
-    first, last = 0, sum(int(own.max()) for own in places)
+    places = [np.rint((value - value.min()) / step).astype(np.intp) for value in values]
+    rests = [value - step * place for value, place in zip(values, places, strict=True)]
+    least, most = sum(rest.min() for rest in rests), sum(rest.max() for rest in rests)
+    first, last = 0, sum(int(place.max()) for place in places)
     if len(terms) >= _MANY_COLUMNS:
         small = step / _SUBSTEPS
-        fine = [((own - own.min()) / small).astype(np.intp) for own in rests]
-        low, high = _likely_range(terms, fine, people, risk)
+        fine = [((rest - rest.min()) / small).astype(np.intp) for rest in rests]
+        low, high = _chernoff_range(terms, fine, network, risk)
         least, most = least + small * low, min(most, least + small * (high + len(terms)))
-        first, last = _likely_range(terms, places, people, risk)
+        first, last = _chernoff_range(terms, places, network, risk)
     else:
         risk = 0.0
     # The transform wraps around, so a sum outside that range lands at some place within it.
     size = fft.next_fast_len(last - first + 1, real=True)
-    chances = np.roll(
-        _convolved(terms, [own % size for own in places], people, size, clock), -first
-    )
-    return _Rounded(
-        step * (first + np.arange(size)), chances, least, most, 3 * risk + _FOURIER_ERROR
-    )
+    chances = _convolved(terms, [place % size for place in places], network, size, run)
+    sums = step * (first + np.arange(size))
+    # The risk counts thrice: for the sum's two limits, and for the one of the rests that is used.
+    return _RoundedSum(sums, np.roll(chances, -first), least, most, 3 * risk + _FOURIER_ERROR)
 
 
 def _convolved(
-    terms: list[Term], places: list[Positions], people: BayesianNetwork, size: int, clock: Run
+    terms: list[Term], places: list[Positions], network: BayesianNetwork, size: int, run: Run
 ) -> Floats:
-    """The probability of each sum of places, modulo `size`; all 0 if the clock ends the call."""
+    """The probability of each sum of places, modulo `size`."""
     from scipy import fft
 
     children: dict[int, list[int]] = {position: [] for position in range(-1, len(terms))}
     for position in range(len(terms)):
-        children[people.links[position][0] if position in people.links else -1].append(position)
-    # Depth first, so that only the columns on one path hold a spectrum at a time.
+        children[network.links[position][0] if position in network.links else -1].append(position)
+    # The roots hang from a node -1. Depth first, so that only one path holds spectra at a time.
     path: list[tuple[int, Floats | float]] = [(-1, 1.0)]
     while children[-1] or len(path) > 1:
-        if clock.ended():
-            return np.zeros(size)
+        run.check()
         position, spectrum = path[-1]
         if children[position]:
             path.append((children[position].pop(), 1.0))
             continue
-        table, given = terms[position].table(places[position]), people.given_parent(position)
+        table, given = terms[position].table(places[position]), network.given_parent(position)
         if np.ndim(spectrum) == 0:  # a leaf can be mixed over its bins before the transform
             sent = fft.rfft(given @ table, size)
         else:
@@ -196,29 +196,29 @@ def _convolved(
     return np.asarray(fft.irfft(path[0][1], size)[0])
 
 
-def _likely_range(
-    terms: list[Term], places: list[Positions], people: BayesianNetwork, risk: float
+def _chernoff_range(
+    terms: list[Term], places: list[Positions], network: BayesianNetwork, risk: float
 ) -> tuple[int, int]:
     """Limits that the sum of places passes with probability at most `risk` each.
 
     For any t, P(sum > a) ≤ E[exp(t sum)] / exp(t a), and that mean factors along the network.
     """
-    spans = [int(own.max()) for own in places]
+    spans = [int(place.max()) for place in places]
     if not any(spans):
         return 0, 0
     tilts = np.geomspace(1 / sum(spans), 300 / max(spans), 24)
     tilts = np.concatenate([-tilts, tilts])
-    logs = np.zeros(len(tilts))
+    logs = np.zeros(len(tilts))  # of the mean; each message is scaled to 1, against overflow
     received: dict[int, Floats] = {}
-    for position in (*reversed(list(people.links)), *people.roots):
+    for position in (*reversed(list(network.links)), *network.roots):
         term = terms[position]
         distinct, which = np.unique(places[position], return_inverse=True)
-        own = term.table(which) @ np.exp(np.outer(distinct, tilts))
-        sent = people.given_parent(position) @ (own * received.pop(position, 1.0))
+        means = term.table(which) @ np.exp(np.outer(distinct, tilts))
+        sent = network.given_parent(position) @ (means * received.pop(position, 1.0))
         sent = sent + 1e-300  # underflow must not make the mean smaller
         logs += np.log(sent.max(axis=0))
-        if position in people.links:
-            parent = people.links[position][0]
+        if position in network.links:
+            parent = network.links[position][0]
             joined = sent / sent.max(axis=0) * received.get(parent, 1.0) + 1e-150
             logs += np.log(joined.max(axis=0))
             received[parent] = joined / joined.max(axis=0)

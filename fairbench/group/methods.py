@@ -1,11 +1,17 @@
-"""The verification methods by name. Each is called with a `Task`, and answers with `Bounds`."""
+"""The verification methods by name.
 
-from collections.abc import Callable
+A verifier is a function from a `Task` to `RateBounds`, or a settings object that is called so. It
+may list the kinds of population that it takes in an attribute `populations`; by default it takes
+all but "rows".
+"""
+
+from collections.abc import Callable, Sequence
 
 from fairbench.core.settings import chosen
 from fairbench.group.auto import auto
 from fairbench.group.fairsquare import FairSquare
 from fairbench.group.justicia import Enumeration, Learning
+from fairbench.group.populations import POPULATIONS
 from fairbench.group.task import Verifier
 from fairbench.group.verifair import VeriFair
 
@@ -26,3 +32,9 @@ def resolve(method: str | Verifier) -> Verifier:
 def name_of(verifier: Verifier) -> str:
     """What a result calls the method."""
     return str(getattr(verifier, "__name__", type(verifier).__name__)).lower()
+
+
+def populations_of(verifier: Verifier) -> Sequence[str]:
+    """The kinds of population that a verifier takes. On "rows", `auto` is plain counting."""
+    default = [kind for kind in POPULATIONS if kind != "rows" or verifier is auto]
+    return getattr(verifier, "populations", default)

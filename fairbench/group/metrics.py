@@ -1,6 +1,6 @@
 """The group metrics and the verdict, from each group's rate and its bounds."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,14 @@ from numpy.typing import NDArray
 Rates = NDArray[np.float64]
 Verdict = Literal["passes", "fails", "undecided"]
 
+ERROR_RATES = ("true_positive_rate", "false_positive_rate", "precision")
+RISK = 0.05  # that any group's interval misses its rate
 _ROUNDING = 1e-12
+
+
+def share(part: NDArray[Any], whole: NDArray[Any]) -> Rates:
+    """part / whole, and NaN where the whole is 0."""
+    return np.asarray(part / np.where(whole, whole, np.nan))
 
 
 def gap(rates: Rates) -> float:
@@ -40,12 +47,12 @@ def metrics_of(rates: pd.DataFrame) -> dict[str, float]:
     }
 
 
-def precision(positive_share: Rates, true_positive: Rates, false_positive: Rates) -> Rates:
+def precision(base_rate: Rates, true_positive: Rates, false_positive: Rates) -> Rates:
     """The share of the favored whose true label is favorable, by Bayes' rule; NaN if nobody is."""
     # A label that nobody in the group has contributes nothing, though its rate is undefined.
-    right = np.where(positive_share > 0, positive_share * true_positive, 0)
-    wrong = np.where(positive_share < 1, (1 - positive_share) * false_positive, 0)
-    return np.asarray(right / np.where(right + wrong > 0, right + wrong, np.nan))
+    right = np.where(base_rate > 0, base_rate * true_positive, 0)
+    wrong = np.where(base_rate < 1, (1 - base_rate) * false_positive, 0)
+    return share(right, right + wrong)
 
 
 def ratio_bounds(lower: Rates, upper: Rates) -> tuple[float, float]:

@@ -5,7 +5,7 @@ side on axis a runs from `la` to `ua`, measured in cumulative probability times 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,8 +33,8 @@ class Region(ABC):
 
     def __init__(self, masses: Sequence[NDArray[Any]]) -> None:
         self.masses = masses
-        lengths = (np.ceil(own * SCALE).astype(np.intp) for own in masses)
-        self.marks = [np.append(0, own.cumsum()) for own in lengths]
+        lengths = (np.ceil(mass * SCALE).astype(np.intp) for mass in masses)
+        self.marks = [np.append(0, length.cumsum()) for length in lengths]
 
     @abstractmethod
     def inside(self, least_side: float) -> Iterator[str]:
@@ -45,14 +45,14 @@ class Region(ABC):
         """The cells of one axis in which the box, as it is on the others, would stick out."""
 
 
-class Leaves(Region):
+class LeafRegion(Region):
     """The leaves of one label. A box is inside them when it misses every other leaf."""
 
-    def __init__(self, boxes: Boxes, people: BayesianNetwork, label: bool) -> None:
-        masses = [np.bincount(*pair) for pair in zip(boxes.kinds, people.marginals, strict=True)]
-        sides = [own[:, mass > 0] for own, mass in zip(boxes.allowed, masses, strict=True)]
-        others = (boxes.labels != label) & np.all([own.any(axis=1) for own in sides], axis=0)
-        axes = [position for position, own in enumerate(sides) if not own[others].all()] or [0]
+    def __init__(self, boxes: Boxes, network: BayesianNetwork, label: bool) -> None:
+        masses = [np.bincount(*pair) for pair in zip(boxes.kinds, network.marginals, strict=True)]
+        sides = [kinds[:, mass > 0] for kinds, mass in zip(boxes.allowed, masses, strict=True)]
+        others = (boxes.labels != label) & np.all([side.any(axis=1) for side in sides], axis=0)
+        axes = [position for position, side in enumerate(sides) if not side[others].all()] or [0]
         super().__init__([masses[position][masses[position] > 0] for position in axes])
         self._sides = [sides[position][others] for position in axes]
 
@@ -73,23 +73,26 @@ class Leaves(Region):
 
 
 class HalfSpace(Region):
-    """One side of a linear model. A box is inside it when its worst corner is."""
+    """One side of a linear model. A box is inside it when its worst corner is.
 
-    def __init__(self, total: WeightedSum, people: BayesianNetwork, label: bool) -> None:
+    Cells are in the order of their terms, and `ta` in the formulas is that corner's term on axis a.
+    """
+
+    def __init__(self, total: WeightedSum, network: BayesianNetwork, label: bool) -> None:
         sign, masses, terms = 1 if label else -1, [], []
-        for position, marginal in enumerate(people.marginals):
+        for position, marginal in enumerate(network.marginals):
             least = sign * total.terms[position] - total.radii.get(position, 0.0)
             values, cells = np.unique(least[marginal > 0], return_inverse=True)
             masses.append(np.bincount(cells, marginal[marginal > 0]))
             terms.append(values)
         # Whole numbers, rounded against the box, keep z3 and `barred` in exact agreement.
-        unit = (sum(abs(own).max() for own in terms) + abs(total.offset) or 1.0) / _TERM_SCALE
-        whole = [np.floor(own / unit).astype(np.intp) for own in terms]
-        axes = [position for position, own in enumerate(whole) if len(own) > 1] or [0]
+        unit = (sum(abs(term).max() for term in terms) + abs(total.offset) or 1.0) / _TERM_SCALE
+        whole = [np.floor(term / unit).astype(np.intp) for term in terms]
+        axes = [position for position, term in enumerate(whole) if len(term) > 1] or [0]
         super().__init__([masses[position] for position in axes])
         self._terms = [whole[position] - whole[position][0] for position in axes]
         needed = int(np.ceil((total.slack - sign * total.offset) / unit)) + 1
-        self._needed = needed - sum(int(own[0]) for own in whole)
+        self._needed = needed - sum(int(term[0]) for term in whole)
 
     def inside(self, least_side: float) -> Iterator[str]:
         for axis, (terms, marks) in enumerate(zip(self._terms, self.marks, strict=True)):
@@ -103,3 +106,6 @@ class HalfSpace(Region):
     def barred(self, axis: int, first: Positions, end: Positions) -> Mask:
         corner = [int(terms[start]) for terms, start in zip(self._terms, first, strict=True)]
         return np.asarray(self._terms[axis] + (sum(corner) - corner[axis]) < self._needed)
+
+
+REGIONS: dict[type, Callable[..., Region]] = {Boxes: LeafRegion, WeightedSum: HalfSpace}

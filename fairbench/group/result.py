@@ -2,16 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import pandas as pd
 
 from fairbench.core.blocks import Block, Table
-from fairbench.core.errors import InputError, check_choice, unknown
+from fairbench.core.errors import InputError, unknown
+from fairbench.core.messages import Message, Parameter
+from fairbench.core.ranges import Choice
 from fairbench.core.result import Result, by_group
+from fairbench.core.settings import checked
 from fairbench.core.wording import percent, plural, series, words
 from fairbench.group.metrics import Verdict, metrics_of, reaches
+from fairbench.group.populations import POPULATIONS
 from fairbench.group.task import EXACT
 from fairbench.ssat import Formula
 
@@ -20,14 +24,7 @@ if TYPE_CHECKING:
 
 _SHOWN_GROUPS = 24
 _ABOUT = 0.02  # the widest bounds whose middle is called "about" the rate
-_PEOPLE = {
-    "rows": "people sampled from the table's rows",
-    "pooled": "people drawn column by column from the whole table",
-    "independent": "people drawn column by column from their group's rows",
-    "network": "people drawn from a network fitted to their group's rows",
-    "stated": "people drawn from the stated distributions",
-}
-_SURETY = {"exact": "exact", "bounded": "proven", "estimated": "sampled", "none": "unproven"}
+_GUARANTEES = {"exact": "exact", "bounded": "proven", "estimated": "sampled", "none": "unproven"}
 _METRICS = {
     "disparate_impact": "lowest rate / highest rate",
     "statistical_parity_difference": "highest rate - lowest rate",
@@ -51,11 +48,22 @@ class GroupResult(Result):
             population, each with `_lower` and `_upper` after its name and `counted_` before it.
         disparate_impact: the lowest rate over the highest.
         disparate_impact_bounds: its range over all rates between `lower` and `upper`.
+        statistical_parity_difference: the highest rate minus the lowest.
+        equal_opportunity_difference: that gap in true-positive rates.
+        equalized_odds_difference: the larger of that, and the gap in false-positive rates.
+        predictive_parity_difference: the gap in precision.
         most_favored, least_favored: keys of `rates`; None if no group has a rate.
         verdict: passes or fails where that whole range lies on one side of `min_ratio`.
         confidence: for sampled rates, the probability that all of their bounds hold.
         agreement: with Justicia's coarse bins, the share of rows that its copy decides alike.
         formulas: Justicia's formulas, by position in `rates`; see `formula`.
+
+    Example:
+        >>> import fairbench as fb
+        >>> data = fb.load("ricci")
+        >>> result = fb.verify(fb.train(data, "dt"), data)
+        >>> result.rates["rate"].round(2).to_dict()
+        {'B': 0.33, 'H': 0.26, 'W': 0.6}
     """
 
     rates: pd.DataFrame
@@ -74,10 +82,10 @@ class GroupResult(Result):
 
     @property
     def headline(self) -> str:
-        label = series(np.ravel(self.settings["favorable"]), "or")
-        compared = self._compared()
+        label, compared = self._favorable, self.compared
         rates = compared["rate"].dropna()
-        among = "" if self._counted else f" among {_PEOPLE[self.settings['population']]}"
+        people = POPULATIONS[self.settings["population"]].people
+        among = "" if self.is_counted else f" among {people}"
         if len(rates) < 2 and among and self.stopped_by != "done":
             return "Undecided: the verification ended before two groups had a rate."
         if len(rates) < 2:
@@ -85,28 +93,32 @@ class GroupResult(Result):
         if np.isnan(self.disparate_impact):
             gets = "is known to get" if among and self.guarantee != "exact" else "gets"
             return f"Undecided: nobody{among} {gets} the favorable decision ({label})."
-        text = f"A{among[2:]}, the" if among else "The"
+        text = f"Among {people}, the" if among else "The"
         copy = " of the model's coarse copy" if self.guarantee == "none" else ""
         # Where all rates are equal, the last group stands for the highest.
         known = compared[compared["rate"].notna()]
         least = int(rates.argmin())
         most = int(rates.argmax()) if rates.min() < rates.max() else len(rates) - 1
-        text += f" favorable decision ({label}){copy} goes to {self._share(known.iloc[least])} of "
+        text += (
+            f" favorable decision ({label}){copy} goes to {self._rate_text(known.iloc[least])} of "
+        )
         cut_short = bool(among) and self.stopped_by != "done"
-        if rates.min() == rates.max() and not cut_short and not self._loose:
+        if rates.min() == rates.max() and not cut_short and not self.has_wide_bounds:
             text += (
                 "every group. " if len(compared) == len(self.rates) else "every compared group. "
             )
         else:
-            text += f"the group {words(known.index[least])} and to {self._share(known.iloc[most])} "
+            text += (
+                f"the group {words(known.index[least])} and to {self._rate_text(known.iloc[most])} "
+            )
             text += f"of the group {words(known.index[most])}. "
         if cut_short and len(rates) < compared["lower"].count():
             text += "Some groups were not reached. "
         return text + self._judgment()
 
-    def _share(self, row: pd.Series) -> str:
+    def _rate_text(self, row: pd.Series) -> str:
         """A group's rate, or its bounds where their middle would say too much."""
-        if self._counted or (self._computed and row["upper"] - row["lower"] <= EXACT):
+        if self.is_counted or (self._computed and row["upper"] - row["lower"] <= EXACT):
             return percent(row["rate"])
         if self._computed and row["upper"] - row["lower"] > _ABOUT:
             return f"between {percent(row['lower'])} and {percent(row['upper'])}"
@@ -119,9 +131,8 @@ class GroupResult(Result):
         least, greatest = self.disparate_impact_bounds
         needed = f"the required {min_ratio:g}"
         span = f"from {ratio_text(least, min_ratio)} to {ratio_text(greatest, min_ratio)}"
-        ratio = (
-            f"The ratio, {f'somewhere {span}' if self._loose else ratio_text(impact, min_ratio)},"
-        )
+        wide = self.has_wide_bounds
+        ratio = f"The ratio, {f'somewhere {span}' if wide else ratio_text(impact, min_ratio)},"
         if self.verdict != "undecided":
             return f"{ratio} {self.verdict} {needed}."
         if reaches(least, min_ratio) == reaches(greatest, min_ratio):
@@ -130,7 +141,7 @@ class GroupResult(Result):
             why = why if self.stopped_by == "done" else "the work ended early"
             return f"{ratio} {side} {needed}, but {why}, so the verdict is undecided."
         return (
-            f"{'The ratio' if self._loose else ratio} could be anywhere {span} on this evidence, "
+            f"{'The ratio' if wide else ratio} could be anywhere {span} on this evidence, "
             f"so whether it reaches {needed} is undecided."
         )
 
@@ -139,42 +150,71 @@ class GroupResult(Result):
         del values["formulas"]
         return values
 
-    def formula(self, group: Any, bound: str = "lower") -> Formula:
+    @checked
+    def formula(
+        self, group: Any, bound: Annotated[str, Choice("lower", "upper")] = "lower"
+    ) -> Formula:
         """The SSAT formula whose value is a group's rate, in the table's column names.
 
-        After learning, the most favored group has the ∃ formula and the least favored the ∀ one.
-        A linear model has one formula for the "lower" bound and one for the "upper".
+        Args:
+            group: a key of `rates`. After learning, the most favored group has the ∃ formula and
+                the least favored the ∀ one.
+            bound: a linear model has one formula for the "lower" bound and one for the "upper".
+
+        Example:
+            >>> import fairbench as fb
+            >>> data, rule = fb.load("ricci"), fb.Rules([[("Written", ">=", 70)]])
+            >>> fb.verify(rule, data, population="pooled", method="enumeration").formula("W")
+            R^0.5593 [Written ≥ 70],
+            ([Written ≥ 70])
         """
-        check_choice("bound", bound, ("lower", "upper"))
         position = position_of(group, self.rates.index)
         if position not in self.formulas:
             raise InputError(
-                f"No formula was kept for the group {words(group)}. method='enumeration' keeps "
-                "one for each group, up to a million clauses in all, and method='learning' for "
-                "the two extreme groups. A population with labels has none."
+                f"No formula was kept for the group {words(group)}. ",
+                Parameter("method", "'enumeration'"),
+                " keeps one for each group, up to a million clauses in all, and ",
+                Parameter("method", "'learning'"),
+                " for the two extreme groups. A population with labels has none.",
             )
         return self.formulas[position][0 if bound == "lower" else -1]
 
     @property
-    def _counted(self) -> bool:
+    def compared(self) -> pd.DataFrame:
+        """The rows of `rates` that count in the metrics: groups of at least `min_rows` rows."""
+        return self.rates[self.rates["rows"] >= self.settings["min_rows"]]
+
+    def _compared(self) -> pd.DataFrame:
+        return self.compared
+
+    @property
+    def _loose(self) -> bool:
+        return self.has_wide_bounds
+
+    @property
+    def _favorable(self) -> str:
+        return series(np.ravel(self.settings["favorable"]), "or")
+
+    @property
+    def is_counted(self) -> bool:
         """Whether the rates are the table's own, and no verifier ran."""
         return (self.settings["population"], self.settings["method"]) == ("rows", "auto")
 
     @property
     def _computed(self) -> bool:
         """Whether each rate is the middle of computed bounds, and no count or sample's share."""
-        return not self._counted and self.guarantee != "estimated"
+        return not self.is_counted and self.guarantee != "estimated"
 
     @property
-    def _loose(self) -> bool:
+    def has_wide_bounds(self) -> bool:
         """Whether some computed bounds are too far apart for their middle to stand for the rate."""
-        rates = self._compared()
+        rates = self.compared
         return self._computed and bool((rates["upper"] - rates["lower"] > _ABOUT).any())
 
     @property
     def _heading(self) -> str:
         """What a table calls the population's numbers."""
-        return "verified" if self.guarantee in ("exact", "bounded") else _SURETY[self.guarantee]
+        return "verified" if self.guarantee in ("exact", "bounded") else _GUARANTEES[self.guarantee]
 
     def _assurance(self) -> str:
         """What the verified rates can be relied on for."""
@@ -192,9 +232,6 @@ class GroupResult(Result):
         text += "The rates are exact" if self.guarantee == "exact" else "The bounds are proven"
         return text + " for this population, which is not the table: compare the counted rates."
 
-    def _compared(self) -> pd.DataFrame:
-        return self.rates[self.rates["rows"] >= self.settings["min_rows"]]
-
     def _shown(self) -> pd.DataFrame:
         """All groups; or of very many, the two that the headline names and the largest."""
         rates = self.rates
@@ -210,30 +247,38 @@ class GroupResult(Result):
             "group": [words(key) for key in rates.index],
             "rows": rates["rows"].map("{:,}".format).tolist(),
         }
-        if not self._counted:
-            heading = "middle" if self._loose else self._heading
+        if not self.is_counted:
+            heading = "middle" if self.has_wide_bounds else self._heading
             table[heading] = ["-" if np.isnan(r) else percent(r) for r in rates["rate"]]
             if self.guarantee != "exact":
                 table["bounds"] = _ranges(rates["lower"], rates["upper"])
-        table["favored" if self._counted else "counted"] = rates["counted"].map(percent).tolist()
+        table["favored" if self.is_counted else "counted"] = rates["counted"].map(percent).tolist()
         table["95% interval"] = _ranges(rates["counted_lower"], rates["counted_upper"])
         if "ratio_to_reference" in rates:
             name = f"ratio to {words(self.settings['reference'])}"
             table[name] = rates["ratio_to_reference"].map(_decimal).tolist()
-        title = "Counted" if self._counted else "Favored in this population, and counted"
+        title = "Counted" if self.is_counted else "Favored in this population, and counted"
         title += f" in the table's rows, by {series(self.settings['protected'])}"
         if len(rates) < len(self.rates):
-            title += f" ({len(rates)} of {plural(len(self.rates), 'group')}; all are in .rates)"
-        assurance = [] if self._counted else [self._assurance()]
-        return [*assurance, Table(f"{title}:", pd.DataFrame(table)), self.metrics_table()]
+            shown = f" ({len(rates)} of {plural(len(self.rates), 'group')}; "
+            title = Message(title, shown, Parameter("rates", python="all are in .rates"), ")")
+        assurance = [] if self.is_counted else [self._assurance()]
+        return [*assurance, Table(Message(title, ":"), pd.DataFrame(table)), self.metrics_table()]
 
     def metrics_table(self) -> Table:
+        """The metrics as they are shown, with those of the counted rates beside a population's."""
         names = list(_METRICS)[: None if "true_positive_rate" in self.rates else 2]
         table = {"metric": [name.replace("_", " ") for name in names]}
-        heading = "value" if self._counted else "at the middles" if self._loose else self._heading
+        heading = (
+            "value"
+            if self.is_counted
+            else "at the middles"
+            if self.has_wide_bounds
+            else self._heading
+        )
         table[heading] = [_decimal(getattr(self, name)) for name in names]
-        if not self._counted:
-            counted = self._compared().filter(regex="^counted")
+        if not self.is_counted:
+            counted = self.compared.filter(regex="^counted")
             counted.columns = [name.removeprefix("counted_") for name in counted.columns]
             by_count = metrics_of(counted.rename(columns={"counted": "rate"}))
             table["counted"] = [_decimal(by_count[name]) for name in names]
@@ -250,20 +295,19 @@ class GroupResult(Result):
             places = np.arange(len(rates)) + shift
             ax.errorbar(middle, places, xerr=spans, capsize=3, label=label, **look)
 
-        shift = 0.0 if self._counted else 0.17
-        if not self._counted:
-            label = f"{self.settings['population']} population ({_SURETY[self.guarantee]})"
+        shift = 0.0 if self.is_counted else 0.17
+        if not self.is_counted:
+            label = f"{self.settings['population']} population ({_GUARANTEES[self.guarantee]})"
             dots(["rate", "lower", "upper"], -shift, label, fmt="D", color=style.ORANGE, ms=5)
         counted = ["counted", "counted_lower", "counted_upper"]
         dots(counted, shift, "counted, with 95% interval", fmt="o", color=style.BLUE)
         if not np.isnan(self.disparate_impact):
             needed = self.settings["min_ratio"]
-            line = 100 * needed * self._compared()["rate"].max()
+            line = 100 * needed * self.compared["rate"].max()
             label = f"{needed:g} × the highest rate"
             ax.axvline(line, color=style.RED, linestyle="--", linewidth=1.2, label=label)
         style.label_groups(ax, rates["rows"])
-        favorable = series(np.ravel(self.settings["favorable"]), "or")
-        ax.set_xlabel(f"Favorable decision: {style.literal(favorable)} (% of the group)")
+        ax.set_xlabel(f"Favorable decision: {style.literal(self._favorable)} (% of the group)")
         ax.set_xlim(left=0)
         style.legend_above(ax)
 

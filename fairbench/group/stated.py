@@ -2,24 +2,25 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairbench.core.errors import InputError, check_count, check_number, listing, show, unknown
+from fairbench.core.errors import InputError, listing, show, unknown
+from fairbench.core.messages import Parameter, bare
+from fairbench.core.ranges import Count, Number, Seed
+from fairbench.core.settings import checked
 from fairbench.core.wording import series, words
-from fairbench.group.bayesian_network import BayesianNetwork
+from fairbench.group.distributions import as_distribution, column_for, cut, in_words, network_of
+from fairbench.group.findings import Findings, Verification
+from fairbench.group.metrics import share
+from fairbench.group.task import Given, RateBounds
 from fairbench.models.adapter import Model
 from fairbench.models.structure import Cells, Unreadable, breakpoints
-from fairbench.models.structure.forms import Floats
-from fairbench.tables.columns import Column, in_order
+from fairbench.models.structure.forms import Floats, Mask, Positions
 from fairbench.tables.dataset import Dataset, Names, as_names
-
-_TAIL = 1e-16  # of a distribution without ends, this much on each side is left out
-_CELLS, _MOST_CELLS = 4096, 16_384
-_MOST_VALUES = 100_000
 
 
 class Population:
@@ -35,13 +36,18 @@ class Population:
         favorable: as in `Dataset`.
         shares: each group's share of all people, in proportion; by default equal.
 
-    >>> from scipy.stats import norm
-    >>> population = Population({
-    ...     "under 40": {"fitness": norm(0.7, 0.1), "smokes": {True: 0.3, False: 0.7}},
-    ...     "40 and over": {"fitness": norm(0.3, 0.1), "smokes": {True: 0.2, False: 0.8}},
-    ... }, protected="age")
-    >>> list(population.sample(100).features)
-    ['age', 'fitness', 'smokes']
+    Attributes:
+        entries: a frame with a row for each key of `groups`: its protected values and its label.
+        distributions: for each column, protected or not, its checked distribution in each entry.
+
+    Example:
+        >>> from scipy.stats import norm
+        >>> population = Population({
+        ...     "under 40": {"fitness": norm(0.7, 0.1), "smokes": {True: 0.3, False: 0.7}},
+        ...     "40 and over": {"fitness": norm(0.3, 0.1), "smokes": {True: 0.2, False: 0.8}},
+        ... }, protected="age")
+        >>> list(population.sample(100).features)
+        ['age', 'fitness', 'smokes']
     """
 
     def __init__(
@@ -59,156 +65,176 @@ class Population:
         self.groups = {key: dict(columns) for key, columns in groups.items()}
         self.shares = _shares(shares, list(groups))
         keys = [key if isinstance(key, tuple) else (key,) for key in groups]
-        self._keys = pd.DataFrame(keys, columns=naming)
-        # For each column and group: a continuous distribution, or probabilities by value.
-        self._laws = {name: [{key: 1.0} for key in self._keys[name]] for name in self.protected}
+        self.entries = pd.DataFrame(keys, columns=naming)
+        self.distributions = {
+            name: [{v: 1.0} for v in self.entries[name]] for name in self.protected
+        }
         for name in next(iter(groups.values())):
-            self._laws[name] = [_law(name, columns[name]) for columns in groups.values()]
-            if len({isinstance(law, dict) for law in self._laws[name]}) > 1:
+            by_entry = [as_distribution(name, columns[name]) for columns in groups.values()]
+            if len({isinstance(distribution, dict) for distribution in by_entry}) > 1:
                 raise InputError(
                     f"Column {show(name)} is continuous in some groups and discrete in others. "
                     "State it in one way for all."
                 )
+            self.distributions[name] = by_entry
 
     def __repr__(self) -> str:
-        lines = [f"Population by {series(self._keys.columns)}"]
-        for key, columns in self._description().items():
-            lines.append(f"  {key}: " + "; ".join(f"{n} ~ {law}" for n, law in columns.items()))
+        lines = [f"Population by {series(self.entries.columns)}"]
+        for key, columns in self.description().items():
+            lines.append(f"  {key}: " + "; ".join(f"{n} ~ {text}" for n, text in columns.items()))
         return "\n".join(lines)
 
-    def sample(self, rows: int = 10_000, seed: int = 0) -> Dataset:
-        """A table drawn from the population, for training or to stand in for a real one."""
-        check_count("rows", rows, len(self.groups))
-        check_count("seed", seed, 0)
+    def description(self) -> dict[str, dict[Hashable, str]]:
+        """Each group's distributions in words, by column."""
+        return {
+            words(key): {name: in_words(stated) for name, stated in columns.items()}
+            for key, columns in self.groups.items()
+        }
+
+    @checked
+    def sample(self, rows: int = 10_000, seed: Seed = 0) -> Dataset:
+        """Draw a table from the population, for training or to stand in for a real one.
+
+        Args:
+            rows: its size. Every group gets at least one.
+            seed: for the draws.
+
+        Returns:
+            The table, with the population's protected columns and target.
+
+        Example:
+            >>> coins = Population({g: {"x": {0: 0.5, 1: 0.5}} for g in "ab"}, protected="g")
+            >>> coins.sample(50).frame.shape
+            (50, 2)
+        """
+        Count(len(self.groups)).check("rows", rows)
         rng = np.random.default_rng(seed)
-        columns = [self._column(name) for name in self._laws]
-        # Every group gets a row, so that the table has the population's groups.
+        columns = [column_for(name, by_entry) for name, by_entry in self.distributions.items()]
         counts = 1 + rng.multinomial(rows - len(self.groups), list(self.shares.values()))
         parts = [
-            self._people(part, columns).sample(count, rng, list(self._laws))
-            for part, count in enumerate(counts)
+            network_of(columns, self.distributions, entry).sample(count, rng, [*self.distributions])
+            for entry, count in enumerate(counts)
         ]
         frame = pd.concat(parts, ignore_index=True)
         if self.target is not None:
-            frame[self.target] = self._keys[self.target].repeat(counts).to_numpy()
+            frame[self.target] = self.entries[self.target].repeat(counts).to_numpy()
         frame = frame.take(rng.permutation(rows)).reset_index(drop=True)
         roles = {"target": self.target, "favorable": self.favorable}
         return Dataset(frame, protected=self.protected, categorical=self.protected, **roles)
 
-    def _description(self) -> dict[str, dict[Hashable, str]]:
-        return {
-            words(key): {name: _in_words(law) for name, law in columns.items()}
-            for key, columns in self.groups.items()
-        }
 
-    def _column(self, name: Hashable, like: pd.Series | None = None) -> Column:
-        """A discrete column's values, in the type of `like`; for a continuous one, one cell."""
-        laws: list[Any] = self._laws[name]
-        if not isinstance(laws[0], dict):
-            ends = [min(law.ppf(_TAIL) for law in laws), max(law.isf(_TAIL) for law in laws)]
-            return Cells.between(name, np.array(ends))
-        levels = in_order(pd.Series(list({value: 0 for law in laws for value in law})))
-        levels = levels.drop_duplicates(ignore_index=True)
-        if like is not None and isinstance(like.dtype, pd.CategoricalDtype):
-            levels = levels.astype(like.dtype) if levels.isin(like.cat.categories).all() else levels
-        return Column(name, levels, levels.dtype.kind in "iuf")
+class StatedPopulation:
+    """A `Population` matched to a table's groups, with its continuous columns cut for a model."""
 
-    def _people(self, part: int, columns: Sequence[Column]) -> BayesianNetwork:
-        marginals, laws = [], {}
-        for position, column in enumerate(columns):
-            law: Any = self._laws[column.name][part]
-            if isinstance(column, Cells):
-                laws[position] = law
-                marginals.append(np.diff(law.cdf(column.edges[1:-1]), prepend=0, append=1).clip(0))
-            else:
-                codes = column.find(pd.Series(list(law), dtype=object).to_frame(column.name))
-                marginals.append(np.bincount(codes, list(law.values()), len(column.levels)))
-        return BayesianNetwork.independent(columns, marginals, laws)
+    codes = None  # no table's rows stand behind it
 
-
-@dataclass(frozen=True, eq=False)
-class Stated:
-    """A Population laid over a model and a table's groups.
-
-    Attributes:
-        parts: for each of the table's groups, its entries in the population, with their labels
-            and their shares of the group.
-    """
-
-    population: Population
-    columns: Sequence[Column]
-    protected: Sequence[int]
-    parts: Sequence[Sequence[tuple[int, Any, float]]]
-
-    @classmethod
-    def of(cls, population: Population, model: Model, data: Dataset, keys: pd.Index) -> Self:
-        laws = population._laws
-        if set(population.protected) != set(data.protected):
-            raise InputError(
-                f"The population's groups are by {listing(population.protected)}, but the Dataset "
-                f"protects {listing(data.protected)}. Name the same columns in both."
-            )
-        if absent := [name for name in model.columns if name not in laws]:
-            raise InputError(
-                f"The model is given {listing(absent)}, which the population does not state. "
-                "Add a distribution for each, or leave them out of the Dataset with ignore=."
-            )
-        if banded := [name for name in data.bands if name in model.columns]:
-            raise InputError(
-                f"The model is given {listing(banded)} as a number, but a population's groups are "
-                "single values. Give the model the band, or use a fitted population."
-            )
-        columns = [population._column(name, data.frame.get(name)) for name in laws]
-        for position, column in enumerate(columns):
+    def __init__(self, population: Population, model: Model, data: Dataset, keys: pd.Index) -> None:
+        _check_columns(population, model, data)
+        self._population, stated = population, population.distributions
+        self.columns = [column_for(name, stated[name], data.frame.get(name)) for name in stated]
+        for position, column in enumerate(self.columns):
             if isinstance(column, Cells):
                 with suppress(Unreadable):  # such a model is sampled, which needs no cells
-                    cuts = breakpoints(model, columns, position)
-                    columns[position] = _cut(column, laws[column.name], *cuts)
-        protected = list(range(len(population.protected)))
-        return cls(population, columns, protected, _parts(population, data, keys))
+                    jumps, sloped = breakpoints(model, self.columns, position)
+                    self.columns[position] = cut(column, stated[column.name], jumps, sloped)
+        # The population's entries in the order of the table's groups, and the group of each.
+        groups = _groups_of_entries(population, data, keys)
+        self._entries = np.argsort(groups, kind="stable")
+        self._groups = groups[self._entries]
 
-    def people(self, part: int) -> BayesianNetwork:
-        """The distribution of one of the population's entries."""
-        return self.population._people(part, self.columns)
+    def findings(self, verification: Verification) -> Findings:
+        """With labels, a group is a mixture of its labels' distributions, and so is its rate."""
+        population, groups = self._population, self._groups
+
+        def ask(given: Given, among: Mask) -> RateBounds:
+            entries, stated = self._entries[among], population.distributions
+            return verification.ask(
+                given, groups[among], lambda i: network_of(self.columns, stated, entries[i])
+            )
+
+        everyone = np.ones(len(groups), dtype=bool)
+        if population.target is None:
+            return Findings({"everyone": ask("everyone", everyone)})
+        labels = population.entries[population.target].take(self._entries)
+        y_true = labels.isin(verification.subject.favorable).to_numpy()
+        selections: dict[Given, Mask] = {"positives": y_true, "negatives": ~y_true}
+        answers, by_entry = [], np.full((3, len(groups)), np.nan)
+        for given, among in selections.items():
+            answers.append(bounds := ask(given, among))
+            if bounds.extremes_only:
+                raise InputError(
+                    "A population with labels needs every group's rates, and this method finds "
+                    "only the extreme ones. Use ",
+                    Parameter("method", "'enumeration'"),
+                    " or 'auto'.",
+                )
+            by_entry[:, among] = bounds.lower, bounds.upper, bounds.rate
+        shares = np.array(list(population.shares.values()))[self._entries]
+        weights = shares / np.array([sum(shares[groups == g].tolist()) for g in groups])
+
+        def mixture(among: Mask) -> RateBounds:
+            def total(values: Floats) -> Any:
+                return np.bincount(groups[among], values[among], len(verification.keys))
+
+            lower, upper, rate = (share(total(weights * row), total(weights)) for row in by_entry)
+            return replace(_jointly(answers), lower=lower, upper=upper, estimate=rate)
+
+        mixtures = {given: mixture(among) for given, among in selections.items()}
+        base_rate = np.bincount(groups, weights * y_true).astype(float)
+        return Findings({"everyone": mixture(everyone), **mixtures}, base_rate)
 
 
-def _cut(column: Cells, laws: Sequence[Any], jumps: Floats, sloped: bool) -> Cells:
-    """Cells that end where the model jumps, and that are narrow where it has a slope."""
-    points = [column.edges, jumps.clip(*column.edges)]
-    if sloped:
-        tails = np.geomspace(_TAIL, 1 / _CELLS, 32)
-        middle = np.linspace(0, 1, min(_CELLS, max(_MOST_CELLS // len(laws), 64)) + 1)[1:-1]
-        for law in laws:
-            points += [law.ppf(tails), law.ppf(middle), law.isf(tails)]
-    return Cells.between(column.name, np.unique(np.concatenate(points)))
+def _jointly(answers: Sequence[RateBounds]) -> RateBounds:
+    """The answer with the weakest guarantee, with the early end and the risks of them all."""
+    weakest = max(answers, key=lambda bounds: bounds.guarantee != "bounded")
+    ended = next((bounds for bounds in answers if bounds.stopped_by != "done"), weakest)
+    risk = sum(1 - bounds.confidence for bounds in answers if bounds.confidence is not None)
+    confidence = None if weakest.confidence is None else max(1 - risk, 0.0)
+    return replace(weakest, stopped_by=ended.stopped_by, confidence=confidence)
 
 
-def _parts(
-    population: Population, data: Dataset, keys: pd.Index
-) -> list[list[tuple[int, Any, float]]]:
-    names = [words(key) for key in keys]
-    found: list[list[tuple[int, Any, float]]] = [[] for _ in keys]
-    stated = population._keys
-    for part, key in enumerate(stated[data.protected].itertuples(index=False, name=None)):
+def _check_columns(population: Population, model: Model, data: Dataset) -> None:
+    if set(population.protected) != set(data.protected):
+        raise InputError(
+            f"The population's groups are by {listing(population.protected)}, but the table "
+            f"protects {listing(data.protected)}. Name the same columns in both."
+        )
+    if absent := [name for name in model.columns if name not in population.distributions]:
+        raise InputError(
+            f"The model is given {listing(absent)}, which the population does not state. "
+            "Add a distribution for each, or leave them out of the table with ",
+            Parameter("ignore"),
+            ".",
+        )
+    if banded := [name for name in data.bands if name in model.columns]:
+        raise InputError(
+            f"The model is given {listing(banded)} as a number, but a population's groups are "
+            "single values. Give the model the band, or use a fitted population."
+        )
+
+
+def _groups_of_entries(population: Population, data: Dataset, keys: pd.Index) -> Positions:
+    """For each of the population's entries, the position of its group in `keys`."""
+    names, groups = [words(key) for key in keys], []
+    for key in population.entries[data.protected].itertuples(index=False, name=None):
         if words(key) not in names:
             raise InputError(
                 f"The table has no rows of the population's group {words(key)}; its groups are "
                 f"{listing(keys)}. Draw a table that has, with population.sample()."
             )
-        label = None if population.target is None else stated[population.target].iloc[part]
-        found[names.index(words(key))].append((part, label, list(population.shares.values())[part]))
-    if absent := [key for key, own in zip(keys, found, strict=True) if not own]:
+        groups.append(names.index(words(key)))
+    if len(absent := keys.delete(groups)):
         raise InputError(
             f"The population does not state the table's groups {listing(absent)}. Add them to it."
         )
-    return [[(p, label, s / sum(e[2] for e in own)) for p, label, s in own] for own in found]
+    return np.array(groups)
 
 
 def _check_groups(groups: Any, naming: Sequence[Hashable]) -> None:
     if not naming or len(set(naming)) < len(naming):
         raise InputError("Name at least one protected column, and a target that is none of them.")
     stated = isinstance(groups, Mapping) and groups
-    if not stated or not all(isinstance(own, Mapping) for own in groups.values()):
+    if not stated or not all(isinstance(columns, Mapping) for columns in groups.values()):
         raise InputError(
             "Population takes a dict from each group to its columns' distributions, as in "
             "{'young': {'income': scipy.stats.norm(0.4, 0.1)}, 'old': {...}}."
@@ -231,55 +257,11 @@ def _shares(shares: Any, keys: Sequence[Any]) -> dict[Any, float]:
     if shares is None:
         shares = dict.fromkeys(keys, 1)
     if not isinstance(shares, Mapping) or len(shares) != len(keys):
-        raise InputError(f"shares must be a dict with a number for each of {listing(keys)}.")
-    for key, share in shares.items():
+        raise InputError(
+            bare("shares"), f" must be a dict with a number for each of {listing(keys)}."
+        )
+    for key, size in shares.items():
         if key not in keys:
             raise unknown("group", key, keys)
-        check_number(f"shares[{show(key)}]", share, 0, strict=True)
+        Number(0, strict=True).check(f"shares[{show(key)}]", size)
     return {key: shares[key] / sum(shares.values()) for key in keys}
-
-
-def _law(name: Hashable, law: Any) -> Any:
-    """A continuous distribution as it is, or a discrete one as probabilities by value."""
-    if isinstance(law, Mapping):
-        for value, chance in law.items():
-            check_number(f"The probability of {show(value)} in {show(name)}", chance, 0, 1)
-        if abs((total := sum(law.values())) - 1) > 1e-6:
-            raise InputError(f"The probabilities of {show(name)} add up to {total:g}. Make it 1.")
-        return {value: chance / total for value, chance in law.items()}
-    if hasattr(law, "xk"):  # scipy's rv_discrete(values=...), which needs no freezing
-        law = law()
-    if not hasattr(getattr(law, "dist", None), "ppf"):
-        raise InputError(
-            f"{show(name)} needs a distribution, not {show(law)}. Give one such as "
-            "scipy.stats.norm(0.7, 0.1), or probabilities by value: {'yes': 0.3, 'no': 0.7}."
-        )
-    median = law.median()
-    if np.ndim(median) or not np.isfinite(median):
-        raise InputError(
-            f"{_in_words(law)} is no distribution for {show(name)}. Check its numbers."
-        )
-    if not hasattr(law.dist, "pmf"):
-        return law
-    low, high = law.ppf(1e-12), law.isf(1e-12)
-    if hasattr(law.dist, "xk"):
-        shift = law.support()[0] - law.dist.xk[0]
-        values, chances = (law.dist.xk + shift).tolist(), law.dist.pk.tolist()
-        return _law(name, dict(zip(values, chances, strict=True)))
-    if not high - low < _MOST_VALUES:
-        raise InputError(
-            f"{show(name)} takes more than {_MOST_VALUES:,} values. State it as continuous."
-        )
-    values = (int(low) if low % 1 == 0 else low) + np.arange(round(high - low) + 1)
-    # Halfway between two values, no rounding of a shifted value can take it off the lattice.
-    chances = law.pmf(values) if low % 1 == 0 else law.cdf(values + 0.5) - law.cdf(values - 0.5)
-    return _law(name, dict(zip(values.tolist(), chances.clip(0).tolist(), strict=True)))
-
-
-def _in_words(law: Any) -> str:
-    if isinstance(law, Mapping):
-        return ", ".join(f"{words(value)}: {chance:g}" for value, chance in law.items())
-    if hasattr(law, "xk") or hasattr(law.dist, "xk"):
-        return _in_words(_law(None, law))
-    arguments = [*map(words, law.args), *(f"{key}={words(v)}" for key, v in law.kwds.items())]
-    return f"{law.dist.name}({', '.join(arguments)})"

@@ -7,12 +7,11 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from fairbench.core.result import Guarantee
 from fairbench.core.run import Run, StoppedBy
 from fairbench.group import metrics
-from fairbench.group.bayesian_network import BayesianNetwork, Rows
+from fairbench.group.bayesian_network import BayesianNetwork, TableRows
 from fairbench.models.adapter import Model
 from fairbench.models.structure import (
     Boxes,
@@ -22,37 +21,44 @@ from fairbench.models.structure import (
     WeightedSum,
     read_structure,
 )
-from fairbench.models.structure.forms import MOST_BOXES, Floats
+from fairbench.models.structure.forms import MOST_BOXES, Floats, Mask
 from fairbench.ssat import Formula
-from fairbench.tables.columns import Column
+from fairbench.tables.columns import Codes, Column
 
+# Whose rate is meant. The positives are those whose true label is favorable.
 Given = Literal["everyone", "positives", "negatives"]
 
-EXACT = 1e-9  # bounds this close are one number, blurred by float arithmetic
-_CLOSE = 0.01
+EXACT = 1e-9  # bounds this close are one number, up to float rounding
+_CLOSEST_ERROR_RATES = 0.01
 
 
 @dataclass(frozen=True, eq=False)
 class Subject:
-    """The model over the population's columns.
+    """The model over the population's columns. Its structure is read once, when first needed.
 
     Attributes:
         columns: every feature, with the levels that the population gives it.
-        protected: positions of the protected columns.
-        rows: the table's rows as codes of `columns`, where the population was fitted to them.
+        codes: the table's rows as codes of `columns`, where the population was fitted to them.
         independent: whether the population draws each column by itself.
     """
 
     model: Model
     favorable: Sequence[Any]
     columns: Sequence[Column]
-    protected: Sequence[int]
-    rows: NDArray[np.int32] | None = None
-    independent: bool = False
+    codes: Codes | None
+    independent: bool
+
+    @cached_property
+    def reading(self) -> Structure | Unreadable:
+        """The model's checked structure, labeled True where favorable; or why there is none."""
+        try:
+            return read_structure(self.model, self.columns, self.codes).favoring(self.favorable)
+        except Unreadable as unreadable:
+            return unreadable
 
     @property
     def structure(self) -> Structure:
-        """The model's checked structure, labeled True where favorable. Raises `Unreadable`."""
+        """The structure. Raises `Unreadable`."""
         if isinstance(self.reading, Unreadable):
             raise self.reading
         return self.reading
@@ -60,59 +66,60 @@ class Subject:
     @property
     def boxes_or_sum(self) -> Boxes | WeightedSum:
         """The structure, with a rule's clauses split into boxes. Raises `Unreadable`."""
-        if not isinstance(self.structure, Clauses):
-            return self.structure
         if self._split is None:
             raise Unreadable(f"its clauses come to more than {MOST_BOXES:,} boxes")
         return self._split
 
     @cached_property
-    def _split(self) -> Boxes | None:
-        assert isinstance(self.structure, Clauses)
-        return self.structure.as_boxes()
-
-    @cached_property
-    def reading(self) -> Structure | Unreadable:
-        """The structure, or why there is none."""
-        try:
-            return read_structure(self.model, self.columns, self.rows).favoring(self.favorable)
-        except Unreadable as unreadable:
-            return unreadable
+    def _split(self) -> Boxes | WeightedSum | None:
+        return self.structure.as_boxes() if isinstance(self.structure, Clauses) else self.structure
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Task:
     """Find the probability of the favorable label in each of some groups.
 
+    A verifier works inside `task.run.until_stopped()`, and then returns the bounds that it has.
+
     Attributes:
-        given: whether these are all of each group's people, or those whose true label is
-            favorable (positives) or not (negatives).
-        keys: the groups. Those that have no such people are not among them.
-        people: gives the distribution of the group at a position of `keys`. It is fitted anew on
+        keys: the groups, without those that have no people of the `given` kind.
+        network: gives the distribution of the group at a position of `keys`. It is fitted anew on
             each call, so that many groups need little memory.
+        rows: takes the place of `network` for population="rows".
         compared: which groups count in the metrics.
         width: bounds this close are enough. None leaves that to the method.
         min_ratio: the verdict's threshold; None where no verdict rests on these rates.
-        reached: the widest bounds of everyone's rates, once those are known.
+        reached: the width of the widest bounds in the call's first task; 0 in that task.
     """
 
     subject: Subject
     given: Given
     keys: pd.Index
-    people: Callable[[int], BayesianNetwork]
-    compared: NDArray[np.bool_]
+    network: Callable[[int], BayesianNetwork]
+    rows: Callable[[int], TableRows] | None
+    compared: Mask
     width: float | None
     min_ratio: float | None
-    reached: float | None
-    clock: Run
+    reached: float
+    run: Run
     rng: np.random.Generator
-    rows: Callable[[int], Rows] | None = None  # in place of `people`, for population="rows"
+    clock: Run | None = None
+
+    def __post_init__(self) -> None:
+        if self.clock is not None:
+            object.__setattr__(self, "run", self.clock)
+
+    @property
+    def stopped_by(self) -> StoppedBy:
+        """What ended the work in `run.until_stopped`, or "done"."""
+        return self.run.stopped_by or "done"
 
     def decided(self, lower: Floats, upper: Floats) -> bool:
-        """Whether closer bounds could not change the verdict."""
-        if self.min_ratio is None or self.compared.sum() < 2 or not upper[self.compared].any():
+        """Whether closer bounds could not change the verdict. Groups at NaN are passed over."""
+        compared = self.compared & ~np.isnan(lower)
+        if self.min_ratio is None or compared.sum() < 2 or not upper[compared].any():
             return True
-        least, greatest = metrics.ratio_bounds(lower[self.compared], upper[self.compared])
+        least, greatest = metrics.ratio_bounds(lower[compared], upper[compared])
         return metrics.reaches(least, self.min_ratio) == metrics.reaches(greatest, self.min_ratio)
 
     @property
@@ -123,7 +130,7 @@ class Task:
         """
         if self.width is not None or self.min_ratio is not None:
             return self.width
-        return max(self.reached or 0.0, _CLOSE)
+        return max(self.reached, _CLOSEST_ERROR_RATES)
 
     def settled(self, lower: Floats, upper: Floats) -> bool:
         """Whether a method that runs to a verdict, or to `baseline_width`, is done."""
@@ -133,13 +140,13 @@ class Task:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Bounds:
+class RateBounds:
     """A verifier's answer, with one entry per group of the task.
 
     Attributes:
         lower, upper: 0 and 1 for a group that was not reached.
         estimate: the best guess, if that is not the middle of the bounds.
-        guarantee: bounded becomes exact by itself where all bounds meet.
+        guarantee: "bounded" is reported as "exact" where all bounds meet.
         confidence: for an estimate, the probability that all bounds hold together.
         extremes_only: all is NaN but for two different compared groups, whose bounds are those of
             the highest and of the lowest rate.
@@ -159,8 +166,9 @@ class Bounds:
     agreement: float | None = None
 
     @classmethod
-    def unknown(cls, groups: int, stopped_by: StoppedBy) -> Self:
-        return cls(lower=np.zeros(groups), upper=np.ones(groups), stopped_by=stopped_by)
+    def unknown(cls, groups: int, stopped_by: StoppedBy | None) -> Self:
+        """The answer of a verifier that has not begun."""
+        return cls(lower=np.zeros(groups), upper=np.ones(groups), stopped_by=stopped_by or "done")
 
     @property
     def rate(self) -> Floats:
@@ -170,6 +178,5 @@ class Bounds:
         return np.where(self.upper - self.lower < 1, self.lower / 2 + self.upper / 2, np.nan)
 
 
-# A verifier may say which populations it takes, in a class attribute `populations`: a tuple of
-# "rows", "pooled", "independent", "network" and "stated". Without it, it takes all but "rows".
-Verifier = Callable[[Task], Bounds]
+Bounds = RateBounds
+Verifier = Callable[[Task], RateBounds]

@@ -17,51 +17,57 @@ from typing import ClassVar
 
 import numpy as np
 
-from fairbench.core.errors import check_count, check_number
-from fairbench.core.run import StoppedBy
-from fairbench.core.settings import setting
-from fairbench.group.sampling import Draws
-from fairbench.group.task import Bounds, Task
+from fairbench.core.ranges import Count, Number
+from fairbench.core.settings import Settings, setting
+from fairbench.group.populations import POPULATIONS
+from fairbench.group.sampling import FIRST_SAMPLE, GroupSamples
+from fairbench.group.task import RateBounds, Task
+from fairbench.models.structure.forms import Floats
 
-_FIRST_BATCH = 1024
 _GROWTH = 1.25  # so a verdict is overshot by a quarter at most
 
 
 @dataclass(frozen=True, kw_only=True)
-class VeriFair:
-    """Sample until the verdict is clear, or until the bounds are as close as `max_width`."""
+class VeriFair(Settings):
+    """A method for `verify` that samples any model until the verdict is clear, or to `max_width`.
 
-    populations: ClassVar[tuple[str, ...]] = ("rows", "pooled", "independent", "network", "stated")
+    Example:
+        >>> import fairbench as fb
+        >>> data, method = fb.load("ricci"), fb.VeriFair(delta=1e-6)
+        >>> result = fb.verify(fb.train(data, "dt"), data, population="network", method=method)
+        >>> result.verdict, result.guarantee
+        ('fails', 'estimated')
+    """
 
-    delta: float = setting(5e-11, "The chance that one group's bounds are wrong")
-    max_samples: int = setting(10_000_000, "The most people drawn from one group")
+    populations: ClassVar[tuple[str, ...]] = tuple(POPULATIONS)
 
-    def __post_init__(self) -> None:
-        check_number("delta", self.delta, 0, 1, strict=True)
-        check_count("max_samples", self.max_samples)
+    delta: float = setting(
+        5e-11, "The chance that one group's bounds are wrong", Number(0, 1, strict=True)
+    )
+    max_samples: int = setting(10_000_000, "The most people drawn from one group", Count(1))
 
-    def __call__(self, task: Task) -> Bounds:
-        draws, size = Draws(task), 0
+    def __call__(self, task: Task) -> RateBounds:
+        samples, size, settled = GroupSamples(task), 0, False
         enough = self.samples_for(task.baseline_width)
-        stopped_by: StoppedBy | None = None
-        while True:
-            size = min(max(int(size * _GROWTH), size + _FIRST_BATCH), enough)
-            stopped_by = draws.extend(np.full(len(task.keys), size))
-            radii, shares = np.array([self.radius(n) for n in draws.drawn]), draws.shares
-            lower, upper = np.fmax(shares - radii, 0), np.fmin(shares + radii, 1)
-            if stopped_by or task.settled(lower, upper):
-                break
-            if size == enough:
-                stopped_by = "queries" if size == self.max_samples else "done"
-                break
-        return Bounds(
+        with task.run.until_stopped():
+            while not settled and size < enough:
+                size = min(max(int(size * _GROWTH), size + FIRST_SAMPLE), enough)
+                samples.extend(size)
+                settled = task.settled(*self._intervals(samples))
+        lower, upper = self._intervals(samples)
+        ran_out = not settled and size == self.max_samples
+        return RateBounds(
             lower=lower,
             upper=upper,
-            estimate=shares,
+            estimate=samples.rates,
             guarantee="estimated",
             confidence=max(1 - self.delta * len(task.keys), 0.0),
-            stopped_by=stopped_by or "done",
+            stopped_by=task.run.stopped_by or ("queries" if ran_out else "done"),
         )
+
+    def _intervals(self, samples: GroupSamples) -> tuple[Floats, Floats]:
+        radii = np.array([self.radius(n) for n in samples.drawn])
+        return np.fmax(samples.rates - radii, 0), np.fmin(samples.rates + radii, 1)
 
     def radius(self, n: int) -> float:
         """How far the mean of n draws may be from the rate (Zhao et al., NeurIPS 2016).

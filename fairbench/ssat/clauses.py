@@ -9,7 +9,7 @@ from typing import NamedTuple
 from fairbench.ssat.formula import Formula, Kind
 
 Clause = frozenset[int]
-Clauses = tuple[Clause, ...]
+ClauseSet = tuple[Clause, ...]  # without repeats, and in a tuple so that it can be a cache's key
 
 # A pass over all clauses is cheap, and most cascades end within a few. A longer cascade of units
 # goes through an index instead, and one of pure literals is left to the next node.
@@ -18,11 +18,12 @@ _SLACK = 2  # resolvents that may be expected to hold trivially
 
 
 class Prefix:
-    """The variables, renumbered from 1 so that no variable is outside a lower one.
+    """The variables, renumbered from 1 with the outermost block first.
 
     Attributes:
         original, kind, block_end: by new number. `block_end` is the last variable of its block.
         weight: the probability of each random literal.
+        existential, universal: the literals of the ∃ and of the ∀ variables.
         inner_universal: whether a ∀ block follows another block.
         leading: the number of variables in a first block of ∃ or ∀.
         innermost: the first variable of a last block of ∃; beyond all variables if there is none.
@@ -34,8 +35,8 @@ class Prefix:
         self.weight: dict[int, float] = {}
         self.existential: set[int] = set()
         self.universal: set[int] = set()
-        for kind, run in groupby(formula.prefix, lambda q: q.kind):
-            for _, variable, p in sorted(run):
+        for kind, block in groupby(formula.prefix, lambda q: q.kind):
+            for _, variable, p in sorted(block):
                 new = len(self.original)
                 self.original.append(variable)
                 self.kind.append(kind)
@@ -61,7 +62,7 @@ class Residue(NamedTuple):
 
     factor: float
     literals: list[int]
-    clauses: Clauses
+    clauses: ClauseSet
 
 
 def simplify(prefix: Prefix, clauses: Sequence[Clause], true: set[int]) -> Residue:
@@ -100,7 +101,7 @@ def simplify(prefix: Prefix, clauses: Sequence[Clause], true: set[int]) -> Resid
 
 
 def _reduced(prefix: Prefix, clause: Clause) -> Clause:
-    """Without the universal literals that are chosen after all others, and so chosen false."""
+    """Universal reduction: a ∀ literal that is chosen after all others is chosen false."""
     if prefix.universal.isdisjoint(clause):
         return clause
     last = max(map(abs, clause - prefix.universal))
@@ -124,6 +125,7 @@ def _implied(prefix: Prefix, clauses: Iterable[Clause], units: set[int]) -> set[
 
 
 def _index(clauses: Iterable[Clause]) -> defaultdict[int, list[Clause]]:
+    """For each literal, the clauses that hold it."""
     holding = defaultdict(list)
     for clause in dict.fromkeys(clauses):
         for literal in clause:
@@ -131,7 +133,7 @@ def _index(clauses: Iterable[Clause]) -> defaultdict[int, list[Clause]]:
     return holding
 
 
-def components(clauses: Clauses) -> list[Clauses]:
+def components(clauses: ClauseSet) -> list[ClauseSet]:
     """The parts that share no variable, smallest first. Their values multiply."""
     if len(clauses) < 2:
         return [clauses] if clauses else []
@@ -164,8 +166,8 @@ def components(clauses: Clauses) -> list[Clauses]:
     return sorted(map(tuple, parts.values()), key=len)
 
 
-def resolved(clauses: Clauses, counts: Counter[int], first: int) -> list[Clause] | None:
-    """With innermost ∃ variables, from `first` on, resolved away where that adds no clause.
+def resolved(clauses: ClauseSet, counts: Counter[int], first: int) -> list[Clause] | None:
+    """Eliminate innermost ∃ variables, from `first` on, by resolution where that adds no clause.
 
     None if there is no such variable.
     """
@@ -198,7 +200,7 @@ def resolved(clauses: Clauses, counts: Counter[int], first: int) -> list[Clause]
     return list(kept) if changed else None
 
 
-def exclusive(clauses: Clauses, counts: Counter[int]) -> bool:
+def exclusive(clauses: ClauseSet, counts: Counter[int]) -> bool:
     """Whether no two clauses can fail together, as with the paths of a decision tree."""
     if sum(counts.get(-literal, 0) for literal in clauses[0]) < len(clauses) - 1:
         return False
@@ -214,7 +216,7 @@ def exclusive(clauses: Clauses, counts: Counter[int]) -> bool:
 
 
 def narrow(formula: Formula, most: int) -> bool:
-    """Whether, at every cut of the variables' numbers, at most so many share a clause across it."""
+    """Whether at most so many variables share a clause with higher ones, across every cut."""
     by_last = defaultdict(list)
     for clause in formula.clauses:
         by_last[max(map(abs, clause), default=0)].append(clause)

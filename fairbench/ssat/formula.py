@@ -2,24 +2,32 @@
 
 import hashlib
 import itertools
+import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
+
+import numpy as np
 
 from fairbench.core.blocks import Block
-from fairbench.core.errors import InputError, check_number, show, unknown
+from fairbench.core.errors import InputError, show, unknown
+from fairbench.core.messages import Parameter, bare
+from fairbench.core.paths import user_path
+from fairbench.core.ranges import Number
 from fairbench.core.render import as_html, as_text
 from fairbench.core.wording import plural
 
 Kind = Literal["exists", "forall", "random"]
-Clause = tuple[int, ...]
+Literals = tuple[int, ...]  # a clause as written: variables by number, negative if negated
 
 MOST_LITERALS = 10_000_000
 MOST_VARIABLE = 2**31 - 1
+SIGNS = {"exists": "∃", "forall": "∀", "random": "R"}
 
 _KINDS: dict[str, Kind] = {"exists": "exists", "forall": "forall"}
+_PROBABILITY = Number(0, 1)
 _SHOWN = 40
 _LINE = 98
 
@@ -46,16 +54,19 @@ class Formula:
 
     Attributes:
         prefix: one `Quantifier` for each variable. Names are numbered in this order.
+        clauses: tuples of the variables' numbers, negative where negated.
+        names: the variables' names, by number.
         free: numbered variables that only the clauses mention. As in QDIMACS, they are
             existential and outermost, and `prefix` starts with them.
 
-    >>> Formula([(0.25, "x"), ("exists", ["y", "z"])], [["x", "~y"], ["~x", "y", "z"], ["~x"]])
-    R^0.25 x, ∃ y, ∃ z,
-    (x ∨ ¬y) ∧ (¬x ∨ y ∨ z) ∧ (¬x)
+    Example:
+        >>> Formula([(0.25, "x"), ("exists", ["y", "z"])], [["x", "~y"], ["~x", "y", "z"], ["~x"]])
+        R^0.25 x, ∃ y, ∃ z,
+        (x ∨ ¬y) ∧ (¬x ∨ y ∨ z) ∧ (¬x)
     """
 
     prefix: tuple[Quantifier, ...]
-    clauses: tuple[Clause, ...]
+    clauses: tuple[Literals, ...]
     names: Mapping[int, str]
     free: tuple[int, ...]
 
@@ -68,34 +79,39 @@ class Formula:
         entries = list(_entries(prefix))
         numbers = {v: n for n, (_, v, _) in enumerate(entries, 1) if isinstance(v, str)}
         if numbers and (names or not all(isinstance(v, str) for _, v, _ in entries)):
-            raise InputError("Variables are either all names, or all numbers with optional names=.")
+            raise InputError(
+                "Variables are either all names, or all numbers with optional ",
+                Parameter("names"),
+                ".",
+            )
         if negated := [name for name in numbers if name.startswith("~")]:
             raise InputError(f"{show(negated[0])} reads as a negation. Drop the ~ in the prefix.")
         quantifiers = [Quantifier(kind, numbers.get(v) or _number(v), p) for kind, v, p in entries]
         names = {n: name for name, n in numbers.items()} if numbers else _checked_names(names)
         by_name = {name: n for n, name in names.items()}
-        self._fill(quantifiers, _numbered(clauses, by_name, only_names=bool(numbers)), names)
+        numbered = _numbered(clauses, by_name, only_names=bool(numbers))
+        vars(self).update(_fields(quantifiers, numbered, names))
 
     @classmethod
-    def _of(
-        cls, prefix: Iterable[Quantifier], clauses: Iterable[Clause], names: Mapping[int, str]
-    ) -> "Formula":
-        """For fairbench's own kernels: a formula of parts that need no check."""
+    def unchecked(
+        cls, prefix: Iterable[Quantifier], clauses: Iterable[Literals], names: Mapping[int, str]
+    ) -> Self:
+        """A formula of parts that are known to be valid, without the cost of checking them."""
         formula = cls.__new__(cls)
-        formula._fill(list(prefix), tuple(clauses), names)
+        vars(formula).update(_fields(list(prefix), tuple(clauses), names))
         return formula
 
-    def _fill(
-        self, prefix: list[Quantifier], clauses: tuple[Clause, ...], names: Mapping[int, str]
-    ) -> None:
-        used = set(map(abs, set(itertools.chain.from_iterable(clauses))))
-        free = tuple(sorted(used.difference(q.variable for q in prefix)))
-        whole = (*(Quantifier("exists", variable) for variable in free), *prefix)
-        names = {q.variable: names[q.variable] for q in whole if q.variable in names}
-        vars(self).update(prefix=whole, clauses=clauses, names=names, free=free)
+    def with_probabilities(self, probabilities: Mapping[Any, float]) -> Self:
+        """A copy in which some random variables have other probabilities.
 
-    def with_probabilities(self, probabilities: Mapping[Any, float]) -> "Formula":
-        """A copy in which the random variables named or numbered here have other probabilities."""
+        Args:
+            probabilities: the new ones, by each variable's name or number.
+
+        Example:
+            >>> Formula([(0.25, "x")], [["x"]]).with_probabilities({"x": 0.5})
+            R^0.5 x,
+            (x)
+        """
         random = [q.variable for q in self.prefix if q.kind == "random"]
         known: dict[Any, int] = {self.names.get(v, v): v for v in random}
         numbers = known | {v: v for v in random}
@@ -103,19 +119,44 @@ class Formula:
         for variable, probability in probabilities.items():
             if variable not in numbers:
                 raise unknown("random variable", variable, known)
-            check_number(f"The probability of {show(variable)}", probability, 0, 1)
+            _PROBABILITY.check(f"The probability of {show(variable)}", probability)
             changed[numbers[variable]] = float(probability)
         prefix = (
             q._replace(probability=changed.get(q.variable, q.probability))
             for q in self.prefix[len(self.free) :]
         )
-        return self._of(prefix, self.clauses, self.names)
+        return self.unchecked(prefix, self.clauses, self.names)
 
     def to_sdimacs(self, path: str | os.PathLike[str] | None = None) -> str:
-        """The formula as SDIMACS text, which is also written to `path` if there is one."""
-        from fairbench.ssat.sdimacs import write
+        """The formula as SDIMACS.
 
-        return write(self, path)
+        Args:
+            path: a file to write it to as well.
+
+        Returns:
+            ASCII text that reads back to the same variables, names, probabilities and clauses.
+
+        Example:
+            >>> Formula([(0.25, 1), ("exists", 2)], [[1, -2]]).to_sdimacs().splitlines()
+            ['p cnf 2 1', 'r 0.25 1 0', 'e 2 0', '1 -2 0']
+        """
+        lines = [f"c name {number} {json.dumps(name)}" for number, name in self.names.items()]
+        highest = max((q.variable for q in self.prefix), default=0)
+        lines.append(f"p cnf {highest} {len(self.clauses)}")
+        for (kind, p), block in itertools.groupby(self.prefix, lambda q: (q.kind, q.probability)):
+            start = {"exists": "e", "forall": "a"}.get(kind)
+            start = start or f"r {np.format_float_positional(p or 0.0, trim='0')}"
+            lines.append(" ".join([start, *(str(q.variable) for q in block), "0"]))
+        lines += (" ".join(map(str, (*clause, 0))) for clause in self.clauses)
+        text = "\n".join(lines) + "\n"
+        if path is not None:
+            try:
+                user_path(path).write_text(text, encoding="ascii", newline="\n")
+            except OSError as error:
+                raise InputError(
+                    f"Cannot write {path}: {error.strerror}. Choose another path."
+                ) from None
+        return text
 
     def __hash__(self) -> int:
         return hash((self.prefix, self.clauses))
@@ -131,28 +172,54 @@ class Formula:
         return as_html(self.blocks(_SHOWN))
 
     def blocks(self, most: int | None) -> list[Block]:
+        """The lines that are shown, with up to `most` variables, clauses and literals in each."""
+
         def cut(parts: Iterable[str], count: int, noun: str) -> list[str]:
             rest = [f"… ({plural(count - most, f'more {noun}')})"] if most and count > most else []
             return [*itertools.islice(parts, most), *rest]
 
-        def clause(literals: Clause) -> str:
-            spelled = cut(map(self._spelled, literals), len(literals), "literal")
+        def clause(literals: Literals) -> str:
+            spelled = cut(map(self.spelled, literals), len(literals), "literal")
             return f"({' ∨ '.join(spelled)})" if literals else "false"
 
         def quantified(q: Quantifier) -> str:
-            sign = {"exists": "∃", "forall": "∀"}.get(q.kind) or f"R^{_short(q.probability or 0)}"
-            return f"{sign} {self._spelled(q.variable)}"
+            power = "" if q.probability is None else f"^{probability_text(q.probability, 4)}"
+            return f"{SIGNS[q.kind]}{power} {self.spelled(q.variable)}"
 
         prefix = cut(map(quantified, self.prefix), len(self.prefix), "variable")
         *clauses, last = cut(map(clause, self.clauses), len(self.clauses), "clause") or ["true"]
         return [*_lines(f"{q}," for q in prefix), *_lines([*(f"{c} ∧" for c in clauses), last])]
 
-    def _spelled(self, literal: int) -> str:
+    def spelled(self, literal: int) -> str:
+        """A literal as it is printed: "¬x", or "[a b]" for a name that is no identifier."""
         name = self.names.get(abs(literal), f"x{abs(literal)}")
         return ("¬" if literal < 0 else "") + (name if name.isidentifier() else f"[{name}]")
 
-    def _fingerprint(self) -> str:
+    _spelled = spelled
+
+    def fingerprint(self) -> str:
+        """A hash of the prefix and the clauses that is the same in every process."""
         return hashlib.sha256(repr((self.prefix, self.clauses)).encode()).hexdigest()[:16]
+
+
+def _fields(
+    prefix: list[Quantifier], clauses: tuple[Literals, ...], names: Mapping[int, str]
+) -> dict[str, Any]:
+    """A formula's attributes, with the free variables put in front of the prefix."""
+    used = set(map(abs, set(itertools.chain.from_iterable(clauses))))
+    free = tuple(sorted(used.difference(q.variable for q in prefix)))
+    whole = (*(Quantifier("exists", variable) for variable in free), *prefix)
+    names = {q.variable: names[q.variable] for q in whole if q.variable in names}
+    return {"prefix": whole, "clauses": clauses, "names": names, "free": free}
+
+
+def check_formula(formula: Any) -> None:
+    """Refuse anything but a Formula."""
+    if not isinstance(formula, Formula):
+        raise InputError(
+            f"Expected a Formula, not a {type(formula).__name__}. Get one from ssat.read(path), "
+            "ssat.parse(text) or ssat.Formula(prefix, clauses)."
+        )
 
 
 def too_large() -> InputError:
@@ -178,9 +245,9 @@ def _lines(parts: Iterable[str]) -> list[str]:
     return lines
 
 
-def _short(probability: float) -> str:
-    """Four digits, unless they would make a probability look certain."""
-    text = f"{probability:.4g}"
+def probability_text(probability: float, digits: int) -> str:
+    """So many digits, unless they would make a probability look certain."""
+    text = f"{probability:.{digits}g}"
     return repr(probability) if text == "1" and probability < 1 else text
 
 
@@ -189,10 +256,12 @@ def _is_list(value: Any) -> bool:
 
 
 def _entries(prefix: Any) -> Iterator[tuple[Kind, Any, float | None]]:
+    """The user's prefix, checked, as a kind, a name or number, and a probability per variable."""
     if not _is_list(prefix):
         raise InputError(
-            f"prefix must be a list of pairs, such as [(0.5, 'x'), ('exists', ['y', 'z'])], not "
-            f"{show(prefix)}. For SDIMACS, use ssat.parse(text) or ssat.read(path)."
+            bare("prefix"),
+            " must be a list of pairs, such as [(0.5, 'x'), ('exists', ['y', 'z'])], not "
+            f"{show(prefix)}. For SDIMACS, use ssat.parse(text) or ssat.read(path).",
         )
     seen = set()
     for entry in prefix:
@@ -205,7 +274,7 @@ def _entries(prefix: Any) -> Iterator[tuple[Kind, Any, float | None]]:
             )
         how, variables = entry
         if not isinstance(how, str):
-            check_number(f"The probability of {show(variables)}", how, 0, 1)
+            _PROBABILITY.check(f"The probability of {show(variables)}", how)
         elif how not in _KINDS:
             raise InputError(
                 f"There is no quantifier {show(how)}. Use 'exists', 'forall' or a probability."
@@ -234,13 +303,17 @@ def _checked_names(names: Any) -> dict[int, str]:
     if names is None:
         return {}
     if not isinstance(names, Mapping) or not all(isinstance(n, str) for n in names.values()):
-        raise InputError("names must be a dict from numbers to text, such as {1: 'rain'}.")
+        raise InputError(
+            bare("names"), " must be a dict from numbers to text, such as {1: 'rain'}."
+        )
     if len(set(names.values())) < len(names):
         raise InputError("Two variables have the same name. Rename one.")
     return {_number(number): name for number, name in names.items()}
 
 
-def _numbered(clauses: Any, numbers: Mapping[str, int], *, only_names: bool) -> tuple[Clause, ...]:
+def _numbered(
+    clauses: Any, numbers: Mapping[str, int], *, only_names: bool
+) -> tuple[Literals, ...]:
     def literal(value: Any) -> int:
         if not isinstance(value, str) and not only_names:
             return _number(value, signed=True)

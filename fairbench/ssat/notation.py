@@ -33,7 +33,7 @@ def from_text(text: str) -> Formula:
         )
     if not text.strip():
         raise InputError("Type a formula, such as: random 0.5 x, exists y, (x or y) and (not y)")
-    return parse(text) if is_sdimacs(text) else _Reader(text).formula()
+    return parse(text) if is_sdimacs(text) else _NotationReader(text).formula()
 
 
 def to_text(formula: Formula) -> str:
@@ -64,7 +64,9 @@ def _is_name(token: str) -> bool:
     return bool(re.fullmatch(r"[^\W\d]\w*", token)) and token not in _WORDS
 
 
-class _Reader:
+class _NotationReader:
+    """Recursive descent over the tokens: quantifiers first, then clauses joined by "and"."""
+
     def __init__(self, text: str) -> None:
         self._text = text
         self._matches = list(_TOKEN.finditer(text))

@@ -1,4 +1,4 @@
-"""SDIMACS: DIMACS CNF with a prefix, as other SSAT solvers read it.
+"""Reading SDIMACS: DIMACS CNF with a prefix, the format of other SSAT solvers.
 
 c name 1 "rain"     a comment; this form names a variable
 p cnf 2 1           the highest variable, and the number of clauses
@@ -14,17 +14,16 @@ import os
 import re
 from collections.abc import Iterable
 
-import numpy as np
-
 from fairbench.core.errors import InputError, show
 from fairbench.core.paths import user_path
+from fairbench.core.run import long_call
 from fairbench.core.wording import plural
 from fairbench.ssat.formula import (
     MOST_LITERALS,
     MOST_VARIABLE,
-    Clause,
     Formula,
     Kind,
+    Literals,
     Quantifier,
     too_large,
 )
@@ -38,8 +37,24 @@ _DECIMAL = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _HEADER = "'p cnf VARIABLES CLAUSES'"
 
 
+@long_call("reading the formula")
 def read(path: str | os.PathLike[str]) -> Formula:
-    """The formula in an SDIMACS file."""
+    """Read a formula from an SDIMACS file.
+
+    Args:
+        path: the file, of up to 256 MiB.
+
+    Returns:
+        The formula. A malformed file is refused with its line and the cause.
+
+    Example:
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     _ = Formula([(0.25, "rain")], [["~rain"]]).to_sdimacs(f"{folder}/f.sdimacs")
+        ...     read(f"{folder}/f.sdimacs")
+        R^0.25 rain,
+        (¬rain)
+    """
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"read takes a file's path, not a {type(path).__name__}.")
     if isinstance(path, str) and "\n" in path:
@@ -49,46 +64,32 @@ def read(path: str | os.PathLike[str]) -> Formula:
         if file.stat().st_size > MOST_BYTES:
             raise InputError(f"{path} is larger than the limit of {MOST_BYTES >> 20} MiB.")
         with file.open(encoding="utf-8-sig", errors="replace") as lines:
-            return _Reader(f"{path}, line").formula(lines)
+            return _SdimacsReader(f"{path}, line").formula(lines)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
 def parse(text: str) -> Formula:
-    r"""The formula in SDIMACS text.
+    r"""Read a formula from SDIMACS text.
 
-    >>> parse("p cnf 2 1\nr 0.25 1 0\ne 2 0\n1 -2 0")
-    R^0.25 x1, ∃ x2,
-    (x1 ∨ ¬x2)
+    Args:
+        text: the header, the prefix and the clauses.
+
+    Returns:
+        The formula. Malformed text is refused with its line and the cause.
+
+    Example:
+        >>> parse("p cnf 2 1\nr 0.25 1 0\ne 2 0\n1 -2 0")
+        R^0.25 x1, ∃ x2,
+        (x1 ∨ ¬x2)
     """
     if not isinstance(text, str):
         raise InputError(f"parse takes text, not a {type(text).__name__}. For a file, use read.")
-    return _Reader("Line").formula(io.StringIO(text, newline=None))
+    return _SdimacsReader("Line").formula(io.StringIO(text, newline=None))
 
 
-def write(formula: Formula, path: str | os.PathLike[str] | None) -> str:
-    """SDIMACS text, in ASCII, that reads back to the same variables, probabilities and clauses."""
-    lines = [f"c name {number} {json.dumps(name)}" for number, name in formula.names.items()]
-    highest = max((q.variable for q in formula.prefix), default=0)
-    lines.append(f"p cnf {highest} {len(formula.clauses)}")
-    for (kind, p), run in itertools.groupby(formula.prefix, lambda q: (q.kind, q.probability)):
-        start = {"exists": "e", "forall": "a"}.get(kind)
-        start = start or f"r {np.format_float_positional(p or 0.0, trim='0')}"
-        lines.append(" ".join([start, *(str(q.variable) for q in run), "0"]))
-    lines += (" ".join(map(str, (*clause, 0))) for clause in formula.clauses)
-    text = "\n".join(lines) + "\n"
-    if path is not None:
-        try:
-            user_path(path).write_text(text, encoding="ascii", newline="\n")
-        except OSError as error:
-            raise InputError(
-                f"Cannot write {path}: {error.strerror}. Choose another path."
-            ) from None
-    return text
-
-
-class _Reader:
-    """One pass over the lines. The header's counts are checked, and never size anything."""
+class _SdimacsReader:
+    """One pass over the lines. The header's counts are checked, and allocate nothing."""
 
     def __init__(self, place: str) -> None:
         self.place, self.line = place, 1
@@ -97,7 +98,7 @@ class _Reader:
         self.quantified_on: dict[int, int] = {}
         self.names: dict[int, str] = {}
         self.named: set[str] = set()
-        self.clauses: list[Clause] = []
+        self.clauses: list[Literals] = []
         self.unfinished: list[int] = []
         self.size = 0
 
@@ -118,7 +119,7 @@ class _Reader:
                 f"the header announces {plural(claimed, 'clause')}, and {len(self.clauses):,} "
                 "followed. Correct the header, or fetch the whole file."
             )
-        return Formula._of(self.prefix, self.clauses, self.names)
+        return Formula.unchecked(self.prefix, self.clauses, self.names)
 
     def _take(self, line: str) -> None:
         if line.startswith("c"):

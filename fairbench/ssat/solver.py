@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from fairbench.core.blocks import Block, Table
-from fairbench.core.errors import InputError
+from fairbench.core.messages import Message, Parameter
+from fairbench.core.ranges import Seconds
 from fairbench.core.result import Result
-from fairbench.core.run import Run, report
+from fairbench.core.run import Run, long_call, report
+from fairbench.core.settings import checked
 from fairbench.core.wording import plural, series
-from fairbench.ssat.formula import Formula
-from fairbench.ssat.search import Search
+from fairbench.ssat.formula import Formula, probability_text
+from fairbench.ssat.formula import check_formula as check_formula
+from fairbench.ssat.search import BranchAndBound, Solution
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,6 +35,11 @@ class SSATResult(Result):
             its number; empty if the prefix starts at random. After an early end it reaches at
             least `lower` (∃) or at most `upper` (∀).
         nodes: the components that were searched.
+
+    Example:
+        >>> result = solve(Formula([("forall", "a"), (0.3, "x")], [["a", "x"]]))
+        >>> result.probability, result.assignment, result.guarantee
+        (0.3, {'a': False}, 'exact')
     """
 
     probability: float
@@ -42,13 +50,11 @@ class SSATResult(Result):
 
     @property
     def headline(self) -> str:
+        lower, upper = probability_text(self.lower, 10), probability_text(self.upper, 10)
         if self.guarantee == "exact":
-            return f"The formula is satisfied with probability {_number(self.probability)}."
+            return f"The formula is satisfied with probability {lower}."
         why = _ENDS.get(self.stopped_by, "The solver was stopped")
-        return (
-            f"{why}: the formula is satisfied with a probability from {_number(self.lower)} to "
-            f"{_number(self.upper)}."
-        )
+        return f"{why}: the formula is satisfied with a probability from {lower} to {upper}."
 
     def detail_blocks(self) -> list[Block]:
         size = self.settings
@@ -61,9 +67,11 @@ class SSATResult(Result):
             title = f"A choice of the first block that gives the {best} probability"
             title += "" if self.guarantee == "exact" else " found so far"
             if len(self.assignment) > _SHOWN:
-                title += f" ({_SHOWN} of {len(self.assignment):,}; all are in .assignment)"
+                rest = Parameter("assignment", python="all are in .assignment")
+                title = Message(title, f" ({_SHOWN} of {len(self.assignment):,}; ", rest, ")")
             rows = [(str(v), str(value).lower()) for v, value in self.assignment.items()][:_SHOWN]
-            blocks.append(Table(f"{title}:", pd.DataFrame(rows, columns=["variable", "value"])))
+            frame = pd.DataFrame(rows, columns=["variable", "value"])
+            blocks.append(Table(Message(title, ":"), frame))
         return blocks
 
     def draw(self, ax: "Axes") -> None:
@@ -84,22 +92,33 @@ class SSATResult(Result):
             ax.figure.set_size_inches(7, 1.4)
 
 
-def solve(formula: Formula, *, max_seconds: float | None = None) -> SSATResult:
-    """The probability that the formula is satisfied, when ∃ maximizes it and ∀ minimizes it.
+@long_call("solving")
+@checked
+def solve(formula: Formula, *, max_seconds: Seconds = None) -> SSATResult:
+    """The probability that a formula is satisfied, when ∃ maximizes it and ∀ minimizes it.
 
-    Out of time, stopped or interrupted, it returns the bounds that it has proven.
+    Args:
+        formula: from `Formula`, `read` or `parse`.
+        max_seconds: a time limit.
 
-    >>> clauses = [["x", "~y"], ["~x", "y", "z"], ["~x"]]
-    >>> solve(Formula([(0.25, "x"), ("exists", ["y", "z"])], clauses)).probability
-    0.75
+    Returns:
+        The exact probability; after a time-out, Stop or Ctrl-C, the bounds proven so far.
+
+    Example:
+        >>> clauses = [["x", "~y"], ["~x", "y", "z"], ["~x"]]
+        >>> solve(Formula([(0.25, "x"), ("exists", ["y", "z"])], clauses)).probability
+        0.75
     """
-    clock = Run(max_seconds)
+    run = Run(max_seconds)
     check_formula(formula)
     report("solving")
-    search = Search(formula, clock, "solving")
-    value = search.run()
-    lower, upper = search.bounds(value)
-    chosen = search.assignment(value)
+    search = run.insist(lambda: BranchAndBound(formula, run, "solving"))
+    solution = search.solve()
+    return run.finish(lambda: _result(formula, solution, search, run))
+
+
+def _result(formula: Formula, solution: Solution, search: BranchAndBound, run: Run) -> SSATResult:
+    lower, upper, chosen = solution
     order = (q.variable for q in formula.prefix if q.variable in chosen)
     notes = []
     if formula.free:
@@ -112,28 +131,14 @@ def solve(formula: Formula, *, max_seconds: float | None = None) -> SSATResult:
             "variables": len(formula.prefix),
             "clauses": len(formula.clauses),
             "leading": formula.prefix[0].kind if formula.prefix else None,
-            "max_seconds": max_seconds,
+            "max_seconds": run.max_seconds,
         },
-        data_hash=formula._fingerprint(),
+        data_hash=formula.fingerprint(),
         notes=tuple(notes),
         probability=(lower + upper) / 2,
         lower=lower,
         upper=upper,
         assignment={formula.names.get(v, v): chosen[v] for v in order},
         nodes=search.nodes,
-        seconds=clock.seconds,
+        seconds=run.seconds,
     )
-
-
-def check_formula(formula: Any) -> None:
-    """Refuse anything but a Formula."""
-    if not isinstance(formula, Formula):
-        raise InputError(
-            f"Expected a Formula, not a {type(formula).__name__}. Get one from ssat.read(path), "
-            "ssat.parse(text) or ssat.Formula(prefix, clauses)."
-        )
-
-
-def _number(probability: float) -> str:
-    text = f"{probability:.10g}"
-    return repr(probability) if text == "1" and probability < 1 else text

@@ -17,14 +17,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.ssat.clauses import Clause, Clauses, Prefix
+from fairbench.ssat.bitsets import as_bits, as_masks
+from fairbench.ssat.clauses import Clause, ClauseSet, Prefix
 
 MOST_ROWS = 2**22
 _FEW_ROWS = 512
 _MOST_CELLS = 2**27  # in one table, and in all that are remembered
 
 
-class _Table(NamedTuple):
+class _Factor(NamedTuple):
+    """A table of some variables' joint values, with the probability of each row."""
+
     variables: tuple[int, ...]
     values: NDArray[np.bool_]  # (variables, rows)
     weights: NDArray[np.float64]
@@ -34,7 +37,7 @@ class _Stage(NamedTuple):
     """Join some tables, compute gates and drop rows that break a clause, keep some variables."""
 
     tables: tuple[int, ...]  # by their numbers; a random variable's is minus the variable
-    gates: tuple[tuple[int, Clauses], ...]  # each with the clauses in which it is the highest
+    gates: tuple[tuple[int, ClauseSet], ...]  # each with the clauses in which it is the highest
     kept: tuple[int, ...]
 
 
@@ -44,10 +47,10 @@ class Sweeper:
     def __init__(self, prefix: Prefix) -> None:
         self._prefix = prefix
         self._numbers: dict[_Stage, int] = {}
-        self._tables: dict[int, _Table] = {}
+        self._tables: dict[int, _Factor] = {}
         self._cells = 0
 
-    def count(self, clauses: Clauses, ended: Callable[[], object]) -> float | None:
+    def count(self, clauses: ClauseSet, ended: Callable[[], object]) -> float | None:
         """The value of clauses on random and innermost ∃ variables.
 
         None if an ∃ variable is no gate, a table would be too large, or the call has to end.
@@ -55,12 +58,12 @@ class Sweeper:
         if self._cells > _MOST_CELLS:
             self._numbers, self._tables, self._cells = {}, {}, 0
         value = 1.0
-        waiting: dict[int, _Table] = {}
+        waiting: dict[int, _Factor] = {}
         for number, stage in self._stages(clauses):
             joined = [waiting.pop(n) if n >= 0 else self._coin(-n) for n in stage.tables]
             table = self._tables.get(number)
             if table is None:
-                if ended() or (table := self._run(stage, joined)) is None:
+                if ended() or (table := self._computed(stage, joined)) is None:
                     return None
                 if self._cells <= _MOST_CELLS:
                     self._tables[number] = table
@@ -73,17 +76,18 @@ class Sweeper:
                 value *= float(table.weights.sum())
         return min(value, 1.0)
 
-    def _stages(self, clauses: Clauses) -> Iterator[tuple[int, _Stage]]:
+    def _stages(self, clauses: ClauseSet) -> Iterator[tuple[int, _Stage]]:
         """The gates in order. A stage ends when its tables are used up, or another is needed."""
         by_gate: dict[int, list[Clause]] = defaultdict(list)
         for clause in clauses:
             by_gate[max(map(abs, clause))].append(clause)
         reads = {g: set(map(abs, set().union(*by_gate[g]))) for g in sorted(by_gate)}
         last_read = {variable: gate for gate, read in reads.items() for variable in read}
-        table_of: dict[int, int] = {}
-        held: dict[int, tuple[int, ...]] = {}
+        table_of: dict[int, int] = {}  # the latest table that has a variable
+        held: dict[int, tuple[int, ...]] = {}  # the variables of the tables not yet joined
+        # The open stage: its tables, its gates, its variables, and the last gate to read an input.
         tables: list[int] = []
-        gates: list[tuple[int, Clauses]] = []
+        gates: list[tuple[int, ClauseSet]] = []
         present: set[int] = set()
         inputs_end = 0
 
@@ -91,7 +95,7 @@ class Sweeper:
             kept = tuple(sorted(v for v in present if last_read[v] > gates[-1][0]))
             stage = _Stage(tuple(tables), tuple(gates), kept)
             if stage not in self._numbers:
-                self._cells += 200 * sum(len(own) for _, own in gates) + 8 * len(kept)
+                self._cells += 200 * sum(len(defining) for _, defining in gates) + 8 * len(kept)
             number = self._numbers.setdefault(stage, len(self._numbers))
             table_of.update(dict.fromkeys(kept, number))
             held[number] = kept
@@ -109,14 +113,15 @@ class Sweeper:
             present.add(gate)
         yield finish()
 
-    def _coin(self, variable: int) -> _Table:
+    def _coin(self, variable: int) -> _Factor:
         # An ∃ variable gets here if no clause can define it, and its empty table says so.
         weights = [
             self._prefix.weight[v] for v in (variable, -variable) if v in self._prefix.weight
         ]
-        return _Table((variable,), np.array([[True, False]]), np.array(weights))
+        return _Factor((variable,), np.array([[True, False]]), np.array(weights))
 
-    def _run(self, stage: _Stage, tables: list[_Table]) -> _Table | None:
+    def _computed(self, stage: _Stage, tables: list[_Factor]) -> _Factor | None:
+        """A stage's table; None if it is too large, or its clauses leave a gate open."""
         rows = math.prod(len(table.weights) for table in tables)
         width = sum(len(table.variables) for table in tables) + len(stage.gates)
         if not 0 < rows <= MOST_ROWS or rows * width > 2 * _MOST_CELLS:
@@ -124,52 +129,53 @@ class Sweeper:
         variables, values, weights = _joined(tables, rows)
         place = dict(zip(variables, range(len(variables)), strict=True))
         # A column is one integer with a bit for each row, so a clause takes a few operations.
-        alive = everyone = (1 << rows) - 1
+        alive = all_rows = (1 << rows) - 1
         false_in: dict[int, int] = {}
         for gate, clauses in stage.gates:
+            # A clause forces its gate's literal in the rows where all its other literals are false.
             forced = {gate: 0, -gate: 0}
             for clause in clauses:
-                needy = alive
+                others_false = alive
                 for literal in clause:
                     if literal in forced:
-                        own = literal
+                        output = literal
                         continue
                     if literal not in false_in:
-                        true = _packed(values[place[abs(literal)]])
-                        false_in |= {abs(literal): everyone ^ true, -abs(literal): true}
-                    needy &= false_in[literal]
-                forced[own] |= needy
-            if gate in place:
-                true = _packed(values[place[gate]])
+                        true = as_bits(values[place[abs(literal)]])
+                        false_in |= {abs(literal): all_rows ^ true, -abs(literal): true}
+                    others_false &= false_in[literal]
+                forced[output] |= others_false
+            if gate in place:  # a random variable, which its clauses only constrain
+                true = as_bits(values[place[gate]])
             elif alive & ~(forced[gate] | forced[-gate]):
                 return None
             else:
                 true = forced[gate]
             alive &= ~((forced[-gate] & true) | (forced[gate] & ~true))
-            false_in |= {gate: everyone ^ true, -gate: true}
+            false_in |= {gate: all_rows ^ true, -gate: true}
         old = [v for v in stage.kept if v in place]
         new = [v for v in stage.kept if v not in place]
-        computed = _unpacked([alive, *(false_in[-v] for v in new)], rows)
+        computed = as_masks([alive, *(false_in[-v] for v in new)], rows)
         values = np.concatenate([values[[place[v] for v in old]], computed[1:]])
-        if alive != everyone:
+        if alive != all_rows:
             values, weights = values.compress(computed[0], axis=1), weights[computed[0]]
-        return _merged(_Table((*old, *new), values, weights))
+        return _merged(_Factor((*old, *new), values, weights))
 
 
-def _joined(tables: list[_Table], rows: int) -> _Table:
+def _joined(tables: list[_Factor], rows: int) -> _Factor:
     """Every combination of the tables' rows. The tables share no variable."""
     variables = tuple(chain.from_iterable(table.variables for table in tables))
     values, weights = np.empty((len(variables), rows), dtype=bool), np.ones(1)
     for table in sorted(tables, key=lambda table: len(table.weights)):
         start = variables.index(table.variables[0])
-        own = values[start : start + len(table.variables)]
-        spread = own.reshape(len(own), len(weights), len(table.weights), -1)
+        columns = values[start : start + len(table.variables)]
+        spread = columns.reshape(len(columns), len(weights), len(table.weights), -1)
         spread[:] = table.values[:, None, :, None]
         weights = np.outer(weights, table.weights).ravel()
-    return _Table(variables, values, weights)
+    return _Factor(variables, values, weights)
 
 
-def _merged(table: _Table) -> _Table:
+def _merged(table: _Factor) -> _Factor:
     """With equal rows as one, their probabilities added."""
     variables, values, weights = table
     if not len(weights):
@@ -178,7 +184,7 @@ def _merged(table: _Table) -> _Table:
     summed = np.bincount(which, weights)
     example = np.empty(len(summed), dtype=np.intp)
     example[which] = np.arange(len(which))
-    return _Table(variables, values.take(example, axis=1), summed.astype(float))
+    return _Factor(variables, values.take(example, axis=1), summed.astype(float))
 
 
 def _distinct(values: NDArray[np.bool_]) -> NDArray[np.intp]:
@@ -196,13 +202,3 @@ def _distinct(values: NDArray[np.bool_]) -> NDArray[np.intp]:
                 byte += byte + column.view(np.uint8)
             keys |= byte.astype(np.int64) << start
     return np.asarray(pd.factorize(keys)[0])
-
-
-def _packed(column: NDArray[np.bool_]) -> int:
-    return int.from_bytes(np.packbits(column, bitorder="little").tobytes(), "little")
-
-
-def _unpacked(columns: list[int], rows: int) -> NDArray[np.bool_]:
-    data = b"".join(column.to_bytes((rows + 7) // 8, "little") for column in columns)
-    packed = np.frombuffer(data, dtype=np.uint8).reshape(len(columns), -1)
-    return np.unpackbits(packed, axis=1, count=rows, bitorder="little").view(bool)

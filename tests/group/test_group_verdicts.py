@@ -7,7 +7,7 @@ from group_helpers import small_data
 from scipy import stats
 
 import fairbench as fb
-from fairbench.group.task import Bounds
+from fairbench.group.task import RateBounds
 
 RULE = fb.Rules([[("x", ">=", 1)]])
 
@@ -19,7 +19,7 @@ def two_coins(low, high, **options):
 
 
 def answering(lower, upper, **fields):
-    return lambda task: Bounds(lower=np.array(lower), upper=np.array(upper), **fields)
+    return lambda task: RateBounds(lower=np.array(lower), upper=np.array(upper), **fields)
 
 
 @pytest.mark.parametrize("method", ["auto", "enumeration", "learning", "fairsquare"])
@@ -103,4 +103,4 @@ def labeled_coins():
 
 
 def barely_favoring(task):
-    return Bounds(lower=np.array([0, 0.5]), upper=np.array([1e-9, 0.5]))
+    return RateBounds(lower=np.array([0, 0.5]), upper=np.array([1e-9, 0.5]))

@@ -40,19 +40,19 @@ def model_of(kind, data):
 def brute_force(model, data, population):
     """Every combination of the columns' values, weighed and put to the model itself."""
     rates = []
-    for _, own in data.features.groupby(data.protected, dropna=False):
+    for _, members in data.features.groupby(data.protected, dropna=False):
         shares = [
-            (own if population != "pooled" or name in data.protected else data.features)[name]
+            (members if population != "pooled" or name in data.protected else data.features)[name]
             .value_counts(normalize=True, dropna=False)
             .rename_axis(name)
             .reset_index(name=f"p{place}")
-            for place, name in enumerate(own.columns)
+            for place, name in enumerate(members.columns)
         ]
         people = shares[0]
         for share in shares[1:]:
             people = people.merge(share, how="cross")
-        favored = np.isin(model.predict(people[own.columns]), np.ravel(data.favorable))
-        rates.append(people.drop(columns=own.columns).prod(axis=1) @ favored)
+        favored = np.isin(model.predict(people[members.columns]), np.ravel(data.favorable))
+        rates.append(people.drop(columns=members.columns).prod(axis=1) @ favored)
     return np.array(rates)
 
 
@@ -60,7 +60,8 @@ def assert_sound(result, truth):
     """Each group that has bounds lies within them, and the extremes within the extreme bounds."""
     lower, upper = result.rates[["lower", "upper"]].to_numpy().T
     known = ~np.isnan(lower)
-    learned = result.settings["method"] == "learning" and "count ended" not in str(result.notes)
+    unasked = known.all() and (upper - lower == 1).all()  # the run ended before the first task
+    learned = result.settings["method"] == "learning" and not unasked
     assert known.sum() == (2 if learned else len(truth))
     assert (lower[known] - 1e-9 <= truth[known]).all()
     assert (truth[known] <= upper[known] + 1e-9).all()
@@ -77,7 +78,8 @@ def weighted(names, weights, bias):
 
 def coins(**groups):
     stated = {
-        group: {name: {1: p, 0: 1 - p} for name, p in own.items()} for group, own in groups.items()
+        group: {name: {1: p, 0: 1 - p} for name, p in heads.items()}
+        for group, heads in groups.items()
     }
     return fb.Population(stated, protected="group")
 
@@ -100,7 +102,7 @@ def test_all_methods_agree_with_brute_force(kind, population):
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_groups_with_gaps_bands_and_absent_combinations(method):
+def test_groups_with_missing_values_bands_and_absent_combinations(method):
     frame = small_data(2, rows=60, labels=("low", "mid", "high"), favorable="low").frame
     roles = {"protected": ["job", "years", "owner"], "bands": {"years": [2]}}
     data = fb.Dataset(frame, target="y", favorable=["low", "high"], **roles)
@@ -167,7 +169,7 @@ def test_rounding_becomes_bounds(numbers, seed, pairs, method):
     data = fb.Dataset(frame.assign(g=np.arange(40) % 3), protected="g", favorable=1)
     model = weighted(["u", "v", "w", "g"], [*numbers[:3], 1], numbers[3])
     with pytest.MonkeyPatch.context() as patch:
-        for name, value in {"_FIRST_PAIRS": pairs, "_MOST_PAIRS": 4 * pairs, "_RUN": 3}.items():
+        for name, value in {"_FIRST_PAIRS": pairs, "_MOST_PAIRS": 4 * pairs, "_CHUNK": 3}.items():
             patch.setattr(linear, name, value)
         result = fb.verify(model, data, population="independent", method=method)
     assert_sound(result, brute_force(model, data, "independent"))

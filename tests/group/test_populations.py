@@ -23,8 +23,8 @@ from sklearn.tree import DecisionTreeClassifier
 import fairbench as fb
 from fairbench.core.run import watching
 from fairbench.group import grid, sums
-from fairbench.group.fitted import Fitted
-from fairbench.group.task import Bounds
+from fairbench.group.fitted import FittedPopulation
+from fairbench.group.task import RateBounds
 from fairbench.tables.groups import Grouping
 
 FITTED = ["pooled", "independent", "network"]
@@ -127,12 +127,16 @@ def test_the_network_is_close_to_the_count(table, kind):
 def test_binned_columns_keep_their_values_and_samples_follow_the_network():
     data = fb.load("titanic", protected=["sex", "age"])
     grouping = Grouping.of(data)
-    people = Fitted.of("network", data, grouping).people(np.ones(len(data), dtype=bool))(0)
-    drawn = people.sample(40_000, np.random.default_rng(0), list(data.features))
-    own = data.features[grouping.member == 0]
-    assert drawn.dtypes.equals(own.dtypes)
-    for name in own:
-        shares = [rows[name].value_counts(normalize=True, dropna=False) for rows in (drawn, own)]
+    network = FittedPopulation("network", data, grouping).networks(np.ones(len(data), dtype=bool))(
+        0
+    )
+    drawn = network.sample(40_000, np.random.default_rng(0), list(data.features))
+    members = data.features[grouping.member == 0]
+    assert drawn.dtypes.equals(members.dtypes)
+    for name in members:
+        shares = [
+            rows[name].value_counts(normalize=True, dropna=False) for rows in (drawn, members)
+        ]
         assert shares[0].sub(shares[1]).abs().max(skipna=False) < 0.01
     for kind in ("dt", "lr"):
         model = fb.train(data, kind)
@@ -444,7 +448,7 @@ def test_rules_of_too_many_boxes_go_to_the_solver(monkeypatch):
 
 def test_bounds_from_zero_make_no_ratio():
     def vague(task):
-        return Bounds(lower=np.zeros(len(task.keys)), upper=np.full(len(task.keys), 1e-6))
+        return RateBounds(lower=np.zeros(len(task.keys)), upper=np.full(len(task.keys), 1e-6))
 
     result = fb.verify(RULES, DATA, population="network", method=vague, min_ratio=0)
     assert np.isnan(result.disparate_impact)

@@ -86,7 +86,7 @@ def test_min_rows_and_reference():
         fb.verify(None, data, reference="Tiny")
 
 
-def test_gaps_and_bands_are_groups():
+def test_missing_values_and_bands_are_groups():
     frame = pd.DataFrame({"age": [24, 25, 39, 40, None], "d": [0, 1, 1, 0, 1]})
     data = fb.Dataset(frame, protected="age", decisions="d", bands={"age": [40, 25]})
     result = fb.verify(None, data)

@@ -221,8 +221,13 @@ def test_a_counter_is_swept_in_one_node():
     gate = {key: tosses + n for n, key in enumerate(itertools.product(range(41), range(21)), 1)}
     clauses = [[gate[i, 0]] for i in range(41)] + [[-gate[0, k]] for k in range(1, 21)]
     for i, k in itertools.product(range(1, 41), range(1, 21)):
-        own, same, less = gate[i, k], gate[i - 1, k], gate[i - 1, k - 1]
-        clauses += [[-i, -less, own], [-i, less, -own], [i, -same, own], [i, same, -own]]
+        output, same, less = gate[i, k], gate[i - 1, k], gate[i - 1, k - 1]
+        clauses += [
+            [-i, -less, output],
+            [-i, less, -output],
+            [i, -same, output],
+            [i, same, -output],
+        ]
     prefix = [(p, range(1, 41)), ("exists", list(gate.values()))]
     result = solve(Formula(prefix, [*clauses, [gate[40, 20]]]))
     truth = sum(math.comb(40, k) * p**k * (1 - p) ** (40 - k) for k in range(20, 41))
@@ -231,9 +236,9 @@ def test_a_counter_is_swept_in_one_node():
 
 def test_the_cache_stays_within_its_size(monkeypatch):
     monkeypatch.setattr(search, "CACHE_BYTES", 100_000)
-    run = search.Search(hard(24), Run())
-    bounded = run.run().lower
-    assert len(run._cache._new) + len(run._cache._old) < 100_000 / 500 < run.nodes
+    solver = search.BranchAndBound(hard(24), Run())
+    bounded = solver.solve().lower
+    assert len(solver.cache) < 100_000 / 500 < solver.nodes
     monkeypatch.undo()
     assert bounded == pytest.approx(solve(hard(24)).probability)
 

@@ -35,7 +35,7 @@ def slides_rates():
 
 
 def small_data(seed, rows=150, labels=("no", "yes"), favorable="yes"):
-    """Dependent columns of few values, with gaps in a number and in a category."""
+    """Dependent columns of few values, with missing values in a number and in a category."""
     rng = np.random.default_rng(seed)
     group = rng.integers(3, size=rows)
     years = rng.binomial(4, 0.3 + 0.2 * group)
@@ -76,8 +76,8 @@ def everybody(rows, network):
         for a, b in zip(*minimum_spanning_tree(costs).nonzero(), strict=True):
             chances *= share(a, b) / share(a) / share(b)
     values = {
-        name: rows[name].drop_duplicates().iloc[own].reset_index(drop=True)
-        for name, own in zip(rows.columns, cells.T, strict=True)
+        name: rows[name].drop_duplicates().iloc[levels].reset_index(drop=True)
+        for name, levels in zip(rows.columns, cells.T, strict=True)
     }
     return pd.DataFrame(values), chances
 
@@ -88,8 +88,8 @@ def brute_force(model, data, population, among=None):
     features = data.features if among is None else data.features[among]
     rates = []
     for key in sorted(data.frame[protected].unique()):
-        own = features[features[protected] == key]
-        rows = features.assign(**{protected: key}) if population == "pooled" else own
+        members = features[features[protected] == key]
+        rows = features.assign(**{protected: key}) if population == "pooled" else members
         people, chances = everybody(rows, population == "network")
         labels = fb.Model(model, data).predict(people)
         rates.append(chances @ np.isin(labels, np.ravel(data.favorable)))

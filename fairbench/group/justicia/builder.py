@@ -14,23 +14,26 @@ import numpy as np
 import pandas as pd
 
 from fairbench.core.errors import InputError
+from fairbench.core.messages import Parameter
 from fairbench.core.wording import plural, words
 from fairbench.group.justicia.names import among
 from fairbench.models.structure.forms import Floats
-from fairbench.ssat.formula import MOST_LITERALS, Clause, Formula, Kind, Quantifier
+from fairbench.ssat.formula import MOST_LITERALS, Formula, Kind, Literals, Quantifier
 
 TRUE = 2**62
 FALSE = -TRUE
 
 # A literal, TRUE or FALSE; or where groups differ, one of those for each group.
-Literal = int | tuple[int, ...]
+GroupLiteral = int | tuple[int, ...]
 
 
-def negation(literal: Literal) -> Literal:
-    return -literal if isinstance(literal, int) else tuple(-own for own in literal)
+def negation(literal: GroupLiteral) -> GroupLiteral:
+    return -literal if isinstance(literal, int) else tuple(-x for x in literal)
 
 
 class _Fork(NamedTuple):
+    """A node of the decision tree by which the selectors pick a group, given by its position."""
+
     selector: int
     if_true: "_Fork | int"
     if_false: "_Fork | int"
@@ -46,12 +49,12 @@ class Builder:
         self._selectors: dict[Hashable, int] = {}
         self._coins: dict[tuple[Hashable, float], int] = {}
         self._gates: list[int] = []
-        self._clauses: list[Clause] = []
+        self._clauses: list[Literals] = []
         self._size = 0
-        self._guarded: dict[tuple[Literal, ...], list[Clause]] = {}
+        self._guarded: dict[tuple[GroupLiteral, ...], list[Literals]] = {}
         self._choice = self._forks() if len(keys) > 1 else 0
 
-    def coin(self, identity: Hashable, name: str, chances: Floats) -> Literal:
+    def coin(self, identity: Hashable, name: str, chances: Floats) -> GroupLiteral:
         """A random variable with a probability for each group. Groups that agree share a coin."""
         each: list[float] = chances.tolist()
         literals = {p: TRUE if p else FALSE for p in each}
@@ -72,7 +75,7 @@ class Builder:
         self._gates.append(self._variable(name))
         return self._gates[-1]
 
-    def both(self, name: str, one: Literal, other: Literal) -> int:
+    def both(self, name: str, one: GroupLiteral, other: GroupLiteral) -> int:
         """The conjunction of two literals."""
         if FALSE in (one, other):
             return FALSE
@@ -84,15 +87,15 @@ class Builder:
         self.require(gate, negation(one), negation(other))
         return gate
 
-    def require(self, *literals: Literal) -> None:
-        """Add a clause. Each form that it takes is guarded by the selectors of its groups."""
+    def require(self, *literals: GroupLiteral) -> None:
+        """Add a clause. Where groups differ, each version is guarded by its groups' selectors."""
         if TRUE in literals:
             return
         common = tuple(x for x in literals if isinstance(x, int) and x != FALSE)
         if varying := tuple(x for x in literals if not isinstance(x, int)):
             if varying not in self._guarded:
-                self._guarded[varying] = _forms(self._choice, list(zip(*varying, strict=True)))
-            clauses = [form + common for form in self._guarded[varying]]
+                self._guarded[varying] = _versions(self._choice, list(zip(*varying, strict=True)))
+            clauses = [version + common for version in self._guarded[varying]]
         else:
             clauses = [common]
         self._clauses += clauses
@@ -100,7 +103,9 @@ class Builder:
         if self._size > MOST_LITERALS:
             raise InputError(
                 f"The formula for {plural(len(self._keys), 'group')} would have more than "
-                f"{MOST_LITERALS:,} literals, which is the limit. Use method='auto'."
+                f"{MOST_LITERALS:,} literals, which is the limit. Use ",
+                Parameter("method", "'auto'"),
+                ".",
             )
 
     def formula(self, kind: Kind = "exists") -> Formula:
@@ -109,7 +114,7 @@ class Builder:
         prefix = [Quantifier(kind, v) for v in self._selectors.values()]
         prefix += (Quantifier("random", v, p) for (_, p), v in self._coins.items() if v in used)
         prefix += (Quantifier("exists", v) for v in self._gates)
-        return Formula._of(prefix, self._clauses, self._names)
+        return Formula.unchecked(prefix, self._clauses, self._names)
 
     def selected(self, assignment: Mapping[int, bool]) -> int:
         """The position in `keys` of the group that the selectors' values pick."""
@@ -135,7 +140,7 @@ class Builder:
         keys = self._keys
         levels = map(keys.get_level_values, range(keys.nlevels))
         factors = [pd.factorize(level, use_na_sentinel=False) for level in levels]
-        codes, values = ([own.tolist() for own in side] for side in zip(*factors, strict=True))
+        codes, values = ([array.tolist() for array in side] for side in zip(*factors, strict=True))
 
         def fork(groups: Sequence[int], attribute: int, span: range) -> _Fork | int:
             if len(groups) == 1:
@@ -156,19 +161,19 @@ class Builder:
         return fork(range(len(keys)), 0, range(len(values[0])))
 
 
-def _forms(choice: _Fork | int, by_group: Sequence[Clause]) -> list[Clause]:
-    """Clauses that come to each group's own once it is picked, with no needless selector."""
+def _versions(choice: _Fork | int, by_group: Sequence[Literals]) -> list[Literals]:
+    """Clauses that reduce to a group's clause once it is picked, with no needless selector."""
     if not isinstance(choice, _Fork):
-        own = by_group[choice]
-        return [] if TRUE in own else [tuple(x for x in own if x != FALSE)]
-    if_true, if_false = _forms(choice.if_true, by_group), _forms(choice.if_false, by_group)
+        clause = by_group[choice]
+        return [] if TRUE in clause else [tuple(x for x in clause if x != FALSE)]
+    if_true, if_false = _versions(choice.if_true, by_group), _versions(choice.if_false, by_group)
     if if_true == if_false:
         return if_true
     sides = ((-choice.selector, if_true), (choice.selector, if_false))
-    return [(guard, *form) for guard, forms in sides for form in forms]
+    return [(guard, *clause) for guard, clauses in sides for clause in clauses]
 
 
-def share(part: Floats, rest: Floats) -> Floats:
+def chance_of(part: Floats, rest: Floats) -> Floats:
     """part / (part + rest), and 0 where both are 0."""
     whole = part + rest
     return np.asarray(part / np.where(whole > 0, whole, 1))
@@ -181,7 +186,7 @@ def ladder(builder: Builder, column: int, masses: Floats, names: Sequence[str]) 
     `masses` has each group's probability of each value.
     """
     from_here = np.cumsum(masses[:, ::-1], axis=1)[:, ::-1]
-    onward = share(from_here[:, 1:], masses[:, :-1])
+    onward = chance_of(from_here[:, 1:], masses[:, :-1])
     step = TRUE
     for k in range(1, masses.shape[1]):
         name = names[k] if k == 1 else f"{names[k]} given {names[k - 1]}"

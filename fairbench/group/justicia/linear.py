@@ -24,10 +24,10 @@ FINEST = 44  # bits; a double has 53
 # The solver meets every pair of a partial sum and a value of the next column.
 _FIRST_PAIRS, _MOST_PAIRS = 2**17, 2**21
 _FIRST_VALUES, _MOST_VALUES = 1024, 8192
-_RUN = 32  # steps of a ladder that one set of digits reads
+_CHUNK = 32  # steps of a ladder that one set of digits reads
 
 
-class _Term(NamedTuple):
+class _Addend(NamedTuple):
     """What a column adds beyond its least, for the levels that occur, in rising order."""
 
     column: int
@@ -49,23 +49,23 @@ class Inequality:
         self._columns, self._marginals, self._upper = columns, marginals, upper
         sign = 1 if upper else -1
         terms, least, size = [], [model.offset, sign * model.slack], abs(model.offset)
-        for c, own in enumerate(model.terms):
+        for c, by_level in enumerate(model.terms):
             levels = np.flatnonzero(sum(group[c] for group in marginals))
-            amounts = (own + sign * model.radii.get(c, 0.0))[levels]
+            amounts = (by_level + sign * model.radii.get(c, 0.0))[levels]
             order = np.argsort(amounts, kind="stable")
-            terms.append(_Term(c, levels[order], amounts[order] - amounts.min()))
+            terms.append(_Addend(c, levels[order], amounts[order] - amounts.min()))
             least.append(amounts.min())
             size += np.abs(amounts).max()
-        # The margin covers the rounding of floats in this class.
+        # What the amounts must add up to, with a margin for the rounding of floats in this class.
         self._need = -math.fsum(least) - sign * 4 * math.ulp(size)
         self._reachable = math.fsum(term.amounts[-1] for term in terms) >= self._need
 
-        def late(term: _Term) -> tuple[bool, float]:
+        def rank(term: _Addend) -> tuple[bool, float]:
             """Narrow terms keep the first sums few, and groups share sums until they differ."""
             first, *others = (group[term.column] for group in marginals)
-            return any(not np.array_equal(first, own) for own in others), term.amounts[-1]
+            return any(not np.array_equal(first, other) for other in others), term.amounts[-1]
 
-        self._terms = sorted((term for term in terms if term.amounts[-1]), key=late)
+        self._terms = sorted((term for term in terms if term.amounts[-1]), key=rank)
 
     def digits(self) -> tuple[int, int]:
         """The number of binary digits to try first, and the most that can be afforded."""
@@ -98,22 +98,24 @@ class Inequality:
             total = _sum(builder, f"sum to {name}", total, self._drawn(builder, term, digits))
         builder.require(total[-1])
 
-    def _points(self, term: _Term, digits: int) -> NDArray[np.int64]:
+    def _points(self, term: _Addend, digits: int) -> NDArray[np.int64]:
+        """Each level's amount in whole points, rounded to this bound's side."""
         exact = np.minimum(term.amounts, self._need) / self._need * 2**digits
         return np.asarray((np.ceil if self._upper else np.floor)(exact), dtype=np.int64)
 
     def _fits(self, digits: int, most_pairs: int, most_values: int) -> bool:
+        """Whether the solver's work with so many digits stays within these limits."""
         sums, reach, values = 1, 0, 0
         for term in self._terms:
             points = self._points(term, digits)
-            own = 1 + int(np.count_nonzero(np.diff(points)))
-            values, reach = values + own, reach + int(points[-1])
-            if sums * own > most_pairs or values > most_values:
+            distinct = 1 + int(np.count_nonzero(np.diff(points)))
+            values, reach = values + distinct, reach + int(points[-1])
+            if sums * distinct > most_pairs or values > most_values:
                 return False
-            sums = min(sums * own, reach + 1, 2 ** (digits + 1))
+            sums = min(sums * distinct, reach + 1, 2 ** (digits + 1))
         return True
 
-    def _drawn(self, builder: Builder, term: _Term, digits: int) -> list[int]:
+    def _drawn(self, builder: Builder, term: _Addend, digits: int) -> list[int]:
         """The binary digits of a column's points, lowest first. The last one is an overflow."""
         column = self._columns[term.column]
         points, starts = np.unique(self._points(term, digits), return_index=True)
@@ -124,22 +126,22 @@ class Inequality:
         names = [f"w({column.name}) ≥ w({words(level)})" for level in examples]
         steps = ladder(builder, term.column, masses, names)
         bits = (points[:, None] >> np.arange(digits + 1) & 1).T.tolist()
-        number = [TRUE if own[0] else FALSE for own in bits]
-        for start in range(1, len(points), _RUN):
-            run = list(itertools.islice(steps, _RUN))
-            stop = start + len(run)
+        number = [TRUE if bit[0] else FALSE for bit in bits]
+        for start in range(1, len(points), _CHUNK):
+            chunk = list(itertools.islice(steps, _CHUNK))
+            stop = start + len(chunk)
             part = "" if stop == len(points) else f", up to w({words(examples.iloc[stop - 1])})"
-            for place, own in enumerate(bits):
+            for place, bit in enumerate(bits):
                 # The digit stays as it was, unless the value gets to a step where it changes.
-                changes = [k for k in range(start, stop) if own[k] != own[k - 1]]
+                changes = [k for k in range(start, stop) if bit[k] != bit[k - 1]]
                 if not changes:
                     continue
                 digit = builder.gate(f"digit {place} of w({column.name}){part}")
-                edges = [*(run[k - start] for k in changes), FALSE]
+                edges = [*(chunk[k - start] for k in changes), FALSE]
                 builder.require(edges[0], -number[place], digit)
                 builder.require(edges[0], number[place], -digit)
                 for k, (step, beyond) in zip(changes, itertools.pairwise(edges), strict=True):
-                    builder.require(-step, beyond, digit if own[k] else -digit)
+                    builder.require(-step, beyond, digit if bit[k] else -digit)
                 number[place] = digit
         return number
 

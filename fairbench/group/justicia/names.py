@@ -25,15 +25,15 @@ def condition(column: Column, chosen: Mask, within: Mask | None = None) -> str:
     """That a column has a chosen level, when it is known to have one of those `within`."""
     within = np.ones_like(chosen) if within is None else within
     levels, name = column.levels, column.name
-    gap = levels.isna().to_numpy()
-    known = np.flatnonzero(within & ~gap)
-    run = np.flatnonzero(chosen[known])
-    if not column.numeric or not len(run) or run[-1] - run[0] >= len(run):
+    missing = levels.isna().to_numpy()
+    known = np.flatnonzero(within & ~missing)
+    places = np.flatnonzero(chosen[known])
+    if not column.numeric or not len(places) or places[-1] - places[0] >= len(places):
         others = within & ~chosen
         if others.sum() < chosen.sum():
             return among(name, levels[others], "≠∉")
         return among(name, levels[chosen])
-    first, last = known[run[[0, -1]]]
+    first, last = known[places[[0, -1]]]
     if isinstance(column, Cells):
         low, high = (f"{edge:.6g}" for edge in column.edges[[first, last + 1]])
     else:
@@ -44,4 +44,4 @@ def condition(column: Column, chosen: Mask, within: Mask | None = None) -> str:
         (False, True): f"{name} ≤ {high}",
         (False, False): f"{name} is not missing",
     }[bool(first > known[0]), bool(last < known[-1])]
-    return f"{text} or missing" if (chosen & gap).any() else text
+    return f"{text} or missing" if (chosen & missing).any() else text

@@ -25,8 +25,8 @@ class RuleEncoding:
             return
         clauses: list[list[int]] = [[] for _ in self._rule.satisfying[0]]
         for position in range(len(self._columns)):
-            own = self._conditions(builder, position, [own[position] for own in marginals])
-            for clause, literals in zip(clauses, own, strict=True):
+            by_clause = self._conditions(builder, position, [m[position] for m in marginals])
+            for clause, literals in zip(clauses, by_clause, strict=True):
                 clause += literals
         if if_held:
             for clause in clauses:
@@ -45,7 +45,7 @@ class RuleEncoding:
     ) -> list[list[int]]:
         """For each clause, literals of which one holds just when this column satisfies it."""
         column, kinds = self._columns[position], self._rule.kinds[position]
-        masses = np.array([np.bincount(kinds, own) for own in marginals], dtype=float)
+        masses = np.array([np.bincount(kinds, marginal) for marginal in marginals], dtype=float)
         names = ["", *(condition(column, kinds >= k) for k in range(1, masses.shape[1]))]
         steps = [TRUE, *ladder(builder, position, masses, names), FALSE]
 
@@ -58,4 +58,4 @@ class RuleEncoding:
             np.flatnonzero(np.diff(satisfying, prepend=False, append=False)).reshape(-1, 2).tolist()
             for satisfying in self._rule.satisfying[position]
         )
-        return [[between(start, stop) for start, stop in own] for own in runs]
+        return [[between(start, stop) for start, stop in spans] for spans in runs]

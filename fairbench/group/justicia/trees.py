@@ -10,15 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairbench.group.justicia.builder import Builder, Literal, negation, share
+from fairbench.group.justicia.builder import Builder, GroupLiteral, chance_of, negation
 from fairbench.group.justicia.names import condition
 from fairbench.models.structure.forms import Boxes, Floats, Mask
+from fairbench.ssat.bitsets import as_bits, as_masks
 from fairbench.tables.columns import Column
 
 Path = tuple[tuple[int, bool], ...]  # tests by position, each with its outcome
 
 
-class _Test(NamedTuple):
+class _Split(NamedTuple):
     """Among the kinds of a column that get this far, those that pass and those that fail."""
 
     column: int
@@ -32,12 +33,12 @@ class TreeEncoding:
 
     def __init__(self, boxes: Boxes, columns: Sequence[Column]) -> None:
         self._kinds, self._columns = boxes.kinds, columns
-        self._tests: list[_Test] = []
+        self._tests: list[_Split] = []
         self._positions: dict[tuple[int, int, int], int] = {}
         self._paths: list[Path] = []
         # A set of kinds is an integer with a bit for each.
         sides = {
-            column: [_bits(row) for row in allowed]
+            column: [as_bits(row) for row in allowed]
             for column, allowed in enumerate(boxes.allowed)
             if not allowed.all()
         }
@@ -50,9 +51,9 @@ class TreeEncoding:
                 self._paths.append(path)
             elif labels != {True}:
                 column, failing, passing = _cut(sides, leaves)
-                test, own = self._test(column, failing, passing), sides[column]
+                test = self._test(column, failing, passing)
                 for outcome, kinds in ((False, failing), (True, passing)):
-                    below = [leaf for leaf in leaves if own[leaf] & kinds]
+                    below = [leaf for leaf in leaves if sides[column][leaf] & kinds]
                     pending.append((below, (*path, (test, outcome))))
         self._by_column = {}
         for column in {test.column for test in self._tests}:
@@ -64,9 +65,9 @@ class TreeEncoding:
         """Add the clauses, for groups with these probabilities of each column's levels."""
         chances = np.empty((len(self._tests), len(marginals)))
         for column, (tests, sides) in self._by_column.items():
-            masses = [np.bincount(self._kinds[column], own[column]) for own in marginals]
-            chances[tests] = share(*np.einsum("tsk,gk->stg", sides, masses))
-        violated: dict[tuple[int, bool], Literal] = {}
+            masses = [np.bincount(self._kinds[column], group[column]) for group in marginals]
+            chances[tests] = chance_of(*np.einsum("tsk,gk->stg", sides, masses))
+        violated: dict[tuple[int, bool], GroupLiteral] = {}
         for position, test in enumerate(self._tests):
             coin = builder.coin(position, test.name, chances[position])
             violated[position, False], violated[position, True] = coin, negation(coin)
@@ -77,21 +78,20 @@ class TreeEncoding:
         if (position, failing, passing) not in self._positions:
             self._positions[position, failing, passing] = len(self._tests)
             column, kinds = self._columns[position], self._kinds[position]
-            count = int(kinds.max()) + 1
-            passed, failed = _mask(passing, count), _mask(failing, count)
+            passed, failed = as_masks([passing, failing], int(kinds.max()) + 1)
             reached = (passed | failed)[kinds]
             name = condition(column, passed[kinds], reached)
             if not reached.all():
                 name += f" given {condition(column, reached)}"
-            self._tests.append(_Test(position, passed, failed, name))
+            self._tests.append(_Split(position, passed, failed, name))
         return self._positions[position, failing, passing]
 
 
 def _cut(sides: dict[int, list[int]], leaves: Sequence[int]) -> tuple[int, int, int]:
     """A column and two sets of its kinds, such that no leaf takes in kinds of both."""
-    for column, own in sides.items():
+    for column, by_leaf in sides.items():
         blocks: list[int] = []
-        for side in set(map(own.__getitem__, leaves)):
+        for side in set(map(by_leaf.__getitem__, leaves)):
             touched = [block for block in blocks if block & side]
             blocks = [block for block in blocks if not block & side] + [side | sum(touched)]
         if len(blocks) > 1:
@@ -99,12 +99,3 @@ def _cut(sides: dict[int, list[int]], leaves: Sequence[int]) -> tuple[int, int, 
             half = len(blocks) // 2
             return column, sum(blocks[:half]), sum(blocks[half:])
     raise AssertionError("The test at the top of a tree parts its leaves.")
-
-
-def _bits(mask: Mask) -> int:
-    return int.from_bytes(np.packbits(mask, bitorder="little").tobytes(), "little")
-
-
-def _mask(bits: int, count: int) -> Mask:
-    packed = np.frombuffer(bits.to_bytes(count // 8 + 1, "little"), dtype=np.uint8)
-    return np.unpackbits(packed, count=count, bitorder="little").view(bool)
