@@ -11,14 +11,17 @@ import numpy as np
 import pandas as pd
 
 from fairbench.core.budget import Budget
-from fairbench.core.errors import InputError, check_choice, check_count, show
-from fairbench.core.interrupts import despite_interrupt
-from fairbench.core.run import Run
-from fairbench.core.settings import settings_of
+from fairbench.core.errors import InputError, show
+from fairbench.core.messages import bare
+from fairbench.core.ranges import Choice, Count
+from fairbench.core.run import Run, Stopped, long_call
+from fairbench.core.settings import checked, settings_of
 from fairbench.experiments import statistics
-from fairbench.experiments.cells import StoreOrPath, run_cells
+from fairbench.experiments.cells import EndedCells, run_cells
+from fairbench.experiments.checkpoints import Checkpoint, StoreOrPath, announce
 from fairbench.experiments.comparison import MEASURES, TESTED, Comparison, limit_of
-from fairbench.experiments.workers import Cell
+from fairbench.experiments.grid import Cell
+from fairbench.experiments.workers import Jobs
 from fairbench.individual.confirming import check_steady
 from fairbench.individual.engine import Method, method_name
 from fairbench.individual.ledger import Counts
@@ -33,6 +36,8 @@ _RUNS = ["method", "seed", *MEASURES, "proposals", "refound", "stopped_by", "exh
 _warm: set[type] = set()
 
 
+@checked
+@long_call("comparing")
 def compare(
     model: Any,
     data: Dataset,
@@ -43,38 +48,64 @@ def compare(
     max_queries: int | None = None,
     max_seconds: float | None = None,
     baseline: str | None = None,
-    n_jobs: int = 1,
+    n_jobs: Jobs = 1,
     store: StoreOrPath | None = None,
+    version: str | None = None,
 ) -> Comparison:
     """Run each search method with each seed, on the same budget.
 
     Args:
+        model: the model under test, as for `search`.
+        data: the table, whose columns span the inputs.
         methods: names, settings objects or functions of `(oracle, rng)`; a dict names them.
         seeds: how many, counting from 0, or the seeds themselves.
-        max_tests, max_queries, max_seconds: the budget of every run, as for `search`. Give one.
+        max_tests: the inputs that each run may test. Give one of the three limits.
+        max_queries: the rows that each run may put to the model.
+        max_seconds: the time that each run may take.
         baseline: test each method against this one alone, instead of all pairs.
-        n_jobs, store: as for `sweep`.
+        n_jobs: processes; -1 for one per core.
+        store: a Store or its path, from which an interrupted comparison resumes, as for `sweep`.
+        version: a name under which runs stay in the store, for later comparisons to reuse.
+
+    Returns:
+        A Comparison, with each run's counts, their means, and tests of the differences.
+
+    Example:
+        >>> import fairbench as fb
+        >>> def lender(rows):
+        ...     return rows["age"] + 5 * (rows["sex"] == "male") > 30
+        >>> data = fb.Dataset(fb.load("german").frame[["sex", "age", "month"]], protected="sex")
+        >>> fb.compare(lender, data, ["themis", "frontier"], seeds=2, max_tests=50).summary["tests"]
+        method
+        themis      50.0
+        frontier    50.0
+        Name: tests, dtype: float64
     """
-    clock = Run()
+    run = Run()
     named, chosen = _named(methods), _seeds(seeds)
     budget = Budget.of(max_tests, max_queries, max_seconds)
     if baseline is not None:
-        check_choice("method", baseline, named)
+        Choice(*named, noun="method").check("baseline", baseline)
     # One test refuses a model or a budget that no method could work with.
     probe = search(model, data, "themis", max_tests=1, max_queries=budget.max_queries)
-    doubts = _doubts(model, data)
+    notes = list(_doubts(model, data))
+
+    def on_reuse(text: str) -> None:
+        announce(text)
+        notes.append(text)
 
     # Seed by seed, so that a stop, or a machine that slows down, touches all methods alike.
     plan = [(name, seed) for seed in chosen for name in named]
     cells = [{"method": named[name], "seed": seed} for name, seed in plan]
-    run = functools.partial(_run, model, data, budget)
-    cells = [] if probe.stopped_by == "user" else cells
-    outcomes = run_cells(run, cells, n_jobs=n_jobs, store=store, stage="comparing")
+    one_search = functools.partial(_search, model, data, budget)
+    checkpoint, ended = Checkpoint(store, version, on_reuse), EndedCells()
+    if probe.stopped_by != "user":
+        ended = run_cells(one_search, cells, checkpoint, n_jobs=n_jobs, stage="comparing")
 
     def gathered() -> Comparison:
         rows, curves, failures = [], [], []
-        for number in sorted(outcomes.ended, key=lambda n: (n % len(named), n)):
-            outcome, (name, seed) = outcomes.ended[number], plan[number]
+        for number in sorted(ended.outcomes, key=lambda n: (n % len(named), n)):
+            outcome, (name, seed) = ended.outcomes[number], plan[number]
             if outcome.error is None:
                 rows.append({"method": name, "seed": seed} | outcome.value)
                 curves.append(outcome.value["history"].assign(method=name, seed=seed))
@@ -88,30 +119,30 @@ def compare(
         settings |= {"methods": about, "seeds": chosen, "baseline": baseline, "n_jobs": n_jobs}
         return Comparison(
             guarantee="none",
-            stopped_by="done" if len(outcomes.ended) == len(plan) else "user",
+            stopped_by="done" if len(ended.outcomes) == len(plan) else "user",
             settings=settings,
             data_hash=probe.data_hash,
-            notes=doubts,
+            notes=tuple(notes),
             caveat=probe.caveat,
             runs=runs,
             summary=_summary(runs, failed, list(named), limit_of(settings)),
             statistics=_statistics(runs, baseline),
             history=history.reindex(columns=["method", "seed", *Counts._fields]),
             failures=failed,
-            seconds=clock.seconds,
+            seconds=run.seconds,
         )
 
-    return despite_interrupt(gathered)[0]
+    return run.finish(gathered)
 
 
 def _doubts(model: Any, data: Dataset) -> tuple[str, ...]:
-    """The comparison's notes. A run may have no queries left to expose a random model; this has."""
+    """Notes on the table and the model. It refuses a random model, outside any run's budget."""
     adapted = Model(model, data)
     check_steady(adapted, data)
     return (*data.notes, *adapted.notes)
 
 
-def _run(model: Any, data: Dataset, budget: Budget, cell: Cell) -> dict[str, Any]:
+def _search(model: Any, data: Dataset, budget: Budget, cell: Cell) -> dict[str, Any]:
     kind = type(cell["method"])
     if kind.__module__.startswith("fairbench.") and kind not in _warm:
         # A method's first run loads libraries, such as torch, on the search's clock.
@@ -120,7 +151,7 @@ def _run(model: Any, data: Dataset, budget: Budget, cell: Cell) -> dict[str, Any
         _warm.add(kind)
     result = search(model, data, **cell, **vars(budget))
     if result.stopped_by == "user":
-        raise KeyboardInterrupt
+        raise Stopped
     spread = 1000 * result.regions / result.queries if result.queries else np.nan
     row = {name: getattr(result, name) for name in [*_RUNS[2:], "history"] if hasattr(result, name)}
     return row | {"regions_per_1000_queries": spread}
@@ -128,13 +159,14 @@ def _run(model: Any, data: Dataset, budget: Budget, cell: Cell) -> dict[str, Any
 
 def _seeds(seeds: Any) -> list[int]:
     if isinstance(seeds, str) or not np.iterable(seeds):
-        check_count("seeds", seeds, 1, MOST_SEEDS)
-        return list(range(int(seeds)))
+        return list(range(Count(1, MOST_SEEDS).check("seeds", seeds)))
     listed = list(itertools.islice(seeds, MOST_SEEDS + 1))
     for seed in listed:
-        check_count("A seed", seed, 0)
+        Count(0).check("seed", seed)
     if not 1 <= len(set(listed)) == len(listed) <= MOST_SEEDS:
-        raise InputError(f"seeds must list from 1 to {MOST_SEEDS:,} seeds, each of them once.")
+        raise InputError(
+            bare("seeds"), f" must list from 1 to {MOST_SEEDS:,} seeds, each of them once."
+        )
     return [int(seed) for seed in listed]
 
 
@@ -169,9 +201,9 @@ def _label(method: Method, alike: list[Method]) -> str:
         return {name: show(value) for name, value in values.items()}
 
     others = [spelled(other) for other in alike]
-    own = [f"{k}={v}" for k, v in spelled(method).items() if any(o.get(k) != v for o in others)]
-    label = f"{_kind(method)}({', '.join(own)})"
-    return label if own and len(label) <= 40 else _kind(method)
+    apart = [f"{k}={v}" for k, v in spelled(method).items() if any(o.get(k) != v for o in others)]
+    label = f"{_kind(method)}({', '.join(apart)})"
+    return label if apart and len(label) <= 40 else _kind(method)
 
 
 def _summary(

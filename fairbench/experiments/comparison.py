@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from fairbench.core.blocks import Block, Table
-from fairbench.core.errors import check_choice
+from fairbench.core.messages import Message, Parameter
+from fairbench.core.ranges import Choice
 from fairbench.core.result import Result
 from fairbench.core.wording import percent, plural, series
+from fairbench.experiments.latex import escaped, tabular
 from fairbench.experiments.statistics import ALPHA, least_p, seeds_needed
 
 if TYPE_CHECKING:
@@ -38,12 +40,6 @@ _ENDINGS = {
     "time": "the limit on time came first",
     "stall": "it stopped reaching new inputs",
 }
-_LATEX = str.maketrans(
-    {sign: f"\\{sign}" for sign in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"}
-    | {"[": "{[}", "*": "{*}"}  # which the \\ of the row before would take for its own
-)
 
 
 def limit_of(settings: Mapping[str, Any]) -> str:
@@ -64,6 +60,15 @@ class Comparison(Result):
             pairs, which is `significant` at 0.05.
         history: the counts of each run over time.
         failures: the `error` of each run that was refused or failed.
+
+    Example:
+        >>> import fairbench as fb
+        >>> data = fb.load("ricci")
+        >>> result = fb.compare(fb.train(data, "dt"), data, ["themis"], seeds=2, max_tests=20)
+        >>> result.runs[["method", "seed", "tests"]]
+           method  seed  tests
+        0  themis     0     20
+        1  themis     1     20
     """
 
     runs: pd.DataFrame
@@ -99,29 +104,14 @@ class Comparison(Result):
         """The summary as a `tabular`, for a document that loads the package booktabs."""
         table = self._table(_SHOWN)
         marks = np.where(self.summary["ended_early"] + self.summary["failed"], r"$^\dagger$", "")
-        rows = [[latex_escaped(cell) for cell in row] for row in table.itertuples(index=False)]
-        body = [
-            " & ".join([name + mark, *rest]) + r" \\"
-            for (name, *rest), mark in zip(rows, marks, strict=True)
+        rows = [
+            [escaped(name) + mark, *map(escaped, rest)]
+            for (name, *rest), mark in zip(table.to_numpy(), marks, strict=True)
         ]
-        remark = "Mean ± standard deviation over seeds."
-        notes = [
-            latex_escaped(remark),
-            *(r"$^\dagger$" + latex_escaped(text) for text in self._shortfalls()),
-        ]
-        width = table.shape[1]
-        lines = [
-            rf"\begin{{tabular}}{{l{'r' * (width - 1)}}}",
-            r"\toprule",
-            " & ".join(latex_escaped(name.capitalize()) for name in table.columns) + r" \\",
-            *(r"\midrule", *body, r"\bottomrule"),
-            *(
-                rf"\multicolumn{{{width}}}{{p{{0.9\linewidth}}}}{{\footnotesize {n}}} \\"
-                for n in notes
-            ),
-            r"\end{tabular}",
-        ]
-        return "\n".join(lines) + "\n"
+        header = [escaped(name.capitalize()) for name in table]
+        notes = [escaped("Mean ± standard deviation over seeds.")]
+        notes += [r"$^\dagger$" + escaped(text) for text in self._shortfalls()]
+        return tabular("l" + "r" * (len(header) - 1), header, rows, notes)
 
     def plot(
         self, ax: "Axes | None" = None, *, measure: str | None = None, against: str | None = None
@@ -135,13 +125,12 @@ class Comparison(Result):
         from fairbench.experiments.curves import draw_curves
 
         against = _UNITS[limit_of(self.settings)] if against is None else against
-        check_choice("axis", against, _UNITS.values())
+        Choice(*_UNITS.values(), noun="axis").check("against", against)
         if measure is not None:
-            check_choice("measure", measure, ("found", "regions"))
+            Choice("found", "regions").check("measure", measure)
         measures = [measure or "regions"] if measure or ax else ["found", "regions"]
         kinds = {name: about["method"] for name, about in self.settings["methods"].items()}
-        early = self.runs[self.runs["stopped_by"] != limit_of(self.settings)]
-        return draw_curves(self.history, early, kinds, measures, against, ax)
+        return draw_curves(self.history, self._ended_early(), kinds, measures, against, ax)
 
     def draw(self, ax: "Axes") -> None:
         self.plot(ax)
@@ -153,7 +142,8 @@ class Comparison(Result):
             planned = len(self.summary) * len(self.settings["seeds"])
             blocks.append(f"The comparison was stopped after {len(self.runs)} of {planned} runs.")
         if self.settings["n_jobs"] != 1:
-            blocks.append("Runs went side by side, which can slow them. For times, use n_jobs=1.")
+            slowed = "Runs went side by side, which can slow them. For times, use "
+            blocks.append(Message(slowed, Parameter("n_jobs", "1"), "."))
         return [*blocks, *self._differences()]
 
     def _table(self, measures: tuple[str, ...]) -> pd.DataFrame:
@@ -167,6 +157,9 @@ class Comparison(Result):
             ]
         return pd.DataFrame(table)
 
+    def _ended_early(self) -> pd.DataFrame:
+        return self.runs[self.runs["stopped_by"] != limit_of(self.settings)]
+
     def _shortfalls(self) -> list[str]:
         """A sentence for each way in which a method did not spend its budget."""
         texts, seeds = [], plural(len(self.settings["seeds"]), "run")
@@ -174,8 +167,9 @@ class Comparison(Result):
             texts.append(
                 f"{name} gave no result in {len(rows)} of {seeds}. {rows['error'].iloc[0]}"
             )
-        early = self.runs[self.runs["stopped_by"] != limit_of(self.settings)]
-        causes = early.groupby(["method", "stopped_by", "exhaustive"], sort=False)["tests"]
+        causes = self._ended_early().groupby(["method", "stopped_by", "exhaustive"], sort=False)[
+            "tests"
+        ]
         for (name, end, exhaustive), tests in causes:
             why = "it had tested every input" if exhaustive else _ENDINGS[end]
             texts.append(
@@ -202,18 +196,15 @@ class Comparison(Result):
         if len(table) > _SHOWN_PAIRS:
             blocks.append(f"These are the first {_SHOWN_PAIRS} of {len(table)} pairs.")
         if len(table) * min(least_p(runs[a], runs[b]) for a, b in regions.index) > ALPHA:
-            blocks.append(
+            too_few = (
                 f"There are too few seeds for any p-value to reach {ALPHA}, however large the "
                 f"differences. For {plural(len(table), 'pair')} of methods, use "
-                f"seeds={seeds_needed(len(table))} or more."
             )
+            needed = Parameter("seeds", str(seeds_needed(len(table))))
+            blocks.append(Message(too_few, needed, " or more."))
         return blocks
 
 
 def _number(value: float) -> str:
     whole = value >= 100 or float(value).is_integer()
     return f"{value:,.0f}" if whole else f"{value:.1f}" if value >= 1 else f"{value:.2g}"
-
-
-def latex_escaped(text: str) -> str:
-    return "".join(sign if sign.isprintable() else " " for sign in text).translate(_LATEX)

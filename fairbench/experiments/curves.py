@@ -82,10 +82,10 @@ def _panel(
     against: str,
     ax: Axes,
 ) -> None:
-    for name, own in history.groupby("method", sort=False):
+    for name, points in history.groupby("method", sort=False):
         # A run that has ended keeps what it found.
-        steps = np.linspace(0, own[against].max(), _POINTS)
-        runs = [np.interp(steps, run[against], run[measure]) for _, run in own.groupby("seed")]
+        steps = np.linspace(0, points[against].max(), _POINTS)
+        runs = [np.interp(steps, run[against], run[measure]) for _, run in points.groupby("seed")]
         color, ends = looks[name]["color"], early[early["method"] == name]
         ax.fill_between(steps, np.min(runs, 0), np.max(runs, 0), color=color, alpha=0.18, lw=0)
         ax.plot(steps, np.mean(runs, 0), **looks[name])

@@ -17,7 +17,7 @@ _LOGARITHMIC = 50  # the span, as a ratio, from which an axis is logarithmic
 
 def measures(table: pd.DataFrame, parameters: Collection[str]) -> list[Any]:
     """The columns of numbers that the function returned."""
-    return [n for n, own in table.items() if n not in parameters and own.dtype.kind in "fiub"]
+    return [n for n, column in table.items() if n not in parameters and column.dtype.kind in "fiub"]
 
 
 def summary(table: pd.DataFrame, parameters: Sequence[str], measure: Any) -> pd.DataFrame:

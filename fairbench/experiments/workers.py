@@ -1,38 +1,46 @@
 """Calling a function on many cells, here or through joblib, so that a failure costs one cell."""
 
 import functools
-import importlib
-import importlib.util
 import io
 import os
-import signal
 import sys
+import sysconfig
 import threading
 import traceback
-import uuid
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from numbers import Integral
+from typing import Annotated, Any
 
 import numpy as np
 
+from fairbench.core.configuration import configured, current_configuration
 from fairbench.core.errors import InputError
-from fairbench.core.run import Run
-from fairbench.experiments.fingerprint import source_digest
-
-Cell = Mapping[str, Any]
+from fairbench.core.messages import Parameter
+from fairbench.core.ranges import Range
+from fairbench.core.run import Run, Stopped
+from fairbench.experiments.grid import Cell
 
 _POLL_SECONDS = 0.05
-# The defaults of those settings of scikit-learn that change what a Pipeline does.
-_CONFIG = {"transform_output": "default", "enable_metadata_routing": False}
-_IMPORT = uuid.uuid4().hex
-_loading = threading.Lock()
-_loaded: dict[str, str] = {}  # in a worker: the user's modules, as their files were when imported
+_CACHED_FUNCTION = type(functools.cache(len))
+
+
+class Processes(Range):
+    """joblib's `n_jobs`, which counts back from the number of cores if it is negative."""
+
+    def __repr__(self) -> str:
+        return "a number of processes, or -1 for one per core"
+
+    def __contains__(self, value: Any) -> bool:
+        return isinstance(value, Integral) and not isinstance(value, bool) and bool(value)
+
+
+Jobs = Annotated[int, Processes()]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CellOutcome:
     """What a cell returned, or else why it failed."""
 
     value: Any = None
@@ -40,93 +48,60 @@ class Outcome:
     trace: str = ""
 
 
-class Interruption:
-    """Whether the user has pressed Stop or Ctrl-C.
-
-    A search answers either by returning early, so its caller cannot tell from an exception.
-    """
-
-    def __init__(self) -> None:
-        self.pressed = False
-        self.clock = Run()
-
-    def __bool__(self) -> bool:
-        return self.pressed or self.clock.ended() is not None
-
-    @contextmanager
-    def noticed(self) -> Iterator[None]:
-        """Note every Ctrl-C in the block, and end the block at one that reaches it."""
-        earlier = signal.getsignal(signal.SIGINT)
-        ours = callable(earlier) and threading.current_thread() is threading.main_thread()
-
-        def note(number: int, frame: Any) -> None:
-            self.pressed = True
-            earlier(number, frame)  # type: ignore[misc, operator]
-
-        if ours:
-            signal.signal(signal.SIGINT, note)
-        try:
-            yield
-        except KeyboardInterrupt:
-            self.pressed = True
-        finally:
-            if ours:
-                signal.signal(signal.SIGINT, earlier)
-
-
-def attempt(call: Callable[[], Any]) -> Outcome:
+def attempt(call: Callable[[], Any]) -> CellOutcome:
     """The call's value or its error."""
     try:
-        return Outcome(call())
+        return CellOutcome(call())
     except (Exception, SystemExit) as error:
         return _failure(error)
 
 
-def _failure(error: BaseException) -> Outcome:
+def _failure(error: BaseException) -> CellOutcome:
     text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-    return Outcome(error=text, trace="".join(traceback.format_exception(error)))
+    return CellOutcome(error=text, trace="".join(traceback.format_exception(error)))
 
 
 def on_workers(
-    function: Callable[[Cell], Any],
-    cells: Mapping[int, Cell],
-    n_jobs: int,
-    sources: Mapping[str, str],
-    stop: Interruption,
-) -> Generator[tuple[int, Outcome], None, None]:
-    """Each cell's outcome as it arrives. `sources` are the user's modules that workers import."""
+    function: Callable[[Cell], Any], cells: Mapping[int, Cell], n_jobs: int, run: Run
+) -> Generator[tuple[int, CellOutcome], None, None]:
+    """Each cell's position and outcome, as it arrives."""
     import cloudpickle
     import joblib
 
     try:
         # joblib hands a large array to each worker once, but bytes anew with every cell.
-        sent = np.frombuffer(_packed(_as_configured(function)), np.uint8)
+        sent = np.frombuffer(_packed((function, current_configuration())), np.uint8)
         waiting = {number: _packed(cell) for number, cell in cells.items()}
     except Exception as error:
         raise InputError(
             f"The work cannot be sent to other processes ({error}). Create that object inside the "
-            "function, or pass n_jobs=1."
+            "function, or pass ",
+            Parameter("n_jobs", "1"),
+            ".",
         ) from error
     work = joblib.delayed(_work)
+    # joblib keeps its processes from call to call, with the modules that they have imported, but
+    # starts new ones when their initializer's arguments change. So they run a module as edited.
+    options = {"initializer": int, "initargs": (_last_edit(),), "batch_size": 1}
     suspects: list[int] = []
-    while waiting and not stop:
+    while waiting:
+        run.check()
         # A worker that dies takes all running cells along. They run again alone, to find the one.
         batch = [suspects.pop(0)] if suspects else list(waiting)
-        parallel = joblib.Parallel(n_jobs, return_as="generator_unordered", batch_size=1)
+        parallel = joblib.Parallel(n_jobs, return_as="generator_unordered", **options)
         try:
-            with _ended_by(stop, parallel):
-                tasks = [work(n, sent, waiting[n], dict(sources), _process()) for n in batch]
+            with _ended_by(run, parallel):
+                tasks = [work(n, sent, waiting[n]) for n in batch]
                 for number, answer in (answers := parallel(tasks)):
                     del waiting[number]
                     try:
                         yield number, cloudpickle.loads(answer)
                     except GeneratorExit:
-                        with suppress(KeyboardInterrupt):  # joblib then ends its workers quietly
-                            answers.throw(KeyboardInterrupt)
+                        with run.until_stopped():  # joblib then ends its workers without a warning
+                            answers.throw(Stopped)
                         raise
         except Exception as error:
-            if stop:
-                return
+            run.check()
             if len(batch) == 1:
                 waiting.pop(batch[0], None)
                 yield batch[0], _failure(error)
@@ -134,18 +109,15 @@ def on_workers(
                 suspects = list(waiting)[: 2 * joblib.effective_n_jobs(n_jobs)]
 
 
-def _as_configured(function: Callable[[Cell], Any]) -> Callable[[Cell], Any]:
-    """A worker starts from scikit-learn's defaults, whatever `set_config` has said here."""
-    config = sys.modules["sklearn"].get_config() if "sklearn" in sys.modules else {}
-    changed = {name: own for name, own in config.items() if own != _CONFIG.get(name, own)}
-    return functools.partial(_under, changed, function) if changed else function
-
-
-def _under(config: dict[str, Any], function: Callable[[Cell], Any], cell: Cell) -> Any:
-    import sklearn
-
-    with sklearn.config_context(**config):
-        return function(cell)
+def _last_edit() -> int:
+    """When the file of an imported module last changed, installed packages aside."""
+    installed = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+    latest = 0
+    for module in list(sys.modules.values()):
+        with suppress(KeyError, TypeError, AttributeError, OSError):  # it has no file
+            if not (file := vars(module)["__file__"]).startswith(installed):
+                latest = max(latest, os.stat(file).st_mtime_ns)
+    return latest
 
 
 def _packed(work: Any) -> bytes:
@@ -154,7 +126,7 @@ def _packed(work: Any) -> bytes:
 
     class Pickler(cloudpickle.Pickler):
         def reducer_override(self, value: Any) -> Any:
-            if isinstance(value, functools._lru_cache_wrapper) and value.__module__ == "__main__":
+            if isinstance(value, _CACHED_FUNCTION) and value.__module__ == "__main__":
                 return _cached, (value.__wrapped__, value.cache_parameters())
             return super().reducer_override(value)
 
@@ -167,13 +139,13 @@ def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
 
 
 @contextmanager
-def _ended_by(stop: Interruption, parallel: Any) -> Iterator[None]:
+def _ended_by(run: Run, parallel: Any) -> Iterator[None]:
     """joblib has no call to cancel with, but it does read its timeout while it waits."""
     over = threading.Event()
 
     def watch() -> None:
         while not over.wait(_POLL_SECONDS):
-            if stop:
+            if run.ended():
                 parallel.timeout = 0
 
     threading.Thread(target=watch, daemon=True).start()
@@ -183,40 +155,14 @@ def _ended_by(stop: Interruption, parallel: Any) -> Iterator[None]:
         over.set()
 
 
-def _process() -> tuple[str, int]:
-    return _IMPORT, os.getpid()
-
-
-def _work(
-    number: int, function: Any, cell: bytes, sources: dict[str, str], sender: tuple[str, int]
-) -> tuple[int, bytes]:
+def _work(number: int, sent: Any, cell: bytes) -> tuple[int, bytes]:
+    """Runs on a worker. Unpickling there can fail too, and then costs only this cell."""
     import cloudpickle
 
     def call() -> bytes:
-        with _loading:
-            if sender != _process():
-                _refresh(sources)
-            loaded, arguments = cloudpickle.loads(function), cloudpickle.loads(cell)
-        return bytes(cloudpickle.dumps(Outcome(loaded(arguments))))
+        function, configuration = cloudpickle.loads(sent)
+        with configured(configuration):
+            return bytes(cloudpickle.dumps(CellOutcome(function(cloudpickle.loads(cell)))))
 
     outcome = attempt(call)
     return number, outcome.value or cloudpickle.dumps(outcome)
-
-
-def _refresh(sources: dict[str, str]) -> None:
-    """Workers outlive a sweep, and would go on running a module as it was before an edit."""
-    if sources.items() <= _loaded.items():
-        return
-    for name in {*sources, *_loaded}:
-        sys.modules.pop(name, None)
-    _loaded.clear()
-    importlib.invalidate_caches()
-    for name, digest in sources.items():
-        with suppress(ModuleNotFoundError):  # a function that is sent whole needs no module
-            spec = importlib.util.find_spec(name)
-            if spec and spec.origin and source_digest(spec.origin) != digest:
-                raise InputError(
-                    f"A worker's copy of the module {name} is not the one that the sweep began "
-                    "with. Give all workers the same file, and run the sweep again."
-                )
-    _loaded.update(sources)

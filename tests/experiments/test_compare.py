@@ -169,6 +169,7 @@ def test_names_stay_text():
     assert len(figure.legends[0].texts) == 2
 
 
+@pytest.mark.slow
 def test_stop_keeps_whole_runs_and_a_store_resumes(tmp_path):
     stop = threading.Event()
     call = functools.partial(fb.compare, biased, DATA, ["themis", "frontier"], max_tests=90)
@@ -184,6 +185,19 @@ def test_stop_keeps_whole_runs_and_a_store_resumes(tmp_path):
     assert_frame_equal(whole.runs.query("seed < 2").reset_index(drop=True), part.runs)
     untimed = whole.runs.columns.drop(["seconds", "found_per_second"])
     assert_frame_equal(whole.runs[untimed], call().runs[untimed])
+    assert "Reused 4 of 10 cells" in repr(whole)
+    assert "Reused" not in repr(call(store=tmp_path / "runs.db"))
+
+
+def test_a_version_keeps_runs_for_the_same_model_table_and_budget(tmp_path):
+    def reused(model=biased, data=DATA, methods=("themis",), max_tests=20):
+        options = {"seeds": 2, "max_tests": max_tests, "store": tmp_path / "runs.db"}
+        notes = fb.compare(model, data, methods, version="a", **options).notes
+        return [note.partition(" cells")[0] for note in notes if "Reused" in note]
+
+    assert reused() == []
+    assert reused(methods=[uniform, "themis"]) == ["Reused 2 of 4"]
+    assert reused(model=blind) == reused(data=DATA.split()[0]) == reused(max_tests=21) == []
 
 
 @pytest.mark.parametrize(

@@ -24,9 +24,10 @@ from hypothesis import strategies as st
 from store_samples import STORES, assert_same, holding, results, spelled, values, write_many
 
 import fairbench as fb
+from fairbench.core.messages import Message, Parameter
 from fairbench.core.result import Result
 from fairbench.experiments.store import reader, records
-from fairbench.experiments.store.database import _uri
+from fairbench.experiments.store.database import sqlite_uri
 from fairbench.experiments.store.writer import Document
 
 pytestmark = pytest.mark.filterwarnings("error:A store cannot rebuild")
@@ -52,6 +53,7 @@ def files(folder):
     return {path.name: (path.read_bytes(), path.stat().st_mtime_ns) for path in folder.iterdir()}
 
 
+@pytest.mark.slow
 def test_every_result_class_has_a_stored_name_a_sample_and_a_released_store(samples, tmp_path):
     for module in pkgutil.walk_packages(fb.__path__, "fairbench."):
         if not module.name.endswith("__main__"):
@@ -97,6 +99,11 @@ def test_a_loaded_formula_can_be_solved(store, samples):
 def test_values_come_back_in_their_own_types(store, name):
     loaded = store.load(store.save(holding({name: values()[name]})))
     assert_same(loaded.details[name], values()[name])
+
+
+def test_a_message_comes_back_as_its_text(store):
+    note = Message("Pass ", Parameter("seed", "1"), ".")
+    assert_same(store.load(store.save(holding({"note": note}))).details["note"], "Pass seed=1.")
 
 
 def test_loaded_frames_can_be_edited(store):
@@ -147,7 +154,7 @@ def test_released_stores_open_whole(path, tmp_path):
 
 def test_the_format_page_lists_every_tag_and_type():
     page = (Path(__file__).parents[2] / "docs/store.md").read_text(encoding="utf-8")
-    assert {*reader._BUILDERS, *records.CLASSES} <= set(re.findall(r"`([\w-]+)`", page))
+    assert {*reader.BUILDERS, *records.CLASSES} <= set(re.findall(r"`([\w-]+)`", page))
 
 
 def test_a_class_may_move_and_gain_fields(store, samples, monkeypatch):
@@ -231,7 +238,7 @@ def test_sqlite_is_told_the_path_as_it_is(tmp_path):
     assert fb.Store(tmp_path / name).runs().empty
     assert [path.name for path in tmp_path.iterdir()] == [name]
     # SQLite refuses an address with a host, which a Windows share must therefore not become.
-    assert urlsplit(_uri(PureWindowsPath("//server/share/runs.db"))).netloc == ""
+    assert urlsplit(sqlite_uri(PureWindowsPath("//server/share/runs.db"))).netloc == ""
 
 
 def test_bad_input(store, samples, tmp_path):
@@ -289,6 +296,7 @@ store.save(result, "search", overwrite=True)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="uses SIGKILL")
+@pytest.mark.slow
 def test_a_writer_killed_in_mid_save_leaves_every_run(store, samples):
     store.save(samples[0], "flips")
     store.save(samples[1], "search")
@@ -303,6 +311,7 @@ def test_a_writer_killed_in_mid_save_leaves_every_run(store, samples):
     assert execute(store.path, "PRAGMA integrity_check") == [("ok",)]
 
 
+@pytest.mark.slow
 def test_two_processes_make_and_fill_one_store(tmp_path):
     context = multiprocessing.get_context("spawn")
     path, barrier = tmp_path / "runs.db", context.Barrier(2)

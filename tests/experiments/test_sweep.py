@@ -1,11 +1,16 @@
 import functools
 import importlib
+import linecache
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 import threading
 import time
+import uuid
+import warnings
+from contextlib import closing
 
 import joblib
 import numpy as np
@@ -27,10 +32,34 @@ def store(tmp_path):
 
 
 def notebook(source):
-    """The function f, as a notebook's cell would define it."""
-    scope = {"__name__": "__main__"}
-    exec(source, scope)
+    """The function f, as a notebook's cell would define it: with its source in `linecache`."""
+    name, scope = f"<cell {uuid.uuid4()}>", {"__name__": "__main__"}
+    linecache.cache[name] = len(source), None, f"{source}\n".splitlines(keepends=True), name
+    exec(compile(source, name, "exec"), scope)
     return scope["f"]
+
+
+def interrupted(function, grid=GRID, **options):
+    """The table of a sweep that was stopped after two cells."""
+    stop = threading.Event()
+
+    def listener(progress):
+        if progress.counts["done"] == 2:
+            stop.set()
+
+    with watching(listener, stop), pytest.warns(UserWarning, match="cells to go"):
+        return fb.sweep(function, grid, **options)
+
+
+def answers(function, grid=GRID, **options):
+    table = fb.sweep(function, grid, **options)
+    return table["value"].tolist(), table.attrs["reused"]
+
+
+def stored(store):
+    with closing(sqlite3.connect(store.path)) as db:
+        tables = "cells", "documents", "blobs"
+        return [db.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in tables]
 
 
 def test_one_row_for_each_combination():
@@ -65,6 +94,7 @@ def test_workers_keep_scikit_learns_settings():
         assert fb.sweep(cell, GRID, n_jobs=2)["value"].tolist() == ["pandas"] * 3
 
 
+@pytest.mark.slow
 def test_the_same_table_here_on_processes_and_on_dask(store):
     from distributed import Client, LocalCluster
 
@@ -84,7 +114,7 @@ def test_the_same_table_here_on_processes_and_on_dask(store):
     with LocalCluster(**layout, **quiet) as cluster, Client(cluster) as client:
         workers = set(client.run(os.getpid).values())
         with joblib.parallel_config(backend="dask"), pytest.warns(UserWarning, match="3 of 9"):
-            dask = fb.sweep(cell, grid, n_jobs=-1, store=store)
+            dask = fb.sweep(cell, grid, n_jobs=-1, store=store, version="1")
     assert set(dask["pid"].dropna()) == workers
     assert len(workers) == 2
     assert os.getpid() not in {*workers, *processes["pid"]}
@@ -92,26 +122,27 @@ def test_the_same_table_here_on_processes_and_on_dask(store):
     for other in (processes, dask):
         assert_frame_equal(other.drop(columns="pid"), here.drop(columns="pid"))
     with pytest.warns(UserWarning, match="3 of 9"):
-        assert_frame_equal(fb.sweep(cell, grid, store=store), dask)
+        assert_frame_equal(fb.sweep(cell, grid, store=store, version="1"), dask)
 
 
 def test_a_failed_cell_is_reported_and_tried_again(store):
-    for reused in (0, 2):
+    for version, reused in ((None, 0), (None, 0), ("1", 0), ("1", 2)):
         with pytest.warns(UserWarning, match="1 of 3 cells failed.*ZeroDivisionError"):
-            table = fb.sweep(lambda x: 6 / (x - 2), GRID, store=store)
+            table = fb.sweep(lambda x: 6 / (x - 2), GRID, store=store, version=version)
         assert table["value"].fillna(0).tolist() == [-6, 0, 6]
         assert table["error"].notna().tolist() == [False, True, False]
         assert "6 / (x - 2)" in table.attrs["tracebacks"][1]
         assert table.attrs["reused"] == reused
 
 
+@pytest.mark.slow
 def test_a_worker_that_dies_costs_one_cell():
     with pytest.warns(UserWarning, match="1 of 6 cells failed"):
         table = fb.sweep(lambda x: os._exit(1) if x == 1 else x, {"x": range(6)}, n_jobs=2)
     assert table["value"].fillna(-1).tolist() == [0, -1, 2, 3, 4, 5]
 
 
-def test_stop_keeps_what_was_done_and_a_store_resumes(store):
+def test_stop_keeps_what_was_done_and_a_store_resumes(store, caplog):
     stop, seen = threading.Event(), []
 
     def listener(progress):
@@ -124,11 +155,15 @@ def test_stop_keeps_what_was_done_and_a_store_resumes(store):
     assert table["value"].fillna(0).tolist() == [1, 4, 0]
     assert table.attrs["stopped_by"] == "user"
     assert seen[-2:] == [("sweeping", 1 / 3), ("sweeping", 2 / 3)]
-    table = fb.sweep(lambda x: x * x, {"x": [4, 3, 2, 1]}, store=store.path)
-    assert (table["value"].tolist(), table.attrs["reused"]) == ([16, 9, 4, 1], 2)
+    assert not caplog.messages
+    assert answers(lambda x: x * x, store=store.path) == ([1, 4, 9], 2)
+    assert "Reused 2 of 3 cells from runs.db, left by an interrupted sweep" in caplog.text
+    assert stored(store) == [0, 0, 0]
+    assert answers(lambda x: x * x, store=store) == ([1, 4, 9], 0)
     assert store.runs().empty
 
 
+@pytest.mark.slow
 def test_stop_does_not_wait_for_running_workers():
     stop = threading.Event()
 
@@ -162,60 +197,100 @@ def test_a_search_cut_short_by_ctrl_c_is_not_kept(store, tmp_path):
     assert (table["value"].tolist(), table.attrs["reused"]) == ([100] * 3, 1)
 
 
+def test_a_finished_sweep_reads_its_file_anew(store, tmp_path):
+    def cell(x):
+        return len(pd.read_csv(tmp_path / "people.csv"))
+
+    for rows in (10, 999):
+        pd.DataFrame({"age": range(rows)}).to_csv(tmp_path / "people.csv")
+        assert answers(cell, store=store) == ([rows] * 3, 0)
+
+
+def test_a_version_keeps_finished_cells_and_says_so(store, caplog):
+    assert answers(lambda x: x * x, store=store, version="a") == ([1, 4, 9], 0)
+    assert answers(lambda x: x * x, {"x": [4, 3, 2]}, store=store, version="a") == ([16, 9, 4], 2)
+    assert "Reused 2 of 3 cells from runs.db, kept under version 'a'" in caplog.text
+    assert answers(lambda x: x * x, store=store, version="b")[1] == 0
+    assert answers(lambda x: x * x, store=store)[1] == 0
+    assert answers(lambda x: -x, store=store, version="a") == ([-1, -2, -3], 0)
+    assert answers(lambda x: x * x, store=store, version="a")[1] == 3
+
+
+def test_a_repeated_cell_keeps_each_of_its_values(store):
+    first, again = (
+        answers(lambda x: uuid.uuid4(), {"x": [0, 0]}, store=store, version="a") for _ in "ab"
+    )
+    assert again == (first[0], 2)
+    assert len(set(first[0])) == 2
+
+
+def test_two_sweeps_in_one_store_leave_each_other_alone(store):
+    store.save(fb.flips(biased, loan_data()), "kept")
+    before = stored(store)
+    interrupted(lambda x: np.full(2, x), store=store)
+    interrupted(lambda x: -x, store=store)
+    assert answers(lambda x: -x, {"x": [1, 2, 4]}, store=store) == ([-1, -2, -4], 0)
+    assert answers(lambda x: -x, store=store) == ([-1, -2, -3], 2)
+    assert answers(lambda x: np.full(2, x), store=store)[1] == 2
+    assert stored(store) == before
+    assert store.load("kept").found
+
+
+BOUND = "\nf = (lambda k: lambda x: x + {})(value)"
 EDITS = {
-    "body": "def f(x): return x + @",
-    "default": "def f(x, k=@): return x + k",
-    "keyword default": "def f(x, *, k=@): return x + k",
-    "global": "K = @\ndef f(x): return sum(x + K for _ in [0])",
-    "closure": "f = (lambda k: lambda x: x + k)(@)",
-    "partial": "import functools\nf = functools.partial(lambda x, k: x + k, k=@)",
-    "helper": "def h(): return @\ndef g(): return h()\ndef f(x): return x + g()",
-    "recursion": "def g(n): return h(n)\ndef h(n): return g(0) if n else @\nf = lambda x: x + g(1)",
-    "cached": "import functools\n@functools.cache\ndef g(): return @\nf = lambda x: x + g()",
-    "decorated": "import numpy as np\ng = np.errstate()(lambda: @)\nf = lambda x: x + g()",
-    "attribute": "def f(x): return x + f.k\nf.k = @",
-    "method": "class A:\n def m(s): return @\nclass B(A): pass\nf = lambda x: x + B().m()",
-    "property": "class A:\n k = property(lambda s: @)\n def m(s, x): return x + s.k\nf = A().m",
+    "body": "def f(x): return x + ?",
+    "default": "K = ?\ndef f(x, k=K): return x + k",
+    "keyword default": "K = ?\ndef f(x, *, k=K): return x + k",
+    "closure": "value = ?" + BOUND.format("k"),
+    "partial": "import functools\nf = functools.partial(lambda x, k: x + k, k=?)",
+    "second line of a lambda": "f = (\n lambda x: x\n + ?\n)",
+    "lambdas on one line": "f = [0, lambda x: x + 1, lambda x: x + 2][?]",
+    "cached": "import functools\n@functools.cache\ndef f(x): return x + ?",
+    "decorated": "import numpy as np\n@np.errstate()\ndef f(x): return x + ?",
+    "recursion": "def make(k):\n def f(x): return 1 + f(x - 1) if x else k\n return f\nf = make(?)",
+    "method": "class A:\n def m(s, x): return x + ?\nf = A().m",
+    "callable": "class A:\n def __call__(s, x): return x + ?\nf = A()",
     "dataclass": "import dataclasses as d\n@d.dataclass\nclass A:\n k: int\n"
-    " def __call__(s, x): return x + s.k\nf = A(@)",
-    "named tuple": "import typing as t\nclass A(t.NamedTuple):\n k: int = @\nf = lambda x: x+A().k",
-    "enum": "import enum\nclass A(enum.Enum):\n K = @\nf = lambda x: x + A.K.value",
-    "array": "import numpy as np\na = np.zeros(5000)\na[2500] = @\nf = lambda x: x + a.sum()",
-    "frame": "import pandas as pd\nt = pd.DataFrame({'a': ['0'] * 99 + ['@'] + ['0'] * 99})\n"
-    "f = lambda x: x + t['a'].astype(int).sum()",
-    "set": "S = {'a', 'b', '@'}\nf = lambda x: x + int(min(S))",
-    "name": "def g@(): pass\nh = g@\nf = lambda x: x + int(h.__name__[1:])",
-    "cached property": "import functools\nclass A:\n k = functools.cached_property(lambda s: 0)\n"
-    "a = A()\na.k = @\nf = lambda x: x + a.k",
-    "tensor": "import torch\nn = torch.nn.Linear(1, 1)\nn.weight.data[:] = 0\nn.bias.data[:] = @\n"
-    "f = lambda x: x + n.bias.item()",
+    " def __call__(s, x): return x + s.k\nf = A(?)",
+    "array": "import numpy as np\nvalue = np.zeros(5000)\nvalue[2500] = ?"
+    + BOUND.format("k.sum()"),
+    "frame": "import pandas as pd\nvalue = pd.DataFrame({'a': ['0'] * 99 + ['?'] + ['0'] * 99})"
+    + BOUND.format("k['a'].astype(int).sum()"),
+    "set": "value = {'a', 'b', '?'}" + BOUND.format("int(min(k))"),
+    "network": "import torch\nvalue = torch.nn.Linear(1, 1)\nvalue.weight.data[:] = 0\n"
+    "value.bias.data[:] = ?" + BOUND.format("k.bias.item()"),
 }
 
 
+@pytest.mark.parametrize("version", [None, "a"])
 @pytest.mark.parametrize("source", EDITS.values(), ids=EDITS)
-def test_an_edit_is_recomputed_and_nothing_else(store, source):
-    for k, reused, above in ((1, 0, ""), (2, 0, ""), (1, 3, "# a remark\nunused = 1\n")):
-        text = source.replace("@f", "\0f").replace("@d", "\0d").replace("@", str(k))
-        table = fb.sweep(notebook(above + text.replace("\0", "@")), GRID, store=store)
-        assert (table["value"].tolist(), table.attrs["reused"]) == ([1 + k, 2 + k, 3 + k], reused)
+def test_only_the_same_function_resumes(store, source, version):
+    options = {"store": store, "version": version}
+    interrupted(notebook(source.replace("?", "1")), **options)
+    assert answers(notebook(source.replace("?", "2")), **options) == ([3, 4, 5], 0)
+    moved = "# a remark\nunused = 1\n" + source.replace("?", "1")
+    assert answers(notebook(moved), **options) == ([2, 3, 4], 2)
 
 
-def test_a_global_that_only_a_query_names(store):
-    top = "import pandas as pd\nt = pd.DataFrame({'a': range(9)})\n"
-    written, passed = "f = lambda x: len(t.query('a < @cut'))", "f = lambda x: len(t.query(x))"
-    for source in (written, passed):
-        for cut, reused in ((1, 0), (2, 0), (1, 1)):
-            function = notebook(f"{top}cut = {cut}\n{source}")
-            table = fb.sweep(function, {"x": ["a < @cut"]}, store=store)
-            assert (table["value"][0], table.attrs["reused"]) == (cut, reused)
+def test_a_changed_global_is_announced_even_with_warnings_off(store, caplog, recwarn):
+    interrupted(notebook("K = 1\ndef f(x): return x + K"), store=store)
+    changed = notebook("K = 2\ndef f(x): return x + K")
+    warnings.simplefilter("ignore")
+    assert answers(changed, store=store) == ([2, 3, 5], 2)
+    assert "globals" in caplog.text
+    assert "run it once more" in caplog.text
+    assert answers(changed, store=store) == ([3, 4, 5], 0)
 
 
-def test_a_cached_helper_does_not_bring_in_the_whole_notebook(store, monkeypatch):
-    monkeypatch.setattr(sys.modules["__main__"], "unrelated", threading.Lock(), raising=False)
-    source = "import functools\ng = functools.cache(lambda: 1)\nf = lambda x: x + g()"
-    assert [fb.sweep(notebook(source), GRID, store=store).attrs["reused"] for _ in "ab"] == [0, 3]
+def test_fairbenchs_own_call_resumes_with_its_table_and_model(store):
+    data = loan_data()
+    search = functools.partial(fb.search, fb.train(data, "dt"), data, max_tests=30)
+    grid = {"seed": range(3)}
+    interrupted(search, grid, store=store)
+    assert fb.sweep(search, grid, store=store).attrs["reused"] == 2
 
 
+@pytest.mark.slow
 def test_a_notebooks_cached_helper_reaches_the_workers():
     source = "import functools\n@functools.cache\ndef g(n): return n and n + g(n - 1)\n"
     table = fb.sweep(notebook(source + "f = lambda x: g(x)"), GRID, n_jobs=2)
@@ -237,28 +312,38 @@ def test_the_table_shows_parameters_as_they_were_given():
 
 
 def test_parameters_are_told_apart_by_type_and_content(store):
+    options = {"store": store, "version": "a"}
     for value in (1, 1.0, True, "1", (1,), [1], fb.THEMIS(), fb.THEMIS(margin=0.1)):
-        assert fb.sweep(lambda x: repr(x), {"x": [value]}, store=store)["value"][0] == repr(value)
+        assert answers(lambda x: repr(x), {"x": [value]}, **options) == ([repr(value)], 0)
     for k in (1, 2):
-        pair = notebook(f"def g(n): return h(0) if n else {k}\ndef h(n): return g(0)\nf = [g, h]")
-        assert fb.sweep(lambda x: x(1), {"x": pair}, store=store)["value"].tolist() == [k, k]
+        pair = notebook(f"f = [lambda: {k}, lambda: -{k}]")
+        assert answers(lambda x: x(), {"x": pair}, **options) == ([k, -k], 0)
+
+
+def without_source(text):
+    exec(text, scope := {"__name__": "__main__"})
+    return scope["f"]
 
 
 @pytest.mark.parametrize(
-    "source",
+    ("function", "version"),
     [
-        "import threading\nlock = threading.Lock()\nf = lambda x: x + lock.locked()",
-        "K = 0\nf = lambda x: x + globals()['K']",
-        "K = 0\nf = lambda x: x + eval('K')",
-        "import sys\nf = lambda x: x + getattr(sys.modules['__main__'], 'K', 0)",
-        "class A: pass\nf = lambda x: x + len(A.__subclasses__())",
+        (functools.partial(lambda x, lock: x, lock=threading.Lock()), "a"),
+        (without_source("def f(x): return x"), None),
+        (without_source("f = lambda x: x"), "a"),
     ],
 )
-def test_what_cannot_be_fingerprinted_is_never_reused(store, source):
+def test_a_sweep_that_cannot_be_told_from_another_is_not_stored(store, function, version):
     for _ in range(2):
-        with pytest.warns(UserWarning, match="computed anew"):
-            table = fb.sweep(notebook(source), GRID, store=store)
-        assert (table["value"].tolist(), table.attrs["reused"]) == ([1, 2, 3], 0)
+        with pytest.warns(UserWarning, match="No cells are stored") as caught:
+            assert answers(function, store=store, version=version) == ([1, 2, 3], 0)
+        assert caught[0].filename == __file__
+    assert stored(store) == [0, 0, 0]
+
+
+def test_a_version_vouches_for_a_function_without_source(store):
+    for reused in (0, 3):
+        assert answers(without_source("def f(x): return x"), store=store, version="a")[1] == reused
 
 
 def test_a_cell_that_would_not_come_back_whole_is_not_stored(store):
@@ -271,39 +356,49 @@ def test_a_cell_that_would_not_come_back_whole_is_not_stored(store):
         assert [value.sum() for value in table["value"]] == [1, 2, 3]
 
 
-def test_workers_run_a_module_as_edited(store, tmp_path, monkeypatch):
+@pytest.mark.slow
+def test_workers_run_a_module_as_edited(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
-    joblib.externals.loky.get_reusable_executor().shutdown()  # they lack the new path
     at_top = "import my_study\nf = lambda x: x + my_study.k()"
     inside = "def f(x):\n from my_study import k\n return x + k()"
     for k in (1, 20):
         (tmp_path / "my_study.py").write_text(f"def k(): return {k}")
         importlib.reload(importlib.import_module("my_study"))
         for source in (at_top, inside):
-            table = fb.sweep(notebook(source), GRID, n_jobs=2, store=store)
-            assert table["value"].tolist() == [1 + k, 2 + k, 3 + k]
-            assert fb.sweep(notebook(source), GRID, store=store).attrs["reused"] == 3
+            assert answers(notebook(source), n_jobs=2)[0] == [1 + k, 2 + k, 3 + k]
     del sys.modules["my_study"]
 
 
+@pytest.mark.slow
+def test_workers_stay_while_no_module_is_edited():
+    first, second = (answers(lambda x: os.getpid(), {"x": range(40)}, n_jobs=2)[0] for _ in "ab")
+    assert len({*first, *second}) <= 2
+
+
 SCRIPT = """
-import sys, fairbench as fb
+import functools, os, sys, fairbench as fb
 data = fb.load("german")
-models = {"lr": fb.train(data, "lr"), "dt": fb.train(data, "dt")}
-def cell(kind):
-    assert kind in {"lr", "dt", "rf"}
+models = {"lr": fb.train(data, "lr"), "dt": fb.train(data, "dt"), "rf": None}
+def cell(kind, models, data, known):
+    if kind == "rf":
+        return os._exit(9) if sys.argv[2] == "dies" else {}
     return fb.search(models[kind], data, max_tests=50)
-for _ in range(2):
-    print(fb.sweep(cell, {"kind": list(models)}, store=sys.argv[1]).attrs["reused"])
+bound = functools.partial(cell, models=models, data=data, known={"lr", "dt", "rf"})
+fb.sweep(bound, {"kind": list(models)}, store=sys.argv[1])
 """
 
 
-def test_a_new_process_resumes_with_freshly_trained_models(store):
-    def reused(hash_seed):
+@pytest.mark.slow
+def test_a_new_process_finishes_a_killed_one_with_freshly_trained_models(store, tmp_path):
+    def process(hash_seed, fate):
+        command = [sys.executable, tmp_path / "study.py", store.path, fate]
         env = os.environ | {"PYTHONHASHSEED": hash_seed}
-        return subprocess.check_output([sys.executable, "-c", SCRIPT, store.path], env=env).split()
+        return subprocess.run(command, env=env, capture_output=True, text=True)
 
-    assert (reused("1"), reused("2")) == ([b"0", b"2"], [b"2", b"2"])
+    (tmp_path / "study.py").write_text(SCRIPT)
+    assert process("1", "dies").returncode == 9
+    assert process("2", "lives").stderr.startswith("Reused 2 of 3 cells")
+    assert stored(store) == [0, 0, 0]
 
 
 @pytest.mark.parametrize(
@@ -317,6 +412,8 @@ def test_a_new_process_resumes_with_freshly_trained_models(store):
         ({1: [1]}, {}, "by text"),
         ({"x": range(10**12)}, {}, "limit"),
         (GRID, {"n_jobs": 0}, "n_jobs"),
+        (GRID, {"version": "a"}, "Pass store= too"),
+        (GRID, {"version": 2, "store": "runs.db"}, "version must be text"),
         (GRID, {"store": 3}, "needs a file"),
         ({"x": [threading.Lock()]}, {"n_jobs": 2}, "cannot be sent"),
     ],

@@ -20,6 +20,7 @@ import pyarrow as pa
 from helpers import biased, loan_data
 
 import fairbench as fb
+from fairbench.core.messages import Message
 from fairbench.core.result import Result, plain
 from fairbench.experiments.store.database import FORMAT
 from fairbench.experiments.store.records import NAMES
@@ -86,7 +87,7 @@ def values():
         "arrow decimal": pd.array([1, None, 3], pd.ArrowDtype(pa.decimal128(5, 2))),
     }
     frame = pd.DataFrame(columns)
-    gaps = pd.MultiIndex.from_arrays(
+    groups = pd.MultiIndex.from_arrays(
         [["F", None, "M"], pd.Categorical([np.nan, 2, 1]), days], names=["sex", None, ("a", 1)]
     )
     odd = pd.DataFrame(np.arange(18).reshape(3, 6), index=[7, 7, 2])
@@ -107,8 +108,8 @@ def values():
         "frame": frame,
         "no rows": frame.iloc[:0],
         "no columns": frame.iloc[1:, :0],
-        "by group": frame.set_axis(gaps),
-        "grouped columns": pd.DataFrame(np.eye(3), columns=gaps),
+        "by group": frame.set_axis(groups),
+        "grouped columns": pd.DataFrame(np.eye(3), columns=groups),
         "odd names": odd,
         "mixed": pd.Series(mixed, index=pd.Index(mixed[::-1], dtype=object), name=(1, 2)),
         "tuples": pd.Index([(1, 2), (3, 4)], tupleize_cols=False),
@@ -144,7 +145,7 @@ def spelled(value):
 
 def assert_same(got, wanted):
     """Equal in type and value, all the way down."""
-    assert type(got) is type(wanted)
+    assert type(got) is (str if isinstance(wanted, Message) else type(wanted))
     if isinstance(wanted, pd.DataFrame | pd.Series):
         assert_same(got.index, wanted.index)
         assert_same(got.attrs, wanted.attrs)

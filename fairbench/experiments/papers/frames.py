@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fairbench.core.wording import words
-from fairbench.experiments.comparison import latex_escaped
+from fairbench.experiments.latex import escaped, tabular
 
 OURS, RECORDED, PUBLISHED = "this run", "recorded", "published"
 SPREAD = "_std"
@@ -25,6 +25,16 @@ def spread(runs: pd.DataFrame, by: Sequence[str], columns: Sequence[str]) -> pd.
     return both[[name + end for name in columns for end in ("", SPREAD)]].reset_index()
 
 
+def matching(runs: Runs, by: Sequence[str], other: pd.DataFrame) -> pd.DataFrame:
+    """The rows of `other` for the groups of the first source, so that a part shows as a part."""
+    return next(iter(runs.values()))[list(by)].drop_duplicates().merge(other)
+
+
+def alike(runs: Runs, by: Sequence[str]) -> dict[str, pd.DataFrame]:
+    """Of each source, only the groups that the first source has."""
+    return {source: matching(runs, by, frame) for source, frame in runs.items()}
+
+
 def beside(
     runs: Runs,
     by: Sequence[str],
@@ -38,8 +48,8 @@ def beside(
         published: a row for each group, with any of the summary's columns.
     """
     parts = {
-        source: summarize(own) if callable(summarize) else spread(own, by, summarize)
-        for source, own in runs.items()
+        source: summarize(frame) if callable(summarize) else spread(frame, by, summarize)
+        for source, frame in runs.items()
     }
     if published is not None:
         parts[PUBLISHED] = published
@@ -70,13 +80,10 @@ def for_reading(table: pd.DataFrame, formats: Mapping[str, str]) -> pd.DataFrame
 
 def as_latex(shown: pd.DataFrame) -> str:
     """A table of text as a `tabular`, for a document that loads the package booktabs."""
-    header, *body = (
-        " & ".join(map(latex_escaped, row)) + r" \\" for row in [shown.columns, *shown.to_numpy()]
-    )
     numbers = [shown[name].str.fullmatch(r"[-+\d.,%± ]*").all() for name in shown]
-    columns = "".join("r" if number else "l" for number in numbers)
-    top = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule"]
-    return "\n".join([*top, *body, r"\bottomrule", r"\end{tabular}", ""])
+    alignment = "".join("r" if number else "l" for number in numbers)
+    rows = [map(escaped, row) for row in shown.to_numpy()]
+    return tabular(alignment, map(escaped, shown.columns), rows)
 
 
 def _text(value: Any, pattern: str | None) -> str:

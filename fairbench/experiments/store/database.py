@@ -15,6 +15,7 @@ from urllib.parse import quote
 import pandas as pd
 
 from fairbench.core.errors import InputError, listing, show, unknown
+from fairbench.core.messages import Parameter, bare
 from fairbench.core.paths import user_path
 from fairbench.core.result import Result
 from fairbench.experiments.store.reader import read
@@ -54,6 +55,21 @@ class Store:
 
     A save is all or nothing, and several processes may share a store. Loading runs no code from
     the file. Nothing stays open between calls.
+
+    Args:
+        path: the file.
+
+    Attributes:
+        path: the file, as an absolute path.
+
+    Example:
+        >>> import tempfile
+        >>> import fairbench as fb
+        >>> result = fb.ssat.solve(fb.ssat.Formula([(0.25, "x")], [["x"]]))
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     store = fb.Store(f"{folder}/runs.db")
+        ...     store.save(result, "first"), store.load("first").probability
+        ('first', 0.25)
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
@@ -75,9 +91,15 @@ class Store:
             return _document_of(db, id) is not None
 
     def save(self, result: Result, id: str | None = None, *, overwrite: bool = False) -> str:
-        """Keep a result, under `id` or a new one, and return the id.
+        """Keep a result.
 
-        An id that is taken is refused, unless `overwrite` is set.
+        Args:
+            result: what one of fairbench's calls returned.
+            id: its name in the store; by default a new one.
+            overwrite: replace the result that has this id, which is otherwise refused.
+
+        Returns:
+            The id.
         """
         if type(result) not in NAMES or not isinstance(result, Result):
             raise InputError(
@@ -87,7 +109,7 @@ class Store:
         if id is None:
             id = f"{NAMES[type(result)]}-{uuid.uuid4().hex[:12]}"
         if not _is_id(id):
-            raise InputError(f"id must be text that is not empty, not {show(id)}.")
+            raise InputError(bare("id"), f" must be text that is not empty, not {show(id)}.")
         document = Document(result)
         if document.foreign:
             warnings.warn(
@@ -105,7 +127,9 @@ class Store:
             if (earlier := _document_of(db, id)) is not None and not overwrite:
                 raise InputError(
                     f"{self.path} already has a run {show(id)}. Choose another id, or replace "
-                    "that run with Store.save(..., overwrite=True)."
+                    "that run with ",
+                    Parameter("overwrite", "True", "Store.save(..., overwrite=True)"),
+                    ".",
                 )
             db.execute("DELETE FROM documents WHERE number = ?", (earlier,))
             db.execute(
@@ -132,22 +156,29 @@ class Store:
         seeds = pd.array([None if pd.isna(seed) else int(seed) for seed in table["seed"]])
         return table.assign(saved=pd.to_datetime(table["saved"], utc=True), seed=seeds)
 
-    def _cells(self, keys: Iterable[str]) -> dict[str, Any]:
-        """The values of those cells of a sweep that are here."""
+    def load_cells(self, keys: Iterable[str]) -> tuple[dict[str, Any], datetime | None]:
+        """For `sweep`: the values of those cells that are here, and when the oldest was saved."""
+        query = "SELECT key, saved, document FROM cells WHERE key = ?"
         with self._transaction() as db:
-            found = {
-                key: _select(db, number)
-                for key in keys
-                for (number,) in db.execute("SELECT document FROM cells WHERE key = ?", (key,))
-            }
-        return {key: self._value("A cell of the sweep", parts) for key, parts in found.items()}
+            rows = [row for key in keys for row in db.execute(query, (key,))]
+            found = {key: _select(db, number) for key, _, number in rows}
+        oldest = min((datetime.fromisoformat(saved) for _, saved, _ in rows), default=None)
+        return {key: self._value("A sweep's cell", parts) for key, parts in found.items()}, oldest
 
-    def _keep_cell(self, key: str, document: Document) -> None:
-        """Keep a cell of a sweep, unless another process has just done so."""
+    def save_cell(self, key: str, document: Document) -> None:
+        """For `sweep`: keep a cell, unless another process has just done so."""
         with self._transaction(writing=True) as db:
             if not db.execute("SELECT 1 FROM cells WHERE key = ?", (key,)).fetchone():
                 row = key, _now(), _insert(db, document)
                 db.execute("INSERT INTO cells (key, saved, document) VALUES (?, ?, ?)", row)
+
+    def delete_cells(self, keys: Iterable[str]) -> None:
+        """For `sweep`: remove those of these cells that are here."""
+        query = "DELETE FROM documents WHERE number = (SELECT document FROM cells WHERE key = ?)"
+        with self._transaction(writing=True) as db:
+            # Without it, the cascade from each document would scan all cells.
+            db.execute("CREATE INDEX IF NOT EXISTS cells_by_document ON cells (document)")
+            db.executemany(query, ((key,) for key in keys))
 
     def _value(self, what: str, parts: tuple[str, list[bytes]]) -> Any:
         try:
@@ -163,7 +194,7 @@ class Store:
     def _transaction(
         self, *, writing: bool = False, creating: bool = False
     ) -> Iterator[sqlite3.Connection]:
-        address = f"{_uri(self.path)}?mode={'rwc' if creating else 'rw'}"
+        address = f"{sqlite_uri(self.path)}?mode={'rwc' if creating else 'rw'}"
         try:
             with _turn:
                 self._check_header()
@@ -205,7 +236,7 @@ class Store:
             )
 
 
-def _uri(path: os.PathLike[str]) -> str:
+def sqlite_uri(path: os.PathLike[str]) -> str:
     """Unlike `Path.as_uri`, it names no host for a Windows share, which SQLite would refuse."""
     return f"file:{quote(os.fsencode(path), safe='')}"
 

@@ -32,7 +32,7 @@ def read(document: str, blobs: Sequence[bytes]) -> Any:
         table.validate(full=True)
         return pd.arrays.ArrowExtensionArray(table.column(0))
 
-    builders: dict[str, Callable[..., Any]] = _BUILDERS | {"array": array, "arrow": arrow}
+    builders: dict[str, Callable[..., Any]] = BUILDERS | {"array": array, "arrow": arrow}
 
     def value(node: Any) -> Any:
         if type(node) is dict:
@@ -102,7 +102,7 @@ def _clock(kind: Any) -> Callable[..., Any]:
     return lambda text, zone, fold: kind.fromisoformat(text).replace(tzinfo=zone, fold=fold)
 
 
-_BUILDERS: dict[str, Callable[..., Any]] = {
+BUILDERS: dict[str, Callable[..., Any]] = {
     "record": rebuilt,
     "list": lambda *items: list(items),
     "tuple": lambda *items: items,

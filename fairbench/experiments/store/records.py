@@ -9,7 +9,7 @@ from typing import Any
 
 from fairbench.core.errors import InputError, show
 from fairbench.experiments.comparison import Comparison
-from fairbench.experiments.expga_interface.result import ExpGARun
+from fairbench.experiments.expga_result import ExpGARun
 from fairbench.group.result import GroupResult
 from fairbench.individual.certify import Certificate
 from fairbench.individual.flips import FlipResult

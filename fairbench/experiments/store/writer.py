@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairbench.core.messages import Message
 from fairbench.experiments.store.records import NAMES, Omitted, fields_of
 
 _MASKED = (pd.arrays.IntegerArray, pd.arrays.FloatingArray, pd.arrays.BooleanArray)
@@ -46,7 +47,7 @@ class Document:
 
     def _node(self, value: Any) -> Any:
         kind = type(value)
-        if value is None or kind is str or kind is bool:
+        if value is None or kind is str or kind is bool or isinstance(value, Message):
             return value
         if kind is int:
             return value if abs(value) <= _EXACT_IN_JSON else ["int", hex(value)]

@@ -7,9 +7,9 @@ import pytest
 import fairbench as fb
 from fairbench.experiments.papers import Setup, dqn
 from fairbench.experiments.papers.dqn import published, summaries
-from fairbench.experiments.papers.dqn.measuring import agent_of
+from fairbench.experiments.papers.dqn.runs import agent_of
 from fairbench.experiments.papers.dqn.subjects import model_of
-from fairbench.experiments.papers.dqn.walking import COUNTS, Weights, walk_agents, walk_blindly
+from fairbench.experiments.papers.dqn.walkers import COUNTS, Weights, walk_agents, walk_blindly
 
 RECIPES = [("mlp", {"epochs": 8, "learning_rate": 0.01}), ("lr", {})]
 
@@ -26,6 +26,7 @@ def discriminatory(model, data, codes):
 
 
 @pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe[0])
+@pytest.mark.slow
 def test_bare_weights_judge_as_the_model_does(credit, recipe):
     model, codes = model_of(credit, recipe), credit.space.sample(3000, np.random.default_rng(0))
     expected = discriminatory(model, credit, codes)
@@ -33,6 +34,7 @@ def test_bare_weights_judge_as_the_model_does(credit, recipe):
     assert (Weights(model, credit).hits(codes) == expected).all()
 
 
+@pytest.mark.slow
 def test_agents_on_several_models_count_as_each_ones_own_search(credit):
     agents = [agent_of(3, 30, exploration_moves=30, restart=how) for how in ("found", "fresh")]
     walkers = [(recipe, agent, 1) for recipe in RECIPES for agent in agents]

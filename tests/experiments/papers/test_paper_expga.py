@@ -8,7 +8,7 @@ import pytest
 
 import fairbench as fb
 from fairbench.experiments.papers import Setup, expga
-from fairbench.experiments.papers.expga import published, views
+from fairbench.experiments.papers.expga import figures, published, summaries
 from fairbench.experiments.papers.expga.searches import published_tests
 
 SETUP = Setup("tiny")
@@ -67,7 +67,7 @@ def test_a_traced_generation_can_be_checked_by_hand():
 
     parents = seeds.loc[steps["selected", "parent"], axes].to_numpy()
     assert (parents == steps["selected"][axes]).all(axis=None)
-    couples = [np.sort(own.reshape(3, 2, 2), 1) for own in (parents, steps["crossed"].to_numpy())]
+    couples = [np.sort(rows.reshape(3, 2, 2), 1) for rows in (parents, steps["crossed"].to_numpy())]
     np.testing.assert_array_equal(*couples)
     assert (steps["mutated"] == children[axes]).all(axis=None)
 
@@ -77,11 +77,11 @@ def test_a_cell_is_the_search_that_it_names():
     runs = expga.tabular(SETUP, **where, tests=None, max_tests=8000, methods=["sg", "expga"]).runs
     runs = runs[runs["source"] == "this run"].set_index("method")
     assert runs["budget"].to_dict() == {"expga": 8000, "sg": round(624 / 0.2081)}
-    own = expga.subject(SETUP, "census age", rows=300)
-    assert len(own.train) == 300
-    assert own.model("svm") is own.model("svm")
+    census = expga.subject(SETUP, "census age", rows=300)
+    assert len(census.train) == 300
+    assert census.model("svm") is census.model("svm")
     method = fb.ExpGA(islands=1, rank=7, samples=100)
-    result = fb.search(own.model("svm"), own.train, method, max_tests=8000)
+    result = fb.search(census.model("svm"), census.train, method, max_tests=8000)
     assert result.found
     assert (result.found, result.regions) == tuple(runs.loc["expga", ["found", "regions"]])
 
@@ -93,7 +93,7 @@ def test_a_table_shows_only_what_was_asked_for_and_keeps_its_sources_apart():
         return frame.assign(model="rf", method="sg", tests=100, regions=5, cpu_seconds=2.0)
 
     both = {"this run": runs(["bank age"], [10, 30]), "recorded": runs(published.SUBJECTS, [70])}
-    (row,) = views.searches_table(both).to_dict("records")
+    (row,) = summaries.searches(both).to_dict("records")
     names = ["ratio", "ratio_std", "found_per_second", "recorded ratio", "published ratio"]
     assert [row[name] for name in names] == pytest.approx([0.2, 0.02**0.5, 10, 0.7, 0.6536])
 
@@ -101,7 +101,7 @@ def test_a_table_shows_only_what_was_asked_for_and_keeps_its_sources_apart():
 def test_a_run_that_found_nothing_is_drawn_beside_a_record_that_did():
     recorded = expga.retraining.recorded().runs
     nothing = recorded.head(1).assign(ratio_before=0.0, left=np.nan, left_by_chance=np.nan)
-    figure = views.repairs_figure({"this run": nothing, "recorded": recorded})
+    figure = figures.repairs({"this run": nothing, "recorded": recorded})
     assert "no repair, another seed" in [text.get_text() for text in figure.legends[0].texts]
     assert len(figure.axes[0].get_yticks()) == 1
 

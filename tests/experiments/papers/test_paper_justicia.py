@@ -55,9 +55,9 @@ def test_accuracy_agrees_with_the_closed_form_unless_the_deviation_is_misread(se
 
 
 def test_the_limit_counts_cpu_seconds_and_a_cut_run_says_so(setup):
-    clock = subjects._CpuClock(0.1)
+    run = subjects.CpuRun(0.1)
     time.sleep(0.15)
-    assert clock.ended() is None
+    assert run.ended() is None
     exhibit = justicia.equal_width(setup, tables="ricci", models="dt", width=1e-4, limit=0.3)
     runs = exhibit.runs.query("source == 'this run'").set_index("variant")
     assert runs.loc["VeriFair", "stopped_by"] == "time"
@@ -66,6 +66,7 @@ def test_the_limit_counts_cpu_seconds_and_a_cut_run_says_so(setup):
     assert set(exhibit.table["table"]) == {"ricci"}
 
 
+@pytest.mark.slow
 def test_counted_compound_groups_are_those_of_a_groupby(setup):
     exhibit = justicia.compound_groups(setup, groupings=[("sex", "age")], depth=3, min_rows=50)
     rows = subjects.table(setup, "adult").frame
@@ -88,7 +89,7 @@ def test_the_reweighed_model_is_the_one_fitted_with_kamiran_and_calders_weights(
     from sklearn.base import clone
 
     data = subjects.coarse_table(setup, "compas", "sex")
-    repaired, test = repairs._repaired(data, "lr", "RW", 1)
+    repaired, test = repairs.repaired(data, "lr", "RW", 1)
     train, _ = subjects.split(data, 1)
     sex, label = train.frame["sex"], train.labels
 
@@ -103,8 +104,15 @@ def test_the_reweighed_model_is_the_one_fitted_with_kamiran_and_calders_weights(
     assert scores[0] != pytest.approx(scores[2], abs=0.05)
 
 
+@pytest.mark.slow
+def test_exhibits_with_the_same_cells_share_them(tmp_path):
+    setup = Setup("tiny", store=tmp_path / "runs.db")
+    justicia.algorithms(setup)
+    assert "Reused 9 of 9 cells" in repr(justicia.improvements(setup))
+
+
 def test_improvements_are_the_bold_cells_of_the_published_table():
-    assert summaries._better(published.ALGORITHMS) == {
+    assert summaries.improved_cases(published.ALGORITHMS) == {
         "cases": 8,
         **{"RW on DI": 5, "RW on SP": 6, "RW on EO": 7},
         **{"OP on DI": 5, "OP on SP": 6, "OP on EO": 7},
@@ -126,12 +134,12 @@ def test_a_steady_estimate_has_no_spread_and_keeps_its_error():
     assert table.loc["enum"].tolist() == pytest.approx([0, 0, 0.4, 0.1])
 
 
-@pytest.mark.parametrize("experiment", justicia.EXHIBITS, ids=lambda own: own.name)
+@pytest.mark.parametrize("experiment", justicia.EXHIBITS, ids=lambda experiment: experiment.name)
 def test_each_exhibit_has_a_recorded_run_at_paper_scale(experiment):
     exhibit = experiment.recorded()
     assert "Recorded: paper scale" in repr(exhibit)
     assert "recorded" in set(exhibit.table["source"])
-    if experiment._view.figure:
+    if experiment.presentation.figure:
         axes = exhibit.plot().axes
         assert axes[-1].get_xlabel()
         assert axes[0].get_ylabel()

@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import types
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,10 +16,13 @@ from hypothesis import strategies as st
 
 import fairbench as fb
 from fairbench.cli import main
-from fairbench.experiments.papers import Setup
-from fairbench.experiments.papers.exhibits import Record, exhibit, scaled
+from fairbench.core.ranges import Count
+from fairbench.experiments.papers import PAPERS, Setup, experiments_of
+from fairbench.experiments.papers.caching import trained
+from fairbench.experiments.papers.exhibits import Measurements
+from fairbench.experiments.papers.experiment import exhibit
 from fairbench.experiments.papers.frames import beside
-from fairbench.experiments.papers.setups import trained
+from fairbench.experiments.papers.parameters import Listed, Names, scaled
 
 PUBLISHED = pd.DataFrame({"name": ["a_b & 5%"], "share": [0.9]})
 
@@ -37,7 +41,7 @@ def cell(folder, name, seed, size):
 def draw(runs):
     from fairbench.core.style import drawn
 
-    return drawn(lambda ax: [ax.plot(own["share"]) for own in runs.values()])
+    return drawn(lambda ax: [ax.plot(frame["share"]) for frame in runs.values()])
 
 
 @pytest.fixture
@@ -48,12 +52,12 @@ def shares(tmp_path):
         figure=draw,
         formats={"share": "{:.0%}"},
     )
-    def shares(setup, *, size=scaled(tiny=4, quick=10, paper=100)):  # noqa: B008
+    def shares(setup, *, size=scaled(tiny=4, quick=10, paper=100)):
         setup.load("ricci")
         grid = {"name": ["a_b & 5%", "c"], "seed": range(3)}
-        return setup._sweep(functools.partial(cell, str(tmp_path), size=size), grid)
+        return setup.sweep(functools.partial(cell, str(tmp_path), size=size), grid)
 
-    shares._file = tmp_path / "recorded" / "shares.json"
+    shares.file = tmp_path / "recorded" / "shares.json"
     return shares
 
 
@@ -71,7 +75,7 @@ def calls(folder):
 def test_a_table_has_ours_the_recorded_and_the_published(shares):
     with pytest.raises(fb.InputError, match="no recorded runs"):
         shares.recorded()
-    shares(Setup("paper")).save(shares._file.parent)
+    shares(Setup("paper")).save(shares.file.parent)
     shown = shares(Setup())
     assert shown.table["source"].tolist()[:4] == ["this run", "recorded", "published", "this run"]
     assert shown.table["share"].tolist() == pytest.approx([0.2, 0.02, 0.9, 0.2, 0.02])
@@ -89,6 +93,43 @@ def test_a_setup_runs_a_cell_once(shares, tmp_path):
     assert shares(setup, size=2).runs["share"].tolist()[:3] == [0.5, 1, 1.5]
 
 
+def test_a_setups_store_keeps_finished_cells_and_the_exhibit_says_so(shares, tmp_path, caplog):
+    first, again = (shares(Setup("tiny", store=tmp_path / "runs.db")) for _ in range(2))
+    assert calls(tmp_path) == 6
+    assert "Reused" not in repr(first) + caplog.text
+    assert "Reused 6 of 6 cells from runs.db." in repr(again)
+
+
+def test_a_changed_table_is_not_answered_from_the_store(tmp_path):
+    @exhibit("Rows")
+    def rows(setup):
+        return setup.sweep(lambda data: len(data), [{"data": setup.load("ricci")}])[["value"]]
+
+    for count in (50, 100):
+        fb.load("ricci").frame.head(count).to_csv(tmp_path / "ricci.csv", index=False)
+        setup = Setup(path=tmp_path, store=tmp_path / "runs.db")
+        assert rows(setup).runs["value"].tolist() == [count]
+
+
+def test_each_folder_is_a_paper_whose_parameters_all_have_help():
+    folder = Path(fb.experiments.papers.__file__).parent
+    assert sorted(path.parent.name for path in folder.glob("*/__init__.py")) == sorted(PAPERS)
+    for paper in PAPERS:
+        for experiment in experiments_of(paper).values():
+            assert all(parameter.help for parameter in experiment.parameters.values())
+    with pytest.raises(fb.InputError, match="Did you mean 'dqn'"):
+        experiments_of("dqm")
+
+
+def test_lists_and_names_are_checked_and_kept_as_lists():
+    assert Listed(Count()).check("ends", range(1, 3)) == [1, 2]
+    assert Names("a", "b", noun="arm").check("arms", ("b", "a", "b")) == ["b", "a"]
+    assert Names("a", "b", noun="arm", sort=True).check("arms", ("b", "a")) == ["a", "b"]
+    assert Names("ab", noun="arm").check("arms", "ab") == ["ab"]
+    assert [1] in Listed(Count())
+    assert [0] not in Listed(Count())
+
+
 def test_a_full_table_is_taken_from_the_folder_and_named(shares, tmp_path):
     fb.load("ricci").frame.head(50).to_csv(tmp_path / "ricci.csv.gz", index=False)
     setup = Setup(path=tmp_path)
@@ -100,7 +141,7 @@ def test_bad_input_is_refused(shares):
     for call, message in [
         (lambda: Setup("quik"), "Did you mean 'quick'"),
         (lambda: Setup(path="no such folder"), "no folder"),
-        (lambda: Setup(n_jobs=0), "number of jobs"),
+        (lambda: Setup(n_jobs=0), "n_jobs must be a number of processes"),
         (lambda: shares("quick"), "takes a Setup"),
         (lambda: shares(Setup(), sise=3), "Did you mean 'size'"),
         (lambda: shares(Setup(), size=-1), "must not be negative"),
@@ -129,9 +170,9 @@ def test_a_record_comes_back_as_written(tmp_path_factory, rows):
         [("inf", 0, np.inf), ("a", 0, np.nan), *rows], columns=["text", "count", "number"]
     )
     path = tmp_path_factory.getbasetemp() / "record.json"
-    path.write_text(Record(runs, "paper", {}, {}, {}).to_json())
+    path.write_text(Measurements(runs, "paper", {}, {}, {}).to_json())
     json.loads(path.read_text(), parse_constant=pytest.fail)
-    pd.testing.assert_frame_equal(Record.read(path).runs, runs, rtol=1e-5)
+    pd.testing.assert_frame_equal(Measurements.read(path).runs, runs, rtol=1e-5)
 
 
 def test_the_command_resumes_after_ctrl_c_and_writes_every_format(reproduce, tmp_path, capsys):
@@ -168,7 +209,7 @@ def test_the_command_checks_its_flags_before_it_writes(reproduce, tmp_path, caps
 
 
 def test_a_changed_parameter_is_used_and_saved_with_the_table(reproduce, shares, tmp_path, capsys):
-    assert "size=<tiny: 4, quick: 10, paper: 100>" in shares.__doc__
+    assert "Default: <tiny: 4, quick: 10, paper: 100>" in shares.__doc__
     assert reproduce("--set", "size=20") == 0
     latex = (tmp_path / "out" / "shares.tex").read_text()
     assert "% This run: quick scale. size=20." in latex

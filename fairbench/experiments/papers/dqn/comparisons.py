@@ -2,27 +2,40 @@
 
 from collections.abc import Sequence
 from itertools import product
+from typing import Annotated
 
 import pandas as pd
 
+import fairbench as fb
+from fairbench.core.ranges import Count
 from fairbench.experiments.papers.dqn import figures, published, summaries
-from fairbench.experiments.papers.dqn.measuring import (
+from fairbench.experiments.papers.dqn.runs import (
     agent_of,
-    listed,
     searches,
     seconds_per_step,
-    seeds_of,
     thinned,
     uniform,
     walks,
 )
-from fairbench.experiments.papers.dqn.subjects import KINDS, TABLES, recipe_of, subject, table_of
-from fairbench.experiments.papers.exhibits import exhibit, scaled
+from fairbench.experiments.papers.dqn.subjects import (
+    KINDS,
+    TABLE,
+    TABLES,
+    recipe_of,
+    subject,
+    table_of,
+)
+from fairbench.experiments.papers.experiment import exhibit
+from fairbench.experiments.papers.parameters import Listed, scaled
 from fairbench.experiments.papers.setups import Setup
-from fairbench.individual.methods.aequitas import Aequitas
-from fairbench.individual.methods.sg import SG
 
-Rewards = tuple[float, float, float]
+Rewards = Annotated[tuple[float, float, float], None, "for a new find, a repeated one and a miss"]
+Episodes = Annotated[int, Count(), "of each agent"]
+Steps = Annotated[int, Count(), "in each episode"]
+Repeats = Annotated[int, Count(1, 100), "runs of each kind, each with another seed and start"]
+Tables = Annotated[Sequence[str], Listed(TABLE), "on which the models are trained"]
+AequitasTests = Annotated[int | None, None, "of an Aequitas run; None for the published number"]
+SGTests = Annotated[int, None, "of an SG run"]
 
 REWARDS = (100, -3, -4)
 EPISODES = scaled(tiny=2, quick=20, paper=200)
@@ -37,9 +50,9 @@ _SECONDS = "Our seconds are CPU seconds; the published are elapsed, on another m
 
 
 @exhibit("Table I. The tables", table=summaries.tables, formats=summaries.FORMATS)
-def table_1(setup: Setup, *, tables: Sequence[str] = TABLES) -> pd.DataFrame:
+def table_1(setup: Setup, *, tables: Tables = TABLES) -> pd.DataFrame:
     """Each table's rows, attributes and number of possible inputs."""
-    loaded = {table: table_of(setup, table) for table in listed("tables", tables)}
+    loaded = {table: table_of(setup, table) for table in tables}
     return pd.DataFrame(
         {"table": table, "rows": len(data), "attributes": len(data.space.sizes)}
         | {"domain size": float(data.space.size * len(data.space.variants))}
@@ -57,8 +70,10 @@ def table_1(setup: Setup, *, tables: Sequence[str] = TABLES) -> pd.DataFrame:
 def table_2(
     setup: Setup,
     *,
-    tables: Sequence[str] = _TABLES,
-    draws: int = scaled(tiny=1000, quick=20_000, paper=100_000),
+    tables: Tables = _TABLES,
+    draws: Annotated[int, None, "uniform, for each model"] = scaled(
+        tiny=1000, quick=20_000, paper=100_000
+    ),
 ) -> pd.DataFrame:
     """Each model's accuracy, and how much of its input space is discriminatory."""
     pairs = _pairs(tables)
@@ -77,11 +92,11 @@ def table_2(
 def table_3(
     setup: Setup,
     *,
-    tables: Sequence[str] = _TABLES,
-    tests: int | None = _AEQUITAS_TESTS,
-    repeats: int = REPEATS,
+    tables: Tables = _TABLES,
+    tests: AequitasTests = _AEQUITAS_TESTS,
+    repeats: Repeats = REPEATS,
 ) -> pd.DataFrame:
-    """Fully directed Aequitas. With `tests=None`, each model gets its published number."""
+    """Fully directed Aequitas."""
     return _aequitas(setup, tables, tests, repeats)
 
 
@@ -92,7 +107,11 @@ def table_3(
     note=f"{_COUNTED} {_SECONDS}",
 )
 def table_4(
-    setup: Setup, *, tables: Sequence[str] = _TABLES, tests: int = _SG_TESTS, repeats: int = REPEATS
+    setup: Setup,
+    *,
+    tables: Tables = _TABLES,
+    tests: SGTests = _SG_TESTS,
+    repeats: Repeats = REPEATS,
 ) -> pd.DataFrame:
     """SG, whose inputs share trees in batches."""
     return _sg(setup, tables, tests, repeats)
@@ -109,11 +128,11 @@ def table_4(
 def table_5(
     setup: Setup,
     *,
-    tables: Sequence[str] = _TABLES,
+    tables: Tables = _TABLES,
     rewards: Rewards = REWARDS,
-    episodes: int = EPISODES,
-    steps: int = STEPS,
-    repeats: int = REPEATS,
+    episodes: Episodes = EPISODES,
+    steps: Steps = STEPS,
+    repeats: Repeats = REPEATS,
 ) -> pd.DataFrame:
     """Algorithm 1 on each model, with its counts at ten points on the way."""
     return thinned(_timed_agents(setup, tables, rewards, episodes, steps, repeats), 10)
@@ -130,13 +149,13 @@ def table_5(
 def gains(
     setup: Setup,
     *,
-    tables: Sequence[str] = _TABLES,
+    tables: Tables = _TABLES,
     rewards: Rewards = REWARDS,
-    episodes: int = EPISODES,
-    steps: int = STEPS,
-    aequitas_tests: int | None = _AEQUITAS_TESTS,
-    sg_tests: int = _SG_TESTS,
-    repeats: int = REPEATS,
+    episodes: Episodes = EPISODES,
+    steps: Steps = STEPS,
+    aequitas_tests: AequitasTests = _AEQUITAS_TESTS,
+    sg_tests: SGTests = _SG_TESTS,
+    repeats: Repeats = REPEATS,
 ) -> pd.DataFrame:
     """The runs of Tables III to V, side by side."""
     runs = {
@@ -144,7 +163,7 @@ def gains(
         "sg": _sg(setup, tables, sg_tests, repeats),
         "dqn": thinned(_timed_agents(setup, tables, rewards, episodes, steps, repeats)),
     }
-    named = [own.assign(method=method) for method, own in runs.items()]
+    named = [frame.assign(method=method) for method, frame in runs.items()]
     return pd.concat(named, ignore_index=True).drop(columns="episode")
 
 
@@ -160,11 +179,11 @@ def gains(
 def controls(
     setup: Setup,
     *,
-    tables: Sequence[str] = _TABLES,
+    tables: Tables = _TABLES,
     rewards: Rewards = REWARDS,
-    episodes: int = EPISODES,
-    steps: int = STEPS,
-    repeats: int = REPEATS,
+    episodes: Episodes = EPISODES,
+    steps: Steps = STEPS,
+    repeats: Repeats = REPEATS,
 ) -> pd.DataFrame:
     """What the paper lacks: is the ratio owed to learning, and how far do the finds spread?"""
     agents = _agents(setup, tables, rewards, episodes, steps, repeats).assign(method="dqn")
@@ -173,7 +192,7 @@ def controls(
             ({"table": table, "model": kind, "method": name}, recipe_of(setup, kind), stays, seed)
             for kind in KINDS
             for name, stays in (("random walker", False), ("staying walker", True))
-            for seed in seeds_of(repeats)
+            for seed in range(repeats)
         ]
         for table in tables
     }
@@ -181,7 +200,7 @@ def controls(
 
 
 def _pairs(tables: Sequence[str]) -> list[tuple[str, str]]:
-    return list(product(listed("tables", tables), KINDS))
+    return list(product(tables, KINDS))
 
 
 def _aequitas(setup: Setup, tables: Sequence[str], tests: int | None, repeats: int) -> pd.DataFrame:
@@ -189,11 +208,11 @@ def _aequitas(setup: Setup, tables: Sequence[str], tests: int | None, repeats: i
     budgets = {
         pair: int(theirs.get(pair, 0)) if tests is None else tests for pair in _pairs(tables)
     }
-    return searches(setup, Aequitas(), budgets, seeds_of(repeats))
+    return searches(setup, fb.Aequitas(), budgets, range(repeats))
 
 
 def _sg(setup: Setup, tables: Sequence[str], tests: int, repeats: int) -> pd.DataFrame:
-    return searches(setup, SG(), dict.fromkeys(_pairs(tables), tests), seeds_of(repeats))
+    return searches(setup, fb.SG(), dict.fromkeys(_pairs(tables), tests), range(repeats))
 
 
 def _agents(
@@ -204,9 +223,9 @@ def _agents(
         table: [
             ({"table": table, "model": kind}, recipe_of(setup, kind), agent, seed)
             for kind in KINDS
-            for seed in seeds_of(repeats)
+            for seed in range(repeats)
         ]
-        for table in listed("tables", tables)
+        for table in tables
     }
     return walks(setup, by_table)
 

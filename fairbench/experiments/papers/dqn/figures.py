@@ -1,11 +1,15 @@
 """The exhibits' figures, from their runs. Each source of runs gets its own panels."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
+from fairbench.core import style
 from fairbench.experiments.papers.dqn import published
 from fairbench.experiments.papers.dqn.summaries import (
     OUR_READING,
@@ -15,10 +19,7 @@ from fairbench.experiments.papers.dqn.summaries import (
     published_runs,
 )
 from fairbench.experiments.papers.frames import PUBLISHED, Runs
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from fairbench.experiments.papers.plots import legend_entries, panels
 
 _NAMES = {"dqn": "DQN", "sg": "SG", "aequitas": "Aequitas"}
 _MARKERS = {"dqn": "o", "sg": "s", "aequitas": "^", "staying walker": "D", "random walker": "v"}
@@ -30,15 +31,15 @@ _LABELS = {
 _REWARDS = {"r1": "a new find", "r2": "a repeated find", "r3": "a miss"}
 
 
-def learning_curves(runs: Runs) -> "Figure":
+def learning_curves(runs: Runs) -> Figure:
     """The ratio over the steps, for each model and seed."""
     pairs = pd.concat(runs.values())[PAIR].drop_duplicates().to_numpy().tolist()
-    figure, grid = panels(len(runs), len(pairs), 1.75, 2.2, sharey=True, sharex="row")
+    figure, grid = grid_of(len(runs), len(pairs), 1.75, 2.2, sharey=True, sharex="row")
     theirs = measures(published.DQN).set_index(PAIR)["ratio"]
-    for axes, (source, own) in zip(grid, runs.items(), strict=True):
+    for axes, (source, frame) in zip(grid, runs.items(), strict=True):
         for ax, (table, kind) in zip(axes, pairs, strict=True):
-            mine = measures(own[(own["table"] == table) & (own["model"] == kind)])
-            for _, run in mine.groupby("seed"):
+            seeds = measures(frame[(frame["table"] == table) & (frame["model"] == kind)])
+            for _, run in seeds.groupby("seed"):
                 ax.plot(run["steps"] / 1000, run["ratio"], color=_color("dqn"), label="DQN, ours")
             label = "published, after 100,000 steps"
             ax.axhline(theirs[table, kind], color="black", ls="--", lw=1, label=label)
@@ -51,120 +52,112 @@ def learning_curves(runs: Runs) -> "Figure":
     return with_legend(figure)
 
 
-def against_baselines(runs: Runs) -> "Figure":
+def against_baselines(runs: Runs) -> Figure:
     """The three methods' ratios, beside the published ones."""
     sources = {**runs, PUBLISHED: published_runs()}
-    figure, grid = panels(1, len(sources), 3.2, 4.2, sharex=True, sharey=True)
+    figure, grid = grid_of(1, len(sources), 3.2, 4.2, sharex=True, sharey=True)
     rows = _rows(sources)
-    for ax, (source, own) in zip(grid[0], sources.items(), strict=True):
-        _dots(ax, _with_row(measures(own)), rows, "ratio", ("dqn", "sg", "aequitas"))
+    for ax, (source, frame) in zip(grid[0], sources.items(), strict=True):
+        _dots(ax, _with_row(measures(frame)), rows, "ratio", ("dqn", "sg", "aequitas"))
         ax.set_title(source.capitalize(), fontsize="medium")
     grid[0, 0].set_ylabel("Table and model")
     _scale(grid[0, 0], "x", "ratio")
     return with_legend(figure)
 
 
-def against_controls(runs: Runs) -> "Figure":
+def against_controls(runs: Runs) -> Figure:
     """The ratios and regions of DQN and the two walkers."""
-    figure, grid = panels(len(runs), 2, 4.6, 3.5, sharey=True)
+    figure, grid = grid_of(len(runs), 2, 4.6, 3.5, sharey=True)
     rows, methods = _rows(runs), ("dqn", "staying walker", "random walker")
-    for axes, (source, own) in zip(grid, runs.items(), strict=True):
+    for axes, (source, frame) in zip(grid, runs.items(), strict=True):
         for ax, measure in zip(axes, ("ratio", "regions"), strict=True):
-            _dots(ax, _with_row(measures(own)), rows, measure, methods)
-            ax.set_title(_title(source, own), fontsize="medium")
+            _dots(ax, _with_row(measures(frame)), rows, measure, methods)
+            ax.set_title(_title(source, frame), fontsize="medium")
             _scale(ax, "x", measure)
         axes[0].set_ylabel("Table and model")
     return with_legend(figure)
 
 
-def zero_rewards(runs: Runs) -> "Figure":
+def zero_rewards(runs: Runs) -> Figure:
     """Figure 2."""
-    figure, grid = panels(1, len(runs), 4.6, 3.3, sharey=True)
-    for ax, (source, own) in zip(grid[0], runs.items(), strict=True):
+    figure, grid = grid_of(1, len(runs), 4.6, 3.3, sharey=True)
+    for ax, (source, frame) in zip(grid[0], runs.items(), strict=True):
         for method, label in (("dqn", "DQN with no rewards"), ("random walker", "random actions")):
-            ratios = measures(own[own["method"] == method]).groupby("episode")["ratio"]
+            ratios = measures(frame[frame["method"] == method]).groupby("episode")["ratio"]
             mean, color = ratios.mean(), _color(method)
             ax.plot(mean, color=color, ls="-" if method == "dqn" else "--", label=label)
             ax.fill_between(mean.index, ratios.min(), ratios.max(), color=color, alpha=0.2, lw=0)
         ax.set(xlabel="Episodes")
         ax.locator_params(axis="x", integer=True)
-        ax.set_title(_title(source, own), fontsize="medium")
+        ax.set_title(_title(source, frame), fontsize="medium")
     grid[0, 0].set_ylabel(_LABELS["ratio"])
     _scale(grid[0, 0], "y", "ratio")
     return with_legend(figure)
 
 
-def reward(name: str) -> Callable[[Runs], "Figure"]:
+def reward(name: str) -> Callable[[Runs], Figure]:
     """Figures 3 to 6: the measures against one reward."""
 
-    def draw(runs: Runs) -> "Figure":
+    def draw(runs: Runs) -> Figure:
         shown = ["duplicates", "ratio", "regions"] if name == "r2" else ["ratio", "regions"]
-        figure, grid = panels(len(runs), len(shown), 9.2 / len(shown), 2.6)
-        for axes, (source, own) in zip(grid, runs.items(), strict=True):
-            own = measures(own)
+        figure, grid = grid_of(len(runs), len(shown), 9.2 / len(shown), 2.6)
+        for axes, (source, frame) in zip(grid, runs.items(), strict=True):
+            frame = measures(frame)
             # Rewards are placed evenly, since the small ones would crowd together.
-            places, values = pd.factorize(own[name], sort=True)
+            places, values = pd.factorize(frame[name], sort=True)
             for ax, measure in zip(axes, shown, strict=True):
-                ax.plot(own[measure].groupby(places).mean(), color=_color("dqn"))
-                ax.plot(places, own[measure], "o", color=_color("dqn"), alpha=0.5, clip_on=False)
+                ax.plot(frame[measure].groupby(places).mean(), color=_color("dqn"))
+                ax.plot(places, frame[measure], "o", color=_color("dqn"), alpha=0.5, clip_on=False)
                 ax.set_xticks(range(len(values)), [f"{value:g}" for value in values])
                 ax.set(xlabel=f"$r_{name[1]}$, for {_REWARDS[name]}", ylabel=_LABELS[measure])
-                ax.set_title(_title(source, own), fontsize="medium")
+                ax.set_title(_title(source, frame), fontsize="medium")
                 _scale(ax, "y", measure)
         return figure
 
     return draw
 
 
-def choices(runs: Runs) -> "Figure":
+def choices(runs: Runs) -> Figure:
     """The ratio and regions under each choice, for each source in turn."""
-    ends = {source: at_the_end(own) for source, own in runs.items()}
-    heights = [own["choice"].nunique() + 1 for own in ends.values()]
+    ends = {source: at_the_end(frame) for source, frame in runs.items()}
+    heights = [frame["choice"].nunique() + 1 for frame in ends.values()]
     height = 0.27 * sum(heights) / len(runs) + 0.8
-    figure, grid = panels(len(runs), 2, 4.8, height, sharey="row", height_ratios=heights)
+    figure, grid = grid_of(len(runs), 2, 4.8, height, sharey="row", height_ratios=heights)
     theirs = measures(published.DQN)["ratio"].iloc[0]
-    for axes, (source, own) in zip(grid, ends.items(), strict=True):
-        own = own.assign(row=own["choice"], method="dqn")
+    for axes, (source, frame) in zip(grid, ends.items(), strict=True):
+        frame = frame.assign(row=frame["choice"], method="dqn")
         for ax, measure in zip(axes, ("ratio", "regions"), strict=True):
-            _dots(ax, own, list(own["choice"].unique()), measure, ["dqn"])
-            ours = own.loc[own["choice"] == OUR_READING, measure].mean()
+            _dots(ax, frame, list(frame["choice"].unique()), measure, ["dqn"])
+            ours = frame.loc[frame["choice"] == OUR_READING, measure].mean()
             ax.axvline(ours, color="black", ls=":", lw=1, label=OUR_READING)
             if measure == "ratio":
                 ax.axvline(theirs, color="black", ls="--", lw=1, label="published, Table V")
-            ax.set_title(_title(source, own), fontsize="medium")
+            ax.set_title(_title(source, frame), fontsize="medium")
             _scale(ax, "x", measure)
         axes[0].set_ylabel("Choice")
     return with_legend(figure)
 
 
-def panels(
+def grid_of(
     rows: int, columns: int, width: float, height: float, **layout: Any
-) -> tuple["Figure", Any]:
-    """A figure with a grid of styled axes, each of this size in inches."""
-    from fairbench.core.style import drawn, new_figure
-
-    figure = new_figure(max(width * columns, 5), height * rows + 0.3)
-    grid = figure.subplots(rows, columns, squeeze=False, **layout)
-    for ax in grid.flat:
-        drawn(lambda _: None, ax)
-    return figure, grid
+) -> tuple[Figure, Any]:
+    """`panels`, each of this size in inches."""
+    return panels(max(width * columns, 5), height * rows + 0.3, rows, columns, **layout)
 
 
 def _dots(
-    ax: "Axes", runs: pd.DataFrame, rows: list[str], measure: str, methods: Sequence[str]
+    ax: Axes, runs: pd.DataFrame, rows: list[str], measure: str, methods: Sequence[str]
 ) -> None:
     """For each row and method, a bar to the mean and a dot for each seed."""
-    from fairbench.core.style import literal
-
     thickness = 0.8 / len(methods)
     for place, method in enumerate(methods):
-        own = runs[runs["method"] == method]
-        heights = own["row"].map(rows.index) + (place - (len(methods) - 1) / 2) * thickness
-        means, color = own[measure].groupby(heights).mean(), _color(method)
+        frame = runs[runs["method"] == method]
+        heights = frame["row"].map(rows.index) + (place - (len(methods) - 1) / 2) * thickness
+        means, color = frame[measure].groupby(heights).mean(), _color(method)
         ax.barh(means.index, means, 0.9 * thickness, color=color, alpha=0.35)
         look = {"ls": "", "ms": 4, "color": color, "marker": _MARKERS[method], "clip_on": False}
-        ax.plot(own[measure], heights, label=_NAMES.get(method, method), **look)  # type: ignore[arg-type]
-    ax.set_yticks(np.arange(len(rows)), [literal(row) for row in rows])
+        ax.plot(frame[measure], heights, label=_NAMES.get(method, method), **look)  # type: ignore[arg-type]
+    ax.set_yticks(np.arange(len(rows)), [style.literal(row) for row in rows])
     ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel=_LABELS[measure])
     ax.grid(False, axis="y")
 
@@ -182,15 +175,11 @@ def _title(source: str, runs: pd.DataFrame) -> str:
 
 
 def _color(method: str) -> str:
-    from fairbench.core.style import GRAY, method_color
-
-    return GRAY if method == "random walker" else method_color(method)
+    return style.GRAY if method == "random walker" else style.method_color(method)
 
 
-def _scale(ax: "Axes", which: str, measure: str) -> None:
+def _scale(ax: Axes, which: str, measure: str) -> None:
     """Start the x or y axis at 0, with shares in percent."""
-    from matplotlib.ticker import PercentFormatter
-
     axis = getattr(ax, f"{which}axis")
     axis.set_major_formatter("{x:,g}" if measure == "regions" else PercentFormatter(1))
     shared = getattr(ax, f"get_shared_{which}_axes")().get_siblings(ax)
@@ -198,12 +187,8 @@ def _scale(ax: "Axes", which: str, measure: str) -> None:
     getattr(ax, f"set_{which}lim")(0, 1.06 * highest or 1)
 
 
-def with_legend(figure: "Figure") -> "Figure":
+def with_legend(figure: Figure) -> Figure:
     """The figure, with one legend above it for all its axes."""
-    entries = {
-        label: handle
-        for ax in figure.axes
-        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
-    }
+    entries = legend_entries(figure)
     figure.legend(entries.values(), entries, loc="outside upper right", ncols=5, frameon=False)
     return figure

@@ -1,25 +1,24 @@
 """The paper's open problem: the true share, and how each tester compares with the ideal."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
-from fairbench.core.errors import check_choice, check_count
-from fairbench.experiments.papers.dqn.figures import panels, with_legend
-from fairbench.experiments.papers.dqn.measuring import listed, seeds_of
+import fairbench as fb
+from fairbench.core import style
+from fairbench.core.ranges import Choice, Count
+from fairbench.experiments.papers.dqn.comparisons import Repeats
+from fairbench.experiments.papers.dqn.figures import grid_of, with_legend
 from fairbench.experiments.papers.dqn.subjects import Recipe, model_of, recipe_of, table_of
-from fairbench.experiments.papers.exhibits import exhibit, scaled
+from fairbench.experiments.papers.experiment import exhibit
 from fairbench.experiments.papers.frames import Runs, beside
+from fairbench.experiments.papers.parameters import Listed, scaled
 from fairbench.experiments.papers.setups import Setup
-from fairbench.individual.certify import certify
 from fairbench.individual.methods import resolve
-from fairbench.individual.search import search
-from fairbench.tables.dataset import Dataset
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 _SUBJECTS = {
     "lr": "logistic regression, whole space",
@@ -31,8 +30,16 @@ _METHODS = ("themis", "aequitas", "sg", "dqn", "expga", "frontier")
 _QUICK = tuple(name for name in _METHODS if name != "sg")
 _MEASURES = ["ratio", "of ideal", "recall", "regions"]
 
+Models = Annotated[
+    Sequence[str],
+    Listed(Choice(*_SUBJECTS, noun="model")),
+    "lr and dt are counted over the whole space. mlp is enumerated over five columns, the others "
+    "being held at their commonest values",
+]
+Methods = Annotated[Sequence[Any], Listed(), "the testers, as for `fb.compare`"]
 
-def _narrowed(data: Dataset) -> Dataset:
+
+def _narrowed(data: fb.Dataset) -> fb.Dataset:
     """A space small enough to enumerate: five columns vary, over at most 10 levels each."""
     levels: dict[Any, Any] = {}
     for column in data.space.columns:
@@ -41,17 +48,17 @@ def _narrowed(data: Dataset) -> Dataset:
         else:
             levels[column.name] = data.features[column.name].mode()[:1].tolist()
     roles = {"protected": data.protected, "target": data.target, "favorable": data.favorable}
-    return Dataset(data.frame, levels=levels, ignore=data.ignore, **roles)
+    return fb.Dataset(data.frame, levels=levels, ignore=data.ignore, **roles)
 
 
 def _graded(
-    data: Dataset, recipe: Recipe, methods: Sequence[Any], tests: int, seeds: Sequence[int]
+    data: fb.Dataset, recipe: Recipe, methods: Sequence[Any], tests: int, seeds: Sequence[int]
 ) -> pd.DataFrame:
     model = model_of(data, recipe)
     data = _narrowed(data) if recipe[0] == "mlp" else data
-    truth = certify(model, data, max_seconds=None)
+    truth = fb.certify(model, data, max_seconds=None)
     runs = [
-        search(model, data, method, max_tests=tests, seed=seed)
+        fb.search(model, data, method, max_tests=tests, seed=seed)
         for method in methods
         for seed in seeds
     ]
@@ -67,13 +74,13 @@ def _graded(
 
 
 def _table(runs: Runs) -> pd.DataFrame:
-    def means(own: pd.DataFrame) -> pd.DataFrame:
-        groups = own.groupby(["model", "method"], sort=False)
+    def means(frame: pd.DataFrame) -> pd.DataFrame:
+        groups = frame.groupby(["model", "method"], sort=False)
         return groups[["tests", *_MEASURES]].mean().reset_index()
 
     # The sources' models are trained apart, so each has its own share.
     table = beside(runs, ["model", "method"], means)
-    shares = {source: _shares(own) for source, own in runs.items()}
+    shares = {source: _shares(frame) for source, frame in runs.items()}
     pairs = zip(table["source"], table["model"], strict=True)
     table.insert(3, "true share", [shares[source][kind] for source, kind in pairs])
     return table
@@ -88,17 +95,13 @@ def _shares(runs: pd.DataFrame) -> dict[str, str]:
     }
 
 
-def _figure(runs: Runs) -> "Figure":
-    from matplotlib.ticker import PercentFormatter
-
-    from fairbench.core import style
-
+def _figure(runs: Runs) -> Figure:
     kinds = list(next(iter(runs.values()))["model"].unique())
-    figure, grid = panels(len(runs), len(kinds), 3.3, 2.8, sharey="row")
-    for axes, (source, own) in zip(grid, runs.items(), strict=True):
-        shares = _shares(own)
+    figure, grid = grid_of(len(runs), len(kinds), 3.3, 2.8, sharey="row")
+    for axes, (source, frame) in zip(grid, runs.items(), strict=True):
+        shares = _shares(frame)
         for ax, kind in zip(axes, kinds, strict=True):
-            rows = own[own["model"] == kind]
+            rows = frame[frame["model"] == kind]
             means = rows.groupby("method", sort=False)["ratio"].mean()
             colors = [style.method_color(name) for name in means.index]
             ax.barh(means.index, means, color=colors, height=0.6)
@@ -129,25 +132,16 @@ def _figure(runs: Runs) -> "Figure":
 def against_ideal(
     setup: Setup,
     *,
-    models: Sequence[str] = scaled(tiny=("dt",), quick=tuple(_SUBJECTS), paper=tuple(_SUBJECTS)),
-    methods: Sequence[Any] = scaled(tiny=("themis", "frontier"), quick=_QUICK, paper=_METHODS),
-    tests: int = scaled(tiny=200, quick=1500, paper=10_000),
-    repeats: int = scaled(tiny=1, quick=1, paper=3),
+    models: Models = scaled(tiny=("dt",), quick=tuple(_SUBJECTS), paper=tuple(_SUBJECTS)),
+    methods: Methods = scaled(tiny=("themis", "frontier"), quick=_QUICK, paper=_METHODS),
+    tests: Annotated[int, Count(), "of each run"] = scaled(tiny=200, quick=1500, paper=10_000),
+    repeats: Repeats = scaled(tiny=1, quick=1, paper=3),
 ) -> pd.DataFrame:
-    """Each tester's finds, graded by `certify`.
-
-    Args:
-        models: lr and dt, which are counted over the whole space; and mlp, which is enumerated
-            over five columns, the others being held at their commonest values.
-    """
-    check_count("tests", tests)
-    kinds, methods, seeds = listed("models", models), listed("methods", methods), seeds_of(repeats)
-    for kind in kinds:
-        check_choice("model", kind, _SUBJECTS)
+    """Each tester's finds, graded by `certify`."""
     for method in methods:
         resolve(method)
     shared = {"data": table_of(setup, "census"), "methods": methods, "tests": tests}
-    recipes = [(kind, {}) if kind == "dt" else recipe_of(setup, kind) for kind in kinds]
-    grid = [shared | {"recipe": recipe, "seeds": list(seeds)} for recipe in recipes]
-    frames = dict(zip(kinds, setup._sweep(_graded, grid)["value"], strict=True))
+    recipes = [(kind, {}) if kind == "dt" else recipe_of(setup, kind) for kind in models]
+    grid = [shared | {"recipe": recipe, "seeds": list(range(repeats))} for recipe in recipes]
+    frames = dict(zip(models, setup.sweep(_graded, grid)["value"], strict=True))
     return pd.concat(frames, names=["model"]).reset_index("model").reset_index(drop=True)

@@ -1,24 +1,44 @@
 """Figures 2 to 6 and Table VI, on the census network. Then what the paper leaves open."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import pandas as pd
 
-from fairbench.core.errors import InputError, check_count, show
+import fairbench as fb
+from fairbench.core.errors import show
+from fairbench.core.messages import bare
+from fairbench.core.ranges import Count
 from fairbench.experiments.papers.dqn import figures, summaries
-from fairbench.experiments.papers.dqn.comparisons import REPEATS, REWARDS, STEPS, Rewards
-from fairbench.experiments.papers.dqn.measuring import (
+from fairbench.experiments.papers.dqn.comparisons import (
+    REPEATS,
+    REWARDS,
+    STEPS,
+    Episodes,
+    Repeats,
+    Rewards,
+    Steps,
+)
+from fairbench.experiments.papers.dqn.runs import (
     Labels,
     agent_of,
-    listed,
-    seeds_of,
     thinned,
     walks,
 )
 from fairbench.experiments.papers.dqn.subjects import recipe_of
-from fairbench.experiments.papers.exhibits import exhibit, scaled
+from fairbench.experiments.papers.experiment import exhibit
+from fairbench.experiments.papers.parameters import Listed, scaled
 from fairbench.experiments.papers.setups import Setup
+
+Tried = Annotated[Sequence[float], Listed(), "this reward's values along the figure"]
+Fixed = Annotated[float, None, "the value at which this reward is held"]
+Ends = Annotated[Sequence[int], Listed(Count()), "where the ratio is read"]
+Changes = Annotated[
+    Mapping[str, Mapping[str, Any]] | None,
+    None,
+    "for each name, the settings of `fb.DQN` to change; or, under 'model', those of `fb.train`. "
+    "None takes all that docs/reproduction.md reports",
+]
 
 _EPISODES = scaled(tiny=2, quick=8, paper=200)
 _R2 = (-5, -3, -1, 0, 1, 5)
@@ -56,9 +76,9 @@ _SLOW_CHOICES = {"model: unscaled, 200 epochs": {"model": _ADF | {"epochs": 200}
 def figure_2(
     setup: Setup,
     *,
-    episodes: int = scaled(tiny=2, quick=16, paper=1000),
-    steps: int = STEPS,
-    repeats: int = REPEATS,
+    episodes: Episodes = scaled(tiny=2, quick=16, paper=1000),
+    steps: Steps = STEPS,
+    repeats: Repeats = REPEATS,
 ) -> pd.DataFrame:
     """An agent whose three rewards are 0, and one that only ever acts at random."""
     variants: list[tuple[Labels, dict[str, Any]]] = [
@@ -72,41 +92,41 @@ def figure_2(
 def figure_3(
     setup: Setup,
     *,
-    r1: Sequence[float] = (0, 1, 10, 50, 100),
-    episodes: int = _EPISODES,
-    steps: int = STEPS,
-    repeats: int = REPEATS,
+    r1: Tried = (0, 1, 10, 50, 100),
+    episodes: Episodes = _EPISODES,
+    steps: Steps = STEPS,
+    repeats: Repeats = REPEATS,
 ) -> pd.DataFrame:
     """The ratio for each `r1`, the other rewards being 0."""
-    return _rewarded(setup, [(r, 0, 0) for r in listed("r1", r1)], episodes, steps, repeats)
+    return _rewarded(setup, [(r, 0, 0) for r in r1], episodes, steps, repeats)
 
 
 @exhibit("Figure 4. The penalty for a miss", figure=figures.reward("r3"), note=_DOTS)
 def figure_4(
     setup: Setup,
     *,
-    r3: Sequence[float] = (-20, -10, -4, -1, 0),
-    episodes: int = _EPISODES,
-    steps: int = STEPS,
-    repeats: int = REPEATS,
+    r3: Tried = (-20, -10, -4, -1, 0),
+    episodes: Episodes = _EPISODES,
+    steps: Steps = STEPS,
+    repeats: Repeats = REPEATS,
 ) -> pd.DataFrame:
     """The ratio for each `r3`, the other rewards being 0."""
-    return _rewarded(setup, [(0, 0, r) for r in listed("r3", r3)], episodes, steps, repeats)
+    return _rewarded(setup, [(0, 0, r) for r in r3], episodes, steps, repeats)
 
 
 @exhibit("Figure 5. The reward for a repeated find", figure=figures.reward("r2"), note=_DUPLICATES)
 def figure_5(
     setup: Setup,
     *,
-    r1: float = 50,
-    r2: Sequence[float] = _R2,
-    r3: float = -2,
-    episodes: int = _EPISODES,
-    steps: int = STEPS,
-    repeats: int = REPEATS,
+    r1: Fixed = 50,
+    r2: Tried = _R2,
+    r3: Fixed = -2,
+    episodes: Episodes = _EPISODES,
+    steps: Steps = STEPS,
+    repeats: Repeats = REPEATS,
 ) -> pd.DataFrame:
     """The duplicates for each `r2`."""
-    return _rewarded(setup, [(r1, r, r3) for r in listed("r2", r2)], episodes, steps, repeats)
+    return _rewarded(setup, [(r1, r, r3) for r in r2], episodes, steps, repeats)
 
 
 @exhibit(
@@ -117,15 +137,15 @@ def figure_5(
 def figure_6(
     setup: Setup,
     *,
-    r1: float = 100,
-    r2: Sequence[float] = _R2,
-    r3: float = -4,
-    episodes: int = _EPISODES,
-    steps: int = STEPS,
-    repeats: int = REPEATS,
+    r1: Fixed = 100,
+    r2: Tried = _R2,
+    r3: Fixed = -4,
+    episodes: Episodes = _EPISODES,
+    steps: Steps = STEPS,
+    repeats: Repeats = REPEATS,
 ) -> pd.DataFrame:
     """The duplicates for each `r2`."""
-    return _rewarded(setup, [(r1, r, r3) for r in listed("r2", r2)], episodes, steps, repeats)
+    return _rewarded(setup, [(r1, r, r3) for r in r2], episodes, steps, repeats)
 
 
 @exhibit(
@@ -138,18 +158,14 @@ def figure_6(
 def table_6(
     setup: Setup,
     *,
-    starts: int = scaled(tiny=2, quick=10, paper=10),
-    after_episodes: Sequence[int] = scaled(tiny=(2, 3), quick=(10, 15), paper=(200, 300)),
+    starts: Repeats = scaled(tiny=2, quick=10, paper=10),
+    after_episodes: Ends = scaled(tiny=(2, 3), quick=(10, 15), paper=(200, 300)),
     rewards: Rewards = REWARDS,
-    steps: int = STEPS,
+    steps: Steps = STEPS,
 ) -> pd.DataFrame:
     """Agents that each have their own start and seed, after so many episodes."""
-    check_count("starts", starts, 1, 100)
-    ends = listed("after_episodes", after_episodes)
-    for end in ends:
-        check_count("Each of after_episodes", end)
-    runs = _on_census(setup, [({}, {"rewards": rewards})], max(ends), steps, starts)
-    return runs[runs["episode"].isin(ends)].reset_index(drop=True)
+    runs = _on_census(setup, [({}, {"rewards": rewards})], max(after_episodes), steps, starts)
+    return runs[runs["episode"].isin(after_episodes)].reset_index(drop=True)
 
 
 @exhibit(
@@ -163,24 +179,20 @@ def table_6(
 def open_choices(
     setup: Setup,
     *,
-    choices: Mapping[str, Mapping[str, Any]] | None = None,
-    episodes: int = _EPISODES,
-    steps: int = STEPS,
-    repeats: int = scaled(tiny=1, quick=3, paper=5),
+    choices: Changes = None,
+    episodes: Episodes = _EPISODES,
+    steps: Steps = STEPS,
+    repeats: Repeats = scaled(tiny=1, quick=3, paper=5),
 ) -> pd.DataFrame:
-    """Our reading of the paper, and each choice in its place.
-
-    Args:
-        choices: for each name, the settings of `fb.DQN` to change; or, under "model", those of
-            `fb.train`. By default, all that docs/reproduction.md reports.
-    """
+    """Our reading of the paper, and each choice in its place."""
     if choices is None:
         choices = (_SLOW_CHOICES if setup.scale == "paper" else {}) | _CHOICES
     if not isinstance(choices, Mapping) or not all(
         isinstance(c, Mapping) for c in choices.values()
     ):
-        raise InputError(
-            f"choices must name settings, as in {{'slow': {{'gamma': 0.9}}}}, not {show(choices)}."
+        raise fb.InputError(
+            bare("choices"),
+            f" must name settings, as in {{'slow': {{'gamma': 0.9}}}}, not {show(choices)}.",
         )
     named = {summaries.OUR_READING: {}, **choices}
     variants = [({"choice": str(name)}, changes) for name, changes in named.items()]
@@ -205,10 +217,10 @@ def _on_census(
     for labels, changes in variants:
         settings = dict(changes)
         if not isinstance(training := settings.pop("model", {}), Mapping):
-            raise InputError(
+            raise fb.InputError(
                 f"'model' takes settings of fb.train, as in {{'epochs': 5}}, not {show(training)}."
             )
         recipe = recipe_of(setup, "mlp", **training)
         agent = agent_of(episodes, steps, **settings)
-        walkers += [(labels, recipe, agent, seed) for seed in seeds_of(repeats)]
+        walkers += [(labels, recipe, agent, seed) for seed in range(repeats)]
     return walks(setup, {"census": walkers})

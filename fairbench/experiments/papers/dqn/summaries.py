@@ -51,16 +51,16 @@ def at_the_end(runs: pd.DataFrame) -> pd.DataFrame:
 
 def tables(runs: Runs) -> pd.DataFrame:
     """Table I."""
-    return beside(runs, ["table"], lambda own: own, published.TABLES)
+    return beside(runs, ["table"], lambda frame: frame, published.TABLES)
 
 
 def models(runs: Runs) -> pd.DataFrame:
     """Table II."""
 
-    def summary(own: pd.DataFrame) -> pd.DataFrame:
-        lower, upper = exact_interval(own["found"].to_numpy(), own["tests"].to_numpy(), 0.95)
-        share = own["found"] / own["tests"]
-        return own[[*PAIR, "accuracy"]].assign(share=share, lower=lower, upper=upper)
+    def summary(frame: pd.DataFrame) -> pd.DataFrame:
+        lower, upper = exact_interval(frame["found"].to_numpy(), frame["tests"].to_numpy(), 0.95)
+        share = frame["found"] / frame["tests"]
+        return frame[[*PAIR, "accuracy"]].assign(share=share, lower=lower, upper=upper)
 
     return beside(runs, PAIR, summary, published.MODELS)
 
@@ -70,7 +70,7 @@ def method_table(theirs: pd.DataFrame) -> Callable[[Runs], pd.DataFrame]:
 
     def table(runs: Runs) -> pd.DataFrame:
         columns = ["tests", "found", "ratio", "regions", "seconds", "found_per_second"]
-        ends = {source: at_the_end(own) for source, own in runs.items()}
+        ends = {source: at_the_end(frame) for source, frame in runs.items()}
         both = beside(ends, PAIR, columns, measures(theirs))
         plain = ["tests_std", "found_std", "seconds_std", "found_per_second_std"]
         return both.drop(columns=plain).rename(columns={"found_per_second": "found per second"})
@@ -87,10 +87,10 @@ def published_runs() -> pd.DataFrame:
 def gains(runs: Runs) -> pd.DataFrame:
     """DQN's mean of each measure, over that of the better baseline."""
 
-    def multiples(own: pd.DataFrame) -> pd.DataFrame:
-        own = measures(own)
-        names = [name for name in _MULTIPLES if name in own]
-        means = own.groupby(["method", *PAIR], sort=False)[names].mean()
+    def multiples(frame: pd.DataFrame) -> pd.DataFrame:
+        frame = measures(frame)
+        names = [name for name in _MULTIPLES if name in frame]
+        means = frame.groupby(["method", *PAIR], sort=False)[names].mean()
         best = means.drop("dqn").groupby(PAIR, sort=False).max()
         times = means.xs("dqn") / best.replace(0, np.nan)
         return times.rename(columns=lambda name: f"{_MULTIPLES[name]}, times").reset_index()
@@ -101,10 +101,10 @@ def gains(runs: Runs) -> pd.DataFrame:
 def controls(runs: Runs) -> pd.DataFrame:
     """Each walker's ratio and regions, in a row for each model."""
 
-    def wide(own: pd.DataFrame) -> pd.DataFrame:
-        own = measures(own)
+    def wide(frame: pd.DataFrame) -> pd.DataFrame:
+        frame = measures(frame)
         parts = [
-            spread(own[own["method"] == method], PAIR, ["ratio", "regions"])
+            spread(frame[frame["method"] == method], PAIR, ["ratio", "regions"])
             .set_index(PAIR)
             .drop(columns="regions_std")
             .add_prefix(f"{name}: ")
@@ -118,8 +118,8 @@ def controls(runs: Runs) -> pd.DataFrame:
 def starts(runs: Runs) -> pd.DataFrame:
     """Table VI."""
 
-    def summary(own: pd.DataFrame) -> pd.DataFrame:
-        groups = measures(own).groupby("steps")
+    def summary(frame: pd.DataFrame) -> pd.DataFrame:
+        groups = measures(frame).groupby("steps")
         ratios = groups["ratio"].agg(ratio="mean", variance="var", lowest="min", highest="max")
         return ratios.join(groups[["tests", "regions"]].mean()).reset_index()
 
@@ -129,8 +129,8 @@ def starts(runs: Runs) -> pd.DataFrame:
 def choices(runs: Runs) -> pd.DataFrame:
     """Each choice's ratio and regions, and on how many seeds it beats our reading."""
 
-    def summary(own: pd.DataFrame) -> pd.DataFrame:
-        ends = at_the_end(own)
+    def summary(frame: pd.DataFrame) -> pd.DataFrame:
+        ends = at_the_end(frame)
         table = spread(ends, ["choice"], ["ratio", "regions"]).set_index("choice")
         ratios = ends.pivot(index="seed", columns="choice", values="ratio")
         wins = ratios.gt(ratios[OUR_READING], axis=0).sum().drop(OUR_READING)

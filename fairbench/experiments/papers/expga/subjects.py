@@ -1,32 +1,27 @@
-"""The paper's tables and models, and one measured search of them."""
+"""The paper's tables and models, and what its experiments share."""
 
-import time
-from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar, cast
+from typing import Annotated, Any
 
-import numpy as np
-
-from fairbench.core.detached import stoppable
-from fairbench.core.errors import InputError, check_choice, check_count, listing
-from fairbench.core.run import Run
+import fairbench as fb
+from fairbench.core.ranges import Choice, Count
+from fairbench.core.settings import checked
+from fairbench.experiments.papers.caching import once, trained
 from fairbench.experiments.papers.expga.published import RANKS, SUBJECTS
-from fairbench.experiments.papers.setups import Setup, trained
-from fairbench.individual.methods.expga import ExpGA
+from fairbench.experiments.papers.measuring import sampled
+from fairbench.experiments.papers.setups import Setup
 from fairbench.individual.search_result import SearchResult
-from fairbench.tables.dataset import Dataset
-
-T = TypeVar("T")
 
 MODELS = ("mlp", "rf", "svm")
 HIDDEN = (128,) * 5
 
-_KEPT = 16
-_made: dict[str, Any] = {}
+Epochs = Annotated[int | None, Count(), "of the network; None is the library's default"]
+Rows = Annotated[int | None, Count(100), "the most to train on; None takes 80% of all"]
+MaxTests = Annotated[int | None, Count(), "a search gets the paper's count, but at most this"]
 
 
 @dataclass(frozen=True)
-class Subject:
+class TableSubject:
     """A table with one protected column, split 80 to 20.
 
     Attributes:
@@ -34,80 +29,63 @@ class Subject:
         epochs: of the network; None is `fb.train`'s default.
     """
 
-    train: Dataset
-    test: Dataset
+    train: fb.Dataset
+    test: fb.Dataset
     rank: int
     epochs: int | None
 
     def model(self, kind: str, seed: int = 0) -> Any:
         """The paper's mlp, rf or svm, which take the integer codes as they are. Trained once."""
-        check_choice("model", kind, MODELS)
+        Choice(*MODELS).check("model", kind)
         if kind == "mlp":
             settings = {"hidden": HIDDEN, "scale": False, "epochs": self.epochs}
             return trained(self.train, "mlp", seed=seed, **settings)
-        return trained(self.train, "rf", seed=seed) if kind == "rf" else _machine(self.train)
+        return trained(self.train, "rf", seed=seed) if kind == "rf" else _svm(self.train)
 
-    def expga(self, **changes: Any) -> ExpGA:
+    def expga(self, **changes: Any) -> fb.ExpGA:
         """The paper's algorithm, with any settings changed."""
-        return replace(ExpGA(islands=1, rank=self.rank, fitness="gap"), **changes)
+        return replace(fb.ExpGA(islands=1, rank=self.rank, fitness="gap"), **changes)
 
 
+@checked
 def subject(
-    setup: Setup, name: str, *, rows: int | None = None, epochs: int | None = None
-) -> Subject:
-    """One of the paper's subjects, such as "census sex", with at most so many training rows."""
-    check_choice("subject", name, SUBJECTS)
+    setup: Setup,
+    name: Annotated[str, Choice(*SUBJECTS, noun="subject")],
+    *,
+    rows: Annotated[int | None, Count(100)] = None,
+    epochs: Annotated[int | None, Count()] = None,
+) -> TableSubject:
+    """One of the paper's subjects.
+
+    Args:
+        setup: the scale and the tables.
+        name: a table and its protected column, such as "census sex".
+        rows: the most training rows; None takes 80% of the table.
+        epochs: of the network; None is `fb.train`'s default.
+
+    Returns:
+        Its rows as `.train` and `.test`, with `.model(kind)` and the paper's `.expga()`.
+
+    Example:
+        >>> credit = subject(Setup(), "credit age", rows=200)
+        >>> len(credit.train), credit.expga().rank
+        (200, 14)
+    """
     table, column = name.split()
     train, test = setup.load(f"{table}-encoded", protected=column).split(0.2)
-    if rows is not None:
-        check_count("rows", rows, 100)
-        train = train.split(rows / len(train))[1] if rows < len(train) else train
-    if epochs is not None:
-        check_count("epochs", epochs)
-    return Subject(train, test, RANKS[table], epochs)
+    return TableSubject(sampled(train, rows), test, RANKS[table], epochs)
 
 
-def _machine(data: Dataset) -> Any:
+def _svm(data: fb.Dataset) -> Any:
     """An RBF SVM without the scaling that `fb.train` puts before it."""
     from sklearn.svm import SVC
 
     return once((data.hash, "svm"), lambda: SVC().fit(data.features, data.labels))
 
 
-def once(key: object, make: Callable[[], T]) -> T:
-    """What `make` returns, kept under `key` while it is among the last few."""
-    name = repr(key)
-    if name not in _made:
-        value = stoppable(make)
-        if Run().ended():  # Stop leaves a network half trained
-            raise KeyboardInterrupt
-        if len(_made) == _KEPT:
-            del _made[next(iter(_made))]
-        _made[name] = value
-    return cast(T, _made[name])
-
-
 def at_most(count: int, max_tests: int | None) -> int:
     """The paper's count of tests, within the caller's limit."""
-    if max_tests is not None:
-        check_count("max_tests", max_tests)
     return min(count, max_tests or count)
-
-
-def chosen(what: str, given: str | Iterable[str], known: Sequence[str]) -> list[str]:
-    """One name or several, checked, in the paper's order."""
-    if not (names := list(given) if np.iterable(given) and not isinstance(given, str) else [given]):
-        raise InputError(f"Name at least one {what}. Choose from {listing(known)}.")
-    for name in names:
-        check_choice(what, name, known)
-    return [name for name in known if name in names]
-
-
-def timed(call: Callable[[], T]) -> tuple[T, float]:
-    """What a call returns, and the CPU seconds that it took."""
-    start = time.process_time()
-    value = call()
-    return value, time.process_time() - start
 
 
 def counts(result: SearchResult) -> dict[str, Any]:

@@ -1,74 +1,58 @@
 """ExpGA step by step, on a table small enough to draw."""
 
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 
-from fairbench.core.errors import InputError, check_choice, check_count
-from fairbench.individual.methods.expga import ExpGA, cross, fitness_of, mutate, select
+import fairbench as fb
+from fairbench.core.messages import Parameter
+from fairbench.core.ranges import Count, Seed
+from fairbench.core.run import Stopped
+from fairbench.core.settings import checked
+from fairbench.experiments.papers.expga.trace_result import Trace
+from fairbench.individual.criterion import ANOTHER_LABEL
+from fairbench.individual.methods.expga import cross, fitness_of, mutate, select
 from fairbench.individual.oracle import Oracle
-from fairbench.individual.search import search
-from fairbench.individual.search_result import SearchResult
-from fairbench.models.adapter import Model
 from fairbench.tables.columns import Codes
-from fairbench.tables.dataset import Dataset, check_dataset
+from fairbench.tables.dataset import check_dataset
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-STEPS = ("space", "seeds", "generation", "evolution")
-
-_MOST_GENERATIONS = 1000
 _MOST_MEMBERS = 1000
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Trace:
-    """What ExpGA did. Members are numbered from 0, in the population's order.
-
-    Attributes:
-        space: every input, with its twins' scores, their `gap`, and whether it is a `hit`.
-        candidates: the rows that LIME explained, with its weights, the protected column's `rank`,
-            and whether they `passed`.
-        populations: a frame for each generation, the seeds first, with the columns of `space`,
-            each member's `fitness` and its `chance` at one spin of the wheel.
-        breeding: the first generation: each child's `parent`, and its inputs after each step.
-        result: the search's counts.
-    """
-
-    space: pd.DataFrame
-    candidates: pd.DataFrame
-    populations: list[pd.DataFrame]
-    breeding: pd.DataFrame
-    result: SearchResult
-
-    def __repr__(self) -> str:
-        seeds, *later = self.populations
-        return f"<Trace of {len(seeds)} seeds, to generation {len(later)}>"
-
-    def plot(self, step: str = "generation") -> "Figure":
-        """Draw the `space`, the choice of `seeds`, the first `generation`, or the `evolution`."""
-        from fairbench.experiments.papers.expga import trace_figures
-
-        check_choice("step", step, STEPS)
-        figure: Figure = getattr(trace_figures, step)(self)
-        return figure
-
-
+@checked
 def trace(
-    model: Any, data: Dataset, settings: ExpGA, *, generations: int = 1, seed: int = 0
+    model: Any,
+    data: fb.Dataset,
+    settings: fb.ExpGA,
+    *,
+    generations: Annotated[int, Count(1, 1000)] = 1,
+    seed: Seed = 0,
 ) -> Trace:
     """Run one population of ExpGA as `fb.search` does, and keep every step.
 
-    The table has two numeric columns and a protected one, and the model scores two classes.
+    Args:
+        model: one that scores two classes.
+        data: a table of two numeric columns and a protected one with two values.
+        settings: ExpGA's, with LIME's seeds.
+        generations: how many to breed.
+        seed: of the search.
+
+    Returns:
+        A Trace, with a table and a picture of each step.
+
+    Example:
+        >>> frame = fb.load("ricci").frame[["Oral", "Written", "Position"]].round()
+        >>> frame["passed"] = frame["Oral"] > 70
+        >>> data = fb.Dataset(frame, protected="Position", target="passed")
+        >>> trace(fb.train(data, "lr"), data, fb.ExpGA(population=6, rank=3, samples=100))
+        <Trace of 6 seeds, to generation 1>
     """
-    adapter = Model(model, _checked(data))
-    check_count("generations", generations, 1, _MOST_GENERATIONS)
-    if not isinstance(settings, ExpGA) or settings.seeding != "lime":
-        raise InputError("trace takes settings that use LIME, such as fb.ExpGA(population=6).")
-    check_count("A traced population", settings.population, 2, _MOST_MEMBERS)
+    adapter = fb.Model(model, _drawable(data))
+    if not isinstance(settings, fb.ExpGA) or settings.seeding != "lime":
+        raise fb.InputError("trace takes settings that use LIME, such as fb.ExpGA(population=6).")
+    Count(2, _MOST_MEMBERS).check("A traced population", settings.population)
     settings, space = replace(settings, islands=1), data.space
     plane = _plane(adapter, data)
     axes = list(plane)[:2]
@@ -80,7 +64,7 @@ def trace(
         return space.decode(codes)[axes]
 
     def expga(oracle: Oracle, rng: np.random.Generator) -> None:
-        kind = settings._fitness_for(oracle)
+        kind = settings.fitness_for(oracle)
         candidates = settings.draw_candidates(oracle, rng)
         explained.append(space.decode(candidates))
         seeds = settings.select_seeds(candidates, oracle, rng)
@@ -102,11 +86,11 @@ def trace(
                 steps["crossed"], steps["mutated"] = points(crossed), points(children)
             members = children
 
-    result = search(adapter, data, expga, max_tests=space.size + 1, seed=seed)
+    result = fb.search(adapter, data, expga, max_tests=space.size + 1, seed=seed)
     if result.stopped_by == "user":
-        raise KeyboardInterrupt
+        raise Stopped
     if len(populations) < 2:
-        raise InputError("The first generation used up the space. Trace a smaller population.")
+        raise fb.InputError("The first generation used up the space. Trace a smaller population.")
     weights = result.details["weights"].add_prefix("weight of ")
     candidates = pd.concat(
         [explained[0], weights, result.details["candidates"]], axis=1, join="inner"
@@ -115,21 +99,22 @@ def trace(
     return Trace(plane, candidates, populations, breeding, result)
 
 
-def _checked(data: Dataset) -> Dataset:
+def _drawable(data: fb.Dataset) -> fb.Dataset:
     check_dataset(data)
     space = data.space
     free = [space.columns[position] for position in space.unprotected]
     plain = all(c.numeric and len(c.levels) > 1 and c.levels.notna().all() for c in free)
     if len(free) != 2 or not plain or len(space.variants) != 2 or space.valid is not None:
-        raise InputError(
-            "A trace is drawn on a plane. Pass a table of two numeric columns without gaps and a "
-            "protected one with two values, and no valid=. For any other, see the details of "
-            "fb.search(model, data, 'expga')."
+        raise fb.InputError(
+            "A trace is drawn on a plane. Pass a table of two numeric columns without missing "
+            "values and a protected one with two values, and no ",
+            Parameter("valid"),
+            ". For any other, see the details of fb.search(model, data, 'expga').",
         )
     return data
 
 
-def _plane(model: Model, data: Dataset) -> pd.DataFrame:
+def _plane(model: fb.Model, data: fb.Dataset) -> pd.DataFrame:
     """Every input of the space, with the last class's score for each protected value."""
     space = data.space
     codes = np.zeros((space.size, len(space.columns)), dtype=np.int32)
@@ -139,10 +124,10 @@ def _plane(model: Model, data: Dataset) -> pd.DataFrame:
     twins = [space.with_variants(inputs, np.full(len(inputs), which)) for which in (0, 1)]
     scores = [model.scores(twin) for twin in twins]
     if scores[0].shape[1] != 2:
-        raise InputError("A trace needs a model with two classes.")
+        raise fb.InputError("A trace needs a model with two classes.")
     name = space.names[space.protected[0]]
     plane = inputs[[space.names[position] for position in space.unprotected]].copy()
-    for twin, own in zip(twins, scores, strict=True):
-        plane[f"score if {twin[name].iloc[0]}"] = own[:, 1]
-    hit = model.predict(twins[0]) != model.predict(twins[1])
+    for twin, score in zip(twins, scores, strict=True):
+        plane[f"score if {twin[name].iloc[0]}"] = score[:, 1]
+    hit = ANOTHER_LABEL.differs(model.predict(twins[0]), model.predict(twins[1]))
     return plane.assign(gap=np.abs(scores[0] - scores[1])[:, 1], hit=hit)

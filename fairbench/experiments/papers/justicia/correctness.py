@@ -1,20 +1,28 @@
 """Are the numbers right? The Accuracy table, and the same question on real tables."""
 
 import math
-from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import pandas as pd
 
-from fairbench.core.errors import check_count, check_number
-from fairbench.experiments.papers.exhibits import exhibit, scaled
+import fairbench as fb
+from fairbench.core.ranges import Count, Number
+from fairbench.experiments.papers.experiment import exhibit
 from fairbench.experiments.papers.justicia import subjects, summaries
-from fairbench.experiments.papers.justicia.subjects import MODELS, TABLES, chosen, first, measured
+from fairbench.experiments.papers.justicia.subjects import (
+    MODELS,
+    TABLES,
+    Folds,
+    Models,
+    Tables,
+    Width,
+    measured,
+)
+from fairbench.experiments.papers.parameters import Repeats, scaled
 from fairbench.experiments.papers.setups import Setup
-from fairbench.group.stated import Population
-from fairbench.models.structure import Rules
-from fairbench.tables.dataset import Dataset
+
+SampleRows = Annotated[int, Count(2), "in the sample, whose size the paper does not give"]
 
 _FIT, _LOW, _HIGH = 0.61, 0.29, 0.69
 _MEANS = {"under 40": (0.7, 0.4), "40 and over": (0.3, 0.6)}  # of fitness and income
@@ -31,14 +39,14 @@ _VERIFIERS = (
 )
 
 
-def _people(deviation: float) -> Population:
+def _population(deviation: float) -> fb.Population:
     from scipy.stats import norm
 
     groups: dict[str, Any] = {
         name: {"fitness": norm(fitness, deviation), "income": norm(income, deviation)}
         for name, (fitness, income) in _MEANS.items()
     }
-    return Population(groups, protected="age")
+    return fb.Population(groups, protected="age")
 
 
 def _closed_form(deviation: float) -> dict[str, float]:
@@ -60,7 +68,7 @@ def _insurance(
 ) -> dict[str, Any]:
     exact = found = _closed_form(deviation)
     if verifier != "exact":
-        rule = Rules(
+        rule = fb.Rules(
             [
                 [("fitness", "<", _FIT), ("income", ">=", _LOW)],
                 [("fitness", ">=", _FIT), ("income", ">=", _HIGH)],
@@ -68,9 +76,9 @@ def _insurance(
         )
         variant, options = verifier.removesuffix(_MISREAD), dict[str, Any]()
         if variant in ("FairSquare", "VeriFair"):
-            stated = _people(deviation if variant == verifier else math.sqrt(deviation))
+            stated = _population(deviation if variant == verifier else math.sqrt(deviation))
             options = {"population": stated, "max_width": width, "seed": seed}
-        found = measured(rule, _people(deviation).sample(rows, seed), variant, **options)
+        found = measured(rule, _population(deviation).sample(rows, seed), variant, **options)
     errors = {f"{name} error": abs(found[name] - exact[name]) for name in exact}
     return {name: found[name] for name in exact} | errors
 
@@ -87,32 +95,22 @@ def _insurance(
 def accuracy(
     setup: Setup,
     *,
-    deviation: float = 0.1,
-    rows: int = scaled(tiny=500, quick=10_000, paper=10_000),
-    width: float = scaled(tiny=0.2, quick=0.01, paper=0.01),
-    repeats: int = scaled(tiny=1, quick=5, paper=20),
+    deviation: Annotated[float, Number(0.01, 100), "of fitness and income in a group"] = 0.1,
+    rows: SampleRows = scaled(tiny=500, quick=10_000, paper=10_000),
+    width: Width = scaled(tiny=0.2, quick=0.01, paper=0.01),
+    repeats: Repeats = scaled(tiny=1, quick=5, paper=20),
 ) -> pd.DataFrame:
-    """Disparate impact and statistical parity where a closed form gives the truth.
-
-    Args:
-        deviation: of fitness and of income, within a group.
-        rows: in the sample. The paper does not give its size.
-        width: the baselines stop when each rate's bounds are this close.
-    """
-    check_number("deviation", deviation, 0.01, 100)
-    check_count("rows", rows, 2)
-    check_number("width", width, 0, 1, strict=True)
-    check_count("repeats", repeats)
+    """Disparate impact and statistical parity where a closed form gives the truth."""
     cells = [
         {"verifier": verifier, "seed": seed}
         for verifier in _VERIFIERS
         for seed in range(1 if verifier.startswith(("exact", "FairSquare")) else repeats)
     ]
-    return setup._sweep(partial(_insurance, deviation=deviation, rows=rows, width=width), cells)
+    return setup.sweep(partial(_insurance, deviation=deviation, rows=rows, width=width), cells)
 
 
 def _real(
-    data: dict[str, Dataset], table: str, model: str, variant: str, fold: int
+    data: dict[str, fb.Dataset], table: str, model: str, variant: str, fold: int
 ) -> dict[str, Any]:
     train, test = subjects.split(data[table], fold)
     found = measured(subjects.model(train, model), subjects.without_labels(test), variant)
@@ -129,15 +127,15 @@ def _real(
 def populations(
     setup: Setup,
     *,
-    tables: Sequence[str] = scaled(tiny=("titanic",), quick=TABLES[2:], paper=TABLES[2:]),
-    models: Sequence[str] = scaled(tiny=("dt",), quick=MODELS, paper=MODELS),
-    folds: int = scaled(tiny=1, quick=2, paper=5),
+    tables: Tables = scaled(tiny=("titanic",), quick=TABLES[2:], paper=TABLES[2:]),
+    models: Models = scaled(tiny=("dt",), quick=MODELS, paper=MODELS),
+    folds: Folds = scaled(tiny=1, quick=2, paper=5),
 ) -> pd.DataFrame:
     """How far each population's disparate impact is from that of the rows it was fitted to."""
     grid = {
-        "table": (names := chosen("table", tables, TABLES)),
-        "model": chosen("model", models, MODELS),
+        "table": tables,
+        "model": models,
         "variant": ["counting", "enum", "cond", "cond, 4 bins", "network"],
-        "fold": first(folds),
+        "fold": range(folds),
     }
-    return setup._sweep(partial(_real, {name: subjects.table(setup, name) for name in names}), grid)
+    return setup.sweep(partial(_real, {name: subjects.table(setup, name) for name in tables}), grid)

@@ -3,18 +3,18 @@
 A variant has one color and one marker in all of them, and published values are hollow.
 """
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
+from fairbench.core import style
 from fairbench.experiments.papers.frames import Runs
 from fairbench.experiments.papers.justicia import published, summaries
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
+from fairbench.experiments.papers.plots import legend_entries, panels
 
 _NAMES = {"DI": "Disparate impact", "SP": "Statistical parity difference"}
 _LABELS = {
@@ -28,8 +28,6 @@ _HOLLOW: dict[str, Any] = {"markerfacecolor": "white", "linestyle": "none"}
 
 
 def _look(variant: str) -> dict[str, Any]:
-    from fairbench.core import style
-
     color, marker = {
         "counting": (style.BLUE, "o"),
         "cond": (style.ORANGE, "D"),
@@ -42,23 +40,10 @@ def _look(variant: str) -> dict[str, Any]:
     return {"color": color, "marker": marker, "markersize": 6}
 
 
-def _panels(width: float, height: float, rows: int, columns: int, **share: Any) -> list["Axes"]:
-    from fairbench.core import style
-
-    axes = style.new_figure(width, height).subplots(rows, columns, squeeze=False, **share)
-    for ax in axes.flat:
-        style.drawn(lambda _: None, ax)
-    return list(axes.flat)
-
-
-def _finished(axes: Sequence["Axes"], runs: Runs, bars: str = "", columns: int = 3) -> "Figure":
+def _finished(figure: Figure, runs: Runs, bars: str = "", columns: int = 3) -> Figure:
     """The figure, with one legend for all panels that also names the source of the runs."""
-    entries = dict[str, Any]()
-    for ax in axes:
-        handles, labels = ax.get_legend_handles_labels()
-        entries |= dict(zip(labels, handles, strict=True))
+    entries = legend_entries(figure)
     labels = sorted(entries, key=lambda label: "published" in label)
-    figure: Any = axes[0].get_figure(root=True)
     figure.legend(
         [entries[label] for label in labels],
         labels,
@@ -67,28 +52,26 @@ def _finished(axes: Sequence["Axes"], runs: Runs, bars: str = "", columns: int =
         ncols=columns,
         frameon=False,
     )
-    return cast("Figure", figure)
+    return figure
 
 
-def _means(ax: "Axes", x: Any, values: Any, variant: str, **look: Any) -> None:
+def _means(ax: Axes, x: Any, values: Any, variant: str, **look: Any) -> None:
     """Each group's mean, with a bar of one standard deviation to either side."""
     look = {**_look(variant), "label": _LABELS[variant], "capsize": 3, "linewidth": 1.2, **look}
     ax.errorbar(x, values.mean(), values.std().fillna(0), **look)
 
 
-def _mark_cut(ax: "Axes", x: Any, y: Any) -> None:
+def _mark_cut(ax: Axes, x: Any, y: Any) -> None:
     for place in zip(x, y, strict=True):
         ax.annotate("cut short", place, (0, 6), textcoords="offset points", ha="center", size=8)
 
 
-def _race(runs: Runs, theirs: pd.DataFrame | None) -> "Figure":
-    from matplotlib.ticker import LogLocator
-
-    own = next(iter(runs.values()))
-    cells = own[["table", "model"]].drop_duplicates()
-    (ax,) = axes = _panels(9, 4.2, 1, 1)
+def _race(runs: Runs, theirs: pd.DataFrame | None) -> Figure:
+    frame = next(iter(runs.values()))
+    cells = frame[["table", "model"]].drop_duplicates()
+    figure, ((ax,),) = panels(9, 4.2)
     for shift, (variant, name) in zip((-0.22, 0, 0.22), summaries.VERIFIERS.items(), strict=True):
-        part, x = own[own["variant"] == variant], np.arange(len(cells)) + shift
+        part, x = frame[frame["variant"] == variant], np.arange(len(cells)) + shift
         by = [part["table"], part["model"]]
         seconds = part["seconds"].groupby(by, sort=False)
         mean, look = seconds.mean().to_numpy(), _look(variant)
@@ -110,24 +93,25 @@ def _race(runs: Runs, theirs: pd.DataFrame | None) -> "Figure":
     ax.yaxis.set_major_formatter("{x:g}")
     ax.yaxis.set_minor_formatter("")
     ax.margins(y=0.1)
-    return _finished(axes, runs, "the folds", 3 if theirs is None else 2)
+    return _finished(figure, runs, "the folds", 3 if theirs is None else 2)
 
 
-def scalability(runs: Runs) -> "Figure":
+def scalability(runs: Runs) -> Figure:
     return _race(runs, published.SCALABILITY)
 
 
-def equal_width(runs: Runs) -> "Figure":
+def equal_width(runs: Runs) -> Figure:
     return _race(runs, None)
 
 
-def compound_groups(runs: Runs) -> "Figure":
-    own, axes = next(iter(runs.values())), _panels(9, 4.2, 1, 2)
-    groups = own.groupby("protected", sort=False)["groups"].mean()
-    for ax, metric in zip(axes, _NAMES, strict=True):
+def compound_groups(runs: Runs) -> Figure:
+    frame = next(iter(runs.values()))
+    figure, axes = panels(9, 4.2, 1, 2)
+    groups = frame.groupby("protected", sort=False)["groups"].mean()
+    for ax, metric in zip(axes.flat, _NAMES, strict=True):
         for shift, variant in ((-0.08, "enum"), (0, "cond"), (0.08, "counting")):
             x = np.arange(len(groups)) + shift
-            part = own[own["variant"] == variant].groupby("protected", sort=False)
+            part = frame[frame["variant"] == variant].groupby("protected", sort=False)
             _means(ax, x, part[metric], variant)
             theirs = published.COMPOUND_GROUPS.query("variant == @variant").set_index("protected")
             if (values := theirs[metric].reindex(groups.index)).notna().any():
@@ -138,28 +122,28 @@ def compound_groups(runs: Runs) -> "Figure":
         ax.set(xlabel="Protected attributes (groups compared)", ylabel=_NAMES[metric])
         ax.set_xlim(-0.4, len(groups) - 0.5)
         ax.tick_params(axis="x", labelsize=9)
-    return _finished(axes, runs, _BARS, 2)
+    return _finished(figure, runs, _BARS, 2)
 
 
-def encodings(runs: Runs) -> "Figure":
-    (ax,) = axes = _panels(7, 3.6, 1, 1)
-    own = next(iter(runs.values())).sort_values("groups").groupby("protected", sort=False)
+def encodings(runs: Runs) -> Figure:
+    figure, ((ax,),) = panels(7, 3.6)
+    frame = next(iter(runs.values())).sort_values("groups").groupby("protected", sort=False)
     for variant in summaries.ENCODINGS:
-        _means(ax, own["groups"].mean(), own[variant], variant)
+        _means(ax, frame["groups"].mean(), frame[variant], variant)
     ax.update_datalim([(0, 0)])
     ax.set(xlabel="Groups", ylabel="CPU seconds to write and solve")
-    return _finished(axes, runs, _BARS)
+    return _finished(figure, runs, _BARS)
 
 
-def algorithms(runs: Runs) -> "Figure":
+def algorithms(runs: Runs) -> Figure:
     cases = next(iter(runs.values())).groupby(summaries.CASE, sort=False)
     columns = min(len(cases), 4)
     rows = -(-len(cases) // columns)
-    axes = _panels(9, 1.2 + 2.1 * rows, rows, columns, sharex=True, sharey=True)
+    figure, axes = panels(9, 1.2 + 2.1 * rows, rows, columns, sharex=True, sharey=True)
     theirs, x = published.ALGORITHMS.groupby(summaries.CASE), np.arange(len(summaries.ALGORITHMS))
-    for ax, (case, own) in zip(axes, cases, strict=True):
+    for ax, (case, frame) in zip(axes.flat, cases, strict=True):
         for shift, variant in ((-0.18, "enum"), (-0.06, "cond"), (0.06, "counting")):
-            part = own[own["variant"] == variant].groupby("algorithm", sort=False)
+            part = frame[frame["variant"] == variant].groupby("algorithm", sort=False)
             _means(ax, x + shift, part["DI"], variant, linestyle="none", markersize=5, capsize=2)
         look = _look("not stated") | _HOLLOW
         look.update(markersize=8, label="published")
@@ -169,18 +153,19 @@ def algorithms(runs: Runs) -> "Figure":
         ax.set(xlabel="Algorithm", ylabel=_NAMES["DI"], xlim=(-0.5, 2.5), ylim=(-0.06, 1.08))
         ax.grid(False, axis="x")
         ax.label_outer()
-    return _finished(axes, runs, _BARS, 4)
+    return _finished(figure, runs, _BARS, 4)
 
 
-def robustness(runs: Runs) -> "Figure":
-    table, axes = summaries.stability(next(iter(runs.values()))), _panels(9, 5.6, 2, 2, sharex=True)
-    for ax, column in zip(axes, summaries.STABILITY, strict=True):
+def robustness(runs: Runs) -> Figure:
+    table = summaries.stability(next(iter(runs.values())))
+    figure, axes = panels(9, 5.6, 2, 2, sharex=True)
+    for ax, column in zip(axes.flat, summaries.STABILITY, strict=True):
         metric, kind = column.split()
-        for variant, own in table.groupby("variant", sort=False):
-            ax.plot(own["fraction"], own[column], label=_LABELS[variant], **_look(variant))
+        for variant, frame in table.groupby("variant", sort=False):
+            ax.plot(frame["fraction"], frame[column], label=_LABELS[variant], **_look(variant))
         ax.set_ylim(0, 1.08 * table.filter(like=metric).max(axis=None) or None)
         if kind == "spread":
             ax.set(title=_NAMES[metric], ylabel="Spread (standard deviation)")
         else:
             ax.set(xlabel="Fraction of the rows", ylabel="Error (root mean square)")
-    return _finished(axes, runs)
+    return _finished(figure, runs)

@@ -2,45 +2,56 @@
 
 from collections.abc import Sequence
 from functools import lru_cache, partial
-from typing import Any
+from typing import Annotated, Any
 
 import pandas as pd
 
-from fairbench.core.errors import check_choice, check_count, check_number
-from fairbench.experiments.papers.exhibits import exhibit, scaled
+import fairbench as fb
+from fairbench.core.ranges import Choice, Count, Number
+from fairbench.core.run import Stopped
+from fairbench.experiments.papers.experiment import exhibit
 from fairbench.experiments.papers.justicia import figures, published, subjects, summaries
-from fairbench.experiments.papers.justicia.subjects import MODELS, chosen, first, listed, measured
+from fairbench.experiments.papers.justicia.subjects import (
+    ATTRIBUTES,
+    COARSE_TABLES,
+    MODELS,
+    Folds,
+    Models,
+    measured,
+)
+from fairbench.experiments.papers.parameters import Listed, Names, scaled
 from fairbench.experiments.papers.setups import Setup
-from fairbench.mitigation.optimized import Optimized
-from fairbench.mitigation.repair import repair
 from fairbench.mitigation.reweighing import Reweighing
-from fairbench.tables.dataset import Dataset
 
 # With 9 bins, each category of the coarse tables is a bin by itself.
-_REPAIRS = {"original": None, "RW": Reweighing(), "OP": Optimized(bins=9)}
-_ALL_TABLES, _ATTRIBUTES = ("adult", "compas"), ("race", "sex")
-_TABLES = scaled(tiny=_ALL_TABLES[1:], quick=_ALL_TABLES, paper=_ALL_TABLES)
-_PROTECTED = scaled(tiny=_ATTRIBUTES[:1], quick=_ATTRIBUTES, paper=_ATTRIBUTES)
+_REPAIRS = {"original": None, "RW": Reweighing(), "OP": fb.Optimized(bins=9)}
+_TABLES = scaled(tiny=COARSE_TABLES[1:], quick=COARSE_TABLES, paper=COARSE_TABLES)
+_PROTECTED = scaled(tiny=ATTRIBUTES[:1], quick=ATTRIBUTES, paper=ATTRIBUTES)
 _MODELS = scaled(tiny=MODELS[:1], quick=MODELS[::-1], paper=MODELS[::-1])
 _FOLDS = scaled(tiny=1, quick=2, paper=5)
 
+Tables = Annotated[Sequence[str], Names(*COARSE_TABLES, noun="table"), "in their coarse form"]
+Protected = Annotated[Sequence[str], Names(*ATTRIBUTES, noun="protected attribute"), "each alone"]
+Fractions = Annotated[Sequence[float], Listed(Number(0, 1, strict=True)), "of the rows, to sample"]
+Samples = Annotated[int, Count(2), "samples of each size, whose number the paper does not give"]
+
 
 @lru_cache(maxsize=1)
-def _repaired(data: Dataset, kind: str, algorithm: str, fold: int) -> tuple[Any, Dataset]:
+def repaired(data: fb.Dataset, kind: str, algorithm: str, fold: int) -> tuple[Any, fb.Dataset]:
     """The model after an algorithm, and the held-out fold."""
     train, test = subjects.split(data, fold)
     fitted = subjects.model(train, kind, class_weight=None)  # the repairs do the weighing
     if (method := _REPAIRS[algorithm]) is None:
         return fitted, test
     few = test.split(0.02)[1]  # for repair's own check, which has no effect on its model
-    result = repair(fitted, train, method, holdout=few, seed=fold)
+    result = fb.repair(fitted, train, method, holdout=few, seed=fold)
     if result.stopped_by == "user":
-        raise KeyboardInterrupt
+        raise Stopped
     return result.model, test
 
 
 def _after(
-    data: dict[str, Dataset],
+    data: dict[str, fb.Dataset],
     table: str,
     protected: str,
     model: str,
@@ -48,7 +59,7 @@ def _after(
     fold: int,
     variant: str,
 ) -> dict[str, Any]:
-    found = measured(*_repaired(data[f"{table} {protected}"], model, algorithm, fold), variant)
+    found = measured(*repaired(data[f"{table} {protected}"], model, algorithm, fold), variant)
     return {name: found[name] for name in subjects.METRICS.values()}
 
 
@@ -56,11 +67,11 @@ def _before_and_after(
     setup: Setup, names: Sequence[str], protected: Sequence[str], models: Sequence[str], folds: int
 ) -> pd.DataFrame:
     grid: dict[str, Any] = {
-        "model": chosen("model", models, MODELS),
-        "table": chosen("table", names, _ALL_TABLES),
-        "protected": chosen("protected attribute", protected, _ATTRIBUTES),
+        "model": models,
+        "table": names,
+        "protected": protected,
         "algorithm": list(_REPAIRS),
-        "fold": first(folds),
+        "fold": range(folds),
         "variant": ["enum", "cond", "counting"],
     }
     data = {
@@ -68,7 +79,7 @@ def _before_and_after(
         for name in grid["table"]
         for column in grid["protected"]
     }
-    return setup._sweep(partial(_after, data), grid)
+    return setup.sweep(partial(_after, data), grid)
 
 
 @exhibit(
@@ -83,10 +94,10 @@ def _before_and_after(
 def algorithms(
     setup: Setup,
     *,
-    tables: Sequence[str] = _TABLES,
-    protected: Sequence[str] = _PROTECTED,
-    models: Sequence[str] = _MODELS,
-    folds: int = _FOLDS,
+    tables: Tables = _TABLES,
+    protected: Protected = _PROTECTED,
+    models: Models = _MODELS,
+    folds: Folds = _FOLDS,
 ) -> pd.DataFrame:
     """Three metrics before and after two repairs, by enum, by cond and by counting."""
     return _before_and_after(setup, tables, protected, models, folds)
@@ -101,10 +112,10 @@ def algorithms(
 def improvements(
     setup: Setup,
     *,
-    tables: Sequence[str] = _TABLES,
-    protected: Sequence[str] = _PROTECTED,
-    models: Sequence[str] = _MODELS,
-    folds: int = _FOLDS,
+    tables: Tables = _TABLES,
+    protected: Protected = _PROTECTED,
+    models: Models = _MODELS,
+    folds: Folds = _FOLDS,
 ) -> pd.DataFrame:
     """The runs of `algorithms`, as counts of the cases that got better."""
     runs = _before_and_after(setup, tables, protected, models, folds)
@@ -113,10 +124,10 @@ def improvements(
 
 
 def _on_sample(
-    data: Dataset, fraction: float, seed: int, variant: str, *, model: str, algorithm: str
+    data: fb.Dataset, fraction: float, seed: int, variant: str, *, model: str, algorithm: str
 ) -> dict[str, Any]:
     sample = data if fraction == 1 else data.split(fraction, seed)[1]
-    fitted, _ = _repaired(data, model, algorithm, 0)
+    fitted, _ = repaired(data, model, algorithm, 0)
     found = measured(fitted, subjects.without_labels(sample), variant)
     return {"DI": found["DI"], "SP": found["SP"]}
 
@@ -133,26 +144,18 @@ def _on_sample(
 def robustness(
     setup: Setup,
     *,
-    fractions: Sequence[float] = scaled(
+    fractions: Fractions = scaled(
         tiny=(0.05, 0.2), quick=(0.05, 0.1, 0.2, 0.5), paper=(0.05, 0.1, 0.2, 0.5, 0.8)
     ),
-    repeats: int = scaled(tiny=2, quick=10, paper=20),
-    table: str = scaled(tiny="compas", quick="adult", paper="adult"),
-    protected: str = "race",
-    model: str = scaled(tiny="dt", quick="lr", paper="lr"),
-    algorithm: str = "RW",
+    repeats: Samples = scaled(tiny=2, quick=10, paper=20),
+    table: Annotated[str, Choice(*COARSE_TABLES), "to sample"] = scaled(
+        tiny="compas", quick="adult", paper="adult"
+    ),
+    protected: Annotated[str, Choice(*ATTRIBUTES), "the attribute"] = "race",
+    model: Annotated[str, Choice(*MODELS), "its kind"] = scaled(tiny="dt", quick="lr", paper="lr"),
+    algorithm: Annotated[str, Choice(*_REPAIRS), "what was done to the model"] = "RW",
 ) -> pd.DataFrame:
-    """One model's metrics on random parts of a table, and once on all of it.
-
-    Args:
-        repeats: samples of each size. The paper does not give its number.
-        algorithm: what was done to the model: "original", "RW" or "OP".
-    """
-    for fraction in (fractions := listed("fractions", fractions)):
-        check_number("Each fraction", fraction, 0, 1, strict=True)
-    check_count("repeats", repeats, 2)
-    check_choice("model", model, MODELS)
-    check_choice("algorithm", algorithm, _REPAIRS)
+    """One model's metrics on random parts of a table, and once on all of it."""
     cells = [
         {"fraction": fraction, "seed": seed, "variant": variant}
         for fraction in [*sorted(set(fractions)), 1.0]
@@ -160,4 +163,4 @@ def robustness(
         for variant in ("counting", "enum", "cond")
     ]
     data = subjects.coarse_table(setup, table, protected)
-    return setup._sweep(partial(_on_sample, data, model=model, algorithm=algorithm), cells)
+    return setup.sweep(partial(_on_sample, data, model=model, algorithm=algorithm), cells)

@@ -2,16 +2,27 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 import pandas as pd
 
-from fairbench.core.errors import check_number
-from fairbench.experiments.papers.exhibits import exhibit, scaled
+import fairbench as fb
+from fairbench.core.ranges import Number
+from fairbench.experiments.papers.experiment import exhibit
 from fairbench.experiments.papers.justicia import figures, subjects, summaries
-from fairbench.experiments.papers.justicia.subjects import MODELS, TABLES, chosen, first, measured
+from fairbench.experiments.papers.justicia.subjects import (
+    MODELS,
+    TABLES,
+    Folds,
+    Models,
+    Tables,
+    Width,
+    measured,
+)
+from fairbench.experiments.papers.parameters import scaled
 from fairbench.experiments.papers.setups import Setup
-from fairbench.tables.dataset import Dataset
+
+Limit = Annotated[float, Number(0, strict=True), "the CPU seconds that a run may take"]
 
 _FORMATS = dict.fromkeys(summaries.VERIFIERS.values(), "{:.2f}")
 _CUT = "A run that was cut short counts with the seconds that it was given."
@@ -20,7 +31,7 @@ _warm: set[tuple[str, str]] = set()
 
 
 def _timed(
-    data: dict[str, Dataset],
+    data: dict[str, fb.Dataset],
     table: str,
     model: str,
     variant: str,
@@ -30,31 +41,30 @@ def _timed(
     width: float | None,
 ) -> dict[str, Any]:
     train, test = subjects.split(data[table], fold)
-    run = partial(measured, subjects.model(train, model), subjects.without_labels(test), variant)
+    verify = partial(measured, subjects.model(train, model), subjects.without_labels(test), variant)
     if (model, variant) not in _warm:  # so that no timing includes loading a library
-        run(max_width=0.9, limit=limit)
+        verify(max_width=0.9, limit=limit)
         _warm.add((model, variant))
-    found = run(limit=limit, max_width=width, seed=fold)
+    found = verify(limit=limit, max_width=width, seed=fold)
     return {name: found[name] for name in ("seconds", "width", "verdict", "stopped_by")}
 
 
 def _race(
     setup: Setup,
-    names: Sequence[str],
+    tables: Sequence[str],
     models: Sequence[str],
     folds: int,
     limit: float,
     width: float | None,
 ) -> pd.DataFrame:
-    check_number("limit", limit, 0, strict=True)
     grid = {
-        "table": (names := chosen("table", names, TABLES)),
-        "model": chosen("model", models, MODELS),
+        "table": tables,
+        "model": models,
         "variant": list(summaries.VERIFIERS),
-        "fold": first(folds),
+        "fold": range(folds),
     }
-    data = {name: subjects.table(setup, name) for name in names}
-    return setup._sweep(partial(_timed, data, limit=limit, width=width), grid)
+    data = {name: subjects.table(setup, name) for name in tables}
+    return setup.sweep(partial(_timed, data, limit=limit, width=width), grid)
 
 
 @exhibit(
@@ -68,16 +78,12 @@ def _race(
 def scalability(
     setup: Setup,
     *,
-    tables: Sequence[str] = scaled(tiny=("ricci",), quick=TABLES, paper=TABLES),
-    models: Sequence[str] = MODELS,
-    folds: int = scaled(tiny=1, quick=2, paper=5),
-    limit: float = scaled(tiny=0.5, quick=4, paper=20),
+    tables: Tables = scaled(tiny=("ricci",), quick=TABLES, paper=TABLES),
+    models: Models = MODELS,
+    folds: Folds = scaled(tiny=1, quick=2, paper=5),
+    limit: Limit = scaled(tiny=0.5, quick=4, paper=20),
 ) -> pd.DataFrame:
-    """The time that each verifier takes, on each group's own distribution of each column.
-
-    Args:
-        limit: the CPU seconds that a run may take.
-    """
+    """The time that each verifier takes, on each group's own distribution of each column."""
     return _race(setup, tables, models, folds, limit, None)
 
 
@@ -91,12 +97,11 @@ def scalability(
 def equal_width(
     setup: Setup,
     *,
-    width: float = scaled(tiny=0.2, quick=0.01, paper=0.01),
-    tables: Sequence[str] = scaled(tiny=("ricci",), quick=TABLES[3:], paper=TABLES),
-    models: Sequence[str] = scaled(tiny=("dt",), quick=MODELS, paper=MODELS),
-    folds: int = scaled(tiny=1, quick=2, paper=2),
-    limit: float = scaled(tiny=0.5, quick=4, paper=5),
+    width: Width = scaled(tiny=0.2, quick=0.01, paper=0.01),
+    tables: Tables = scaled(tiny=("ricci",), quick=TABLES[3:], paper=TABLES),
+    models: Models = scaled(tiny=("dt",), quick=MODELS, paper=MODELS),
+    folds: Folds = scaled(tiny=1, quick=2, paper=2),
+    limit: Limit = scaled(tiny=0.5, quick=4, paper=5),
 ) -> pd.DataFrame:
     """As `scalability`, but every verifier goes on until its bounds are `width` apart."""
-    check_number("width", width, 0, 1, strict=True)
     return _race(setup, tables, models, folds, limit, width)

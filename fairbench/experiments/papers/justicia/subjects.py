@@ -4,21 +4,22 @@ The columns and the models' settings are those of Justicia's published code.
 """
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 
-from fairbench.core.errors import InputError, check_choice, check_count, listing, show
-from fairbench.core.run import Run
-from fairbench.experiments.papers.setups import Setup, trained
-from fairbench.group.justicia import Enumeration
+import fairbench as fb
+from fairbench.core.ranges import Choice, Count, Number
+from fairbench.core.run import Run, Stopped
+from fairbench.core.settings import checked
+from fairbench.experiments.papers.caching import trained
+from fairbench.experiments.papers.parameters import Names
+from fairbench.experiments.papers.setups import Setup
 from fairbench.group.methods import resolve
 from fairbench.group.result import GroupResult
 from fairbench.group.task import Bounds, Task
-from fairbench.group.verify import verify
-from fairbench.tables.dataset import Dataset, Names
 
 # The paper does not say which attribute its timings protect. Here it is the first of these.
 _COLUMNS = {
@@ -41,6 +42,7 @@ COMPOUND: tuple[tuple[str, ...], ...] = (
     ("race", "sex", "age"),
 )
 FOLDS = 5
+COARSE_TABLES, ATTRIBUTES = ("adult", "compas"), ("race", "sex")
 METRICS = {
     "disparate_impact": "DI",
     "statistical_parity_difference": "SP",
@@ -53,32 +55,37 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "enum": {"method": "enumeration", "population": "pooled"},
     "learn": {"method": "learning", "population": "pooled"},
     "cond": {"method": "enumeration", "population": "independent"},
-    "cond, 4 bins": {"method": Enumeration(bins=4), "population": "independent"},
+    "cond, 4 bins": {"method": fb.Enumeration(bins=4), "population": "independent"},
     "network": {"population": "network"},
     "FairSquare": {"method": "fairsquare", "population": "independent"},
     "VeriFair": {"method": "verifair", "population": "independent"},
 }
 
+Tables = Annotated[Sequence[str], Names(*TABLES, noun="table"), "on which models are trained"]
+Models = Annotated[Sequence[str], Names(*MODELS, noun="model"), "a tree, or logistic regression"]
+Folds = Annotated[int, Count(1, FOLDS), "how many of the five to use"]
+Width = Annotated[float, Number(0, 1, strict=True), "of a rate's bounds, at which to stop"]
 
-def table(setup: Setup, name: str, protected: Names = ()) -> Dataset:
+
+def table(setup: Setup, name: str, protected: str | Sequence[str] = ()) -> fb.Dataset:
     """The paper's columns of a table, in the rows that have all of them."""
-    check_choice("table", name, TABLES)
+    Choice(*TABLES).check("table", name)
     whole, columns = setup.load(name), _COLUMNS[name].split()
     frame = whole.frame[[*columns, whole.target]].dropna()
     if name == "ricci":
         frame["Race"] = frame["Race"].where(frame["Race"] == "W", "not W")
-    setup._note(name, len(frame), setup._file(name))
+    setup.note(name, len(frame), setup.file(name))
     roles = {"target": whole.target, "favorable": whole.favorable}
-    return Dataset(frame, protected=protected or columns[0], **roles)
+    return fb.Dataset(frame, protected=protected or columns[0], **roles)
 
 
-def coarse_table(setup: Setup, name: str, protected: str) -> Dataset:
+def coarse_table(setup: Setup, name: str, protected: str) -> fb.Dataset:
     """Adult or COMPAS in a few categories, as Calmon et al. and AIF360 prepare them for repair.
 
     Race has two values. As in the paper, the label counted is 1, which in COMPAS is reoffending.
     """
-    check_choice("table", name, ("adult", "compas"))
-    check_choice("protected attribute", protected, ("race", "sex"))
+    Choice(*COARSE_TABLES).check("table", name)
+    Choice(*ATTRIBUTES, noun="protected attribute").check("protected", protected)
     whole = setup.load(name)
     rows = whole.frame
     if name == "adult":
@@ -97,36 +104,38 @@ def coarse_table(setup: Setup, name: str, protected: str) -> Dataset:
             "charge": rows["c_charge_degree"],
         }
     frame = rows[["sex", whole.target]].assign(**columns)
-    setup._note(name, len(frame), setup._file(name))
+    setup.note(name, len(frame), setup.file(name))
     label = whole.favorable if name == "adult" else 1
-    return Dataset(
+    return fb.Dataset(
         frame, protected=protected, target=whole.target, favorable=label, categorical=list(columns)
     )
 
 
-def split(data: Dataset, fold: int = 0) -> tuple[Dataset, Dataset]:
+@checked
+def split(
+    data: fb.Dataset, fold: Annotated[int, Count(0, FOLDS - 1)] = 0
+) -> tuple[fb.Dataset, fb.Dataset]:
     """Four fifths of the rows to train on, and one of the five folds, each label in proportion."""
-    check_count("fold", fold, 0, FOLDS - 1)
     rest = data
     for left in range(FOLDS, FOLDS - fold - 1, -1):
         rest, held = rest.split(1 / left) if left > 1 else (rest, rest)
     return data.with_rows(~data.frame.index.isin(held.frame.index)), held
 
 
-def model(data: Dataset, kind: str, **changes: Any) -> Any:
+def model(data: fb.Dataset, kind: str, **changes: Any) -> Any:
     """The paper's tree ("dt") or logistic regression ("lr"), trained on these rows."""
-    check_choice("model", kind, MODELS)
+    Choice(*MODELS).check("model", kind)
     return trained(data, kind, **_SETTINGS[kind] | changes)
 
 
-def without_labels(data: Dataset) -> Dataset:
+def without_labels(data: fb.Dataset) -> fb.Dataset:
     """The same people, for whom `verify` then finds the groups' rates alone and no error rates."""
     roles = {"decisions": data.target, "favorable": data.favorable}
-    return Dataset(data.frame, protected=data.protected, bands=data.bands, **roles)
+    return fb.Dataset(data.frame, protected=data.protected, bands=data.bands, **roles)
 
 
-class _CpuClock(Run):
-    """A clock that other programs on the machine do not wind down."""
+class CpuRun(Run):
+    """A run whose limit is in CPU seconds, so that other programs on the machine do not count."""
 
     def __init__(self, max_seconds: float | None) -> None:
         super().__init__(max_seconds)
@@ -138,7 +147,7 @@ class _CpuClock(Run):
 
 
 def measured(
-    fitted: Any, data: Dataset, variant: str, *, limit: float | None = None, **changes: Any
+    fitted: Any, data: fb.Dataset, variant: str, *, limit: float | None = None, **changes: Any
 ) -> dict[str, Any]:
     """The metrics of one `verify` with a limit in CPU seconds, and the CPU seconds that it took.
 
@@ -154,16 +163,16 @@ def measured(
         solving.append(time.process_time() - start)
         return bounds
 
-    clock = _CpuClock(limit)
+    clock = CpuRun(limit)
     if variant != "counting":
         options["method"] = limited
-    result = verify(fitted, data, **options)
+    result = fb.verify(fitted, data, **options)
     return {"seconds": clock.seconds, "solving": sum(solving)} | _numbers(result)
 
 
 def _numbers(result: GroupResult) -> dict[str, Any]:
     if result.stopped_by == "user":
-        raise KeyboardInterrupt
+        raise Stopped
     compared = result._compared()
     return {short: getattr(result, name) for name, short in METRICS.items()} | {
         "groups": len(compared),
@@ -171,26 +180,3 @@ def _numbers(result: GroupResult) -> dict[str, Any]:
         "verdict": result.verdict,
         "stopped_by": result.stopped_by,
     }
-
-
-def chosen(what: str, given: str | Iterable[str], known: Sequence[str]) -> list[str]:
-    """One name or several, checked, and each once."""
-    names = list(given) if np.iterable(given) and not isinstance(given, str) else [given]
-    if not names:
-        raise InputError(f"Name at least one {what}. Choose from {listing(known)}.")
-    for name in names:
-        check_choice(what, name, known)
-    return list(dict.fromkeys(names))
-
-
-def listed(what: str, given: Any) -> list[Any]:
-    """The entries of a list that must have some."""
-    if isinstance(given, str) or not np.iterable(given) or not (entries := list(given)):
-        raise InputError(f"{what} must be a list with at least one entry, not {show(given)}.")
-    return entries
-
-
-def first(folds: int) -> range:
-    """The first so many of the five folds."""
-    check_count("folds", folds, 1, FOLDS)
-    return range(folds)

@@ -3,7 +3,15 @@
 import numpy as np
 import pandas as pd
 
-from fairbench.experiments.papers.frames import PUBLISHED, SPREAD, Runs, beside, spread
+from fairbench.experiments.papers.frames import (
+    PUBLISHED,
+    SPREAD,
+    Runs,
+    alike,
+    beside,
+    matching,
+    spread,
+)
 from fairbench.experiments.papers.justicia import published
 
 VERIFIERS = {"cond": "Justicia", "FairSquare": "FairSquare", "VeriFair": "VeriFair"}
@@ -14,15 +22,6 @@ BEFORE_AND_AFTER = [f"{metric} {name}" for metric in ("DI", "SP", "EO") for name
 STABILITY = [f"{metric} {kind}" for kind in ("spread", "error") for metric in ("DI", "SP")]
 
 _CELL = ["table", "model"]
-
-
-def _as_first(runs: Runs, keys: list[str], other: pd.DataFrame) -> pd.DataFrame:
-    """The rows of `other` whose keys occur in the first source, so that a part shows as a part."""
-    return other.merge(next(iter(runs.values()))[keys].drop_duplicates())
-
-
-def _alike(runs: Runs, keys: list[str]) -> Runs:
-    return {source: _as_first(runs, keys, own) for source, own in runs.items()}
 
 
 def _by_variant(runs: pd.DataFrame, value: str) -> pd.DataFrame:
@@ -39,7 +38,7 @@ def accuracy(runs: Runs) -> pd.DataFrame:
 
 
 def populations(runs: Runs) -> pd.DataFrame:
-    return beside(_alike(runs, _CELL), _CELL, lambda own: _by_variant(own, "DI"))
+    return beside(alike(runs, _CELL), _CELL, lambda frame: _by_variant(frame, "DI"))
 
 
 def _seconds(runs: pd.DataFrame) -> pd.DataFrame:
@@ -58,26 +57,26 @@ def _seconds(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def scalability(runs: Runs) -> pd.DataFrame:
-    theirs = _as_first(runs, _CELL, published.SCALABILITY)
+    theirs = matching(runs, _CELL, published.SCALABILITY)
     theirs["cut short"] = np.where(theirs["FairSquare"].isna(), "FairSquare", "")
-    return beside(_alike(runs, _CELL), _CELL, _seconds, theirs)
+    return beside(alike(runs, _CELL), _CELL, _seconds, theirs)
 
 
 def equal_width(runs: Runs) -> pd.DataFrame:
-    return beside(_alike(runs, _CELL), _CELL, _seconds)
+    return beside(alike(runs, _CELL), _CELL, _seconds)
 
 
 def compound_groups(runs: Runs) -> pd.DataFrame:
     keys = ["variant", "protected"]
-    theirs = _as_first(runs, keys, published.COMPOUND_GROUPS)
-    table = beside(_alike(runs, keys), keys, ["groups", "DI", "SP"], theirs)
+    theirs = matching(runs, keys, published.COMPOUND_GROUPS)
+    table = beside(alike(runs, keys), keys, ["groups", "DI", "SP"], theirs)
     return table.drop(columns=f"groups{SPREAD}")
 
 
 def encodings(runs: Runs) -> pd.DataFrame:
     keys = ["protected"]
-    theirs = _as_first(runs, keys, published.ENCODINGS)
-    table = beside(_alike(runs, keys), keys, ["groups", *ENCODINGS], theirs)
+    theirs = matching(runs, keys, published.ENCODINGS)
+    table = beside(alike(runs, keys), keys, ["groups", *ENCODINGS], theirs)
     table["enum / learn"] = table["enum"] / table["learn"]
     return table.drop(columns=f"groups{SPREAD}")
 
@@ -96,16 +95,17 @@ def _before_and_after(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def algorithms(runs: Runs) -> pd.DataFrame:
-    theirs = _before_and_after(_as_first(runs, CASE, published.ALGORITHMS))
+    theirs = _before_and_after(matching(runs, CASE, published.ALGORITHMS))
     return beside(
-        _alike(runs, CASE),
+        alike(runs, CASE),
         ["case"],
-        lambda own: _before_and_after(own[own["variant"] == "cond"]),
+        lambda frame: _before_and_after(frame[frame["variant"] == "cond"]),
         theirs,
     )
 
 
-def _better(runs: pd.DataFrame) -> dict[str, int]:
+def improved_cases(runs: pd.DataFrame) -> dict[str, int]:
+    """For each algorithm and metric, the cases in which it beats the original model."""
     table = _before_and_after(runs).round(2)
     return {"cases": len(table)} | {
         f"{name} on {metric}": int((sign * (table[f"{metric} {name}"] - before) > 0).sum())
@@ -116,12 +116,12 @@ def _better(runs: pd.DataFrame) -> dict[str, int]:
 
 
 def improvements(runs: Runs) -> pd.DataFrame:
-    def counts(own: pd.DataFrame) -> pd.DataFrame:
-        parts = own.groupby("variant", sort=False)
-        return pd.DataFrame([{"variant": name} | _better(part) for name, part in parts])
+    def counts(frame: pd.DataFrame) -> pd.DataFrame:
+        parts = frame.groupby("variant", sort=False)
+        return pd.DataFrame([{"variant": name} | improved_cases(part) for name, part in parts])
 
-    theirs = _as_first(runs, CASE, published.ALGORITHMS).assign(variant="not stated")
-    return beside({**_alike(runs, CASE), PUBLISHED: theirs}, ["variant"], counts)
+    theirs = matching(runs, CASE, published.ALGORITHMS).assign(variant="not stated")
+    return beside({**alike(runs, CASE), PUBLISHED: theirs}, ["variant"], counts)
 
 
 def stability(runs: pd.DataFrame) -> pd.DataFrame:
@@ -136,8 +136,8 @@ def stability(runs: pd.DataFrame) -> pd.DataFrame:
 
 
 def robustness(runs: Runs) -> pd.DataFrame:
-    def smallest(own: pd.DataFrame) -> pd.DataFrame:
-        table = stability(own)
+    def smallest(frame: pd.DataFrame) -> pd.DataFrame:
+        table = stability(frame)
         return table[table["fraction"] == table["fraction"].min()]
 
     return beside(runs, ["variant"], smallest)

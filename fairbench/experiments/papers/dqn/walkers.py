@@ -13,17 +13,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+import fairbench as fb
 from fairbench.core.budget import Budget
 from fairbench.core.run import Run
 from fairbench.experiments.papers.dqn.subjects import Recipe, model_of
 from fairbench.individual.judge import Judge
 from fairbench.individual.ledger import Ledger
-from fairbench.individual.methods.dqn import DQN, run_agents
+from fairbench.individual.methods.dqn import run_agents
 from fairbench.individual.methods.dqn_environment import Environment
 from fairbench.individual.oracle import Oracle, judge_together
-from fairbench.models.adapter import Model
 from fairbench.tables.columns import Codes
-from fairbench.tables.dataset import Dataset
 
 COUNTS = ["proposals", "tests", "found", "refound", "regions", "queries"]
 
@@ -31,7 +30,7 @@ COUNTS = ["proposals", "tests", "found", "refound", "regions", "queries"]
 class Weights:
     """A two-class `lr` or `mlp` of `fb.train` as bare matrices, for a table of integer ranges."""
 
-    def __init__(self, pipeline: Any, data: Dataset) -> None:
+    def __init__(self, pipeline: Any, data: fb.Dataset) -> None:
         space, fitted = data.space, pipeline[-1]
         if hasattr(fitted, "coef_"):
             center, spread = pipeline["scale"].mean_, pipeline["scale"].scale_
@@ -57,25 +56,26 @@ class Weights:
         )
         for weights, biases in self._later:
             signals = np.maximum(signals, 0) @ weights + biases
+        # An input is discriminatory if some of its variants are favored, but not all.
         favored = np.add.reduce(signals.reshape(len(codes), -1) > 0, axis=1)
         return np.asarray(favored % len(self._biases) > 0)
 
 
-class _Books:
+class _Counter:
     """An oracle for each walker, and the counts that it had after each episode."""
 
-    def __init__(self, data: Dataset, recipes: Sequence[Recipe], steps: int) -> None:
-        self._clock = Run()
+    def __init__(self, data: fb.Dataset, recipes: Sequence[Recipe], steps: int) -> None:
+        self._run = Run()
         self._groups: list[tuple[Weights, NDArray[np.intp]]] = []
         budget = Budget(steps, None, None)
         oracles: dict[int, Oracle] = {}
         for first, recipe in enumerate(recipes):
             if first not in oracles:
                 model = model_of(data, recipe)
-                judge = Judge(Model(model, data), data.space)
-                own = [i for i, other in enumerate(recipes) if other == recipe]
-                self._groups.append((Weights(model, data), np.array(own)))
-                oracles |= {i: Oracle(judge, data, Ledger(budget, self._clock)) for i in own}
+                judge = Judge(fb.Model(model, data), data.space)
+                walkers = [i for i, other in enumerate(recipes) if other == recipe]
+                self._groups.append((Weights(model, data), np.array(walkers)))
+                oracles |= {i: Oracle(judge, data, Ledger(budget, self._run)) for i in walkers}
         self.oracles = [oracles[i] for i in range(len(recipes))]
         self._rows: list[list[int]] = []
         self._episode = 0
@@ -83,18 +83,17 @@ class _Books:
     def hits(self, codes: Codes) -> NDArray[np.bool_]:
         """Whether each walker's input is discriminatory for its own model."""
         hits = np.empty(len(codes), dtype=bool)
-        for weights, own in self._groups:
-            hits[own] = weights.hits(codes.take(own, axis=0))
+        for weights, walkers in self._groups:
+            hits[walkers] = weights.hits(codes.take(walkers, axis=0))
         return hits
 
-    def enter(self, trail: Sequence[Codes]) -> None:
-        """Have the engine judge an episode: for each step, the input that each walker proposed."""
-        if self._clock.ended():
-            raise KeyboardInterrupt
+    def count(self, trail: Sequence[Codes]) -> None:
+        """Have the engine judge an episode: for each step, the input of each walker."""
+        self._run.check()
         inputs = np.stack(trail, axis=1)
-        for _, own in self._groups:
+        for _, walkers in self._groups:
             # `midway`, since the paper ends no walk for having stalled.
-            judge_together([self.oracles[i] for i in own], list(inputs[own]), midway=True)
+            judge_together([self.oracles[i] for i in walkers], list(inputs[walkers]), midway=True)
         self._episode += 1
         for walker, oracle in enumerate(self.oracles):
             counts = oracle.counts._asdict()
@@ -106,41 +105,41 @@ class _Books:
 
 
 class _Steered(Environment):
-    """The environment of agents with one walker each and no `patience`, whose books wait."""
+    """The environment of agents with one walker each and no `patience`, counted by episode."""
 
-    def __init__(self, books: _Books, *arguments: Any) -> None:
+    def __init__(self, counter: _Counter, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self._books = books
+        self._counter = counter
         self._trail: list[Codes] = []
-        self._d_sets: list[set[int]] = [set() for _ in self._agents]
+        self._finds: list[set[int]] = [set() for _ in self.agents]  # D_set
 
-    def _judge(self, moved: Codes) -> tuple[NDArray[np.bool_], ...]:
+    def judge(self, moved: Codes) -> tuple[NDArray[np.bool_], ...]:
         codes = moved[:, 0]
-        hit = self._books.hits(codes)
+        hit = self._counter.hits(codes)
         new, invalid = np.zeros((2, len(codes), 1), dtype=bool)
-        keys = self._space.keys(codes).tolist()
+        keys = self.space.keys(codes).tolist()
         for i in hit.nonzero()[0].tolist():
-            if keys[i] not in self._d_sets[i]:
-                self._d_sets[i].add(keys[i])
+            if keys[i] not in self._finds[i]:
+                self._finds[i].add(keys[i])
                 new[i] = True
         self._trail.append(codes)
-        if len(self._trail) == self._agents[0].steps:
-            self._books.enter(self._trail)
+        if len(self._trail) == self.agents[0].steps:
+            self._counter.count(self._trail)
             self._trail = []
         return hit[:, None], new, invalid
 
 
-def walk_agents(data: Dataset, walkers: Sequence[tuple[Recipe, DQN, int]]) -> pd.DataFrame:
+def walk_agents(data: fb.Dataset, walkers: Sequence[tuple[Recipe, fb.DQN, int]]) -> pd.DataFrame:
     """Run each (model, agent, seed), all in lock-step and for the same number of episodes."""
     recipes, agents, seeds = zip(*walkers, strict=True)
-    books = _Books(data, recipes, (agents[0].episodes or 1) * agents[0].steps)
+    counter = _Counter(data, recipes, (agents[0].episodes or 1) * agents[0].steps)
     rngs = [np.random.default_rng(seed) for seed in seeds]
-    run_agents(agents, books.oracles, rngs, partial(_Steered, books))
-    return books.frame()
+    run_agents(agents, counter.oracles, rngs, partial(_Steered, counter))
+    return counter.frame()
 
 
 def walk_blindly(
-    data: Dataset, walkers: Sequence[tuple[Recipe, bool, int]], episodes: int, steps: int
+    data: fb.Dataset, walkers: Sequence[tuple[Recipe, bool, int]], episodes: int, steps: int
 ) -> pd.DataFrame:
     """Run each (model, stays, seed): walkers with DQN's start and moves, which learn nothing.
 
@@ -148,9 +147,9 @@ def walk_blindly(
     The others keep every step, and return to the start for each episode, as an agent does.
     """
     recipes, staying, seeds = zip(*walkers, strict=True)
-    books, stays, space = _Books(data, recipes, episodes * steps), np.array(staying), data.space
+    counter, stays, space = _Counter(data, recipes, episodes * steps), np.array(staying), data.space
     rngs = [np.random.default_rng(seed) for seed in seeds]
-    rows = books.oracles[0].rows
+    rows = counter.oracles[0].rows
     starts = places = np.concatenate([rows[rng.integers(len(rows), size=1)] for rng in rngs])
     ups = np.eye(len(space.sizes), dtype=np.int32)[space.unprotected]
     moves, highest = np.concatenate([-ups, ups]), space.sizes - 1
@@ -159,8 +158,8 @@ def walk_blindly(
         places, trail = np.where(stays[:, None], places, starts), []
         for move in moves[np.column_stack([rng.integers(len(moves), size=steps) for rng in rngs])]:
             trail.append(np.minimum(np.maximum(places + move, 0), highest))
-            hit = books.hits(trail[-1])
+            hit = counter.hits(trail[-1])
             places = np.where((held & ~hit)[:, None], places, trail[-1])
             held |= hit & stays
-        books.enter(trail)
-    return books.frame()
+        counter.count(trail)
+    return counter.frame()

@@ -1,6 +1,5 @@
-"""The cells that the exhibits' sweeps run, and their results as flat frames."""
+"""The exhibits' runs, of walkers and of searches, as flat frames."""
 
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,14 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.errors import InputError, check_count, show, unknown
+import fairbench as fb
+from fairbench.core.errors import unknown
 from fairbench.experiments.papers.dqn.subjects import Recipe, model_of, recipe_of, table_of
-from fairbench.experiments.papers.dqn.walking import COUNTS, walk_agents, walk_blindly
+from fairbench.experiments.papers.dqn.walkers import COUNTS, walk_agents, walk_blindly
+from fairbench.experiments.papers.measuring import timed
 from fairbench.experiments.papers.setups import Setup
-from fairbench.individual.methods.dqn import DQN
 from fairbench.individual.oracle import Oracle
-from fairbench.individual.search import search
-from fairbench.tables.dataset import Dataset
 
 # What an experiment may change in an agent. The other settings are the same for all in lock-step.
 _OPEN = (
@@ -26,26 +24,12 @@ _OPEN = (
 Labels = dict[str, Any]  # the columns that name a walker in the runs
 
 
-def agent_of(episodes: int, steps: int, **changes: Any) -> DQN:
+def agent_of(episodes: int, steps: int, **changes: Any) -> fb.DQN:
     """The paper's agent, which never gives up early."""
-    check_count("episodes", episodes)
     for name in changes:
         if name not in _OPEN:
             raise unknown("setting that agents here may differ in, called", name, _OPEN)
-    return DQN(episodes=episodes, steps=steps, patience=None, trial_steps=None, **changes)
-
-
-def seeds_of(repeats: int) -> range:
-    """A seed for each repeat. It fixes the start, so equal seeds start alike."""
-    check_count("repeats", repeats, 1, 100)
-    return range(repeats)
-
-
-def listed(name: str, values: Any) -> list[Any]:
-    """A parameter's values, of which there must be some."""
-    if isinstance(values, str | Mapping) or not np.iterable(values) or not (kept := list(values)):
-        raise InputError(f"{name} must be a list of at least one value, not {show(values)}.")
-    return kept
+    return fb.DQN(episodes=episodes, steps=steps, patience=None, trial_steps=None, **changes)
 
 
 def walks(
@@ -53,20 +37,21 @@ def walks(
 ) -> pd.DataFrame:
     """The counts so far after each episode, for each (labels, model, walker, seed) of each table.
 
-    A walker is an agent; or, given `episodes` and `steps`, whether a blind one stays.
+    A walker is a DQN agent. Given `episodes` and `steps`, it is a control instead: True for the
+    staying walker, and False for the random one. Equal seeds start alike.
     """
     grid = [
         {"data": table_of(setup, table), "walkers": [walker[1:] for walker in walkers], **length}
         for table, walkers in by_table.items()
     ]
     frames = []
-    for walkers, counts in zip(by_table.values(), setup._sweep(_walk, grid)["value"], strict=True):
+    for walkers, counts in zip(by_table.values(), setup.sweep(_walk, grid)["value"], strict=True):
         names = pd.DataFrame([labels | {"seed": seed} for labels, _, _, seed in walkers])
         frames.append(names.join(counts.set_index("walker")))
     return pd.concat(frames, ignore_index=True).rename(columns={"proposals": "steps"})
 
 
-def _walk(data: Dataset, walkers: Sequence[Any], **length: int) -> pd.DataFrame:
+def _walk(data: fb.Dataset, walkers: Sequence[Any], **length: int) -> pd.DataFrame:
     return walk_blindly(data, walkers, **length) if length else walk_agents(data, walkers)
 
 
@@ -88,26 +73,24 @@ def searches(
         for (table, kind), most in tests.items()
         for seed in seeds
     ]
-    counts = pd.DataFrame(list(setup._sweep(_timed_search, grid)["counts"]))
+    counts = pd.DataFrame(list(setup.sweep(_timed_search, grid)["counts"]))
     return pd.DataFrame(names).join(counts.rename(columns={"proposals": "steps"}))
 
 
 def _timed_search(
-    data: Dataset, recipe: Recipe, method: Any, tests: int | None, seed: int
+    data: fb.Dataset, recipe: Recipe, method: Any, tests: int | None, seed: int
 ) -> dict[str, Any]:
     model = model_of(data, recipe)
-    search(model, data, method, max_tests=2)  # so that loading libraries is not on the clock
-    start = time.process_time()
-    result = search(model, data, method, max_tests=tests, seed=seed)
-    seconds = time.process_time() - start
+    fb.search(model, data, method, max_tests=2)  # so that loading libraries is not on the clock
+    result, seconds = timed(lambda: fb.search(model, data, method, max_tests=tests, seed=seed))
     return {"counts": {name: getattr(result, name) for name in COUNTS} | {"cpu_seconds": seconds}}
 
 
-def seconds_per_step(setup: Setup, agent: DQN, pairs: Sequence[tuple[str, str]]) -> pd.Series:
+def seconds_per_step(setup: Setup, agent: fb.DQN, pairs: Sequence[tuple[str, str]]) -> pd.Series:
     """What a step costs one agent that searches alone, timed over its first episode."""
-    timed = searches(setup, replace(agent, episodes=1), dict.fromkeys(pairs), range(1))
-    timed = timed.set_index(["table", "model"])
-    return (timed["cpu_seconds"] / timed["steps"]).rename("seconds_per_step")
+    first = searches(setup, replace(agent, episodes=1), dict.fromkeys(pairs), range(1))
+    first = first.set_index(["table", "model"])
+    return (first["cpu_seconds"] / first["steps"]).rename("seconds_per_step")
 
 
 def uniform(oracle: Oracle, rng: np.random.Generator) -> None:

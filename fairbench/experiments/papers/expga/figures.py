@@ -1,4 +1,4 @@
-"""Dot plots of runs beside the recorded and the published. Importing this loads matplotlib."""
+"""The exhibits' figures: dot plots of runs, beside the recorded and the published."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +10,16 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
 from fairbench.core import style
-from fairbench.experiments.papers.frames import OURS, PUBLISHED, RECORDED
+from fairbench.experiments.papers.expga.summaries import (
+    ALL_REPAIRS,
+    ALL_SEARCHES,
+    REPAIR,
+    SEARCH,
+    over_subjects,
+    with_rates,
+)
+from fairbench.experiments.papers.frames import OURS, PUBLISHED, RECORDED, Runs, alike
+from fairbench.experiments.papers.plots import panels
 
 _NAMES = {"expga": "ExpGA", "aequitas": "Aequitas", "sg": "SG", "adf": "ADF", "mtnlp": "MT-NLP"}
 _NAMES |= {"expga-screened": "ExpGA, screened", "another seed": "no repair, another seed"}
@@ -19,9 +28,44 @@ _COLORS = {"before": style.GRAY, "after": style.method_color("expga"), "another 
 _SHAPES = "osD^"
 _SOURCES = {OURS: "this run", RECORDED: "recorded, at paper scale", PUBLISHED: "published"}
 _LOGARITHMIC = {"regions": 1.0, "found_per_second": 0.01}  # from these values on
+_RATIO = {"ratio": "Found / tests"}
+_REGIONS = {"regions": "Regions"}
+_RATE = {"found_per_second": "Found per second"}
 
 
-def dot_figure(
+def searches(runs: Runs) -> Figure:
+    """Ratio, regions and rate, with a band of panels for each model."""
+    sources = alike(with_rates(runs) | {PUBLISHED: ALL_SEARCHES}, SEARCH)
+    return _dots(sources, "model", "subject", _RATIO | _REGIONS | _RATE, series="method")
+
+
+def ablation(runs: Runs) -> Figure:
+    """Each arm's ratio and regions, as means over the subjects."""
+    return _dots(over_subjects(runs), "model", "arm", _RATIO | _REGIONS)
+
+
+def repairs(runs: Runs) -> Figure:
+    """The old finds that are left, and a fresh search before and after."""
+    long = {}
+    for source, frame in alike({**runs, PUBLISHED: ALL_REPAIRS}, ["subject"]).items():
+        frame = frame.reindex(columns=["subject", *REPAIR])
+        moments = {
+            "before": {"ratio": "ratio_before", "regions": "regions_before"},
+            "after": {"ratio": "ratio_after", "regions": "regions_after", "left": "left"},
+            "another seed": {"left": "left_by_chance"},
+        }
+        long[source] = pd.concat(
+            frame.assign(model="", moment=when, **{new: frame[old] for new, old in names.items()})[
+                ["model", "subject", "moment", *names]
+            ]
+            for when, names in moments.items()
+            if frame[list(names.values())].notna().any(axis=None)
+        )
+    measures = {"left": "Old finds still discriminatory", "ratio": "A search's found / tests"}
+    return _dots(long, "model", "subject", measures | _REGIONS, series="moment")
+
+
+def _dots(
     sources: Mapping[str, pd.DataFrame],
     band: str,
     group: str,
@@ -37,21 +81,20 @@ def dot_figure(
         series: the column whose values share a group, each on its own line.
     """
     if series is None:
-        sources = {source: own.assign(method="expga") for source, own in sources.items()}
+        sources = {source: frame.assign(method="expga") for source, frame in sources.items()}
     key = series or "method"
-    every = pd.concat(own[[band, group, key]] for own in sources.values())
+    every = pd.concat(frame[[band, group, key]] for frame in sources.values())
     kinds, bands = list(every[key].unique()), dict(list(every.groupby(band, sort=False)))
     heights = [
-        0.8 + own[group].nunique() * (0.14 + 0.11 * own[key].nunique()) for own in bands.values()
+        0.8 + frame[group].nunique() * (0.14 + 0.11 * frame[key].nunique())
+        for frame in bands.values()
     ]
-    figure = style.new_figure(9.5, sum(heights) + 0.6)
-    panels = figure.subplots(
-        len(bands), len(measures), sharex="col", sharey="row", squeeze=False, height_ratios=heights
-    )
-    for row, (name, own) in zip(panels, bands.items(), strict=True):
-        groups, present = list(own[group].unique()), list(own[key].unique())
+    layout = {"sharex": "col", "sharey": "row", "height_ratios": heights}
+    figure, grid = panels(9.5, sum(heights) + 0.6, len(bands), len(measures), **layout)
+    for row, (name, frame) in zip(grid, bands.items(), strict=True):
+        groups, present = list(frame[group].unique()), list(frame[key].unique())
         for ax, (measure, label) in zip(row, measures.items(), strict=True):
-            _frame(ax, groups, measure, label)
+            _label_axes(ax, groups, measure, label)
             for source, runs in sources.items():
                 if measure not in runs:
                     continue
@@ -64,7 +107,7 @@ def dot_figure(
                     ax.hlines(y, values.min(), values.max(), look["color"], lw=1, zorder=2)
                     ax.plot(values.mean(), y, clip_on=False, **look)
         row[0].set_ylabel(group.capitalize() + (f" ({str(name).upper()})" if name else ""))
-    for ax in panels[0]:
+    for ax in grid[0]:
         ax.set_xlim(0, min(ax.get_xlim()[1], 1) if ax.get_xscale() == "linear" else None)
 
     handles = [
@@ -94,8 +137,7 @@ def _look(source: str, color: str, shape: str) -> dict[str, Any]:
     return look | ({"markerfacecolor": "white", "zorder": 3} if source == OURS else {"zorder": 4})
 
 
-def _frame(ax: Axes, groups: list[str], measure: str, label: str) -> None:
-    style.drawn(lambda _: None, ax)
+def _label_axes(ax: Axes, groups: list[str], measure: str, label: str) -> None:
     ax.set_yticks(range(len(groups)), groups)
     ax.set_ylim(len(groups) - 0.5, -0.5)
     ax.grid(False, axis="y")
