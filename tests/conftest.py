@@ -8,6 +8,21 @@ import pytest
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--scale",
+        choices=("tiny", "quick"),
+        default="tiny",
+        help="of the docs' examples and the papers' notebooks; quick is what a reader runs",
+    )
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes `run_scale` has the scale in its name."""
+    if "run_scale" in metafunc.fixturenames:
+        metafunc.parametrize("run_scale", [metafunc.config.getoption("scale")])
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """A file's tests stay on one worker, so that its fixtures are made once."""

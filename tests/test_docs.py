@@ -6,16 +6,16 @@ from pathlib import Path
 
 import pytest
 
+import fairbench as fb
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NOT_RUN = "<!-- Not run in CI:"  # on the line above an example, with the reason
-ADULT = 'fb.load("adult", protected="sex")'
+ADULT_SHARE = {"tiny": 0.1, "quick": 1}
 
 
 def examples(page):
-    """At a smaller scale: tiny experiments, and a tenth of adult."""
-    text = page.read_text(encoding="utf-8").replace('Setup("quick"', 'Setup("tiny"')
-    text = text.replace(ADULT, f"{ADULT}.split(0.1)[1]")
+    text = page.read_text(encoding="utf-8")
     return [
         compile("\n" * text.count("\n", 0, block.start(2)) + block[2], str(page), "exec")
         for block in re.finditer(r"^(.*)\n```python\n((?s:.*?))^```", text, re.MULTILINE)
@@ -23,9 +23,20 @@ def examples(page):
     ]
 
 
+def loading(adult_share, load=fb.load):
+    """`fb.load`, with so much of adult, the one table that makes examples slow."""
+
+    def load_at_scale(name, *args, **options):
+        data = load(name, *args, **options)
+        return data.split(adult_share)[1] if name == "adult" and adult_share < 1 else data
+
+    return load_at_scale
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
-def test_a_pages_examples_run_in_order(page, tmp_path, monkeypatch):
+def test_a_pages_examples_run_in_order(page, run_scale, tmp_path, monkeypatch):
+    monkeypatch.setattr(fb, "load", loading(ADULT_SHARE[run_scale]))
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
     for example in [examples(ROOT / "docs" / "start.md")[0], *examples(page)]:

@@ -9,12 +9,10 @@ import pytest
 from nbclient import NotebookClient
 
 FOLDER = Path(__file__).parents[1] / "notebooks"
-# The course's notebooks have gaps for students to fill, and tests of their own.
+# The course's notebooks have blanks for students to fill, and tests of their own.
 LEFT_OUT = {".ipynb_checkpoints", "course"}
 NOTEBOOKS = sorted(p for p in FOLDER.rglob("*.ipynb") if p.parent.name not in LEFT_OUT)
 WIDGET = "application/vnd.jupyter.widget-view+json"
-
-QUICK, TINY = 'Setup("quick"', 'Setup("tiny"'
 
 
 def name_of(path):
@@ -42,15 +40,25 @@ def check_outputs(notebook):
             assert "image/png" in shown[position + 1].data
 
 
+def set_scale(notebook, scale):
+    """As papermill passes parameters: in a cell of their own, after the one with the defaults."""
+    tagged = ["parameters" in cell.metadata.get("tags", ()) for cell in notebook.cells]
+    cell = nbformat.v4.new_code_cell(f"setup = Setup({scale!r})")
+    notebook.cells.insert(tagged.index(True) + 1, cell)
+
+
 @pytest.mark.slow
 @each_on_any_worker
-def test_it_runs(path, tmp_path):
+def test_it_runs(path, run_scale, tmp_path):
     notebook = nbformat.read(path, 4)
-    first = next(cell for cell in notebook.cells if cell.cell_type == "code")
-    assert QUICK in first.source or path.parent.name != "papers"
-    first.source = first.source.replace(QUICK, TINY)
+    if path.parent.name == "papers":
+        set_scale(notebook, run_scale)
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     check_outputs(notebook)
+    if path.parent.name == "papers":
+        assert set(re.findall(r"This run: (\w+) scale", json.dumps(outputs(notebook)))) == {
+            run_scale
+        }
     if path.name == "start.ipynb":
         # What the prose says about the outputs.
         printed = "".join(output.get("text", "") for output in outputs(notebook))
@@ -70,4 +78,7 @@ def test_it_is_saved_after_one_run_from_the_top(path):
     assert "widgets" not in notebook.metadata
     assert str(FOLDER.parent) + "/" not in json.dumps(outputs(notebook))
     assert "tiny scale" not in json.dumps(outputs(notebook))
+    if path.parent.name == "papers":
+        first = next(cell for cell in notebook.cells if cell.cell_type == "code")
+        assert 'setup = Setup("quick")' in first.source
     assert path.stat().st_size < 2_000_000
