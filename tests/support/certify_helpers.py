@@ -54,7 +54,7 @@ def people(seed, classes=2, protected=("sex",), rows=150, **roles):
 
 
 def fitted(kind, data, seed=0, classifier=None):
-    """Trees get gaps as they are, where they can take them."""
+    """Trees get missing values as they are, where they can take them."""
     classifier = CLASSIFIERS[kind]() if classifier is None else classifier
     linear = kind in ("logistic", "linear svm")
     steps = [SimpleImputer(add_indicator=True)] * (linear or kind == "boosting")

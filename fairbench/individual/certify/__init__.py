@@ -1,7 +1,7 @@
 """`certify`: proven bounds on the discriminatory share of the space.
 
-Each way of counting is a generator of `Bounds`, which yields often. `certifying` picks the way,
-keeps the last bounds, and ends it when the time is up.
+A `Prover` counts on one form of model, and `provers.PROVERS` lists them. `certification` picks
+one, keeps the best bounds, falls back on asking the model, and stops when the time is up.
 """
 
 from fairbench.individual.certify.certification import certify

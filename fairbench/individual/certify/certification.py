@@ -1,6 +1,5 @@
 """`certify`: exactly how much of the input space is affected?"""
 
-import copy
 import math
 from collections.abc import Iterator
 from fractions import Fraction
@@ -8,256 +7,244 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from fairbench.core.errors import InputError, check_count
-from fairbench.core.interrupts import despite_interrupt
+from fairbench.core.errors import InputError
 from fairbench.core.intervals import exact_interval
+from fairbench.core.messages import Message, Parameter
+from fairbench.core.ranges import Seconds, Seed
 from fairbench.core.result import Guarantee
-from fairbench.core.run import Run, StoppedBy, report
+from fairbench.core.run import Run, long_call, report
+from fairbench.core.settings import checked
 from fairbench.core.threads import one_blas_thread
-from fairbench.individual.certify.counts import Asker, Bounds
-from fairbench.individual.certify.ensemble import count_ensemble
-from fairbench.individual.certify.enumeration import SAMPLE, Listing, Tally, sample
-from fairbench.individual.certify.linear import count_linear
+from fairbench.individual.certify.enumeration import SAMPLE, Asked, Asker, Listing, sample
+from fairbench.individual.certify.prover import Proven, Prover
+from fairbench.individual.certify.provers import PROVERS
 from fairbench.individual.certify.result import CONFIDENCE, Certificate, describe
-from fairbench.individual.certify.tree import count_tree
+from fairbench.individual.table_domain import TableDomain
 from fairbench.models.adapter import Model
-from fairbench.models.structure import (
-    Ensemble,
-    SingleTree,
-    Unreadable,
-    WeightedSum,
-    columns_used,
-    read_structure,
-)
+from fairbench.models.structure import Form, Unreadable, columns_used, read_structure
 from fairbench.tables.dataset import Dataset, roles_of
 
 _HEAD_START = 0.1  # of the time: a proof that ends within it needs no sample
 _MOST_HEAD_START = 2.0  # seconds
 _SAMPLING = 0.1  # of the time, beside a proof
+_MOST_LISTED = 2**40  # inputs, even without a time limit
+_VALID_NEEDS_ASKING = Message(
+    "only asking ", Parameter("valid"), " about every input tells which of them count"
+)
 
 
-def certify(
-    model: Any, data: Dataset, *, max_seconds: float | None = 60, seed: int = 0
-) -> Certificate:
+@checked
+@long_call("certify")
+def certify(model: Any, data: Dataset, *, max_seconds: Seconds = 60, seed: Seed = 0) -> Certificate:
     """Prove bounds on the share of the space that is discriminatory.
 
-    Every combination of the unprotected columns' levels counts once. Trees, linear models,
+    An input is discriminatory if a twin, which differs in protected columns alone, gets another
+    label. Every combination of the unprotected columns' levels counts once. Trees, linear models,
     forests, gradient boosting and `Rules` are counted from their structure. Any other model is
     asked about every input if the time allows, and is otherwise sampled, which proves nothing.
 
     Args:
+        model: anything that `Model` takes.
+        data: the table, whose levels make up the space.
         max_seconds: the bounds reached by then are returned. None is no limit.
         seed: for the sample.
+
+    Returns:
+        The bounds `lower` and `upper`, how they were reached, and an example pair.
+
+    Example:
+        >>> import fairbench as fb
+        >>> data = fb.load("german", protected="sex")
+        >>> rules = fb.Rules([[("sex", "==", "male"), ("age", ">", 30)]])
+        >>> certificate = fb.certify(rules, data)
+        >>> certificate.guarantee, round(certificate.upper, 3)
+        ('exact', 0.211)
     """
-    clock = Run(max_seconds)
-    check_count("seed", seed, 0)
-    adapted = Model(model, data)
-    run = _Run(adapted, data, clock, seed)
-    stopped_by: StoppedBy = "done"
-    try:
-        for _ in run.steps():
-            run.note()
-            if run.settled:
-                break
-            if ended := clock.ended():
-                stopped_by = ended
-                break
-        else:
-            stopped_by = "stall" if run.gave_up else "done"
-    except KeyboardInterrupt:
-        stopped_by = "user"
-    except InputError as error:
-        error.partial = None if adapted.record.erratic else run.result("stall")
-        raise
-    if run.settled and run.invalid == data.space.size:
-        raise InputError("valid= rejects every input of the space. Correct it, or the levels=.")
-    return despite_interrupt(lambda: run.result(stopped_by))[0]
+    run = Run(max_seconds)
+    return Certification(TableDomain(Model(model, data), data.space), data, run, seed).complete()
 
 
-class _Run:
-    """What is known so far. It is sound between any two statements, so Ctrl-C may come anywhere.
+def choose_prover(domain: TableDomain) -> tuple[Prover, Form]:
+    """The first prover that fits, and the model in its form. Raises `Unreadable`."""
+    provers = [prover for prover in PROVERS if isinstance(domain.criterion, prover.criterion)]
+    if not provers:
+        raise Unreadable("no prover covers this notion of discrimination")
+    forms = [prover.form for prover in provers]
+    structure = read_structure(domain.model, domain.space.columns, forms=forms)
+    return provers[forms.index(type(structure))], structure
 
-    Inputs that `valid` rejects count as clean, and are then taken off the space's size. The
-    structure knows nothing of `valid`, so with it only a proof that none is found carries over.
+
+class Certification:
+    """One call's work. What it knows is sound between any two statements, wherever Ctrl-C comes.
+
+    Inputs that `valid` rejects count as clean, and are then taken off the space's size. A prover
+    knows nothing of `valid`, so with it only a proof that no input is discriminatory carries over.
     """
 
-    def __init__(self, model: Model, data: Dataset, clock: Run, seed: int) -> None:
-        self._model, self._data, self._space = model, data, data.space
-        self._clock, self._seed, self._rng = clock, seed, np.random.default_rng(seed)
-        self._ask = Asker(model, data.space, clock)
+    def __init__(self, domain: TableDomain, data: Dataset, run: Run, seed: int) -> None:
+        self._domain, self._data, self._space = domain, data, domain.space
+        self._run, self._seed, self._rng = run, seed, np.random.default_rng(seed)
+        self._ask = Asker(domain, run)
         self._forget()
-        self.gave_up = False
+        self._gave_up = False
         self._method, self._reason = "sampling", ""
-        self._sampled = Tally()
-        self._pair: tuple[Any, Any] | None = None
+        self._sampled = Asked()
+        self._pair = domain.no_finds
 
     def _forget(self) -> None:
-        self._known = Bounds(0, 0), 0
+        self._known = Proven(), 0  # with the number of invalid inputs, which must change in step
         self._history = [(0.0, 0.0, 1.0)]
 
-    @property
-    def invalid(self) -> int:
-        return self._known[1]
+    def complete(self) -> Certificate:
+        """Work until the bounds meet, nothing is left to try, or the run ends."""
+        run, size = self._run, self._space.size
+        with run.until_failed():
+            for _ in self._steps():
+                self._record()
+                if self._known[0].settled == size:
+                    break
+                run.check()
+            else:
+                run.stopped_by = "stall" if self._gave_up else None
+        if self._known[1] == size:
+            raise InputError(
+                Parameter("valid"),
+                " rejects every input of the space. Correct it, or the ",
+                Parameter("levels"),
+                ".",
+            )
+        return run.finish(self._result)
 
-    @property
-    def settled(self) -> bool:
-        bounds = self._known[0]
-        return bounds.found + bounds.clean == self._space.size
-
-    def steps(self) -> Iterator[None]:
-        """Do the work, a short step at a time."""
-        space, clock = self._space, self._clock
+    def _steps(self) -> Iterator[None]:
+        """The work, a short step at a time: a proof, a sample beside it, and then enumeration."""
+        space, run = self._space, self._run
         report("certify", 0.0)
-        used = columns_used(self._model, space.columns)
+        used = columns_used(self._domain.model, space.columns)
         if used.isdisjoint(space.protected.tolist()):
             self._method = "unused"
-            self._learn(Bounds(0, space.size))
+            self._learn(Proven(clean=space.size))
         yield
-        listing, proof = Listing(space, used), self._proof()
-        head_start = clock.seconds + min(
-            _HEAD_START * (clock.max_seconds or math.inf), _MOST_HEAD_START
-        )
-        proving = False
+
+        listing, proof, still_proving = Listing(space, used), self._prove(), False
+        until = run.seconds + min(_HEAD_START * (run.max_seconds or math.inf), _MOST_HEAD_START)
         for _ in proof:
             yield
-            if proving := clock.seconds > head_start:
+            if still_proving := run.seconds > until:
                 break
         if listing.size <= SAMPLE:
             yield from proof
             yield from self._enumerate(listing)
             return
-        lower, upper = self.shares()
-        close = upper - lower < 1 / math.sqrt(SAMPLE)
-        if close and not proving and listing.size > 100 * SAMPLE:
+        lower, upper = self._shares()
+        closer_than_a_sample = upper - lower < 1 / math.sqrt(SAMPLE)
+        if closer_than_a_sample and not still_proving and listing.size > 100 * SAMPLE:
             return
-        until = clock.seconds + (_SAMPLING * clock.remaining if proving else math.inf)
-        for tally in sample(space, self._ask, self._rng):
-            self._sampled = tally
-            self._keep_example(tally)
+
+        until = run.seconds + (_SAMPLING * run.remaining if still_proving else math.inf)
+        for asked in sample(space, self._ask, self._rng):
+            self._sampled = asked
+            self._keep_example(asked)
             yield
-            if clock.seconds > until:
+            if run.seconds > until:
                 break
         yield from proof
-        rate = self._sampled.drawn / self._sampled.seconds
-        if listing.size < min(rate * clock.remaining, 2**40):
+        per_second = self._sampled.drawn / self._sampled.seconds
+        if listing.size < min(per_second * run.remaining, _MOST_LISTED):
             yield from self._enumerate(listing)
 
-    def _proof(self) -> Iterator[None]:
-        """Count from the model's structure, if it has one."""
-        space, model = self._space, self._model
+    def _prove(self) -> Iterator[None]:
+        """Count from the model's structure, if a prover can."""
+        space = self._space
         try:
-            total = ensemble = read_structure(
-                model, space.columns, forms=(WeightedSum, SingleTree, Ensemble)
-            )
-            if isinstance(total, WeightedSum):
-                method, counts = "sums", count_linear(total, space)
-            elif isinstance(ensemble, SingleTree):
-                method, counts = "tree", count_tree(ensemble, space)
-            else:
-                assert isinstance(ensemble, Ensemble)
-                # One input stands for a whole cell, whose other inputs may be valid if it is not.
-                unruled = copy.copy(space)
-                unruled.valid = None
-                ask = Asker(model, unruled, self._clock)
-                method, counts = "boxes", count_ensemble(ensemble, space, ask, self._clock)
+            prover, structure = choose_prover(self._domain)
+            counts = prover.count(structure, self._domain, self._run)
             if space.valid is not None:
-                self._reason = "only asking valid= about every input tells which of them count"
+                self._reason = _VALID_NEEDS_ASKING
             yield
-            while True:
-                with one_blas_thread():
-                    bounds = next(counts, None)
-                if bounds is None:
-                    self.gave_up = method == "boxes" and space.valid is None
-                    return
-                if space.valid is None or bounds.clean == space.size:
-                    first = bounds.found and not self._known[0].found
-                    if first and not self._confirm(bounds.example):
+            while (proven := _next_on_one_thread(counts)) is not None:
+                if space.valid is None or proven.clean == space.size:
+                    is_first_find = proven.found and not self._known[0].found
+                    if is_first_find and not self._confirm(proven.example):
                         self._forget()
                         raise Unreadable("it does not bear out an example that was derived from it")
-                    self._method, self._reason = method, ""
-                    self._learn(bounds)
-                elif bounds.found or self._pair is not None:
-                    return
+                    self._method, self._reason = prover.method, ""
+                    self._learn(proven)
+                elif proven.found or len(self._pair.codes):
+                    return  # the share cannot be proven to be 0 any more
                 yield
+            self._gave_up = prover.ends_exact and space.valid is None
         except Unreadable as error:
             self._method, self._reason = "sampling", error.reason
 
     def _enumerate(self, listing: Listing) -> Iterator[None]:
-        for tally in listing.every(self._ask, self._rng):
+        for asked in listing.every(self._ask, self._rng):
             if listing.size <= SAMPLE:
-                self._sampled = tally
-            self._keep_example(tally)
-            if self._method == "sampling" or tally.drawn == listing.size:
+                self._sampled = asked
+            self._keep_example(asked)
+            if self._method == "sampling" or asked.drawn == listing.size:
                 self._method = "enumeration"
-            self._learn(listing.bounds(tally), tally.drawn - tally.valid)
+            self._learn(listing.proven(asked), invalid=asked.drawn - asked.valid)
             yield
 
-    def _learn(self, new: Bounds, invalid: int = 0) -> None:
-        old = self._known[0]
-        self._known = Bounds(max(old.found, new.found), max(old.clean, new.clean)), invalid
+    def _learn(self, proven: Proven, invalid: int = 0) -> None:
+        self._known = self._known[0].best(proven), invalid
 
-    def _confirm(self, example: Any) -> bool:
-        """Whether the model gives a twin of `example` another label. If so, the pair is kept."""
-        verdicts = self._ask(example[None])
-        if verdicts.hit[0]:
-            codes = np.tile(example, (2, 1))
-            codes[:, self._space.protected] = self._space.variants[
-                [verdicts.variant[0], verdicts.twin_variant[0]]
-            ]
-            self._pair = codes, np.append(verdicts.label, verdicts.twin_label)
-        return bool(verdicts.hit[0])
+    def _confirm(self, example: NDArray[np.integer] | None) -> bool:
+        """Whether the model itself discriminates on `example`. If so, the pair is kept."""
+        if example is None or not (verdicts := self._ask(example[None])).hit[0]:
+            return False
+        self._pair = verdicts.finds
+        return True
 
-    def _keep_example(self, tally: Tally) -> None:
-        if self._pair is None and tally.example is not None:
-            self._confirm(tally.example)
+    def _keep_example(self, asked: Asked) -> None:
+        if not len(self._pair.codes):
+            self._confirm(asked.example)
 
     def _counts(self) -> tuple[int, int, int]:
         """The least and the most discriminatory inputs, and the most that are valid."""
         (found, clean, _), invalid = self._known
-        if self._pair is not None and self._method != "sampling":
-            found = max(found, 1)
+        if self._method != "sampling":
+            found = max(found, len(self._pair.codes))
         return found, self._space.size - clean, self._space.size - invalid
 
-    def shares(self) -> tuple[float, float]:
+    def _shares(self) -> tuple[float, float]:
         """The bounds as floats. Rounding widens them, unless they are equal."""
         least, most, size = self._counts()
         lower, upper = (Fraction(count, max(size, 1)) for count in (least, most))
         if lower == upper and 0 < float(lower) < 1:
             return float(lower), float(upper)
-        return _rounded(lower, 0.0), _rounded(upper, 1.0)
+        return _rounded(lower, toward=0.0), _rounded(upper, toward=1.0)
 
-    def note(self) -> None:
-        """Record the bounds, and report them."""
-        (lower, upper), seconds = self.shares(), self._clock.seconds
+    def _record(self) -> None:
+        """Add the bounds to the history, which is thinned to steps of 3%, and report them."""
+        (lower, upper), seconds, limit = self._shares(), self._run.seconds, self._run.max_seconds
         if len(self._history) > 2 and seconds < 1.03 * self._history[-2][0]:
             self._history.pop()
         self._history.append((seconds, lower, upper))
-        done = min(seconds / self._clock.max_seconds, 1.0) if self._clock.max_seconds else None
-        report("certify", done, lower=lower, upper=upper)
+        report("certify", min(seconds / limit, 1.0) if limit else None, lower=lower, upper=upper)
 
-    def result(self, stopped_by: StoppedBy) -> Certificate:
-        (least, most, size), (lower, upper) = self._counts(), self.shares()
-        tally, data = self._sampled, self._data
-        low, high = map(float, exact_interval(tally.found, tally.valid, CONFIDENCE))
+    def _result(self) -> Certificate:
+        (least, most, size), (lower, upper) = self._counts(), self._shares()
+        model, data, run, sampled = self._domain.model, self._data, self._run, self._sampled
+        low, high = map(float, exact_interval(sampled.found, sampled.valid, CONFIDENCE))
         estimated = least < most and high - low < upper - lower
         guarantee: Guarantee = "exact" if least == most else "bounded"
         if self._method == "sampling":
             guarantee = "estimated" if estimated else "none"
-        codes, labels = self._pair or (np.empty((0, len(data.space.columns)), np.intp), np.empty(0))
-        both, seconds = data.space.decode(codes), self._clock.seconds
+        (inputs, twins), seconds = self._domain.frames(self._pair), run.seconds
+        label_type = None if len(inputs) else float
         history = [*self._history, (seconds, lower, upper)]
         return Certificate(
             guarantee=guarantee,
-            stopped_by=stopped_by,
+            stopped_by=run.stopped_by or "done",
             seconds=seconds,
-            settings=self._model.settings()
-            | roles_of(data)
-            | {"max_seconds": self._clock.max_seconds},
+            settings=model.settings() | roles_of(data) | {"max_seconds": run.max_seconds},
             data_hash=data.hash,
             seed=self._seed,
-            notes=(*data.notes, *self._model.notes),
-            caveat=self._model.proxy_warning(),
+            notes=(*data.notes, *model.notes),
+            caveat=model.proxy_warning(),
             method=self._method,
             reason=self._reason,
             lower=lower,
@@ -267,19 +254,24 @@ class _Run:
             size=size,
             restricted=data.space.valid is not None,
             space=describe(data.space),
-            estimate=tally.found / tally.valid if estimated else None,
+            estimate=sampled.found / sampled.valid if estimated else None,
             interval=(low, high) if estimated else None,
-            sampled=tally.valid if estimated else 0,
-            inputs=both.iloc[:1],
-            twins=both.iloc[1:].reset_index(drop=True),
-            labels=pd.Series(labels[:1], name="label"),
-            twin_labels=pd.Series(labels[1:], name="twin label"),
+            sampled=sampled.valid if estimated else 0,
+            inputs=inputs,
+            twins=twins,
+            labels=pd.Series(self._pair.label, dtype=label_type, name="label"),
+            twin_labels=pd.Series(self._pair.twin_label, dtype=label_type, name="twin label"),
             history=pd.DataFrame(history, columns=["seconds", "lower", "upper"]),
         )
 
 
+@one_blas_thread()
+def _next_on_one_thread(counts: Iterator[Proven]) -> Proven | None:
+    return next(counts, None)
+
+
 def _rounded(share: Fraction, toward: float) -> float:
-    """The nearest float that is not between `share` and the other end of 0 to 1."""
+    """`share` as a float: rounded down if `toward` is 0, and up if it is 1."""
     nearest = float(share)
     inward = nearest < share if toward else nearest > share
     return math.nextafter(nearest, toward) if inward else nearest

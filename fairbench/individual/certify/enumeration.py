@@ -8,15 +8,48 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbench.individual.certify.counts import Asker, Bounds
-from fairbench.individual.judge import Verdicts
+from fairbench.core.pacing import Pacer
+from fairbench.core.run import Run
+from fairbench.individual.certify.prover import Proven
+from fairbench.individual.domain import Verdicts
+from fairbench.individual.table_domain import Finds, TableDomain
+from fairbench.models.confirmation import PAIRS, confirm_pairs
 from fairbench.tables.space import Space
 
 SAMPLE = 100_000
 
 
+class Asker:
+    """Asks the model about inputs and all their twins, in batches that keep to the time limit.
+
+    The first pairs are asked about again, since a model that answers at random has no count.
+    """
+
+    def __init__(self, domain: TableDomain, run: Run) -> None:
+        self._domain = domain
+        self._pacer = Pacer(run, domain.row_width)
+        self._unconfirmed = 0 if domain.model.deterministic else PAIRS
+
+    def __call__(self, codes: NDArray[np.integer]) -> Verdicts:
+        domain = self._domain
+        with self._pacer.timing(len(codes) * domain.group_size):
+            verdicts = domain.judge(codes.astype(np.int32))
+        if self._unconfirmed and verdicts.hit.any():
+            finds = Finds._make(part[: self._unconfirmed] for part in verdicts.finds)
+            confirm_pairs(domain.model, *domain.frames(finds), finds.label, finds.twin_label)
+            self._unconfirmed -= len(finds.codes)
+        return verdicts
+
+    def slices(self, count: int) -> Iterator[slice]:
+        """So many inputs, a batch at a time."""
+        start = 0
+        while start < count:
+            batch = max(self._pacer.rows // self._domain.group_size, 1)
+            yield slice(start, start := min(start + batch, count))
+
+
 @dataclass(frozen=True)
-class Tally:
+class Asked:
     """Inputs drawn, the valid ones among them, and the discriminatory ones, with the first."""
 
     drawn: int = 0
@@ -25,9 +58,9 @@ class Tally:
     example: NDArray[np.integer] | None = None
     seconds: float = 0.0
 
-    def plus(self, codes: NDArray[np.integer], verdicts: Verdicts, seconds: float) -> "Tally":
+    def plus(self, codes: NDArray[np.integer], verdicts: Verdicts, seconds: float) -> "Asked":
         found = np.flatnonzero(verdicts.hit)
-        return Tally(
+        return Asked(
             self.drawn + len(codes),
             self.valid + int(np.count_nonzero(verdicts.queries)),
             self.found + len(found),
@@ -47,28 +80,28 @@ class Listing:
         self.size = math.prod(space.sizes[self._positions].tolist())
         self.weight = space.size // self.size
 
-    def bounds(self, tally: Tally) -> Bounds:
-        """What is proven by a tally of distinct inputs."""
-        clean = tally.drawn - tally.found
-        return Bounds(tally.found * self.weight, clean * self.weight, tally.example)
+    def proven(self, asked: Asked) -> Proven:
+        """What the answers for distinct inputs prove."""
+        clean = asked.drawn - asked.found
+        return Proven(asked.found * self.weight, clean * self.weight, asked.example)
 
-    def every(self, ask: Asker, rng: np.random.Generator) -> Iterator[Tally]:
-        """Ask about all inputs. No more than a sample's worth come in random order."""
+    def every(self, ask: Asker, rng: np.random.Generator) -> Iterator[Asked]:
+        """Ask about all inputs. Up to `SAMPLE` come in random order, and so are a sample too."""
         order = rng.permutation(self.size) if self.size <= SAMPLE else None
-        tally = Tally()
+        asked = Asked()
         for batch in ask.slices(self.size):
             start = time.perf_counter()
             numbers = np.arange(batch.start, batch.stop) if order is None else order[batch]
             codes = np.zeros((len(numbers), len(self._space.columns)), dtype=np.int32)
             for position in self._positions:
                 numbers, codes[:, position] = np.divmod(numbers, self._space.sizes[position])
-            yield (tally := tally.plus(codes, ask(codes), time.perf_counter() - start))
+            yield (asked := asked.plus(codes, ask(codes), time.perf_counter() - start))
 
 
-def sample(space: Space, ask: Asker, rng: np.random.Generator) -> Iterator[Tally]:
+def sample(space: Space, ask: Asker, rng: np.random.Generator) -> Iterator[Asked]:
     """Ask about `SAMPLE` inputs, drawn uniformly and independently."""
-    tally = Tally()
+    asked = Asked()
     for batch in ask.slices(SAMPLE):
         start = time.perf_counter()
         codes = space.sample(batch.stop - batch.start, rng)
-        yield (tally := tally.plus(codes, ask(codes), time.perf_counter() - start))
+        yield (asked := asked.plus(codes, ask(codes), time.perf_counter() - start))

@@ -9,8 +9,10 @@ import pandas as pd
 
 from fairbench.core.blocks import Block, Lead, Table
 from fairbench.core.errors import InputError, listing, show
+from fairbench.core.messages import Message, Parameter, bare
 from fairbench.core.result import Result
 from fairbench.core.wording import plural, series, words
+from fairbench.individual.certify.provers import PROVERS
 from fairbench.individual.pairs import side_by_side
 from fairbench.individual.search_result import SearchResult
 from fairbench.tables.columns import Column
@@ -21,16 +23,14 @@ if TYPE_CHECKING:
 
 CONFIDENCE = 0.95
 _SHOWN_COLUMNS = 24
-_METHODS = {
+_GRADES = [f"{name}_{end}" for name in ("recall", "of_ideal", "lift") for end in ("lower", "upper")]
+_METHODS = {prover.method: prover.explanation for prover in PROVERS} | {
     "unused": "The model's decision does not depend on any protected column.",
-    "tree": "Counted by walking the tree with all twins at once.",
-    "sums": "Counted from the model's weights.",
-    "boxes": "Counted from the model's structure, by branch and bound.",
     "enumeration": "Counted by asking the model about one input after another.",
 }
 _ENDINGS = {
-    "done": "The gap is left by rounding the weights, and by inputs within rounding of a tie.",
-    "time": "The time was up; a larger max_seconds narrows the bounds.",
+    "done": "The bounds differ because of rounded weights, and inputs within rounding of a tie.",
+    "time": Message("The time was up; a larger ", bare("max_seconds"), " narrows the bounds."),
     "user": "It was stopped before the bounds met.",
     "stall": "It could not go on.",
 }
@@ -43,16 +43,23 @@ class Certificate(Result):
     Attributes:
         lower, upper: the bounds. They are equal for an exact count, and otherwise rounded outward.
         at_least, at_most, size: the same in whole numbers of inputs, and what they are shares of.
-        restricted: whether the Dataset has a `valid` function. `size` then leaves out the inputs
+        restricted: whether the table has a `valid` function. `size` then leaves out the inputs
             that it is known to reject with all their twins; after an enumeration that is all.
         space: a row for each column: its `levels`, their `values` in words, and `protected`.
-        method: unused, tree, sums, boxes, enumeration or sampling.
+        method: a prover's (tree, sums or boxes), or unused, enumeration or sampling.
         reason: why the model's structure gave no bounds, if it did not.
         estimate, interval, sampled: the share in a uniform sample, its exact 95% interval, and
             the sample's size. They prove nothing, and are given only if the bounds are wider.
         inputs, twins, labels, twin_labels: one example that the model confirmed, or no rows.
         history: `seconds`, `lower` and `upper`, over time.
         caveat: what the headline says first, when twins cannot tell much about this model.
+
+    Example:
+        >>> import fairbench as fb
+        >>> data = fb.load("german", protected="sex")
+        >>> certificate = fb.certify(fb.Rules([[("age", ">", 30)]]), data)
+        >>> certificate.method, certificate.at_most
+        ('unused', 0)
     """
 
     lower: float
@@ -102,43 +109,50 @@ class Certificate(Result):
     def grade(self, *searches: SearchResult) -> pd.DataFrame:
         """How searches of the same model and space compare with an ideal tester, a row for each.
 
-        The ideal tester spends no test on another input while a discriminatory one is left. Beside
-        `method`, `tests`, `found`, `ratio` and `regions`, each measure has two columns, such as
-        `recall_lower` and `recall_upper`, which are equal if the count is exact:
+        The ideal tester spends no test on another input while a discriminatory one is left.
 
-        - `recall`: found / all discriminatory inputs;
-        - `of_ideal`: the ratio / the ideal tester's ratio after as many tests;
-        - `lift`: the ratio / that of uniform sampling, which is the share.
+        Args:
+            searches: results of `search`.
+
+        Returns:
+            The columns `method`, `tests`, `found`, `ratio` and `regions`, and two for each measure,
+            such as `recall_lower` and `recall_upper`, which are equal if the count is exact:
+
+            - `recall`: found / all discriminatory inputs;
+            - `of_ideal`: the ratio / the ideal tester's ratio after as many tests;
+            - `lift`: the ratio / that of uniform sampling, which is the share.
+
+        Example:
+            >>> import fairbench as fb
+            >>> data = fb.load("german", protected="sex")
+            >>> rules = fb.Rules([[("sex", "==", "male")]])
+            >>> search = fb.search(rules, data, "themis", max_tests=100)
+            >>> fb.certify(rules, data).grade(search)["of_ideal_lower"].tolist()
+            [1.0]
         """
         rows = []
         for search in searches:
             self._check_same_subject(search)
-            tests, found = search.tests, search.found
+            tests, found, most = search.tests, search.found, self.at_most
             row = {"method": search.method, "tests": tests, "found": found}
             row |= {"ratio": search.ratio, "regions": search.regions}
-            counts = {"lower": self.at_most, "upper": max(self.at_least, found)}
-            for end, count in counts.items():
+            # A search grades lowest if the discriminatory inputs are as many as they can be.
+            for end, count in {"lower": most, "upper": max(self.at_least, found)}.items():
                 # Without the number of valid inputs, the share is known only to be at most 1.
-                size = (
-                    count
-                    if self.restricted and end == "lower" and self.guarantee != "exact"
-                    else self.size
-                )
-                row[f"recall_{end}"] = _quotient(found, count, self.at_most)
-                row[f"of_ideal_{end}"] = _quotient(
-                    found, min(tests, count), min(tests, self.at_most)
-                )
-                row[f"lift_{end}"] = _quotient(found * size, tests * count, tests * self.at_most)
+                may_be_all = self.restricted and end == "lower" and self.guarantee != "exact"
+                size = count if may_be_all else self.size
+                row[f"recall_{end}"] = _quotient(found, count, most)
+                row[f"of_ideal_{end}"] = _quotient(found, min(tests, count), min(tests, most))
+                row[f"lift_{end}"] = _quotient(found * size, tests * count, tests * most)
             rows.append(row)
-        ends = [
-            f"{name}_{end}" for name in ("recall", "of_ideal", "lift") for end in ("lower", "upper")
-        ]
-        return pd.DataFrame(rows, columns=["method", "tests", "found", "ratio", "regions", *ends])
+        return pd.DataFrame(
+            rows, columns=["method", "tests", "found", "ratio", "regions", *_GRADES]
+        )
 
     def _check_same_subject(self, search: SearchResult) -> None:
         if not isinstance(search, SearchResult):
             raise InputError(f"grade takes results of fb.search, not a {type(search).__name__}.")
-        remedy = "Search and certify the same model on the same Dataset."
+        remedy = "Search and certify the same model on the same table."
         for name in ("model", "protected", "threshold", "pos_label"):
             if (theirs := search.settings.get(name)) != (mine := self.settings.get(name)):
                 raise InputError(
@@ -159,11 +173,11 @@ class Certificate(Result):
     def detail_blocks(self) -> list[Block]:
         sentences = [_METHODS.get(self.method, "")]
         if self.reason:
-            sentences.append(f"The model's structure gives no bounds, because {self.reason}.")
+            because = "The model's structure gives no bounds, because "
+            sentences.append(Message(because, self.reason, "."))
         if self.method == "sampling" and self.stopped_by == "done":
-            sentences.append(
-                "The inputs are too many to ask about in the time; name fewer levels=."
-            )
+            too_many = "The inputs are too many to ask about in the time; name fewer "
+            sentences.append(Message(too_many, Parameter("levels"), "."))
         elif self.guarantee != "exact":
             sentences.append(_ENDINGS[self.stopped_by])
         elif self.at_least:
@@ -186,7 +200,8 @@ class Certificate(Result):
         )
         rest = len(self.space) - len(shown)
         title = f"The space ({plural(rest, 'more column')} in .space):" if rest else "The space:"
-        return [" ".join(filter(None, sentences)), Table(title, table)]
+        spaced = [part for sentence in sentences if sentence for part in (" ", sentence)]
+        return [Message(*spaced[1:]), Table(title, table)]
 
     def draw(self, ax: "Axes") -> None:
         from fairbench.individual.certify.plot import draw
@@ -199,10 +214,10 @@ def describe(space: Space) -> pd.DataFrame:
 
     def values(column: Column) -> str:
         known = column.levels.dropna()
+        missing = ", or missing" * (len(known) < len(column.levels))
         if not column.numeric or len(known) < 3:
-            return listing(known, 4) + ", or missing" * (len(known) < len(column.levels))
-        ends = f"{words(known.iloc[0])} to {words(known.iloc[-1])}"
-        return ends + ", or missing" * (len(known) < len(column.levels))
+            return listing(known, 4) + missing
+        return f"{words(known.iloc[0])} to {words(known.iloc[-1])}{missing}"
 
     protected = space.protected.tolist()
     rows = [

@@ -94,7 +94,7 @@ class Parts:
         from scipy import sparse
 
         assert isinstance(self.model.backend, Estimator)
-        values = self.model.backend._input(frame)
+        values = self.model.backend.prepared(frame)
         try:
             for step in self.steps:
                 values = step.transform(values)

@@ -30,13 +30,21 @@ from sklearn.pipeline import make_pipeline
 
 import fairbench as fb
 from fairbench.core.run import Run
-from fairbench.individual.certify import branching, linear, pairing, sides
-from fairbench.individual.certify.counts import Asker
-from fairbench.individual.certify.ranges import Ranges
+from fairbench.individual.certify.boxes import branching, pairing, sides
+from fairbench.individual.certify.boxes.ranges import ScoreRanges
+from fairbench.individual.certify.enumeration import Asker
+from fairbench.individual.certify.provers import linear
+from fairbench.individual.table_domain import TableDomain
 from fairbench.models.structure import Ensemble, Parts, read_structure
 from fairbench.models.structure.readers.linear import weighted_sum
 
 PROTECTED = [("sex",), ("sex", "age"), ("room", "years")]
+
+
+def prepared(model, data):
+    """What both ways of counting on an ensemble take."""
+    structure = read_structure(model, data.space.columns, forms=[Ensemble])
+    return ScoreRanges(structure, data.space), Asker(TableDomain(model, data.space), Run())
 
 
 def method_of(kind, classes=2):
@@ -89,9 +97,10 @@ def test_an_init_estimator_is_not_taken_for_a_constant():
 def test_histogram_boosting_with_its_own_categories():
     frame = people(7).frame.astype({"sex": "category", "job": "category"})
     data = fb.Dataset(frame, target="y", protected="sex", ignore=["room_a", "room_b"])
-    known = (frame["job"] != "cook").to_numpy()  # an unknown category is routed as a gap is
+    known = (frame["job"] != "cook").to_numpy()  # an unknown category is routed as a missing one
     model = CLASSIFIERS["histogram"]().fit(data.features[known], data.labels[known])
-    assert any(each.nodes["is_categorical"].any() for (each,) in model._predictors)
+    stages = model._predictors  # noqa: SLF001
+    assert any(each.nodes["is_categorical"].any() for (each,) in stages)
     assert assert_exact(model, data, "boxes").at_least > 0
 
 
@@ -247,7 +256,7 @@ def test_an_invalid_input_does_not_speak_for_its_tied_cell():
 @pytest.mark.parametrize("kind", ["tree", "forest", "logistic", "black box"])
 def test_bounds_hold_wherever_it_ends(kind, monkeypatch):
     monkeypatch.setattr(branching, "_SCORES", 9)
-    monkeypatch.setattr("fairbench.individual.certify.tree._STEPS", 10)
+    monkeypatch.setattr("fairbench.individual.certify.provers.tree._STEPS", 10)
     data = people(8)
     model = fitted("tree", data).predict if kind == "black box" else fitted(kind, data)
     truth, widths = Fraction(*brute_force(model, data)), []
@@ -267,8 +276,7 @@ def test_boxes_given_up_for_memory_stay_unsettled(monkeypatch):
     monkeypatch.setattr(branching, "MOST_BYTES", 1000)
     data = people(9)
     model = fb.Model(fitted("forest", data), data)
-    ranges = Ranges(read_structure(model, data.space.columns, forms=[Ensemble]), data.space)
-    *_, last = branching.count_boxes(ranges, Asker(model, data.space, Run()))
+    *_, last = branching.count_boxes(*prepared(model, data))
     found, size = brute_force(model, data)
     assert last.found < found < size - last.clean
 
@@ -281,10 +289,7 @@ def test_every_round_of_pairs_encloses_the_count(kind, seed, monkeypatch):
     monkeypatch.setattr(pairing, "FINER", 2)
     data = people(seed, 2, PROTECTED[seed])
     model = fb.Model(fitted(kind, data, seed), data)
-    ranges, ask = (
-        Ranges(read_structure(model, data.space.columns, forms=[Ensemble]), data.space),
-        Asker(model, data.space, Run()),
-    )
+    ranges, ask = prepared(model, data)
     found, size = brute_force(model, data)
     every = list(pairing.count_pairs(ranges, ask, Run()))
     assert len({bounds[:2] for bounds in every}) > 3
@@ -293,6 +298,7 @@ def test_every_round_of_pairs_encloses_the_count(kind, seed, monkeypatch):
     assert ask(every[-1].example[None]).hit[0]
 
 
+@pytest.mark.slow
 def test_adult_bounds_agree_with_a_sample():
     data = fb.load("adult", protected="sex")
     rows = data.split(test_size=0.9)[0]
@@ -389,4 +395,4 @@ def test_a_linear_svms_rounding_follows_its_support_vectors():
     total = weighted_sum(parts, columns)
     codes = data.space.sample(200, rng)
     errors = abs(total.totals(codes) - model.decision_function(data.space.decode(codes)))
-    assert 1 < errors.max() <= total.slack + sum(own.max() for own in total.radii.values())
+    assert 1 < errors.max() <= total.slack + sum(radii.max() for radii in total.radii.values())

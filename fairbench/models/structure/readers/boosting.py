@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fairbench.models.backends import method_owner
+from fairbench.models.estimators import method_owner
 from fairbench.models.lineage import Features, Unreadable, stock_name
 from fairbench.models.structure.ensembles import Decision, Ensemble
 from fairbench.models.structure.forms import Floats, Mask

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbench.models.backends import is_logistic, method_owner, squashed
+from fairbench.models.answers import squashed
+from fairbench.models.estimators import is_logistic, method_owner
 from fairbench.models.lineage import Features, Unreadable, stock_name
 from fairbench.models.structure.forms import Cells, Floats, WeightedSum
 from fairbench.models.structure.inputs import Inputs, Parts, dense

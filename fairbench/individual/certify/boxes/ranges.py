@@ -4,18 +4,20 @@ A box is a mask over the kinds of all columns, listed in one row. Arrays have th
 last axis, and each box is looked at once for every variant that the trees tell apart.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbench.individual.certify.counts import inputs_in
-from fairbench.models.structure.ensembles import UNSURE, Ensemble
-from fairbench.models.structure.forms import Mask, Positions, Unreadable, first_levels
+from fairbench.individual.certify.prover import count_type
+from fairbench.models.structure import Ensemble, Unreadable
+from fairbench.models.structure.ensembles import UNSURE
+from fairbench.models.structure.forms import Mask, Positions, first_levels
 from fairbench.tables.space import Space
 
 MOST_NODES = 2**24  # nodes times variants
-_SINGLE = float(np.finfo(np.float32).eps)
+SINGLE_EPS = float(np.finfo(np.float32).eps)
 
 Singles = NDArray[np.float32]
 
@@ -37,14 +39,17 @@ class Survey(NamedTuple):
     cells: Singles
 
 
-class Ranges:
+class ScoreRanges:
     """An ensemble prepared for one space. Raises `Unreadable` if the two are too large.
 
     Attributes:
-        spans: where each column's kinds lie in a box.
-        weights: for each column, the number of levels of each kind.
+        kinds: the length of a box.
+        spans, tests: where each column's kinds lie in a box, and its tests among all tests.
+        weights, firsts: for each column, the number of levels of each kind, and the first one.
+        variants: the number of combinations of the protected columns' kinds.
         twins_left: shape (tests, variants): where each protected test sends each variant.
         protected: which tests are on protected columns.
+        cost: the work of surveying one box.
     """
 
     def __init__(self, ensemble: Ensemble, space: Space) -> None:
@@ -53,8 +58,9 @@ class Ranges:
         self.ensemble, self.space = ensemble, space
         self.weights = [np.bincount(kinds) for kinds in ensemble.kinds]
         self.firsts = [first_levels(kinds) for kinds in ensemble.kinds]
-        self.spans = _spans([len(own) for own in self.weights])
-        self.tests = _spans([len(own) for own in ensemble.lefts])
+        self.spans = _spans([len(weights) for weights in self.weights])
+        self.kinds = self.spans[-1].stop
+        self.tests = _spans([len(tests) for tests in ensemble.lefts])
         self.protected = np.isin(ensemble.columns, space.protected)
         variants = np.indices([len(self.weights[p]) for p in space.protected])
         self.variants = variants[0].size
@@ -72,16 +78,25 @@ class Ranges:
         }
         layers = ensemble.layers
         self._values = [ensemble.nodes.value[each.nodes].astype(np.float32) for each in layers]
-        self._adding = (np.arange(len(ensemble.base))[:, None] == ensemble.adds_to).astype(float)
-        self._slack = ensemble.slack + _SINGLE * ensemble.size
+        self._adding = ensemble.trees_of_score.astype(float)
+        # The leaves are rounded to float32 here, and then added in float64.
+        self._slack = ensemble.slack + SINGLE_EPS * ensemble.size
         tests = np.concatenate([layer.tests for layer in layers])
         entries = np.ones(len(tests), dtype=np.float32), (tests, np.arange(len(tests)))
         self._by_test = sparse.csr_array(entries, shape=(len(self.protected), len(tests)))
-        self.cost = (nodes + len(self.protected)) * self.variants + self.spans[-1].stop
+        self.cost = (nodes + len(self.protected)) * self.variants + self.kinds
 
     def inputs_in(self, levels: NDArray[np.int64]) -> int:
         """The inputs in boxes that have these `Survey.levels`."""
-        return inputs_in(levels, self.space.sizes[self.space.unprotected].tolist())
+        sizes = self.space.sizes[self.space.unprotected].tolist()
+        whole = np.ones(levels.shape[1], dtype=count_type(math.prod(sizes)))
+        # Columns are multiplied in int64, as many at a time as are sure to fit.
+        part, most = np.ones(levels.shape[1], dtype=np.int64), 1
+        for counts, size in zip(levels, sizes, strict=True):
+            if most * size >= 2**63:
+                whole, part, most = whole * part, np.ones_like(part), 1
+            part, most = part * counts, most * size
+        return int((whole * part).sum())
 
     def example(self, box: Mask) -> Positions:
         """The codes of an input in a box."""
@@ -93,10 +108,10 @@ class Ranges:
         both = np.stack([boxes, boxes], axis=1)
         columns = self.ensemble.columns[tests]
         for position in np.unique(columns):
-            own, span = np.flatnonzero(columns == position), self.spans[position]
-            left = self.ensemble.lefts[position][tests[own] - self.tests[position].start].T
-            both[span, 0, own] &= left
-            both[span, 1, own] &= ~left
+            chosen, span = np.flatnonzero(columns == position), self.spans[position]
+            left = self.ensemble.lefts[position][tests[chosen] - self.tests[position].start].T
+            both[span, 0, chosen] &= left
+            both[span, 1, chosen] &= ~left
         return both.reshape(len(boxes), -1)
 
     def shares_left(self, boxes: Mask) -> tuple[Singles, NDArray[np.int64]]:
@@ -114,17 +129,18 @@ class Ranges:
         return shares, levels
 
     def survey(self, boxes: Mask) -> Survey:
+        """Which boxes the ranges of their scores settle, and where to split the others."""
         shares, levels = self.shares_left(boxes)
-        low, high, apart, steps = self._upward(shares)
+        low, high, can_part, steps = self._upward(shares)
         base = self.ensemble.base[:, None, None]
         labels = self.ensemble.decision(
             base + np.tensordot(self._adding, low, 1) - self._slack,
             base + np.tensordot(self._adding, high, 1) + self._slack,
         )
-        known = labels != UNSURE
-        found = (known & (labels != labels.max(axis=0))).any(axis=0)
-        clean = (known.all(axis=0) & ~found) | ~apart[0][:, 0].any(axis=0)
-        gains = self._gains(shares, steps, apart, (high - low).sum(axis=0))
+        found, all_known = compare_twins(labels)
+        twins_part = can_part[0][:, 0].any(axis=0)  # the same for every variant
+        clean = (all_known & ~found) | ~twins_part
+        gains = self._gains(shares, steps, can_part, (high - low).sum(axis=0))
         cells = np.zeros(boxes.shape[1], dtype=np.float32)
         for position in self._lefts:
             cuts = np.count_nonzero(gains[self.tests[position]], axis=0)
@@ -132,39 +148,44 @@ class Ranges:
         return Survey(found, clean, levels, gains.argmax(axis=0), cells)
 
     def _upward(self, shares: Singles) -> tuple[Singles, Singles, list[Mask], list[Singles]]:
-        """Each tree's least and greatest leaf that a box reaches.
+        """One pass from the leaves to the roots. Arrays have the shape (nodes, variants, boxes).
 
-        Also, layer by layer: whether twins can part under each node, and how much the ranges of
-        an inner node's two children differ.
+        Returns:
+            Each tree's least leaf that a box reaches, and its greatest. Then, layer by layer:
+            whether twins can part under each node, and how much the ranges of an inner node's
+            two children differ.
         """
         shape = shares.shape[1:]
+        # A child that the box does not reach is moved infinitely far out of the comparison.
         endless, nothing = np.float32(np.inf), np.float32(0)
         no_left = np.where(shares == 0, endless, nothing)
         no_right = np.where(shares == 1, endless, nothing)
         low = high = np.empty((0, *shape), dtype=np.float32)
-        apart, steps = [np.empty(low.shape, dtype=bool)], []
+        can_part, steps = [np.empty(low.shape, dtype=bool)], []
         for layer, values in zip(self.ensemble.layers[::-1], self._values[::-1], strict=True):
             count, left, right = len(layer.inner), no_left[layer.tests], no_right[layer.tests]
             steps.append(abs(low[:count] - low[count:]) + abs(high[:count] - high[count:]))
             least = np.minimum(low[:count] + left, low[count:] + right)
             most = np.maximum(high[:count] - left, high[count:] - right)
-            parts = (apart[-1][:count] & (left == 0)) | (apart[-1][count:] & (right == 0))
+            parts = (can_part[-1][:count] & (left == 0)) | (can_part[-1][count:] & (right == 0))
             parts[self.protected[layer.tests]] = True
-            low, high = (
-                _with_leaves(least, layer.inner, values),
-                _with_leaves(most, layer.inner, values),
-            )
-            apart.append(_with_leaves(parts, layer.inner, np.zeros(len(values), dtype=bool)))
-        return low, high, apart[::-1], steps[::-1]
+            low = _with_leaves(least, layer.inner, values)
+            high = _with_leaves(most, layer.inner, values)
+            can_part.append(_with_leaves(parts, layer.inner, np.zeros(len(values), dtype=bool)))
+        return low, high, can_part[::-1], steps[::-1]
 
     def _gains(
-        self, shares: Singles, steps: list[Singles], apart: list[Mask], span: Singles
+        self, shares: Singles, steps: list[Singles], can_part: list[Mask], span: Singles
     ) -> Singles:
-        """How much splitting at each test is expected to help, shape (tests, boxes)."""
+        """How much splitting at each test is expected to help, shape (tests, boxes).
+
+        That is its nodes' `steps`, weighted by the share of the box that reaches them. It is only
+        a guide: any split keeps the counts valid.
+        """
         # Once few trees part the twins, a split that keeps them together settles half a box.
-        prize = span / np.maximum(apart[0].sum(axis=0, dtype=np.float32), 1) ** 2
-        reach, gains = np.ones(apart[0].shape, dtype=np.float32), []
-        for layer, step, below in zip(self.ensemble.layers, steps, apart[1:], strict=True):
+        prize = span / np.maximum(can_part[0].sum(axis=0, dtype=np.float32), 1) ** 2
+        reach, gains = np.ones(can_part[0].shape, dtype=np.float32), []
+        for layer, step, below in zip(self.ensemble.layers, steps, can_part[1:], strict=True):
             count, share = len(layer.inner), shares[layer.tests]
             here = reach if count == len(reach) else reach[layer.inner]
             reach = np.concatenate([here * share, here * (1 - share)])
@@ -172,6 +193,12 @@ class Ranges:
             gains.append((step * here).sum(axis=1))
         share = shares[:, 0]
         return np.asarray(self._by_test @ np.concatenate(gains) * ((share > 0) & (share < 1)))
+
+
+def compare_twins(labels: Positions) -> tuple[Mask, Mask]:
+    """Whether two variants' labels surely differ, and whether none is `UNSURE`, along axis 0."""
+    known = labels != UNSURE
+    return (known & (labels != labels.max(axis=0))).any(axis=0), known.all(axis=0)
 
 
 def _with_leaves(inner: NDArray[Any], places: Positions, leaves: NDArray[Any]) -> NDArray[Any]:

@@ -1,0 +1,110 @@
+"""Counting on one tree, by walking it with all twins at once.
+
+Twins part at a split on a protected column. A box of inputs therefore has a list of nodes that
+some twin has reached, and is settled once it has met two labels, or has no node left that could
+give a second one. Sets of labels, and of a column's kinds, are the bits of an integer.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fairbench.individual.certify.prover import Proven, Prover
+from fairbench.individual.criterion import AnotherLabel
+from fairbench.models.structure import SingleTree
+from fairbench.models.structure.forms import Mask, Positions, first_levels
+from fairbench.tables.space import Space
+
+_STEPS = 20_000  # between two yields
+
+Box = tuple[int, ...]  # a set of kinds for each column
+
+
+def count_tree(tree: SingleTree, space: Space) -> Iterator[Proven]:
+    """Ever closer counts, of which the last are exact."""
+    test, left, right = (array.tolist() for array in tree.nodes[:3])
+    column_of_test = tree.columns.tolist()
+    sends_left = [_bits(side) for tests in tree.lefts for side in tests]
+    protected = set(space.protected.tolist())
+    labels, can_part = _below(tree, protected)
+    levels_in = [_LevelCounts(np.bincount(kinds).tolist()) for kinds in tree.kinds]
+    whole = tuple((1 << len(levels.counts)) - 1 for levels in levels_in)
+    found = clean = steps = 0
+    example = None
+    # A box, the number of its inputs, the nodes that its twins have reached, and the labels met.
+    pending: list[tuple[Box, int, tuple[int, ...], int]] = [(whole, space.size, (0,), 0)]
+    while pending:
+        box, inputs, reached, met = pending.pop()
+        waiting, cutting = list(reached), []
+        while waiting and met & (met - 1) == 0:  # x & (x - 1) is 0 if x has at most one bit
+            node = waiting.pop()
+            if labels[node] & (labels[node] - 1) == 0:
+                met |= labels[node]
+            elif (column := column_of_test[test[node]]) in protected:
+                waiting += left[node], right[node]
+            elif (inside := box[column] & sends_left[test[node]]) in (0, box[column]):
+                waiting.append(left[node] if inside else right[node])
+            else:
+                cutting.append(node)
+        if met & (met - 1):
+            found += inputs
+            example = _input_in(box, tree) if example is None else example
+        elif not cutting or (not met and len(cutting) == 1 and not can_part[cutting[0]]):
+            clean += inputs
+        else:
+            node = max(cutting, key=lambda each: (not can_part[each], -each))
+            column = column_of_test[test[node]]
+            inside, levels = box[column] & sends_left[test[node]], levels_in[column]
+            per_level = inputs // levels[box[column]]
+            for side in sorted((inside, box[column] ^ inside), key=levels.__getitem__):
+                half = (*box[:column], side, *box[column + 1 :])
+                pending.append((half, per_level * levels[side], (*cutting,), met))
+        if (steps := steps + 1 + len(reached)) > _STEPS:
+            steps = 0
+            yield Proven(found, clean, example)
+    yield Proven(found, clean, example)
+
+
+def _below(tree: SingleTree, protected: set[int]) -> tuple[list[int], list[bool]]:
+    """For each node, the labels of the leaves under it, and whether twins can part under it."""
+    test, left, right, value = (array.tolist() for array in tree.nodes)
+    on_protected = [column in protected for column in tree.columns.tolist()]
+    labels, can_part = [0] * len(test), [False] * len(test)
+    for layer in reversed(tree.layers):
+        for node in layer.nodes.tolist():
+            if test[node] < 0:
+                labels[node] = 0 if np.isnan(value[node]) else 1 << int(value[node])
+            else:
+                first, second = left[node], right[node]
+                labels[node] = labels[first] | labels[second]
+                can_part[node] = on_protected[test[node]] or can_part[first] or can_part[second]
+    return labels, can_part
+
+
+def _input_in(box: Box, tree: SingleTree) -> Positions:
+    pairs = zip(tree.kinds, box, strict=True)
+    return np.array([first_levels(kinds)[side.bit_length() - 1] for kinds, side in pairs])
+
+
+def _bits(mask: Mask) -> int:
+    return int.from_bytes(np.packbits(mask, bitorder="little").tobytes(), "little")
+
+
+class _LevelCounts(dict[int, int]):
+    """The number of levels in a set of one column's kinds."""
+
+    def __init__(self, counts: list[int]) -> None:
+        self.counts = counts
+
+    def __missing__(self, kinds: int) -> int:
+        self[kinds] = sum(count for kind, count in enumerate(self.counts) if kinds >> kind & 1)
+        return self[kinds]
+
+
+PROVER = Prover(
+    method="tree",
+    explanation="Counted by walking the tree with all twins at once.",
+    form=SingleTree,
+    criterion=AnotherLabel,
+    count=lambda tree, domain, run: count_tree(tree, domain.space),
+)
