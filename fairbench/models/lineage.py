@@ -123,7 +123,7 @@ def kept_positions(estimator: Any, count: int) -> set[int]:
 
 def input_positions(column_transformer: Any) -> Mapping[str, Sequence[int]]:
     """By each transformer's name, the positions of the columns that it takes."""
-    return dict(column_transformer._transformer_to_input_indices)
+    return dict(column_transformer._transformer_to_input_indices)  # noqa: SLF001
 
 
 def _branches(step: Any, features: Features) -> Iterator[tuple[str, Any, Features]]:
@@ -231,7 +231,7 @@ _STEPS: dict[str, Callable[[Any, Features], Features]] = {
     "PowerTransformer": lambda s, f: _bent(f),
     "SplineTransformer": lambda s, f: _bent(f, s.n_features_out_ // len(f)),
     "OrdinalEncoder": lambda s, f: _bent(f),
-    "OneHotEncoder": lambda s, f: _bent(f, s._n_features_outs),
+    "OneHotEncoder": lambda s, f: _bent(f, s._n_features_outs),  # noqa: SLF001
     "TargetEncoder": lambda s, f: _bent(f, len(s.encodings_) // len(f)),
     "KBinsDiscretizer": _bins,
     "Binarizer": lambda s, f: [feature.cut([s.threshold]) for feature in f],

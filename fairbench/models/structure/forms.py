@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.models.lineage import Unreadable as Unreadable
 from fairbench.tables.columns import Column
 
 Floats = NDArray[np.float64]

@@ -16,7 +16,6 @@ from fairbench.models.lineage import Feature, Features, Unreadable, trace, unwra
 from fairbench.models.structure.forms import Positions, kinds_of
 from fairbench.tables.columns import Column, decode
 
-LINEAR = ("sklearn:LinearClassifierMixin.predict", "sklearn:_RidgeClassifierMixin.predict")
 _BATCH_CELLS = 2**22
 
 
