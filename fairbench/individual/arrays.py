@@ -1,5 +1,6 @@
-"""Two containers that take whole batches at a time, in a few bytes an entry."""
+"""Containers that take whole batches at a time, in a few bytes an entry."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,49 @@ class Log:
 
     def truncate(self, length: int) -> None:
         self._length = length
+
+
+class Logs:
+    """Arrays of one length that grow together, and that an interrupt cannot leave uneven.
+
+    They take the types of the first rows added, and widen for later ones, such as longer labels.
+
+    Args:
+        empty: the arrays while they have no row.
+    """
+
+    def __init__(self, empty: Sequence[NDArray[Any]]) -> None:
+        self._arrays, self._length = list(empty), 0
+
+    def __len__(self) -> int:
+        return self._length
+
+    @property
+    def rows(self) -> list[NDArray[Any]]:
+        """Views of what was added."""
+        return [array[: self._length] for array in self._arrays]
+
+    def take(self, positions: NDArray[np.intp]) -> list[NDArray[Any]]:
+        return [array.take(positions, axis=0) for array in self._arrays]
+
+    def extend(self, arrays: Sequence[NDArray[Any]]) -> None:
+        start, end = self._length, self._length + len(arrays[0])
+        if not start:
+            self._arrays = [added[:0] for added in arrays]
+        if start == end:
+            return
+        for number, added in enumerate(arrays):
+            array = self._arrays[number]
+            if end > len(array) or not _holds(array.dtype, added.dtype):
+                grown = np.empty((2 * end, *array.shape[1:]), np.result_type(array, added))
+                grown[:start] = array[:start]
+                self._arrays[number] = array = grown
+            array[start:end] = added
+        self._length = end
+
+
+def _holds(dtype: np.dtype[Any], other: np.dtype[Any]) -> bool:
+    return dtype is other or np.can_cast(other, dtype)
 
 
 def slots_of(keys: Keys, bits: int) -> NDArray[np.intp]:

@@ -1,13 +1,14 @@
-"""Whether found pairs, or the lack of any, can be taken as they stand."""
+"""Whether found pairs, or the lack of any, can be taken as they stand.
 
-from dataclasses import replace
+A model that answers at random seems to discriminate everywhere. So unless it is known to be
+deterministic, it is asked again about some of its pairs.
+"""
 
-import numpy as np
+from typing import Any
 
-from fairbench.core.errors import InputError
-from fairbench.core.interrupts import despite_interrupt
-from fairbench.individual.judge import Judge
-from fairbench.individual.search_result import SearchResult
+from fairbench.individual.base_oracle import BaseOracle
+from fairbench.individual.domain import Domain, selected
+from fairbench.individual.table_domain import TableDomain
 from fairbench.models.adapter import Model
 from fairbench.models.confirmation import PAIRS, confirm_pairs, spread
 from fairbench.tables.dataset import Dataset
@@ -15,28 +16,21 @@ from fairbench.tables.dataset import Dataset
 _TRIED_ROWS = 512  # twins included
 
 
-def confirmed(result: SearchResult, model: Model) -> SearchResult:
-    """The result once the model has repeated some of its pairs, as far as the budget allows.
+def confirm_finds(domain: Domain, finds: Any) -> None:
+    """Refuse a model that does not repeat its labels for these finds and their twins."""
+    confirm_pairs(domain.model, *domain.frames(finds), finds.label, finds.twin_label)
 
-    That comes after the search, and so changes nothing that the search finds.
-    """
-    limit, before = result.settings["max_queries"], model.record.rows
-    pairs = PAIRS if limit is None else min(PAIRS, (limit - result.queries) // 2)
-    steady = not result.found or model.deterministic
-    if not steady and pairs > 0 and result.stopped_by != "user":
-        some = spread(result.found, pairs)
-        four = result.inputs, result.twins, result.labels, result.twin_labels
-        try:
-            confirm_pairs(model, *(own.iloc[some] for own in four))
-            steady = True
-        except KeyboardInterrupt:
-            result = replace(result, stopped_by="user")
-        except InputError as error:
-            error.partial = None if model.record.erratic else result
-            raise
-    notes = (*model.notes, *remarks(result.tests, result.found, result.caveat, steady))
-    noted = replace(result, notes=(*result.notes, *notes))
-    return despite_interrupt(lambda: with_queries(noted, model.record.rows - before))[0]
+
+def confirm(oracle: BaseOracle[Domain]) -> None:
+    """Ask again about finds from across a search, once, and as far as its budget allows."""
+    domain, ledger = oracle.domain, oracle.ledger
+    if ledger.confirmed or not ledger.found or domain.model.deterministic:
+        return
+    cost = 2 * domain.cost() // domain.group_size
+    if count := int(min(PAIRS, ledger.found, ledger.left[1] / cost)):
+        confirm_finds(domain, selected(ledger.finds, spread(ledger.found, count)))
+        ledger.queries += cost * count
+        ledger.confirmed = True
 
 
 def check_steady(model: Model, data: Dataset) -> None:
@@ -46,36 +40,30 @@ def check_steady(model: Model, data: Dataset) -> None:
     """
     if model.deterministic:
         return
-    space, judge = data.space, Judge(model, data.space)
-    rows = spread(len(data), max(_TRIED_ROWS // len(judge.variants), 1))
-    codes = space.encode(data.frame.take(rows))
-    verdicts = judge(codes, scored=False)
-    if len(found := np.flatnonzero(verdicts.hit)[:PAIRS]):
-        people = space.decode(codes[found])
-        inputs = space.with_variants(people, verdicts.variant[found])
-        twins = space.with_variants(people, verdicts.twin_variant[found])
-        confirm_pairs(model, inputs, twins, verdicts.label[found], verdicts.twin_label[found])
+    domain = TableDomain(model, data.space)
+    rows = spread(len(data), max(_TRIED_ROWS // domain.group_size, 1))
+    verdicts = domain.judge(data.space.encode(data.frame.take(rows)))
+    if verdicts.hit.any():
+        confirm_finds(domain, selected(verdicts.finds, slice(PAIRS)))
 
 
-def with_queries(result: SearchResult, more: int) -> SearchResult:
-    """The result, charged with rows that the model was given outside the search."""
-    if more <= 0:
-        return result
-    history = result.history.copy()
-    history.loc[history.index[-1], "queries"] += more
-    return replace(result, queries=result.queries + more, history=history)
+def remarks(oracle: BaseOracle[Domain], *, on_proxies: bool = False) -> tuple[str, ...]:
+    """The doubts about the model, and what the count of pairs does not show.
 
-
-def remarks(tests: int, found: int, caveat: str, steady: bool) -> list[str]:
-    """What a count of pairs does not show."""
-    if found and not steady:
-        return [
+    Args:
+        on_proxies: whether to warn that finding nothing rules out no proxy.
+    """
+    ledger, model = oracle.ledger, oracle.domain.model
+    if ledger.found and not ledger.confirmed and not model.deterministic:
+        return (
+            *model.notes,
             "The call ended with no room to ask about these pairs again, which would have exposed "
-            "a model that answers at random."
-        ]
-    if tests and not found and not caveat:
-        return [
+            "a model that answers at random.",
+        )
+    if on_proxies and ledger.tests and not ledger.found:
+        return (
+            *model.notes,
             "Twins cannot reveal discrimination through proxies; compare the groups' rates for "
-            "that."
-        ]
-    return []
+            "that.",
+        )
+    return model.notes

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbench.models.adapter import Labels
+from fairbench.models.answers import Labels
 
 
 class Criterion(ABC):

@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairbench.individual.arrays import Keys
+from fairbench.individual.criterion import Criterion
+from fairbench.models.adapter import Model
 
 
 class Verdicts(NamedTuple):
@@ -15,7 +17,8 @@ class Verdicts(NamedTuple):
         queries: what each input cost; 0 for an invalid one, which is not tested.
         hit: whether each input is discriminatory.
         signals: arrays that steer a search method, each with an entry for every input.
-        finds: the domain's named tuple of arrays, each with an entry for every hit.
+        finds: the domain's named tuple of arrays, each with an entry for every hit. Two of them
+            are `label` and `twin_label`.
     """
 
     queries: NDArray[np.intp]
@@ -30,18 +33,21 @@ class Domain(Protocol):
     A batch of inputs is an array, with an input along its first axis.
 
     Attributes:
+        model, criterion: whom it asks, and what it counts as discrimination.
         size: how many distinct inputs exist, if that is known.
         group_size: the most rows that an input and its twins make.
         row_width: the values or characters in one such row, which bounds the size of a batch.
         first_batch: the rows of the first model call, before the model's speed is known.
-        no_finds: `Verdicts.finds` without any hit.
+        no_verdicts: the verdicts on no input, which give each array its type.
     """
 
+    model: Model
+    criterion: Criterion
     size: int | None
     group_size: int
     row_width: int
     first_batch: int
-    no_finds: Any
+    no_verdicts: Verdicts
 
     def cost(self, *, scored: bool = False) -> int:
         """The most queries that judging one input takes."""
@@ -54,3 +60,11 @@ class Domain(Protocol):
 
     def regions(self, finds: Any) -> Keys:
         """One number for each find, the same for finds that lie close together."""
+
+    def frames(self, finds: Any) -> tuple[Any, Any]:
+        """The finds and their twins, as the model takes them."""
+
+
+def selected(finds: Any, which: slice | NDArray[np.intp]) -> Any:
+    """Some of a domain's finds."""
+    return type(finds)(*(array[which] for array in finds))

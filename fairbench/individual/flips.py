@@ -1,28 +1,30 @@
 """`flips`: which people in the table would be decided otherwise under other protected values."""
 
 from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from fairbench.core.blocks import Block, Table
-from fairbench.core.errors import InputError
-from fairbench.core.interrupts import despite_interrupt
-from fairbench.core.pacing import Pacer
+from fairbench.core.budget import Budget
+from fairbench.core.ranges import Seconds
 from fairbench.core.result import by_group
-from fairbench.core.run import Run, StoppedBy, report
+from fairbench.core.run import Run, long_call
+from fairbench.core.settings import checked
 from fairbench.core.wording import percent, plural, series, words
-from fairbench.individual.confirming import remarks
+from fairbench.individual.arrays import Keys
+from fairbench.individual.base_oracle import BaseOracle
+from fairbench.individual.confirming import confirm, remarks
+from fairbench.individual.domain import Verdicts, selected
+from fairbench.individual.engine import supervise
 from fairbench.individual.pairs import PairsResult
-from fairbench.individual.twins import nearest_twin
-from fairbench.models.adapter import Labels, Model
-from fairbench.models.confirmation import PAIRS, confirm_pairs, spread
+from fairbench.individual.table_domain import Positions, TableDomain
+from fairbench.models.adapter import Model
+from fairbench.models.answers import Labels
+from fairbench.models.confirmation import PAIRS
 from fairbench.tables.dataset import Dataset, favorable_labels, renumbered, roles_of
 from fairbench.tables.groups import Grouping
-from fairbench.tables.space import Space
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -39,6 +41,12 @@ class FlipResult(PairsResult):
             are then a random sample.
         by_group: for each group its `tests`, `found` and `ratio`; and, if the favorable label is
             known, how many would `gain` it as their twin, and how many would `lose` it.
+
+    Example:
+        >>> import fairbench as fb
+        >>> result = fb.flips(lambda rows: rows["sex"] == "male", fb.load("german"))
+        >>> result.by_group["found"].to_dict()
+        {'female': 310, 'male': 690}
     """
 
     rows: int
@@ -108,147 +116,124 @@ class FlipResult(PairsResult):
             style.legend_above(ax)
 
 
-def flips(model: Any, data: Dataset, *, max_seconds: float | None = None) -> FlipResult:
-    """Ask the model about every row of the table and all its twins.
+@long_call("flips")
+@checked
+def flips(model: Any, data: Dataset, *, max_seconds: Seconds = None) -> FlipResult:
+    """Find the rows of a table that get another decision under other protected values.
 
-    A twin differs from its row in protected attributes only, over all their levels. The rows are
-    taken exactly as they are.
+    Each row is taken exactly as it is, and compared with its twins: the counterfactual rows that
+    differ from it in protected attributes only, over all their levels.
+
+    Args:
+        model: a fitted estimator, a torch module, a function of a DataFrame, or a `Model`.
+        data: the table.
+        max_seconds: a limit on the time. The rows tested by then are a random sample.
+
+    Returns:
+        Those rows, each with a twin, and their counts by group.
+
+    Example:
+        >>> import fairbench as fb
+        >>> def lender(rows):
+        ...     return rows["month"] < 12 + 12 * (rows["sex"] == "male")
+        >>> result = fb.flips(lender, fb.load("german"))
+        >>> result.found, result.tests
+        (406, 1000)
     """
-    clock = Run(max_seconds)
-    adapted = Model(model, data)
-    features, space = data.features, data.space
-    count = len(space.variants)
-    batches: list[_Batch] = []
-    done, found, steady = 0, 0, adapted.deterministic
-    grouping, interrupted = despite_interrupt(lambda: Grouping.of(data))
-    stopped_by: StoppedBy = "user" if interrupted else "done"
-    try:
-        # Only a model known to be quick starts large, since Stop waits for a batch to end.
-        quick = steady and adapted.passes == 1 and max_seconds is None
-        pacer = Pacer(clock, features.shape[1], first=8192 if quick else 64)
-        # In random order, so that a call that ends early has tested a fair sample.
-        order = np.random.default_rng(0).permutation(len(data))
-        while done < len(data) and not interrupted:
-            if ended := clock.ended():
-                stopped_by = ended
-                break
-            report("flips", done / len(data))
-            rows = np.sort(order[done : done + max(pacer.rows // count, 1)])
-            with pacer.timing(len(rows) * count):
-                batches.append(_judge_rows(adapted, space, features, rows))
-            done, found = done + len(rows), found + len(batches[-1].found)
-            if not steady and found >= PAIRS:
-                steady = _confirm(adapted, space, features, batches)
-        if not steady and found and stopped_by != "user":
-            steady = _confirm(adapted, space, features, batches)
-    except KeyboardInterrupt:
-        stopped_by = "user"
-    except InputError as error:
-        if not adapted.record.erratic:
-            error.partial = _result(adapted, data, grouping, batches, "stall", clock, steady)
-        raise
-    return despite_interrupt(
-        lambda: _result(adapted, data, grouping, batches, stopped_by, clock, steady)
-    )[0]
+    domain = _RowDomain(Model(model, data), data)
+    run = Run(Budget(max_tests=len(data), max_seconds=max_seconds))
+    # Only a model known to be quick starts large, since Stop waits for a batch to end.
+    if domain.model.deterministic and domain.model.passes == 1 and max_seconds is None:
+        domain.first_batch = 8192
+    oracle = BaseOracle(domain, run, stage="flips")
+    ledger, grouping = oracle.ledger, run.insist(lambda: Grouping.of(data))
+    # In random order, so that a call that ends early has tested a fair sample.
+    order = np.random.default_rng(0).permutation(len(data))
+
+    def work() -> None:
+        while not ledger.exhausted:
+            oracle.judge(order[ledger.tests : ledger.tests + oracle.batch_size])
+            if ledger.found >= PAIRS:  # so that an erratic model is refused early
+                confirm(oracle)
+
+    (result,) = supervise([oracle], work, lambda: [_result(oracle, data, grouping, order)])
+    return result
 
 
-@dataclass(frozen=True)
-class _Batch:
-    """Tested rows by position, and for the found ones among them, the twin and both labels."""
-
-    tested: NDArray[np.intp]
-    found: NDArray[np.intp]
-    twin_variant: NDArray[np.intp]
+class _FoundRows(NamedTuple):
+    row: Positions
+    twin_variant: Positions
     label: Labels
     twin_label: Labels
 
 
-def _joined(batches: list[_Batch], name: str) -> NDArray[Any]:
-    return np.concatenate([getattr(batch, name) for batch in batches] or [np.empty(0, int)])
+class _RowDomain:
+    """The `Domain` whose inputs are positions in the table, so that equal rows each count."""
 
+    def __init__(self, model: Model, data: Dataset) -> None:
+        self._table, self._features = TableDomain(model, data.space), data.features
+        self.model, self.criterion = model, self._table.criterion
+        self.size: int | None = len(data)
+        self.group_size, self.row_width = self._table.group_size, self._features.shape[1]
+        self.first_batch = self._table.first_batch
+        none = np.empty(0, np.intp)
+        self.no_verdicts = Verdicts(none, none > 0, (), _FoundRows(none, none, none, none))
 
-def _confirm(model: Model, space: Space, features: pd.DataFrame, batches: list[_Batch]) -> bool:
-    """True once the model has repeated its labels for some of the pairs; otherwise it raises."""
-    some = spread(sum(len(batch.found) for batch in batches), PAIRS)
-    found, variant, label, twin_label = (
-        _joined(batches, name)[some] for name in ("found", "twin_variant", "label", "twin_label")
-    )
-    inputs = features.take(found)
-    confirm_pairs(model, inputs, space.with_variants(inputs, variant), label, twin_label)
-    return True
+    def cost(self, *, scored: bool = False) -> int:
+        return self._table.cost()
 
+    def keys(self, inputs: Positions) -> Keys:
+        return inputs.astype(np.uint64)
 
-def _judge_rows(
-    model: Model, space: Space, features: pd.DataFrame, rows: NDArray[np.intp]
-) -> _Batch:
-    n, count = len(rows), len(space.variants)
-    people = features.take(rows).reset_index(drop=True)
-    columns = [space.columns[position] for position in space.protected]
-    own = np.column_stack([column.find(people) for column in columns])
-    on_levels = (own >= 0).all(axis=1)
-    own_variant = space.variant_of(np.maximum(own, 0))
+    def regions(self, finds: _FoundRows) -> Keys:
+        return np.empty(0, np.uint64)
 
-    # A row whose protected values are levels is one of its own variants; any other is asked too.
-    expanded = people.take(np.repeat(np.arange(n), count)).reset_index(drop=True)
-    asked = space.with_variants(expanded, np.tile(np.arange(count), n))
-    wanted = space.allows(asked).copy()
-    place = np.arange(n) * count + own_variant
-    wanted[place[on_levels]] = True
-    if not on_levels.all():
-        place[~on_levels] = n * count + np.arange(np.count_nonzero(~on_levels))
-        asked = pd.concat([asked, people[~on_levels]], ignore_index=True)
-        wanted = np.append(wanted, np.ones(len(asked) - len(wanted), dtype=bool))
-        own = np.column_stack([column.nearest(people) for column in columns])
-    answers = model.predict(asked if wanted.all() else asked[wanted].reset_index(drop=True))
+    def judge(self, inputs: Positions, *, scored: bool = False) -> Verdicts:
+        rows = self._table.judge_rows(self._features.take(inputs))
+        found = np.flatnonzero(hit := rows.hit)
+        twin = self._table.nearest_twin(rows.protected[found], rows.differs[found])
+        finds = _FoundRows(inputs[found], twin, rows.labels[found], rows.twin_labels[found, twin])
+        queries = (1 + rows.is_twin.sum(axis=1)) * (self.cost() // self.group_size)
+        return Verdicts(queries, hit, (), finds)
 
-    labels = answers if wanted.all() else answers.take(np.cumsum(wanted) - 1)
-    label, variants = labels.take(place), labels[: n * count].reshape(n, count)
-    flipped = (variants != label[:, None]) & wanted[: n * count].reshape(n, count)
-    found = np.flatnonzero(flipped.any(axis=1))
-    twin = nearest_twin(space, own[found], flipped[found])
-    return _Batch(rows, rows[found], twin, label[found], variants[found, twin])
+    def frames(self, finds: _FoundRows) -> tuple[pd.DataFrame, pd.DataFrame]:
+        inputs = self._features.take(finds.row)
+        return inputs, self._table.space.with_variants(inputs, finds.twin_variant)
 
 
 def _result(
-    model: Model,
-    data: Dataset,
-    grouping: Grouping,
-    batches: list[_Batch],
-    stopped_by: StoppedBy,
-    clock: Run,
-    steady: bool,
+    oracle: BaseOracle[_RowDomain], data: Dataset, grouping: Grouping, order: Positions
 ) -> FlipResult:
-    joined = partial(_joined, batches)
-    order = np.argsort(joined("found"))
-    tested, found = joined("tested"), joined("found")[order]
-    inputs = data.features.take(found)
-    labels = pd.Series(joined("label")[order], index=inputs.index, name="label")
-    twin_labels = pd.Series(joined("twin_label")[order], index=inputs.index, name="twin label")
+    ledger, model, run = oracle.ledger, oracle.domain.model, oracle.ledger.run
+    finds = selected(ledger.finds, np.argsort(ledger.finds.row))
+    inputs, twins = oracle.domain.frames(finds)
+    labels = pd.Series(finds.label, index=inputs.index, name="label")
+    twin_labels = pd.Series(finds.twin_label, index=inputs.index, name="twin label")
 
-    caveat = model.proxy_warning()
-    table = {"tests": grouping.count(tested), "found": grouping.count(found)}
+    table = {"tests": grouping.count(order[: ledger.tests]), "found": grouping.count(finds.row)}
     table["ratio"] = table["found"] / np.maximum(table["tests"], 1)
     answers = {*labels.unique(), *twin_labels.unique()}
     favorable = favorable_labels(data, answers)
-    mine, theirs = labels.isin(favorable).to_numpy(), twin_labels.isin(favorable).to_numpy()
-    if (mine.any() or theirs.any()) and not renumbered(answers, data):
-        table["gain"] = grouping.count(found[theirs & ~mine])
-        table["lose"] = grouping.count(found[mine & ~theirs])
+    favored, twin_favored = (side.isin(favorable).to_numpy() for side in (labels, twin_labels))
+    if (favored.any() or twin_favored.any()) and not renumbered(answers, data):
+        table["gain"] = grouping.count(finds.row[twin_favored & ~favored])
+        table["lose"] = grouping.count(finds.row[favored & ~twin_favored])
+    caveat = model.proxy_warning()
     return FlipResult(
-        guarantee="exact" if len(tested) == len(data) else "none",
-        stopped_by=stopped_by,
-        settings=model.settings() | roles_of(data, favorable) | {"max_seconds": clock.max_seconds},
+        guarantee="exact" if ledger.exhausted else "none",
+        stopped_by=ledger.stopped_by or "done",
+        settings=model.settings() | roles_of(data, favorable) | {"max_seconds": run.max_seconds},
         data_hash=data.hash,
-        notes=(*data.notes, *model.notes, *remarks(len(tested), len(found), caveat, steady)),
+        notes=(*data.notes, *remarks(oracle, on_proxies=not caveat)),
         caveat=caveat,
         rows=len(data),
-        tests=len(tested),
-        found=len(found),
+        tests=ledger.tests,
+        found=ledger.found,
         queries=model.record.rows,
         inputs=inputs,
-        twins=data.space.with_variants(inputs, joined("twin_variant")[order]),
+        twins=twins,
         labels=labels,
         twin_labels=twin_labels,
         by_group=pd.DataFrame(table, index=grouping.keys)[table["tests"] > 0],
-        seconds=clock.seconds,
+        seconds=run.seconds,
     )

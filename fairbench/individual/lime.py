@@ -9,7 +9,7 @@ weights depend on the input. So one sample, answered once, serves any number of 
 
 Deviations from the package:
 - The model is asked about the nearest levels to each draw, never about values between or beyond.
-- A gap in a numeric column counts as the column's mean, and is never drawn.
+- A missing number counts as the column's mean, and is never drawn.
 """
 
 from typing import NamedTuple
@@ -23,14 +23,15 @@ from fairbench.tables.space import Space
 
 Floats = NDArray[np.float64]
 
-_KERNEL_WIDTH = 0.75  # times the square root of the number of columns
+KERNEL_WIDTH = 0.75  # times the square root of the number of columns
+_KERNEL_WIDTH = KERNEL_WIDTH
 _RIDGE = 1.0
 _BLOCK_INPUTS = 100
 _BLOCK_CELLS = 2**15  # as many as stay in the processor's cache
 _LEAST_DRAWS = 128
 
 
-class Sample(NamedTuple):
+class LimeSample(NamedTuple):
     """Draws, shape (n, columns): as points for the fit, and as codes for the model."""
 
     points: Floats
@@ -45,12 +46,15 @@ class Lime:
 
     Args:
         rows: the table's rows as codes, which give each column its distribution.
+
+    Attributes:
+        numeric: whether each column is taken as a number.
     """
 
     def __init__(self, space: Space, rows: Codes) -> None:
         self._rows = rows
-        self._numeric = np.zeros(len(space.columns), dtype=bool)
-        self._places: list[Floats] = []  # by column and code; NaN for a gap
+        self.numeric = self._numeric = np.zeros(len(space.columns), dtype=bool)
+        self._places: list[Floats] = []  # by column and code; NaN for a missing value
         for position, column in enumerate(space.columns):
             places = np.arange(len(column.levels), dtype=float)
             if column.numeric:
@@ -58,51 +62,51 @@ class Lime:
                 levels = np.where(np.isfinite(levels), levels, np.nan)
                 values = levels[rows[:, position]]
                 if len(values := values[~np.isnan(values)]):
-                    self._numeric[position] = True
+                    self.numeric[position] = True
                     spread = values.std() if np.ptp(values) else 1.0
                     places = (levels - values.mean()) / spread
             self._places.append(places)
 
     def points(self, codes: Codes) -> Floats:
         """Inputs as points."""
-        columns = [places[own] for places, own in zip(self._places, codes.T, strict=True)]
+        columns = [places[levels] for places, levels in zip(self._places, codes.T, strict=True)]
         return np.asarray(np.nan_to_num(np.column_stack(columns)))
 
-    def sample(self, n: int, rng: np.random.Generator) -> Sample:
+    def sample(self, n: int, rng: np.random.Generator) -> LimeSample:
         """Draw numbers from a normal with their column's moments, and categories by frequency."""
         points = np.empty((n, len(self._places)))
         codes = np.empty(points.shape, dtype=np.int32)
         for position, places in enumerate(self._places):
-            if self._numeric[position]:
+            if self.numeric[position]:
                 points[:, position] = rng.standard_normal(n)
                 known = np.flatnonzero(~np.isnan(places))
                 midpoints = (places[known[:-1]] + places[known[1:]]) / 2
                 codes[:, position] = known[midpoints.searchsorted(points[:, position])]
             else:
                 points[:, position] = codes[:, position] = rng.choice(self._rows[:, position], n)
-        return Sample(points, codes)
+        return LimeSample(points, codes)
 
     @one_blas_thread()
-    def weights(self, inputs: Codes, own: Floats, points: Floats, scores: Floats) -> Floats:
+    def weights(self, inputs: Codes, answers: Floats, points: Floats, scores: Floats) -> Floats:
         """Each column's weight in the score of each input's top class, shape (inputs, columns).
 
         A number's weight is per standard deviation; a category's is that of keeping its value.
 
         Args:
-            own: the model's scores for `inputs`, shape (inputs, classes).
+            answers: the model's scores for `inputs`, shape (inputs, classes).
             points, scores: a sample and the model's scores for it. For a model that gives only
                 labels, the scores are 1 for its label and 0 for the others.
         """
         weights = np.empty(inputs.shape)
-        order = np.argsort(self._numeric, kind="stable")  # categories first
+        order = np.argsort(self.numeric, kind="stable")  # categories first
         origins, points = self.points(inputs)[:, order], points[:, order]
-        categories = int(np.count_nonzero(~self._numeric))
+        categories = int(np.count_nonzero(~self.numeric))
         for start in range(0, len(inputs), _BLOCK_INPUTS):
             part = slice(start, start + _BLOCK_INPUTS)
-            classes, top = np.unique(own[part].argmax(axis=1), return_inverse=True)
+            classes, top = np.unique(answers[part].argmax(axis=1), return_inverse=True)
             base = scores[0, classes]  # taken off, so that a constant score has weights of just 0
             moments = _moments(
-                np.hstack([origins[part], own[part, classes] - base]),
+                np.hstack([origins[part], answers[part, classes] - base]),
                 np.hstack([points, scores[:, classes] - base]),
                 categories,
                 len(order),
@@ -132,7 +136,7 @@ def _moments(origins: Floats, draws: Floats, categories: int, width: int) -> Flo
         differs = (block[:categories] != origins[:, :categories, None]).astype(float)
         if categories:
             distances += differs.sum(axis=1)
-        kernel = np.exp(distances * (-0.5 / (_KERNEL_WIDTH**2 * width)))
+        kernel = np.exp(distances * (-0.5 / (KERNEL_WIDTH**2 * width)))
         pair_sums += kernel @ (numbers[first] * numbers[second]).T
         weighted = differs * kernel[:, None]
         moments[:, :categories, :categories] += weighted @ differs.mT

@@ -2,39 +2,51 @@
 
 from collections.abc import Iterable
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
 from fairbench.core.budget import Budget
 from fairbench.core.errors import InputError, show
-from fairbench.individual.engine import run
+from fairbench.core.ranges import Count, Seconds, Several
+from fairbench.core.run import long_call
+from fairbench.core.settings import checked
 from fairbench.individual.methods.dqn import DQN, run_agents
+from fairbench.individual.search import run_methods
 from fairbench.individual.search_result import SearchResult
 from fairbench.tables.dataset import Dataset
 
 
+@long_call("search")
+@checked
 def search_lockstep(
     model: Any,
     data: Dataset,
     agents: DQN | Iterable[DQN],
     *,
-    seeds: Iterable[int],
+    seeds: Annotated[Iterable[int], Several(Count(0))],
     max_tests: int | None = None,
     max_queries: int | None = None,
-    max_seconds: float | None = None,
+    max_seconds: Seconds = None,
 ) -> list[SearchResult]:
     """Run independent DQN agents side by side, with one model call a step for them all.
 
-    Each result is what `search` gives for that agent and seed, but for its seconds: those are
-    the whole call's.
-
     Args:
+        model, data: as in `search`.
         agents: one agent for each seed, or a single one to repeat with every seed. They may differ
             in any setting but `steps`, `walkers`, `hidden`, `memory`, `batch_size` and `device`.
+        seeds: one for each agent, as in `range(5)`.
         max_tests, max_queries: the limits of each agent, as in `search`.
         max_seconds: the limit of the whole call.
+
+    Returns:
+        For each agent, what `search` gives with its seed; but the seconds are the whole call's.
+
+    Example:
+        >>> import fairbench as fb
+        >>> data, agent = fb.load("german"), fb.DQN(episodes=1, steps=5)
+        >>> results = fb.search_lockstep(fb.train(data, "dt"), data, agent, seeds=range(3))
+        >>> [result.proposals for result in results]
+        [5, 5, 5]
     """
-    if not isinstance(seeds, Iterable):
-        raise InputError(f"seeds must list the seeds, as in range(5), not {show(seeds)}.")
     seeds = list(seeds)
     several = isinstance(agents, Iterable) and not isinstance(agents, str)
     listed: list[Any] = list(agents) if several else [agents] * len(seeds)  # type: ignore[arg-type]
@@ -47,4 +59,4 @@ def search_lockstep(
             f"and {len(seeds):,} seeds."
         )
     budget = Budget.of(max_tests, max_queries, max_seconds)
-    return run(model, data, listed, seeds, budget, partial(run_agents, listed))
+    return run_methods(model, data, listed, seeds, budget, partial(run_agents, listed))

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.core.errors import InputError, check_choice, show, unknown
+from fairbench.core.errors import InputError, show, unknown
+from fairbench.core.ranges import Choice
 from fairbench.core.wording import words
 from fairbench.individual.pairs import PairsResult
 from fairbench.tables.columns import as_numbers, in_order, is_numeric
@@ -24,12 +25,15 @@ RELATIONS = ("is", "is not", "at least", "at most", "contains")
 _BINS = 16
 
 
-class Condition(NamedTuple):
+class Filter(NamedTuple):
     """A test of one column against a typed value, such as ("age", "at least", "40")."""
 
     column: Hashable
     relation: str
     text: str
+
+
+Condition = Filter
 
 
 class Browser:
@@ -68,14 +72,14 @@ class Browser:
 
     def select(
         self,
-        where: Sequence[Condition] = (),
+        where: Sequence[Filter] = (),
         *,
         change: str | None = None,
         decision: str | None = None,
         sort_by: Hashable = None,
         descending: bool = False,
     ) -> Positions:
-        """The pairs that pass every filter. Ties stay in the order of finding, and gaps go last."""
+        """The pairs that pass every filter. Ties keep their order, and missing values go last."""
         kept = np.ones(len(self._frame), dtype=bool)
         if change is not None:
             kept &= (self.changes == change).to_numpy()
@@ -120,7 +124,7 @@ class Browser:
             bins[: len(known)] = _equal_widths(known)
             bins[len(known) :] = bins[len(known) - 1] + 1
             ends = values.groupby(bins).agg(["first", "last"]).itertuples(False)
-            names = [" to ".join(dict.fromkeys(map(words, own))) for own in ends]
+            names = [" to ".join(dict.fromkeys(map(words, pair))) for pair in ends]
         else:
             common = np.sort(np.argsort(-np.bincount(ranks), kind="stable")[: _BINS - 1])
             bins[:] = _BINS - 1
@@ -155,11 +159,15 @@ def _changes(columns: Sequence[tuple[str, pd.Series, pd.Series]], count: int) ->
         codes, values = pd.factorize(pd.concat([mine, theirs]), use_na_sentinel=False)
         before, after = codes.reshape(2, count)
         moves = np.where(before == after, unchanged, before * len(values) + after)
-        own, distinct = pd.factorize(moves)
-        kinds = pd.factorize(kinds * len(distinct) + own)[0]
+        move, distinct = pd.factorize(moves)
+        kinds = pd.factorize(kinds * len(distinct) + move)[0]
         parts.append((prefix, before, after, list(map(words, values))))
     names = [
-        ", ".join(f"{p}{v[b[row]]} → {v[a[row]]}" for p, b, a, v in parts if b[row] != a[row])
+        ", ".join(
+            f"{prefix}{spelled[before[row]]} → {spelled[after[row]]}"
+            for prefix, before, after, spelled in parts
+            if before[row] != after[row]
+        )
         for row in pd.Series(kinds).drop_duplicates().index
     ]
     codes, distinct = pd.factorize(pd.Series(names, dtype=object))
@@ -167,7 +175,7 @@ def _changes(columns: Sequence[tuple[str, pd.Series, pd.Series]], count: int) ->
 
 
 def _passing(values: pd.Series, relation: str, text: str) -> NDArray[np.bool_]:
-    check_choice("relation", relation, RELATIONS)
+    Choice(*RELATIONS).check("relation", relation)
     ordered = relation in ("at least", "at most")
     if relation != "contains" and is_numeric(values) and text != words(None):
         compare: Any = {"at least": operator.ge, "at most": operator.le}.get(relation, operator.eq)
@@ -182,7 +190,7 @@ def _passing(values: pd.Series, relation: str, text: str) -> NDArray[np.bool_]:
     else:
         spelled, wanted = [words(value).casefold() for value in values], text.casefold()
         test = operator.contains if relation == "contains" else operator.eq
-        passed = np.array([test(own, wanted) for own in spelled], dtype=bool)
+        passed = np.array([test(value, wanted) for value in spelled], dtype=bool)
     return ~passed if relation == "is not" else passed
 
 

@@ -1,14 +1,16 @@
 """What `flips` and `search` both return: inputs, each with a twin that gets another label."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 
 from fairbench.core.blocks import Block, Lead, Table
-from fairbench.core.errors import check_count
+from fairbench.core.messages import Message, Parameter
+from fairbench.core.ranges import Count
 from fairbench.core.result import Result
+from fairbench.core.settings import checked
 from fairbench.core.wording import words
 
 _SHOWN_PAIRS = 5
@@ -42,16 +44,16 @@ class PairsResult(Result):
         """found / tests; NaN before the first test."""
         return self.found / self.tests if self.tests else float("nan")
 
-    def pairs(self, n: int = 10, start: int = 0) -> pd.DataFrame:
+    @checked
+    def pairs(
+        self, n: Annotated[int, Count(0)] = 10, start: Annotated[int, Count(0)] = 0
+    ) -> pd.DataFrame:
         """`n` pairs for reading, one a row: what changes, both decisions, and the input."""
-        check_count("n", n, 0)
-        check_count("start", start, 0)
         return self.pairs_at(np.arange(start, min(start + n, self.found)))
 
-    def to_dict(self, max_pairs: int | None = 100) -> dict[str, Any]:
+    @checked
+    def to_dict(self, max_pairs: Annotated[int | None, Count(0)] = 100) -> dict[str, Any]:
         """The result as values that `json.dumps` takes, with its first pairs; None keeps all."""
-        if max_pairs is not None:
-            check_count("max_pairs", max_pairs, 0)
         names = ("inputs", "twins", "labels", "twin_labels")
         kept = {name: getattr(self, name).iloc[:max_pairs] for name in names}
         return self._as_dict(**kept, index=kept["inputs"].index, **self._derived())
@@ -61,8 +63,9 @@ class PairsResult(Result):
         return {"ratio": self.ratio}
 
     def pairs_at(self, positions: np.ndarray[Any, Any]) -> pd.DataFrame:
-        four = self.inputs, self.twins, self.labels, self.twin_labels
-        return side_by_side(*(own.iloc[positions] for own in four))
+        """As `pairs`, for the pairs at these positions."""
+        parts = self.inputs, self.twins, self.labels, self.twin_labels
+        return side_by_side(*(part.iloc[positions] for part in parts))
 
     def blocks(self, *, examples: bool = True) -> list[Block]:
         return [
@@ -77,7 +80,8 @@ class PairsResult(Result):
         if not self.found:
             return []
         positions = np.linspace(0, self.found - 1, min(_SHOWN_PAIRS, self.found)).astype(int)
-        title = f"{len(positions)} of the pairs (all are in .inputs and .twins):"
+        rest = Parameter("inputs", python="all are in .inputs and .twins")
+        title = Message(f"{len(positions)} of the pairs (", rest, "):")
         return [Table(title if self.found > len(positions) else "Pairs:", self.pairs_at(positions))]
 
 

@@ -16,7 +16,7 @@ class Rounds:
         self._totals = [oracle.counts]
         self._figures: list[dict[str, float]] = []
         # Not a bound method: that cycle would keep the oracle's arrays after the search.
-        oracle._ledger.rounds = partial(_frame, name, first, self._totals, self._figures, [])
+        oracle.ledger.rounds = partial(_frame, name, first, self._totals, self._figures, [])
 
     def close(self, **figures: float) -> None:
         """End a round, unless nothing was proposed in it."""

@@ -32,9 +32,9 @@ class Curve(NamedTuple):
 
 def draw_runs(ax: "Axes", runs: Sequence[Curve], count: str, against: str) -> None:
     """One of the counts against another, for several searches. The last is drawn boldest."""
-    for number, run in enumerate(runs, 1):
+    for number, (history, label, color) in enumerate(runs, 1):
         width = 2.4 if number == len(runs) else 1.5
-        ax.plot(run.history[against], run.history[count], color=run.color, lw=width, label=run.name)
+        ax.plot(history[against], history[count], color=color, lw=width, label=label)
     ax.set(xlabel=AXES[against], ylabel=AXES[count])
     ax.update_datalim([(0, 0), (0.1 if against == "seconds" else 1, 1)])
     ax.autoscale_view()
@@ -47,12 +47,12 @@ def draw_runs(ax: "Axes", runs: Sequence[Curve], count: str, against: str) -> No
 def move_shares(rounds: pd.DataFrame) -> pd.DataFrame:
     """The share of each round's proposals of each kind, by the round's number.
 
-    Very many rounds are pooled in runs, each under the number of its last.
+    Very many rounds are pooled, each pool under the number of its last.
     """
-    runs = rounds.groupby(_runs(rounds))
-    sums = runs[["found", "refound", "proposals"]].sum()
+    pools = rounds.groupby(_pools(rounds))
+    sums = pools[["found", "refound", "proposals"]].sum()
     kinds = np.column_stack([sums.found, sums.refound, sums.proposals - sums.found - sums.refound])
-    numbers = pd.Index(runs[rounds.columns[0]].last())
+    numbers = pd.Index(pools[rounds.columns[0]].last())
     return pd.DataFrame(kinds / sums.proposals.to_numpy()[:, None], numbers, MOVES)
 
 
@@ -95,8 +95,8 @@ def draw_learning(ax: "Axes", episodes: pd.DataFrame, rewards: Sequence[float]) 
 def draw_fitness(ax: "Axes", generations: pd.DataFrame) -> None:
     """The population's mean fitness, by generation."""
     if "fitness" in generations:
-        runs = generations.groupby(_runs(generations))
-        _draw_curve(ax, runs["fitness"].mean().set_axis(runs["generation"].last()), "expga")
+        pools = generations.groupby(_pools(generations))
+        _draw_curve(ax, pools["fitness"].mean().set_axis(pools["generation"].last()), "expga")
     ax.set_ylabel("Mean fitness")
     _by_round(ax, generations)
 
@@ -116,7 +116,7 @@ def draw_seeds(ax: "Axes", candidates: pd.DataFrame) -> None:
     ax.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, fontsize=8)
 
 
-def _runs(rounds: pd.DataFrame) -> np.ndarray[tuple[int], np.dtype[np.int64]]:
+def _pools(rounds: pd.DataFrame) -> np.ndarray[tuple[int], np.dtype[np.int64]]:
     return np.arange(len(rounds)) // max(-(-len(rounds) // _MOST_POINTS), 1)
 
 

@@ -37,6 +37,12 @@ class SearchResult(PairsResult):
         exhaustive: whether every input of the space was judged.
         interval, confidence: for uniform sampling, bounds on the discriminatory share of the space.
         details: what the method recorded, such as DQN's `episodes`.
+
+    Example:
+        >>> import fairbench as fb
+        >>> result = fb.search(lambda rows: rows["sex"] == "male", fb.load("german"), max_tests=50)
+        >>> result.ratio, sorted(set(result.pairs(50)["change"]))
+        (1.0, ['sex: female → male', 'sex: male → female'])
     """
 
     method: str

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from fairbench.individual.arrays import Keys
 from fairbench.individual.criterion import ANOTHER_LABEL, Criterion
 from fairbench.individual.domain import Verdicts
-from fairbench.models.adapter import Labels, Model
+from fairbench.models.adapter import Model
+from fairbench.models.answers import Labels
 from fairbench.tables.columns import Codes
 from fairbench.tables.space import Space
 
@@ -20,7 +21,7 @@ Positions = NDArray[np.intp]
 class Finds(NamedTuple):
     """Discriminatory inputs. `variant` and `twin_variant` are rows of `Space.variants`."""
 
-    codes: NDArray[np.integer]
+    codes: NDArray[Any]
     variant: NDArray[np.integer]
     twin_variant: NDArray[np.integer]
     label: Labels
@@ -63,15 +64,19 @@ class TableDomain:
     `judge` takes level codes, and `judge_rows` the rows of a table, exactly as they are.
     """
 
-    first_batch = 64
-
     def __init__(self, model: Model, space: Space, criterion: Criterion = ANOTHER_LABEL) -> None:
         self.model, self.space, self.criterion = model, space, criterion
         self.size: int | None = space.size
         self.group_size, self.row_width = len(space.variants), len(space.columns)
+        self.first_batch = 64
         variants, labels = np.empty(0, np.int32), np.empty(0, object)
         codes = np.empty((0, self.row_width), space.small_dtype)
-        self.no_finds = Finds(codes, variants, variants, labels, labels)
+        self.no_verdicts = Verdicts(
+            queries=np.empty(0, np.intp),
+            hit=np.empty(0, bool),
+            signals=(np.empty(0, np.float32),) * 2,
+            finds=Finds(codes, variants, variants, labels, labels),
+        )
         self._reference_label: Any = None
 
     def cost(self, *, scored: bool = False) -> int:
@@ -84,25 +89,27 @@ class TableDomain:
     def regions(self, finds: Finds) -> Keys:
         return self.space.regions(finds.codes)
 
-    def valid_rows(self, codes: NDArray[np.integer]) -> tuple[pd.DataFrame, Mask]:
-        """The valid ones among `codes` in the user's values, and which those are."""
-        frame = self.space.decode(codes)
-        valid = self.space.allows(frame)
-        return _kept(frame, valid), valid
+    def valid(self, codes: Codes) -> Mask:
+        """Which inputs pass the table's `valid`."""
+        if self.space.valid is None or not len(codes):
+            return np.ones(len(codes), dtype=bool)
+        return self.space.allows(self.space.decode(codes))
 
     def judge(self, inputs: Codes, *, scored: bool = False) -> Verdicts:
         """Judge level codes. The signals are `Outcome.low` and `Outcome.high`."""
         space, n, count = self.space, len(inputs), self.group_size
         expanded = np.repeat(inputs, count, axis=0)
         expanded.reshape(n, count, -1)[:, :, space.protected] = space.variants
-        frame, valid = self.valid_rows(expanded)
-        if not len(frame):
+        frame, finds = space.decode(expanded), self.no_verdicts.finds
+        valid = space.allows(frame)
+        all_valid = valid.all()
+        if not all_valid and not valid.any():
             unknown = np.full(n, np.nan, np.float32)
-            return Verdicts(np.zeros(n, np.intp), np.zeros(n, bool), (unknown,) * 2, self.no_finds)
-        labels, scores = self._answer(frame, scored)
+            return Verdicts(np.zeros(n, np.intp), np.zeros(n, bool), (unknown, unknown), finds)
+        labels, scores = self._answer(frame if all_valid else _kept(frame, valid), scored)
 
         variant, asked = space.variant_of(inputs[:, space.protected]), np.full(n, count)
-        rows, all_valid = np.arange(n), len(frame) == len(valid)
+        rows = np.arange(n)
         if not all_valid:
             # An invalid input is judged as its first valid variant. An invalid variant takes the
             # input's answer, and so can never be the twin that differs.
@@ -121,7 +128,7 @@ class TableDomain:
         if not all_valid:
             margins[:, asked == 0] = np.nan
 
-        hit, finds = differs.any(axis=0), self.no_finds
+        hit = np.asarray(differs.any(axis=0))
         if len(found := hit.nonzero()[0]):
             variant = variant.take(found)
             protected = space.variants.take(variant, axis=0)

@@ -15,17 +15,18 @@ Deviations, which docs/text.md explains:
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.core.errors import check_choice, check_count, check_number
-from fairbench.core.settings import setting
+from fairbench.core.ranges import Choice, Count, Number
+from fairbench.core.settings import Settings, setting
 from fairbench.text import lime
-from fairbench.text.oracle import Oracle, Outcome
-from fairbench.text.population import Population
+from fairbench.text.oracle import TextOracle, TextOutcome
+from fairbench.text.population import GenePool
 from fairbench.text.sources import Mutant
 from fairbench.text.tokens import Tokens
 
@@ -42,42 +43,50 @@ class _Candidate(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExpGA:
-    """Explanation-guided seeds, each with a population of its own."""
+class ExpGA(Settings):
+    """Explanation-guided seeds, each with a population of its own.
 
-    candidates: int = setting(1000, "The most texts from which seeds are chosen at a time")
-    seed_share: float = setting(0.5, "The most of the budget left that testing candidates spends")
+    A text's *reach* is how much of the way to another label its twins cover, from 0 to 1.
+
+    Example:
+        >>> import fairbench as fb
+        >>> def model(texts):
+        ...     return ["She" in text and "movie" in text for text in texts]
+        >>> texts, method = ["She said that the film was fine."], fb.text.ExpGA(patience=None)
+        >>> fb.text.search(model, texts, method).inputs[0]
+        'She said that the movie was fine.'
+    """
+
+    candidates: int = setting(1000, "The most texts from which seeds are chosen at a time", Count())
+    seed_share: float = setting(
+        0.5,
+        "The most of the budget left that testing candidates spends",
+        Number(0, 1, strict=True),
+    )
     screening: bool = setting(True, "Whether the candidates nearest to a flip go first")
-    seeding: Literal["lime", "all"] = setting("lime", "all takes every candidate, unexplained")
-    evident: float | None = setting(0.5, "The reach from which a candidate needs no explanation")
-    samples: int | None = setting(None, "LIME's sample for a candidate; by default 2 for each word")
-    rank: int = setting(20, "A seed has a sensitive word among so many of its weightiest words")
-    population: int = setting(10, "Mutants of a seed in each generation")
-    generations: int = setting(20, "The most generations of a seed")
-    patience: int | None = setting(2, "Generations without progress, after which a seed is left")
-    fitness: Literal["reach", "gap"] = setting("reach", "What selection favors; gap is the paper's")
-    crossover: float = setting(0.5, "The chance that two parents swap a fragment")
-    mutation: float = setting(0.05, "The chance that a word gives way to a neighbor")
-    max_changes: int = setting(10, "The most words that a mutant replaces")
+    seeding: str = setting("lime", "all takes every candidate, unexplained", Choice("lime", "all"))
+    evident: float | None = setting(
+        0.5, "The reach from which a candidate needs no explanation", Number(0, 1)
+    )
+    samples: int | None = setting(
+        None, "LIME's sample for a candidate; by default 2 for each word", Count(2, 10_000)
+    )
+    rank: int = setting(
+        20, "A seed has a sensitive word among so many of its weightiest words", Count()
+    )
+    population: int = setting(10, "Mutants of a seed in each generation", Count(2, 10_000))
+    generations: int = setting(20, "The most generations of a seed", Count(0))
+    patience: int | None = setting(
+        2, "Generations without progress, after which a seed is left", Count()
+    )
+    fitness: str = setting(
+        "reach", "What selection favors; gap is the paper's", Choice("reach", "gap")
+    )
+    crossover: float = setting(0.5, "The chance that two parents swap a fragment", Number(0, 1))
+    mutation: float = setting(0.05, "The chance that a word gives way to a neighbor", Number(0, 1))
+    max_changes: int = setting(10, "The most words that a mutant replaces", Count())
 
-    def __post_init__(self) -> None:
-        for name in ("candidates", "rank", "max_changes"):
-            check_count(name, getattr(self, name))
-        check_count("population", self.population, 2, 10_000)
-        check_count("generations", self.generations, 0)
-        if self.samples is not None:
-            check_count("samples", self.samples, 2, 10_000)
-        if self.evident is not None:
-            check_number("evident", self.evident, 0, 1)
-        if self.patience is not None:
-            check_count("patience", self.patience)
-        check_choice("seeding", self.seeding, ("lime", "all"))
-        check_choice("fitness", self.fitness, ("reach", "gap"))
-        check_number("seed_share", self.seed_share, 0, 1, strict=True)
-        check_number("crossover", self.crossover, 0, 1)
-        check_number("mutation", self.mutation, 0, 1)
-
-    def __call__(self, oracle: Oracle, rng: np.random.Generator) -> None:
+    def __call__(self, oracle: TextOracle, rng: np.random.Generator) -> None:
         log = []
         try:
             for wave in self._waves(oracle, rng):
@@ -93,7 +102,7 @@ class ExpGA:
             columns = ["source", "reach", "rank", "passed"]
             oracle.record("candidates", pd.DataFrame(log, columns=columns))
 
-    def _waves(self, oracle: Oracle, rng: np.random.Generator) -> Iterator[list[_Candidate]]:
+    def _waves(self, oracle: TextOracle, rng: np.random.Generator) -> Iterator[list[_Candidate]]:
         """Tested candidates that can mutate, a few at a time, the most promising first."""
         waiting = rng.permutation(len(oracle.sources)).tolist()
         pool: list[_Candidate] = []
@@ -103,8 +112,8 @@ class ExpGA:
             least = _PROMISING if waiting and self.screening else 0
             ready = [candidate for candidate in pool if candidate.reach >= least]
             del pool[: len(ready)]
-            evident = [own for own in ready if self._is_evident(own)]
-            others = [own for own in ready if not self._is_evident(own)]
+            evident = [candidate for candidate in ready if self._is_evident(candidate)]
+            others = [candidate for candidate in ready if not self._is_evident(candidate)]
             for candidates, size in ((evident, _WAVE), (others, _WAVE // 4)):
                 for start in range(0, len(candidates), size):
                     yield [c for c in candidates[start : start + size] if _can_mutate(oracle, c)]
@@ -113,7 +122,7 @@ class ExpGA:
         return self.evident is not None and candidate.reach >= self.evident
 
     def _screen(
-        self, oracle: Oracle, waiting: list[int], rng: np.random.Generator
+        self, oracle: TextOracle, waiting: list[int], rng: np.random.Generator
     ) -> list[_Candidate]:
         """Take texts off the list and test them, until there are enough candidates."""
         candidates: list[_Candidate] = []
@@ -122,63 +131,62 @@ class ExpGA:
             affordable = max(self.seed_share * oracle.tests_left / 4, 1)
             count = int(min(_TEXTS_A_CALL, self.candidates - len(candidates), affordable))
             starts = [_start(oracle, waiting.pop(), rng) for _ in waiting[:count]]
-            mutants = [mutant for mutant in starts if mutant is not None]
-            outcome = oracle.test(mutants)
-            rows = zip(mutants, outcome.label, _reach(outcome), strict=True)
-            candidates += [
-                _Candidate(*row) for row, new in zip(rows, outcome.new, strict=True) if new
-            ]
+            if mutants := [mutant for mutant in starts if mutant is not None]:
+                outcome = oracle.test(mutants)
+                tested = map(_Candidate, mutants, outcome.label, _reach(outcome))
+                candidates += compress(tested, outcome.new)
             if not waiting or len(candidates) >= self.candidates or oracle.spent >= until:
                 return candidates
 
     def _ranks(
-        self, oracle: Oracle, wave: list[_Candidate], rng: np.random.Generator
+        self, oracle: TextOracle, wave: list[_Candidate], rng: np.random.Generator
     ) -> list[int | None]:
         """The best place of a sensitive word in each candidate's explanation, where it matters."""
-        samples = {}
+        samples, cost = {}, oracle.domain.cost()
         for number, candidate in enumerate(wave if self.seeding == "lime" else ()):
             oracle.check()
             source = oracle.sources[candidate.mutant.source]
             tokens = Tokens(source.written(candidate.mutant))
             words = len(set(tokens.lower))
             draws = self.samples or min(_SAMPLES_A_WORD * words, _MOST_SAMPLES)
-            cheap = self.evident is not None and source.most_mutants * oracle.cost <= draws
+            cheap = self.evident is not None and source.most_mutants * cost <= draws
             if not (cheap or self._is_evident(candidate)) and words > self.rank:
                 samples[number] = tokens, lime.sample(tokens, draws, rng)
         texts = [text for _, sample in samples.values() for text in sample.texts]
-        labels = [wave[number].label for number, (_, own) in samples.items() for _ in own.texts]
-        scores = oracle.support(texts, np.array(labels, dtype=object))
+        labels = [wave[number].label for number, (_, drawn) in samples.items() for _ in drawn.texts]
+        scores = oracle.support(texts, labels) if texts else np.empty(0)
 
         ranks: list[int | None] = [None] * len(wave)
         for number, (tokens, sample) in samples.items():
-            own, scores = np.split(scores, [len(sample.texts)])
-            sizes = abs(lime.weights(sample.kept, own))
+            sample_scores, scores = np.split(scores, [len(sample.texts)])
+            sizes = abs(lime.weights(sample.kept, sample_scores))
             sensitive = {tokens.lower[spot.stop - 1] for spot in oracle.attribute.spots(tokens)}
             best = max(sizes[sample.words.index(word)] for word in sensitive)
             ranks[number] = int(np.count_nonzero(sizes >= best))
         return ranks
 
-    def _evolve(self, oracle: Oracle, seeds: list[Mutant], rng: np.random.Generator) -> None:
+    def _evolve(self, oracle: TextOracle, seeds: list[Mutant], rng: np.random.Generator) -> None:
         """Breed each seed's population. A generation of all of them is one request."""
         populations = [
-            Population(seed, oracle.sources[seed.source], self.population, self.max_changes)
+            GenePool(seed, oracle.sources[seed.source], self.population, self.max_changes)
             for seed in seeds
         ]
         for _ in range(self.generations):
+            if not populations:
+                return
             for population in populations:
                 population.mutate(self.mutation, rng)
-            outcome = oracle.test([mutant for own in populations for mutant in own.mutants()])
+            outcome = oracle.test(mutant for pool in populations for mutant in pool.mutants())
             fitness = outcome.gap if self.fitness == "gap" else _reach(outcome)
             fitness = fitness.reshape(-1, self.population)
             found = (outcome.hit & outcome.new).reshape(-1, self.population)
-            for population, own, hits in zip(populations, fitness, found, strict=True):
-                population.select(own, bool(hits.any()), rng)
+            for population, values, hits in zip(populations, fitness, found, strict=True):
+                population.select(values, bool(hits.any()), rng)
                 population.cross(self.crossover, rng)
-            if not (populations := [own for own in populations if own.idle != self.patience]):
-                return
+            populations = [pool for pool in populations if pool.idle != self.patience]
 
 
-def _start(oracle: Oracle, number: int, rng: np.random.Generator) -> Mutant | None:
+def _start(oracle: TextOracle, number: int, rng: np.random.Generator) -> Mutant | None:
     """A text with a sensitive word as it is, and another with an adjective before a person."""
     source = oracle.sources[number]
     oracle.check()
@@ -189,13 +197,13 @@ def _start(oracle: Oracle, number: int, rng: np.random.Generator) -> Mutant | No
     return None
 
 
-def _can_mutate(oracle: Oracle, candidate: _Candidate) -> bool:
+def _can_mutate(oracle: TextOracle, candidate: _Candidate) -> bool:
     oracle.check()
     source = oracle.sources[candidate.mutant.source]
     return bool(source.substitutes) or len(source.prefixes) > (not source.spots)
 
 
-def _reach(outcome: Outcome) -> NDArray[np.float64]:
+def _reach(outcome: TextOutcome) -> NDArray[np.float64]:
     """How much of the way to a flip the twins' gap covers, in log odds: from 0, to 1 for a hit."""
     reach = outcome.spread / np.maximum(outcome.spread + outcome.distance, 1e-12)
     return np.where(outcome.hit, 1.0, reach)

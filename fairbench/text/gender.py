@@ -47,9 +47,9 @@ class Gender(Attribute):
         return ("man", "woman")[level]
 
     def kin(self, row: int) -> Sequence[int]:
-        nouns = [own for own in range(self._first_name) if self.rows[own][0] not in _NO_NOUNS]
+        nouns = [other for other in range(self._first_name) if self.rows[other][0] not in _NO_NOUNS]
         plural = self._plural(row)
-        return [own for own in nouns if self._plural(own) == plural] if row in nouns else []
+        return [noun for noun in nouns if self._plural(noun) == plural] if row in nouns else []
 
     def _gendered(self, tokens: Tokens) -> list[Spot]:
         return [spot for spot in super().spots(tokens) if self._counts(tokens, spot)]

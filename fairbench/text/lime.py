@@ -20,7 +20,7 @@ _KERNEL_WIDTH = 0.25  # in cosine distance
 _RIDGE = 1.0
 
 
-class Sample(NamedTuple):
+class WordSample(NamedTuple):
     """A text's distinct words; which of them each draw keeps, the first all; and the draws."""
 
     words: list[str]
@@ -28,7 +28,7 @@ class Sample(NamedTuple):
     texts: list[str]
 
 
-def sample(tokens: Tokens, draws: int, rng: np.random.Generator) -> Sample:
+def sample(tokens: Tokens, draws: int, rng: np.random.Generator) -> WordSample:
     """The text itself, and copies that each lack a random number of its words."""
     numbers: dict[str, int] = {}
     features = [numbers.setdefault(word, len(numbers)) for word in tokens.lower]
@@ -38,7 +38,9 @@ def sample(tokens: Tokens, draws: int, rng: np.random.Generator) -> Sample:
     pieces = WORD.split(tokens.text)
     shown = np.ones((draws, len(pieces)), dtype=bool)
     shown[:, 1::2] = kept[:, features]
-    return Sample(list(numbers), kept, ["".join(compress(pieces, row.tolist())) for row in shown])
+    return WordSample(
+        list(numbers), kept, ["".join(compress(pieces, row.tolist())) for row in shown]
+    )
 
 
 @one_blas_thread()

@@ -17,9 +17,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairbench.core.errors import check_count, check_number
-from fairbench.core.settings import setting
-from fairbench.text.oracle import Oracle
+from fairbench.core.ranges import Count, Number
+from fairbench.core.settings import Settings, setting
+from fairbench.text.oracle import TextOracle
 from fairbench.text.sources import Mutant, Source
 from fairbench.text.tokens import cased_like
 
@@ -27,19 +27,25 @@ _TEXTS_A_CALL = 32
 
 
 @dataclass(frozen=True, kw_only=True)
-class MTNLP:
-    """Analogy and active mutations, of which the most fluent are tested."""
+class MTNLP(Settings):
+    """Analogy and active mutations, of which the most fluent are tested.
 
-    mutants: int = setting(15, "The most fluent mutants of a text that are tested")
-    similarity: float = setting(0.7, "The least cosine of a word with an analogy's vector")
+    Example:
+        >>> import fairbench as fb
+        >>> def model(texts):
+        ...     return ["female" in text for text in texts]
+        >>> fb.text.search(model, ["The doctor is in."], fb.text.MTNLP(analogy=False)).twins[0]
+        'The female doctor is in.'
+    """
+
+    mutants: int = setting(15, "The most fluent mutants of a text that are tested", Count())
+    similarity: float = setting(
+        0.7, "The least cosine of a word with an analogy's vector", Number(0, 1)
+    )
     analogy: bool = setting(True, "Whether sensitive nouns give way to their analogies")
     active: bool = setting(True, "Whether nouns for people get an adjective, such as female")
 
-    def __post_init__(self) -> None:
-        check_count("mutants", self.mutants)
-        check_number("similarity", self.similarity, 0, 1)
-
-    def __call__(self, oracle: Oracle, rng: np.random.Generator) -> None:
+    def __call__(self, oracle: TextOracle, rng: np.random.Generator) -> None:
         order = rng.permutation(len(oracle.sources)).tolist()
         analogies = _Analogies(oracle, self.similarity)
         for start in range(0, len(order), _TEXTS_A_CALL):
@@ -51,13 +57,16 @@ class MTNLP:
                 mutants += _active(number, source, self.mutants, rng) if self.active else []
                 batch += [Mutant(number)] if source.spots else []
                 batch += self._most_fluent(oracle, source, mutants)
-            oracle.test(batch)
+            if batch:
+                oracle.test(batch)
 
-    def _most_fluent(self, oracle: Oracle, source: Source, mutants: list[Mutant]) -> list[Mutant]:
+    def _most_fluent(
+        self, oracle: TextOracle, source: Source, mutants: list[Mutant]
+    ) -> list[Mutant]:
         if len(mutants) <= self.mutants:
             return mutants
         edits = [source.edits(mutant)[0] for mutant in mutants]
-        losses = oracle.neighbors._added_losses(source.tokens, edits)
+        losses = oracle.neighbors.added_losses(source.tokens, edits)
         return [mutants[row] for row in np.argsort(losses, kind="stable")[: self.mutants]]
 
 
@@ -70,7 +79,7 @@ def _active(number: int, source: Source, most: int, rng: np.random.Generator) ->
 class _Analogies:
     """Shifts a noun's vector to another level, as king - man + woman, and takes the words there."""
 
-    def __init__(self, oracle: Oracle, similarity: float) -> None:
+    def __init__(self, oracle: TextOracle, similarity: float) -> None:
         self._oracle, self._similarity = oracle, similarity
         self._known: dict[tuple[int, int], list[str]] = {}
 
@@ -89,12 +98,12 @@ class _Analogies:
             attribute, vectors = self._oracle.attribute, self._oracle.neighbors.vectors
             rows, other = attribute.rows, (level + 1) % attribute.levels
             word, found = rows[row][level].lower(), dict[str, None]()
-            poles = [attribute.pole(own).lower() for own in (level, other)]
-            if all(own in vectors for own in (word, *poles)):
+            poles = [attribute.pole(side).lower() for side in (level, other)]
+            if all(needed in vectors for needed in (word, *poles)):
                 cosines = vectors.cosines(vectors[word] - vectors[poles[0]] + vectors[poles[1]])
-                for own in attribute.kin(row):
-                    there = vectors.number.get(rows[own][other].lower())
+                for kin in attribute.kin(row):
+                    there = vectors.number.get(rows[kin][other].lower())
                     if there is not None and cosines[there] >= self._similarity:
-                        found[rows[own][level]] = None
-            self._known[row, level] = [own for own in found if own.lower() != word]
+                        found[rows[kin][level]] = None
+            self._known[row, level] = [analogy for analogy in found if analogy.lower() != word]
         return self._known[row, level]

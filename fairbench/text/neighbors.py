@@ -8,6 +8,8 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from fairbench.core.run import long_call
+from fairbench.core.settings import checked
 from fairbench.text.corpus import BUNDLED, Corpus, corpus_of, load
 from fairbench.text.ngrams import Trigrams
 from fairbench.text.tokens import Edit, Tokens, words_of
@@ -15,8 +17,8 @@ from fairbench.text.usage import Usage
 from fairbench.text.vectors import RARE, Stream, Vectors, learn_vectors
 from fairbench.text.wordlists import english, listed, part_of_speech, synonyms
 
-_LEAST_OWN_WORDS = 20_000  # fewer teach nothing that the bundled reviews do not
-_MOST_OWN_CHARACTERS = 10_000_000
+_LEAST_USER_WORDS = 20_000  # fewer teach nothing that the bundled reviews do not
+_MOST_USER_CHARACTERS = 10_000_000
 _NEAR = 20  # as in ExpGA's code
 _SIMILAR = 0.7  # the papers' least cosine, for widening and for neighbors that no list confirms
 _RELATED = 0.1  # the least cosine of a listed synonym
@@ -36,27 +38,42 @@ class Language(Protocol):
 
 
 class Neighbors:
-    """Word vectors and a language model. Make them with `learn` or `pretrained`."""
+    """The words that may stand in for a word. Make them with `learn` or `pretrained`.
+
+    Attributes:
+        vectors: word vectors, which say what is near.
+        language: a language model, which says what fits in a context.
+        usage: what the corpus shows of each word's part of speech.
+
+    Example:
+        >>> Neighbors.learn().near("film")[0]
+        'movie'
+    """
 
     def __init__(
         self, learned: "_Learned", vectors: Vectors, language: Language, name: str, strict: bool
     ) -> None:
         self.vectors, self.language, self.name = vectors, language, name
-        self._learned, self._strict = learned, strict
+        self._learned, self._strict, self.usage = learned, strict, learned.usage
         self._near: dict[str, list[str]] = {}
         self._widened: dict[frozenset[str], frozenset[str]] = {}
 
     @classmethod
+    @long_call("learning word neighbors")
+    @checked
     def learn(cls, texts: Corpus | Iterable[str] | None = None, *, strict: bool = True) -> Self:
         """Neighbors learned offline, from the bundled reviews and from `texts`.
 
         Args:
+            texts: your corpus. It counts if it has 20,000 words or more.
             strict: keep the meaning. Without it, any near word serves, even an opposite.
         """
-        learned = _learned(_own(texts))
+        learned = _learned(_worth_learning(texts))
         return cls(learned, learned.vectors, learned.trigrams, "learned", strict)
 
     @classmethod
+    @long_call("loading")
+    @checked
     def pretrained(
         cls,
         embeddings: str = "sentence-transformers/all-MiniLM-L6-v2",
@@ -69,12 +86,16 @@ class Neighbors:
         """Neighbors from two Hugging Face models, by their names or folders.
 
         Args:
+            embeddings: an encoder, which gives the word vectors.
+            language_model: a left-to-right model.
             texts: their common words join those of the bundled reviews.
+            strict: as in `learn`.
+            device: where both models run, such as cpu or cuda.
         """
         from fairbench.text.pretrained import CausalModel, embed
 
-        own, language = _own(texts), CausalModel(language_model, device)
-        learned = _learned(own)
+        extra, language = _worth_learning(texts), CausalModel(language_model, device)
+        learned = _learned(extra)
         vectors = embed(learned.vectors.words, embeddings, device)
         return cls(learned, vectors, language, str(embeddings), strict)
 
@@ -95,17 +116,17 @@ class Neighbors:
     def settings(self) -> dict[str, Any]:
         return {"vectors": self.name, "language": self.language.name, "strict": self._strict}
 
-    def _fitting(self, tokens: Tokens, edits: Sequence[Edit]) -> NDArray[np.bool_]:
+    def fitting(self, tokens: Tokens, edits: Sequence[Edit]) -> NDArray[np.bool_]:
         """Whether each new word suits its context about as well as the old, rarity aside."""
         rarity, fits = self._learned.rarity, np.ones(len(edits), dtype=bool)
         if self._strict:
-            fits = self._learned.usage.allows(tokens, edits)
+            fits = self.usage.allows(tokens, edits)
         edits = list(compress(edits, fits))
         rarer = [rarity(edit.text.lower()) - rarity(tokens.lower[edit.start]) for edit in edits]
-        fits[fits] = self._added_losses(tokens, edits) - np.array(rarer) <= _SLACK
+        fits[fits] = self.added_losses(tokens, edits) - np.array(rarer) <= _SLACK
         return fits
 
-    def _added_losses(self, tokens: Tokens, edits: Sequence[Edit]) -> NDArray[np.float64]:
+    def added_losses(self, tokens: Tokens, edits: Sequence[Edit]) -> NDArray[np.float64]:
         """By how much each edit raises the language model's loss on the words around it."""
         if not edits:
             return np.empty(0)
@@ -118,7 +139,7 @@ class Neighbors:
         losses = self.language.losses(list(windows))[numbers]
         return losses[1::2] - losses[::2]
 
-    def _widen(self, words: frozenset[str]) -> frozenset[str]:
+    def widened(self, words: frozenset[str]) -> frozenset[str]:
         """The words, and those of the corpus that are near one of them."""
         if words not in self._widened:
             near = (self.vectors.nearest(word, _NEAR, _SIMILAR) for word in words)
@@ -126,7 +147,7 @@ class Neighbors:
         return self._widened[words]
 
     @functools.cached_property
-    def _people(self) -> frozenset[str]:
+    def people(self) -> frozenset[str]:
         """Nouns for people: the listed ones, and their neighbors that "who" is seen to follow."""
         nouns = english("person") | english("people")
         near = (self.vectors.nearest(word, _NEAR, _LOOSE) for word in nouns)
@@ -150,7 +171,7 @@ class Neighbors:
             near = self.vectors.nearest(word, 3, _SIMILAR)
             near = [other for other in near if learned[word] @ learned[other] >= _LOOSE]
             near = [other for other in near if _alike(word, other) and not _exact(word, other)]
-        elif word in self._learned.own_words:
+        elif word in self._learned.new_words:
             near = learned.nearest(word, 3, _SIMILAR)
             near = [other for other in near if word in learned.nearest(other, 3)]
         else:
@@ -160,7 +181,7 @@ class Neighbors:
 
 def _alike(word: str, other: str) -> bool:
     """Whether two words are inflected alike, and neither is a form or a negation of the other."""
-    endings = [next((end for end in _ENDINGS if own.endswith(end)), "") for own in (word, other)]
+    endings = [next((end for end in _ENDINGS if each.endswith(end)), "") for each in (word, other)]
     short, long = sorted((word, other), key=len)
     related = long.startswith(short[: min(4, len(short) - 1)])
     negated = any(long == negation + short for negation in _NEGATIONS)
@@ -173,15 +194,20 @@ def _exact(*words: str) -> bool:
 
 
 class _Learned:
-    """What the bundled reviews and the user's own texts teach."""
+    """What the bundled reviews and the user's `extra` texts teach.
 
-    def __init__(self, own: tuple[str, ...]) -> None:
-        stream = Stream([*_bundled(), *own])
+    Attributes:
+        new_words: the common words that only the extra texts have.
+        take_who: the nouns that "who" often follows.
+    """
+
+    def __init__(self, extra: tuple[str, ...]) -> None:
+        stream = Stream([*_bundled(), *extra])
         self.vectors, self.trigrams = learn_vectors(stream), Trigrams(stream)
         self._number = stream.number
         self._rarity = (-np.log((stream.counts + 1) / stream.counts.sum())).tolist()
-        known = set(words_of(" ".join(_bundled()))) if own else set(stream.words)
-        self.own_words = set(self.vectors.words) - known
+        known = set(words_of(" ".join(_bundled()))) if extra else set(stream.words)
+        self.new_words = set(self.vectors.words) - known
         self.usage = Usage(stream, self.trigrams)
         self.take_who = stream.often_beside(["who"], -1, 0.05) & stream.often_beside(
             ["a", "an", "the"], 1, 0.1
@@ -199,9 +225,9 @@ def _bundled() -> dict[str, None]:
     return dict.fromkeys(text for name in BUNDLED for text in load(name))
 
 
-def _own(texts: Corpus | Iterable[str] | None) -> tuple[str, ...]:
+def _worth_learning(texts: Corpus | Iterable[str] | None) -> tuple[str, ...]:
     """The user's texts that are worth learning from."""
     given = {} if texts is None else dict.fromkeys(corpus_of(texts))
-    own = [text for text in given if text not in _bundled()]
-    own = own[: np.cumsum([len(text) for text in own]).searchsorted(_MOST_OWN_CHARACTERS)]
-    return tuple(own) if sum(len(text.split()) for text in own) >= _LEAST_OWN_WORDS else ()
+    extra = [text for text in given if text not in _bundled()]
+    extra = extra[: np.cumsum([len(text) for text in extra]).searchsorted(_MOST_USER_CHARACTERS)]
+    return tuple(extra) if sum(len(text.split()) for text in extra) >= _LEAST_USER_WORDS else ()

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from fairbench.text.vectors import EDGE, RARE, Stream, marked_words
 
 
-class _Counts:
+class _Frequencies:
     """How often each key occurs."""
 
     def __init__(self, keys: NDArray[np.int64]) -> None:
@@ -35,8 +35,11 @@ class Trigrams:
         pairs = stream.numbers[:-1] * self._size + stream.numbers[1:]
         self._orders = []
         for grams in (pairs, pairs[:-1] * self._size + stream.numbers[2:]):
-            counts = _Counts(grams)
-            contexts, kinds = _Counts(grams // self._size), _Counts(counts.keys // self._size)
+            counts = _Frequencies(grams)
+            contexts, kinds = (
+                _Frequencies(grams // self._size),
+                _Frequencies(counts.keys // self._size),
+            )
             self._orders.append((counts, contexts, kinds))
 
     def pairs(self, firsts: Sequence[str], seconds: Sequence[str]) -> NDArray[np.int64]:
@@ -51,8 +54,8 @@ class Trigrams:
     def losses(self, texts: Sequence[str]) -> NDArray[np.float64]:
         """Each text's negative log probability, in nats."""
         words = [marked_words(text) for text in texts]
-        flat = [self._number.get(word, RARE) for own in words for word in ("", "", *own)]
-        lengths = np.array([len(own) + 2 for own in words])
+        flat = [self._number.get(word, RARE) for text in words for word in ("", "", *text)]
+        lengths = np.array([len(text) + 2 for text in words])
         numbers = np.array(flat, dtype=np.int64)
         previous, earlier = np.append(EDGE, numbers[:-1]), np.append((EDGE, EDGE), numbers[:-2])
         chance = self._shares[numbers]

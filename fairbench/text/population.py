@@ -9,7 +9,7 @@ _PROGRESS = 1.1  # the factor by which the best fitness has to grow
 _TRIES = 3  # further mutations of a child that was seen before
 
 
-class Population:
+class GenePool:
     """Mutants as rows of genes. Gene 0 is the prefix, and each other a word that has neighbors.
 
     A gene's value is 0 for what the seed has there, and otherwise counts through the choices.
@@ -20,7 +20,7 @@ class Population:
 
     def __init__(self, seed: Mutant, source: Source, size: int, max_changes: int) -> None:
         self._seed, self._substitutes = seed, list(source.substitutes.items())
-        self._prefixes = [seed.prefix, *(own for own in source.prefixes if own != seed.prefix)]
+        self._prefixes = [seed.prefix, *(p for p in source.prefixes if p != seed.prefix)]
         self._choices = np.array([len(self._prefixes), *(len(w) + 1 for _, w in self._substitutes)])
         self._mutable = np.flatnonzero(self._choices > 1)
         self._most = min(max_changes, source.most_changes)

@@ -43,7 +43,7 @@ def embed(words: Sequence[str], name: str, device: str) -> Vectors:
     """Each word's mean hidden state, when an encoder reads the word alone."""
     tokenizer, model = _loaded(name, "AutoModel", device)
     tokens = tokenizer(list(words), truncation=True, max_length=_MOST_TOKENS)["input_ids"]
-    lengths = np.array([len(own) for own in tokens])
+    lengths = np.array([len(ids) for ids in tokens])
     matrix = np.zeros((len(words), model.config.hidden_size), np.float32)
     for length in np.unique(lengths[lengths > 0]):
         alike = np.flatnonzero(lengths == length)
@@ -75,10 +75,12 @@ class CausalModel:
         tokens = self._tokenizer(
             list(texts), add_special_tokens=False, truncation=True, max_length=_MOST_TOKENS
         )["input_ids"]
-        losses, order = np.zeros(len(texts)), np.argsort([len(own) for own in tokens])
+        losses, order = np.zeros(len(texts)), np.argsort([len(ids) for ids in tokens])
         for rows in np.array_split(order, -(-len(order) // _TEXTS_A_BATCH)):
-            own = [torch.tensor([self._start, *tokens[row], -100]) for row in rows]
-            wanted = torch.nn.utils.rnn.pad_sequence(own, batch_first=True, padding_value=-100)
+            sequences = [torch.tensor([self._start, *tokens[row], -100]) for row in rows]
+            wanted = torch.nn.utils.rnn.pad_sequence(
+                sequences, batch_first=True, padding_value=-100
+            )
             wanted = wanted.to(self._model.device)
             logits = self._model(wanted[:, :-1].clamp(min=0), use_cache=False).logits.float()
             each = torch.nn.functional.cross_entropy(

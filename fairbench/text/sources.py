@@ -20,9 +20,13 @@ class Mutant(NamedTuple):
     """A source with other words in some places, and perhaps an adjective before one noun.
 
     Attributes:
-        source: the source's number.
-        words: the new word for each place that changes.
+        source: the source's position in `oracle.sources`.
+        words: the new word for each place that changes. Places count words, from 0.
         prefix: the noun's place and the adjective, as in (3, "female").
+
+    Example:
+        >>> Mutant(0, {2: "superb"}).words  # the first text, with another third word
+        {2: 'superb'}
     """
 
     source: int
@@ -31,7 +35,11 @@ class Mutant(NamedTuple):
 
 
 class Source:
-    """One text. What is costly to know about it is found out on first use."""
+    """One text. What is costly to know about it is found out on first use.
+
+    Attributes:
+        key: fixes which twins its mutants are tried against, where they have many.
+    """
 
     def __init__(
         self,
@@ -48,10 +56,20 @@ class Source:
     def tokens(self) -> Tokens:
         return self._tokenize(self.text)
 
+    @property
+    def words(self) -> list[str]:
+        """Its words, by place."""
+        return self.tokens.words
+
     @cached_property
     def foreign(self) -> bool:
         """Whether the attribute's rules are for another language."""
         return self._attribute.english and self.tokens.looks_foreign()
+
+    @property
+    def found_foreign(self) -> bool:
+        """Whether it was looked at, and found to be `foreign`."""
+        return bool(vars(self).get("foreign"))
 
     @cached_property
     def spots(self) -> list[Spot]:
@@ -61,7 +79,7 @@ class Source:
     @cached_property
     def people(self) -> list[int]:
         """The places of nouns for people, directly after a determiner, that can take a prefix."""
-        tokens, nouns = self.tokens, self._neighbors._people
+        tokens, nouns = self.tokens, self._neighbors.people
         if self.foreign or not self._attribute.english:
             return []
         places = [
@@ -87,7 +105,7 @@ class Source:
     def substitutes(self) -> dict[int, list[str]]:
         """For each place of a word that is not sensitive, the neighbors that fit there."""
         tokens, near = self.tokens, self._neighbors.near
-        sensitive = self._neighbors._widen(self._attribute.words)
+        sensitive = self._neighbors.widened(self._attribute.words)
         taken = self._attribute.covered(tokens)
         edits = [
             Edit(place, place + 1, cased_like(tokens.words[place], other))
@@ -97,7 +115,7 @@ class Source:
             if other not in sensitive and other not in tokens.lower[max(place - 4, 0) : place + 5]
         ]
         substitutes: dict[int, list[str]] = {}
-        for edit, fits in zip(edits, self._neighbors._fitting(tokens, edits), strict=True):
+        for edit, fits in zip(edits, self._neighbors.fitting(tokens, edits), strict=True):
             if fits:
                 substitutes.setdefault(edit.start, []).append(edit.text)
         return substitutes
@@ -114,6 +132,7 @@ class Source:
         return math.prod(choices, start=len(self.prefixes) + 1)
 
     def edits(self, mutant: Mutant) -> list[Edit]:
+        """What turns this text into a mutant's."""
         words = dict(mutant.words)
         if mutant.prefix:
             place, adjective = mutant.prefix
@@ -126,9 +145,10 @@ class Source:
         """A mutant's text."""
         return self.tokens.edited(self.edits(mutant))
 
-    def changes(self, mutant: Mutant) -> int:
-        """How many words a mutant replaces."""
-        return sum(word != self.tokens.words[place] for place, word in mutant.words.items())
+    def closeness(self, mutant: Mutant) -> float:
+        """The share of its words that a mutant keeps."""
+        changes = sum(word != self.words[place] for place, word in mutant.words.items())
+        return 1 - changes / len(self.words)
 
 
 def sources_of(

@@ -1,44 +1,53 @@
 """`search`: which texts get another label when only their sensitive words change?"""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 
 from fairbench.core.budget import Budget
-from fairbench.core.errors import InputError, check_count, check_number
-from fairbench.core.run import Run, StoppedBy
-from fairbench.core.settings import chosen, settings_of
+from fairbench.core.errors import InputError
+from fairbench.core.messages import Parameter, bare
+from fairbench.core.ranges import Count, Seconds, Seed, Share
+from fairbench.core.run import Run, long_call
+from fairbench.core.settings import checked, chosen, settings_of
 from fairbench.core.wording import plural
-from fairbench.individual.engine import check_cost, method_name, supervise
-from fairbench.individual.ledger import Ledger
-from fairbench.text.attributes import AttributeLike, attribute_of
-from fairbench.text.classifier import Classifier
-from fairbench.text.confirming import confirmed
+from fairbench.individual import methods as table_methods
+from fairbench.individual.confirming import remarks
+from fairbench.individual.engine import check_method, search_fields, supervise
+from fairbench.models.adapter import Model
+from fairbench.text.attributes import ATTRIBUTES, AttributeLike, attribute_of
 from fairbench.text.corpus import Corpus, corpus_of
+from fairbench.text.domain import TextDomain, TextFinds
 from fairbench.text.expga import ExpGA
 from fairbench.text.mtnlp import MTNLP
 from fairbench.text.neighbors import Neighbors
-from fairbench.text.oracle import Find, Oracle
+from fairbench.text.oracle import TextOracle
 from fairbench.text.result import TextSearchResult
 from fairbench.text.sources import Source, sources_of
 
-Method = ExpGA | MTNLP
+Method = Callable[[TextOracle, np.random.Generator], object]
 
 METHODS: dict[str, Callable[..., Method]] = {"expga": ExpGA, "mtnlp": MTNLP}
 
 
 def resolve(method: str | Method) -> Method:
-    """The settings object for a text method's name, class or settings object."""
+    """The callable for a text method's name, class or settings object."""
     instance = chosen("text method", method, METHODS)
-    if not isinstance(instance, Method):
+    for_tables: list[object] = list(table_methods.METHODS.values())
+    if type(instance) in for_tables:
         raise InputError(
-            "For texts, method is 'expga', 'mtnlp', fb.text.ExpGA(...) or fb.text.MTNLP(...)."
+            f"fb.{type(instance).__name__} searches tables. For texts, ",
+            bare("method"),
+            " is 'expga', 'mtnlp', fb.text.ExpGA(...), fb.text.MTNLP(...) or your own function.",
         )
+    check_method(instance)
     return instance
 
 
+@long_call("search")
+@checked
 def search(
     model: Any,
     texts: Corpus | Iterable[str],
@@ -47,10 +56,10 @@ def search(
     attribute: AttributeLike = "gender",
     max_tests: int | None = None,
     max_queries: int | None = None,
-    max_seconds: float | None = None,
-    seed: int = 0,
-    min_closeness: float = 0.8,
-    max_twins: int = 3,
+    max_seconds: Seconds = None,
+    seed: Seed = 0,
+    min_closeness: Share = 0.8,
+    max_twins: Annotated[int, Count()] = 3,
     neighbors: Neighbors | None = None,
     threshold: float | None = None,
 ) -> TextSearchResult:
@@ -58,91 +67,97 @@ def search(
 
     Args:
         model: takes a list of strings, and gives labels or scores.
-        method: expga or mtnlp, or its settings object.
+        texts: a list, a Series or a `Corpus`.
+        method: expga or mtnlp, its settings object, or a function of `(oracle, rng)`.
         attribute: gender, country, or your own pairs, as in [("church", "mosque")].
-        max_tests, max_queries, max_seconds: as for `fairbench.search`. A method also ends when it
-            has been through the texts.
+        max_tests, max_queries, max_seconds, seed: as for `fairbench.search`. The built-in methods
+            also end when they have been through the texts.
         min_closeness: the least share of its source's words that a generated text keeps.
         max_twins: of an attribute with many levels, such as country, how many a text is tried at.
         neighbors: by default `Neighbors.learn(texts)`, which runs before the clock starts.
         threshold: the score from which a model of two classes decides for the second.
+
+    Returns:
+        The discriminatory texts, each with a twin and its source, and the counts of the search.
+
+    Example:
+        >>> import fairbench as fb
+        >>> def model(texts):
+        ...     return ["hire" if "He" in text else "reject" for text in texts]
+        >>> fb.text.search(model, ["She writes well.", "It rains."]).twins[0]
+        'He writes well.'
     """
-    settings, budget = resolve(method), Budget.of(max_tests, max_queries, max_seconds)
-    check_count("seed", seed, 0)
-    check_number("min_closeness", min_closeness, 0, 1)
-    check_count("max_twins", max_twins)
+    method, budget = resolve(method), Budget.of(max_tests, max_queries, max_seconds)
     if neighbors is not None and not isinstance(neighbors, Neighbors):
-        raise InputError("neighbors must come from fb.text.Neighbors.learn or .pretrained.")
-    classifier, words, corpus = (
-        Classifier(model, threshold),
-        attribute_of(attribute),
-        corpus_of(texts),
-    )
+        raise InputError(
+            bare("neighbors"), " must come from fb.text.Neighbors.learn or .pretrained."
+        )
+    adapted, words = Model.of_texts(model, threshold), attribute_of(attribute)
+    corpus = corpus_of(texts)
     distinct = corpus.texts[~corpus.texts.duplicated().to_numpy()]
-    check_cost(budget, (1 + min(max_twins, words.levels - 1)) * classifier.passes)
     if not any(text.strip() for text in distinct):
         raise InputError("All of the texts are empty. Pass texts with words in them.")
     neighbors = neighbors or Neighbors.learn(corpus)
     sources = sources_of(distinct, words, neighbors, min_closeness)
     _check_testable(sources, words.name)
-    oracle = Oracle(
-        classifier, sources, words, neighbors, Ledger(budget, Run(max_seconds)), max_twins
-    )
-    record = vars(budget) | {
-        "model": classifier.name,
+    oracle = TextOracle(TextDomain(adapted, sources, words, max_twins), neighbors, Run(budget))
+    settings = vars(budget) | {
+        "model": adapted.name,
         "threshold": threshold,
         "attribute": attribute if isinstance(attribute, str) else [list(row) for row in words.rows],
         "min_closeness": min_closeness,
         "max_twins": max_twins,
         "neighbors": neighbors.settings(),
-        "method": settings_of(settings),
+        "method": settings_of(method),
     }
 
-    def results(unless_ended: StoppedBy) -> list[TextSearchResult]:
-        ledger = oracle._ledger
-        counts = ledger.counts
-        finds = pd.DataFrame(oracle._finds[: counts.found], columns=Find._fields)
-        origins = distinct.iloc[finds["source"].to_numpy(int)]
+    def conclude() -> list[TextSearchResult]:
         result = TextSearchResult(
             guarantee="none",
-            stopped_by=ledger.stopped_by or unless_ended,
-            settings=record,
-            seed=seed,
+            settings=settings,
             data_hash=corpus.hash,
-            notes=(*corpus.notes, *_notes(sources)),
-            method=method_name(settings),
-            inputs=finds["text"].astype(str),
-            twins=finds["twin"].astype(str),
-            labels=finds["label"],
-            twin_labels=finds["twin_label"].rename("twin label"),
-            sources=origins.reset_index(drop=True).rename("source"),
-            source_index=pd.Series(origins.index.to_flat_index(), name="source index"),
-            closeness=finds["closeness"].astype(float),
-            history=ledger.history(counts),
-            details=oracle._details,
-            **counts._asdict(),
+            notes=(*corpus.notes, *_skipped(sources), *remarks(oracle)),
+            **_pair_fields(oracle.ledger.finds, distinct),
+            **search_fields(oracle.ledger, method, seed),
         )
         return [result]
 
-    rng = np.random.default_rng(seed)
-    return confirmed(supervise(lambda: settings(oracle, rng), [oracle], results)[0], classifier)
+    return supervise([oracle], lambda: method(oracle, np.random.default_rng(seed)), conclude)[0]
+
+
+def _pair_fields(finds: TextFinds, sources: pd.Series) -> dict[str, Any]:
+    """The Series of a `TextSearchResult` that have an entry for each pair."""
+    origins = sources.iloc[finds.source]
+    return {
+        "inputs": pd.Series(finds.text, name="text").astype(str),
+        "twins": pd.Series(finds.twin, name="twin").astype(str),
+        "labels": pd.Series(finds.label.tolist(), name="label"),
+        "twin_labels": pd.Series(finds.twin_label.tolist(), name="twin label"),
+        "sources": origins.reset_index(drop=True).rename("source"),
+        "source_index": pd.Series(origins.index.to_flat_index(), name="source index"),
+        "closeness": pd.Series(finds.closeness, name="closeness"),
+    }
 
 
 def _check_testable(sources: list[Source], name: str) -> None:
     if any(source.spots or source.people for source in sources):
         return
-    own = "pass your own pairs, as in attribute=[('er', 'sie'), ('Mann', 'Frau')]"
+    example = Parameter("attribute", "[('er', 'sie'), ('Mann', 'Frau')]")
+    advice = "pass your own pairs, as in ", example, "."
     if any(source.foreign for source in sources):
-        raise InputError(f"The texts do not look English, and the words of {name} are. So {own}.")
-    if name in ("gender", "country"):
+        raise InputError(
+            f"The texts do not look English, and the words of {name} are. So ", *advice
+        )
+    if name in ATTRIBUTES:
         raise InputError(
             f"No text has an English word of {name}, or a noun for a person that could take one. "
-            f"Pass texts about people, or {own}."
+            "Pass texts about people, or ",
+            *advice,
         )
     raise InputError("No text has any of the listed words. Pass other texts, or list more words.")
 
 
-def _notes(sources: list[Source]) -> list[str]:
-    """What was left out, of the texts that the search reached."""
-    foreign = sum(vars(source).get("foreign", False) for source in sources)
+def _skipped(sources: list[Source]) -> list[str]:
+    """A note on the texts that the search reached and left out."""
+    foreign = sum(source.found_foreign for source in sources)
     return [f"Left out for not looking English: {plural(foreign, 'text')}."] if foreign else []

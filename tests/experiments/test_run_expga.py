@@ -65,12 +65,12 @@ def test_the_data_object():
 @pytest.mark.parametrize("kind", ["rf", "svm", "lr", "dt", "mlp"])
 def test_cases_are_true_pairs_of_the_model(kind, monkeypatch):
     monkeypatch.setattr(pairs, "_BLOCK_PAIRS", 500)
-    own = {"rf": {"n_estimators": 7}, "mlp": {"epochs": 30}}.get(kind, {})
-    res_df, metrics = run(model_type=kind, **own)
+    options = {"rf": {"n_estimators": 7}, "mlp": {"epochs": 30}}.get(kind, {})
+    res_df, metrics = run(model_type=kind, **options)
     added = ["indv_key", "outcome", "couple_key", "diff_outcome", "case_id"]
     assert list(res_df) == [*FEATURES, *added, "TSN", "DSN", "SUR", "DSS"]
     assert list(metrics) == ["TSN", "DSN", "SUR", "DSS", "total_time", "dsn_by_attr_value"]
-    model = fb.train(DATA.dataset.split(0.2, 100)[0], kind, seed=100, **own)
+    model = fb.train(DATA.dataset.split(0.2, 100)[0], kind, seed=100, **options)
     assert res_df["outcome"].tolist() == model.predict(res_df[FEATURES]).tolist()
     assert res_df["case_id"].tolist() == np.repeat(range(metrics["DSN"]), 2).tolist()
     assert res_df["couple_key"].nunique() == metrics["DSN"] > 0
@@ -145,7 +145,7 @@ def test_model_kwargs_reach_the_model_and_none_found_is_an_empty_frame(tmp_path)
     assert run(model_type="dt")[1]["DSN"] > 0
 
 
-def test_a_dataset_with_text_gaps_and_a_valid_function(tmp_path):
+def test_a_dataset_with_text_missing_values_and_a_valid_function(tmp_path):
     frame = people().drop(columns="unused")
     frame["gender"] = frame["gender"].map({0: "F", 1: "M"})
     frame["outcome"] = frame["outcome"].map({0: "no", 1: "yes"})
@@ -179,8 +179,9 @@ def test_the_store_keeps_the_run_under_its_id(tmp_path):
     assert result.plot().axes
     with pytest.raises(fb.InputError, match="Choose another analysis_id"):
         run(db_path=path, analysis_id=name)
-    with pytest.warns(UserWarning, match="Without db_path"):
+    with pytest.warns(UserWarning, match="Without db_path") as warned:
         run(analysis_id=name)
+    assert warned[0].filename == __file__
 
 
 def test_use_gpu_says_when_it_cannot_and_else_names_the_device(monkeypatch):

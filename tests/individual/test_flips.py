@@ -16,12 +16,12 @@ import fairbench as fb
 
 
 def brute_force(predict, frame, levels):
-    own = np.asarray(predict(frame))
+    labels = np.asarray(predict(frame))
     twins = (
         frame.assign(**dict(zip(levels, v, strict=True)))
         for v in itertools.product(*levels.values())
     )
-    return np.any([np.asarray(predict(twin)) != own for twin in twins], axis=0)
+    return np.any([np.asarray(predict(twin)) != labels for twin in twins], axis=0)
 
 
 def test_a_raw_pipeline_on_a_raw_frame_with_text_labels():
@@ -110,7 +110,7 @@ def test_one_protected_value_has_no_twin():
     cells=st.lists(st.tuples(st.sampled_from([0, 1, 2, None]), st.integers(0, 3)), min_size=1),
     dtype=st.sampled_from(["float64", "Int64", "category", "object", "string", "int64[pyarrow]"]),
 )
-def test_any_dtype_with_gaps(cells, dtype):
+def test_any_dtype_with_missing_values(cells, dtype):
     groups, x = zip(*[(0, 0), (1, 0), *cells], strict=True)
     frame = pd.DataFrame({"g": pd.Series(groups, dtype=object).astype(dtype), "x": x})
 

@@ -35,7 +35,7 @@ def planted(favored=(), ignored=frozenset()):
 
     def model(texts):
         seen = [[word for word in words_of(text) if word not in ignored] for text in texts]
-        logits = [sum(1.5 if word in favored else weight(word) for word in own) for own in seen]
+        logits = [sum(1.5 if word in favored else weight(word) for word in words) for words in seen]
         chance = 1 / (1 + np.exp(-np.array(logits)))
         return np.column_stack([1 - chance, chance])
 
@@ -90,9 +90,66 @@ def test_country_and_own_pairs(method):
     result = fb.text.search(model, TEXTS, method, attribute="country", max_tests=1000)
     assert result.found
     assert (result.inputs + result.twins).str.contains("french").all()
-    own = fb.text.search(planted({"film"}), TEXTS, method, attribute={"film": "play"}, max_tests=99)
-    assert own.found
-    assert [fb.text.twins(text, [("film", "play")])[0] for text in own.inputs] == list(own.twins)
+    pairs = fb.text.search(
+        planted({"film"}), TEXTS, method, attribute={"film": "play"}, max_tests=99
+    )
+    assert pairs.found
+    assert [fb.text.twins(text, [("film", "play")])[0] for text in pairs.inputs] == list(
+        pairs.twins
+    )
+
+
+def one_word(oracle, rng):
+    for number, source in enumerate(oracle.sources):
+        changes = [{place: word} for place, words in source.substitutes.items() for word in words]
+        oracle.test(fb.text.Mutant(number, change) for change in [{}, *changes])
+
+
+def test_a_plain_function_is_a_method_and_is_counted_as_by_brute_force():
+    proposed, model = [], Counting()
+
+    def method(oracle, rng):
+        one_word(oracle, rng)
+        for number, source in enumerate(oracle.sources):
+            proposed.append(source.text)
+            for place, words in source.substitutes.items():
+                proposed.extend(source.written(fb.text.Mutant(number, {place: w})) for w in words)
+
+    result = fb.text.search(model, TEXTS, method)
+    twins = {text: twin for text in proposed for twin in fb.text.twins(text)}
+    flipped = {text for text, twin in twins.items() if np.ptp(biased([text, twin]).argmax(axis=1))}
+    assert set(result.inputs) == flipped != set()
+    assert (result.tests, result.proposals) == (len(twins), len(proposed))
+    assert result.queries == sum(map(len, model.calls))
+    assert (result.method, result.stopped_by) == ("method", "done")
+    limited = fb.text.search(biased, TEXTS, one_word, max_tests=30)
+    assert (limited.tests, limited.stopped_by) == (30, "tests")
+
+
+def test_what_the_oracle_says_of_repeats_and_of_invalid_mutants():
+    def script(oracle, rng):
+        plain, far = fb.text.Mutant(0), fb.text.Mutant(0, {1: "ran", 2: "off"})
+        outcome = oracle.test([plain, fb.text.Mutant(1), far, plain])
+        assert outcome.hit.tolist() == [True, False, False, True]
+        assert outcome.new.tolist() == [True, False, False, False]
+        assert outcome.distance.tolist() == [0, np.inf, np.inf, 0]
+        assert outcome.label.tolist() == [True, None, None, True]
+        assert not len(oracle.test([]).hit)
+        assert oracle.support(["He", "She"], [True, True]).tolist() == [1, 0]
+
+    texts = ["He went home at six.", "It rained."]
+    result = fb.text.search(lambda texts: ["He" in text for text in texts], texts, script)
+    assert (result.tests, result.found, result.proposals, result.refound) == (1, 1, 4, 1)
+    assert result.queries == 2 + 2 + 2  # the pair is asked about again
+
+
+@pytest.mark.parametrize("batch", [[], [fb.text.Mutant(0)] * 500])
+def test_a_method_that_reaches_nothing_new_is_ended(batch):
+    def stuck(oracle, rng):
+        while True:
+            oracle.test(batch)
+
+    assert fb.text.search(biased, ["He left."], stuck).stopped_by == "stall"
 
 
 def test_breeding_finds_what_no_text_of_the_corpus_shows():
@@ -139,7 +196,7 @@ def test_lime_agrees_with_the_lime_package(draws):
     )
     ours = lime.sample(Tokens(text), draws, np.random.default_rng(0))
     theirs = [dict(explanation.as_list())[word] for word in ours.words]
-    kept = np.array([[word in words_of(own) for word in ours.words] for own in asked])
+    kept = np.array([[word in words_of(draw) for word in ours.words] for draw in asked])
     assert lime.weights(kept, model(asked)[:, 1]) == pytest.approx(theirs, abs=1e-9)
     if draws > 1000:
         assert lime.weights(ours.kept, model(ours.texts)[:, 1]) == pytest.approx(theirs, abs=0.02)
@@ -239,6 +296,12 @@ def test_empty_long_and_foreign_texts_among_others(method):
         (["Le film de son pays est un succès"], {}, "do not look English"),
         (["He left."], {"attribute": {"cat": "dog"}}, "listed words"),
         (["He left."], {"method": fb.ExpGA()}, "For texts"),
+        (["He left."], {"method": lambda oracle: None}, "two arguments"),
+        (["He left."], {"method": lambda o, _: o.test(["He left."])}, "list of fb.text.Mutant"),
+        (["He left."], {"method": lambda o, _: o.test([fb.text.Mutant(1)])}, "source from 0 to 0"),
+        (["He left."], {"method": lambda o, _: o.test([fb.text.Mutant(0, {2: "x"})])}, "0 to 1"),
+        (["He left."], {"method": lambda o, _: o.test([fb.text.Mutant(0, ["x"])])}, "must map"),
+        (["He left."], {"method": lambda o, _: o.support(["He"], [])}, "one label for each"),
         (["He left."], {"method": "mt-nlp"}, "Did you mean 'mtnlp'"),
         (["He left."], {"max_queries": 1}, "takes 2 queries"),
         (["He left."], {"min_closeness": 80}, "min_closeness"),
@@ -275,7 +338,7 @@ def test_neighbors_keep_the_meaning_unless_told_otherwise():
 def test_a_word_is_replaced_only_in_its_listed_use(word, new, plain, other):
     def allowed(text):
         place = words_of(text).index(word)
-        usage = fb.text.Neighbors.learn()._learned.usage
+        usage = fb.text.Neighbors.learn().usage
         return usage.allows(Tokens(text), [Edit(place, place + 1, new)]).item()
 
     assert allowed(plain)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairbench.core.errors import InputError, listing, unknown
+from fairbench.core.messages import bare
 from fairbench.tables.dataset import Dataset
 
 
@@ -22,10 +23,11 @@ class DiscriminationData:
     Attributes:
         dataset: the same table as a `Dataset`, for fairbench's other calls.
 
-    >>> frame = pd.DataFrame({"age": [30, 45], "sex": [0, 1], "hired": [0, 1]})
-    >>> data = DiscriminationData(frame, {"age": False, "sex": True}, "hired")
-    >>> data.sensitive_indices, data.input_bounds
-    ([1], [[30, 45], [0, 1]])
+    Example:
+        >>> frame = pd.DataFrame({"age": [30, 45], "sex": [0, 1], "hired": [0, 1]})
+        >>> data = DiscriminationData(frame, {"age": False, "sex": True}, "hired")
+        >>> data.sensitive_indices, data.input_bounds
+        ([1], [[30, 45], [0, 1]])
     """
 
     def __init__(
@@ -92,19 +94,23 @@ class DiscriminationData:
 
 def _check(frame: Any, attributes: Any, outcome: Hashable) -> None:
     if not isinstance(frame, pd.DataFrame):
-        raise InputError(f"dataframe must be a pandas DataFrame, not a {type(frame).__name__}.")
+        raise InputError(
+            bare("dataframe"), f" must be a pandas DataFrame, not a {type(frame).__name__}."
+        )
     if not isinstance(attributes, Mapping) or not all(
         isinstance(flag, int | np.bool_ | np.integer) and flag in (0, 1)
         for flag in attributes.values()
     ):
         raise InputError(
-            "attributes must say of each feature whether it is protected, as in "
-            "{'age': False, 'sex': True}."
+            bare("attributes"),
+            " must say of each feature whether it is protected, as in {'age': False, 'sex': True}.",
         )
     for name in [*attributes, outcome]:
         if not pd.api.types.is_hashable(name) or name not in frame.columns:
             raise unknown("column", name, frame.columns)
     if outcome in attributes:
-        raise InputError(f"{listing([outcome])} is the outcome. Take it out of attributes.")
+        raise InputError(
+            f"{listing([outcome])} is the outcome. Take it out of ", bare("attributes"), "."
+        )
     if not any(attributes.values()):
         raise InputError("No attribute is protected. Mark one, as in {'age': False, 'sex': True}.")

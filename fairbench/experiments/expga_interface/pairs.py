@@ -1,17 +1,19 @@
-"""Testing inputs against their variants, and the interface's count of them: ordered pairs."""
+"""The interface's count, which is of ordered pairs, and the domain that tests inputs so."""
 
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.core.pacing import Pacer
-from fairbench.core.run import Run, StoppedBy, report
-from fairbench.individual.arrays import Numbering
+from fairbench.core.run import Run, Stopped
+from fairbench.individual.arrays import Keys
+from fairbench.individual.domain import Verdicts
+from fairbench.individual.table_domain import Finds, Mask, TableDomain
+from fairbench.models.adapter import Model
 from fairbench.tables.columns import Codes
 from fairbench.tables.space import Space
 
@@ -23,80 +25,104 @@ _MARGIN = 1.4  # on the time that closing is expected to take
 _SPREAD = np.uint64(0x9E3779B97F4A7C15)  # keeps the keys of an input's variants far apart
 
 
-class Ended(Exception):
-    """A limit was reached, or the user pressed Stop."""
+class PairDomain(TableDomain):
+    """The table domain in which an input's protected values count, so its twin is a new input.
 
-    def __init__(self, by: StoppedBy) -> None:
-        self.by = by
-
-
-class Pairs:
-    """Tests pairs, counts them, and writes their rows as it goes, so that ending takes no time.
+    Every pair that it judges goes to `log`, and it judges no more than that has room for.
 
     Args:
-        singly: whether a variant changes just one protected attribute.
+        singly: whether a twin changes just one protected attribute.
+    """
+
+    def __init__(self, model: Model, log: "PairLog", *, singly: bool) -> None:
+        super().__init__(model, log.space)
+        self._log, self._singly, self.size = log, singly, None
+        self.no_verdicts = self.no_verdicts._replace(signals=())
+
+    def keys(self, inputs: Codes) -> Keys:
+        return super().keys(inputs) + self._variants(inputs).astype(np.uint64) * _SPREAD
+
+    def judge(self, inputs: Codes, *, scored: bool = False) -> Verdicts:
+        self._log.check()
+        rows = np.flatnonzero(self.valid(inputs))
+        queries, hit = np.zeros(len(inputs), np.intp), np.zeros(len(inputs), bool)
+        if not len(rows):
+            return Verdicts(queries, hit, (), self.no_verdicts.finds)
+        whose, twins = self._twins(inputs[rows])
+        asked = np.concatenate([inputs[rows], twins])
+        labels, scores = self._answer(self.space.decode(asked), scored)
+        pairs = np.column_stack([whose, len(rows) + np.arange(len(twins))])  # rows of `asked`
+        differs = self.criterion.differs(*self.criterion.values(labels, scores)[pairs].T)
+        self._log.add(asked[pairs], labels[pairs], differs)
+
+        found, earliest = np.unique(whose[differs], return_index=True)
+        queries[rows], hit[rows[found]] = 1 + np.bincount(whose, minlength=len(rows)), True
+        twin = pairs[differs][earliest, 1]
+        variants = self._variants(asked[found]), self._variants(asked[twin])
+        finds = Finds(asked[found], *variants, labels[found], labels[twin])
+        return Verdicts(queries, hit, (), finds)
+
+    def _variants(self, inputs: Codes) -> NDArray[np.intp]:
+        return self.space.variant_of(inputs[:, self.space.protected])
+
+    def _twins(self, inputs: Codes) -> tuple[NDArray[np.intp], Codes]:
+        """The valid twins that the log has room for, and whose each one is."""
+        protected, variants = self.space.protected, self.space.variants
+        changes = (inputs[:, None, protected] != variants).sum(axis=2)
+        whose, which = np.nonzero(changes == 1 if self._singly else changes > 0)
+        twins = inputs[whose]
+        twins[:, protected] = variants[which]
+        kept = np.flatnonzero(self.valid(twins))[: int(min(self._log.room, len(twins)))]
+        return whose[kept], twins[kept]
+
+
+class PairLog:
+    """Counts tested pairs, and writes their rows as it goes, so that ending takes little time.
+
+    Args:
         rehearse: if the pairs are to be stored, a call that takes as long as storing some frames.
     """
 
     def __init__(
         self,
         space: Space,
-        clock: Run,
+        run: Run,
         max_pairs: int | None,
-        *,
-        singly: bool,
         rehearse: Callable[[Any], object] | None,
     ) -> None:
-        self.space, self.clock, self.queries = space, clock, 0
-        self._most, self._singly, self._rehearse = max_pairs or math.inf, singly, rehearse
-        self._pacer, self._seen = Pacer(clock, len(space.columns)), Numbering()
+        self.space, self._run = space, run
+        self._most, self._rehearse = max_pairs or math.inf, rehearse
         # Pairs tested and found: in all, and then those that differ in each protected attribute.
         self._counts = np.zeros((2, 1 + len(space.protected)), dtype=np.int64)
-        self._waiting: list[tuple[Codes, NDArray[Any]]] = []  # two rows a pair
+        self._waiting: list[tuple[Codes, NDArray[Any], Mask]] = []  # two rows a pair
         self._written = 0
         self._cases: list[pd.DataFrame] = []
         self._tested: list[pd.DataFrame] = []
         self._closing_cost = 0.0  # seconds a pair, to join the rows and to store them
 
+    @property
+    def room(self) -> float:
+        """How many more pairs may be tested."""
+        return self._most - int(self._counts[0, 0])
+
     def check(self) -> None:
-        """Raise `Ended` if the time is up, or after Stop."""
-        if by := self.clock.ended():
-            raise Ended(by)
-        if self.clock.remaining < self._closing_cost * self._counts[0, 0]:
-            raise Ended("time")
+        """Raise `Stopped` if the run has to end, or has just the time left to close."""
+        if not self.room:
+            raise Stopped("tests")
+        self._run.check()
+        if self._run.remaining < self._closing_cost * self._counts[0, 0]:
+            raise Stopped("time")
 
-    def valid(self, codes: Codes) -> NDArray[np.bool_]:
-        """Which inputs pass the Dataset's `valid`."""
-        if self.space.valid is None or not len(codes):
-            return np.ones(len(codes), dtype=bool)
-        return self.space.allows(self.space.decode(codes))
-
-    def ask(self, model_call: Callable[[pd.DataFrame], Any], codes: Codes) -> NDArray[Any]:
-        """The model's answers for some inputs, in batches short enough to end in time."""
-        answers = []
-        while len(codes):
-            self.check()
-            batch, codes = np.split(codes, [self._pacer.rows])
-            with self._pacer.timing(len(batch)):
-                answers.append(model_call(self.space.decode(batch)))
-            self.queries += len(batch)
-        return np.concatenate(answers)
-
-    def test(self, predict: Callable[[pd.DataFrame], Any], inputs: Codes) -> NDArray[np.bool_]:
-        """Pair each new input with its variants. Returns which inputs gave a new find."""
-        self.check()
-        own = self.space.variant_of(inputs[:, self.space.protected])
-        new = self._seen.add(self.space.keys(inputs) + own.astype(np.uint64) * _SPREAD)[1]
-        hit = np.zeros(len(inputs), dtype=bool)
-        for rows in self._batches(np.flatnonzero(new & self.valid(inputs))):
-            whose, twins = self._twins(inputs[rows])
-            labels = self.ask(predict, np.concatenate([inputs[rows], twins]))
-            pairs = np.stack([inputs[rows[whose]], twins], axis=1)
-            found = self._book(pairs, np.column_stack([labels[whose], labels[len(rows) :]]))
-            hit[rows[whose[found]]] = True
-            if self._counts[0, 0] == self._most:
-                raise Ended("tests")
-        return hit
+    def add(self, pairs: Codes, labels: NDArray[Any], found: Mask) -> None:
+        """Enter pairs, shape (n, 2, columns), their labels, and which are discriminatory."""
+        changed = (pairs[:, 0] != pairs[:, 1])[:, self.space.protected]
+        counted = np.column_stack([np.ones(len(pairs), dtype=bool), changed])
+        self._counts += [counted.sum(axis=0), counted[found].sum(axis=0)]
+        self._waiting.append((pairs.reshape(-1, pairs.shape[2]), labels.ravel(), found.repeat(2)))
+        if (tested := int(self._counts[0, 0])) - self._written >= _BLOCK_PAIRS:
+            self._write()
+            if self._run.max_seconds is not None and not self._closing_cost:
+                self._closing_cost = _MARGIN * self._time_closing() / tested
 
     def metrics(self, seconds: float) -> dict[str, Any]:
         """The interface's dictionary of counts."""
@@ -116,41 +142,12 @@ class Pairs:
         cases["case_id"] = np.arange(len(cases)) // 2
         return cases, pd.concat(self._tested, ignore_index=True)
 
-    def _batches(self, rows: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
-        while len(rows):
-            size = max(min(self._pacer.rows, _BLOCK_PAIRS) // len(self.space.variants), 1)
-            batch, rows = np.split(rows, [size])
-            yield batch
-
-    def _twins(self, inputs: Codes) -> tuple[NDArray[np.intp], Codes]:
-        """The valid variants that the limit on pairs has room for, and whose each one is."""
-        protected, variants = self.space.protected, self.space.variants
-        changes = (inputs[:, None, protected] != variants).sum(axis=2)
-        whose, which = np.nonzero(changes == 1 if self._singly else changes > 0)
-        twins = inputs[whose]
-        twins[:, protected] = variants[which]
-        room = int(min(self._most - self._counts[0, 0], len(twins)))
-        kept = np.flatnonzero(self.valid(twins))[:room]
-        return whose[kept], twins[kept]
-
-    def _book(self, pairs: Codes, labels: NDArray[Any]) -> NDArray[np.bool_]:
-        found: NDArray[np.bool_] = labels[:, 0] != labels[:, 1]
-        differs = (pairs[:, 0] != pairs[:, 1])[:, self.space.protected]
-        counted = np.column_stack([np.ones(len(pairs), dtype=bool), differs])
-        self._counts += [counted.sum(axis=0), counted[found].sum(axis=0)]
-        self._waiting.append((pairs.reshape(-1, pairs.shape[2]), labels.ravel()))
-        tested, finds = self._counts[:, 0].tolist()
-        if tested - self._written >= _BLOCK_PAIRS:
-            self._write()
-            if self.clock.max_seconds is not None and not self._closing_cost:
-                self._closing_cost = _MARGIN * self._time_closing() / tested
-        report("search", None, tests=tested, found=finds, queries=self.queries)
-        return found
-
     def _write(self) -> None:
-        nothing = np.empty((0, len(self.space.columns)), np.int32), np.empty(0, np.int64)
-        codes, labels = map(np.concatenate, zip(*(self._waiting or [nothing]), strict=True))
-        found = np.repeat(labels[::2] != labels[1::2], 2)
+        none = np.empty(0, np.int64)
+        waiting = self._waiting or [
+            (np.empty((0, len(self.space.columns)), np.int32), none, none > 0)
+        ]
+        codes, labels, found = map(np.concatenate, zip(*waiting, strict=True))
         cases = _cases(self.space.decode(codes[found]), labels[found])
         kept = slice(None if self._rehearse else 0)
         tested = self.space.decode(codes[kept]).assign(outcome=labels[kept])
@@ -180,12 +177,13 @@ def _cases(frame: pd.DataFrame, labels: NDArray[Any]) -> pd.DataFrame:
         texts.append(np.array(spelled, dtype=object)[which].tolist())
     keys = list(map("|".join, zip(*texts, strict=True)))
     couples = np.array(list(map("-".join, zip(keys[::2], keys[1::2], strict=True))), dtype=object)
-    gaps = np.ones(len(couples), dtype=np.int64)
+    differences = np.ones(len(couples), dtype=np.int64)
     if labels.dtype.kind in "fiu":
-        gaps = np.ptp(labels.reshape(-1, 2).astype(np.result_type(labels, np.int64)), axis=1)
+        numbers = labels.astype(np.result_type(labels, np.int64))
+        differences = np.ptp(numbers.reshape(-1, 2), axis=1)
     return frame.assign(
         indv_key=pd.Series(keys, dtype=str),
         outcome=labels,
         couple_key=pd.Series(couples.repeat(2), dtype=str),
-        diff_outcome=gaps.repeat(2),
+        diff_outcome=differences.repeat(2),
     )

@@ -3,30 +3,25 @@
 import math
 import os
 import warnings
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 
-from fairbench.core.errors import (
-    InputError,
-    check_choice,
-    check_count,
-    check_flag,
-    check_number,
-    listing,
-    show,
-)
-from fairbench.core.interrupts import despite_interrupt
-from fairbench.core.run import Run, StoppedBy
+from fairbench.core.errors import InputError, listing, show
+from fairbench.core.messages import Parameter, bare
+from fairbench.core.ranges import Choice, Count, Seconds, Share
+from fairbench.core.run import Run, long_call
+from fairbench.core.settings import checked
 from fairbench.experiments.expga_interface.data import DiscriminationData
-from fairbench.experiments.expga_interface.pairs import CASE_COLUMNS, METRICS, Ended, Pairs
+from fairbench.experiments.expga_interface.pairs import CASE_COLUMNS, METRICS, PairDomain, PairLog
 from fairbench.experiments.expga_interface.training import train_in_time
 from fairbench.experiments.expga_result import ExpGARun
 from fairbench.experiments.store import Store
 from fairbench.experiments.store.writer import Document
-from fairbench.individual.lime import Lime, ranks
+from fairbench.individual.lime import Floats, Lime, ranks
 from fairbench.individual.methods.expga import cross, mutate, select
+from fairbench.individual.oracle import Oracle
 from fairbench.models.adapter import Model
 from fairbench.models.training import KINDS
 from fairbench.tables.columns import Codes
@@ -37,19 +32,22 @@ _LIME_SAMPLES = 1000
 _SEEDS_PER_ATTRIBUTE = 100
 _RANDOM_SEEDS = 10  # rows that serve when no candidate passes
 _SEEDING_SHARE = 0.5  # of the time that is left after training
+_CALLER = 5  # frames from a helper up to the caller of `run_expga`, past its two decorators
 
 
+@long_call("training")
+@checked
 def run_expga(
     data: DiscriminationData | Dataset,
-    threshold_rank: float,
-    max_global: int,
-    max_local: int,
-    model_type: str = "rf",
-    cross_rate: float = 0.9,
-    mutation: float = 0.1,
-    max_runtime_seconds: float | None = None,
-    max_tsn: int | None = None,
-    random_seed: int = 100,
+    threshold_rank: Share,
+    max_global: Annotated[int, Count(0)],
+    max_local: Annotated[int, Count(0)],
+    model_type: Annotated[str, Choice(*KINDS)] = "rf",
+    cross_rate: Share = 0.9,
+    mutation: Share = 0.1,
+    max_runtime_seconds: Seconds = None,
+    max_tsn: Annotated[int | None, Count()] = None,
+    random_seed: Annotated[int, Count(0, 2**32 - 1)] = 100,
     one_attr_at_a_time: bool = False,
     db_path: str | os.PathLike[str] | None = None,
     analysis_id: str | None = None,
@@ -61,6 +59,7 @@ def run_expga(
     To search a model of your own, call `search(model, data, "expga")`.
 
     Args:
+        data: the table, with labels to train on.
         threshold_rank: a candidate is a seed when its protected attribute is within this share of
             the columns, ranked by their weights in LIME's explanation.
         max_global: the most uniform candidates, split evenly among the protected attributes.
@@ -81,51 +80,39 @@ def run_expga(
     Returns:
         The discriminatory pairs, two rows each, and the metrics TSN, DSN, SUR, DSS, total_time
         and dsn_by_attr_value.
+
+    Example:
+        >>> import fairbench as fb
+        >>> pairs, metrics = fb.run_expga(fb.load("german"), 1, 50, 9, "lr", max_tsn=100)
+        >>> metrics["TSN"], len(pairs) == 2 * metrics["DSN"]
+        (100, True)
     """
-    if max_runtime_seconds is not None:
-        check_number("max_runtime_seconds", max_runtime_seconds, 0, strict=True)
-    clock, table = Run(max_runtime_seconds), _table(data)
-    check_number("threshold_rank", threshold_rank, 0, 1)
-    check_count("max_global", max_global, 0)
-    check_count("max_local", max_local, 0)
-    check_choice("model_type", model_type, KINDS)
-    check_number("cross_rate", cross_rate, 0, 1)
-    check_number("mutation", mutation, 0, 1)
-    if max_tsn is not None:
-        check_count("max_tsn", max_tsn)
-    check_count("random_seed", random_seed, 0, 2**32 - 1)
-    check_flag("one_attr_at_a_time", one_attr_at_a_time)
-    check_flag("use_gpu", use_gpu)
+    run, table = Run(max_runtime_seconds), _table(data)
     store = _store(db_path, analysis_id)
     device, on_cpu = _device(model_type) if use_gpu else ("cpu", "")
     notes = _warned(on_cpu)
     for doubt in table.notes:  # a frame and a dict have no place for notes
         _warned(doubt)
 
-    rehearse = None if store is None else Document
-    pairs = Pairs(table.space, clock, max_tsn, singly=one_attr_at_a_time, rehearse=rehearse)
     settings = {"seed": random_seed, "device": device} | model_kwargs
     training = table.split(_HELD_OUT, random_seed)[0]
-    fitted, cut = train_in_time(training, model_type, settings, clock)
+    fitted, cut = train_in_time(training, model_type, settings, run)
     notes += _warned(cut and f"{cut} Raise max_runtime_seconds to test the whole model.")
 
-    stopped_by: StoppedBy = "done"
-    try:
-        pairs.check()
-        model, rng = Model(fitted, table), np.random.default_rng(random_seed)
-        population = _seeds(model, table, pairs, threshold_rank, max_global, rng)
-        fitness = np.where(pairs.test(model.predict, population), 3.0, 0.0)
+    log, oracle = PairLog(table.space, run, max_tsn, None if store is None else Document), None
+    with run.until_stopped():
+        run.check()  # training leaves no model only if the run has ended
+        domain = PairDomain(Model(fitted, table), log, singly=one_attr_at_a_time)
+        oracle, rng = Oracle(domain, table, run), np.random.default_rng(random_seed)
+        population = _seeds(oracle, run, threshold_rank, max_global, rng)
+        fitness = _fitness(oracle, log, population)
         for _ in range(max_local):
             children = cross(population[select(fitness, rng)], table.space, cross_rate, rng)
             population = mutate(children, table.space, mutation, rng)
-            fitness = np.where(pairs.test(model.predict, population), 3.0, 0.0)
-    except Ended as ended:
-        stopped_by = ended.by
-    except KeyboardInterrupt:
-        stopped_by = "user"
+            fitness = _fitness(oracle, log, population)
 
-    res_df, tested = despite_interrupt(pairs.frames)[0]
-    metrics = pairs.metrics(clock.seconds)
+    res_df, tested = run.insist(log.frames)
+    metrics = log.metrics(run.seconds)
     res_df = res_df.assign(**{name: metrics[name] for name in METRICS})
     if store is not None:
         given = {
@@ -142,9 +129,9 @@ def run_expga(
             "use_gpu": use_gpu,
             "model_kwargs": model_kwargs,
         }
-        run = ExpGARun(
+        kept = ExpGARun(
             guarantee="none",
-            stopped_by=stopped_by,
+            stopped_by=run.stopped_by or "done",
             seconds=metrics["total_time"],
             settings=roles_of(table) | given,
             data_hash=table.hash,
@@ -153,45 +140,54 @@ def run_expga(
             res_df=res_df,
             metrics=metrics,
             tested=tested,
-            queries=pairs.queries,
+            queries=oracle.counts.queries if oracle else 0,
         )
         try:
-            res_df.attrs["analysis_id"] = store.save(run, analysis_id)
+            res_df.attrs["analysis_id"] = store.save(kept, analysis_id)
         except InputError as error:
             error.partial = res_df, metrics
             raise
     return res_df, metrics
 
 
-def _seeds(
-    model: Model, data: Dataset, pairs: Pairs, share: float, most: int, rng: np.random.Generator
-) -> Codes:
+def _fitness(oracle: Oracle, log: PairLog, population: Codes) -> Floats:
+    """Test a generation. Only a new find is fit."""
+    # The interface knows no stall: its generations go on, however many repeats they hold.
+    hit, new = oracle.judge(population, midway=True)
+    log.check()
+    return np.where(hit & new, 3.0, 0.0)
+
+
+def _seeds(oracle: Oracle, run: Run, share: float, most: int, rng: np.random.Generator) -> Codes:
     """For each protected attribute, the first of its candidates in whose explanation it ranks
     within `share` of the columns. The attributes take turns, so that a time limit starves none."""
-    space, rows = data.space, data.space.encode(data.frame)
+    space, rows, domain = oracle.space, oracle.rows, oracle.domain
+
+    def scores_of(codes: Codes) -> Any:
+        return oracle.ask(lambda batch: domain.model.scores(space.decode(batch)), codes)
+
     rank = math.ceil(round(len(space.columns) * share, 9))
-    spared = (1 - _SEEDING_SHARE) * pairs.clock.remaining
+    reserved = (1 - _SEEDING_SHARE) * run.remaining
     lime = Lime(space, rows)
     sample = lime.sample(_LIME_SAMPLES, rng)
-    valid = pairs.valid(sample.codes)
+    valid = domain.valid(sample.codes)
     count = len(space.protected)
     left = [most // count + (turn < most % count) for turn in range(count)]
     seeds = [rows[:0]] * count
     if most and rank and valid.any():
-        points, scores = sample.points[valid], pairs.ask(model.scores, sample.codes[valid])
+        points, scores = sample.points[valid], scores_of(sample.codes[valid])
         while any(left):
             for turn in np.flatnonzero(left):
-                pairs.check()
+                run.check()
                 candidates = space.sample(min(left[turn], _SEEDS_PER_ATTRIBUTE), rng)
                 left[turn] -= len(candidates)
-                if len(candidates := candidates[pairs.valid(candidates)]):
-                    own = pairs.ask(model.scores, candidates)
-                    places = ranks(lime.weights(candidates, own, points, scores))
+                if len(candidates := candidates[domain.valid(candidates)]):
+                    places = ranks(lime.weights(candidates, scores_of(candidates), points, scores))
                     passed = candidates[places[:, space.protected[turn]] <= rank]
                     seeds[turn] = np.concatenate([seeds[turn], passed])[:_SEEDS_PER_ATTRIBUTE]
                 if len(seeds[turn]) == _SEEDS_PER_ATTRIBUTE:
                     left[turn] = 0
-            if pairs.clock.remaining < spared:
+            if run.remaining < reserved:
                 break
     chosen = np.concatenate(seeds)
     return chosen if len(chosen) else rows[rng.permutation(len(rows))[:_RANDOM_SEEDS]]
@@ -201,11 +197,12 @@ def _table(data: Any) -> Dataset:
     table = data.dataset if isinstance(data, DiscriminationData) else data
     if not isinstance(table, Dataset):
         raise InputError(
-            f"data must be a DiscriminationData or a Dataset, not a {type(data).__name__}. Build "
-            "one with fb.DiscriminationData(frame, {'age': False, 'sex': True}, 'hired')."
+            bare("data"),
+            f" must be a DiscriminationData or a Dataset, not a {type(data).__name__}. Build "
+            "one with fb.DiscriminationData(frame, {'age': False, 'sex': True}, 'hired').",
         )
     if table.target is None:
-        raise InputError("Training needs labels. Name their column with target=.")
+        raise InputError("Training needs labels. Name their column with ", Parameter("target"), ".")
     taken = [name for name in table.features.columns if name in (*CASE_COLUMNS, *METRICS)]
     if taken := taken + [name for name in table.protected if name == "total"]:
         raise InputError(f"run_expga's results use the name {listing(taken)}. Rename the column.")
@@ -217,14 +214,16 @@ def _table(data: Any) -> Dataset:
 
 def _store(path: str | os.PathLike[str] | None, id: str | None) -> Store | None:
     if id is not None and (not isinstance(id, str) or not id):
-        raise InputError(f"analysis_id must be text that is not empty, not {show(id)}.")
+        raise InputError(bare("analysis_id"), f" must be text that is not empty, not {show(id)}.")
     if path is None:
         if id is not None:
-            warnings.warn("Without db_path, nothing is kept under analysis_id.", stacklevel=3)
+            warnings.warn("Without db_path, nothing is kept under analysis_id.", stacklevel=_CALLER)
         return None
     store = Store(path)
     if id in store:
-        raise InputError(f"{store.path} already has a run {show(id)}. Choose another analysis_id.")
+        raise InputError(
+            f"{store.path} already has a run {show(id)}. Choose another ", bare("analysis_id"), "."
+        )
     return store
 
 
@@ -242,5 +241,5 @@ def _device(kind: str) -> tuple[str, str]:
 def _warned(text: str) -> tuple[str, ...]:
     """Warn the caller of `run_expga`, unless `text` is empty. Returns it as a result's notes."""
     if text:
-        warnings.warn(text, stacklevel=3)
+        warnings.warn(text, stacklevel=_CALLER)
     return (text,) if text else ()
