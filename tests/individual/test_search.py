@@ -34,7 +34,11 @@ QUICK = {
     "adf": fb.ADF(steps=50),
 }
 EVERY = {name: QUICK.get(name, name) for name in METHODS} | {"own": uniform}
-every_method = pytest.mark.parametrize("method", EVERY.values(), ids=EVERY)
+SLOW = {"dqn": pytest.mark.slow, "adf": pytest.mark.slow}
+every_method = pytest.mark.parametrize(
+    "method",
+    [pytest.param(method, id=name, marks=SLOW.get(name, ())) for name, method in EVERY.items()],
+)
 
 
 def wide_data(**roles):
@@ -66,17 +70,21 @@ def watched(method, monkeypatch):
         if not isinstance(method, fb.ADF):
             return counting, counting
         monkeypatch.undo()
-        model, call, differentiate = as_linear(function, data), fb.Model._call, Gradients.__call__
+        model, answer, differentiate = (
+            as_linear(function, data),
+            fb.Model.answer,
+            Gradients.__call__,
+        )
 
-        def recorded_call(self, ask, frame):
+        def recorded_answer(self, frame, **options):
             counting(frame)
-            return call(self, ask, frame)
+            return answer(self, frame, **options)
 
         def recorded_gradients(self, codes):
             counting(data.space.decode(codes))
             return differentiate(self, codes)
 
-        monkeypatch.setattr(fb.Model, "_call", recorded_call)
+        monkeypatch.setattr(fb.Model, "answer", recorded_answer)
         monkeypatch.setattr(Gradients, "__call__", recorded_gradients)
         return model, counting
 
@@ -171,7 +179,7 @@ def test_a_seed_fixes_the_result_and_global_generators_are_left_alone(method, wa
     assert before == (random.getstate(), np.random.get_state()[1].tolist())  # noqa: NPY002
 
 
-@pytest.mark.parametrize("kind", ["lr", "rf", "mlp"])
+@pytest.mark.parametrize("kind", ["lr", "rf", pytest.param("mlp", marks=pytest.mark.slow)])
 def test_pairs_flip_under_a_pipeline_on_a_raw_table(kind):
     data = fb.load("titanic", protected=["sex", "pclass"])
     model = fb.train(data, kind)
@@ -194,6 +202,29 @@ def test_counts_of_a_scripted_method():
     counts = result.tests, result.found, result.proposals, result.refound, result.queries
     assert counts == (2, 1, 5, 2, 6 + 2)  # the pair is asked about again
     assert (result.ratio, result.stopped_by, result.method) == (0.5, "done", "script")
+
+
+def test_a_failure_while_pairs_are_asked_about_again_keeps_the_search():
+    def model(frame):
+        assert counting.rows < 400
+        return counting(frame)
+
+    counting = Counting(biased)
+    with pytest.raises(fb.InputError, match="AssertionError") as caught:
+        fb.search(model, wide_data(), uniform, max_tests=200)
+    partial = caught.value.partial
+    assert (partial.tests, partial.stopped_by) == (200, "stall")
+    assert "no room to ask about these pairs again" in partial.notes[-1]
+    check_pairs(partial, biased)
+
+
+def test_a_method_that_asks_only_about_invalid_inputs_is_ended():
+    def stuck(oracle, rng):
+        while True:
+            assert oracle.predict(oracle.rows[:1]).tolist() == [None]
+
+    result = fb.search(biased, loan_data(valid=lambda frame: frame["income"] < 0), stuck)
+    assert (result.stopped_by, result.queries) == ("stall", 0)
 
 
 def test_low_and_high_are_the_extreme_scores_less_one_half():
