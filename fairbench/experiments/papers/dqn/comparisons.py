@@ -35,6 +35,7 @@ Steps = Annotated[int, Count(), "in each episode"]
 Repeats = Annotated[int, Count(1, 100), "runs of each kind, each with another seed and start"]
 Tables = Annotated[Sequence[str], Listed(TABLE), "on which the models are trained"]
 AequitasTests = Annotated[int | None, None, "of an Aequitas run; None for the published number"]
+Draws = Annotated[int, None, "uniform ones, for each model"]
 SGTests = Annotated[int, None, "of an SG run"]
 
 REWARDS = (100, -3, -4)
@@ -71,9 +72,7 @@ def table_2(
     setup: Setup,
     *,
     tables: Tables = _TABLES,
-    draws: Annotated[int, None, "uniform, for each model"] = scaled(
-        tiny=1000, quick=20_000, paper=100_000
-    ),
+    draws: Draws = scaled(tiny=1000, quick=20_000, paper=100_000),
 ) -> pd.DataFrame:
     """Each model's accuracy, and how much of its input space is discriminatory."""
     pairs = _pairs(tables)
@@ -186,16 +185,8 @@ def controls(
     repeats: Repeats = REPEATS,
 ) -> pd.DataFrame:
     """What the paper lacks: is the ratio owed to learning, and how far do the finds spread?"""
-    agents = _agents(setup, tables, rewards, episodes, steps, repeats).assign(method="dqn")
-    blind = {
-        table: [
-            ({"table": table, "model": kind, "method": name}, recipe_of(setup, kind), stays, seed)
-            for kind in KINDS
-            for name, stays in (("random walker", False), ("staying walker", True))
-            for seed in range(repeats)
-        ]
-        for table in tables
-    }
+    agents = _agents(setup, tables, rewards, episodes, steps, repeats)
+    blind = _on_each_model(setup, tables, {"random walker": False, "staying walker": True}, repeats)
     return thinned(pd.concat([walks(setup, blind, episodes=episodes, steps=steps), agents]))
 
 
@@ -219,15 +210,20 @@ def _agents(
     setup: Setup, tables: Sequence[str], rewards: Rewards, episodes: int, steps: int, repeats: int
 ) -> pd.DataFrame:
     agent = agent_of(episodes, steps, rewards=rewards)
-    by_table = {
+    return walks(setup, _on_each_model(setup, tables, {"dqn": agent}, repeats))
+
+
+def _on_each_model(
+    setup: Setup, tables: Sequence[str], walkers: dict[str, Any], repeats: int
+) -> dict[str, list[Any]]:
+    """What `walks` takes, to run each of these walkers on each model with each seed."""
+    return {
         table: [
-            ({"table": table, "model": kind}, recipe_of(setup, kind), agent, seed)
-            for kind in KINDS
-            for seed in range(repeats)
+            ({"table": table, "model": kind, "method": name}, recipe_of(setup, kind), walker, seed)
+            for kind, (name, walker), seed in product(KINDS, walkers.items(), range(repeats))
         ]
         for table in tables
     }
-    return walks(setup, by_table)
 
 
 def _timed_agents(
@@ -236,6 +232,5 @@ def _timed_agents(
     runs = _agents(setup, tables, rewards, episodes, steps, repeats)
     costs = seconds_per_step(setup, agent_of(episodes, steps, rewards=rewards), _pairs(tables))
     runs = runs.join(costs, on=["table", "model"])
-    return runs.assign(cpu_seconds=runs["steps"] * runs["seconds_per_step"]).drop(
-        columns=costs.name
-    )
+    runs["cpu_seconds"] = runs["steps"] * runs.pop(costs.name)
+    return runs.drop(columns="method")

@@ -22,9 +22,7 @@ AEQUITAS = pd.DataFrame(_PAIRS).assign(
     seconds=[66.3, 366, 380, 692, 158, 117],
 )
 SG = pd.DataFrame(_PAIRS).assign(
-    tests=1000,
-    found=[200, 82, 702.33, 92.33, 703, 74],
-    seconds=[613, 1070, 743, 1114, 757.6, 1035],
+    tests=1000, found=[200, 82, 702.33, 92.33, 703, 74], seconds=[613, 1070, 743, 1114, 757.6, 1035]
 )
 DQN = pd.DataFrame(_PAIRS).assign(
     tests=[86_176, 85_029, 84_241, 80_205, 79_597, 84_858],

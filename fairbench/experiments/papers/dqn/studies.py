@@ -19,12 +19,7 @@ from fairbench.experiments.papers.dqn.comparisons import (
     Rewards,
     Steps,
 )
-from fairbench.experiments.papers.dqn.runs import (
-    Labels,
-    agent_of,
-    thinned,
-    walks,
-)
+from fairbench.experiments.papers.dqn.runs import Labels, agent_of, thinned, walks
 from fairbench.experiments.papers.dqn.subjects import recipe_of
 from fairbench.experiments.papers.experiment import exhibit
 from fairbench.experiments.papers.parameters import Listed, scaled
@@ -158,7 +153,7 @@ def figure_6(
 def table_6(
     setup: Setup,
     *,
-    starts: Repeats = scaled(tiny=2, quick=10, paper=10),
+    starts: Annotated[int, Count(1, 100), "one agent each"] = scaled(tiny=2, quick=10, paper=10),
     after_episodes: Ends = scaled(tiny=(2, 3), quick=(10, 15), paper=(200, 300)),
     rewards: Rewards = REWARDS,
     steps: Steps = STEPS,

@@ -50,7 +50,7 @@ Subjects = Annotated[
 ]
 Tests = Annotated[int | None, Count(), "of every run; None gives each the paper's own count"]
 Samples = Annotated[int, Count(), "the size of LIME's sample"]
-Changes = Annotated[Mapping[str, Any] | None, None, "of ExpGA's, such as {'fitness': 'hit'}"]
+Changes = Annotated[Mapping[str, Any] | None, None, "changes, such as {'fitness': 'hit'}"]
 
 SOME_SUBJECTS: Sequence[str] = scaled(tiny=("credit age",), quick=SUBJECTS, paper=SUBJECTS)
 ROWS = scaled(tiny=300, quick=4_000, paper=None)
@@ -97,9 +97,7 @@ def _search_cell(
 def _checked(settings: Mapping[str, Any] | None) -> dict[str, Any]:
     """Changes to ExpGA's settings, refused before anything is trained if they are wrong."""
     if not isinstance(settings or {}, Mapping):
-        raise fb.InputError(
-            bare("settings"), " must be a dict of ExpGA's, such as {'mutation': 0.1}."
-        )
+        raise fb.InputError(bare("settings"), " must be a dict changes, such as {'mutation': 0.1}.")
     for name in settings or {}:
         Choice(*vars(fb.ExpGA()), noun="ExpGA setting").check("settings", name)
     fb.ExpGA(**settings or {})

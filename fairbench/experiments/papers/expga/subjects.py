@@ -11,6 +11,7 @@ from fairbench.experiments.papers.expga.published import RANKS, SUBJECTS
 from fairbench.experiments.papers.measuring import sampled
 from fairbench.experiments.papers.setups import Setup
 from fairbench.individual.search_result import SearchResult
+from fairbench.models.backends.trained import mark_trained
 
 MODELS = ("mlp", "rf", "svm")
 HIDDEN = (128,) * 5
@@ -77,10 +78,10 @@ def subject(
 
 
 def _svm(data: fb.Dataset) -> Any:
-    """An RBF SVM without the scaling that `fb.train` puts before it."""
+    """An RBF SVM without the scaling that `fb.train` puts before it, and as quick to ask."""
     from sklearn.svm import SVC
 
-    return once((data.hash, "svm"), lambda: SVC().fit(data.features, data.labels))
+    return once((data.hash, "svm"), lambda: mark_trained(SVC()).fit(data.features, data.labels))
 
 
 def at_most(count: int, max_tests: int | None) -> int:

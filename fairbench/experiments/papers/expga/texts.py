@@ -18,6 +18,7 @@ from fairbench.experiments.papers.expga.subjects import Epochs, MaxTests, Rows, 
 from fairbench.experiments.papers.measuring import sampled, timed
 from fairbench.experiments.papers.parameters import Names, Repeats, scaled
 from fairbench.experiments.papers.setups import Setup
+from fairbench.individual.criterion import ANOTHER_LABEL
 from fairbench.text.result import TextSearchResult
 
 MODELS = ("cnn", "lr")
@@ -144,28 +145,27 @@ def _retraining_cell(
     # A share that never binds, so that half of the finds are added, as in the paper.
     words: dict[str, Any] = {"attribute": attribute, "neighbors": corpus.neighbors("expga")}
     settings = fb.Retrain(search=METHODS["expga"], share=99, max_tests=budget, **words)
-    row = before_and_after(
-        fb.repair(corpus.model("cnn"), corpus.train, settings, holdout=corpus.test, seed=seed)
-    )
+    model, control = corpus.model("cnn"), corpus.model("cnn", seed=1)
+    row = before_and_after(fb.repair(model, corpus.train, settings, holdout=corpus.test, seed=seed))
     row["left"] = row.pop("left_unseen")
-    found = corpus.search(corpus.model("cnn"), subject, "expga", budget, seed)
-    return row | {
-        "left_by_chance": _share_left(corpus.model("cnn", seed=1), found, attribute, seed)
-    }
+    found = corpus.search(model, subject, "expga", budget, seed)
+    return row | {"left_by_chance": _share_left(control, found, attribute, seed)}
 
 
 def _share_left(model: Any, found: TextSearchResult, attribute: str, seed: int) -> float:
     """The share of a search's finds on which another model discriminates too."""
     if not found.found:
         return float("nan")
-    rng, families = np.random.default_rng(seed), []
-    for find, twin in zip(found.inputs, found.twins, strict=True):
+    rng, pairs = np.random.default_rng(seed), []
+    for number, (find, twin) in enumerate(zip(found.inputs, found.twins, strict=True)):
         others = fb.text.twins(find, attribute)
-        families.append([find, twin, *(others[i] for i in rng.permutation(len(others))[:_TWINS])])
-    texts = pd.Series(families).explode()
-    distinct = texts.unique().tolist()
-    labels = texts.map(dict(zip(distinct, model.predict(distinct), strict=True)))
-    return float((labels.groupby(level=0).nunique() > 1).mean())
+        twins = [twin, *(others[i] for i in rng.permutation(len(others))[:_TWINS])]
+        pairs += [(number, find, other) for other in twins]
+    numbers, finds, twins = map(list, zip(*pairs, strict=True))
+    distinct = list(dict.fromkeys(text for _, *texts in pairs for text in texts))
+    labels = pd.Series(model.predict(distinct), index=distinct)
+    differs = ANOTHER_LABEL.differs(labels[finds].to_numpy(), labels[twins].to_numpy())
+    return float(pd.Series(differs).groupby(np.array(numbers)).any().mean())
 
 
 @exhibit(

@@ -11,11 +11,7 @@ import fairbench as fb
 from fairbench.core.ranges import Count
 from fairbench.experiments.papers.experiment import exhibit
 from fairbench.experiments.papers.justicia import figures, subjects, summaries
-from fairbench.experiments.papers.justicia.subjects import (
-    COMPOUND,
-    Folds,
-    measured,
-)
+from fairbench.experiments.papers.justicia.subjects import COMPOUND, Folds, measured
 from fairbench.experiments.papers.parameters import Listed, scaled
 from fairbench.experiments.papers.setups import Setup
 from fairbench.tables.dataset import as_names

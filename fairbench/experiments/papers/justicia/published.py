@@ -19,7 +19,7 @@ ACCURACY = pd.DataFrame(
     columns=["verifier", "DI", "SP"],
 )
 
-# Seconds. A gap is a run that had not ended at the limit.
+# Seconds. NaN is a run that had not ended at the limit.
 LIMIT = 900
 SCALABILITY = pd.DataFrame(
     [

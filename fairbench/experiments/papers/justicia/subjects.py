@@ -19,7 +19,7 @@ from fairbench.experiments.papers.parameters import Names
 from fairbench.experiments.papers.setups import Setup
 from fairbench.group.methods import resolve
 from fairbench.group.result import GroupResult
-from fairbench.group.task import Bounds, Task
+from fairbench.group.task import RateBounds, Task
 
 # The paper does not say which attribute its timings protect. Here it is the first of these.
 _COLUMNS = {
@@ -156,24 +156,24 @@ def measured(
     options: dict[str, Any] = VARIANTS[variant] | changes | {"max_seconds": None}
     verifier, solving = resolve(options.get("method", "auto")), list[float]()
 
-    def limited(task: Task) -> Bounds:
-        task.subject.reading  # noqa: B018
+    def limited(task: Task) -> RateBounds:
+        _ = task.subject.reading  # reads the model before `solving` begins
         start = time.process_time()
-        bounds = verifier(replace(task, clock=clock))
+        bounds = verifier(replace(task, run=run))
         solving.append(time.process_time() - start)
         return bounds
 
-    clock = CpuRun(limit)
+    run = CpuRun(limit)
     if variant != "counting":
         options["method"] = limited
     result = fb.verify(fitted, data, **options)
-    return {"seconds": clock.seconds, "solving": sum(solving)} | _numbers(result)
+    return {"seconds": run.seconds, "solving": sum(solving)} | _numbers(result)
 
 
 def _numbers(result: GroupResult) -> dict[str, Any]:
     if result.stopped_by == "user":
         raise Stopped
-    compared = result._compared()
+    compared = result.compared
     return {short: getattr(result, name) for name, short in METRICS.items()} | {
         "groups": len(compared),
         "width": (compared["upper"] - compared["lower"]).max(),
