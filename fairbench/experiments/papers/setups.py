@@ -34,7 +34,7 @@ _FILES = {"bank": "bank-full"}  # where a full table's file is not named as the 
 
 
 @dataclass
-class Usage:
+class ExhibitUsage:
     """What an exhibit drew on: each table's rows in words, its cells, and those from the store."""
 
     tables: dict[str, str] = field(default_factory=dict)
@@ -79,7 +79,7 @@ class Setup:
             )
         self.scale, self.n_jobs, self.store = scale, n_jobs, opened(store)
         self.path = None if path is None else user_path(path)
-        self.usage = Usage()
+        self.usage = ExhibitUsage()
         self._scratch: fb.Store | None = None
 
     def __repr__(self) -> str:
@@ -126,7 +126,7 @@ class Setup:
         """A copy that shares the runs, and has used nothing yet."""
         self._store()
         setup = copy.copy(self)
-        setup.usage = Usage()
+        setup.usage = ExhibitUsage()
         return setup
 
     def _store(self) -> fb.Store:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import product
-from typing import Annotated
+from typing import Annotated, Any
 
 import pandas as pd
 

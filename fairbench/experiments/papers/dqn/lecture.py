@@ -22,12 +22,12 @@ from fairbench.experiments.papers.dqn.figures import grid_of, with_legend
 from fairbench.experiments.papers.experiment import exhibit
 from fairbench.experiments.papers.frames import Runs
 from fairbench.experiments.papers.setups import Setup
-from fairbench.individual.engine import run
-from fairbench.individual.judge import Judge
 from fairbench.individual.methods.dqn import run_agents
 from fairbench.individual.methods.dqn_environment import Environment
 from fairbench.individual.methods.dqn_replay import Floats
 from fairbench.individual.methods.walks import movable
+from fairbench.individual.search import run_methods
+from fairbench.individual.table_domain import TableDomain
 from fairbench.tables.columns import Codes
 from fairbench.tables.dataset import check_dataset
 
@@ -126,14 +126,16 @@ class Walk:
                 f"fb.DQN(episodes=10), not {show(agent)}."
             )
         Count(1, _MOST_STEPS).check("episodes times steps", agent.episodes * agent.steps)
-        (self.result,) = run(model, data, [agent], [seed], Budget.of(None, None, None), self._drive)
+        (self.result,) = run_methods(
+            model, data, [agent], [seed], Budget.of(None, None, None), self._drive
+        )
         if self.result.stopped_by == "user":
             raise Stopped
 
         sizes = self._space.sizes[self._columns]
         self._plane = np.zeros((sizes.prod(), len(self._space.sizes)), dtype=np.int32)
         self._plane[:, self._columns] = np.indices(sizes.tolist()).reshape(2, -1).T
-        verdicts = Judge(fb.Model(model, data), self._space)(self._plane, scored=False)
+        verdicts = TableDomain(fb.Model(model, data), self._space).judge(self._plane)
         self._hits = verdicts.hit.reshape(sizes)
 
         notes = self._environment.notes[: self.result.proposals]

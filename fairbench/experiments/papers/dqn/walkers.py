@@ -17,11 +17,11 @@ import fairbench as fb
 from fairbench.core.budget import Budget
 from fairbench.core.run import Run
 from fairbench.experiments.papers.dqn.subjects import Recipe, model_of
-from fairbench.individual.judge import Judge
-from fairbench.individual.ledger import Ledger
+from fairbench.individual.base_oracle import judge_together
 from fairbench.individual.methods.dqn import run_agents
 from fairbench.individual.methods.dqn_environment import Environment
-from fairbench.individual.oracle import Oracle, judge_together
+from fairbench.individual.oracle import Oracle
+from fairbench.individual.table_domain import TableDomain
 from fairbench.tables.columns import Codes
 
 COUNTS = ["proposals", "tests", "found", "refound", "regions", "queries"]
@@ -65,17 +65,16 @@ class _Counter:
     """An oracle for each walker, and the counts that it had after each episode."""
 
     def __init__(self, data: fb.Dataset, recipes: Sequence[Recipe], steps: int) -> None:
-        self._run = Run()
+        self._run = Run(Budget(max_tests=steps))  # the budget holds for each walker
         self._groups: list[tuple[Weights, NDArray[np.intp]]] = []
-        budget = Budget(steps, None, None)
         oracles: dict[int, Oracle] = {}
         for first, recipe in enumerate(recipes):
             if first not in oracles:
                 model = model_of(data, recipe)
-                judge = Judge(fb.Model(model, data), data.space)
+                domain = TableDomain(fb.Model(model, data), data.space)
                 walkers = [i for i, other in enumerate(recipes) if other == recipe]
                 self._groups.append((Weights(model, data), np.array(walkers)))
-                oracles |= {i: Oracle(judge, data, Ledger(budget, self._run)) for i in walkers}
+                oracles |= {i: Oracle(domain, data, self._run) for i in walkers}
         self.oracles = [oracles[i] for i in range(len(recipes))]
         self._rows: list[list[int]] = []
         self._episode = 0

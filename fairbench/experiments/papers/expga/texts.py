@@ -18,7 +18,7 @@ from fairbench.experiments.papers.expga.subjects import Epochs, MaxTests, Rows, 
 from fairbench.experiments.papers.measuring import sampled, timed
 from fairbench.experiments.papers.parameters import Names, Repeats, scaled
 from fairbench.experiments.papers.setups import Setup
-from fairbench.individual.criterion import ANOTHER_LABEL
+from fairbench.text.domain import judge_texts
 from fairbench.text.result import TextSearchResult
 
 MODELS = ("cnn", "lr")
@@ -156,16 +156,11 @@ def _share_left(model: Any, found: TextSearchResult, attribute: str, seed: int) 
     """The share of a search's finds on which another model discriminates too."""
     if not found.found:
         return float("nan")
-    rng, pairs = np.random.default_rng(seed), []
-    for number, (find, twin) in enumerate(zip(found.inputs, found.twins, strict=True)):
+    rng, twins = np.random.default_rng(seed), []
+    for find, twin in zip(found.inputs, found.twins, strict=True):
         others = fb.text.twins(find, attribute)
-        twins = [twin, *(others[i] for i in rng.permutation(len(others))[:_TWINS])]
-        pairs += [(number, find, other) for other in twins]
-    numbers, finds, twins = map(list, zip(*pairs, strict=True))
-    distinct = list(dict.fromkeys(text for _, *texts in pairs for text in texts))
-    labels = pd.Series(model.predict(distinct), index=distinct)
-    differs = ANOTHER_LABEL.differs(labels[finds].to_numpy(), labels[twins].to_numpy())
-    return float(pd.Series(differs).groupby(np.array(numbers)).any().mean())
+        twins.append([twin, *(others[i] for i in rng.permutation(len(others))[:_TWINS])])
+    return float(judge_texts(fb.Model.of_texts(model), list(found.inputs), twins).hit.mean())
 
 
 @exhibit(
