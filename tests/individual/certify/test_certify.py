@@ -396,3 +396,17 @@ def test_a_linear_svms_rounding_follows_its_support_vectors():
     codes = data.space.sample(200, rng)
     errors = abs(total.totals(codes) - model.decision_function(data.space.decode(codes)))
     assert 1 < errors.max() <= total.slack + sum(radii.max() for radii in total.radii.values())
+
+
+@pytest.mark.parametrize("level", [0, 1])
+def test_pairs_follow_splits_on_a_column_of_one_level(level):
+    frame = pd.DataFrame(list(np.ndindex(6, 6, 2, 2)), columns=["a", "b", "flag", "sex"])
+    labels = frame["a"] + frame["b"] + 4 * frame["flag"] * frame["sex"] > 6
+    boosting = ensemble.GradientBoostingClassifier(
+        n_estimators=20, learning_rate=0.5, random_state=0
+    )
+    data = fb.Dataset(frame, protected="sex", levels={"flag": [level]})
+    model = fb.Model(boosting.fit(frame, labels), data)
+    found, size = brute_force(model, data)
+    *_, last = pairing.count_pairs(*prepared(model, data), Run())
+    assert last.found <= found <= size - last.clean <= last.found + 1

@@ -225,7 +225,10 @@ class _OuterSums:
             holds, first = np.ones(ranges.variants, dtype=bool), sides.first.numbers[on_first]
             for literal in condition - on_first - on_second:
                 test, is_right = divmod(literal, 2)
-                holds &= ranges.twins_left[test] != is_right
+                if ranges.protected[test]:
+                    holds &= ranges.twins_left[test] != is_right
+                else:  # a column of one kind is on neither side, and goes one way throughout
+                    holds &= sides.terms.masks[literal][0]
             if holds.all():
                 shared.append((0, first, second, weight))
             else:
