@@ -91,7 +91,7 @@ class Certification:
         self._gave_up = False
         self._method, self._reason = "sampling", ""
         self._sampled = Asked()
-        self._pair = domain.no_finds
+        self._pair = domain.no_verdicts.finds
 
     def _forget(self) -> None:
         self._known = Proven(), 0  # with the number of invalid inputs, which must change in step

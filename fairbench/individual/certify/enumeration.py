@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from fairbench.core.pacing import Pacer
 from fairbench.core.run import Run
 from fairbench.individual.certify.prover import Proven
-from fairbench.individual.domain import Verdicts
-from fairbench.individual.table_domain import Finds, TableDomain
-from fairbench.models.confirmation import PAIRS, confirm_pairs
+from fairbench.individual.confirming import confirm_finds
+from fairbench.individual.domain import Verdicts, selected
+from fairbench.individual.table_domain import TableDomain
+from fairbench.models.confirmation import PAIRS
 from fairbench.tables.space import Space
 
 SAMPLE = 100_000
@@ -35,8 +36,8 @@ class Asker:
         with self._pacer.timing(len(codes) * domain.group_size):
             verdicts = domain.judge(codes.astype(np.int32))
         if self._unconfirmed and verdicts.hit.any():
-            finds = Finds._make(part[: self._unconfirmed] for part in verdicts.finds)
-            confirm_pairs(domain.model, *domain.frames(finds), finds.label, finds.twin_label)
+            finds = selected(verdicts.finds, slice(self._unconfirmed))
+            confirm_finds(domain, finds)
             self._unconfirmed -= len(finds.codes)
         return verdicts
 

@@ -34,6 +34,14 @@ class Form(ABC):
         """Arrays of inputs to check the form on, which random ones might miss."""
         return []
 
+    def inputs_to_label(self) -> list[Positions]:
+        """Arrays of inputs whose labels `labeled` needs. The model gets them with the check's."""
+        return []
+
+    def labeled(self, labels: NDArray[Any]) -> Self:
+        """The finished form, given the model's labels for `inputs_to_label`."""
+        return self
+
 
 @dataclass(frozen=True, eq=False)
 class Cells(Column):
@@ -53,12 +61,21 @@ class Boxes(Form):
     Attributes:
         kinds: for each column, each level's kind.
         allowed: for each column, shape (boxes, kinds): which kinds each box takes in.
-        labels: each box's label.
+        labels: each box's label. A reader leaves that to the model, which is asked about an input
+            in each box, and so settles ties, thresholds and the classes' names in its own way.
     """
 
     kinds: Sequence[Positions]
     allowed: Sequence[Mask]
-    labels: NDArray[Any]
+    labels: NDArray[Any] = field(default_factory=lambda: np.empty(0))
+
+    def inputs_to_label(self) -> list[Positions]:
+        pairs = zip(self.kinds, self.allowed, strict=True)
+        levels = [first_levels(kinds)[allowed.argmax(axis=1)] for kinds, allowed in pairs]
+        return [np.column_stack(levels)]
+
+    def labeled(self, labels: NDArray[Any]) -> Self:
+        return replace(self, labels=labels)
 
     def favoring(self, favorable: Collection[Any]) -> Self:
         """The same boxes, labeled True where they are favorable."""

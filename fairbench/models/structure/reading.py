@@ -82,7 +82,9 @@ def read_structure(
     read = next(reader.forms[form] for form in forms if form in reader.forms)
     structure = read(parts, columns)
     probes = np.vstack([*_probes(columns, rows), *structure.rare_inputs()])
-    wrong = structure.contradicts(probes, parts.labels(columns, probes))
+    labels = parts.labels(columns, np.vstack([*structure.inputs_to_label(), probes]))
+    structure = structure.labeled(labels[: -len(probes)])
+    wrong = structure.contradicts(probes, labels[-len(probes) :])
     if wrong.any():
         raise Unreadable(
             f"what was read differs from its own predictions on {wrong.sum():,} of "

@@ -30,12 +30,15 @@ from sklearn.pipeline import make_pipeline
 
 import fairbench as fb
 from fairbench.core.run import Run
+from fairbench.individual.certify import certification
 from fairbench.individual.certify.boxes import branching, pairing, sides
 from fairbench.individual.certify.boxes.ranges import ScoreRanges
 from fairbench.individual.certify.enumeration import Asker
+from fairbench.individual.certify.prover import Proven, Prover
 from fairbench.individual.certify.provers import linear
+from fairbench.individual.criterion import AnotherLabel, Criterion
 from fairbench.individual.table_domain import TableDomain
-from fairbench.models.structure import Ensemble, Parts, read_structure
+from fairbench.models.structure import Clauses, Ensemble, Parts, read_structure
 from fairbench.models.structure.readers.linear import weighted_sum
 
 PROTECTED = [("sex",), ("sex", "age"), ("room", "years")]
@@ -329,6 +332,42 @@ def test_a_model_that_answers_at_random_gets_no_count():
     with pytest.raises(fb.InputError, match="at random") as raised:
         fb.certify(lambda rows: rng.random(len(rows)) < 0.02, loan_data())
     assert raised.value.partial is None
+
+
+@pytest.mark.parametrize(("example", "method"), [([9, 0, 0, 0], "given"), ([0] * 4, "enumeration")])
+def test_a_new_prover_is_one_entry_and_its_example_is_checked(example, method, monkeypatch):
+    data, rules = loan_data(), fb.Rules([[("sex", "==", "M")], [("income", ">", 6)]])
+    found, size = brute_force(rules, data)
+    prover = Prover(
+        method="given",
+        explanation="",
+        form=Clauses,
+        criterion=AnotherLabel,
+        count=lambda *_: iter([Proven(found, size - found, np.array(example))]),
+    )
+    monkeypatch.setattr(certification, "PROVERS", [prover, *certification.PROVERS])
+    assert ("does not bear out" in assert_exact(rules, data, method).reason) == (method != "given")
+
+
+def test_no_prover_speaks_for_another_criterion():
+    class FarApart(Criterion):
+        needs_scores = True
+
+        def values(self, labels, scores):
+            return scores[:, 1]
+
+        def differs(self, values, twin_values):
+            return abs(values - twin_values) > 0.3
+
+    data = wide(2, 9)
+    model = weighted(data, [0.5, -0.3, 2], -1)
+    rows = data.space.decode(np.array(list(np.ndindex(*data.space.sizes))))
+    apart = abs(np.diff(model.predict_proba(rows)[:, 1].reshape(-1, 2))) > 0.3
+    domain = TableDomain(fb.Model(model, data), data.space, FarApart())
+    result = certification.Certification(domain, data, Run(), 0).complete()
+    assert result.at_least == result.at_most == apart.sum() != brute_force(model, data)[0]
+    assert result.method == "enumeration"
+    assert "no prover" in result.reason
 
 
 def test_grade():

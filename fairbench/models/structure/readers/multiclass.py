@@ -11,7 +11,6 @@ from fairbench.models.structure.forms import MOST_BOXES, Boxes, Floats, Mask, fi
 from fairbench.models.structure.inputs import Inputs, Parts, dense
 from fairbench.models.structure.reader import Columns, Reader
 from fairbench.models.structure.readers import linear
-from fairbench.models.structure.readers.tree import labeled_boxes
 from fairbench.models.structure.splits import MOST_NODES
 
 
@@ -29,7 +28,7 @@ def _boxes(parts: Parts, columns: Columns) -> Boxes:
         (numbers // stride % size)[:, None] == np.arange(size)
         for size, stride in zip(sizes, strides, strict=True)
     ]
-    return labeled_boxes(parts, columns, kinds, allowed)
+    return Boxes(kinds, allowed)
 
 
 def _ensemble(parts: Parts, columns: Columns) -> Ensemble:

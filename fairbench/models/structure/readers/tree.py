@@ -8,7 +8,7 @@ import numpy as np
 from fairbench.models.estimators import method_owner
 from fairbench.models.lineage import Features, Unreadable, stock_name
 from fairbench.models.structure.ensembles import Decision, Nodes, SingleTree
-from fairbench.models.structure.forms import Boxes, Floats, Mask, Positions, first_levels
+from fairbench.models.structure.forms import Boxes, Floats, Mask
 from fairbench.models.structure.inputs import Inputs, Parts
 from fairbench.models.structure.reader import Columns, Reader
 from fairbench.models.structure.splits import (
@@ -27,30 +27,16 @@ def is_tree(classifier: Any) -> bool:
     return method_owner(classifier, "predict") == "sklearn:BaseDecisionTree.predict"
 
 
-def labeled_boxes(
-    parts: Parts, columns: Columns, kinds: Sequence[Positions], allowed: Sequence[Mask]
-) -> Boxes:
-    """Boxes, each with the label that the model gives to an input inside it.
-
-    That settles ties, thresholds and the classes' names as the model does.
-    """
-    inside = [
-        first_levels(kind_of_level)[sides.argmax(axis=1)]
-        for kind_of_level, sides in zip(kinds, allowed, strict=True)
-    ]
-    return Boxes(kinds, allowed, parts.labels(columns, np.column_stack(inside)))
-
-
 def _boxes(parts: Parts, columns: Columns) -> Boxes:
     kinds, lefts, nodes, _ = over_levels(_splits(parts, columns), columns, MOST_CELLS)
-    return labeled_boxes(parts, columns, kinds, _leaf_boxes(lefts, nodes)[0])
+    return Boxes(kinds, _leaf_boxes(lefts, nodes)[0])
 
 
 def _single_tree(parts: Parts, columns: Columns) -> SingleTree:
     kinds, lefts, nodes, roots = over_levels(_splits(parts, columns), columns)
     allowed, leaves = _leaf_boxes(lefts, nodes)
     labels = parts.model.class_labels(len(parts.classifier.classes_))
-    leaf_labels = labeled_boxes(parts, columns, kinds, allowed).labels
+    leaf_labels = parts.labels(columns, *Boxes(kinds, allowed).inputs_to_label())
     nodes.value[leaves] = (leaf_labels[:, None] == labels).argmax(axis=1)
     adds_to, base = np.zeros(1, dtype=np.intp), np.zeros(1)
     return SingleTree(kinds, lefts, nodes, roots, adds_to, base, Decision(), labels)

@@ -23,7 +23,19 @@ from sklearn.svm import SVC, LinearSVC, OneClassSVM
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
 import fairbench as fb
-from fairbench.models.structure import Boxes, Unreadable, WeightedSum, columns_used, read_structure
+from fairbench.models.structure import (
+    Boxes,
+    Clauses,
+    Ensemble,
+    SingleTree,
+    Unreadable,
+    WeightedSum,
+    can_read,
+    columns_used,
+    read_structure,
+    reading,
+)
+from fairbench.models.structure.reader import Reader
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -39,9 +51,8 @@ def assert_same_everywhere(model, data):
     if isinstance(structure, WeightedSum):
         assert (abs(structure.totals(codes)) > structure.slack).all()
     if isinstance(structure, Boxes):
-        volumes = [
-            own[:, k].sum(1) for own, k in zip(structure.allowed, structure.kinds, strict=True)
-        ]
+        pairs = zip(structure.allowed, structure.kinds, strict=True)
+        volumes = [allowed[:, kinds].sum(1) for allowed, kinds in pairs]
         assert np.prod(volumes, axis=0).sum() == len(codes)
     return structure
 
@@ -124,7 +135,7 @@ def test_many_classes_and_renamed_ones(kind):
     assert_same_everywhere(fb.Model(fb.train(DATA, kind), DATA, classes=["yes", "no"]), DATA)
 
 
-def test_gaps_indicators_and_pandas_output():
+def test_missing_values_indicators_and_pandas_output():
     frame = DATA.frame[["pay", "years", "owner", "y"]].assign(
         empty=np.nan, owner=lambda f: 1 * f.owner
     )
@@ -224,6 +235,47 @@ def test_a_model_that_belies_its_structure_is_sampled(classifier):
     assert "differs from its own predictions" in " ".join(result.notes)
 
 
+@pytest.mark.parametrize(
+    ("kind", "default", "counted"),
+    [("dt", Boxes, SingleTree), ("lr", WeightedSum, WeightedSum), ("rf", None, Ensemble)],
+)
+def test_a_model_is_read_in_the_first_form_that_its_family_has(kind, default, counted):
+    model = fb.Model(fb.train(DATA, kind, **{"n_estimators": 3} if kind == "rf" else {}), DATA)
+    columns, forms = DATA.space.columns, [WeightedSum, SingleTree, Ensemble]
+    assert type(read_structure(model, columns, forms=forms)) is counted
+    assert can_read(model, forms)
+    assert can_read(model) == (default is not None)
+    if default is not None:
+        assert type(read_structure(model, columns)) is default
+
+
+class Veteran:
+    def __init__(self, years):
+        self.years = years
+
+    def predict(self, rows):
+        return np.where(rows["years"] >= self.years, "yes", "no")
+
+
+def test_a_new_reader_is_one_entry_and_is_checked_like_the_others(monkeypatch):
+    def from_two_years(parts, columns):
+        kinds = [np.arange(len(column.levels)) for column in columns]
+        holds = [
+            np.array([[column.name == "years" and level >= 2 for level in column.levels]])
+            for column in columns
+        ]
+        return Clauses(kinds, holds, np.array(["no", "yes"]))
+
+    reader = Reader("veteran", lambda p: type(p.classifier) is Veteran, {Clauses: from_two_years})
+    monkeypatch.setattr(reading, "READERS", [*reading.READERS, reader])
+    assert_same_everywhere(Veteran(2), DATA)
+    assert fb.verify(Veteran(2), DATA, population="independent").guarantee == "exact"
+    with pytest.raises(Unreadable, match="differs from its own predictions"):
+        read_structure(fb.Model(Veteran(3), DATA), DATA.space.columns)
+    with pytest.raises(Unreadable, match="no single tree, linear model, Rules or veteran"):
+        read_structure(fb.Model(pipeline(Contrary()), DATA), DATA.space.columns)
+
+
 CONDITIONS = [
     ("years", "<", 2),
     ("years", ">=", 3),
@@ -246,7 +298,7 @@ def test_rules_as_clauses_and_as_boxes(clauses):
     assert (structure.as_boxes().decide(codes) == structure.decide(codes)).all()
 
 
-def test_conditions_on_gaps():
+def test_conditions_on_missing_values():
     frame = pd.DataFrame({"x": pd.array([1, 2, None], dtype="Int64")})
     signs = [("<", 2), (">=", 2), ("==", 1), ("!=", 1), ("==", None), ("not in", [2, None])]
     found = [fb.Rules([[("x", *sign)]]).predict(frame).tolist() for sign in signs]
