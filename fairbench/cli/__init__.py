@@ -10,8 +10,10 @@ from importlib.metadata import version
 
 from fairbench.cli import audit, course, lab, reproduce, solve
 from fairbench.cli.console import BAD_INPUT, INTERRUPTED, say
-from fairbench.cli.wording import in_flags
+from fairbench.cli.flags import spelling
 from fairbench.core.errors import InputError
+from fairbench.core.messages import worded
+from fairbench.core.run import Run
 
 __all__ = ["main"]
 
@@ -38,10 +40,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         commands.choices[args.command].error(f"unrecognized arguments: {' '.join(rest)}")
     args.rest = rest
     try:
-        return int(_COMMANDS[args.command].run(args))
+        with Run().until_stopped():
+            return int(_COMMANDS[args.command].run(args))
     except InputError as error:
-        say(f"fairbench {args.command}: error: {in_flags(str(error))}")
+        say(f"fairbench {args.command}: error: {worded(error.message, spelling(args))}")
         return BAD_INPUT
-    except KeyboardInterrupt:
-        say("Interrupted before there was a result.")
-        return INTERRUPTED
+    say("Interrupted before there was a result.")
+    return INTERRUPTED

@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from fairbench.cli import console, table
-from fairbench.cli.wording import in_flags, reworded
-from fairbench.core.errors import InputError, check_count, check_number, listing
+from fairbench.cli.flags import NumberFlags, spelling
+from fairbench.core.errors import InputError, listing
+from fairbench.core.messages import worded
 from fairbench.core.paths import user_path
+from fairbench.core.ranges import Number
 from fairbench.core.render import as_text
-from fairbench.core.run import report, watching
+from fairbench.core.run import Run, ctrl_c_as_stop, report, watching
 from fairbench.core.wording import plural
 from fairbench.models.adapter import Model
 from fairbench.models.files import load_model
@@ -27,6 +29,13 @@ from fairbench.tables.dataset import Dataset
 
 _STAND_IN = "lr"
 _WITHOUT_PAIRS = {"groups", "network", "proxies"}
+_NUMBERS = NumberFlags(
+    audit,
+    max_seconds="time limit, reading and training apart",
+    min_ratio="the lowest rate over the highest that passes",
+    min_rows="compare only groups of this size up",
+    seed="for the split, training and search",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -49,12 +58,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the audit").add_argument
     about = f"run just this part; repeat for several: {', '.join(PARTS)}"
     add("--only", action="append", choices=PARTS, metavar="PART", help=about)
-    about = "time limit, reading and training apart (default: 20)"
-    add("--max-seconds", type=float, default=20, metavar="N", help=about)
-    about = "the lowest rate over the highest that passes (default: 0.8)"
-    add("--min-ratio", type=float, default=0.8, metavar="R", help=about)
-    add("--min-rows", type=int, default=1, metavar="N", help="compare only groups of this size up")
-    add("--seed", type=int, default=0, metavar="N", help="for the split, training and search")
+    _NUMBERS.add(add)
 
     add = parser.add_argument_group("output").add_argument
     about = (
@@ -68,23 +72,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    keywords = _NUMBERS.checked(args)
     _check_flags(args)
-    with console.ProgressLine() as line:
-        with watching(line):
-            model, data = _subject(args)
-        with console.stop_on_interrupt() as stop, watching(line, stop):
-            result = audit(
-                model,
-                data,
-                max_seconds=args.max_seconds,
-                seed=args.seed,
-                min_ratio=args.min_ratio,
-                min_rows=args.min_rows,
-                only=args.only,
-            )
-    reasons = {part: in_flags(reason) for part, reason in result.reasons.items()}
-    _deliver(args, replace(result, reasons=reasons, notes=tuple(map(in_flags, result.notes))))
-    interrupted = stop.is_set() or result.stopped_by == "user"
+    first_stage = "reading" if args.model_file is None else "loading"
+    with console.progress_display(first_stage) as display, watching(display):
+        model, data = _subject(args)
+        with ctrl_c_as_stop(interrupt=False):
+            result = audit(model, data, only=args.only, **keywords)
+        interrupted = Run().ended() == "user" or result.stopped_by == "user"
+    _deliver(args, result)
     if interrupted:
         console.say("Interrupted. The result holds what was reached.")
     if args.fail_on and _gate_is_met(args.fail_on, result):
@@ -93,12 +89,9 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check_flags(args: argparse.Namespace) -> None:
-    check_number("--max-seconds", args.max_seconds, 0, strict=True)
-    check_number("--min-ratio", args.min_ratio, 0, 1)
-    check_count("--min-rows", args.min_rows)
-    check_count("--seed", args.seed, 0, 2**32 - 1)
     if args.threshold is not None:
-        check_number("--threshold", args.threshold, *(() if args.model_file else (0, 1)))
+        scores = Number() if args.model_file else Number(0, 1)  # a stand-in gives probabilities
+        scores.check("threshold", args.threshold)
         if args.decisions:
             raise InputError("--threshold needs a model's scores. Drop it, or --decisions.")
     elif args.pos_label is not None:
@@ -128,13 +121,10 @@ def _check_flags(args: argparse.Namespace) -> None:
 
 def _subject(args: argparse.Namespace) -> tuple[Model | None, Dataset]:
     """The model and the rows to audit. There is no model for recorded decisions."""
-    model: Any = None
-    if args.model_file is not None:
-        report("loading")
-        model = load_model(args.model_file, trust=args.trust)
-    own_labels = list(getattr(model, "classes_", ()))
+    model: Any = None if args.model_file is None else load_model(args.model_file, trust=args.trust)
+    model_labels = list(getattr(model, "classes_", ()))
     report("reading")
-    data = table.dataset(args, [] if args.classes else own_labels)
+    data = table.dataset(args, [] if args.classes else model_labels)
     labels = table.labels_of(data)
     if labels and data.favorable is None and "groups" in (args.only or PARTS):
         raise InputError(
@@ -143,7 +133,8 @@ def _subject(args: argparse.Namespace) -> tuple[Model | None, Dataset]:
     if args.decisions is not None:
         return None, data
     classes = args.classes and [table.label_for(text, labels) for text in args.classes]
-    pos_label = args.pos_label and table.label_for(args.pos_label, classes or own_labels or labels)
+    scored = classes or model_labels or labels
+    pos_label = args.pos_label and table.label_for(args.pos_label, scored)
     if args.model_file is None:
         model, data = _stand_in(data, args.model or _STAND_IN, args.seed)
     return Model(model, data, classes=classes, threshold=args.threshold, pos_label=pos_label), data
@@ -166,8 +157,11 @@ def _stand_in(data: Dataset, kind: str, seed: int) -> tuple[Any, Dataset]:
 
 def _deliver(args: argparse.Namespace, result: AuditResult) -> None:
     """Print the result, then write its files: a disk that is full by now loses nothing."""
+    spell = spelling(args)
+    reasons = {part: worded(reason, spell) for part, reason in result.reasons.items()}
+    result = replace(result, reasons=reasons, notes=tuple(worded(n, spell) for n in result.notes))
     as_json = json.dumps(result.to_dict(), indent=2) if args.json else ""
-    console.show(as_json if args.json == "-" else as_text(map(reworded, result.blocks())))
+    console.show(as_json if args.json == "-" else as_text(result.blocks(), spell))
     console.write_json(args.json, as_json)
     if args.html:
         result.to_html(args.html, examples=not args.no_examples)
@@ -183,7 +177,7 @@ def _gate_is_met(fail_on: str, result: AuditResult) -> bool:
     """Whether --fail-on is met, as it also is when not every row was counted. Says why."""
     groups = result.groups
     if groups is None:
-        raise InputError(f"--fail-on has no verdict to judge. {result.reasons['groups']}")
+        raise InputError("--fail-on has no verdict to judge. ", result.reasons["groups"])
     met = result.verdict in ("fails", fail_on)
     reason = f"the verdict is '{result.verdict}'"
     if groups.stopped_by != "done" and not met:

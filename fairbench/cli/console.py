@@ -1,23 +1,21 @@
-"""What commands share: exit statuses, printing, progress, Ctrl-C and output paths."""
+"""What commands share: exit statuses, printing, progress and output paths."""
 
 import os
-import shutil
-import signal
 import sys
 import threading
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Self, TextIO
+from typing import TextIO
 
 from fairbench.core.errors import InputError
 from fairbench.core.paths import user_path
-from fairbench.core.progress import Progress, progress_text
+from fairbench.core.progress import Listener, Progress, ProgressBar, progress_text
 
 OK, GATE_MET, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 
-_TERMINAL_SECONDS, _LOG_SECONDS = 0.1, 3.0
+_LOG_SECONDS = 3.0
 
 
 def write_json(path: str | None, text: str) -> None:
@@ -52,70 +50,36 @@ def _write(stream: TextIO, text: str) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
-class ProgressLine:
-    """A listener that shows progress on standard error, for as long as its `with` block lasts.
-
-    A terminal gets one line that is redrawn and finally erased. A log gets a line for each stage
-    and then one every few seconds. The time runs on during a stage that makes no reports.
-    """
-
-    def __init__(self) -> None:
-        self._terminal = sys.stderr.isatty()
-        self._start = time.monotonic()
-        self._latest: Progress | None = None
-        self._width = 0
-        self._lock, self._over = threading.Lock(), threading.Event()
-        self._ticker = threading.Thread(target=self._tick, daemon=True)
-
-    def __enter__(self) -> Self:
-        self._ticker.start()
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._over.set()
-        self._ticker.join()
-        if self._terminal:
-            _write(sys.stderr, f"\r{' ' * (self._width + len('^C'))}\r")
-
-    def __call__(self, progress: Progress) -> None:
-        earlier, self._latest = self._latest, progress
-        if earlier is None or earlier.stage != progress.stage:
-            self._draw()
-
-    def _tick(self) -> None:
-        while not self._over.wait(_TERMINAL_SECONDS if self._terminal else _LOG_SECONDS):
-            self._draw()
-
-    def _draw(self) -> None:
-        with self._lock:
-            if self._latest is None:
-                return
-            line = f"[{time.monotonic() - self._start:5.1f} s] {progress_text(self._latest)}"
-            if not self._terminal:
-                say(line)
-                return
-            line = line[: shutil.get_terminal_size().columns - 3]
-            _write(sys.stderr, "\r" + line.ljust(self._width))
-            self._width = len(line)
+def progress_display(stage: str) -> AbstractContextManager[Listener]:
+    """A listener for a `with` block: a bar if standard error is a terminal, else lines of a log."""
+    return ProgressBar(stage) if sys.stderr.isatty() else _progress_log(stage)
 
 
 @contextmanager
-def stop_on_interrupt() -> Iterator[threading.Event]:
-    """An event that the first Ctrl-C sets, so that work ends in order. A second one interrupts."""
-    stop = threading.Event()
-    if threading.current_thread() is not threading.main_thread():  # only that one gets signals
-        yield stop
-        return
+def _progress_log(stage: str) -> Iterator[Listener]:
+    """A line for each stage, and one every few seconds, also during a fit that reports nothing."""
+    start, latest, over = time.monotonic(), Progress(stage), threading.Event()
 
-    def interrupt(*_: object) -> None:
-        stop.set()
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+    def log() -> None:
+        say(f"[{time.monotonic() - start:5.1f} s] {progress_text(latest)}")
 
-    before = signal.signal(signal.SIGINT, interrupt)
+    def listen(progress: Progress) -> None:
+        nonlocal latest
+        earlier, latest = latest, progress
+        if progress.stage != earlier.stage:
+            log()
+
+    def repeat() -> None:
+        while not over.wait(_LOG_SECONDS):
+            log()
+
+    log()
+    (thread := threading.Thread(target=repeat, daemon=True)).start()
     try:
-        yield stop
+        yield listen
     finally:
-        signal.signal(signal.SIGINT, before)
+        over.set()
+        thread.join()
 
 
 def check_outputs(outputs: Mapping[str, Path], inputs: Mapping[str, Path]) -> None:

@@ -8,8 +8,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from fairbench.cli.console import INTERRUPTED, OK, check_outputs, say
-from fairbench.core.errors import InputError, check_count
+from fairbench.core.errors import InputError
 from fairbench.core.paths import user_path
+from fairbench.core.run import Run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,22 +23,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     grade = action("grade", "Grade a folder of submissions into a CSV. This runs their code.")
     solutions = action("solutions", "Write the six solution notebooks into a folder.")
     build = action("build", "Renew notebooks/course from the sources in docs/course.")
-    for own in (handout, grade):
-        own.add_argument("lab", type=int, metavar="LAB", help="the lab's number, 1 to 6")
-    for own, about in (
+    for command in (handout, grade):
+        command.add_argument("lab", type=int, metavar="LAB", help="the lab's number, 1 to 6")
+    for command, about in (
         (handout, "a new or empty folder"),
         (grade, "holds a NAME.ipynb or a folder NAME for each student"),
         (solutions, "where to write them"),
     ):
-        own.add_argument("folder", type=user_path, metavar="FOLDER", help=about)
-    for own in (handout, solutions, build):
+        command.add_argument("folder", type=user_path, metavar="FOLDER", help=about)
+    for command in (handout, solutions, build):
         about = "a clone of fairbench (default: the working folder)"
-        own.add_argument("--checkout", type=user_path, default=".", metavar="DIR", help=about)
+        command.add_argument("--checkout", type=user_path, default=".", metavar="DIR", help=about)
     handout.add_argument("--wheel", type=user_path, metavar="FILE", help="copy it, not build one")
     add = grade.add_argument
     add("--csv", type=user_path, required=True, metavar="FILE", help="a new file for the marks")
     add("--roster", type=user_path, metavar="FILE", help="names, one a line, to list the missing")
     add("--feedback", type=user_path, metavar="DIR", help="keep each notebook as it was run")
+    # Not from grade's signature, since importing that needs nbgrader. grade checks the value.
     add("--max-seconds", type=int, default=60, metavar="N", help="for each cell (default: 60)")
 
 
@@ -63,7 +65,6 @@ def run(args: argparse.Namespace) -> int:
 def _grade(args: argparse.Namespace) -> int:
     from fairbench.course import grading
 
-    check_count("--max-seconds", args.max_seconds)
     check_outputs({"--csv": args.csv}, {})
     if args.csv.exists():
         raise InputError(f"{args.csv} exists, and may hold your own marks. Name a new file.")
@@ -71,16 +72,17 @@ def _grade(args: argparse.Namespace) -> int:
         if path and path.resolve().is_relative_to(args.folder.resolve()):
             raise InputError(f"{flag} lies among the submissions. Put it outside {args.folder}.")
     roster = _roster(args.roster) if args.roster else []
-    if args.feedback:
-        args.feedback.mkdir(parents=True, exist_ok=True)
     rows = grading.grade(
         args.lab, args.folder, roster=roster, feedback=args.feedback, max_seconds=args.max_seconds
     )
-    try:
+    if args.feedback:
+        args.feedback.mkdir(parents=True, exist_ok=True)
+    run = Run()
+    with run.until_stopped():
         for row in grading.write_csv(rows, args.csv):
             marks = "" if row["total"] == "" else f", {row['total']} of {row['out_of']}"
             say(f"{row['student']!r}: {row['status']}{marks}")
-    except KeyboardInterrupt:
+    if run.stopped_by:
         say(f"Interrupted. The students listed above are in {args.csv}.")
         return INTERRUPTED
     say(f"Wrote {args.csv}. The written answers in it are still to be marked.")

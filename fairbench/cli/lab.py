@@ -33,12 +33,13 @@ def run(args: argparse.Namespace) -> int:
     if _SERVER_EXTENSION not in extensions.extensions:
         extensions.add_extension(_SERVER_EXTENSION, enabled=True)
         extensions.load_extension(_SERVER_EXTENSION)
-    _copy_notebook(Path(server.root_dir) / _FIRST)
+    copy_notebook(Path(server.root_dir) / _FIRST)
     server.start()
     return OK
 
 
-def _copy_notebook(copy: Path) -> None:
+def copy_notebook(copy: Path) -> None:
+    """Write the bundled notebook of this name there, unless that file exists."""
     content = notebook_path(copy.name).read_bytes()
     try:
         with copy.open("xb") as file:

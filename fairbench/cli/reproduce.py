@@ -7,39 +7,39 @@ Ctrl-C.
 
 import argparse
 import ast
-import importlib
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from fairbench.cli import console
-from fairbench.core.errors import InputError, check_choice, show
+from fairbench.core.errors import InputError, show
 from fairbench.core.paths import user_path
 from fairbench.core.progress import Progress
-from fairbench.core.run import watching
-from fairbench.experiments.papers import Exhibit, Setup
+from fairbench.core.ranges import Choice
+from fairbench.core.run import Run, watching
+from fairbench.experiments.papers import PAPERS, Exhibit, Setup, experiments_of
 from fairbench.experiments.papers.setups import SCALES
 from fairbench.experiments.store import Store
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("paper", choices=("dqn", "expga", "justicia"), help="the paper")
+    add("paper", choices=PAPERS, help="the paper")
     add("--scale", choices=SCALES, default="quick", help="quick (default) takes minutes")
     add("--out", metavar="DIR", help="where to write (default: PAPER-SCALE)")
     add("--path", metavar="DIR", help="a folder of full tables, in place of the bundled ones")
     add("--only", metavar="NAME", action="append", help="one table or figure; repeat for several")
     add("--set", metavar="NAME=VALUE", action="append", help="a parameter of --only, as in Python")
     add("--list", action="store_true", help="name the tables and figures, and run nothing")
-    add("--jobs", type=int, default=1, metavar="N", help="processes; -1 for one per core")
+    about = "processes; -1 for one per core"
+    add("--jobs", dest="n_jobs", type=int, default=1, metavar="N", help=about)
 
 
 def run(args: argparse.Namespace) -> int:
-    paper = importlib.import_module(f"fairbench.experiments.papers.{args.paper}")
-    experiments = {experiment.name: experiment for experiment in paper.EXHIBITS}
+    experiments = experiments_of(args.paper)
     for name in args.only or ():
-        check_choice("table or figure", name, experiments)
+        Choice(*experiments).check("table or figure", name)
     chosen = [experiments[name] for name in dict.fromkeys(args.only or experiments)]
     if args.list:
         width = max(map(len, experiments))
@@ -49,15 +49,15 @@ def run(args: argparse.Namespace) -> int:
     if args.set and len(chosen) > 1:
         raise InputError("--set changes one table or figure. Name it with a single --only.")
     parameters = dict(map(_parameter, args.set or ()))
-    setup = Setup(args.scale, path=args.path, n_jobs=args.jobs)
+    setup = Setup(args.scale, path=args.path, n_jobs=args.n_jobs)
     out = user_path(args.out or f"{args.paper}-{args.scale}")
     try:
         out.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot make the folder {out}: {error.strerror}. Change --out.") from None
     setup.store = Store(out / "runs.db")
-    written = 0
-    try:
+    run, written = Run(), 0
+    with run.until_stopped():
         for experiment in chosen:
             stage = f"{experiment.name} ({written + 1} of {len(chosen)})"
             exhibit = _with_progress(stage, partial(experiment, setup, **parameters))
@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> int:
             written += 1
             console.show(f"{exhibit!r}\n")
             console.say(f"Wrote {out / files[0].name}, {', '.join(f.suffix for f in files[1:])}")
-    except KeyboardInterrupt:
+    if run.stopped_by:
         console.say(
             f"Interrupted with {written} of {len(chosen)} written. The runs that had ended are in "
             f"{out / 'runs.db'}; the same command resumes."
@@ -85,12 +85,11 @@ def _parameter(text: str) -> tuple[str, Any]:
 
 
 def _with_progress(stage: str, experiment: Callable[[], Exhibit]) -> Exhibit:
-    with console.ProgressLine() as line:
+    with console.progress_display(stage) as display:
 
         def listen(progress: Progress) -> None:
             if progress.stage == "sweeping":
-                line(replace(progress, stage=stage))
+                display(replace(progress, stage=stage))
 
-        line(Progress(stage))
         with watching(listen):
             return experiment()

@@ -10,32 +10,34 @@ from pathlib import Path
 
 from fairbench import ssat
 from fairbench.cli import console
-from fairbench.core.errors import check_number
+from fairbench.cli.flags import NumberFlags, spelling
 from fairbench.core.paths import user_path
-from fairbench.core.run import watching
+from fairbench.core.render import as_text
+from fairbench.core.run import ctrl_c_as_stop, watching
+
+_LIMIT = NumberFlags(ssat.solve, max_seconds="time limit, reading apart")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help="the formula, in SDIMACS")
-    add("--max-seconds", type=float, metavar="N", help="time limit, reading apart (default: none)")
+    _LIMIT.add(add)
     add("--json", metavar="FILE", help="also write it as JSON; - prints that in place of the text")
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.max_seconds is not None:
-        check_number("--max-seconds", args.max_seconds, 0, strict=True)
+    keywords = _LIMIT.checked(args)
     if args.json not in (None, "-"):
         paths = {"--json": user_path(args.json)}
         console.check_outputs(paths, {"the formula": user_path(args.file)})
     formula = ssat.read(Path(args.file))
     with (
-        console.ProgressLine() as line,
-        console.stop_on_interrupt() as stop,
-        watching(line, stop),
+        console.progress_display("solving") as display,
+        watching(display),
+        ctrl_c_as_stop(interrupt=False),
     ):
-        result = ssat.solve(formula, max_seconds=args.max_seconds)
+        result = ssat.solve(formula, **keywords)
     as_json = json.dumps(result.to_dict(), indent=2)
-    console.show(as_json if args.json == "-" else repr(result).replace(".assignment", "--json"))
+    console.show(as_json if args.json == "-" else as_text(result.blocks(), spelling(args)))
     console.write_json(args.json, as_json)
     return console.INTERRUPTED if result.stopped_by == "user" else console.OK

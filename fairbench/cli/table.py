@@ -8,14 +8,16 @@ from typing import Any
 
 import pandas as pd
 
-from fairbench.core.errors import InputError, check_count, unknown
+from fairbench.cli.flags import flag
+from fairbench.core.errors import InputError, unknown
 from fairbench.core.paths import user_path
+from fairbench.core.ranges import Count
 from fairbench.core.wording import series, words
 from fairbench.tables.bundled import TABLES, load
 from fairbench.tables.dataset import Dataset
 from fairbench.tables.reading import read_table
 
-_READING = ("sep", "encoding", "decimal", "skiprows", "skipfooter", "sheet")
+_READING = ("sep", "encoding", "decimal", "skiprows", "skipfooter", "sheet_name")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, . or ,")
     add("--skiprows", type=int, metavar="N", help="rows above the header")
     add("--skipfooter", type=int, metavar="N", help="rows to leave out at the end; 0 keeps totals")
-    add("--sheet", metavar="NAME", help="the sheet of an Excel file")
+    add("--sheet", dest="sheet_name", metavar="NAME", help="the sheet of an Excel file")
 
 
 def dataset(args: argparse.Namespace, model_labels: Sequence[Any] = ()) -> Dataset:
@@ -75,7 +77,7 @@ def label_for(text: str, labels: Sequence[Any]) -> Any:
             return matches[0]
     if len(labels) > 1:
         raise unknown("label", text, labels)
-    return value  # it may be the label that nobody in the table got
+    return value  # the table may hold only the other label
 
 
 def _value(text: str) -> Any:
@@ -87,10 +89,8 @@ def _value(text: str) -> Any:
 
 def _from_file(args: argparse.Namespace) -> Callable[..., Dataset]:
     options = {name: value for name in _READING if (value := getattr(args, name)) is not None}
-    for name in options.keys() & {"skiprows", "skipfooter"}:
-        check_count(f"--{name}", options[name], 0)
-    if "sheet" in options:
-        options["sheet_name"] = options.pop("sheet")
+    if "skiprows" in options:  # pandas also takes lists and functions, so read_table has no range
+        Count(0).check("skiprows", args.skiprows)
     if options.get("sep") == r"\t":
         options["sep"] = "\t"
     frame = read_table(args.table, **options)
@@ -125,7 +125,7 @@ def _bundled(args: argparse.Namespace) -> Callable[..., Dataset]:
             f"There is no file {args.table}. Check the path and the working folder, or name a "
             f"bundled table: {series(TABLES, 'or')}."
         )
-    if given := [f"--{name}" for name in _READING if getattr(args, name) is not None]:
+    if given := [flag(name) for name in _READING if getattr(args, name) is not None]:
         raise InputError(f"{args.table} is a bundled table, not a file. Drop {series(given)}.")
     usual = TABLES[args.table]
     # A column that a flag names loses its usual role. The other leaking columns stay ignored.

@@ -17,7 +17,8 @@ from sklearn.pipeline import make_pipeline
 
 import fairbench as fb
 from fairbench.cli import main
-from fairbench.cli.lab import _copy_notebook
+from fairbench.cli.lab import copy_notebook
+from fairbench.core.settings import declared
 from fairbench.resources import notebook_path
 
 ROLES = "loans.csv --target approved --protected sex --favorable yes"
@@ -245,15 +246,59 @@ def test_a_console_without_arrows_gets_plain_ones(monkeypatch):
     assert rb"sex: \u017d -> M" in console.buffer.getvalue()
 
 
-def test_a_terminal_gets_one_line_that_is_erased(monkeypatch):
+@pytest.fixture
+def slow_model(folder, monkeypatch):
+    """The flags for a model that takes half a second to answer."""
+    (folder / "drowsy.py").write_text(
+        "import time\n"
+        "def decide(frame):\n"
+        "    time.sleep(0.5)\n"
+        "    return (frame['income'] > 5).map({True: 'yes', False: 'no'})\n"
+    )
+    (folder / "m.pkl").write_bytes(b"cdrowsy\ndecide\n.")
+    monkeypatch.syspath_prepend(folder)
+    return f"{ROLES} --model-file m.pkl --trust --only groups"
+
+
+def test_a_terminal_gets_one_line_that_is_erased(slow_model, monkeypatch):
     terminal = io.StringIO()
     terminal.isatty = lambda: True
     monkeypatch.setattr(sys, "stderr", terminal)
-    assert main(["audit", *ROLES.split(), "--only", "groups"]) == 0
+    monkeypatch.setattr("fairbench.core.progress._QUIET_SECONDS", 0)
+    monkeypatch.delenv("TQDM_DISABLE", raising=False)
+    assert main(["audit", *slow_model.split()]) == 0
     *drawn, blank, rest = terminal.getvalue().split("\r")
-    assert "Counting the groups" in drawn[-1]
+    assert any("Counting the groups" in line for line in drawn)
     assert "\n" not in terminal.getvalue()
     assert (blank.strip(), rest) == ("", "")
+
+
+def test_a_log_gets_each_stage_and_goes_on_while_nothing_is_reported(
+    audit, slow_model, monkeypatch
+):
+    monkeypatch.setattr("fairbench.cli.console._LOG_SECONDS", 0.05)
+    stages = [
+        line.partition("] ")[2].partition(",")[0] for line in audit(slow_model).err.splitlines()
+    ]
+    expected = ["Loading the model", "Reading the table", "Counting the groups"]
+    assert list(dict.fromkeys(stages)) == expected
+    assert stages.count("Counting the groups") > 2
+
+
+def test_help_gives_the_librarys_defaults_and_ranges(audit):
+    text = " ".join(audit("--help").out.split())
+    for name in ("max_seconds", "min_ratio", "min_rows"):
+        default, allowed, *_ = declared(fb.audit)[name]
+        assert f"({allowed!r}; default: {default})" in text
+
+
+def test_notes_name_flags_and_leave_the_users_values_alone(audit, folder):
+    loans(40).replace({"F": "min_rows or target="}).to_csv("loans.csv", index=False)
+    done = audit(f"{RECORDED} --json a.json --html a.html")
+    notes = " ".join(json.loads((folder / "a.json").read_text())["notes"])
+    for text in (" ".join(done.out.split()), notes, (folder / "a.html").read_text("utf-8")):
+        assert "--min-rows leaves" in text
+    assert "min_rows or target=" in done.out
 
 
 def test_the_page_keeps_values_as_text(audit, folder):
@@ -287,8 +332,8 @@ def test_ctrl_c_prints_what_was_reached(folder):
 
 def test_lab_overwrites_nothing(folder):
     copy = folder / "start.ipynb"
-    _copy_notebook(copy)
+    copy_notebook(copy)
     assert copy.read_bytes() == notebook_path("start.ipynb").read_bytes()
     copy.write_text("my notes")
-    _copy_notebook(copy)
+    copy_notebook(copy)
     assert copy.read_text() == "my notes"
