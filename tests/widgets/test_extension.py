@@ -93,7 +93,11 @@ def test_the_server_extension_leaves_pandas_out_of_the_server():
 
 
 def test_the_menu_knows_the_formats_of_read_table():
-    assert set(server._TABLES) == {*server._TEXT, *reading._EXCEL, *reading._PARQUET}
+    assert set(server.TABLE_SUFFIXES) == {
+        *server.TEXT_SUFFIXES,
+        *reading.EXCEL_SUFFIXES,
+        *reading.PARQUET_SUFFIXES,
+    }
 
 
 def test_a_new_notebook_gets_a_card(tmp_path, monkeypatch):
@@ -105,7 +109,7 @@ def test_a_new_notebook_gets_a_card(tmp_path, monkeypatch):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         nbformat.write(notebook, tmp_path / name)
     monkeypatch.setattr(server, "_NOTEBOOKS", tmp_path)
-    cards = map(server._card, server._installed())
+    cards = map(server.card, server.installed())
     assert [(c["section"], c["label"], c["caption"]) for c in cards] == [
         ("fairbench", "Start here", "Twins"),
         ("fairbench course", "1. Twins", "Twins"),
@@ -120,7 +124,7 @@ def test_a_new_notebook_gets_a_card(tmp_path, monkeypatch):
 @example("x'\n!echo 1\n'")
 @example("𠀀" * 62)
 def test_any_file_name_stays_text(stem):
-    notebook, name = server._audit_of(f"{stem}.csv.gz")
+    notebook, name = server.audit_of(f"{stem}.csv.gz")
     assert table_in(notebook) == f"{stem}.csv.gz"
     assert re.fullmatch(r"audit(-\w+)*", name)
     assert len(f"{name}-999-checkpoint.ipynb".encode()) <= 255
@@ -138,9 +142,8 @@ def test_requests_at_once_get_different_names_from_a_slow_store():
         saved.append(path)
 
     async def both():
-        contents = SimpleNamespace(exists=exists, new=new)
-        handler = SimpleNamespace(contents_manager=contents, _naming=asyncio.Lock())
-        await asyncio.gather(*(server._Notebooks._save(handler, {}, "a") for _ in range(2)))
+        contents, naming = SimpleNamespace(exists=exists, new=new), asyncio.Lock()
+        await asyncio.gather(*(server.save(contents, naming, {}, "a") for _ in range(2)))
 
     with ThreadPoolExecutor() as pool:  # Playwright may have a loop running on this thread
         pool.submit(asyncio.run, both()).result()

@@ -3,7 +3,10 @@ import html
 import json
 import re
 import threading
+from typing import Annotated
+from unittest.mock import patch
 
+import ipywidgets as ui
 import joblib
 import pandas as pd
 import pytest
@@ -16,37 +19,85 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import fairbench as fb
+from fairbench.core.ranges import Count
 from fairbench.core.run import Run
-from fairbench.core.settings import setting
+from fairbench.core.settings import declared, setting
 from fairbench.individual.methods import METHODS
 from fairbench.widgets import SSAT, Audit, Groups, Pairs, Repair, Search, Sweep
-from fairbench_widgets import markup
+from fairbench_widgets import source
+from fairbench_widgets.arguments import Arguments
+from fairbench_widgets.charts import picture
+from fairbench_widgets.controls import USERS
+from fairbench_widgets.panel import Panel
+from fairbench_widgets.views import HtmlView
 
 MARKUP = """<img src=x> $a$ "b" 'c'"""
+SEARCH_CONTROLS = [
+    "Data",
+    "Model",
+    "Method",
+    "Tests",
+    "Time limit",
+    "Seed",
+    "Protected",
+    "Settings",
+]
 
 
 @pytest.fixture(autouse=True)
 def charts(monkeypatch):
     """Drawing is most of a widget's time, so tests skip it unless they call this."""
-    picture = markup.picture
-    monkeypatch.setattr(markup, "picture", lambda plot, description: "")
-    return lambda: monkeypatch.setattr(markup, "picture", picture)
+    monkeypatch.setattr("fairbench_widgets.charts.picture", lambda plot, description: "")
+    return lambda: monkeypatch.setattr("fairbench_widgets.charts.picture", picture)
+
+
+def parts(widget, *, in_view=False):
+    """A widget and all that it holds, in the page's order."""
+    if not in_view or widget.layout.display != "none":
+        yield widget
+        for child in getattr(widget, "children", ()):
+            yield from parts(child, in_view=in_view)
 
 
 def shown(widget):
     """All the HTML in a widget."""
-    own = widget.value if type(widget).__name__ == "HTML" else ""
-    return own + "".join(shown(child) for child in getattr(widget, "children", ()))
+    return "".join(part.value for part in parts(widget) if isinstance(part, ui.HTML))
+
+
+def with_role(widget, role):
+    """The text of a widget's "status" or of its "alert"."""
+    return html.unescape("".join(re.findall(f'role="{role}">([^<]*)', shown(widget))))
+
+
+def controls(widget, label):
+    """The controls in view with this label, or if there are none, the hidden ones."""
+    for in_view in (True, False):
+        found = parts(widget, in_view=in_view)
+        if labeled := [part for part in found if getattr(part, "description", "") == label]:
+            return labeled
+    raise LookupError(label)
+
+
+def control(widget, label):
+    return controls(widget, label)[0]
 
 
 def choose(widget, **values):
     for label, value in values.items():
-        widget._controls[label.replace("_", " ")].value = value
+        control(widget, label.replace("_", " ")).value = value
 
 
 def set_settings(widget, **values):
-    for control in widget._controls["Settings"].inputs:
-        control.value = values.get(control.description, control.value)
+    for name, value in values.items():
+        control(control(widget, "Settings"), name).value = value
+
+
+def tab_bars(widget):
+    return [part for part in parts(widget) if isinstance(part, ui.ToggleButtons)]
+
+
+def sliders(widget):
+    return [part for part in parts(widget) if isinstance(part, ui.FloatSlider)]
 
 
 def from_code(widget, **names):
@@ -56,19 +107,22 @@ def from_code(widget, **names):
 
 def tour(widget):
     """Open every tab and draw the saved picture. Returns all that was shown."""
-    if hasattr(widget, "_tabs"):
-        widget._tabs.renew()
-        for name in widget._tabs.bar.options:
-            widget._tabs.bar.value = name
-            assert not widget._problem.value
-    assert widget._snapshot.data()["image/png"].startswith(b"\x89PNG")
+    alerts = with_role(widget, "alert")
+    for bar in tab_bars(widget):
+        for name in bar.options:
+            bar.value = name
+            assert with_role(widget, "alert") == alerts
+    assert "That ended with" not in alerts
+    with patch("fairbench_widgets.snapshot.display") as display:
+        widget._ipython_display_()
+    assert display.call_args.args[0]["image/png"].startswith(b"\x89PNG")
     return shown(widget)
 
 
 def timeless(value):
     if isinstance(value, dict):
         timed = ("seconds", "found_per_second", "history", "max_seconds")
-        return {key: timeless(own) for key, own in value.items() if key not in timed}
+        return {key: timeless(item) for key, item in value.items() if key not in timed}
     return list(map(timeless, value)) if isinstance(value, list) else value
 
 
@@ -85,23 +139,23 @@ def test_it_waits_for_run_and_offers_every_method():
     model = Counting(biased)
     search = Search(model, loan_data())
     assert (search.result, model.rows) == (None, 0)
-    assert {name for _, name in search._controls["Method"].options} >= set(METHODS)
+    assert {name for _, name in control(search, "Method").options} >= set(METHODS)
 
 
 def test_the_run_button_searches_the_users_own_model():
     search = Search(biased, loan_data(), "themis")
-    search._run_button.click()
+    control(search, "Run").click()
     result = search.wait()
     assert set(unprotected(result.inputs)) == true_set(biased)
     assert result.headline in shown(search)
     assert f"Pairs 1 to 6 of {result.found}" in tour(search)
 
 
-@pytest.mark.parametrize("own", [True, False])
-def test_shown_code_gives_the_same_result(own):
+@pytest.mark.parametrize("users", [True, False])
+def test_shown_code_gives_the_same_result(users):
     names = {"model": biased, "data": loan_data(), "method": fb.Frontier(max_changes=1)}
-    search = Search(**names, max_tests=150) if own else Search("lr", "titanic", max_tests=150)
-    choose(search, Seed=7, **({} if own else {"Data": "german", "Method": "themis"}))
+    search = Search(**names, max_tests=150) if users else Search("lr", "titanic", max_tests=150)
+    choose(search, Seed=7, **({} if users else {"Data": "german", "Method": "themis"}))
     search.run()
     exec(search.code, names)
     assert (search.result.tests, search.result.seed) == (150, 7)
@@ -122,9 +176,9 @@ def test_stop_keeps_what_was_found_and_the_next_run_is_whole():
     search = Search(model, loan_data(), one_at_a_time, max_tests=120, max_seconds=None).start()
     assert asked.wait(60)
     assert "Searching" in shown(search)
-    assert all(control.disabled for control in search._controls.values())
+    assert all(control(search, label).disabled for label in SEARCH_CONTROLS)
     search.start()  # a second click starts nothing
-    search._stop_button.click()
+    control(search, "Stop").click()
     released.set()
     result = search.wait()
     assert (result.stopped_by, result.tests, result.queries) == ("user", 100, model.rows)
@@ -142,7 +196,7 @@ def test_stop_does_not_wait_for_training_and_the_next_run_takes_it_up(monkeypatc
         assert Run().ended() is None  # or a network would be left half trained
         return biased
 
-    monkeypatch.setattr("fairbench_widgets.subject.train", train)
+    monkeypatch.setattr("fairbench_widgets.subject_form.train", train)
     search = Search("svm", loan_data()).start()
     assert begun.wait(60)
     search.stop()
@@ -165,7 +219,7 @@ def test_a_failing_model_is_explained_in_place_and_its_finds_are_kept():
         search.run()
     assert "&lt;b&gt;out of order" in shown(search)
     assert search.result.tests == 100
-    assert not search._run_button.disabled
+    assert not control(search, "Run").disabled
 
 
 def test_an_error_on_the_thread_is_shown_and_raised_by_wait():
@@ -180,8 +234,8 @@ def test_a_bad_setting_loses_no_result():
     search.run()
     before = search.result
     choose(search, Seed=-1)
-    search._run_button.click()
-    assert "The seed must be a whole number" in shown(search)
+    control(search, "Run").click()
+    assert "“Seed” must be a whole number" in shown(search)
     assert search.result is before
     choose(search, Seed=0, Method="expga")
     set_settings(search, mutation="2")
@@ -203,9 +257,9 @@ def test_a_run_has_the_notebooks_configuration_of_scikit_learn():
 def test_own_model_is_held_to_its_table():
     search = Search(biased, loan_data())
     choose(search, Model="lr", Data="german")
-    choose(search, Model="own")
-    assert search._controls["Data"].value == "own"
-    assert search._controls["Data"].disabled
+    choose(search, Model=USERS)
+    assert control(search, "Data").value == USERS
+    assert control(search, "Data").disabled
 
 
 def test_nothing_found_is_not_called_fair():
@@ -217,10 +271,11 @@ def test_nothing_found_is_not_called_fair():
 
 def test_settings_come_from_the_method_with_their_help():
     search = Search(biased, loan_data(), fb.ExpGA(population=20, seeding="random"))
-    controls = {c.description: c for c in search._controls["Settings"].inputs}
-    assert list(controls) == [field.name for field in dataclasses.fields(fb.ExpGA)]
-    assert (controls["population"].value, controls["seeding"].options) == ("20", ("lime", "random"))
-    assert "The size of LIME&#x27;s sample" in shown(search)
+    inputs = {c.description: c for c in control(search, "Settings").inputs}
+    assert list(inputs) == [field.name for field in dataclasses.fields(fb.ExpGA)]
+    assert (inputs["population"].value, inputs["seeding"].options) == ("20", ("lime", "random"))
+    assert "The size of LIME&#39;s sample" in shown(search)
+    assert inputs["population"].tooltip == repr(declared(fb.ExpGA)["population"].allowed)
     set_settings(search, generations="3", fitness="new")
     search.run()
     wanted = fb.ExpGA(population=20, seeding="random", generations=3, fitness="new")
@@ -232,8 +287,10 @@ def test_a_preset_is_spelled_out_in_the_code_but_not_in_the_summary():
     search = Search(biased, loan_data())
     choose(search, Method="DQN, tuned")
     set_settings(search, steps="9")
-    assert search._controls["Settings"].summary() == "steps=9"
-    assert eval(search._method.code()) == dataclasses.replace(fb.DQN.tuned(), steps=9)
+    assert control(search, "Settings").summary() == "steps=9"
+    with patch("fairbench.search", lambda model, data, method, **limits: method):
+        method = from_code(search, model=biased, data=None)
+    assert method == dataclasses.replace(fb.DQN.tuned(), steps=9)
 
 
 def test_a_users_own_settings_get_controls_too():
@@ -254,8 +311,8 @@ def test_a_users_own_settings_get_controls_too():
 def test_runs_stand_side_by_side_and_methods_show_their_workings(charts):
     search = Search(biased, loan_data(), fb.DQN(episodes=3, steps=10), max_tests=200)
     set_settings(search, rewards="7, -1, -2")
-    search.run()
     charts()
+    search.run()
     assert "new find (+7)" in tour(search)  # matplotlib repeats each text in a comment
     choose(search, Method="expga")
     set_settings(search, samples="200")
@@ -265,7 +322,7 @@ def test_runs_stand_side_by_side_and_methods_show_their_workings(charts):
     for part in ("1. DQN", "rewards=(7, -1, -2)", "2. ExpGA", "Candidate seeds", "Mean fitness"):
         assert part in page
     assert ">protected<" not in page  # a column only for what differs
-    search._runs._forget.click()
+    control(search, "Clear earlier runs").click()
     assert search.runs == [search.result]
 
 
@@ -273,31 +330,31 @@ def test_pairs_are_filtered_sorted_and_paged():
     pairs = Pairs(biased, loan_data())
     pairs.run()
     assert_same(pairs.result, from_code(pairs, model=biased, data=loan_data()))
-    pager, inputs = pairs._pager, pairs.result.inputs
-    pager.relation.value, pager.text.value = "at least", "6"
-    pager._keep.click()
-    pager.change.value, pager.sort_by.label, pager.order.value = "sex: F → M", "years", True
+    inputs = pairs.result.inputs
+    choose(pairs, Test="at least", Value="6")
+    control(pairs, "Add another test").click()
+    choose(pairs, Change="sex: F → M", Order=True)
+    control(pairs, "Sort by").label = "years"
     kept = inputs[(inputs["income"] >= 6) & (inputs["sex"] == "F")]
     kept = kept.sort_values("years", ascending=False, kind="stable")
     pd.testing.assert_frame_equal(pairs.selection, kept)
-    pager.page.value = 2
+    choose(pairs, Page=2)
     assert f"Pairs 7 to 12 of {len(kept)} (filtered from {len(inputs)})" in shown(pairs)
-    pager._pickers.children[1].click()
+    controls(pairs, "Edit")[1].click()
     pd.testing.assert_frame_equal(pairs.person, kept.iloc[[7]])
-    pager.text.value = "many"
+    choose(pairs, Value="many")
     assert "needs a value such as" in shown(pairs)
-    pager._clear.click()
-    assert (len(pairs.selection), pairs._problem.value) == (len(inputs), "")
+    control(pairs, "Clear filters").click()
+    assert (len(pairs.selection), with_role(pairs, "alert")) == (len(inputs), "")
 
 
 def test_editing_a_person_changes_the_twins_decisions():
     result = fb.search(biased, loan_data(), max_tests=200)
     pairs = Pairs(biased, loan_data(), result)
     assert "but the twin gets" in shown(pairs)
-    pairs._editor._why.click()
+    control(pairs, "Why? Explain with LIME").click()
     assert fb.explain(biased, loan_data(), pairs.person).headline in shown(pairs)
-    income, _, years, _ = pairs._editor._sheets.grid.children
-    income.label, years.label = "11", "9"
+    control(pairs, "income").label, control(pairs, "years").label = "11", "9"
     assert "This person gets yes, and so does the twin." in shown(pairs)
     assert "estimates" not in shown(pairs)  # they were about the person before
     assert Pairs(result).person is None
@@ -313,23 +370,23 @@ def test_text_pairs():
     pairs.run()
     assert_same(pairs.result, from_code(pairs, model=model, data=texts))
     assert "<mark>She → He</mark> sang &lt;b&gt;" in tour(pairs)
-    pairs._pager.text.value = "LOUD"
+    choose(pairs, Value="LOUD")
     assert 0 < len(pairs.selection) == pairs.result.inputs.str.contains("loud").sum()
-    pairs._text_editor._field.value = "Then he left."
+    choose(pairs, Text="Then he left.")
     assert "This text gets 0, but the twin gets 1." in shown(pairs)
 
 
 def test_groups_follow_the_ticks_and_show_the_formula():
     groups = Groups("shallow-dt", loan_data())
-    groups._controls["Protected"].inputs[-1].value = True
+    control(groups, "Protected").inputs[-1].value = True
     groups.run()
     assert groups.result.rates.index.names == ["sex", "job"]
     assert_same(groups.result, from_code(groups, data=loan_data()))
     tour(groups)
-    groups._group.label = "M, cook"
+    control(groups, "Group").label = "M, cook"
     assert str(groups.result.formula(("M", "cook"))).splitlines()[0] in shown(groups)
     choose(groups, Population="rows")
-    assert groups._controls["Method"].value == "auto"
+    assert control(groups, "Method").value == "auto"
     choose(groups, Method="learning")
     groups.run()
     assert groups.result.settings["population"] == "independent"
@@ -341,14 +398,14 @@ def test_groups_follow_the_ticks_and_show_the_formula():
 def test_ssat_follows_its_text_and_its_sliders():
     ssat = SSAT()
     assert ssat.start().wait().probability == pytest.approx(0.4344)
-    ssat._sliders.inputs[1].value = 1.0
+    sliders(ssat)[1].value = 1.0
     assert ssat.result.probability == pytest.approx(0.41 + 0.59 * 0.09)
-    assert "random 1.0 I" in ssat._text.value
+    assert "random 1.0 I" in control(ssat, "Formula").value
     assert_same(ssat.result, from_code(ssat))
-    ssat._text.value = "random 0.5 x, (x or"
+    control(ssat, "Formula").value = "random 0.5 x, (x or"
     assert "ends where it needs" in shown(ssat)
-    ssat._text.value = "p cnf 2 1\nr 0.5 1 2 0\n1 2 0"
-    assert (ssat.result.probability, ssat._problem.value) == (0.75, "")
+    control(ssat, "Formula").value = "p cnf 2 1\nr 0.5 1 2 0\n1 2 0"
+    assert (ssat.result.probability, with_role(ssat, "alert")) == (0.75, "")
     assert "mean = 0.75" in tour(ssat)
     assert_same(ssat.result, from_code(ssat))
 
@@ -356,8 +413,8 @@ def test_ssat_follows_its_text_and_its_sliders():
 def test_a_large_formula_stays_out_of_the_page():
     formula = fb.ssat.Formula([(0.9999, range(1, 3001))], [[n] for n in range(1, 3001)])
     ssat = SSAT(formula)
-    assert (ssat._text.value, len(ssat._sliders.inputs)) == ("", 9)
-    ssat._sliders.inputs[0].value = 0.5
+    assert (control(ssat, "Formula").value, len(sliders(ssat))) == ("", 9)
+    sliders(ssat)[0].value = 0.5
     ssat.run()
     assert ssat.result.probability == pytest.approx(0.5 * 0.9999**2999)
     assert_same(ssat.result, from_code(ssat, formula=formula))
@@ -398,18 +455,18 @@ def test_a_sweep_keeps_its_cells_on_stop_and_explains_failures(charts):
     assert from_code(sweep, function=function).equals(sweep.start().wait())
 
 
-@pytest.mark.parametrize("own", [True, False])
-def test_repair(own, charts):
+@pytest.mark.parametrize("users", [True, False])
+def test_repair(users, charts):
     train, test = loan_data().split()
     names = {"model": fb.train(train, "lr"), "data": train, "holdout": test}
     few = fb.AutoRepair(candidates=[["unaware", "reweighing"]])
-    repair = Repair(**names, method="mask") if own else Repair("lr", loan_data(), few)
-    repair.run()
-    assert_same(repair.result, from_code(repair, **names if own else {"data": loan_data()}))
+    repair = Repair(**names, method="mask") if users else Repair("lr", loan_data(), few)
     charts()
+    repair.run()
+    assert_same(repair.result, from_code(repair, **names if users else {"data": loan_data()}))
     page = tour(repair)
-    assert "→ 0%" in page if own else "unaware + reweighing" in page
-    assert ("Trade-off" in repair._tabs.bar.options) != own
+    assert "→ 0%" in page if users else "unaware + reweighing" in page
+    assert ("Trade-off" in tab_bars(repair)[0].options) != users
 
 
 @pytest.fixture
@@ -430,9 +487,9 @@ def test_an_audit_asks_for_what_is_missing_and_saves_without_overwriting(people,
         ("Under Favorable", "Favorable", ("yes",)),
         ("Under Protected", "Protected", ("sex",)),
     ]:
-        assert asked in audit._status.value
-        audit._run_button.click()
-        assert asked in audit._problem.value
+        assert asked in with_role(audit, "status")
+        control(audit, "Run").click()
+        assert asked in with_role(audit, "alert")
         assert not audit.ready
         choose(audit, **{label: value})
         assert asked not in shown(audit)
@@ -440,21 +497,21 @@ def test_an_audit_asks_for_what_is_missing_and_saves_without_overwriting(people,
     audit.run()
     assert audit.result.settings["threshold"] == 0.4
     assert "This audits a stand-in" in tour(audit)
-    for section in audit.result._sections():
-        audit._report.bar.value = section.name
-        assert html.escape(section.title) in shown(audit)
+    for section in audit.result.sections():
+        tab_bars(audit)[0].value = section.name
+        assert section.title in html.unescape(shown(audit))
     assert_same(audit.result.groups, (again := from_code(audit)).groups)
     assert_same(audit.result.flips, again.flips)
 
     (tmp_path / "audit.html").write_text("mine")
-    for button in audit._saver.buttons:
-        button.click()
+    for kind in ("report", "pairs", "result"):
+        control(audit, f"Save {kind}").click()
     assert (tmp_path / "audit.html").read_text() == "mine"
     assert "Fairness audit" in (tmp_path / "audit-2.html").read_text()
     pairs = pd.read_csv(tmp_path / "audit-pairs.csv")
     assert (pairs["source"] == "search").sum() == audit.result.search.found > 0
     assert json.loads((tmp_path / "audit.json").read_text())["headline"] == audit.result.headline
-    loading = re.search(r"fb\.Store\S+", html.unescape(audit._saver._saved.value))[0]
+    loading = re.search(r"fb\.Store\S+", html.unescape(shown(audit)))[0]
     assert eval(loading).headline == audit.result.headline
 
 
@@ -464,21 +521,21 @@ def test_an_audit_of_recorded_decisions_and_of_a_saved_model(people, tmp_path):
     audit.run()
     assert audit.result.settings["decisions"] == "past"
     assert_same(audit.result, from_code(audit))
-    assert audit._saver.buttons[1].layout.display == "none"  # there are no pairs to save
+    assert control(audit, "Save pairs").layout.display == "none"  # there are no pairs to save
 
     joblib.dump(fb.train(loan_data(), "dt"), " model.joblib")
     choose(audit, Model="file", Model_file=" model.joblib")
     choose(audit, Ignore=("id", "past"))
     with pytest.raises(fb.InputError, match="May it run code"):
         audit.run()
-    audit._model.trust.value = True
+    control(audit, "May it run code?").value = True
     audit.run()
     assert_same(audit.result.flips, from_code(audit).flips)
 
     (tmp_path / "narrow.csv").write_text("sex,approved\nF,no\nM,yes\n")
-    audit._code_button.value = True
+    control(audit, "Show code").value = True
     choose(audit, Model="recorded", Table="narrow.csv")
-    assert (audit._form.target.label, audit._problem.value) == ("approved", "")
+    assert (control(audit, "Target").label, with_role(audit, "alert")) == ("approved", "")
     assert "# Under Decisions, choose" in shown(audit)
 
 
@@ -490,14 +547,70 @@ def test_an_audit_of_a_bundled_table_with_other_roles():
     assert (names["data"].target, names["data"].favorable) == ("Position", "Captain")
 
 
+def test_a_message_names_the_control_if_the_widget_has_one():
+    few = fb.Dataset(loans(40), target="approved", favorable="yes", protected="sex")
+    groups = Groups(biased, few, population="rows")
+    groups.run()
+    assert "“Smallest group” leaves" in shown(groups)
+    assert any("min_rows leaves" in note for note in groups.result.notes)
+    repair = Repair("lr", loan_data(), "reductions")
+    set_settings(repair, min_rows="0")  # the method's setting, and not the call's
+    with pytest.raises(fb.InputError, match=r"^min_rows must be"):
+        repair.run()
+
+
+def test_a_click_shows_no_progress_bar_beside_the_widget(monkeypatch):
+    pairs = Pairs(biased, loan_data(), fb.flips(biased, loan_data()))
+    monkeypatch.setattr("fairbench.core.run.ProgressBar", None)
+    control(pairs, "Why? Explain with LIME").click()
+    assert "estimates" in shown(pairs)
+
+
+def test_a_new_widget_needs_only_its_controls_views_job_and_code():
+    def squares(min_rows: Annotated[int, Count(1, 9)] = 3):
+        return fb.verify(biased, loan_data(), min_rows=min_rows**2)
+
+    class Squares(Panel):
+        def __init__(self):
+            self._arguments = Arguments(squares, "min_rows")
+            view = HtmlView(lambda result: f"<p>From {result.settings['min_rows']} rows</p>")
+            super().__init__("Squares", "of a number", self._arguments.labeled(), [view])
+
+        def _job(self):
+            keywords = self._arguments.keywords()
+            return lambda: squares(**keywords)
+
+        def _code(self):
+            return source.call("squares", **self._arguments.keywords())
+
+    widget = Squares()
+    assert (control(widget, "Smallest group").value, widget.code) == (3, "squares()")
+    choose(widget, Smallest_group=10)
+    control(widget, "Run").click()
+    refusal = "“Smallest group” must be a whole number from 1 to 9, not 10."
+    assert with_role(widget, "alert") == refusal
+    choose(widget, Smallest_group=4)
+    widget.run()
+    assert ("From 16 rows" in shown(widget), widget.code) == (True, "squares(min_rows=4)")
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_sweep_suggests_values_within_each_settings_range(method):
+    sweep = Sweep(model=biased, data=loan_data(), method=method)
+    for name, declaration in declared(METHODS[method]).items():
+        choose(sweep, Parameter=name)
+        for value in source.typed(name, control(sweep, "Values").value):
+            declaration.check(name, value)
+
+
 @pytest.mark.parametrize("widget", [Search, Pairs, Groups])
 def test_names_and_values_stay_text(widget, charts):
     frame = loans(100).assign(sex=lambda f: f["sex"] + MARKUP).rename(columns={"income": MARKUP})
     data = fb.Dataset(frame, target="approved", favorable="yes", protected=MARKUP)
     panel = widget("dt", data, protected=["sex", MARKUP])
-    panel._code_button.value = True
-    panel.run()
+    control(panel, "Show code").value = True
     charts()
+    panel.run()
     page = re.sub("<!--.*?-->", "", tour(panel))
     assert "&lt;img src=x&gt;" in page
     assert "<img" not in page
@@ -507,7 +620,7 @@ def test_names_and_values_stay_text(widget, charts):
 @pytest.mark.parametrize("widget", [Search, Pairs, Groups, SSAT, Repair, Sweep, Audit])
 def test_each_opens_with_no_arguments(widget):
     panel = widget()
-    assert (panel.result, panel._problem.value) == (None, "")
+    assert (panel.result, with_role(panel, "alert")) == (None, "")
     compile(panel.code, "shown", "exec")
 
 

@@ -15,7 +15,7 @@ from fairbench.core.run import report, watching
 from fairbench.experiments import surfaces
 from fairbench.group.derivation import derivation
 from fairbench.individual import search_plots
-from fairbench.individual.pair_filters import Browser, Condition
+from fairbench.individual.pair_filters import Browser, Filter
 from fairbench.individual.person import choices, edited, twins_of
 from fairbench.ssat.notation import from_text, to_text
 from fairbench.text.single_text import twins_of_text
@@ -26,7 +26,7 @@ quick = settings(derandomize=True, deadline=None, max_examples=40, database=None
 
 @pytest.fixture(scope="module")
 def found():
-    """Every row is a pair, in a table with gaps, many values and many kinds of column."""
+    """Every row is a pair, in a table with missing cells, many values and many kinds of column."""
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(
         {
@@ -64,13 +64,13 @@ def test_sorting_is_pandas_stable_sort(found, column, descending):
 def test_filters_are_pandas_masks(found, where, mask):
     expected = np.flatnonzero(mask(found.inputs))
     assert 0 < len(expected) < found.found
-    assert Browser(found).select([Condition(*own) for own in where]).tolist() == list(expected)
+    assert Browser(found).select([Filter(*test) for test in where]).tolist() == list(expected)
 
 
 @pytest.mark.parametrize("where", [("age", "is", "old"), ("sex", "at least", "3"), ("x", "is", "")])
 def test_a_filter_without_meaning_is_refused(found, where):
     with pytest.raises(fb.InputError):
-        Browser(found).select([Condition(*where)])
+        Browser(found).select([Filter(*where)])
 
 
 def test_changes_and_decisions_are_those_of_the_shown_pairs(found):
@@ -101,9 +101,9 @@ def test_an_edited_person_is_asked_about_as_they_are():
     assert (twins.names, twins.labels, twins.scored) == (["F", "M"], ["no", "yes"], "yes")
     assert twins.scores == pytest.approx(1 / (1 + np.exp([0.75, -1.25])))
     assert twins.headline == "This person gets no, but the twin gets yes."
-    column, own = choices(data.space.columns[0], person.assign(income=50))
-    assert (len(column.levels), own) == (13, 12)  # the value that is no level stays on offer
-    assert twins_of(biased, data, edited(person, column, own)).labels == ["yes", "yes"]
+    column, code = choices(data.space.columns[0], person.assign(income=50))
+    assert (len(column.levels), code) == (13, 12)  # the value that is no level stays on offer
+    assert twins_of(biased, data, edited(person, column, code)).labels == ["yes", "yes"]
 
 
 def test_invalid_twins_are_not_asked_about():

@@ -5,22 +5,24 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any
 
-import ipywidgets as ui
 import pandas as pd
 
 from fairbench.core.detached import stoppable
-from fairbench.core.errors import InputError, check_count, check_number
+from fairbench.core.errors import InputError
+from fairbench.core.messages import worded
 from fairbench.core.run import report
 from fairbench.reporting.audit import audit
 from fairbench.reporting.result import AuditResult
 from fairbench.tables.dataset import Names
 from fairbench_widgets import markup, source
-from fairbench_widgets.controls import limit
+from fairbench_widgets.arguments import Arguments, labeled, spelling
 from fairbench_widgets.model_form import ModelForm
 from fairbench_widgets.panel import Panel
 from fairbench_widgets.report_view import ReportView
 from fairbench_widgets.saving import Saver
 from fairbench_widgets.table_form import TableForm
+
+_OFFERED = {"max_seconds": (5, 20, 60, 300)}
 
 
 class Audit(Panel[AuditResult]):
@@ -33,6 +35,12 @@ class Audit(Panel[AuditResult]):
         target, favorable, protected, ignore, decisions: as in `fb.Dataset`.
         model: a kind of model, to train a stand-in; a saved model's `Path`; or your own model.
         max_seconds, seed: as in `fb.audit`.
+
+    Example:
+        >>> import fairbench as fb
+        >>> table = fb.load("german").frame
+        >>> Audit(table).ready, Audit(table, target="credit", favorable=1, protected="sex").ready
+        (False, True)
     """
 
     _TIME_UP = "Done in {}. Some parts used up their share of the time."
@@ -50,14 +58,13 @@ class Audit(Panel[AuditResult]):
         max_seconds: float = 20,
         seed: int = 0,
     ) -> None:
-        check_number("max_seconds", max_seconds, 0, strict=True)
-        check_count("seed", seed, 0)
+        self._arguments = Arguments(
+            audit, "min_ratio", "min_rows", offered=_OFFERED, max_seconds=max_seconds, seed=seed
+        )
         self._form = form = TableForm(table)
         self._model = ModelForm(model, recorded=decisions is not None)
-        self._seconds, self._seed = limit((5, 20, 60, 300), max_seconds, "{:g} s"), ui.IntText(seed)
-        self._ratio, self._rows = ui.FloatText(0.8, step=0.05), ui.IntText(1)
-
-        form.recorded, unread = self._model.recorded, None
+        self._choose_kind()
+        unread = None
         try:
             form.read()
         except InputError as error:  # the form is where that is put right
@@ -68,30 +75,23 @@ class Audit(Panel[AuditResult]):
         for control in form.reading_controls:
             control.observe(self._guarded(self._reread), "value")
         self._model.kind.observe(self._guarded(self._choose_kind), "value")
-        further = {
-            "Required ratio": self._ratio,
-            "Smallest group": self._rows,
-            "Seed": self._seed,
-            "Threshold": self._model.threshold,
-            "Separator": form.separator,
-            "Encoding": form.encoding,
-            "Sheet": form.sheet,
-            "Codes, not quantities": form.codes,
-        }
         controls = {
             "Table": form.path,
-            "Target": form.target,
+            **labeled(target=form.target),
             "Model": self._model.kind,
-            "Time limit": self._seconds,
-            "Decisions": form.decisions,
+            **self._arguments.labeled("max_seconds"),
+            **labeled(decisions=form.decisions),
             "Model file": self._model.file,
-            "May it run code?": self._model.trust,
-            "Favorable": form.favorable,
-            "Protected": form.protected,
-            "Ignore": form.ignore,
+            **labeled(trust=self._model.trust),
+            **labeled(favorable=form.favorable, protected=form.protected, ignore=form.ignore),
         }
+        further = self._arguments.labeled("min_ratio", "min_rows", "seed")
+        further |= labeled(threshold=self._model.threshold, sep=form.separator)
+        further |= labeled(encoding=form.encoding, sheet_name=form.sheet, categorical=form.codes)
+        self._saver = Saver(self._guarded)
+        views = [form.preview, self._saver, ReportView(self._guarded, spelling(controls | further))]
         about = "a model, or recorded decisions, on your own table"
-        super().__init__("Audit", about, controls, self._views(), further)
+        super().__init__("Audit", about, controls, views, further)
         if unread is not None:
             self._explain(unread)
         self._invite()
@@ -102,23 +102,22 @@ class Audit(Panel[AuditResult]):
         return not self._missing()
 
     def save_report(self, name: str = "audit", *, examples: bool = True) -> Path:
-        """Write the HTML report under a name that is not taken yet, and return its path."""
+        """Write the report to `name`.html, or to the next free name, and return the path.
+
+        Without `examples`, it holds no person's row.
+        """
         return self._saver.report(name, examples)
 
     def save_pairs(self, name: str = "audit") -> Path:
-        """Write all pairs to `name`-pairs.csv, or to a name after it that is not taken."""
+        """Write all pairs to `name`-pairs.csv, or to the next free name, and return the path."""
         return self._saver.pairs(name)
 
     def save_result(self, name: str = "audit") -> Path:
         """Write the result as JSON under a free name, and add it to the store `name`.db."""
         return self._saver.result(name)[0]
 
-    def _views(self) -> list[ui.Widget]:
-        self._saver, self._report = Saver(self._guarded), ReportView(self._guarded)
-        return [self._form.preview, self._saver, self._report]
-
     def _reread(self) -> None:
-        self._error, self._problem.value = None, ""
+        self._clear_error()
         self._say("Reading the table", None)
         try:
             self._form.read()
@@ -134,7 +133,7 @@ class Audit(Panel[AuditResult]):
         try:
             self._job()
         except InputError as error:
-            return str(error)
+            return worded(error.message, self._spell)
         return ""
 
     def _changed(self) -> None:
@@ -145,23 +144,12 @@ class Audit(Panel[AuditResult]):
     def _choose_kind(self) -> None:
         self._form.recorded = self._model.recorded
         self._form.offer_roles()
-
-    def _update_controls(self) -> None:
-        super()._update_controls()
-        self._model.restrict()
         markup.visible(self._form.decisions, self._model.recorded)
 
-    def _keywords(self) -> dict[str, Any]:
-        check_number("The required ratio", self._ratio.value, 0, 1)
-        check_count("The smallest group", self._rows.value)
-        check_count("The seed", self._seed.value, 0, 2**32 - 1)
-        chosen = {"max_seconds": self._seconds.value, "seed": self._seed.value}
-        chosen |= {"min_ratio": self._ratio.value, "min_rows": self._rows.value}
-        return source.unusual(chosen, max_seconds=20, seed=0, min_ratio=0.8, min_rows=1)
-
     def _job(self) -> Callable[[], AuditResult]:
-        dataset, keywords = self._form.job(), self._keywords()
-        subject = self._model.job(repr([self._form.stamp, dataset.keywords]), self._seed.value)
+        dataset, keywords = self._form.job(), self._arguments.keywords()
+        table = repr([self._form.stamp, dataset.keywords])
+        subject = self._model.job(table, self._arguments["seed"].value)
 
         def job() -> AuditResult:
             report("reading")
@@ -170,12 +158,7 @@ class Audit(Panel[AuditResult]):
         return job
 
     def _code(self) -> str:
-        table, keywords = self._form.code(), self._keywords()
-        lines, model, data = self._model.code(self._seed.value)
+        table, keywords = self._form.code(), self._arguments.keywords()
+        lines, model, data = self._model.code(self._arguments["seed"].value)
         call = source.call("fb.audit", model, data, **keywords)
         return source.program([*table, *lines, f"result = {call}"])
-
-    def _show(self, result: AuditResult | None) -> None:
-        markup.visible(self._form.preview, result is None)
-        self._saver.show(result)
-        self._report.show(result)

@@ -1,6 +1,5 @@
 """Controls that several widgets use. Each has a `value` and can be `disabled`, as Panel expects."""
 
-import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -8,11 +7,14 @@ from typing import Any
 import ipywidgets as ui
 import traitlets
 
+from fairbench.core.ranges import Choice
 from fairbench.core.wording import words
 from fairbench_widgets import markup
 
 # A panel's wrapper for handlers, which shows their errors in place.
 Guarded = Callable[[Callable[[], None]], Callable[..., None]]
+
+USERS = "user's"  # a dropdown's value for the object that the user passed
 
 _MOST_BOXES = 40
 _MOST_SUGGESTED = 200
@@ -56,8 +58,7 @@ class Ticks(Composite):
         self.options: list[Any] = []
         self._syncing = False
         self._label, self._boxes = ui.HTML(), markup.row("ticks", [])
-        self._unfold = ui.Button().add_class("fairbench-link")
-        self._unfold.on_click(lambda _: self.remove_class("fairbench-folded"))
+        self._unfold = link("", lambda _: self.remove_class("fairbench-folded"))
         super().__init__([self._label, self._boxes, self._unfold])
         if folded:
             self.add_class("fairbench-folded")
@@ -85,10 +86,10 @@ class Ticks(Composite):
         self._syncing = True
         ticked = [option in self.value for option in self.options]
         if len(self.options) > _MOST_BOXES:
-            self.inputs[0].value = tuple(n for n, own in enumerate(ticked) if own)
+            self.inputs[0].value = tuple(n for n, is_ticked in enumerate(ticked) if is_ticked)
         else:
-            for box, own in zip(self.inputs, ticked, strict=True):
-                box.value = own
+            for box, is_ticked in zip(self.inputs, ticked, strict=True):
+                box.value = is_ticked
         self._syncing = False
 
     def _read(self) -> None:
@@ -98,7 +99,7 @@ class Ticks(Composite):
             now = [self.options[n] for n in self.inputs[0].value]
         else:
             now = [o for o, box in zip(self.options, self.inputs, strict=True) if box.value]
-        self.value = tuple(dict.fromkeys([*(own for own in self.value if own in now), *now]))
+        self.value = tuple(dict.fromkeys([*(kept for kept in self.value if kept in now), *now]))
 
 
 class Sheets(ui.VBox):
@@ -144,58 +145,42 @@ class MoreOptions(ui.VBox):
         markup.visible(self._controls, self._link.value)
 
 
-class Tabs(ui.VBox):
-    """Views of which one is shown. Only that one is drawn, and only when it is out of date."""
-
-    def __init__(
-        self, views: Mapping[str, tuple[ui.Widget, Callable[[], None]]], guarded: Guarded
-    ) -> None:
-        self._views, self._fresh = dict(views), set[str]()
-        self.bar = ui.ToggleButtons(options=list(views)).add_class("fairbench-tabs")
-        super().__init__([self.bar, *dict.fromkeys(view for view, _ in views.values())])
-        self.bar.observe(guarded(self._switch), "value")
-
-    def offer(self, names: Sequence[str], front: str | None = None) -> None:
-        """Show only these tabs, and if they are new, this one in front."""
-        if list(self.bar.options) != list(names):
-            kept = front or self.bar.value
-            self.bar.options = names
-            self.bar.value = kept if kept in names else names[0]
-
-    def renew(self) -> None:
-        """Redraw the view in front, and the others once they get there."""
-        self._fresh.clear()
-        self._switch()
-
-    def _switch(self) -> None:
-        front = self.bar.value
-        if front is not None and front not in self._fresh:
-            self._views[front][1]()
-            self._fresh.add(front)
-        for view, _ in self._views.values():
-            markup.visible(view, front is not None and view is self._views[front][0])
+def link(label: str, clicked: Callable[..., object]) -> ui.Button:
+    """A button that looks like a link."""
+    button = ui.Button(description=label).add_class("fairbench-link")
+    button.on_click(clicked)
+    return button
 
 
-def limit(usual: Iterable[float], given: float | None, form: str) -> ui.Dropdown:
-    """A choice among the usual limits and the given one, which alone can be no limit."""
-    value = math.inf if given is None else given
-    limits = sorted({*usual, value})
-    options = [("none" if own == math.inf else form.format(own), own) for own in limits]
-    return ui.Dropdown(options=options, value=value)
+def disable_while(control: ui.Widget, other: ui.Widget, value: Any) -> None:
+    """Keep a control disabled while another has this value, also when its panel enables all."""
+
+    def hold(*_: object) -> None:
+        control.disabled |= other.value == value
+
+    control.observe(hold, "disabled")
+    other.observe(hold, "value")
+    hold()
 
 
-def limit_of(control: ui.Dropdown) -> Any:
-    """The argument for a `limit` control's value."""
-    return None if control.value == math.inf else control.value
+def dropdown(noun: str, given: Any, known: Mapping[str, str], users: str) -> ui.Dropdown:
+    """A choice among `known` names, each shown as its label, which begins at the `given` one.
+
+    Anything but a name is the user's object, which is offered first: as USERS, labeled `users`.
+    """
+    options = [(label, name) for name, label in known.items()]
+    if isinstance(given, str):
+        return ui.Dropdown(options=options, value=Choice(*known).check(noun, given))
+    return ui.Dropdown(options=[(users, USERS), *options])
 
 
-def offer(dropdown: ui.Dropdown, options: Sequence[tuple[str, Any]], wanted: Any = None) -> None:
+def offer(control: ui.Dropdown, options: Sequence[tuple[str, Any]], wanted: Any = None) -> None:
     """Replace a dropdown's options, and choose `wanted` if it is among them, else the first."""
     values = [value for _, value in options]
-    if list(dropdown.options) != list(options):
-        dropdown.options = options
+    if list(control.options) != list(options):
+        control.options = options
     if values:
-        dropdown.index = values.index(wanted) if wanted in values else 0
+        control.index = values.index(wanted) if wanted in values else 0
 
 
 def field(value: str = "", placeholder: str = "") -> ui.Text:

@@ -7,7 +7,7 @@ import ipywidgets as ui
 from fairbench.core.wording import words
 from fairbench.individual.pair_filters import Browser, draw_map
 from fairbench.individual.search_result import SearchResult
-from fairbench_widgets import markup
+from fairbench_widgets import charts, markup
 from fairbench_widgets.controls import Guarded, offer
 
 _NOTE = "Where this search went and found something. A blank cell may hold some too."
@@ -32,9 +32,8 @@ class FindsMap(ui.VBox):
             return
         browser, protected = Browser(result), result.settings["protected"]
         options = [(words(name), number) for number, name in enumerate(browser.columns)]
-        kinds = [
-            (name in protected, own.dtype.kind not in "iuf") for name, own in result.inputs.items()
-        ]
+        dtypes = result.inputs.dtypes.items()
+        kinds = [(name in protected, dtype.kind not in "iuf") for name, dtype in dtypes]
         best = sorted(range(len(options)), key=kinds.__getitem__)
         for axis, first in zip(self._axes, best * 2, strict=False):
             offer(axis, options, dict(options).get(axis.label, first))
@@ -44,5 +43,5 @@ class FindsMap(ui.VBox):
     def _draw(self) -> None:
         if (browser := self._browser) is not None:
             counts = browser.map(*(browser.columns[axis.value] for axis in self._axes))
-            chart = markup.chart([partial(draw_map, counts=counts)], "Where the finds lie", 3.9)
+            chart = charts.chart([partial(draw_map, counts=counts)], "Where the finds lie", 3.9)
             self._chart.value = chart + markup.text("help", _NOTE)

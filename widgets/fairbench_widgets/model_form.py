@@ -7,16 +7,15 @@ from typing import Any
 import ipywidgets as ui
 
 from fairbench.core.detached import stoppable
-from fairbench.core.errors import InputError, check_choice, check_number
+from fairbench.core.errors import InputError
+from fairbench.core.ranges import Choice, Number
 from fairbench.core.run import report
 from fairbench.models.adapter import Model
 from fairbench.models.files import load_model
-from fairbench.models.training import train
 from fairbench.tables.dataset import Dataset
 from fairbench_widgets import markup, source
-from fairbench_widgets.controls import field, path_field, path_in
-from fairbench_widgets.method import OWN
-from fairbench_widgets.subject import MODELS, Trainer, training_code
+from fairbench_widgets.controls import USERS, dropdown, field, path_field, path_in
+from fairbench_widgets.subject_form import MODELS, Trainer, trained, training_code
 
 _FILE, _RECORDED = "file", "recorded"
 _SUFFIXES = (".skops", ".joblib", ".pkl", ".pickle", ".pt", ".pth")
@@ -27,31 +26,29 @@ class ModelForm:
     """Controls for the model. `model` is a kind, a saved model's Path, a model, or None."""
 
     def __init__(self, model: Any, *, recorded: bool) -> None:
-        self._own, self._trainer = model, Trainer()
-        kinds = [(f"a stand-in: {name}", kind) for kind, (name, _, _) in MODELS.items()]
-        kinds += [("a saved model…", _FILE), ("recorded decisions…", _RECORDED)]
+        self._model, self._trainer = model, Trainer()
+        kinds = {kind: f"a stand-in: {name}" for kind, name in MODELS.items()}
+        kinds |= {_FILE: "a saved model…", _RECORDED: "recorded decisions…"}
+        saved = isinstance(model, os.PathLike)
+        first = _FILE if saved else _RECORDED if model is None else model
         if isinstance(model, str):
-            check_choice("kind of model", model, MODELS)
-            first = model
-        elif isinstance(model, os.PathLike):
-            first = _FILE
-        elif model is None:
-            first = _RECORDED
-        else:
-            first = OWN
-            kinds.insert(0, ("your model", OWN))
-        self.kind = ui.Dropdown(options=kinds, value=_RECORDED if recorded else first)
-        path = os.fspath(model) if first == _FILE else ""
+            Choice(*MODELS).check("kind of model", model)
+        self.kind = dropdown("kind of model", first, kinds, "your model")
+        if recorded:
+            self.kind.value = _RECORDED
+        path = os.fspath(model) if saved else ""
         self.file = path_field(path, _SUFFIXES, "a .skops, .joblib, .pkl or .pt file")
         self.trust = ui.Dropdown(options=[("no", False), ("yes, I trust it", True)])
         self.threshold = field(placeholder="none")
+        self.kind.observe(lambda _: self._show_controls(), "value")
+        self._show_controls()
 
     @property
     def recorded(self) -> bool:
         """Whether a column of decisions takes the model's place."""
         return bool(self.kind.value == _RECORDED)
 
-    def restrict(self) -> None:
+    def _show_controls(self) -> None:
         """Show the controls that the chosen kind needs."""
         markup.visible(self.threshold, not self.recorded)
         for control in (self.file, self.trust):
@@ -66,15 +63,15 @@ class ModelForm:
         path = self._path() if kind == _FILE else ""
 
         def job(data: Dataset) -> tuple[Any, Dataset]:
-            model = self._own if kind == OWN else None
+            model = self._model if kind == USERS else None
             if kind == _FILE:
                 report("loading")
-                model = stoppable(lambda: _loaded(path, trust))
+                model = stoppable(lambda: load_model(path, trust=trust))
             elif kind in MODELS:
-                (training, data), (_, name, settings) = data.split(seed=seed), MODELS[kind]
+                training, data = data.split(seed=seed)
                 data.notes = (_STAND_IN, *data.notes)
                 model = self._trainer.model(
-                    (kind, table, seed), lambda: train(training, name, seed=seed, **settings)
+                    (kind, table, seed), lambda: trained(training, kind, seed=seed)
                 )
             return model if threshold is None else Model(model, data, threshold=threshold), data
 
@@ -84,8 +81,8 @@ class ModelForm:
         """Lines that do the same with `data`, and Python for the model and for the rows."""
         kind, seeded = self.kind.value, source.unusual({"seed": seed}, seed=0)
         lines, model, data = [], "None" if self.recorded else "model", "data"
-        if kind == OWN:
-            model = source.name_of(self._own, "model")
+        if kind == USERS:
+            model = source.name_of(self._model, "model")
         elif kind == _FILE:
             trust = source.unusual({"trust": self.trust.value}, trust=False)
             loading = source.call("fb.load_model", source.literal(self._path()), **trust)
@@ -105,18 +102,10 @@ class ModelForm:
         values = [] if self.recorded else source.typed("The threshold", self.threshold.value)
         if not values:
             return None
-        check_number("The threshold", values[0] if len(values) == 1 else self.threshold.value)
-        return float(values[0])
+        typed = values[0] if len(values) == 1 else self.threshold.value
+        return float(Number().check("threshold", typed))
 
     def _path(self) -> str:
         if not (path := path_in(self.file)):
             raise InputError("Under Model file, type the path of the saved model.")
         return path
-
-
-def _loaded(path: str, trust: bool) -> Any:
-    try:
-        return load_model(path, trust=trust)
-    except InputError as error:
-        remedy = "answer yes under “May it run code?”"
-        raise InputError(str(error).replace("pass trust=True.", remedy)) from error

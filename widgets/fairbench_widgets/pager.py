@@ -10,11 +10,11 @@ import pandas as pd
 from fairbench.core.blocks import Table
 from fairbench.core.render import as_html
 from fairbench.core.wording import words
-from fairbench.individual.pair_filters import RELATIONS, Browser, Condition, Positions
+from fairbench.individual.pair_filters import RELATIONS, Browser, Filter, Positions
 from fairbench.individual.pairs import PairsResult
 from fairbench.text.result import TextSearchResult
 from fairbench_widgets import markup
-from fairbench_widgets.controls import Guarded, offer
+from fairbench_widgets.controls import Guarded, link, offer
 
 PAGE = 6
 _MOST_OFFERED = 200
@@ -35,7 +35,7 @@ class PairsPager(ui.VBox):
         self.positions: Positions = np.arange(0)
         self._result: PairsResult | None = None
         self._start, self._setting_up = 0, False
-        self._kept: list[Condition] = []
+        self._kept: list[Filter] = []
         self._pick = pick
         self.change, self.decision, self.sort_by, self.column = (ui.Dropdown() for _ in range(4))
         self.order = ui.Dropdown(options=[("rising", False), ("falling", True)])
@@ -54,16 +54,16 @@ class PairsPager(ui.VBox):
         for control in tools.values():
             control.observe(guarded(self._select), "value")
 
-        def button(name: str, action: Callable[[], None], **look: str) -> ui.Button:
-            made = ui.Button(description=name, **look)
+        def button(name: str, action: Callable[[], None]) -> ui.Button:
+            made = ui.Button(description=name)
             made.on_click(guarded(action))
             return made
 
         def picker(row: int) -> ui.Button:
-            return button("Edit", lambda: self._picked(row)).add_class("fairbench-link")
+            return link("Edit", guarded(lambda: self._picked(row)))
 
-        self._keep = button("Add another test", self._keep_test).add_class("fairbench-link")
-        self._clear = button("Clear filters", self._clear_filters).add_class("fairbench-link")
+        self._keep = link("Add another test", guarded(self._keep_test))
+        self._clear = link("Clear filters", guarded(self._clear_filters))
         self._turners = [
             button("First", lambda: self._turn(0)),
             button("Previous", lambda: self._turn(self._start - PAGE)),
@@ -113,9 +113,9 @@ class PairsPager(ui.VBox):
         self._offer_values()
         self._select()
 
-    def _conditions(self) -> list[Condition]:
+    def _filters(self) -> list[Filter]:
         name, text = self._browser.columns[self.column.value], self.text.value.strip()
-        return [*self._kept, *([Condition(name, self.relation.value, text)] if text else [])]
+        return [*self._kept, *([Filter(name, self.relation.value, text)] if text else [])]
 
     def _offer_values(self) -> None:
         if self._result is not None and not self._setting_up:
@@ -128,19 +128,19 @@ class PairsPager(ui.VBox):
             return
         key = self.sort_by.value
         self.positions = self._browser.select(
-            self._conditions(),
+            self._filters(),
             change=self.change.value or None,
             decision=self.decision.value or None,
             sort_by=None if key < 0 else self._browser.columns[key],
             descending=self.order.value,
         )
         markup.visible(self._keep, self.text.value.strip())
-        markup.visible(self._clear, self._conditions() or self.change.value or self.decision.value)
+        markup.visible(self._clear, self._filters() or self.change.value or self.decision.value)
         self._turn(0)
 
     def _keep_test(self) -> None:
         self._select()  # a test that is refused is not kept
-        self._kept, self.text.value = self._conditions(), ""
+        self._kept, self.text.value = self._filters(), ""
 
     def _clear_filters(self) -> None:
         self._kept = []
@@ -167,7 +167,7 @@ class PairsPager(ui.VBox):
         if count < result.found:
             place += f" (filtered from {result.found:,})"
         if self._kept:
-            place += ", where " + " and ".join(" ".join(map(words, own)) for own in self._kept)
+            place += ", where " + " and ".join(" ".join(map(words, test)) for test in self._kept)
         self._place.value = markup.text("place", place)
         shown = self.positions[start:end]
         texts = isinstance(result, TextSearchResult)
@@ -177,7 +177,7 @@ class PairsPager(ui.VBox):
         for row, line in enumerate(self._lines):
             markup.visible(line, texts and row < len(shown))
             if isinstance(result, TextSearchResult):
-                line.children[1].value = result._html_at(shown[row : row + 1])
+                line.children[1].value = as_html([result.marked_pairs(shown[row : row + 1])])
 
     def _picked(self, row: int) -> None:
         if self._pick is not None and self._start + row < len(self.positions):

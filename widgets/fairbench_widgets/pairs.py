@@ -7,19 +7,23 @@ import ipywidgets as ui
 import numpy as np
 
 from fairbench.core.blocks import Lead
-from fairbench.core.errors import InputError, check_count
+from fairbench.core.budget import Budget
+from fairbench.core.errors import InputError
 from fairbench.core.render import as_html
 from fairbench.individual.pairs import PairsResult
+from fairbench.individual.search import search
 from fairbench.tables.dataset import Names
 from fairbench_widgets import markup, snapshot, source
-from fairbench_widgets.controls import limit
-from fairbench_widgets.finders import Asked, TableFinder, TextFinder, are_texts, asked_for
-from fairbench_widgets.method import Settings
+from fairbench_widgets.arguments import Arguments
+from fairbench_widgets.method_form import SettingsGrid
 from fairbench_widgets.pager import PAGE, PairsPager
+from fairbench_widgets.pairs_forms import Examined, TableFinder, TextFinder, are_texts, examined_for
 from fairbench_widgets.panel import Panel, reached
 from fairbench_widgets.person import PersonEditor, TextEditor
+from fairbench_widgets.views import HtmlView
 
 _ABOUT = "that differ only in a protected attribute, and are decided differently"
+_OFFERED = {"max_tests": (1_000, 20_000, 100_000, 1_000_000)}
 
 
 class Pairs(Panel[PairsResult]):
@@ -35,6 +39,12 @@ class Pairs(Panel[PairsResult]):
         protected: for a table, the columns to tick in place of its own.
         attribute: for texts, as in `fb.text.search`.
         max_tests, seed: for a search.
+
+    Example:
+        >>> widget = Pairs("lr", "german")
+        >>> result = widget.start().wait()
+        >>> len(widget.selection) == result.found
+        True
     """
 
     def __init__(
@@ -48,11 +58,12 @@ class Pairs(Panel[PairsResult]):
         max_tests: int = 20_000,
         seed: int = 0,
     ) -> None:
-        check_count("max_tests", max_tests)
-        check_count("seed", seed, 0)
-        self._asked: Asked | None = None
-        self._given = next((own for own in (model, finds) if isinstance(own, PairsResult)), None)
-        self._finding, self._pager = ui.HTML(), PairsPager(self._guarded, self._edit)
+        first = Budget.of(max_tests, None, None).max_tests
+        self._arguments = Arguments(search, offered=_OFFERED, max_tests=first, seed=seed)
+        self._examined: Examined | None = None
+        self._given = next((r for r in (model, finds) if isinstance(r, PairsResult)), None)
+        self._finding = HtmlView(lambda result: as_html([Lead(result.headline)]))
+        self._pager = PairsPager(self._guarded, self._edit)
         self._editor, self._text_editor = PersonEditor(self._guarded), TextEditor(self._guarded)
         controls: dict[str, ui.Widget] = {}
         if self._given is None:
@@ -65,14 +76,12 @@ class Pairs(Panel[PairsResult]):
                 self._table = TableFinder(model, data, finds, protected)
                 self._texts = TextFinder("lr", "sst", "expga", attribute)
             self._inputs = ui.Dropdown(options=["people", "texts"], index=int(texts))
-            self._tests = limit((1_000, 20_000, 100_000, 1_000_000), max_tests, "{:,}")
-            self._seed = ui.IntText(seed)
             controls = {"Inputs": self._inputs} | self._table.first | self._texts.first
-            controls |= {"Tests": self._tests, "Seed": self._seed}
-            controls |= self._table.last | self._texts.last
+            controls |= self._arguments.labeled() | self._table.last | self._texts.last
+            self._show_controls()
         elif self._given is not model:
-            self._asked = asked_for(model, data, self._given)
-        views = [self._finding, self._pager, self._editor, self._text_editor]
+            self._examined = examined_for(model, data, self._given)
+        views: list[Any] = [self._finding, self._pager, self._editor, self._text_editor]
         super().__init__("Pairs", _ABOUT, controls, views)
         if self._given is not None:
             self.result = self._given
@@ -93,23 +102,19 @@ class Pairs(Panel[PairsResult]):
     def _finder(self) -> TableFinder | TextFinder:
         return self._texts if self._inputs.value == "texts" else self._table
 
-    def _keywords(self) -> dict[str, Any]:
-        check_count("The seed", self._seed.value, 0)
-        return {"max_tests": self._tests.value, "seed": self._seed.value}
-
     def _job(self) -> Callable[[], PairsResult]:
         if (given := self._given) is not None:
             return lambda: given
-        prepare = self._finder.job(self._keywords())
+        prepare = self._finder.job(self._arguments.keywords())
 
         def job() -> PairsResult:
-            asked, find = prepare()
+            examined, find = prepare()
             try:
                 found = find()
             except InputError as error:
-                self._asked = self._asked if reached(error) is None else asked
+                self._examined = self._examined if reached(error) is None else examined
                 raise
-            self._asked = asked
+            self._examined = examined
             return found
 
         return job
@@ -117,32 +122,33 @@ class Pairs(Panel[PairsResult]):
     def _code(self) -> str:
         if self._given is not None:
             return f"result = {source.name_of(self._given, 'result')}"
-        return source.program(self._finder.code(self._keywords()))
+        return source.program(self._finder.code(self._arguments.keywords()))
 
-    def _update_controls(self) -> None:
-        super()._update_controls()
-        if self._given is not None:
-            return
-        self._table.subject.restrict()
+    def _changed(self) -> None:
+        self._show_controls()
+        super()._changed()
+
+    def _show_controls(self) -> None:
+        """Show those for people or those for texts."""
         for finder in (self._table, self._texts):
             for control in (finder.first | finder.last).values():
-                empty = isinstance(control, Settings) and not control.inputs
+                empty = isinstance(control, SettingsGrid) and not control.inputs
                 markup.visible(control, finder is self._finder and not empty)
-        for control in (self._tests, self._seed):
+        for control in self._arguments.labeled().values():
             markup.visible(control, self._finder.searches)
 
     def _show(self, result: PairsResult | None) -> None:
-        self._finding.value = "" if result is None else as_html([Lead(result.headline)])
-        self._pager.show(result, editable=self._asked is not None)
+        self._finding.show(result)
+        self._pager.show(result, editable=self._examined is not None)
         self._editor.hide()
         self._text_editor.hide()
-        if not self._stop.is_set() and self._error is None:  # neither should wait for the model
+        if not self._stop.is_set() and self._error is None:  # the editor asks the model again
             self._edit(0)
 
     def _edit(self, position: int) -> None:
-        if (result := self.result) is None or self._asked is None:
+        if (result := self.result) is None or self._examined is None:
             return
-        model, data = self._asked
+        model, data = self._examined
         which = f"of pair {position + 1:,}"
         if data is None:
             text = result.inputs.iloc[position] if result.found else ""

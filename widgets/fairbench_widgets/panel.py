@@ -3,19 +3,24 @@
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, Generic, Self, TypeVar
 
 import ipywidgets as ui
 from IPython.core.getipython import get_ipython
 
+from fairbench.core.configuration import configured, current_configuration
 from fairbench.core.errors import InputError
-from fairbench.core.progress import Progress, progress_text
-from fairbench.core.run import watching
+from fairbench.core.messages import worded
+from fairbench.core.progress import Listener, Progress, progress_text
+from fairbench.core.run import Run, watching
 from fairbench_widgets import markup
-from fairbench_widgets.config import NotebookConfig
+from fairbench_widgets.arguments import spelling
 from fairbench_widgets.controls import MoreOptions
 from fairbench_widgets.snapshot import Snapshot
+from fairbench_widgets.views import ResultView
 
 R = TypeVar("R")
 
@@ -33,9 +38,15 @@ def reached(error: Exception) -> Any:
 class Panel(ui.VBox, Generic[R]):
     """Controls, a Run and a Stop button, and a place for what the run gives.
 
-    A subclass builds its controls and its views, hands them to this constructor, and supplies
-    `_job`, `_code` and `_show`; for a live view, also `_note` and `_draw_live`. The `further`
-    controls are folded away at first.
+    A widget is a subclass in a file of its own, exported from `fairbench.widgets`; repair.py is a
+    short one. It calls the library and computes nothing itself. It hands its controls and views to
+    this constructor, and supplies `_job` and `_code`. The other methods under "What a subclass
+    supplies" are optional.
+
+    Args:
+        controls: by label. SubjectForm, MethodForm and Arguments make the usual ones.
+        views: each is given every result, and None when there is none.
+        further: controls that are folded away at first.
 
     Attributes:
         result: what the last run gave, also if it was stopped; None before that and during a run.
@@ -48,18 +59,21 @@ class Panel(ui.VBox, Generic[R]):
         title: str,
         about: str,
         controls: Mapping[str, ui.Widget],
-        views: Sequence[ui.Widget],
+        views: Sequence[ResultView],
         further: Mapping[str, ui.Widget] | None = None,
     ) -> None:
         further = further or {}
         self.result: R | None = None
-        self._controls = {**controls, **further}
+        self._controls, self._views = {**controls, **further}, views
+        self._spell = spelling(self._controls)
         self._stop, self._busy = threading.Event(), threading.Lock()
         self._viewing = threading.RLock()  # the run and the user's clicks both draw the views
-        self._ending_lock = threading.Lock()  # so that "Stopping" never follows a run's last word
-        self._running, self._view_problem, self._refusal = False, "", ""
+        self._ending_lock = threading.Lock()  # so that "Stopping…" never replaces "Done"
+        self._running = False
+        # The last problems with a view and with the settings. Each goes when its cause changes.
+        self._view_problem = self._refusal = ""
         self._error: BaseException | None = None
-        self._config = NotebookConfig()
+        self._configuration = current_configuration()
         self._snapshot = Snapshot(f"{title} {about}", self._controls, self._pictured)
         self._stage, self._next_report, self._next_drawing = "", 0.0, 0.0
 
@@ -76,7 +90,7 @@ class Panel(ui.VBox, Generic[R]):
         buttons = [self._run_button, self._stop_button, self._status, self._code_button]
         super().__init__(
             [
-                ui.HTML(markup.header(title, about)),
+                ui.HTML(markup.html("header", title, about)),
                 markup.fields("controls", controls),
                 MoreOptions(further),
                 markup.row("actions", buttons),
@@ -87,7 +101,6 @@ class Panel(ui.VBox, Generic[R]):
         )
         self.add_class("fairbench-panel").add_class(f"fairbench-{title.lower()}-panel")
         self._say("Ready. Press Run.", 0)
-        self._update_controls()
         self._show(None)
 
     @property
@@ -109,7 +122,7 @@ class Panel(ui.VBox, Generic[R]):
         self.wait()
 
     def start(self) -> Self:
-        """Run in the background, as the Run button does. Nothing happens during a run."""
+        """Run in the background, as the Run button does, unless it runs already. Returns itself."""
         if job := self._begin(blocking=False):
             threading.Thread(target=self._work, args=[job], daemon=True).start()
         return self
@@ -123,13 +136,13 @@ class Panel(ui.VBox, Generic[R]):
 
     def wait(self) -> R | None:
         """Wait for the run to end, and return its result or raise its error."""
-        while self._busy.locked():
-            try:
-                time.sleep(0.02)
-            except KeyboardInterrupt:
-                if self._stop.is_set():
-                    raise
+        if not self._stop.is_set():  # the first interrupt is a Stop, and the next one raises
+            run = Run()
+            with run.until_stopped():
+                self._sleep_while_busy()
+            if run.stopped_by:
                 self.stop()
+        self._sleep_while_busy()
         if self._error is not None:
             raise self._error
         return self.result
@@ -155,18 +168,14 @@ class Panel(ui.VBox, Generic[R]):
 
     def _show(self, result: R | None) -> None:
         """Fill the views with a result, or empty them."""
-        raise NotImplementedError
+        for view in self._views:
+            view.show(result)
 
     def _note(self, progress: Progress) -> None:
         """Take in a report, up to ten times a second. It has to be quick."""
 
     def _draw_live(self, progress: Progress) -> None:
         """Redraw the views during a run. The slower it is, the less often it is called."""
-
-    def _update_controls(self) -> None:
-        """Disable the controls during a run. A subclass adds its own rules."""
-        for control in self._controls.values():
-            control.disabled = self._running
 
     def _figure(self, result: Any) -> tuple[Any, str]:
         """A result's figure and caption, for the saved picture."""
@@ -176,11 +185,13 @@ class Panel(ui.VBox, Generic[R]):
         """Why the run that gave this result ended."""
         return str(result.stopped_by)
 
+    # What a subclass uses.
+
     def _guarded(self, action: Callable[[], object]) -> Callable[..., None]:
         """A handler for a view's own controls, whose errors are shown in place."""
 
         def handler(*_: object) -> None:
-            with self._viewing, self._config.applied():
+            with self._viewing, self._as_in_a_cell():
                 try:
                     if self._problem.value == self._view_problem:
                         self._problem.value = ""
@@ -190,6 +201,22 @@ class Panel(ui.VBox, Generic[R]):
                     self._view_problem = self._problem.value
 
         return handler
+
+    def _explain(self, error: Exception) -> None:
+        """Show bad input in the controls' words, and any other error with its traceback."""
+        if isinstance(error, InputError):
+            error.args = (worded(error.message, self._spell),)  # `wait` raises it in those too
+            self._problem.value = markup.html("problem", str(error))
+        else:
+            message = f"That ended with {type(error).__name__}: {error}"
+            details = "".join(traceback.format_exception(error))
+            self._problem.value = markup.html("problem", message, details)
+
+    def _clear_error(self) -> None:
+        self._error, self._problem.value = None, ""
+
+    def _say(self, text: str, fraction: float | None) -> None:
+        self._status.value = markup.html("status", text, fraction)
 
     # The course of a run.
 
@@ -205,59 +232,74 @@ class Panel(ui.VBox, Generic[R]):
         try:
             job = self._job()
         except Exception as error:  # the last result stays
-            self._error = error
-            self._explain(error)
+            self._fail(error)
             self._refusal = self._problem.value
             return None
         if not self._busy.acquire(blocking=False):
             return None
         self._earlier, self.result = self.result, None
-        self._error, self._problem.value, self._stage, self._running = None, "", "", True
+        self._stage, self._running = "", True
+        self._clear_error()
         self._stop.clear()
         self._say("Starting…", None)
         # A kernel that is busy with a cell does not hear the Stop button.
         self._run_button.disabled, self._stop_button.disabled = True, blocking
         self._update_controls()
-        self._config.refresh()
+        self._read_configuration()
         return job
 
     def _work(self, job: Callable[[], R]) -> None:
         began = time.monotonic()
         self._next_drawing = began + _FIRST_DRAWING_SECONDS
         try:
-            with self._config.applied():
-                self._keep(job)
+            self.result = self._attempt(job)
             with self._ending_lock:
                 self._running, self._stop_button.disabled = False, True
                 self._say(*self._ending(time.monotonic() - began))
-            with self._viewing, self._config.applied():
+            with self._viewing, self._as_in_a_cell():
                 self._show(self.result)
             self._update_snapshot()
         except Exception as error:  # on a thread, nobody would see it otherwise
-            self._error = error
-            self._explain(error)
+            self._fail(error)
         finally:
             self._earlier, self._running, self._stop_button.disabled = None, False, True
             self._update_controls()
             self._busy.release()
             self._run_button.disabled = False
 
-    def _keep(self, job: Callable[[], R]) -> None:
-        """Do the job. If it ends with nothing, the result before it is not lost."""
+    def _attempt(self, job: Callable[[], R]) -> R | None:
+        """What the job gives or had reached. If that is nothing, the result before it."""
+        partial: R | None = None
         try:
-            with self._viewing:
-                self._show(None)
-            with watching(self._listen, self._stop):
-                self.result = job()
-        except KeyboardInterrupt:  # which is also what Stop raises while a model is trained
-            self.result = self._earlier
+            with self._as_in_a_cell(self._listen, self._stop), Run().until_stopped():
+                with self._viewing:
+                    self._show(None)
+                return job()
         except Exception as error:
-            self._error, partial = error, reached(error)
-            self._explain(error)
-            self.result = self._earlier if partial is None else partial
+            self._fail(error)
+            partial = reached(error)
+        return self._earlier if partial is None else partial
 
-    def _explain(self, error: Exception) -> None:
-        self._problem.value = markup.failure(error)
+    @contextmanager
+    def _as_in_a_cell(
+        self, listener: Listener | None = None, stop: threading.Event | None = None
+    ) -> Iterator[None]:
+        """Give any thread the notebook's scikit-learn configuration, but no progress bars."""
+        self._read_configuration()
+        with configured(self._configuration), watching(listener, stop):
+            yield
+
+    def _read_configuration(self) -> None:
+        if threading.current_thread() is threading.main_thread():  # a click may arrive on another
+            self._configuration = current_configuration()
+
+    def _sleep_while_busy(self) -> None:
+        while self._busy.locked():
+            time.sleep(0.02)
+
+    def _fail(self, error: Exception) -> None:
+        self._error = error
+        self._explain(error)
 
     def _ending(self, seconds: float) -> tuple[str, float]:
         took = f"{seconds:.1f} s" if seconds >= 0.1 else "under 0.1 s"
@@ -286,8 +328,9 @@ class Panel(ui.VBox, Generic[R]):
                 self._draw_live(progress)
                 self._next_drawing = now + min((time.monotonic() - now) / _DRAWING_SHARE, 5)
 
-    def _say(self, text: str, fraction: float | None) -> None:
-        self._status.value = markup.status(text, fraction)
+    def _update_controls(self) -> None:
+        for control in self._controls.values():
+            control.disabled = self._running
 
     def _changed(self) -> None:
         if self._problem.value == self._refusal:  # it was about the settings before
@@ -301,8 +344,10 @@ class Panel(ui.VBox, Generic[R]):
         try:
             code = self.code if self._code_button.value else ""
         except InputError as error:
-            code = "\n".join(f"# {line}" for line in str(error).splitlines())
-        self._listing.value = code and markup.listing(code)
+            code = "\n".join(
+                f"# {line}" for line in worded(error.message, self._spell).splitlines()
+            )
+        self._listing.value = code and markup.html("listing", "code", code)
 
     def _ipython_display_(self) -> None:
         self._snapshot.display(self)
@@ -311,7 +356,7 @@ class Panel(ui.VBox, Generic[R]):
         with self._viewing:
             try:
                 self._snapshot.update()
-            except Exception as error:  # the result is not lost for want of its picture
+            except Exception as error:  # the result stays, although its picture failed
                 self._explain(error)
 
     def _pictured(self) -> tuple[Any, str]:

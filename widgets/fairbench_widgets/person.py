@@ -1,7 +1,6 @@
 """The editor of one person, and a card for each of their twins."""
 
 from collections.abc import Mapping
-from html import escape
 from typing import Any
 
 import ipywidgets as ui
@@ -12,11 +11,10 @@ from fairbench.core.render import as_html
 from fairbench.core.wording import words
 from fairbench.individual.person import Twins, choices, edited, twins_of
 from fairbench.reporting.explain import explain
-from fairbench.reporting.page import fragment
 from fairbench.tables.dataset import Dataset
 from fairbench.text.single_text import twins_of_text
 from fairbench_widgets import markup
-from fairbench_widgets.controls import Guarded, Sheets
+from fairbench_widgets.controls import Guarded, Sheets, link
 
 _MOST_CARDS = 200
 _EXPLAINING_SECONDS = 10
@@ -33,9 +31,8 @@ class PersonEditor(ui.VBox):
         self.person: Any = None
         self._guarded = guarded
         self._heading, self._cards, self._sheets = ui.HTML(), ui.HTML(), Sheets(20)
-        self._why, self._explanation = ui.Button(description="Why? Explain with LIME"), ui.HTML()
-        self._why.add_class("fairbench-link").on_click(guarded(self._explain))
-        super().__init__([self._heading, self._sheets, self._cards, self._why, self._explanation])
+        why, self._explanation = link("Why? Explain with LIME", guarded(self._explain)), ui.HTML()
+        super().__init__([self._heading, self._sheets, self._cards, why, self._explanation])
         self.add_class("fairbench-person")
         self.hide()
 
@@ -54,12 +51,12 @@ class PersonEditor(ui.VBox):
 
     def _control(self, position: int) -> ui.Widget:
         space = self._subject[1].space
-        column, own = choices(space.columns[position], self.person)
+        column, first = choices(space.columns[position], self.person)
         options = [(words(level), code) for code, level in enumerate(column.levels)]
         if column.numeric and len(options) > 1:
-            control = ui.SelectionSlider(options=options, value=own, continuous_update=False)
+            control = ui.SelectionSlider(options=options, value=first, continuous_update=False)
         else:
-            control = ui.Dropdown(options=options, value=own)
+            control = ui.Dropdown(options=options, value=first)
 
         def change() -> None:
             self.person = edited(self.person, column, control.value)
@@ -67,7 +64,7 @@ class PersonEditor(ui.VBox):
 
         control.observe(self._guarded(change), "value")
         if position in space.protected:
-            control.add_class("fairbench-guarded")
+            control.add_class("fairbench-protected")
         return markup.labeled(words(column.name), control)
 
     def _ask(self) -> None:
@@ -79,7 +76,7 @@ class PersonEditor(ui.VBox):
 
     def _explain(self) -> None:
         explanation = explain(*self._subject, self.person, max_seconds=_EXPLAINING_SECONDS)
-        self._explanation.value = fragment(explanation.blocks())
+        self._explanation.value = as_html(explanation.blocks())
 
 
 class TextEditor(ui.VBox):
@@ -96,18 +93,18 @@ class TextEditor(ui.VBox):
     @property
     def text(self) -> str | None:
         """The text as edited; None while none is shown."""
-        return None if self._asking is None else str(self._field.value)
+        return None if self._subject is None else str(self._field.value)
 
     def hide(self) -> None:
         """Show nothing."""
-        self._asking: tuple[Any, Any, float | None] | None = None
+        self._subject: tuple[Any, Any, float | None] | None = None
         self._field.value = self._cards.value = ""
         markup.visible(self, False)
 
     def show(self, model: Any, settings: Mapping[str, Any], text: str, heading: str) -> None:
         """Begin with this text, under the attribute and the threshold of a search's settings."""
-        self._asking, self._field.value = None, text
-        self._asking = model, settings["attribute"], settings["threshold"]
+        self._subject, self._field.value = None, text
+        self._subject = model, settings["attribute"], settings["threshold"]
         self._heading.value = markup.text("subtitle", heading)
         markup.visible(self, True)
         self._ask()
@@ -115,8 +112,8 @@ class TextEditor(ui.VBox):
     def _ask(self) -> None:
         page = ""
         try:
-            if self._asking is not None and self._field.value.strip():
-                model, attribute, threshold = self._asking
+            if self._subject is not None and self._field.value.strip():
+                model, attribute, threshold = self._subject
                 page = cards(twins_of_text(model, self._field.value, attribute, threshold))
         finally:
             self._cards.value = page
@@ -124,30 +121,16 @@ class TextEditor(ui.VBox):
 
 def cards(twins: Twins) -> str:
     """The headline, and each twin's decision. Those that differ from the person's stand out."""
-    own, numbers = twins.labels[0], list(range(len(twins.labels)))
-    if len(numbers) > _MOST_CARDS:
-        numbers = sorted(numbers, key=lambda n: n > 0 and twins.labels[n] == own)[:_MOST_CARDS]
-    shares = twins.scores is not None and all(0 <= score <= 1 for score in twins.scores)
-
-    def card(number: int) -> str:
-        kind = "own" if number == 0 else "same" if twins.labels[number] == own else "other"
-        score = bar = ""
-        if twins.scores is not None:
-            score = f"<small>{twins.scores[number]:.3f}</small>"
-            bar = f'<i style="width: {twins.scores[number]:.1%}"></i>' if shares else ""
-        name, label = escape(twins.names[number]), escape(words(twins.labels[number]))
-        content = f"<span>{name}</span><b>{label}</b>{score}{bar}"
-        return f'<div class="{kind}">{content}</div>'
-
+    shown = list(range(len(twins.labels)))
+    if len(shown) > _MOST_CARDS:
+        shown = sorted(shown, key=lambda n: n > 0 and not twins.differs[n])[:_MOST_CARDS]
+    bars = twins.scores is not None and all(0 <= score <= 1 for score in twins.scores)
     notes = [f"The first card is the {twins.noun}."]
     if twins.scores is not None:
         notes.append(f"The number is the model's score for {words(twins.scored)}.")
-    if len(numbers) < len(twins.labels):
+    if len(shown) < len(twins.labels):
         notes.append(f"Of {len(twins.labels) - 1:,} twins, those decided otherwise come first.")
     if not twins.valid:
-        notes.append("The Dataset's valid= rejects this person.")
-    return (
-        as_html([Lead(twins.headline)])
-        + f'<div class="fairbench-cards {markup.PLAIN}">{"".join(map(card, numbers))}</div>'
-        + markup.text("help", " ".join(notes))
-    )
+        notes.append("The table's valid= rejects this person.")
+    page = as_html([Lead(twins.headline)]) + markup.html("cards", twins, shown, bars)
+    return page + markup.text("help", " ".join(notes))

@@ -6,7 +6,6 @@ import json
 import mimetypes
 import os
 from collections.abc import Callable
-from html import escape
 from pathlib import Path
 
 import ipywidgets as ui
@@ -34,12 +33,12 @@ class Saver(ui.VBox):
             made.on_click(guarded(lambda: self._offer(save)))
             return made
 
-        self.buttons = [
+        self._buttons = [
             button("report", "One page that works offline", self._report),
             button("pairs", "A CSV file of all pairs", lambda name: (self.pairs(name), "")),
             button("result", "JSON, and a store for Python", self.result),
         ]
-        row = markup.row("saving", [self._name, *self.buttons, self._examples])
+        row = markup.row("saving", [self._name, *self._buttons, self._examples])
         super().__init__([row, self._saved])
 
     def show(self, result: AuditResult | None) -> None:
@@ -47,7 +46,7 @@ class Saver(ui.VBox):
         self._result, self._saved.value = result, ""
         markup.visible(self, result is not None)
         parts = () if result is None else (result.flips, result.search)
-        markup.visible(self.buttons[1], any(part is not None and part.found for part in parts))
+        markup.visible(self._buttons[1], any(part is not None and part.found for part in parts))
 
     def report(self, name: str, examples: bool) -> Path:
         """Write the page."""
@@ -86,15 +85,13 @@ class Saver(ui.VBox):
         return self._result, next(path for path in paths if not os.path.lexists(path))
 
     def _offer(self, save: Callable[[str], tuple[Path, str]]) -> None:
-        """A relative link would download the wrong content, so the link holds the file itself."""
-        self._saved.value, link = "", ""
+        """Save, and offer a small file for download too."""
+        self._saved.value = ""
         path, more = save(self._name.value)
-        if path.stat().st_size <= _MOST_LINKED_BYTES:
-            content = base64.b64encode(path.read_bytes()).decode()
-            address = f"data:{mimetypes.types_map[path.suffix]};base64,{content}"
-            link = f' <a download="{escape(path.name)}" href="{address}">Download</a>'
-        said = escape(f"Saved {path}.{more}")
-        self._saved.value = f'<div class="fairbench-saved {markup.PLAIN}">{said}{link}</div>'
+        linked = path.stat().st_size <= _MOST_LINKED_BYTES
+        content = base64.b64encode(path.read_bytes()).decode() if linked else ""
+        kind = mimetypes.types_map[path.suffix]
+        self._saved.value = markup.html("saved", f"Saved {path}.{more}", path.name, kind, content)
 
 
 def _stem(name: str) -> str:

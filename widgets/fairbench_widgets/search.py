@@ -1,15 +1,12 @@
 """The Search widget."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 import ipywidgets as ui
 
 from fairbench.core.blocks import Lead
 from fairbench.core.budget import Budget
-from fairbench.core.detached import stoppable
-from fairbench.core.errors import check_count
 from fairbench.core.progress import Progress
 from fairbench.core.render import as_html
 from fairbench.individual.engine import Method
@@ -19,16 +16,19 @@ from fairbench.individual.search import search
 from fairbench.individual.search_result import SearchResult
 from fairbench.tables.dataset import Dataset, Names
 from fairbench_widgets import markup, source
-from fairbench_widgets.controls import Tabs, limit, limit_of
+from fairbench_widgets.arguments import Arguments
 from fairbench_widgets.finds_map import FindsMap
-from fairbench_widgets.method import MethodChoice
+from fairbench_widgets.method_form import MethodForm
 from fairbench_widgets.pager import PairsPager
 from fairbench_widgets.panel import Panel
-from fairbench_widgets.runs import ORIGIN, WORKINGS, Runs, spelled
-from fairbench_widgets.subject import Subject
+from fairbench_widgets.search_traces import ORIGIN, WORKINGS, Traces, Workings, spelled
+from fairbench_widgets.subject_form import SubjectForm
+from fairbench_widgets.views import HtmlView, ResultView, Tabs
 
-_TESTS = (1_000, 5_000, 20_000, 100_000, 1_000_000)
-_SECONDS = (5, 30, 120, 600)
+_OFFERED = {
+    "max_tests": (1_000, 5_000, 20_000, 100_000, 1_000_000),
+    "max_seconds": (5, 30, 120, 600),
+}
 
 
 class Search(Panel[SearchResult]):
@@ -43,6 +43,11 @@ class Search(Panel[SearchResult]):
         protected: the columns to tick, in place of the table's own.
         max_tests, max_seconds: the search ends at the first limit that it reaches.
         seed: the search's seed.
+
+    Example:
+        >>> widget = Search("lr", "german", "themis", max_tests=500)  # shown as a cell's last value
+        >>> widget.start().wait().tests
+        500
     """
 
     def __init__(
@@ -57,58 +62,47 @@ class Search(Panel[SearchResult]):
         seed: int = 0,
     ) -> None:
         budget = Budget.of(max_tests, None, max_seconds)
-        check_count("seed", seed, 0)
+        limits = {"max_tests": budget.max_tests, "max_seconds": budget.max_seconds}
+        self._arguments = Arguments(search, offered=_OFFERED, **limits, seed=seed)
         if not isinstance(method, str):
             resolve(method)
-        self._method = MethodChoice("search method", method, METHODS, {"DQN, tuned": DQN.tuned})
-        self._subject = Subject(model, data, protected)
-        self._tests = limit(_TESTS, budget.max_tests, "{:,}")
-        self._seconds = limit(_SECONDS, budget.max_seconds, "{:g} s")
-        self._seed = ui.IntText(seed)
+        self._method = MethodForm("search method", method, METHODS, {"DQN, tuned": DQN.tuned})
+        self._subject = SubjectForm(model, data, protected)
         controls = {
             "Data": self._subject.table,
             "Model": self._subject.kind,
             "Method": self._method.dropdown,
-            "Tests": self._tests,
-            "Time limit": self._seconds,
-            "Seed": self._seed,
+            **self._arguments.labeled(),
             "Protected": self._subject.protected,
             "Settings": self._method.settings,
         }
+        self._traces = Traces(self._guarded)
+        self._finds = {
+            "Map": _OfFinds(FindsMap(self._guarded)),
+            "Pairs": _OfFinds(PairsPager(self._guarded)),
+        }
+        workings = dict.fromkeys(WORKINGS.values(), Workings(self._traces))
+        self._tabs = Tabs({"Curves": self._traces, **workings, **self._finds}, self._guarded)
+        self._counts, self._finding = HtmlView(_counts), HtmlView(self._finding_of)
         about = "for inputs whose decision changes when only a protected attribute does"
-        super().__init__("Search", about, controls, self._views())
+        super().__init__("Search", about, controls, [self._counts, self._tabs, self._finding])
 
     @property
     def runs(self) -> list[SearchResult]:
         """The results that are shown side by side, oldest first: the last six."""
-        return self._runs.results
-
-    def _views(self) -> list[ui.Widget]:
-        self._figures, self._finding, self._no_finds = ui.HTML(), ui.HTML(), ui.HTML()
-        self._runs = runs = Runs(self._guarded)
-        self._map, self._pairs = FindsMap(self._guarded), PairsPager(self._guarded)
-        views = {"Curves": (runs.curves, runs.draw_curves)}
-        views |= dict.fromkeys(WORKINGS.values(), (runs.workings, runs.draw_workings))
-        for name, view in (("Map", self._map), ("Pairs", self._pairs)):
-            views[name] = ui.VBox([self._no_finds, view]), partial(self._open, view)
-        self._tabs = Tabs(views, self._guarded)
-        return [self._figures, self._tabs, self._finding]
-
-    def _keywords(self) -> dict[str, Any]:
-        check_count("The seed", self._seed.value, 0)
-        limits = {"max_tests": limit_of(self._tests), "max_seconds": limit_of(self._seconds)}
-        return source.unusual(limits, max_tests=None, max_seconds=None) | {"seed": self._seed.value}
+        return self._traces.results
 
     def _job(self) -> Callable[[], SearchResult]:
-        subject, method, keywords = self._subject.job(), self._method.job(), self._keywords()
-        about = {"seed": str(self._seed.value), "settings": self._method.settings.summary()}
-        name, about = self._method.dropdown.label, self._subject.summary() | about
+        subject, method = self._subject.job(), self._method.job()
+        keywords, name = self._arguments.keywords(), self._method.dropdown.label
+        choices = self._subject.summary() | {"seed": str(self._arguments["seed"].value)}
+        choices["settings"] = self._method.settings.summary()
 
         def job() -> SearchResult:
-            chosen = resolve(stoppable(method))
+            chosen = resolve(method())
             model, data, _ = subject()
             with self._viewing:
-                self._runs.begin(name, about, chosen)
+                self._traces.begin(name, choices, chosen)
                 self._offer_tabs()
             return search(model, data, chosen, **keywords)
 
@@ -116,53 +110,57 @@ class Search(Panel[SearchResult]):
 
     def _code(self) -> str:
         lines, model, data = self._subject.code()
-        call = source.call("fb.search", model, data, self._method.code(), **self._keywords())
+        keywords = self._arguments.keywords()
+        call = source.call("fb.search", model, data, self._method.code(), **keywords)
         return source.program([*lines, f"result = {call}"])
 
-    def _update_controls(self) -> None:
-        super()._update_controls()
-        self._subject.restrict()
-
-    def _offer_tabs(self) -> None:
-        run = self._runs.latest
-        own = [WORKINGS[run.method]] if run and run.method in WORKINGS else []
-        self._tabs.offer(
-            ["Curves", *own, "Map", "Pairs"], own[0] if own and not self.runs else None
-        )
-
     def _note(self, progress: Progress) -> None:
-        if progress.stage == "search" and self._runs.live is not None:
-            self._runs.live.reports.append(progress.counts)
-            self._count(progress.counts)
+        if progress.stage == "search" and self._traces.live is not None:
+            self._traces.live.reports.append(progress.counts)
+            self._counts.show(progress.counts)
 
     def _draw_live(self, progress: Progress) -> None:
-        if progress.stage == "search" and self._runs.live is not None:
-            self._runs.live.rounds = progress.table() if progress.table else None
-            self._tabs.renew()
+        if progress.stage == "search" and self._traces.live is not None:
+            self._traces.live.rounds = progress.table() if progress.table else None
+            self._tabs.renew(None)
 
     def _show(self, result: SearchResult | None) -> None:
-        self._runs.end(result)
-        for view in (self._map, self._pairs):
+        self._traces.end(result)
+        for view in self._finds.values():
             view.show(None)
-        self._count(ORIGIN if result is None else vars(result))
-        self._finding.value = ""
-        if result is not None:
-            blocks = [Lead(result.headline), *result.meaning(), *result.notes]
-            self._finding.value = as_html(blocks)
+        self._counts.show(ORIGIN if result is None else vars(result))
+        self._finding.show(result)
         if not self._running:
             self._offer_tabs()
         # The earlier curves stay while a run begins, since drawing them again would delay it.
-        if not self._running or self._tabs.bar.value in ("Map", "Pairs"):
-            self._tabs.renew()
+        self._tabs.renew(result, at_once=not self._running)
 
-    def _count(self, counts: Mapping[str, float]) -> None:
-        self._figures.value = markup.figures(spelled(counts))
+    def _offer_tabs(self) -> None:
+        """Offer the latest method's workings, and put them in front during the first run."""
+        latest = self._traces.latest
+        workings = [WORKINGS[latest.method]] if latest and latest.method in WORKINGS else []
+        front = workings[0] if workings and not self.runs else None
+        self._tabs.offer(["Curves", *workings, *self._finds], front)
 
-    def _open(self, view: FindsMap | PairsPager) -> None:
-        result = self.result
-        why = "This follows a run." if result is None else "This run found nothing."
-        self._no_finds.value = "" if result and result.found else markup.text("empty", why)
-        view.show(result)
+    def _finding_of(self, result: SearchResult) -> str:
+        return as_html([Lead(result.headline), *result.meaning(), *result.notes], self._spell)
 
     def _figure(self, result: SearchResult) -> tuple[Any, str]:
-        return self._runs.figure(), result.headline
+        return self._traces.figure(), result.headline
+
+
+class _OfFinds(ui.VBox):
+    """A view of a search's finds, or the reason that there are none."""
+
+    def __init__(self, view: ResultView) -> None:
+        self._reason, self._view = ui.HTML(), view
+        super().__init__([self._reason, view])
+
+    def show(self, result: SearchResult | None) -> None:
+        reason = "This follows a run." if result is None else "This run found nothing."
+        self._reason.value = "" if result and result.found else markup.text("empty", reason)
+        self._view.show(result)
+
+
+def _counts(counts: Mapping[str, float]) -> str:
+    return markup.html("figures", spelled(counts))

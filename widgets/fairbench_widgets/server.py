@@ -22,10 +22,10 @@ from tornado import web
 
 _NOTEBOOKS = Path(str(files("fairbench_notebooks")))
 _ICONS = Path(__file__).with_name("icons")
-_TEXT = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
-_TABLES = (*_TEXT, ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq")
+TEXT_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
+TABLE_SUFFIXES = (*TEXT_SUFFIXES, ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq")
 
-# The labels are in the launcher's order. What a table lacks is named after its folder or file.
+# The labels are in the launcher's order. Any other is made from the folder's or file's name.
 _SECTIONS = {"": "fairbench", "explore": "fairbench explorers"}
 _LABELS = {
     "start.ipynb": "Start here",
@@ -42,14 +42,15 @@ _LABELS = {
 }
 
 
-def _installed() -> list[str]:
+def installed() -> list[str]:
     """The notebooks at the top and one folder down, in the launcher's order."""
     paths = [*_NOTEBOOKS.glob("*.ipynb"), *_NOTEBOOKS.glob("[!.]*/*.ipynb")]
     names = {path.relative_to(_NOTEBOOKS).as_posix() for path in paths}
     return [name for name in _LABELS if name in names] + sorted(names - _LABELS.keys())
 
 
-def _card(name: str) -> dict[str, str]:
+def card(name: str) -> dict[str, str]:
+    """What the launcher shows for one of the installed notebooks."""
     folder, stem = posixpath.split(name.removesuffix(".ipynb"))
     label = _LABELS.get(name) or _label(stem)
     cells = json.loads((_NOTEBOOKS / name).read_bytes())["cells"]
@@ -81,7 +82,7 @@ def _read(name: str) -> Any:
     return nbformat.read(_NOTEBOOKS / name, as_version=4)  # type: ignore[no-untyped-call]
 
 
-def _audit_of(table: str) -> tuple[Any, str]:
+def audit_of(table: str) -> tuple[Any, str]:
     """The audit notebook for a file in its own folder, and a name for it."""
     notebook = _read("audit.ipynb")
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
@@ -89,7 +90,7 @@ def _audit_of(table: str) -> tuple[Any, str]:
     setting.source = f"TABLE = {table!r}"
     for cell in code:  # the saved outputs are about another table
         cell.outputs, cell.execution_count = [], None
-    suffix = next(suffix for suffix in _TABLES if table.lower().endswith(suffix))
+    suffix = next(suffix for suffix in TABLE_SUFFIXES if table.lower().endswith(suffix))
     words = re.findall(r"\w+", table[: -len(suffix)][:50])  # 50 characters fit any file system
     return notebook, "-".join(["audit", *words])
 
@@ -99,6 +100,25 @@ class _Refusal(web.HTTPError):
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(status, "%s", message)
+
+
+async def save(contents: Any, naming: asyncio.Lock, notebook: Any, stem: str) -> str:
+    """Have a contents manager save under the first free name of stem.ipynb, stem-2.ipynb, ..."""
+    async with naming:  # or two requests could find the same name free
+        path, number = f"{stem}.ipynb", 1
+        while await ensure_async(contents.exists(path)):
+            number += 1
+            path = f"{stem}-{number}.ipynb"
+        try:
+            await ensure_async(contents.new({"type": "notebook", "content": notebook}, path))
+        except web.HTTPError as error:
+            cause = (error.log_message or "").replace("%%", "%").rstrip(".")
+            raise _Refusal(
+                error.status_code,
+                f"The copy could not be saved. {cause}. Open the notebook from the launcher in a "
+                "folder that you can write to.",
+            ) from error
+    return path
 
 
 class _Notebooks(APIHandler):
@@ -111,8 +131,8 @@ class _Notebooks(APIHandler):
     @web.authenticated
     @authorized
     def get(self) -> None:
-        audit = {"suffixes": _TABLES, "icon": _icon("audit")}
-        self.finish({"cards": [_card(name) for name in _installed()], "audit": audit})
+        audit = {"suffixes": TABLE_SUFFIXES, "icon": _icon("audit")}
+        self.finish({"cards": [card(name) for name in installed()], "audit": audit})
 
     @web.authenticated
     @authorized
@@ -120,41 +140,24 @@ class _Notebooks(APIHandler):
         match self.get_json_body():
             case {"table": str(path)}:
                 folder, name = posixpath.split(path)
-                if not name.lower().endswith(_TABLES):
+                if not name.lower().endswith(TABLE_SUFFIXES):
                     raise _Refusal(400, f"{name} is no CSV, TSV, Excel or Parquet file.")
                 if not await ensure_async(self.contents_manager.file_exists(path)):
                     raise _Refusal(404, f"There is no file {path}. Refresh the file browser.")
-                notebook, stem = _audit_of(name)
+                notebook, stem = audit_of(name)
             case {"notebook": str(name), "folder": str(folder)}:
-                if name not in _installed():
+                if name not in installed():
                     raise _Refusal(404, f"fairbench has no notebook {name}. Reload the page.")
                 if not await ensure_async(self.contents_manager.dir_exists(folder)):
                     raise _Refusal(404, f"There is no folder {folder}. Go to another one.")
                 notebook, stem = _read(name), Path(name).stem
             case _:
                 raise _Refusal(400, "Send either a table, or a notebook and a folder.")
-        path = await self._save(notebook, posixpath.join(folder, stem))
+        path = await save(
+            self.contents_manager, self._naming, notebook, posixpath.join(folder, stem)
+        )
         self.set_status(201)
         self.finish({"path": path})
-
-    async def _save(self, notebook: Any, stem: str) -> str:
-        """Save under the first free name of stem.ipynb, stem-2.ipynb and so on."""
-        contents = self.contents_manager
-        async with self._naming:  # or two requests could find the same name free
-            path, number = f"{stem}.ipynb", 1
-            while await ensure_async(contents.exists(path)):
-                number += 1
-                path = f"{stem}-{number}.ipynb"
-            try:
-                await ensure_async(contents.new({"type": "notebook", "content": notebook}, path))
-            except web.HTTPError as error:
-                cause = (error.log_message or "").replace("%%", "%").rstrip(".")
-                raise _Refusal(
-                    error.status_code,
-                    f"The copy could not be saved. {cause}. Open the notebook from the launcher "
-                    "in a folder that you can write to.",
-                ) from error
-        return path
 
     def write_error(self, status_code: int, **kwargs: Any) -> None:
         error = kwargs.get("exc_info", (None, None))[1]

@@ -13,12 +13,12 @@ from IPython.display import display
 from fairbench.core import style
 from fairbench.core.errors import InputError
 from fairbench.core.wording import words
-from fairbench_widgets import markup
+from fairbench_widgets import charts
 from fairbench_widgets.controls import Composite
 
 _LEAST_WIDTH, _MARGIN = 8.0, 0.1  # inches
 _MOST_LINES = 6
-_TABLE_WIDTH, _TABLE_LETTERS = 9.6, 135
+_TABLE_LETTERS = 135  # across the figure
 
 
 class Snapshot:
@@ -49,7 +49,7 @@ class Snapshot:
 
     def data(self) -> dict[str, Any]:
         """The picture and its caption, by MIME type."""
-        with markup.drawing:
+        with charts.lock:
             figure, caption = self._pictured()
             png = _png(self._title, self._controls, figure, caption)
         return {"image/png": png, "text/plain": caption}
@@ -62,21 +62,22 @@ def _png(title: str, controls: Mapping[str, ui.Widget], figure: Any, caption: st
     width, height = max(figure.get_figwidth(), _LEAST_WIDTH), figure.get_figheight()
     values = ((label, _in_words(control)) for label, control in controls.items())
     settings = "  ·  ".join(f"{label}: {value}" for label, value in values if value)
-    parts = [(title, 11, "bold", style.BLACK), (settings, 8.5, "normal", "#666666")]
-    parts.append((caption, 10, "normal", style.BLACK))
-    lines = [
-        textwrap.wrap(text, math.floor(120 * width / size), max_lines=_MOST_LINES)
-        for text, size, _, _ in parts
-    ]
-    heights = [len(own) * part[1] / 58 + 0.08 for own, part in zip(lines, parts, strict=True)]
-    whole = height + sum(heights) + _MARGIN
+    paragraphs = []
+    for text, size, weight, color in (
+        (title, 11, "bold", style.BLACK),
+        (settings, 8.5, "normal", "#666666"),
+        (caption, 10, "normal", style.BLACK),
+    ):
+        lines = textwrap.wrap(text, math.floor(120 * width / size), max_lines=_MOST_LINES)
+        look = {"size": size, "weight": weight, "color": color, "va": "top", "parse_math": False}
+        paragraphs.append(("\n".join(lines), look, len(lines) * size / 58 + 0.08))
+    whole = height + sum(inches for _, _, inches in paragraphs) + _MARGIN
     figure.set_size_inches(width, whole)
     figure.set_layout_engine("constrained", rect=(0, 0, 1, height / whole))
     top = whole - _MARGIN
-    for own, (_, size, weight, color), tall in zip(lines, parts, heights, strict=True):
-        look = {"size": size, "weight": weight, "color": color, "va": "top", "parse_math": False}
-        figure.text(_MARGIN / width, top / whole, "\n".join(own), **look)
-        top -= tall
+    for text, look, inches in paragraphs:
+        figure.text(_MARGIN / width, top / whole, text, **look)
+        top -= inches
     return bytes(figure._repr_png_())
 
 
@@ -93,7 +94,7 @@ def _in_words(control: ui.Widget) -> str:
 def table(frame: pd.DataFrame) -> Any:
     """A figure of a few rows, with as many of the first columns as fit."""
     rows = [[words(cell) for cell in row] for row in [frame.columns, *frame.itertuples(False)]]
-    figure = style.new_figure(_TABLE_WIDTH, 0.26 * len(rows) + 0.2)
+    figure = style.new_figure(charts.FULL_WIDTH, 0.26 * len(rows) + 0.2)
     ax = figure.subplots()
     ax.set(xlim=(0, _TABLE_LETTERS), ylim=(len(rows) - 0.5, -0.5))
     ax.set_axis_off()

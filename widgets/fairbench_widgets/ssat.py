@@ -2,21 +2,22 @@
 
 import threading
 from collections.abc import Callable
-from html import escape
 from typing import Any
 
 import ipywidgets as ui
 
 from fairbench.core.errors import InputError
 from fairbench.core.render import as_html
-from fairbench.core.run import Run
 from fairbench.ssat import Formula, solve, unfold
+from fairbench.ssat.formula import check_formula
 from fairbench.ssat.notation import from_text, is_sdimacs, to_text
-from fairbench.ssat.solver import SSATResult, check_formula
+from fairbench.ssat.solver import SSATResult
 from fairbench.ssat.tree import Tree
 from fairbench_widgets import markup, source
-from fairbench_widgets.controls import Composite, Sheets, limit, limit_of
+from fairbench_widgets.arguments import Arguments
+from fairbench_widgets.controls import Composite, Sheets
 from fairbench_widgets.panel import Panel
+from fairbench_widgets.views import HtmlView
 
 _COINS = "random 0.41 F, random 0.93 I, random 0.09 J,\n"
 _RULE = "(not F or I or S) and (F or J)"
@@ -29,10 +30,12 @@ EXAMPLES = {
     "toss, then guess": f"random 0.5 coin, exists guess,\n{_MATCH}",
 }
 _NOTATION = "Quantifiers, then clauses: in words, in the signs ∃ ∀ R ∧ ∨ ¬, or in SDIMACS"
+_TOO_LARGE = "Too large to edit here. Type to replace it."
 _YOURS = "your formula"
 _MOST_EDITED = 5000  # variables and literals; a larger formula is held, but not put into the page
 _MOST_AT_ONCE = 200  # likewise; a larger one waits for Run
-_QUIET_SECONDS = 0.5
+_QUIET_SECONDS = 0.5  # without a change, after which the saved picture is drawn again
+_OFFERED = {"max_seconds": (5, 30, 600)}
 
 
 class Sliders(Composite):
@@ -52,8 +55,8 @@ class Sliders(Composite):
             first = self.value.get(variable, probability)
             slider = ui.FloatSlider(first, min=0, max=1, step=0.01, readout_format=".3f")
             slider.observe(lambda change: self._move(variable, change.new), "value")
-            self.inputs = [*(own for own in self.inputs if own.comm), slider]
-            return markup.labeled(f"P({formula._spelled(variable)})", slider)
+            self.inputs = [*(earlier for earlier in self.inputs if earlier.comm), slider]
+            return markup.labeled(f"P({formula.spelled(variable)})", slider)
 
         self._sheets.show(len(coins), "Variables", make)
 
@@ -72,12 +75,17 @@ class SSAT(Panel[SSATResult]):
     Args:
         formula: a Formula, or its text: SDIMACS, or as in "random 0.5 x, exists y, (x or not y)".
         max_seconds: when time is up, the result holds bounds.
+
+    Example:
+        >>> SSAT("random 0.5 x y, (x or y)").start().wait().probability
+        0.75
     """
 
     def __init__(
         self, formula: Formula | str | None = None, *, max_seconds: float | None = 30
     ) -> None:
-        Run(max_seconds)
+        self._arguments = Arguments(solve, offered=_OFFERED, max_seconds=max_seconds)
+        self._arguments["max_seconds"].add_class("fairbench-narrow")
         self._examples: dict[str, Formula | str] = dict(EXAMPLES)
         if formula is not None:
             check_formula(from_text(formula) if isinstance(formula, str) else formula)
@@ -85,24 +93,20 @@ class SSAT(Panel[SSATResult]):
         self._writing = False
         self._timer: threading.Timer | None = None
         self._example = ui.Dropdown(options=list(self._examples))
-        self._text = ui.Textarea(rows=3, continuous_update=False, tooltip=_NOTATION).add_class(
-            "fairbench-wide"
-        )
-        self._sliders, self._seconds = Sliders(), limit((5, 30, 600), max_seconds, "{:g} s")
-        self._seconds.add_class("fairbench-narrow")
-        self._value, self._tree = ui.HTML(), ui.HTML()
+        self._text = ui.Textarea(rows=3, continuous_update=False, tooltip=_NOTATION)
+        self._sliders = Sliders()
         self._load()
         self._example.observe(self._guarded(self._load), "value")
         self._text.observe(self._guarded(self._edit), "value")
         self._sliders.observe(self._guarded(self._slide), "value")
         controls = {
             "Example": self._example,
-            "Time limit": self._seconds,
-            "Formula": self._text,
+            **self._arguments.labeled(),
+            "Formula": self._text.add_class("fairbench-wide"),
             "Probabilities": self._sliders,
         }
         about = "formulas, and how likely they are to hold when ∃ helps and ∀ hinders"
-        super().__init__("SSAT", about, controls, [self._value, self._tree])
+        super().__init__("SSAT", about, controls, [HtmlView(self._solution)])
 
     @property
     def formula(self) -> Formula:
@@ -113,15 +117,18 @@ class SSAT(Panel[SSATResult]):
     def _load(self) -> None:
         chosen = self._examples[self._example.value]
         formula = from_text(chosen) if isinstance(chosen, str) else chosen
-        self._held = not isinstance(chosen, str) and _size(formula) > _MOST_EDITED
-        self._write(chosen if isinstance(chosen, str) else "" if self._held else to_text(chosen))
-        self._text.placeholder = "Too large to edit here. Type to replace it." if self._held else ""
+        self._too_large = not isinstance(chosen, str) and _size(formula) > _MOST_EDITED
+        self._text.placeholder = _TOO_LARGE if self._too_large else ""
+        self._write(
+            "" if self._too_large else chosen if isinstance(chosen, str) else to_text(chosen)
+        )
         self._take(formula)
 
     def _edit(self) -> None:
         if not self._writing:
             self._typed: Formula | None = None
-            self._held, self._error, self._problem.value = False, None, ""
+            self._too_large = False
+            self._clear_error()
             self._take(from_text(self._text.value))
 
     def _take(self, formula: Formula) -> None:
@@ -130,7 +137,7 @@ class SSAT(Panel[SSATResult]):
         self._writing = False
 
     def _slide(self) -> None:
-        if not self._writing and not self._held and self._typed is not None:
+        if not self._writing and not self._too_large and self._typed is not None:
             formula = self.formula
             self._write(formula.to_sdimacs() if is_sdimacs(self._text.value) else to_text(formula))
 
@@ -144,7 +151,7 @@ class SSAT(Panel[SSATResult]):
             return
         super()._changed()
         if not self._busy.locked() and self._typed is not None and _tree_of(self.formula):
-            self._error, self._problem.value = None, ""
+            self._clear_error()
             self._guarded(self._solve_at_once)()
 
     def _solve_at_once(self) -> None:
@@ -158,10 +165,10 @@ class SSAT(Panel[SSATResult]):
         self._timer.start()
 
     def _job(self) -> Callable[[], SSATResult]:
-        formula, seconds = self.formula, limit_of(self._seconds)
+        formula, keywords = self.formula, self._arguments.keywords()
 
         def job() -> SSATResult:
-            result = solve(formula, max_seconds=seconds)
+            result = solve(formula, **keywords)
             self._solved = formula
             return result
 
@@ -169,40 +176,34 @@ class SSAT(Panel[SSATResult]):
 
     def _code(self) -> str:
         formula = self.formula
-        if self._held:
+        if self._too_large:
             made = source.name_of(self._examples[_YOURS], "formula")
             if self._sliders.value:
                 made += f".with_probabilities({source.literal(self._sliders.value)})"
         else:
             made = _spelled_out(formula)
-        solving = source.call("fb.ssat.solve", "chosen", max_seconds=limit_of(self._seconds))
+        solving = source.call("fb.ssat.solve", "chosen", **self._arguments.keywords())
         tree = ["tree = fb.ssat.unfold(chosen)"] if _tree_of(formula) else []
         return source.program([f"chosen = {made}", f"result = {solving}", *tree])
 
-    def _show(self, result: SSATResult | None) -> None:
-        if result is None:
-            self._value.value = self._tree.value = ""
-            return
+    def _solution(self, result: SSATResult) -> str:
         tree = _tree_of(self._solved)
         exact = result.guarantee == "exact"
         value = f"{result.lower:.6g}" if exact else f"{result.lower:.4g} to {result.upper:.4g}"
         values = {"probability" if exact else "proven bounds": value}
         if tree and 0 < len(result.assignment) <= 4:
-            chosen = (f"{name} = {str(own).lower()}" for name, own in result.assignment.items())
+            chosen = (f"{name} = {str(truth).lower()}" for name, truth in result.assignment.items())
             chooser = "∃" if result.settings["leading"] == "exists" else "∀"
             values[f"what {chooser} chooses first"] = ", ".join(chosen)
-        self._value.value = markup.figures(values)
+        figures = markup.html("figures", values)
         if tree is None:
-            note = "The evaluation tree is too large to draw."
-            self._tree.value = as_html([*result.blocks(), note])
-            return
+            return figures + as_html(
+                [*result.blocks(), "The evaluation tree is too large to draw."]
+            )
         key = "∃ takes the larger branch and ∀ the smaller, in bold. R weighs both by their odds."
-        self._tree.value = (
-            markup.listing(repr(self._solved), "formula")
-            + f'<div class="fairbench-tree {markup.PLAIN}">{_branches(tree)}</div>'
-            + markup.text("help", key)
-            + as_html(result.notes)
-        )
+        formula = markup.html("listing", "formula", repr(self._solved))
+        drawn = markup.html("tree", tree) + markup.text("help", key)
+        return figures + formula + drawn + as_html(result.notes)
 
     def _figure(self, result: SSATResult) -> tuple[Any, str]:
         tree = _tree_of(self._solved)
@@ -222,33 +223,17 @@ def _tree_of(formula: Formula) -> Tree | None:
         return None
 
 
-def _branches(tree: Tree) -> str:
-    """A node, and to its right the two below it."""
-    if tree.kind is None:
-        return f'<div class="node leaf-{tree.value:g}">{tree.value:g}</div>'
-    name, value = map(escape, tree._caption().rsplit(": ", 1))
-    below = "".join(
-        f'<div class="branch{" chosen" * (tree.kind != "random" and child.value == tree.value)}">'
-        f"<span>{label}</span>{_branches(child)}</div>"
-        for label, child in tree._branches()
-    )
-    return (
-        f'<div class="fork {tree.kind}"><div class="node"><b>{name}</b>{value}</div>'
-        f'<div class="below">{below}</div></div>'
-    )
-
-
 def _spelled_out(formula: Formula) -> str:
-    """Python for a formula: by its names, if those say all."""
+    """Python for a formula: with its variables' names if those are unambiguous, else numbers."""
     names, prefix = formula.names, formula.prefix[len(formula.free) :]
     hows = [q.probability if q.kind == "random" else q.kind for q in prefix]
     in_order = [q.variable for q in prefix] == list(range(1, len(prefix) + 1))
     unambiguous = not any(name.startswith("~") for name in names.values())
     if in_order and unambiguous and not formula.free and len(names) == len(prefix):
         pairs: list[Any] = [(how, names[q.variable]) for how, q in zip(hows, prefix, strict=True)]
-        clauses = [["~" * (n < 0) + names[abs(n)] for n in own] for own in formula.clauses]
+        clauses = [["~" * (n < 0) + names[abs(n)] for n in clause] for clause in formula.clauses]
         return source.call("fb.ssat.Formula", source.literal(pairs), source.literal(clauses))
     pairs = [(how, q.variable) for how, q in zip(hows, prefix, strict=True)]
-    numbered = source.literal([list(own) for own in formula.clauses])
+    numbered = source.literal([list(clause) for clause in formula.clauses])
     named = {"names": dict(names)} if names else {}
     return source.call("fb.ssat.Formula", source.literal(pairs), numbered, **named)

@@ -14,15 +14,22 @@ from fairbench.core.render import as_html
 from fairbench.core.wording import plural, series, words
 from fairbench.tables.bundled import TABLES, load
 from fairbench.tables.dataset import Dataset, as_names, default_favorable, distinct_labels
-from fairbench.tables.reading import _EXCEL, _PARQUET, read_table
+from fairbench.tables.reading import EXCEL_SUFFIXES, PARQUET_SUFFIXES, read_table
 from fairbench_widgets import markup, source
 from fairbench_widgets.controls import Ticks, field, offer, path_field, path_in
-from fairbench_widgets.subject import bundled
+from fairbench_widgets.subject_form import bundled
 
-_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", *_EXCEL, *_PARQUET)
+_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", *EXCEL_SUFFIXES, *PARQUET_SUFFIXES)
 _SEPARATORS = {"detect": "", "comma": ",", "semicolon": ";", "tab": "\t", "bar": "|"}
 _MOST_LABELS = 40
 _NOTHING = -1  # a column dropdown's value while none is chosen
+
+
+class Preview(ui.HTML):
+    """The table's first rows, which give way to a result."""
+
+    def show(self, result: object) -> None:
+        markup.visible(self, result is None)
 
 
 class TableForm:
@@ -37,21 +44,21 @@ class TableForm:
                 "table is a file's path, a bundled table's name or a DataFrame, not a "
                 f"{type(table).__name__}. For a Dataset, call fb.audit(model, data)."
             )
-        self._own = table if isinstance(table, pd.DataFrame) else None
+        self._given_frame = table if isinstance(table, pd.DataFrame) else None
         self.frame: pd.DataFrame | None = None
         self.recorded = False
         self.stamp: object = None
         self._columns: list[Any] = []
-        self._filling, self._labels = False, 0
+        self._filling, self._label_count = False, 0
         path = "" if isinstance(table, pd.DataFrame) else os.fspath(table)
-        hint = "a file's path" if self._own is None else "your DataFrame"
+        hint = "a file's path" if self._given_frame is None else "your DataFrame"
         self.path = path_field(path, _SUFFIXES, hint, TABLES)
         self.sheet, self.encoding = field(placeholder="the only one"), field(placeholder="detect")
         self.separator = ui.Dropdown(options=list(_SEPARATORS.items()))
         self.target, self.decisions = ui.Dropdown(), ui.Dropdown()
         self.favorable, self.protected, self.codes = Ticks(), Ticks(), Ticks()
         self.ignore = Ticks(folded=True)
-        self.preview = ui.HTML()
+        self.preview = Preview()
         for control in (self.target, self.decisions):
             control.observe(lambda _: self.offer_roles(), "value")
 
@@ -68,8 +75,8 @@ class TableForm:
             return
         self.frame, self.stamp, self.preview.value, usual = None, None, "", None
         try:
-            if self._own is not None and not text:
-                self.frame = self._own
+            if self._given_frame is not None and not text:
+                self.frame = self._given_frame
             elif file is None and text in TABLES:
                 self.frame = (usual := bundled(text)).frame
             elif not text:
@@ -77,9 +84,8 @@ class TableForm:
             else:
                 self.frame = read_table(text, **self._options())
         finally:
-            if self.frame is None:
-                self._enable(False)
-        self._enable(True)
+            for control in (self.target, self.favorable, self.protected, self.ignore):
+                markup.visible(control, self.frame is not None)
         self.stamp, self._columns = stamp, list(self.frame.columns)
         size = f"{plural(len(self.frame), 'row')} and {plural(len(self._columns), 'column')}:"
         self.preview.value = as_html([Table(size, self.frame.iloc[:3, :200])])
@@ -116,17 +122,19 @@ class TableForm:
             return
         outcomes = self._outcomes()
         features = [name for name in self._columns if name not in outcomes.values()]
-        numbers = [n for n, own in self.frame.items() if n in features and own.dtype.kind in "iuf"]
+        numbers = [
+            n for n, dtype in self.frame.dtypes.items() if n in features and dtype.kind in "iuf"
+        ]
         labels = list(
             dict.fromkeys(v for c in outcomes.values() for v in distinct_labels(self.frame[c]))
         )
-        self._labels = len(labels)
+        self._label_count = len(labels)
         labels = labels if len(labels) <= _MOST_LABELS else []
         same = labels == self.favorable.options
         self.favorable.offer(labels, self.favorable.value if same else [default_favorable(labels)])
         markup.visible(self.favorable, labels)
-        for ticks, names in ((self.protected, features), (self.ignore, features)):
-            ticks.offer(names, ticks.value)
+        for ticks in (self.protected, self.ignore):
+            ticks.offer(features, ticks.value)
         self.codes.offer(numbers, self.codes.value)
 
     def roles(self) -> dict[str, Any]:
@@ -136,10 +144,11 @@ class TableForm:
             raise InputError("Under Decisions, choose the column of recorded decisions.")
         if not outcomes:
             raise InputError("Under Target, choose the column of true outcomes.")
-        if self._labels > _MOST_LABELS:
+        if self._label_count > _MOST_LABELS:
             raise InputError(
-                f"There are {self._labels:,} different values in {series(outcomes.values())}, too "
-                "many for a classifier's labels. Choose a column of outcomes, such as yes and no."
+                f"There are {self._label_count:,} different values in {series(outcomes.values())}, "
+                "too many for a classifier's labels. Choose a column of outcomes, such as yes "
+                "and no."
             )
         if not (favorable := list(self.favorable.value)):
             raise InputError("Under Favorable, tick the label that a person wants.")
@@ -171,7 +180,8 @@ class TableForm:
         roles = source.unusual(self.roles(), ignore=[], categorical=[])
         if not (path := self._text):
             return [
-                "data = " + source.call("fb.Dataset", source.name_of(self._own, "frame"), **roles)
+                "data = "
+                + source.call("fb.Dataset", source.name_of(self._given_frame, "frame"), **roles)
             ]
         reading = source.call("fb.read_table", source.literal(path), **self._options())
         return [f"table = {reading}", "data = " + source.call("fb.Dataset", "table", **roles)]
@@ -205,10 +215,6 @@ class TableForm:
 
     def _options(self) -> dict[str, str]:
         given = {"sheet_name": self.sheet.value.strip()}
-        if not self._text.lower().endswith(_EXCEL):
+        if not self._text.lower().endswith(EXCEL_SUFFIXES):
             given = {"sep": self.separator.value, "encoding": self.encoding.value.strip()}
         return {name: value for name, value in given.items() if value}
-
-    def _enable(self, readable: bool) -> None:
-        for control in (self.target, self.favorable, self.protected, self.ignore):
-            markup.visible(control, readable)

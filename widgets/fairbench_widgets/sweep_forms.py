@@ -8,21 +8,27 @@ from typing import Any
 
 import ipywidgets as ui
 
+from fairbench.core.budget import Budget
 from fairbench.core.detached import stoppable
-from fairbench.core.errors import InputError, check_count, show, unknown
+from fairbench.core.errors import InputError, show, unknown
+from fairbench.core.ranges import Choice, Count, Range
 from fairbench.core.wording import series
-from fairbench.experiments.sweep import _axis, _check_function, _combinations
+from fairbench.experiments.grid import axis_values, check_function, combinations
 from fairbench.individual.engine import Method
 from fairbench.individual.methods import METHODS, resolve
 from fairbench.individual.search import search
 from fairbench_widgets import source
-from fairbench_widgets.controls import field, limit, offer
-from fairbench_widgets.method import MethodChoice
-from fairbench_widgets.subject import Subject
+from fairbench_widgets.arguments import Arguments
+from fairbench_widgets.controls import disable_while, field, offer
+from fairbench_widgets.method_form import MethodForm, declared_settings
+from fairbench_widgets.subject_form import SubjectForm
 
 Grid = dict[str, list[Any]]
 
-_NONE = ""
+_NONE = ""  # the second dropdown's value while one parameter is swept
+_MOST_TYPED = 200
+_SEEDS = Count(1, 1000)
+_TESTS = [1_000, 5_000, 20_000]
 _FIRST_GRIDS: dict[str, Grid] = {
     "expga": {"mutation": [0.01, 0.05, 0.1, 0.2, 0.4], "crossover": [0.0, 0.9]},
     "dqn": {"rewards": [(100, -3, -4), (1, 0, 0), (1, -1, -1)]},
@@ -30,28 +36,32 @@ _FIRST_GRIDS: dict[str, Grid] = {
 }
 
 
-class OwnFunction:
-    """The user's function, with a field for each parameter's values."""
+class FunctionGrid:
+    """The user's function, with a field for each parameter whose values can be typed.
+
+    Like SearchGrid it has `controls` and `further` ones, the `grid` that they state, a `job` that
+    gives the function of one cell, and the `code` for the whole sweep.
+    """
 
     def __init__(self, function: Callable[..., Any], grid: Any) -> None:
         self._function, self._given = function, grid
         self._first = _listed(grid)
-        _check_function(function, _combinations(self._first)[:1])
+        check_function(function, combinations(self._first)[:1])
         self._fields = {
             name: field(source.as_typed(values))
             for name, values in self._first.items()
-            if source.is_literal(values) and len(values) <= 200
+            if source.is_literal(values) and len(values) <= _MOST_TYPED
         }
         self.controls: dict[str, ui.Widget] = dict(self._fields)
         self.further: dict[str, ui.Widget] = {}
 
     def grid(self) -> Grid:
-        return self._first | {n: source.typed(n, own.value) for n, own in self._fields.items()}
+        return self._first | {n: source.typed(n, text.value) for n, text in self._fields.items()}
 
     def job(self, grid: Grid) -> Callable[[], Callable[..., Any]]:
         @functools.wraps(self._function)
         def cell(**parameters: Any) -> Any:
-            return stoppable(lambda: self._function(**parameters))
+            return stoppable(lambda: self._function(**parameters))  # it may never look at Stop
 
         return lambda: cell
 
@@ -60,30 +70,29 @@ class OwnFunction:
         spelled = source.literal({name: grid[name] for name in self._fields})
         if len(self._fields) < len(grid):
             spelled = f"{{**{given}, **{spelled}}}"
-        return [
-            "result = "
-            + source.call("fb.sweep", source.name_of(self._function, "function"), spelled)
-        ]
-
-    def restrict(self) -> None:
-        pass
+        call = source.call("fb.sweep", source.name_of(self._function, "function"), spelled)
+        return [f"result = {call}"]
 
 
-class Searches:
+class SearchGrid:
     """A search for each combination of one or two of a method's settings, and each seed."""
 
     def __init__(
-        self, subject: Subject, method: Any, grid: Any, max_tests: int, seeds: int
+        self, subject: SubjectForm, method: Any, grid: Any, max_tests: int, seeds: int
     ) -> None:
-        self._subject = subject
-        self._method = MethodChoice("search method", method, METHODS)
-        self._tests = limit((1_000, 5_000, 20_000, 100_000), max_tests, "{:,}")
-        self._seeds = ui.IntText(seeds)
+        if not isinstance(method, str):
+            resolve(method)
+        self._subject, self._method = subject, MethodForm("search method", method, METHODS)
+        first = Budget.of(max_tests, None, None).max_tests
+        tests = Arguments(search, offered={"max_tests": [*_TESTS, 100_000]}, max_tests=first)
+        self._tests = tests["max_tests"]
+        self._seeds = ui.IntText(_SEEDS.check("seeds", seeds), tooltip=repr(_SEEDS))
         self._axes = [(ui.Dropdown(), field().add_class("fairbench-long")) for _ in range(2)]
         for name, values in self._axes:
             name.observe(lambda change, values=values: self._suggest(change.new, values), "value")
         self._method.dropdown.observe(lambda _: self._offer(None), "value")
         self._offer(None if grid is None else _listed(grid))
+        disable_while(self._axes[1][1], self._axes[1][0], _NONE)
         self.further = {"Other settings": self._method.settings}
         self.controls = {
             "Data": subject.table,
@@ -99,7 +108,7 @@ class Searches:
         }
 
     def grid(self) -> Grid:
-        check_count("The number of seeds", self._seeds.value, 1, 1000)
+        _SEEDS.check("seeds", self._seeds.value)
         axes = [(name.value, values.value) for name, values in self._axes if name.value]
         if len(dict(axes)) < len(axes):
             raise InputError(f"Both parameters are {axes[0][0]}. Change one.")
@@ -110,9 +119,10 @@ class Searches:
         subject, method, tests = self._subject.job(), self._method.job(), self._tests.value
         names = [name for name in grid if name not in ("seed", "max_tests")]
         for budget in grid.get("max_tests", ()):
-            check_count("max_tests", budget)
+            Budget.of(budget, None, None)  # refuses a bad one before any search
 
         def checked() -> Method:
+            """The method, once every combination has proved to be settings that it takes."""
             usual: Any = resolve(method())
             for values in itertools.product(*(grid[name] for name in names)) if names else ():
                 dataclasses.replace(usual, **dict(zip(names, values, strict=True)))
@@ -144,18 +154,8 @@ class Searches:
             "result = " + source.call("fb.sweep", "cell", source.literal(grid)),
         ]
 
-    def restrict(self) -> None:
-        self._subject.restrict()
-        self._axes[1][1].disabled |= not self._axes[1][0].value
-
-    def _settings(self) -> dict[str, dataclasses.Field[Any]]:
-        kind = self._method.kind
-        return (
-            {f.name: f for f in dataclasses.fields(kind)} if dataclasses.is_dataclass(kind) else {}
-        )
-
     def _offer(self, grid: Grid | None) -> None:
-        names = [*self._settings(), "max_tests"]
+        names = [*declared_settings(self._method.kind), "max_tests"]
         grid = dict(grid or _FIRST_GRIDS.get(self._method.name, {names[0]: []}))
         if "seed" in grid:
             raise InputError("Say how many seeds to run with seeds=, and leave them out of grid.")
@@ -166,28 +166,27 @@ class Searches:
                 raise InputError(f"The values of {show(name)} must be numbers, texts or tuples.")
         options = [(name, name) for name in names]
         wanted = [*grid, _NONE]
-        for (name, values), first, own in zip(
+        for (name, values), first, choices in zip(
             self._axes, wanted, (options, [("none", _NONE), *options]), strict=False
         ):
-            offer(name, own, first)
+            offer(name, choices, first)
             self._suggest(first, values)
             values.value = source.as_typed(grid[first]) if grid.get(first) else values.value
 
     def _suggest(self, name: str | None, control: ui.Text) -> None:
         """Fill in values to begin with: the choices, or some around the default."""
-        setting = self._settings().get(name or "")
-        values: Any = [1_000, 5_000, 20_000] if name == "max_tests" else []
-        if setting is not None:
-            usual = getattr(self._method.kind, setting.name, None)
-            values = getattr(setting.metadata.get("allowed"), "options", ()) or _around(usual)
+        setting = declared_settings(self._method.kind).get(name or "")
+        values: Any = _TESTS if name == "max_tests" else []
+        if name and setting:
+            values = _around(getattr(self._method.kind, name, None), setting.allowed)
         control.value = source.as_typed(values)
-        control.tooltip = setting.metadata.get("help", "") if setting else ""
+        control.tooltip = setting.help if setting else ""
 
 
 def _listed(grid: Any) -> Grid:
     if not isinstance(grid, Mapping) or not grid:
         raise InputError("grid must give each parameter its values, as in {'depth': [2, 4]}.")
-    return {name: _axis(name, values) for name, values in grid.items()}
+    return {name: axis_values(name, values) for name, values in grid.items()}
 
 
 def varied(grid: Grid) -> list[str]:
@@ -202,11 +201,12 @@ def varied(grid: Grid) -> list[str]:
     return several or names[:1] or ["seed"]
 
 
-def _around(usual: Any) -> list[Any]:
+def _around(usual: Any, allowed: Range | None) -> list[Any]:
+    if isinstance(allowed, Choice):
+        return list(allowed.options)
     if isinstance(usual, bool):
         return [False, True]
+    values = [None, 1, 2] if usual is None else [0.0, 0.25, 0.5] if usual == 0 else [usual]
     if isinstance(usual, int | float) and usual:
-        values = [type(usual)(usual / 2) or usual, usual, usual * 2]
-        share = isinstance(usual, float) and usual <= 1
-        return list(dict.fromkeys(own for own in values if own < 1 or own == usual or not share))
-    return [None, 1, 2] if usual is None else [0.0, 0.25, 0.5] if usual == 0 else [usual]
+        values = list(dict.fromkeys([type(usual)(usual / 2) or usual, usual, usual * 2]))
+    return [value for value in values if value == usual or allowed is None or value in allowed]

@@ -1,0 +1,107 @@
+"""The library's parameters as controls: their labels, defaults and ranges."""
+
+import math
+from collections.abc import Callable, Container, Iterable, Mapping
+from types import MappingProxyType
+from typing import Any
+
+import ipywidgets as ui
+
+from fairbench.core.messages import Parameter, Spelling
+from fairbench.core.ranges import Count
+from fairbench.core.settings import declared
+from fairbench_widgets import source
+
+LABELS = {
+    "max_tests": "Tests",
+    "max_seconds": "Time limit",
+    "min_ratio": "Required ratio",
+    "min_rows": "Smallest group",
+    "seed": "Seed",
+    "seeds": "Seeds",
+    "target": "Target",
+    "decisions": "Decisions",
+    "favorable": "Favorable",
+    "protected": "Protected",
+    "ignore": "Ignore",
+    "categorical": "Codes, not quantities",
+    "sep": "Separator",
+    "encoding": "Encoding",
+    "sheet_name": "Sheet",
+    "threshold": "Threshold",
+    "trust": "May it run code?",
+}
+_LIMIT_FORMATS = {"max_tests": "{:,}", "max_seconds": "{:g} s"}
+
+
+def labeled(**controls: ui.Widget) -> dict[str, ui.Widget]:
+    """Controls by their labels, given by the names of the parameters that they set."""
+    return {LABELS[name]: control for name, control in controls.items()}
+
+
+def spelling(labels: Container[str]) -> Spelling:
+    """Each parameter as its control's label if that is among `labels`, and else as in Python.
+
+    >>> spell = spelling(["Smallest group"])
+    >>> spell(Parameter("min_rows")), spell(Parameter("ignore", "[...]"))
+    ('“Smallest group”', 'ignore=[...]')
+    """
+
+    def spell(parameter: Parameter) -> str:
+        label = LABELS.get(parameter.name)
+        return f"“{label}”" if label in labels else str(parameter)
+
+    return spell
+
+
+class Arguments:
+    """Controls for some numeric parameters of a function, held to the ranges that it declares.
+
+    Args:
+        names: parameters whose controls begin at the function's defaults.
+        offered: the usual values of a limit, which is then chosen from a list.
+        first: other parameters, with their controls' first values.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *names: str,
+        offered: Mapping[str, Iterable[float]] = MappingProxyType({}),
+        **first: Any,
+    ) -> None:
+        self._declarations = declared(function)
+        self._controls: dict[str, ui.Widget] = {}
+        for name, value in ({n: self._declarations[n].default for n in names} | first).items():
+            declaration = self._declarations[name]
+            declaration.check(name, value)
+            if name in offered:
+                control = _limit(offered[name], value, _LIMIT_FORMATS[name])
+            elif isinstance(declaration.allowed, Count):
+                control = ui.IntText(value, tooltip=repr(declaration.allowed))
+            else:
+                control = ui.FloatText(value, step=0.05, tooltip=repr(declaration.allowed))
+            self._controls[name] = control
+
+    def __getitem__(self, name: str) -> ui.Widget:
+        return self._controls[name]
+
+    def labeled(self, *names: str) -> dict[str, ui.Widget]:
+        """These parameters' controls, or else all, by their labels."""
+        return labeled(**{name: self[name] for name in names or self._controls})
+
+    def keywords(self) -> dict[str, Any]:
+        """The controls' values that are not the function's defaults, checked."""
+        values = {}
+        for name, control in self._controls.items():
+            lifted = isinstance(control, ui.Dropdown) and control.value == math.inf
+            values[name] = self._declarations[name].check(name, None if lifted else control.value)
+        return source.unusual(values, **{n: self._declarations[n].default for n in values})
+
+
+def _limit(usual: Iterable[float], given: float | None, form: str) -> ui.Dropdown:
+    """A choice among the usual limits and the given one. A dropdown holds None as infinity."""
+    value = math.inf if given is None else given
+    limits = sorted({*usual, value})
+    options = [("none" if limit == math.inf else form.format(limit), limit) for limit in limits]
+    return ui.Dropdown(options=options, value=value)
