@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairbench.core.errors import InputError
+from fairbench.core.result import Result
 from fairbench.core.run import Run, report
 from fairbench.core.wording import words
 from fairbench.group.verify import verify
@@ -46,47 +47,47 @@ class Steps:
     def __init__(
         self, model: Model | None, data: Dataset, seed: int, min_ratio: float, min_rows: int
     ) -> None:
-        self._model, self._data, self._seed = model, data, seed
+        self._model_or_none, self._data, self._seed = model, data, seed
         self._limits: dict[str, Any] = {"min_ratio": min_ratio, "min_rows": min_rows}
         self._rows: JudgedSample | None = None
         self._plausibility: Plausibility | None = None
         self.done: dict[str, Any] = {}
         self.trusted, self.out_of_time = True, False
 
-    def groups(self, turn: Run) -> Any:
-        return verify(self._model, self._data, max_seconds=turn.max_seconds, **self._limits)
+    def groups(self, turn: Run) -> Result:
+        return verify(self._model_or_none, self._data, max_seconds=turn.max_seconds, **self._limits)
 
-    def network(self, turn: Run) -> Any:
-        if not can_read(self._asked):
+    def network(self, turn: Run) -> Result:
+        if not can_read(self._model):
             raise InputError("Rates are verified only for a single tree, a linear model or Rules.")
-        limits = self._limits | {"max_seconds": turn.max_seconds}
-        result = verify(self._asked, self._data, population="network", seed=self._seed, **limits)
+        limits: dict[str, Any] = self._limits | {"max_seconds": turn.max_seconds}
+        result = verify(self._model, self._data, population="network", seed=self._seed, **limits)
         if result.guarantee not in ("exact", "bounded"):
             raise InputError("The model's structure could not be read.")
         if result.rates["rate"].isna().all() and result.stopped_by != "user":
             raise InputError("The time was up before a rate was verified.")
         return result
 
-    def flips(self, turn: Run) -> Any:
-        return flips(self._asked, self._data, max_seconds=turn.max_seconds)
+    def flips(self, turn: Run) -> Result:
+        return flips(self._model, self._data, max_seconds=turn.max_seconds)
 
-    def search(self, turn: Run) -> Any:
+    def search(self, turn: Run) -> Result:
         near = Frontier(max_changes=NEAR_CHANGES)
         budget: dict[str, Any] = {"max_tests": _SEARCH_TESTS, "max_seconds": turn.max_seconds}
-        return search(self._asked, self._data, near, seed=self._seed, **budget)
+        return search(self._model, self._data, near, seed=self._seed, **budget)
 
-    def certificate(self, turn: Run) -> Any:
-        return certify(self._asked, self._data, max_seconds=turn.max_seconds, seed=self._seed)
+    def certificate(self, turn: Run) -> Result:
+        return certify(self._model, self._data, max_seconds=turn.max_seconds, seed=self._seed)
 
-    def proxies(self, turn: Run) -> Any:
+    def proxies(self, turn: Run) -> pd.DataFrame:
         report("proxies")
-        model = self._model if self.trusted else None
+        model = self._model_or_none if self.trusted else None
         table = proxies(model, self._data, max_seconds=turn.max_seconds, seed=self._seed)
         table["clue"] = list(map(self._unless_rare, table["column"], table["clue"]))
         harm = (table["reveals"] * table["leans"]).fillna(0).to_numpy()
         return table.take(np.lexsort([-table["reveals"], -harm])).reset_index(drop=True)
 
-    def implausible(self, turn: Run) -> Any:
+    def implausible(self, turn: Run) -> pd.DataFrame:
         report("twins")
         plausibility, rows = Plausibility(self._data), self._judged_rows(turn)
         if rows.inputs.empty:
@@ -95,7 +96,7 @@ class Steps:
         self._plausibility = plausibility
         return plausibility.combinations
 
-    def rules(self, turn: Run) -> Any:
+    def rules(self, turn: Run) -> pd.DataFrame:
         if not self._pairs():
             raise InputError(_NO_FLIP)
         rows, favorable = self._judged_rows(Run((turn.max_seconds or 0) / 2)), self._favorable()
@@ -103,19 +104,20 @@ class Steps:
         self.out_of_time |= not complete
         return found
 
-    def explanation(self, turn: Run) -> Any:
+    def explanation(self, turn: Run) -> Result:
         pairs, plausible = self._pairs(), self.plausible()
         if not pairs:
             raise InputError(_NO_FLIP)
         source = next(iter(pairs))
         place = [int(plausible[source].argmax()) if source in plausible else 0]
         pair = pairs[source].inputs.iloc[place], pairs[source].twins.iloc[place]
-        seconds = turn.max_seconds
-        result = explain(self._asked, self._data, *pair, max_seconds=seconds, seed=self._seed)
+        result = explain(
+            self._model, self._data, *pair, max_seconds=turn.passed_on, seed=self._seed
+        )
         return replace(result, settings=result.settings | {"source": _SOURCES[source]})
 
     def plausible(self) -> dict[str, pd.Series]:
-        """Whether each twin found is plausible, once that has been learned."""
+        """Whether each twin found is plausible, if the part `implausible` has run."""
         if self._plausibility is None:
             return {}
         allows = self._plausibility.allows
@@ -125,13 +127,13 @@ class Steps:
         }
 
     @property
-    def _asked(self) -> Model:
-        assert self._model is not None
-        return self._model
+    def _model(self) -> Model:
+        assert self._model_or_none is not None  # or the part would have got no turn
+        return self._model_or_none
 
     @property
     def _domain(self) -> TableDomain:
-        return TableDomain(self._asked, self._data.space)
+        return TableDomain(self._model, self._data.space)
 
     def _pairs(self) -> dict[str, Any]:
         """The parts that hold a pair, those nearest to real people first."""

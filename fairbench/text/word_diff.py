@@ -39,17 +39,20 @@ def segments(text: str, other: str) -> list[Segment]:
 
 
 def _realigned(mine: list[str], theirs: list[str], i: int, j: int) -> tuple[int, int]:
-    """Where two texts go on alike after a difference.
+    """The places after a difference at `i` and `j` from which both texts go on alike.
 
     The texts are long and nearly equal, on which difflib takes quadratic time.
     """
-    surplus = len(mine) - i - len(theirs) + j
-    for total in range(1, _LOOKAHEAD) if surplus else ():
+    one_for_one = min(i + 1, len(mine)), min(j + 1, len(theirs))
+    if len(mine) - i == len(theirs) - j:
+        return one_for_one
+    # Skip as few pieces as possible in all, and as evenly as possible in the two texts.
+    for total in range(1, _LOOKAHEAD):
         for skipped in sorted(range(total + 1), key=lambda count: abs(2 * count - total)):
             a, b = i + skipped, j + total - skipped
             if mine[a : a + 2] == theirs[b : b + 2] and a <= len(mine) and b <= len(theirs):
                 return (i + 1, j + 1) if a - i == b - j else (a, b)
-    return min(i + 1, len(mine)), min(j + 1, len(theirs))
+    return one_for_one
 
 
 def changes(text: str, twin: str) -> str:
