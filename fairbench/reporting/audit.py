@@ -36,7 +36,6 @@ _TURNS = [
     ("rules", 0.7),
 ]
 _LAST_SHARE = 0.9  # for a part that no other follows; a model call under way is finished first
-_LEAST_SECONDS = 1e-6
 _NEEDS = {"network": "groups", "implausible": "flips", "rules": "flips", "explanation": "flips"}
 _WITHOUT_MODEL = ("groups", "proxies")
 _MAIN = ("groups", "flips", "search", "certificate")
@@ -158,7 +157,7 @@ class _Schedule:
                     self.reasons[part] = obstacle
                 else:
                     is_last = all(later == part for later, _ in self._turns[place:])
-                    self._take_turn(part, run.remaining * (_LAST_SHARE if is_last else share))
+                    self._take_turn(part, run.share(_LAST_SHARE if is_last else share))
         if "user" in (run.stopped_by, run.ended()):
             return "user"
         failed = [self._errors[part] for part in _MAIN if part in self._errors]
@@ -174,8 +173,8 @@ class _Schedule:
             return (self._errors.get("flips") or self._errors["search"]).message
         return None
 
-    def _take_turn(self, part: str, seconds: float) -> None:
-        steps, turn, result = self._steps, Run(max(seconds, _LEAST_SECONDS)), None
+    def _take_turn(self, part: str, turn: Run) -> None:
+        steps, result = self._steps, None
         try:
             steps.done[part] = result = getattr(steps, part)(turn)
         except InputError as error:

@@ -17,7 +17,8 @@ from fairbench.core.settings import checked
 from fairbench.core.wording import percent, plural, series, words
 from fairbench.individual import lime
 from fairbench.individual.table_domain import TableDomain
-from fairbench.models.adapter import Answer, Model
+from fairbench.models.adapter import Model
+from fairbench.models.answers import Answer
 from fairbench.tables.dataset import Dataset, favorable_labels, roles_of
 
 if TYPE_CHECKING:
@@ -187,7 +188,7 @@ def explain(
     points, drawn = explainer.sample(_DRAWS, rng)
     # The weight of a rare category would rest on a handful of draws, so more are given it.
     for row in codes:
-        for place in np.flatnonzero(~explainer._numeric & ((drawn == row).mean(axis=0) < _RARE)):
+        for place in np.flatnonzero(~explainer.numeric & ((drawn == row).mean(axis=0) < _RARE)):
             chosen = rng.random(_DRAWS) < _RARE
             points[chosen, place] = drawn[chosen, place] = row[place]
     frame = space.decode(drawn)
@@ -204,7 +205,7 @@ def explain(
 
     # An effect is the weight times the distance from the average: in standard deviations for a
     # number, and for a category the share of rows that have another.
-    origins, numeric = explainer.points(codes), explainer._numeric
+    origins, numeric = explainer.points(codes), explainer.numeric
     effect, twin_effect = weights * np.where(numeric, origins, (rows != codes[:, None]).mean(1))
     effects = pd.DataFrame(_values(pair, data), columns=["value", "twin_value"], dtype=object)
     effects.insert(0, "column", pd.Series(space.names, dtype=object))
@@ -300,7 +301,7 @@ def _answers(model: Model, frame: pd.DataFrame, run: Run) -> list[Answer]:
 
 def _r_squared(offsets: lime.Floats, weights: lime.Floats, scores: lime.Floats) -> float:
     """R² of LIME's line, each draw weighted as in its fit. NaN for a constant score."""
-    distances = np.square(offsets).sum(axis=1) / (lime._KERNEL_WIDTH**2 * offsets.shape[1])
+    distances = np.square(offsets).sum(axis=1) / (lime.KERNEL_WIDTH**2 * offsets.shape[1])
     kernel = np.exp((distances.min() - distances) / 2)
 
     def spread(values: lime.Floats) -> float:

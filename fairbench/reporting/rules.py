@@ -77,8 +77,8 @@ def _samples(
             kept[:, space.unprotected] = order >= NEAR_CHANGES
             codes = np.where(kept, space.encode(table)[origins], codes)
         inputs = space.decode(codes)
-        valid, turn = space.allows(inputs), Run(max(_SAMPLING_SHARE * run.remaining, 1e-9))
-        sample = judge_sample(domain, inputs[valid], favorable, turn)
+        valid = space.allows(inputs)
+        sample = judge_sample(domain, inputs[valid], favorable, run.share(_SAMPLING_SHARE))
         return sample, origins[valid][: len(sample.hit)] % 2 == 1
 
     most = min(_MOST_INPUTS, _MOST_QUERIES // len(space.variants), _MOST_CELLS // table.shape[1])

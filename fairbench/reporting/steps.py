@@ -99,7 +99,7 @@ class Steps:
     def rules(self, turn: Run) -> pd.DataFrame:
         if not self._pairs():
             raise InputError(_NO_FLIP)
-        rows, favorable = self._judged_rows(Run((turn.max_seconds or 0) / 2)), self._favorable()
+        rows, favorable = self._judged_rows(turn.share(0.5)), self._favorable()
         found, complete = find_rules(self._domain, self._data, rows, favorable, turn, self._seed)
         self.out_of_time |= not complete
         return found

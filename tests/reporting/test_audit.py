@@ -12,6 +12,7 @@ from helpers import biased, biased_scores, blind, loan_data, loans
 from sklearn.model_selection import FixedThresholdClassifier
 
 import fairbench as fb
+from fairbench.core.render import as_html, as_text
 from fairbench.core.run import watching
 from fairbench.reporting.parts import PARTS
 
@@ -247,3 +248,20 @@ def test_tiny_tables():
 def test_bad_parts(only):
     with pytest.raises(fb.InputError, match="Choose from"):
         fb.audit(biased, loan_data(), only=only)
+
+
+def test_a_reason_reaches_a_front_end_with_the_parameter_that_it_names():
+    data = fb.Dataset(loans(), protected="sex", target="approved")
+    audit = fb.audit(biased, data, only=["network", "flips"], max_seconds=600)
+    for render in (as_text, as_html):
+        shown = render(audit.blocks(), lambda parameter: f"--{parameter.name}")
+        assert ("--favorable" in shown, "favorable=" in shown) == (True, False)
+
+
+@pytest.mark.parametrize(
+    "bad", [{"max_seconds": None}, {"seed": -1}, {"min_ratio": 2}, {"min_rows": 0}, {"only": []}]
+)
+def test_an_error_names_its_parameter(bad):
+    with pytest.raises(fb.InputError) as caught:
+        fb.audit(biased, loan_data(), **bad)
+    assert [caught.value.parameter] == list(bad)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 import fairbench as fb
-from fairbench.core.run import Run
+from fairbench.core.run import Run, watching
 from fairbench.reporting.binning import Binning
 from fairbench.reporting.rules import confirmed_rules
 from fairbench.reporting.twins import JudgedSample
@@ -224,3 +224,14 @@ def test_explain_does_not_blame_an_id_that_the_model_never_reads():
     for seed in range(3):
         effects = fb.explain(model, data, person, seed=seed).effects.set_index("column")
         assert abs(effects.loc["id", "effect"]) < 0.05
+
+
+def test_after_ctrl_c_explain_fits_the_inputs_that_were_answered():
+    def press(progress):
+        if progress.fraction > 0.1:
+            raise KeyboardInterrupt
+
+    data = loan_data()
+    with watching(press):
+        why = fb.explain(biased, data, data.features.iloc[0])
+    assert (why.stopped_by, 500 < why.draws < 5000) == ("user", True)
