@@ -1,6 +1,7 @@
 """What counts as discrimination: when the model's answers for an input and its twin differ.
 
 Whatever compares an input with a twin asks a `Criterion`, so a new notion is one new subclass.
+A domain takes it as `criterion`, and compares the input as it was proposed with each twin.
 """
 
 from abc import ABC, abstractmethod

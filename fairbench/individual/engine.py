@@ -81,10 +81,3 @@ def check_method(method: Callable[..., object]) -> None:
         inspect.signature(method).bind("oracle", "rng")
     except TypeError:
         raise InputError("A search method takes two arguments: method(oracle, rng).") from None
-
-
-def run(*arguments: Any) -> Any:
-    """Moved to `search.run_methods`."""
-    from fairbench.individual.search import run_methods
-
-    return run_methods(*arguments)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from fairbench.core.blocks import Block, Table
 from fairbench.core.budget import Budget
@@ -167,38 +168,32 @@ class _FoundRows(NamedTuple):
     twin_label: Labels
 
 
-class _RowDomain:
-    """The `Domain` whose inputs are positions in the table, so that equal rows each count."""
+class _RowDomain(TableDomain):
+    """The table domain whose inputs are positions in the table, so that equal rows each count."""
 
     def __init__(self, model: Model, data: Dataset) -> None:
-        self._table, self._features = TableDomain(model, data.space), data.features
-        self.model, self.criterion = model, self._table.criterion
-        self.size: int | None = len(data)
-        self.group_size, self.row_width = self._table.group_size, self._features.shape[1]
-        self.first_batch = self._table.first_batch
+        super().__init__(model, data.space)
+        self._features, self.size, self.row_width = data.features, len(data), data.features.shape[1]
         none = np.empty(0, np.intp)
         self.no_verdicts = Verdicts(none, none > 0, (), _FoundRows(none, none, none, none))
 
-    def cost(self, *, scored: bool = False) -> int:
-        return self._table.cost()
-
-    def keys(self, inputs: Positions) -> Keys:
+    def keys(self, inputs: NDArray[Any]) -> Keys:
         return inputs.astype(np.uint64)
 
-    def regions(self, finds: _FoundRows) -> Keys:
+    def regions(self, finds: Any) -> Keys:
         return np.empty(0, np.uint64)
 
-    def judge(self, inputs: Positions, *, scored: bool = False) -> Verdicts:
-        rows = self._table.judge_rows(self._features.take(inputs))
+    def judge(self, inputs: NDArray[Any], *, scored: bool = False) -> Verdicts:
+        rows = self.judge_rows(self._features.take(inputs))
         found = np.flatnonzero(hit := rows.hit)
-        twin = self._table.nearest_twin(rows.protected[found], rows.differs[found])
+        twin = self.nearest_twin(rows.protected[found], rows.differs[found])
         finds = _FoundRows(inputs[found], twin, rows.labels[found], rows.twin_labels[found, twin])
         queries = (1 + rows.is_twin.sum(axis=1)) * (self.cost() // self.group_size)
         return Verdicts(queries, hit, (), finds)
 
-    def frames(self, finds: _FoundRows) -> tuple[pd.DataFrame, pd.DataFrame]:
+    def frames(self, finds: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
         inputs = self._features.take(finds.row)
-        return inputs, self._table.space.with_variants(inputs, finds.twin_variant)
+        return inputs, self.space.with_variants(inputs, finds.twin_variant)
 
 
 def _result(

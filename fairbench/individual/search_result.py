@@ -109,24 +109,20 @@ class SearchResult(PairsResult):
         return [*self.meaning(), Table(title, pd.DataFrame([counts]))]
 
     def draw(self, ax: "Axes") -> None:
-        draw_history(ax, self.history, self.method)
+        """Finds and regions against tests."""
+        from matplotlib.ticker import MaxNLocator
 
+        from fairbench.core import style
 
-def draw_history(ax: "Axes", history: pd.DataFrame, method: str) -> None:
-    """Finds and regions against tests, for a finished search or one under way."""
-    from matplotlib.ticker import MaxNLocator
-
-    from fairbench.core import style
-
-    color = style.method_color(method)
-    for name, dashes in (("found", "-"), ("regions", "--")):
-        label = f"{style.literal(method)}: {name}"
-        ax.plot(history["tests"], history[name], dashes, color=color, linewidth=2, label=label)
-    ax.set(xlabel="Inputs tested", ylabel="Discriminatory inputs, and their regions")
-    ax.update_datalim([(0, 0), (1, 1)])
-    ax.set_xlim(left=0, auto=None)
-    ax.set_ylim(bottom=0, auto=None)
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
-        axis.set_major_formatter("{x:,.0f}")
-    ax.legend(frameon=False, loc="upper left")
+        history, color = self.history, style.method_color(self.method)
+        for name, dashes in (("found", "-"), ("regions", "--")):
+            label = f"{style.literal(self.method)}: {name}"
+            ax.plot(history["tests"], history[name], dashes, color=color, linewidth=2, label=label)
+        ax.set(xlabel="Inputs tested", ylabel="Discriminatory inputs, and their regions")
+        ax.update_datalim([(0, 0), (1, 1)])
+        ax.set_xlim(left=0, auto=None)
+        ax.set_ylim(bottom=0, auto=None)
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+            axis.set_major_formatter("{x:,.0f}")
+        ax.legend(frameon=False, loc="upper left")

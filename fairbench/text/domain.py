@@ -23,11 +23,13 @@ class TextVerdicts(NamedTuple):
     """The model's answer for some texts, each followed by its twins.
 
     Attributes:
+        texts, answer: a row for each text and twin.
         starts: each text's row in `answer`.
         text_row: for each row of `answer`, that of the text to which it belongs.
         differs: for each row, whether it is a twin that the criterion counts as discriminatory.
     """
 
+    texts: Objects
     answer: Answer
     starts: NDArray[np.intp]
     text_row: NDArray[np.intp]
@@ -52,11 +54,13 @@ def judge_texts(
 ) -> TextVerdicts:
     """Judge one or more texts, each against its list of twins, in one model call."""
     groups = [[text, *others] for text, others in zip(texts, twins, strict=True)]
-    answer = model.answer([text for group in groups for text in group])
+    asked = [text for group in groups for text in group]
+    answer = model.answer(asked)
     sizes = np.array([len(group) for group in groups], dtype=np.intp)
     starts = sizes.cumsum() - sizes
     text_row, values = np.repeat(starts, sizes), criterion.values(answer.labels, answer.scores)
-    return TextVerdicts(answer, starts, text_row, criterion.differs(values[text_row], values))
+    differs = criterion.differs(values[text_row], values)
+    return TextVerdicts(np.array(asked, dtype=object), answer, starts, text_row, differs)
 
 
 class TextFinds(NamedTuple):
@@ -123,30 +127,24 @@ class TextDomain:
         if len(valid := np.flatnonzero(sizes)):
             texts, twins = [texts[row] for row in valid], [twins[row] for row in valid]
             verdicts = judge_texts(self.model, texts, twins, self.criterion)
-            answer, starts, text_row, differs = verdicts
+            _, answer, starts, text_row, differs = verdicts
             chance, odds = answer.support(answer.labels[text_row])
             hit[valid], label[valid] = verdicts.hit, verdicts.labels
             gap[valid] = np.maximum.reduceat(abs(chance - chance[text_row]), starts)
             spread[valid] = np.maximum.reduceat(abs(odds - odds[text_row]), starts)
             distance[valid] = np.minimum.reduceat(np.where(differs, 0, abs(odds)), starts)
-            finds = self._finds(inputs[valid], texts, twins, verdicts)
+            finds = self._finds(inputs[valid], verdicts)
         queries = sizes * (self.model.passes or 1)
         return Verdicts(queries, hit, (gap, spread, distance, label), finds)
 
-    def _finds(
-        self, mutants: Objects, texts: list[str], twins: list[list[str]], verdicts: TextVerdicts
-    ) -> TextFinds:
-        labels, rows = verdicts.answer.labels, []
-        for number in np.flatnonzero(verdicts.hit):
-            mutant, start = mutants[number], verdicts.starts[number]
-            step = verdicts.differs[start:].argmax()  # from the text to its first twin that differs
-            pair = texts[number], twins[number][step - 1], labels[start], labels[start + step]
-            rows.append((*pair, mutant.source, self.sources[mutant.source].closeness(mutant)))
-        none: TextFinds = self.no_verdicts.finds
-        if not rows:
-            return none
-        columns = zip(zip(*rows, strict=True), none, strict=True)
-        return TextFinds(*(np.array(column, empty.dtype) for column, empty in columns))
+    def _finds(self, mutants: Objects, verdicts: TextVerdicts) -> TextFinds:
+        found, differing = verdicts.hit, np.flatnonzero(verdicts.differs)
+        rows, labels = verdicts.starts[found], verdicts.answer.labels
+        twins = differing[differing.searchsorted(rows)]
+        sources = np.array([mutant.source for mutant in mutants[found]], dtype=np.intp)
+        closeness = np.array([self.sources[m.source].closeness(m) for m in mutants[found]])
+        texts = verdicts.texts
+        return TextFinds(texts[rows], texts[twins], labels[rows], labels[twins], sources, closeness)
 
     def _text(self, mutant: Mutant) -> str:
         return self.sources[mutant.source].written(mutant)

@@ -19,7 +19,7 @@ def twins_of_text(
     verdicts = judge_texts(Model.of_texts(model, threshold), [text], [others])
     answer = verdicts.answer
     return Twins(
-        frame=pd.DataFrame({"text": [text, *others]}),
+        frame=pd.DataFrame({"text": verdicts.texts.tolist()}),
         names=["as typed", *(word_diff.changes(text, twin) for twin in others)],
         labels=answer.labels.tolist(),
         differs=verdicts.differs.tolist(),
