@@ -9,7 +9,7 @@ import pandas as pd
 from fairbench.core.errors import InputError
 from fairbench.core.messages import Message, bare
 from fairbench.core.ranges import Number
-from fairbench.core.run import Run, Stopped, report
+from fairbench.core.run import Stopped, report
 from fairbench.core.settings import setting
 from fairbench.core.wording import percent, plural
 from fairbench.mitigation.check import Evaluation, evaluate
@@ -142,9 +142,8 @@ class _Trial:
     def __init__(self, targets: AutoRepair, draft: Draft, job: Job) -> None:
         self._targets = targets
         training, self._validation = _split(job, targets.validation)
-        # A third of the time is kept for fitting the choice on all rows.
-        seconds = None if job.run.max_seconds is None else max(job.run.remaining * 2 / 3, 1e-3)
-        self.job, self._start = Job(training, job.seed, Run(seconds)), replace(draft, data=training)
+        run = job.run.share(2 / 3)  # the rest is kept for fitting the choice on all rows
+        self.job, self._start = Job(training, job.seed, run), replace(draft, data=training)
         self.refitted = draft.learner is not None and draft.learner.original is draft.model
         unchanged = self._start.refitted(self.job) if self.refitted else self._start
 

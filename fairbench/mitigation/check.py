@@ -12,11 +12,12 @@ from fairbench.core.intervals import paired_interval
 from fairbench.core.pacing import Pacer
 from fairbench.core.run import Run, report, watching
 from fairbench.group import metrics
-from fairbench.group.counting import Tally, check_labels, counted_rates
+from fairbench.group.counting import Decisions, check_labels, counted_rates
 from fairbench.individual.flips import flips
 from fairbench.mitigation.measures import GROUP_MEASURES, HIGHER_IS_BETTER, MEASURES
 from fairbench.mitigation.rows import Bools, Floats, is_favorable, with_rows
-from fairbench.models.adapter import Labels, Model
+from fairbench.models.adapter import Model
+from fairbench.models.answers import Labels
 from fairbench.tables.dataset import Dataset, favorable_labels
 from fairbench.tables.groups import Grouping
 
@@ -49,8 +50,8 @@ class Evaluation:
     def rates(self) -> pd.DataFrame:
         """Each group's rows and rates, as `verify` counts them."""
         everyone = np.ones(len(self.data), dtype=bool)
-        tally = Tally(everyone, self.favored, favorable_labels(self.data), "done", ())
-        rates = counted_rates(tally, self.data, Grouping.of(self.data))
+        decisions = Decisions(everyone, self.favored, favorable_labels(self.data))
+        rates = counted_rates(decisions, self.data, Grouping.of(self.data))
         return rates.rename(columns={"counted": "rate"})
 
     def measures(self, min_rows: int) -> dict[str, float]:

@@ -21,7 +21,7 @@ from fairbench.mitigation.draft import Draft, Job, RepairMethod, setting_of
 from fairbench.mitigation.folding import folded
 from fairbench.mitigation.repaired import Scorer, Wrapper, protected_parts, row_draws, unprotected
 from fairbench.mitigation.rows import Bools, Floats, Positions
-from fairbench.models.adapter import Answer
+from fairbench.models.answers import Answer
 from fairbench.tables.bands import banded
 
 CONSTRAINTS = {  # each with its class in fairlearn.reductions

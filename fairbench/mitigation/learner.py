@@ -11,7 +11,9 @@ from fairbench.core.messages import Parameter
 from fairbench.mitigation.repaired import Wrapper
 from fairbench.mitigation.rows import Floats, labels_of, resampled
 from fairbench.models.adapter import Model
-from fairbench.models.backends import Estimator, method_owner
+from fairbench.models.backends import Estimator
+from fairbench.models.backends.trained import Trained, mark_trained
+from fairbench.models.estimators import method_owner
 from fairbench.tables.dataset import Dataset
 
 
@@ -34,12 +36,10 @@ class Learner:
         """The learner behind a model, or None if it cannot be refitted."""
         while isinstance(model.model, Wrapper):
             model = model.model.base
-        if not isinstance(model.backend, Estimator):
-            return None
         estimator = unfitted(model.model, seed)
-        if estimator is None:
+        if estimator is None or not isinstance(model.backend, Estimator):
             return None
-        return cls(estimator, model, model.columns, model.backend._array)
+        return cls(estimator, model, model.columns, model.backend.takes_array)
 
     def given(self, estimator: Any, columns: list[Any]) -> Self:
         """The learner for another estimator, which takes a frame of `columns`."""
@@ -66,9 +66,11 @@ class Learner:
             rows = resampled(data, weights, np.random.default_rng(seed))
             features, labels = features.take(rows).reset_index(drop=True), labels[rows]
         inputs = features.to_numpy() if self.array else features
-        original = self.original
+        original, estimator = self.original, fitted(self.estimator, inputs, labels, **arguments)
+        if isinstance(original.backend, Trained):  # a clone lacks the mark
+            mark_trained(_final_step(estimator))
         return Model(
-            fitted(self.estimator, inputs, labels, **arguments),
+            estimator,
             data,
             classes=original.stated_classes,
             threshold=original.threshold,
@@ -95,12 +97,10 @@ def unfitted(estimator: Any, seed: int) -> Any:
     if not (hasattr(estimator, "fit") and hasattr(estimator, "get_params")):
         return None
     try:
-        fresh = final = clone(_tuned(estimator))
+        fresh = clone(_tuned(estimator))
     except (TypeError, RuntimeError):  # its constructor does not follow scikit-learn's rules
         return None
-    while hasattr(final, "steps"):
-        final = final.steps[-1][1]
-    if type(final).__name__ == "FrozenEstimator":
+    if type(_final_step(fresh)).__name__ == "FrozenEstimator":
         return None
     settings = fresh.get_params()
     open_seeds = [name for name in settings if name.rpartition("__")[2] == "random_state"]
@@ -124,6 +124,10 @@ def fitted(estimator: Any, inputs: Any, labels: Any, **arguments: Any) -> Any:
             "'offset' need no refit."
         ) from error
     return fresh
+
+
+def _final_step(estimator: Any) -> Any:
+    return _final_step(estimator.steps[-1][1]) if hasattr(estimator, "steps") else estimator
 
 
 def _tuned(estimator: Any) -> Any:

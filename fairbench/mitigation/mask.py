@@ -9,7 +9,8 @@ from fairbench.core.errors import InputError
 from fairbench.core.wording import series, words
 from fairbench.mitigation.draft import Draft, Job, RepairMethod
 from fairbench.mitigation.repaired import Wrapper, protected_parts, unprotected
-from fairbench.models.adapter import Answer, Model
+from fairbench.models.adapter import Model
+from fairbench.models.answers import Answer
 from fairbench.tables.dataset import Dataset
 
 

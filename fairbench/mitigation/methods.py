@@ -54,7 +54,7 @@ def check_chain(chain: Chain, draft: Draft) -> None:
         if step.refits and draft.learner is None:
             others = (show(name) for name, kind in METHODS.items() if not kind.refits)
             raise InputError(
-                f"{show(step.name)} fits the model again, and {draft.model.backend.name} cannot "
+                f"{show(step.name)} fits the model again, and {draft.model.name} cannot "
                 "be refitted: that takes a scikit-learn estimator or Pipeline, or a model from "
                 f"fb.train. Use {series(others, 'or')}, which need no refit, or 'auto' to choose "
                 "among them."

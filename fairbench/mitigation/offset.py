@@ -20,7 +20,7 @@ from fairbench.core.settings import setting
 from fairbench.mitigation.draft import Draft, Job, RepairMethod, setting_of
 from fairbench.mitigation.repaired import Scorer, Wrapper
 from fairbench.mitigation.rows import Floats, Positions, folds, is_favorable, last_of_their_kind
-from fairbench.models.adapter import Answer
+from fairbench.models.answers import Answer
 from fairbench.tables.columns import as_numbers
 from fairbench.tables.dataset import Dataset
 from fairbench.tables.groups import Grouping

@@ -64,14 +64,10 @@ class Optimized(RepairMethod):
     name = "optimized"
     two_labels = True
 
-    epsilon: float = setting(
-        0.05, "How far the ratio of two groups' label rates may exceed 1", Number(0)
-    )
-    max_distortion: float = setting(
-        0.5, "The most distortion that any kind of row may expect", Number(0)
-    )
+    epsilon: float = setting(0.05, "How far the ratio of label rates may exceed 1", Number(0))
+    max_distortion: float = setting(0.5, "The most expected distortion of a row", Number(0))
     label_cost: float = setting(
-        1.0, "The distortion of another label; another bin's is 1", Number(0, strict=True)
+        1.0, "A new label's distortion; a bin's is 1", Number(0, strict=True)
     )
     columns: Any = setting(3, "The columns to bin, or how many of the most informative")  # noqa: RUF009
     bins: int = setting(4, "The most bins for a column", Count(2, 64))
@@ -136,7 +132,7 @@ class Optimized(RepairMethod):
         ).refitted(job, data=with_rows(data, features, new_labels))
 
     def _binned(self, data: Dataset, favorable: Positions) -> tuple[list[Column], Positions]:
-        """The columns of x, and each row's bins. By default, those that say most of the label."""
+        """The columns of x, by default the most informative ones, and each row's bins."""
         from sklearn.metrics import mutual_info_score
 
         features = data.features

@@ -11,7 +11,8 @@ from fairbench.individual.flips import flips
 from fairbench.individual.search import search
 from fairbench.mitigation.draft import Draft, Job
 from fairbench.mitigation.rows import Bools, Positions, is_favorable, labels_of, with_rows
-from fairbench.models.adapter import Labels, Model
+from fairbench.models.adapter import Model
+from fairbench.models.answers import Labels
 
 LABEL_RULES = {
     "average": "the one that the original model supports most, on average over the twins",

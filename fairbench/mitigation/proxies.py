@@ -10,7 +10,8 @@ from fairbench.core.run import Run, report
 from fairbench.core.wording import words
 from fairbench.mitigation.bins import binned
 from fairbench.mitigation.rows import Floats, Positions, folds
-from fairbench.models.adapter import Labels, Model
+from fairbench.models.adapter import Model
+from fairbench.models.answers import Labels
 from fairbench.tables.columns import Column
 from fairbench.tables.dataset import Dataset
 
@@ -21,6 +22,8 @@ _NUMBER_BINS, _CATEGORY_BINS = 10, 64
 _FEW_ROWS = 10
 _LEAST_REVEALED = 0.1
 _STANDARD_ERRORS = 3
+
+_Swap = tuple[Column, Positions]  # a column, and for each row the row whose value it takes
 
 
 def proxies(
@@ -58,12 +61,10 @@ def proxies(
                 column, codes = columns[place], bins[place]
                 cells = column.values(features)
                 clue = "" if column.numeric else _clue(cells, codes, member, groups)
-                found.append([attribute, column.name, reveals[place], clue, np.nan])
+                found.append([attribute, column.name, reveals[place], clue])
                 swaps.append((column, _donors(codes, member, rng)))
-    if adapted is not None and found:
-        for row, leans in zip(found, _leanings(adapted, data, features, swaps, run), strict=True):
-            row[-1] = leans
-    table = pd.DataFrame(found, columns=["attribute", "column", "reveals", "clue", "leans"])
+    table = pd.DataFrame(found, columns=["attribute", "column", "reveals", "clue"])
+    table["leans"] = _leanings(adapted, data, features, swaps, run) if adapted and found else np.nan
     return table.astype({"reveals": float, "leans": float})
 
 
@@ -126,36 +127,33 @@ def _donors(bins: Positions, member: Positions, rng: np.random.Generator) -> Pos
 
 
 def _leanings(
-    model: Model,
-    data: Dataset,
-    features: pd.DataFrame,
-    swaps: list[tuple[Column, Positions]],
-    run: Run,
+    model: Model, data: Dataset, features: pd.DataFrame, swaps: list[_Swap], run: Run
 ) -> list[float]:
+    """For each swap, the share of decisions that it changes; NaN if the run ended before."""
     pacer, people = Pacer(run, features.shape[1]), features.iloc[:_ASKED_ROWS]
 
-    def decided(frame: pd.DataFrame) -> Labels | None:
+    def decided(frame: pd.DataFrame) -> Labels:
         parts, done = [], 0
         while done < len(frame):
-            if run.ended():
-                return None
+            run.check()
             batch = frame.iloc[done : done + pacer.rows].reset_index(drop=True)
             with pacer.timing(len(batch)):
                 parts.append(model.predict(batch))
             done += len(batch)
         return np.concatenate(parts) if parts else np.empty(0)
 
-    leanings, labels = [np.nan] * len(swaps), decided(people)
-    for number, (column, donors) in enumerate(swaps):
-        report("proxies", number / len(swaps))
-        if set(column.parts).isdisjoint(model.columns):
-            leanings[number] = 0.0
-            continue
-        moved = np.flatnonzero(donors[: len(people)] != np.arange(len(people)))
-        swapped = people.take(moved)
-        for part in column.parts:
-            swapped[part] = features[part].take(donors[moved]).set_axis(swapped.index)
-        valid = data.space.allows(swapped)
-        if labels is not None and (after := decided(swapped[valid])) is not None:
-            leanings[number] = np.count_nonzero(after != labels[moved[valid]]) / len(people)
+    is_read = [not set(column.parts).isdisjoint(model.columns) for column, _ in swaps]
+    leanings = [np.nan if read else 0.0 for read in is_read]
+    with run.until_stopped():
+        before = decided(people)
+        for number in np.flatnonzero(is_read).tolist():
+            report("proxies", number / len(swaps))
+            column, donors = swaps[number]
+            moved = np.flatnonzero(donors[: len(people)] != np.arange(len(people)))
+            swapped = people.take(moved)
+            for part in column.parts:
+                swapped[part] = features[part].take(donors[moved]).set_axis(swapped.index)
+            valid = data.space.allows(swapped)
+            changed = decided(swapped[valid]) != before[moved[valid]]
+            leanings[number] = np.count_nonzero(changed) / len(people)
     return leanings

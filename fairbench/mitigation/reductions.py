@@ -24,7 +24,8 @@ from fairbench.mitigation.draft import RESAMPLED, Draft, Job, RepairMethod, sett
 from fairbench.mitigation.group_thresholds import CONSTRAINTS, compared_sets
 from fairbench.mitigation.repaired import Wrapper, row_draws, unprotected
 from fairbench.mitigation.rows import Bools, Floats, Positions, is_favorable, labels_of, with_rows
-from fairbench.models.adapter import Answer, Model
+from fairbench.models.adapter import Model
+from fairbench.models.answers import Answer
 from fairbench.tables.dataset import Dataset
 from fairbench.tables.groups import Grouping
 
@@ -49,9 +50,7 @@ class Reductions(RepairMethod):
     two_labels = True
 
     constraint: str = setting("demographic_parity", "The rates to make equal", Choice(*CONSTRAINTS))
-    algorithm: str = setting(
-        "exponentiated_gradient", "Which of Fairlearn's two", Choice(*_ALGORITHMS)
-    )
+    algorithm: str = setting("exponentiated_gradient", "Fairlearn's search", Choice(*_ALGORITHMS))
     bound: float = setting(0.01, "How far a group's rate may lie from everybody's", Number(0, 1))
     steps: int = setting(20, "The most iterations, or the size of the grid", Count(2, 1000))
     tolerance: float = setting(

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError, listing
 from fairbench.mitigation.rows import Bools, Floats, is_favorable, labels_of
-from fairbench.models.adapter import Answer, Labels, Model
+from fairbench.models.adapter import Model
+from fairbench.models.answers import Answer, Labels
 from fairbench.tables.columns import as_numbers
 from fairbench.tables.dataset import Dataset, favorable_labels
 

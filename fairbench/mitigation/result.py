@@ -1,5 +1,6 @@
 """What `repair` returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _SHOWN_GROUPS = 12
+_count = "{:,.0f}".format
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -31,7 +33,7 @@ class RepairResult(Result):
             interval for that, and a `verdict`: better, worse, noise, same or undefined.
         rates: for each group its `rows`, and its favorable rate `before` and `after`.
         proxies: the columns that reveal a protected attribute, with `leans_before` and
-            `leans_after`; see `proxies`.
+            `leans_after`: the share of decisions that depend on them.
         candidates: after `auto`, each candidate's measures on the validation rows, whether it
             `meets` the targets, and whether it was `chosen`.
         rounds: after `retrain`, for the original model and each round: the pairs `added`,
@@ -162,7 +164,7 @@ class RepairResult(Result):
         if self.candidates is not None:
             blocks.append(_candidates_table(self.candidates))
         if self.proxies is not None:
-            blocks += _proxy_blocks(self.proxies)
+            blocks.append(_proxies_block(self.proxies))
         return blocks
 
     def _measures_table(self) -> pd.DataFrame:
@@ -176,35 +178,32 @@ class RepairResult(Result):
         return pd.DataFrame(rows, columns=["measure", "before", "after", "change (95%)", "verdict"])
 
 
+def _cells(values: pd.Series, wording: Callable[[Any], str], missing: str = "") -> list[str]:
+    return [missing if pd.isna(value) else wording(value) for value in values]
+
+
 def _rates_blocks(rates: pd.DataFrame) -> list[Block]:
     largest = rates.iloc[sorted((-rates["rows"].to_numpy()).argsort(kind="stable")[:_SHOWN_GROUPS])]
-    table = {"group": [words(key) for key in largest.index]}
-    table["people"] = largest["rows"].map("{:,}".format).tolist()
-    table |= {when: largest[when].map(percent).tolist() for when in ("before", "after")}
-    title = (
-        "Favored, by group:" if len(largest) == len(rates) else "Favored, in the largest groups:"
-    )
-    blocks: list[Block] = [Table(title, pd.DataFrame(table))]
-    if any((rates["after"] == end).all() and (rates["before"] != end).any() for end in (0, 1)):
-        who = "everybody" if rates["after"].iloc[0] else "nobody"
-        blocks.append(f"The repaired model favors {who}, so its equal rates are of no use.")
+    table = {"group": list(map(words, largest.index)), "people": _cells(largest["rows"], _count)}
+    table |= {when: list(map(percent, largest[when])) for when in ("before", "after")}
+    where = "by group" if len(largest) == len(rates) else "in the largest groups"
+    blocks: list[Block] = [Table(f"Favored, {where}:", pd.DataFrame(table))]
+    for rate, who in enumerate(["nobody", "everybody"]):
+        if (rates["after"] == rate).all() and (rates["before"] != rate).any():
+            blocks.append(f"The repaired model favors {who}, so its equal rates are of no use.")
     return blocks
 
 
 def _rounds_table(rounds: pd.DataFrame) -> Table:
-    def cells(name: str, form: Any) -> list[str]:
-        return ["" if pd.isna(value) else form(value) for value in rounds[name]]
-
-    count = "{:,.0f}".format
     table = {
         "round": rounds.index.tolist(),
-        "pairs added": cells("added", count),
-        "accuracy": cells("accuracy", percent),
-        "first finds gone": cells("gone", percent),
-        "of those not added": cells("gone_unseen", percent),
-        "fresh finds": cells("found", count),
-        "per test": cells("ratio", percent),
-        "regions": cells("regions", count),
+        "pairs added": _cells(rounds["added"], _count),
+        "accuracy": _cells(rounds["accuracy"], percent),
+        "first finds gone": _cells(rounds["gone"], percent),
+        "of those not added": _cells(rounds["gone_unseen"], percent),
+        "fresh finds": _cells(rounds["found"], _count),
+        "per test": _cells(rounds["ratio"], percent),
+        "regions": _cells(rounds["regions"], _count),
     }
     title = "Earlier finds checked again, and a fresh search (round 0 is the original model):"
     return Table(title, pd.DataFrame(table))
@@ -221,17 +220,16 @@ def _candidates_table(candidates: pd.DataFrame) -> Table:
     return Table("The candidates, on validation rows cut from data:", pd.DataFrame(table))
 
 
-def _proxy_blocks(proxies: pd.DataFrame) -> list[Block]:
+def _proxies_block(proxies: pd.DataFrame) -> Block:
     if proxies.empty:
-        return ["No single column reveals a protected attribute; several together still may."]
+        return "No single column reveals a protected attribute; several together still may."
     table = {name: proxies[name].map(words).tolist() for name in ("attribute", "column")}
-    table["reveals"] = proxies["reveals"].map(percent).tolist()
+    table["reveals"] = _cells(proxies["reveals"], percent)
     for when in ("before", "after"):
-        leans = proxies[f"leans_{when}"]
-        table[f"leans {when}"] = ["not reached" if pd.isna(v) else percent(v) for v in leans]
+        table[f"leans {when}"] = _cells(proxies[f"leans_{when}"], percent, "not reached")
     table["clue"] = proxies["clue"].tolist()
     title = (
         "Columns that reveal the group (0% is chance), and how much the model leans on them (the "
         "decisions that change when a group's values are made to look like the others'):"
     )
-    return [Table(title, pd.DataFrame(table))]
+    return Table(title, pd.DataFrame(table))

@@ -22,7 +22,6 @@ from fairbench.mitigation.retrain import Retrain
 from fairbench.mitigation.rows import Bools, Positions, labels_of
 from fairbench.models.adapter import Model
 from fairbench.text import Corpus, Neighbors, search, twins
-from fairbench.text.classifier import Classifier
 
 _BATCH = 128  # texts that are judged at once, each with its twins
 _MOST_TWINS = 3  # of a text, as in a search
@@ -40,7 +39,7 @@ class TextTask:
         self._method = chain[0] if isinstance(chain[0], Retrain) else Retrain()
         self._data, self._holdout, self._run = data, holdout, run
         self._training, self._held = _labeled("data", data), _labeled("holdout", holdout)
-        self.original, self._learner = _adapted(model), unfitted(model, seed)
+        self.original, self._learner = Model.of_texts(model), unfitted(model, seed)
         self._check()
         self.rows, self.seed, self.rng = len(self._training), seed, np.random.default_rng(seed)
         self._held_twins = [self._some_twins(text) for text in self._held]
@@ -95,7 +94,7 @@ class TextTask:
         labels = np.concatenate([labels_of(draft.data), added, added])
         self._run.check()
         model = stoppable(lambda: fitted(self._learner, texts, labels))
-        return replace(draft, model=_adapted(model), data=Corpus(texts, labels))
+        return replace(draft, model=Model.of_texts(model), data=Corpus(texts, labels))
 
     def rechecker(self, found: Any) -> Callable[[Model], Bools]:
         pairs = zip(found.inputs, found.twins, strict=True)
@@ -145,16 +144,9 @@ def _judged(model: Model, corpus: Corpus, their_twins: list[list[str]]) -> Evalu
         report("checking", start / len(texts))
         batch = slice(start, start + _BATCH)
         some, others = texts[batch], their_twins[batch]
-        asked: Any = model
-        answers = asked.answer([*some, *(twin for each in others for twin in each)]).labels
+        answers = model.answer([*some, *(twin for each in others for twin in each)]).labels
         owner = np.repeat(np.arange(len(some)), list(map(len, others)))
         labels.append(answers[: len(some)])
         differs = ANOTHER_LABEL.differs(answers[owner], answers[len(some) :])
         flipped.append(np.isin(np.arange(len(some)), owner[differs]))
     return Evaluation(corpus, np.concatenate(labels), np.concatenate(flipped))
-
-
-def _adapted(model: Any) -> Any:
-    classifier: Any = Classifier(model)
-    classifier.model = model
-    return classifier

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import pickle
 import threading
@@ -83,6 +84,7 @@ def test_group_thresholds_leave_a_tree_or_a_regression_readable(kind, favorable)
     assert fb.repair(repaired, data, "unaware", holdout=data).comparison.iloc[1, 1] == 0
 
 
+@pytest.mark.slow
 def test_a_foreign_torch_module_is_repaired_without_a_refit():
     import torch
 
@@ -147,6 +149,7 @@ def test_a_threshold_and_class_names_outlive_the_refit():
     assert result.comparison.loc["after", "accuracy"] > 0.7
 
 
+@pytest.mark.slow
 def test_our_network_and_an_estimator_fitted_on_an_array():
     frame = loans().assign(sex=lambda f: (f["sex"] == "M") * 1).drop(columns="job")
     train, test = fb.Dataset(frame, target="approved", favorable="yes", protected="sex").split()
@@ -283,6 +286,56 @@ def test_stop_returns_the_last_finished_model():
     assert late.headline.startswith("The time ran out")
 
 
+def stopped_at(wanted, *arguments, **options):
+    """The result of `repair`, with Stop pressed at the first report that is `wanted`."""
+    stop = threading.Event()
+    with watching(lambda progress: wanted(progress) and stop.set(), stop):
+        result = fb.repair(*arguments, **options)
+    assert result.stopped_by == "user"
+    return result
+
+
+def in_the_second_of_two_rounds(progress):
+    return (progress.stage, progress.fraction) == ("repairing", 0.5)
+
+
+def test_stop_keeps_the_finished_rounds_of_retraining():
+    model, twice = fb.train(TRAIN, "lr"), dataclasses.replace(RETRAIN, share=0.02, rounds=2)
+    result = stopped_at(in_the_second_of_two_rounds, model, TRAIN, twice, holdout=TEST)
+    once = fb.repair(model, TRAIN, dataclasses.replace(twice, rounds=1), holdout=TEST)
+    assert result.rounds.equals(once.rounds)
+    assert (result.model[-1].coef_ == once.model[-1].coef_).all()
+
+
+@pytest.mark.parametrize("fits", [0, 2])
+def test_stop_keeps_the_best_finished_fit_of_a_reduction(fits):
+    model = fb.train(TRAIN, "lr")
+    result = stopped_at(lambda p: p.counts.get("fits") == fits, model, TRAIN, GRID, holdout=TEST)
+    assert (result.model is model) == (fits == 0)
+    assert ("Of 2 finished fits" in " ".join(result.notes)) == (fits == 2)
+
+
+def test_stop_lets_auto_choose_among_the_candidates_so_far():
+    train, test = proxied(600)
+    method = fb.AutoRepair(candidates=["unaware", ["unaware", "offset"], "mask"], max_gap=1)
+    model, second = fb.train(train, "lr"), lambda p: p.counts.get("candidates") == 1
+    result = stopped_at(second, model, train, method, holdout=test)
+    assert (result.method, result.candidates.index.tolist()) == (
+        "unaware",
+        ["unchanged", "unaware"],
+    )
+    assert result.notes[1:3] == (
+        "Only 1 of 3 candidates were tried.",
+        "The chosen repair was fitted without the validation rows.",
+    )
+
+
+def test_a_refit_of_a_trained_forest_answers_as_fast_as_the_original():
+    model = fb.train(TRAIN, "rf", n_estimators=3)
+    repaired = fb.repair(model, TRAIN, "reweighing", holdout=TEST).model
+    assert type(fb.Model(repaired, TEST).backend) is type(fb.Model(model, TEST).backend)
+
+
 def test_ctrl_c_in_the_last_check_keeps_the_repaired_model():
     model, stages = fb.train(TRAIN, "lr"), []
 
@@ -329,6 +382,26 @@ def test_bad_input(arguments, message):
         fb.repair(fb.train(TRAIN, "dt"), TRAIN, **{"holdout": TEST} | arguments)
 
 
+@pytest.mark.parametrize(
+    ("method", "settings"),
+    [
+        (fb.Retrain, {"rounds": 0}),
+        (fb.Retrain, {"label": "mean"}),
+        (fb.Optimized, {"columns": "job"}),
+        (fb.Reductions, {"steps": 1}),
+        (fb.GroupThresholds, {"constraint": "parity"}),
+        (fb.Offset, {"min_rows": 9}),
+        (fb.AutoRepair, {"validation": 0.9}),
+        (fb.AutoRepair, {"candidates": "mask"}),
+    ],
+)
+def test_a_bad_setting_is_refused_by_its_name(method, settings):
+    with pytest.raises(fb.InputError) as refusal:
+        method(**settings)
+    assert [refusal.value.parameter] == list(settings)
+
+
+@pytest.mark.slow
 def test_retraining_a_text_model():
     from sklearn.feature_extraction.text import CountVectorizer
 
@@ -354,6 +427,9 @@ def test_retraining_a_text_model():
     assert new < old / 2
     assert result.rounds["added"][1] == -(-result.rounds["found"][0] // 2)
     assert "parity" not in repr(result)
+    stopped = stopped_at(in_the_second_of_two_rounds, model, train, settings, holdout=test)
+    assert stopped.rounds.equals(result.rounds.iloc[:2])
+    assert stopped.comparison.loc["after", "accuracy"] == result.rounds["accuracy"][1]
     with pytest.raises(fb.InputError, match="cannot be refitted"):
         fb.repair(model.predict, train, "retrain", holdout=test)
     with pytest.raises(fb.InputError, match="one repair is 'retrain'"):

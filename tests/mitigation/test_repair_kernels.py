@@ -51,6 +51,7 @@ def test_group_thresholds_reach_fairlearns_rates(constraint, tolerance):
     assert frame.assign(off=ours - theirs).groupby(by)["off"].mean().abs().max() < 0.02
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tolerance", [0.01, 0])
 def test_reductions_reach_fairlearns_rates(tolerance):
     data, model = table(2000)
@@ -175,6 +176,7 @@ def test_a_share_that_falls_to_nothing_has_its_own_interval():
     assert ends == pytest.approx((-exact.high, -exact.low), abs=0.002)
 
 
+@pytest.mark.slow
 def test_noise_is_seldom_called_a_change():
     data, _ = table(400)
     rng, real = np.random.default_rng(0), []
