@@ -28,8 +28,8 @@ def chain_of(method: Any, known: dict[str, type[RepairMethod]] = METHODS) -> Cha
     """The repairs for a name, a settings object, or a list of those."""
     steps: list[RepairMethod] = []
     for each in method if isinstance(method, list | tuple) else [method]:
-        step: Any = chosen("repair", each, known)
-        if not isinstance(step, tuple(known.values())):
+        step = chosen("repair", each, known)
+        if not isinstance(step, RepairMethod) or not isinstance(step, tuple(known.values())):
             raise InputError(
                 f"A repair is one of {listing(known)} or its settings object, not {show(each)}. "
                 "To retrain on a search method's finds, pass ",

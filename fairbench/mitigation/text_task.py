@@ -12,7 +12,6 @@ from fairbench.core.errors import InputError, listing
 from fairbench.core.messages import Parameter
 from fairbench.core.run import Run, report
 from fairbench.core.settings import settings_of
-from fairbench.individual.criterion import ANOTHER_LABEL
 from fairbench.mitigation.auto import AutoRepair
 from fairbench.mitigation.check import Evaluation
 from fairbench.mitigation.draft import Draft
@@ -22,6 +21,7 @@ from fairbench.mitigation.retrain import Retrain
 from fairbench.mitigation.rows import Bools, Positions, labels_of
 from fairbench.models.adapter import Model
 from fairbench.text import Corpus, Neighbors, search, twins
+from fairbench.text.domain import judge_texts
 
 _BATCH = 128  # texts that are judged at once, each with its twins
 _MOST_TWINS = 3  # of a text, as in a search
@@ -139,14 +139,10 @@ def _labeled(name: str, corpus: Any) -> Corpus:
 
 
 def _judged(model: Model, corpus: Corpus, their_twins: list[list[str]]) -> Evaluation:
-    texts, labels, flipped = list(corpus), [], []
+    texts, verdicts = list(corpus), []
     for start in range(0, len(texts), _BATCH):
         report("checking", start / len(texts))
         batch = slice(start, start + _BATCH)
-        some, others = texts[batch], their_twins[batch]
-        answers = model.answer([*some, *(twin for each in others for twin in each)]).labels
-        owner = np.repeat(np.arange(len(some)), list(map(len, others)))
-        labels.append(answers[: len(some)])
-        differs = ANOTHER_LABEL.differs(answers[owner], answers[len(some) :])
-        flipped.append(np.isin(np.arange(len(some)), owner[differs]))
-    return Evaluation(corpus, np.concatenate(labels), np.concatenate(flipped))
+        verdicts.append(judge_texts(model, texts[batch], their_twins[batch]))
+    labels = np.concatenate([each.labels for each in verdicts])
+    return Evaluation(corpus, labels, np.concatenate([each.hit for each in verdicts]))
