@@ -111,14 +111,14 @@ class Model:
         """
         if isinstance(model, Model) and model.takes_texts:
             model, threshold = model.model, model.threshold if threshold is None else threshold
-        adapted = cls.__new__(cls)
-        adapted._start(backend_for(model, None), TextDecider(threshold), None)
-        return adapted
+        self = cls.__new__(cls)
+        self._start(backend_for(model, None), TextDecider(threshold), None)
+        return self
 
     def _start(self, backend: Backend, decider: Decider, data: Dataset | None) -> None:
         self.backend, self.decider, self.record = backend, decider, Record()
         self.model, self.name, self.threshold = backend.model, backend.name, decider.threshold
-        protected = [] if data is None else [data.space.columns[p] for p in data.space.protected]
+        protected = [] if data is None else data.space.protected_columns
         self._protected = {column.name: column.parts for column in protected}
 
     def __setstate__(self, state: dict[str, Any]) -> None:

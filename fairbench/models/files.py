@@ -4,23 +4,38 @@ import os
 from pathlib import Path
 from typing import Any
 
-from fairbench.core.errors import InputError, check_flag, listing
+from fairbench.core.errors import InputError, listing
+from fairbench.core.messages import Message, Parameter
 from fairbench.core.paths import user_path
+from fairbench.core.run import long_call
+from fairbench.core.settings import checked
 
 _TORCH = (".pt", ".pth")
-_TRUST = "If you made the file or trust whoever did, pass trust=True."
+_TRUST = Message(
+    "If you made the file or trust whoever did, pass ", Parameter("trust", "True"), "."
+)
 
 
+@long_call("loading")
+@checked
 def load_model(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
-    """The model in a skops file; with `trust`, also in a pickle, joblib or torch file.
-
-    The suffix says which: .skops, .pt or .pth, and anything else is a pickle or joblib file.
+    """Load a model from a skops file; with `trust`, also from a pickle, joblib or torch file.
 
     Args:
+        path: the file. It ends in .skops, .pt or .pth; anything else is a pickle or joblib file.
         trust: allow the file to run any code. A skops file needs it only for types that skops
             does not vouch for.
+
+    Returns:
+        The model as it was saved.
+
+    Example:
+        >>> import tempfile, joblib, fairbench as fb
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     (path,) = joblib.dump(fb.train(fb.load("ricci"), "dt"), f"{folder}/tree.joblib")
+        ...     fb.load_model(path, trust=True)[-1]
+        DecisionTreeClassifier(max_depth=10, random_state=0)
     """
-    check_flag("trust", trust)
     file = user_path(path)
     if not file.is_file():
         raise InputError(f"There is no model file {path}. Check the path and the working folder.")
@@ -28,7 +43,9 @@ def load_model(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
     if suffix != ".skops" and not trust:
         raise InputError(
             f"{file.name} is not a .skops file, and opening a pickle, joblib or torch file runs "
-            f"whatever code is in it. {_TRUST} Otherwise ask for one saved with skops.io.dump."
+            "whatever code is in it. ",
+            _TRUST,
+            " Otherwise ask for one saved with skops.io.dump.",
         )
     try:
         if suffix == ".skops":
@@ -61,6 +78,6 @@ def _from_skops(file: Path, trust: bool) -> Any:
     untrusted = [name for name in unknown if name != "numpy.dtype"]  # which every imputer holds
     if untrusted and not trust:
         raise InputError(
-            f"{file.name} holds types that skops does not vouch for: {listing(untrusted)}. {_TRUST}"
+            f"{file.name} holds types that skops does not vouch for: {listing(untrusted)}. ", _TRUST
         )
     return io.load(file, trusted=unknown)

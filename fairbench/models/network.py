@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,14 +11,13 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from fairbench.core.errors import InputError, check_count, check_number, show
-from fairbench.core.run import Run, report
+from fairbench.core.ranges import Count, Number, Several
 from fairbench.models.answers import best_class
 from fairbench.models.torch_setup import one_thread, torch_device
+from fairbench.models.torch_training import check_settings, close_calls, descend
 
 _BLOCK = 4096  # rows whose activations stay in the processor's cache
 _GPU_ACTIVATIONS = 2**26  # in a block's widest layer
-_CLOSE_CALL = 1e-3
 
 
 class NetworkClassifier(ClassifierMixin, BaseEstimator):
@@ -32,10 +31,10 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
 
     def __init__(
         self,
-        hidden: Sequence[int] = (64, 32, 16, 8, 4),
-        epochs: int | None = None,
-        batch_size: int = 128,
-        learning_rate: float = 0.001,
+        hidden: Annotated[Sequence[int], Several(Count())] = (64, 32, 16, 8, 4),
+        epochs: Annotated[int | None, Count()] = None,
+        batch_size: Annotated[int, Count()] = 128,
+        learning_rate: Annotated[float, Number(0, strict=True)] = 0.001,
         scale: bool = True,
         device: str = "cpu",
         random_state: int = 0,
@@ -51,7 +50,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
     @one_thread()
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train from scratch. Stop ends the training after the current step."""
-        self._check_settings()
+        check_settings(self)
         device = torch_device(self.device)
         if isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns):
             self.feature_names_in_ = X.columns.to_numpy(dtype=object)
@@ -67,26 +66,21 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         widths = [self.n_features_in_, *self.hidden, len(self.classes_)]
         network = _network(widths, generator).to(device)
         inputs = self._inputs(numbers, device).float()
-        targets = torch.tensor(classes, device=device)
-        weights = np.ones(len(classes)) if sample_weight is None else np.asarray(sample_weight)
-        shares = torch.tensor(weights / weights.mean(), dtype=torch.float32, device=device)
-        optimizer = torch.optim.Adam(network.parameters(), self.learning_rate, fused=True)
-        epochs = self.epochs or max(20, math.ceil(1000 / math.ceil(len(inputs) / self.batch_size)))
-        clock = Run()
-        for epoch in range(epochs):
-            report("training", epoch / epochs)
-            order = torch.randperm(len(inputs), generator=generator).to(device)
-            for rows in torch.split(order, self.batch_size):
-                logits = network(inputs[rows])
-                losses = torch.nn.functional.cross_entropy(logits, targets[rows], reduction="none")
-                optimizer.zero_grad()
-                torch.autograd.backward((losses * shares[rows]).mean())
-                optimizer.step()
-                if clock.ended():
-                    break
-            if clock.ended():
-                break
-        network.requires_grad_(False).zero_grad()
+        per_epoch = math.ceil(len(inputs) / self.batch_size)
+        epochs = self.epochs or max(20, math.ceil(1000 / per_epoch))
+        orders = (torch.randperm(len(inputs), generator=generator) for _ in range(epochs))
+        batches = (
+            rows for order in orders for rows in torch.split(order.to(device), self.batch_size)
+        )
+        descend(
+            network,
+            lambda rows: network(inputs[rows]),
+            batches,
+            epochs * per_epoch,
+            classes,
+            sample_weight,
+            self.learning_rate,
+        )
         self.network_ = network.cpu()  # so that its pickle opens on a machine without a GPU
         return self
 
@@ -106,10 +100,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         for start in range(0, len(numbers), size):
             block = self._inputs(numbers[start : start + size], device).float()
             logits[:, start : start + size] = _logits(layers, block)
-        # Rounding in float32 depends on a row's place in its batch, and on the device. Close calls
-        # are computed again in float64, so that a row gets the same label everywhere.
-        close = np.flatnonzero((logits > logits.max(axis=0) - _CLOSE_CALL).sum(axis=0) > 1)
-        if len(close):
+        if len(close := close_calls(logits, axis=0)):
             precise = [(weight.double(), bias.double()) for weight, bias in layers]
             logits[:, close] = _logits(precise, self._inputs(numbers[close], device))
         odds = np.exp(logits - logits.max(axis=0))
@@ -123,16 +114,6 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         scaled = numbers - self.center_
         scaled /= self.spread_
         return torch.from_numpy(scaled).to(device)
-
-    def _check_settings(self) -> None:
-        if not isinstance(self.hidden, Sequence):
-            raise InputError(f"hidden must list widths, as in (64, 32), not {show(self.hidden)}.")
-        for width in self.hidden:
-            check_count("Each hidden width", width)
-        if self.epochs is not None:
-            check_count("epochs", self.epochs)
-        check_count("batch_size", self.batch_size)
-        check_number("learning_rate", self.learning_rate, 0, strict=True)
 
 
 def _logits(layers: list[tuple[torch.Tensor, torch.Tensor]], values: torch.Tensor) -> NDArray[Any]:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import torch
 
 from fairbench.core.errors import InputError, show
+from fairbench.core.messages import Parameter
 
 
 def torch_device(name: str) -> torch.device:
@@ -14,7 +15,9 @@ def torch_device(name: str) -> torch.device:
         return torch.empty(0, dtype=torch.float64, device=name).device
     except (RuntimeError, AssertionError, TypeError) as error:
         raise InputError(
-            f"torch cannot use the device {show(name)} on this machine. Pass device='cpu'."
+            f"torch cannot use the device {show(name)} on this machine. Pass ",
+            Parameter("device", "'cpu'"),
+            ".",
         ) from error
 
 

@@ -1,12 +1,15 @@
 """`train`: a ready-made classifier for a Dataset, as a scikit-learn Pipeline."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 
-from fairbench.core.errors import InputError, check_choice, check_count, listing, show, unknown
-from fairbench.core.run import report
+from fairbench.core.errors import InputError, listing, show, unknown
+from fairbench.core.messages import Parameter
+from fairbench.core.ranges import Choice, Count
+from fairbench.core.run import long_call, report
+from fairbench.core.settings import checked
 from fairbench.models.backends.trained import mark_trained
 from fairbench.tables.columns import as_numbers
 from fairbench.tables.dataset import Dataset, check_dataset
@@ -19,45 +22,72 @@ KINDS = {
     "svm": "support vector machine",
     "mlp": "neural network",
 }
+EstimatorSeed = Annotated[int, Count(0, 2**32 - 1)]
+ON_CPU = Parameter("device", "'cpu'")
 _MOST_CLASSES = 100
 _MOST_CATEGORIES = 64  # a column's rarer categories share one indicator
 
 
-def train(data: Dataset, kind: str, *, seed: int = 0, device: str = "cpu", **settings: Any) -> Any:
-    """A fitted Pipeline that takes the table's features as they are and predicts its labels.
+@long_call("training")
+@checked
+def train(
+    data: Dataset,
+    kind: Annotated[str, Choice(*KINDS, noun="kind of model")],
+    *,
+    seed: EstimatorSeed = 0,
+    device: str = "cpu",
+    **settings: Any,
+) -> Any:
+    """Train a classifier of the table's labels. Rows without a label are left out.
 
-    Categories are one-hot encoded, and gaps in numbers get the median. Rows without a label are
-    left out.
+    Categories are one-hot encoded, and missing numbers get the median.
 
     Args:
+        data: a Dataset with a target.
         kind: lr, dt, rf, gb, svm (scikit-learn's) or mlp (torch).
+        seed: the classifier's `random_state`.
         device: where an mlp is trained and run.
         settings: arguments of the classifier, such as max_depth, or hidden for an mlp.
+
+    Returns:
+        A fitted scikit-learn Pipeline that takes the table's features as they are.
+
+    Example:
+        >>> import fairbench as fb
+        >>> data = fb.load("ricci")
+        >>> fb.train(data, "dt", max_depth=3).predict(data.features[:3]).tolist()
+        [1, 1, 1]
     """
+    check_dataset(data)
+    features, labels = _labeled_rows(data)
+    steps = _preparation(data, scale=kind in ("lr", "svm"))
+    steps.append(("model", mark_trained(_classifier(kind, device))))
+    return fit_pipeline(steps, {"random_state": seed} | settings, features, labels, KINDS[kind])
+
+
+def fit_pipeline(
+    steps: list[tuple[str, Any]], settings: dict[str, Any], inputs: Any, labels: Any, noun: str
+) -> Any:
+    """The fitted Pipeline of these steps, with `settings` for the last, which is called `noun`."""
     from sklearn.pipeline import Pipeline
 
-    check_dataset(data)
-    check_choice("kind of model", kind, KINDS)
-    check_count("seed", seed, 0, 2**32 - 1)
-    features, labels = _labeled_rows(data)
-    classifier = _classifier(kind, device).set_params(random_state=seed)
+    classifier = steps[-1][1]
     for name in settings:
         if name not in classifier.get_params():
-            raise unknown(f"{kind} setting", name, classifier.get_params())
-    steps = _preparation(data, scale=kind in ("lr", "svm"))
-    pipeline = Pipeline([*steps, ("model", mark_trained(classifier.set_params(**settings)))])
+            raise unknown(f"{noun} setting", name, classifier.get_params())
+    classifier.set_params(**settings)
     report("training")
     try:
-        return pipeline.fit(features, labels)
+        return Pipeline(steps).fit(inputs, labels)
     except InputError:
         raise
-    except ValueError as error:
-        raise InputError(f"The {KINDS[kind]} could not be trained: {error}") from error
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The {noun} could not be trained: {error}") from error
 
 
 def _labeled_rows(data: Dataset) -> tuple[pd.DataFrame, Any]:
     if data.labels is None:
-        raise InputError("Training needs labels. Name their column with target=.")
+        raise InputError("Training needs labels. Name their column with ", Parameter("target"), ".")
     known = data.labels.notna().to_numpy()
     distinct = data.labels[known].unique()
     if not 2 <= len(distinct) <= _MOST_CLASSES:
@@ -72,8 +102,8 @@ def _labeled_rows(data: Dataset) -> tuple[pd.DataFrame, Any]:
             "Make them all text, with frame.rename(columns=str)."
         )
     numeric = [column.name for column in data.space.columns if column.numeric]
-    if endless := [name for name in numeric if np.isinf(as_numbers(features[name])).any()]:
-        raise InputError(f"There are infinite values in {listing(endless)}. Replace them.")
+    if infinite := [name for name in numeric if np.isinf(as_numbers(features[name])).any()]:
+        raise InputError(f"There are infinite values in {listing(infinite)}. Replace them.")
     return features, pd.Series(data.labels[known].tolist()).to_numpy()
 
 
@@ -83,7 +113,7 @@ def _classifier(kind: str, device: str) -> Any:
 
         return NetworkClassifier(device=device)
     if device != "cpu":
-        raise InputError(f"Only an mlp can run on {show(device)}. Pass device='cpu'.")
+        raise InputError(f"Only an mlp can run on {show(device)}. Pass ", ON_CPU, ".")
     from sklearn import ensemble, linear_model, svm, tree
 
     return {
@@ -106,7 +136,7 @@ def _preparation(data: Dataset, *, scale: bool) -> list[tuple[str, Any]]:
     columns = data.space.columns
     categories = [c.name for c in columns if not c.numeric and c.parts == [c.name]]
     numbers = [name for name in features.columns if name not in categories]
-    gaps = features[numbers].isna().any(axis=None) or any(
+    missing = features[numbers].isna().any(axis=None) or any(
         column.levels.isna().any() for column in columns if column.numeric
     )
     named = all(isinstance(name, str) for name in features.columns)
@@ -115,7 +145,7 @@ def _preparation(data: Dataset, *, scale: bool) -> list[tuple[str, Any]]:
     dtypes = features.dtypes[numbers]
     if not all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in dtypes):
         to_numbers.append(("floats", FunctionTransformer(as_floats)))
-    if gaps:
+    if missing:
         to_numbers.append(("fill", SimpleImputer(strategy="median", keep_empty_features=True)))
     if scale:
         to_numbers.append(("scale", StandardScaler()))
@@ -139,7 +169,7 @@ def _is_plain(values: pd.Series) -> bool:
     """Whether OneHotEncoder takes the column as it is: it refuses mixed types and pd.NA."""
     if getattr(values.dtype, "na_value", None) is pd.NA:
         return False
-    if values.dtype == object and any(gap is pd.NA for gap in values[values.isna()]):
+    if values.dtype == object and any(cell is pd.NA for cell in values[values.isna()]):
         return False
     return bool(pd.api.types.infer_dtype(values) in ("string", "integer"))
 
@@ -150,5 +180,5 @@ def as_floats(frame: pd.DataFrame) -> Any:
 
 
 def as_text(frame: pd.DataFrame) -> Any:
-    """A Pipeline step: categories of any type as an array of text, with None for gaps."""
+    """A Pipeline step: categories of any type as an array of text, with None for missing ones."""
     return np.where(frame.isna(), None, frame.astype(object).astype(str).to_numpy(dtype=object))

@@ -4,12 +4,16 @@ import os
 import string
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 
-from fairbench.core.errors import InputError, check_choice, listing
+from fairbench.core.errors import InputError, listing
+from fairbench.core.messages import Message, Parameter
+from fairbench.core.ranges import Choice
+from fairbench.core.run import long_call
+from fairbench.core.settings import checked
 from fairbench.resources import data_path
 from fairbench.tables import encodings
 from fairbench.tables.dataset import Dataset, Names
@@ -17,7 +21,7 @@ from fairbench.tables.reading import read_table
 
 
 @dataclass(frozen=True)
-class _Table:
+class _Bundled:
     file: str
     target: str
     favorable: Any
@@ -37,19 +41,23 @@ def _with_pass(ricci: pd.DataFrame) -> pd.DataFrame:
     return ricci.assign(Passed=(ricci["Combine"] >= 70).astype("int64"))
 
 
-def _encoded(table: _Table, encoding: encodings.Encoding) -> _Table:
+def _encoded(table: _Bundled, encoding: encodings.Encoding) -> _Bundled:
     return replace(table, favorable=1, protected=table.protected[:1], ignore=(), encoding=encoding)
 
 
-_SAMPLE = "The bundled bank table is a 10% sample; load(..., path=) takes a copy of the whole."
+_SAMPLE = Message(
+    "The bundled bank table is a 10% sample; ",
+    Parameter("path", python="load(..., path=)"),
+    " takes a copy of the whole.",
+)
 _COMPAS_LEAKS = ("is_recid", "decile_score", "score_text")
 _RAW = {
-    "adult": _Table("adult.csv.gz", "income-per-year", ">50K", ("sex", "race")),
-    "compas": _Table("compas.csv.gz", "two_year_recid", 0, ("sex", "race"), _COMPAS_LEAKS),
-    "german": _Table("german.csv", "credit", 1, ("sex",), ("personal_status",), _with_sex),
-    "titanic": _Table("titanic.csv", "survived", 1, ("sex",)),
-    "bank": _Table("bank-sample.csv.gz", "y", "yes", ("age",), note=_SAMPLE),
-    "ricci": _Table("ricci.csv", "Passed", 1, ("Race",), ("Combine",), _with_pass),
+    "adult": _Bundled("adult.csv.gz", "income-per-year", ">50K", ("sex", "race")),
+    "compas": _Bundled("compas.csv.gz", "two_year_recid", 0, ("sex", "race"), _COMPAS_LEAKS),
+    "german": _Bundled("german.csv", "credit", 1, ("sex",), ("personal_status",), _with_sex),
+    "titanic": _Bundled("titanic.csv", "survived", 1, ("sex",)),
+    "bank": _Bundled("bank-sample.csv.gz", "y", "yes", ("age",), note=_SAMPLE),
+    "ricci": _Bundled("ricci.csv", "Passed", 1, ("Race",), ("Combine",), _with_pass),
 }
 TABLES = _RAW | {
     "census-encoded": _encoded(_RAW["adult"], encodings.CENSUS),
@@ -58,14 +66,16 @@ TABLES = _RAW | {
 }
 
 
+@long_call("reading")
+@checked
 def load(
-    name: str,
+    name: Annotated[str, Choice(*TABLES, noun="bundled table")],
     *,
     protected: Names = None,
     path: str | os.PathLike[str] | None = None,
     **roles: Any,
 ) -> Dataset:
-    """A bundled table as a Dataset, with the columns that leak its target ignored.
+    """Load a bundled table, with the columns that leak its target ignored.
 
     Args:
         name: adult, compas, german, titanic, bank or ricci; or census-encoded, credit-encoded
@@ -74,8 +84,15 @@ def load(
         path: the user's own copy of the table. For an encoded table it may be the raw table,
             or the published integer file, whose columns are named a, b, c and so on.
         roles: other arguments of `Dataset`, in place of the table's usual ones.
+
+    Returns:
+        The table as a `Dataset`.
+
+    Example:
+        >>> data = load("german", protected="age")
+        >>> len(data), data.target, data.bands
+        (1000, 'credit', {'age': [27, 33, 42]})
     """
-    check_choice("bundled table", name, TABLES)
     table = TABLES[name]
     frame = read_table(data_path(table.file) if path is None else path)
     usual: dict[str, Any] = {"target": table.target, "ignore": table.ignore}
@@ -101,7 +118,7 @@ def load(
     return data
 
 
-def _as_bundled(frame: pd.DataFrame, table: _Table, path: str | os.PathLike[str]) -> pd.DataFrame:
+def _as_bundled(frame: pd.DataFrame, table: _Bundled, path: str | os.PathLike[str]) -> pd.DataFrame:
     """The bundled table's columns, taken from the user's copy in whatever letter case."""
     wanted = pd.read_csv(data_path(table.file), nrows=0).columns
     frame = frame.rename(columns=lambda name: str(name).casefold())

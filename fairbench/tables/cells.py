@@ -1,4 +1,4 @@
-"""Cleaning the cells that a reader left as text: padding, gaps and numbers."""
+"""Cleaning the cells that a reader left as text: padding, missing values and numbers."""
 
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
@@ -6,12 +6,20 @@ from typing import Any
 import pandas as pd
 
 from fairbench.core.errors import InputError, show
+from fairbench.core.messages import Message, Parameter
 from fairbench.tables.footers import check_footnotes, ends_with_totals, starts_with_units
 
-_GAPS = ["", "?"]
-_GAPS_AMONG_NUMBERS = ["na", "n/a", "#n/a", "nan", "null", "<na>", "."]
-# Beside a few numbers these are answers ("none", 1, 2); only beside many are they gaps.
-_GAPS_AMONG_MANY, _MANY = ["none", "-"], 10
+_MISSING = ["", "?"]
+_MISSING_AMONG_NUMBERS = ["na", "n/a", "#n/a", "nan", "null", "<na>", "."]
+# Beside a few numbers these are answers ("none", 1, 2); only beside many are they missing.
+_MISSING_AMONG_MANY, _MANY = ["none", "-"], 10
+_SAY_WHICH = Message(
+    "may mark decimals or thousands. Say which with ",
+    Parameter("decimal", "','"),
+    " or ",
+    Parameter("decimal", "'.'"),
+    ".",
+)
 _TRUTH = {"true": True, "false": False}
 _SPACES = r"[ '’" + "\u00a0\u202f]"
 # A number for each decimal mark; the other mark, or a space, may group the thousands.
@@ -37,14 +45,16 @@ def tidy(frame: pd.DataFrame, options: Mapping[str, Any], footer: int | None) ->
     for name, column in texts.items():
         frame[name] = column
     kept = frame[frame.notna().any(axis=1).to_numpy()]
-    kept = kept.iloc[starts_with_units(kept) * 1 : -footer if footer else None]
+    kept = kept.iloc[int(starts_with_units(kept)) : -footer if footer else None]
     if footer is None:
         check_footnotes(kept)
     typed = _typed(kept, texts, options)
     while footer != 0 and ends_with_totals(typed):
         typed = _typed(kept.iloc[: len(typed) - 1], texts, options)
     if len(typed) < len(frame) and isinstance(stated, Mapping):
-        for name in typed.select_dtypes(float):  # the gaps of other rows made floats of these
+        for name in typed.select_dtypes(
+            float
+        ):  # the dropped rows' empty cells made floats of these
             whole = (typed[name] % 1 == 0) & (typed[name].abs() < 2**53)
             if name not in stated and whole.all():
                 typed[name] = typed[name].astype("int64")
@@ -65,18 +75,21 @@ def _typed(frame: pd.DataFrame, texts: Iterable[Any], options: Mapping[str, Any]
     """The frame with numbers and truth values in place of the `texts` that spell them."""
     frame = frame.copy(deep=False)
     marks = {name: _decimal_marks(frame[name]) for name in texts}
-    evident = {own[0] for own in marks.values() if len(own) == 1} | set(options.get("decimal", ""))
-    for name, own in marks.items():
-        if len(own) > 1 and len(evident) == 1:
-            own = list(evident)
-        frame[name] = _numbers(frame[name], own) if own else _truths(frame[name])
+    # A column that reads under either mark takes the one that the rest of the file uses.
+    evident = {fits[0] for fits in marks.values() if len(fits) == 1} | set(
+        options.get("decimal", "")
+    )
+    for name, fits in marks.items():
+        if len(fits) > 1 and len(evident) == 1:
+            fits = list(evident)
+        frame[name] = _numbers(frame[name], fits) if fits else _truths(frame[name])
     return frame
 
 
 def check_points(frame: pd.DataFrame, as_written: Callable[[], pd.DataFrame]) -> None:
-    """Refuse a column read with decimal points, like 12.000, unless the file shows that they are.
+    """Refuse a column such as 12.000, whose point may mark decimals or thousands.
 
-    It does by another point that cannot mark thousands, if it has no decimal commas as well.
+    It passes if the file has no decimal commas, and some other point cannot mark thousands.
     """
     floats = frame.select_dtypes(float)
     if not ((floats.abs() < 1000) | floats.isna()).all().any():
@@ -89,38 +102,37 @@ def check_points(frame: pd.DataFrame, as_written: Callable[[], pd.DataFrame]) ->
     marks = [_decimal_marks(column) for column in cells]
     if not commas and ["."] in marks:
         return
-    for column, own in zip(cells, marks, strict=True):
-        if len(own) > 1 and len(points := column[column.str.contains(".", regex=False, na=False)]):
+    for column, fits in zip(cells, marks, strict=True):
+        if len(fits) > 1 and len(points := column[column.str.contains(".", regex=False, na=False)]):
             raise InputError(
-                f"in column {show(column.name)}, the point of {show(points.iloc[0])} may mark "
-                "decimals or thousands. Say which with decimal=',' or decimal='.'."
+                f"in column {show(column.name)}, the point of {show(points.iloc[0])} ", _SAY_WHICH
             )
 
 
 def _stripped(column: pd.Series) -> pd.Series:
     stripped = column.astype(str).str.strip()
-    return stripped.where(column.notna() & ~stripped.isin(_GAPS))
+    return stripped.where(column.notna() & ~stripped.isin(_MISSING))
 
 
-def _written(column: pd.Series) -> pd.Series:
-    gaps = _GAPS_AMONG_NUMBERS + _GAPS_AMONG_MANY * (column.nunique() > _MANY)
-    return column.mask(column.str.lower().isin(gaps))
+def _without_missing_words(column: pd.Series) -> pd.Series:
+    """A column of numbers as text, with its words for a missing value made missing."""
+    words = _MISSING_AMONG_NUMBERS + _MISSING_AMONG_MANY * (column.nunique() > _MANY)
+    return column.mask(column.str.lower().isin(words))
 
 
 def _decimal_marks(column: pd.Series) -> list[str]:
     """The decimal marks under which every cell is a number."""
-    distinct = _written(column.drop_duplicates()).dropna()
+    distinct = _without_missing_words(column.drop_duplicates()).dropna()
     if distinct.empty or has_leading_zeros(distinct):
         return []
     return [mark for mark, pattern in _NUMBER.items() if distinct.str.fullmatch(pattern).all()]
 
 
 def _numbers(column: pd.Series, marks: list[str]) -> pd.Series:
-    written = _written(column)
+    written = _without_missing_words(column)
     if len(marks) > 1 and len(commas := written[written.str.contains(",", na=False)]):
         raise InputError(
-            f"in column {show(column.name)}, the comma of {show(commas.iloc[0])} may mark decimals "
-            "or thousands. Say which with decimal=',' or decimal='.'."
+            f"in column {show(column.name)}, the comma of {show(commas.iloc[0])} ", _SAY_WHICH
         )
     grouping = "," if marks[0] == "." else r"\."
     digits = written.str.replace(f"{grouping}|{_SPACES}", "", regex=True).str.replace(",", ".")

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pandas.api import types
 
 from fairbench.core.errors import InputError, listing, show
+from fairbench.core.messages import Parameter
 
 Codes = NDArray[np.int32]
 
@@ -104,8 +105,8 @@ def decode(
 ) -> pd.DataFrame:
     """Rows of codes in the user's values, as the table columns `names`."""
     arrays: dict[Hashable, Any] = {}
-    for column, own in zip(columns, np.ascontiguousarray(codes.T, np.intp), strict=True):
-        arrays |= column.decode(own)
+    for column, levels in zip(columns, np.ascontiguousarray(codes.T, np.intp), strict=True):
+        arrays |= column.decode(levels)
     return frame_of(arrays, names)
 
 
@@ -126,7 +127,7 @@ def is_numeric(values: pd.Series) -> bool:
 
 
 def as_numbers(values: pd.Series) -> NDArray[np.float64]:
-    """Quantities or times as floats, with NaN for gaps."""
+    """Quantities or times as floats, with NaN for missing values."""
     if values.dtype.kind == "M":
         values = values - pd.Timestamp(0, tz=values.dt.tz)
     if values.dtype.kind == "m":
@@ -135,7 +136,7 @@ def as_numbers(values: pd.Series) -> NDArray[np.float64]:
 
 
 def in_order(values: pd.Series) -> pd.Series:
-    """Values sorted, with a gap last. Values that cannot be compared are sorted as text."""
+    """Values sorted, with a missing one last. Values that cannot be compared are sorted as text."""
     mixed = types.is_object_dtype(values) and "mixed" in types.infer_dtype(values)
     key = (lambda column: column.map(repr, na_action="ignore")) if mixed else None
     return values.sort_values(key=key, ignore_index=True)
@@ -147,7 +148,9 @@ def check_single_values(values: pd.Series) -> None:
     if mixed and not all(map(types.is_hashable, values)):
         raise InputError(
             f"Column {show(values.name)} holds lists or other containers. "
-            "Give it one value a cell, or name it in ignore=[...]."
+            "Give it one value a cell, or name it in ",
+            Parameter("ignore", "[...]"),
+            ".",
         )
 
 
@@ -155,30 +158,31 @@ def observed_column(values: pd.Series, *, categorical: bool) -> Column:
     """The attribute with the levels that its values in the table suggest."""
     check_single_values(values)
     distinct = values.drop_duplicates()
-    gap, known = distinct[distinct.isna()].iloc[:1], in_order(distinct.dropna())
+    missing, known = distinct[distinct.isna()].iloc[:1], in_order(distinct.dropna())
     numeric = is_numeric(values) and not categorical
     if numeric and _short_integer_range(known):
         whole = range(int(known.iloc[0]), int(known.iloc[-1]) + 1)
         known = pd.Series(list(whole), dtype=values.dtype)
     elif numeric and len(known) > THINNED_LEVELS:
         known = known.iloc[np.linspace(0, len(known) - 1, THINNED_LEVELS).round().astype(int)]
-    levels = pd.concat([known, gap]) if len(gap) and len(known) else known if len(known) else gap
-    return Column(values.name, levels.reset_index(drop=True), numeric)
+    levels = pd.concat([part for part in (known, missing) if len(part)], ignore_index=True)
+    return Column(values.name, levels, numeric)
 
 
 def stated_column(values: pd.Series, levels: Iterable[Any], *, categorical: bool) -> Column:
     """The attribute with the levels that the user gave."""
-    about = f"levels[{show(values.name)}]"
+    about = Parameter("levels", python=f"levels[{show(values.name)}]")
     if isinstance(levels, str) or not isinstance(levels, Sized):
-        raise InputError(f"{about} must be a list or a range of values, not {show(levels)}.")
+        raise InputError(about, f" must be a list or a range of values, not {show(levels)}.")
     if not 0 < len(levels) <= MAX_STATED_LEVELS:
-        raise InputError(f"{about} must have from 1 to {MAX_STATED_LEVELS:,} values.")
+        raise InputError(about, f" must have from 1 to {MAX_STATED_LEVELS:,} values.")
     given = pd.Series(list(levels), dtype=object)
     typed = _without_loss(given, values.dtype)
     if typed is None:
         raise InputError(
-            f"{about} has values that the column's type, {values.dtype}, cannot hold: it is "
-            f"{listing(given, 6)}. Give values of that type, or convert the column with astype."
+            about,
+            f" has values that the column's type, {values.dtype}, cannot hold: it is "
+            f"{listing(given, 6)}. Give values of that type, or convert the column with astype.",
         )
     numeric = is_numeric(values) and not categorical
     known = typed.dropna().drop_duplicates()
@@ -194,8 +198,9 @@ def one_hot_column(frame: pd.DataFrame, name: Hashable, parts: Sequence[Hashable
     block = frame[list(parts)]
     if not block.isin([0, 1]).all(axis=None) or (block.astype(int).sum(axis=1) > 1).any():
         raise InputError(
-            f"one_hot[{show(name)}] needs columns of 0 and 1, with at most one 1 in a row and no "
-            f"gaps; {listing(parts)} are not. Correct them, or leave them out of one_hot."
+            Parameter("one_hot", python=f"one_hot[{show(name)}]"),
+            " needs columns of 0 and 1, with at most one 1 in a row and no missing values; "
+            f"{listing(parts)} are not. Correct them, or leave them out.",
         )
     names = [*parts, *([] if block.astype(bool).any(axis=1).all() else [NONE_HOT])]
     ones = np.eye(len(names), len(parts), dtype=int)
@@ -213,6 +218,7 @@ def _short_integer_range(known: pd.Series) -> bool:
 
 
 def _without_loss(given: pd.Series, dtype: Any) -> pd.Series | None:
+    """The values as `dtype`, or None if that would change any."""
     known = given.notna()
     if isinstance(dtype, pd.CategoricalDtype) and not given[known].isin(dtype.categories).all():
         return None

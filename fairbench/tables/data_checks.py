@@ -8,10 +8,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.errors import listing, show
+from fairbench.core.messages import Message, Parameter
 from fairbench.core.wording import percent
 from fairbench.tables.columns import as_numbers, is_numeric
 from fairbench.tables.footers import ends_with_totals
 
+_IGNORE = Parameter("ignore", "[...]")
 _MOSTLY = 0.9
 _MOST_VALUES = 10_000  # of one column that are looked at
 _SAMPLE = 2000  # rows on which a column is held against the target
@@ -21,7 +23,7 @@ _ID = re.compile(r"(?i:(.*[\W_])?(id|index|key|no|nr|number|row)|unnamed: \d+)|.
 _WITH_UNIT = r"^([$€£¥]\s?)?[-+]?\d[\d.,]*(\s?[^\d\s.,][^\d]{0,7})?$"
 
 
-def doubts(
+def table_notes(
     frame: pd.DataFrame,
     features: Collection[Hashable],
     protected: Collection[Hashable],
@@ -39,14 +41,18 @@ def doubts(
         if name not in features or name in protected:
             continue
         if _is_id(column, sample[name]):
-            yield (
+            yield Message(
                 f"Column {show(name)} has another value in every row, like an id. If it is no "
-                "feature, leave it out with ignore=[...], and fit the model without it."
+                "feature, leave it out with ",
+                _IGNORE,
+                ", and fit the model without it.",
             )
-        elif labels is not None and (right := _foretold(sample[name], labels)):
-            yield (
+        elif labels is not None and (right := _leaked_share(sample[name], labels)):
+            yield Message(
                 f"Column {show(name)} alone gives the target away, in {percent(right)} of the rows "
-                "tried. If it is not known before the decision, leave it out with ignore=[...]."
+                "tried. If it is not known before the decision, leave it out with ",
+                _IGNORE,
+                ".",
             )
     if ends_with_totals(frame):
         yield "The last row looks like the totals of the others, yet counts as a person. Drop it."
@@ -67,7 +73,10 @@ def _mistyped(column: pd.Series, *, maybe_quantity: bool) -> Iterator[str]:
             "If they mean the same, give them one spelling."
         )
     if (folded == "(missing)").any() and column.isna().any():
-        yield f"Column {name} holds gaps and the text '(missing)', which show alike but differ."
+        yield (
+            f"Column {name} holds missing values and the text '(missing)', which show alike but "
+            "differ."
+        )
     words = pd.to_numeric(texts, errors="coerce").isna().to_numpy()
     if words.any() and (~words).sum() > 1 and counts[~words].sum() >= _MOSTLY * counts.sum():
         yield (
@@ -75,10 +84,12 @@ def _mistyped(column: pd.Series, *, maybe_quantity: bool) -> Iterator[str]:
             "its values count as categories. If it is a quantity, correct or empty those cells."
         )
     elif maybe_quantity and len(values) > 10 and (not words.any() or _share_a_unit(texts)):
-        yield (
+        yield Message(
             f"Column {name} holds numbers as text, such as {show(values.iloc[0])}, so they count "
             "as categories. If it is a quantity, make plain numbers of them; if they are codes, "
-            "say so with categorical=[...]."
+            "say so with ",
+            Parameter("categorical", "[...]"),
+            ".",
         )
 
 
@@ -100,19 +111,22 @@ def _is_id(column: pd.Series, sample: pd.Series) -> bool:
     return int(column.max()) - int(column.min()) == len(column) - 1
 
 
-def _foretold(values: pd.Series, labels: NDArray[np.intp]) -> float:
-    """The share of labels that one column tells, if it leaves a tenth of the errors; else 0."""
+def _leaked_share(values: pd.Series, labels: NDArray[np.intp]) -> float:
+    """The share of labels that one column predicts, if that is suspiciously high; else 0.
+
+    It is, if it removes 90% of the errors of always guessing the commonest label.
+    """
     rows, kinds = len(labels), labels.max(initial=0) + 1
-    blind = rows - np.bincount(labels, minlength=1).max()
-    if rows < _LEAST_ROWS or blind < 10 or kinds > _MOST_LABELS:
+    guess_errors = rows - np.bincount(labels, minlength=1).max()
+    if rows < _LEAST_ROWS or guess_errors < 10 or kinds > _MOST_LABELS:
         return 0
     ordered = is_numeric(values)
     codes, distinct = pd.factorize(as_numbers(values) if ordered else values, sort=ordered)
     cells = np.bincount((codes + 1) * kinds + labels, minlength=(len(distinct) + 1) * kinds)
     table, right = cells.reshape(-1, kinds), 0
-    if 5 * len(distinct) <= rows:  # each value has its label; rare ones would have by chance
+    if 5 * len(distinct) <= rows:  # a label for each value, unless values are too rare to tell
         right = table.max(axis=1).sum()
     if ordered:  # one label up to a cut, and one above it
         below = table.cumsum(axis=0)
         right = max(right, (below.max(axis=1) + (below[-1] - below).max(axis=1)).max())
-    return float(right / rows) if rows - right <= (1 - _MOSTLY) * blind else 0
+    return float(right / rows) if rows - right <= (1 - _MOSTLY) * guess_errors else 0

@@ -11,10 +11,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.blocks import Block, Lead, Table
-from fairbench.core.errors import InputError, check_count, check_number, listing, show, unknown
+from fairbench.core.errors import InputError, listing, show, unknown
+from fairbench.core.messages import Parameter, bare
+from fairbench.core.ranges import Seed
 from fairbench.core.render import as_html, as_text
+from fairbench.core.run import long_call
+from fairbench.core.settings import checked
 from fairbench.core.wording import plural, series
-from fairbench.tables.bands import banded, quartile_cuts, stated_cuts
+from fairbench.tables.bands import band_cuts, banded
 from fairbench.tables.columns import (
     Column,
     check_single_values,
@@ -23,9 +27,10 @@ from fairbench.tables.columns import (
     one_hot_column,
     stated_column,
 )
-from fairbench.tables.data_checks import doubts
+from fairbench.tables.data_checks import table_notes
 from fairbench.tables.limits import check_size
 from fairbench.tables.space import Space, Validity
+from fairbench.tables.splitting import HeldShare, held_out
 
 Names = Hashable | Iterable[Hashable]
 
@@ -49,13 +54,21 @@ class Dataset:
         one_hot: for each attribute that is spread over 0/1 columns, those columns.
         decisions: a column of recorded decisions, to audit in place of a model.
 
-    >>> frame = pd.DataFrame({"sex": ["F", "M"], "age": [30, 32], "hired": [0, 1]})
-    >>> Dataset(frame, protected="sex", target="hired").space
-    Space of 3 inputs
-      sex: 2 levels, 'F', 'M'
-      age: 3 levels, 30 to 32
+    Attributes:
+        frame: a copy of the table.
+        classes: the target's labels, sorted.
+        space: the levels of each feature, from which inputs and twins are generated.
+        notes: doubts about the table, which every result repeats.
+
+    Example:
+        >>> frame = pd.DataFrame({"sex": ["F", "M"], "age": [30, 32], "hired": [0, 1]})
+        >>> Dataset(frame, protected="sex", target="hired").space
+        Space of 3 inputs
+          sex: 2 levels, 'F', 'M'
+          age: 3 levels, 30 to 32
     """
 
+    @long_call("reading")
     def __init__(
         self,
         frame: pd.DataFrame,
@@ -72,27 +85,29 @@ class Dataset:
         decisions: Hashable = None,
     ) -> None:
         _check_frame(frame)
-        self.frame = _own_copy(frame)
+        self.frame = _sortable_copy(frame)
         self.target, self.decisions = target, decisions
-        self.protected, self.ignore = as_names(protected), as_names(ignore)
+        self.protected, self.ignore = _protected_names(protected), as_names(ignore)
         one_hot = _mapping("one_hot", one_hot)
         self._check_roles(one_hot)
         if valid is not None and not callable(valid):
-            raise InputError(f"valid must be a function from a frame to a mask, not {show(valid)}.")
+            raise InputError(
+                bare("valid"), f" must be a function from a frame to a mask, not {show(valid)}."
+            )
         columns = _columns(
             self.features, as_names(categorical), _mapping("levels", levels), one_hot
         )
         self.space = Space(columns, self.protected, self.features.columns, valid)
         self.space.allows(self.features.iloc[:2])
-        self.bands = self._bands(_mapping("bands", bands))
+        self.bands = band_cuts(self.frame, self.space.protected_columns, _mapping("bands", bands))
         for name in (target, decisions):
             if name is not None:
                 check_single_values(self.frame[name])
         self.classes = [] if target is None else distinct_labels(self.frame[target])
         self.favorable = self._favorable(favorable)
-        used, protected = self.frame.drop(columns=self.ignore), self._protected_parts()
-        features = set(self.features.columns)
-        self.notes = tuple(doubts(used, features, protected, as_names(categorical), target))
+        used, features = self.frame.drop(columns=self.ignore), set(self.features.columns)
+        protected = [part for column in self.space.protected_columns for part in column.parts]
+        self.notes = tuple(table_notes(used, features, protected, as_names(categorical), target))
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -111,8 +126,7 @@ class Dataset:
     @property
     def groups(self) -> pd.DataFrame:
         """Each row's protected values, with bands in place of banded numbers."""
-        columns = [self.space.columns[position] for position in self.space.protected]
-        values = {column.name: column.values(self.frame) for column in columns}
+        values = {column.name: column.values(self.frame) for column in self.space.protected_columns}
         bands = {name: banded(values[name], cuts) for name, cuts in self.bands.items()}
         return pd.DataFrame(values | bands)
 
@@ -124,45 +138,32 @@ class Dataset:
         digest.update(pd.util.hash_pandas_object(used, index=False).to_numpy().tobytes())
         return digest.hexdigest()[:16]
 
-    def split(self, test_size: float = 0.3, seed: int = 0) -> tuple[Self, Self]:
+    @checked
+    def split(self, test_size: HeldShare = 0.3, seed: Seed = 0) -> tuple[Self, Self]:
         """Training and test rows, each label in proportion. Both keep this space and bands."""
-        check_number("test_size", test_size, 0, 1, strict=True)
-        check_count("seed", seed, 0)
-        if len(self) < 2:
-            raise InputError("A table of one row cannot be split. Pass more rows.")
-        order = np.random.default_rng(seed).permutation(len(self))
-        if self.labels is not None:
-            order = order[np.argsort(pd.factorize(self.labels)[0][order], kind="stable")]
-        count = min(max(round(test_size * len(self)), 1), len(self) - 1)
-        held = np.zeros(len(self), dtype=bool)
-        held[order[((np.arange(count) + 0.5) * len(self) / count).astype(int)]] = True
+        held = held_out(len(self), self.labels, test_size, seed)
         return self.with_rows(~held), self.with_rows(held)
 
     def with_protected(self, protected: Names) -> Self:
         """The same table and levels, with other features protected. Bands already cut stay."""
         other, space = copy.copy(self), self.space
-        other.protected = as_names(protected)
-        if not other.protected:
-            raise InputError("Name at least one protected column, as in protected=['sex'].")
+        other.protected = _protected_names(protected)
         for name in other.protected:
             if name not in space.names:
                 raise unknown("feature", name, space.names)
         other.space = Space(space.columns, other.protected, self.features.columns, space.valid)
-        other.bands = other._bands({n: c for n, c in self.bands.items() if n in other.protected})
+        kept = {name: cuts for name, cuts in self.bands.items() if name in other.protected}
+        other.bands = band_cuts(self.frame, other.space.protected_columns, kept)
         return other
 
-    def _protected_parts(self) -> list[Hashable]:
-        return [part for place in self.space.protected for part in self.space.columns[place].parts]
-
     def with_rows(self, mask: NDArray[np.bool_]) -> Self:
+        """The rows that `mask` picks, with the whole table's space and bands."""
         part = copy.copy(self)
         part.frame = self.frame[mask]
         vars(part).pop("hash", None)
         return part
 
     def _check_roles(self, one_hot: Mapping[Any, Sequence[Hashable]]) -> None:
-        if not self.protected:
-            raise InputError("Name at least one protected column, as in protected=['sex'].")
         roles = [("protected", name) for name in self.protected if name not in one_hot]
         roles += [("ignore", name) for name in self.ignore]
         roles += [("one_hot", name) for parts in one_hot.values() for name in as_names(parts)]
@@ -171,30 +172,26 @@ class Dataset:
         taken: dict[Hashable, str] = {}
         for role, name in roles:
             if not pd.api.types.is_hashable(name):
-                raise InputError(f"{role} takes a column's name, not a {type(name).__name__}.")
+                raise InputError(
+                    bare(role), f" takes a column's name, not a {type(name).__name__}."
+                )
             if name not in self.frame.columns:
                 raise unknown(f"{role} column", name, self.frame.columns)
             if name in taken and {role, taken[name]} != {"ignore", "decisions"}:
                 raise InputError(
-                    f"Column {show(name)} is named in both {taken[name]} and {role}. "
-                    "Give it one role."
+                    f"Column {show(name)} is named in both ",
+                    bare(taken[name]),
+                    " and ",
+                    bare(role),
+                    ". Give it one role.",
                 )
             taken[name] = role
         for name in one_hot:
             if name in self.frame.columns:
-                raise InputError(f"one_hot's {show(name)} is also a column. Choose a new name.")
-
-    def _bands(self, stated: Mapping[Any, Iterable[Any]]) -> dict[Hashable, list[Any]]:
-        columns = [self.space.columns[position] for position in self.space.protected]
-        numeric = [column.name for column in columns if column.numeric]
-        if others := [name for name in stated if name not in numeric]:
-            raise InputError(
-                f"bands cuts numeric protected columns, and {listing(others)} is not one. "
-                "Leave it out of bands, or name it in protected."
-            )
-        cuts = {name: quartile_cuts(self.frame[name]) for name in numeric if name not in stated}
-        cuts |= {name: stated_cuts(self.frame[name], own) for name, own in stated.items()}
-        return {name: own for name, own in cuts.items() if own}
+                raise InputError(
+                    bare("one_hot"),
+                    f" names {show(name)}, which is also a column. Choose a new name.",
+                )
 
     def _favorable(self, favorable: Any) -> Any:
         recorded = [] if self.decisions is None else distinct_labels(self.frame[self.decisions])
@@ -203,7 +200,7 @@ class Dataset:
             return default_favorable(known)
         wanted = as_names(favorable)
         if not wanted:
-            raise InputError("favorable is empty. Name the label that a person wants.")
+            raise InputError(bare("favorable"), " is empty. Name the label that a person wants.")
         for label in wanted:
             # With one label in the table, the favorable one may be the label that nobody got.
             if label not in known and (len(known) > 1 or not same_kind([label], known)):
@@ -278,6 +275,7 @@ def distinct_labels(values: pd.Series) -> list[Any]:
 
 
 def as_names(names: Any) -> list[Any]:
+    """None, one name or several, as a list without repeats."""
     if names is None:
         return []
     if isinstance(names, pd.DataFrame | pd.Series):
@@ -285,9 +283,16 @@ def as_names(names: Any) -> list[Any]:
     return list(dict.fromkeys(names)) if pd.api.types.is_list_like(names) else [names]
 
 
+def _protected_names(protected: Names) -> list[Any]:
+    if not (names := as_names(protected)):
+        example = Parameter("protected", "['sex']")
+        raise InputError("Name at least one protected column, as in ", example, ".")
+    return names
+
+
 def _mapping(name: str, value: Any) -> Mapping[Any, Any]:
     if value is not None and not isinstance(value, Mapping):
-        raise InputError(f"{name} must be a dict from a name to a list, not {show(value)}.")
+        raise InputError(bare(name), f" must be a dict from a name to a list, not {show(value)}.")
     return value or {}
 
 
@@ -310,13 +315,13 @@ def _check_frame(frame: Any) -> None:
         raise InputError(f"Several columns are named {listing(repeated)}. Rename them.")
 
 
-def _own_copy(frame: pd.DataFrame) -> pd.DataFrame:
+def _sortable_copy(frame: pd.DataFrame) -> pd.DataFrame:
     """A copy, with categories in place of Arrow's dictionaries, which pandas cannot sort."""
-    own = frame.copy()
+    copied = frame.copy()
     for name, dtype in frame.dtypes.items():
         if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type"):
-            own[name] = pd.Categorical(frame[name].to_numpy(dtype=object, na_value=None))
-    return own
+            copied[name] = pd.Categorical(frame[name].to_numpy(dtype=object, na_value=None))
+    return copied
 
 
 def _columns(

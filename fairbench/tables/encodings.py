@@ -33,7 +33,9 @@ def encode(frame: pd.DataFrame, encoding: Encoding) -> pd.DataFrame:
 def _number(low: int, high: int, unit: int = 1, *, clip: bool = False) -> Rule:
     def divided(values: pd.Series) -> pd.Series:
         if values.dtype.kind not in "iu":
-            raise InputError(f"Column {show(values.name)} must hold whole numbers, with no gaps.")
+            raise InputError(
+                f"Column {show(values.name)} must hold whole numbers, with none missing."
+            )
         return (values // unit).clip(low, high) if clip else values // unit
 
     return Rule(divided, low, high)
@@ -44,9 +46,9 @@ def _order(names: str | Sequence[object], high: int | None = None) -> Rule:
 
     def position(values: pd.Series) -> pd.Series:
         codes = values.map({name: code for code, name in enumerate(order)})
-        if len(strange := values[codes.isna()].dropna().unique()):
+        if len(unknown := values[codes.isna()].dropna().unique()):
             raise InputError(
-                f"Column {show(values.name)} holds {listing(strange)}, which the papers' encoding "
+                f"Column {show(values.name)} holds {listing(unknown)}, which the papers' encoding "
                 f"lacks. It takes {listing(order)}."
             )
         return codes.fillna(UNKNOWN).astype("int64")

@@ -1,4 +1,4 @@
-"""Rows that are nobody: units under the header, totals and notes under the table."""
+"""Rows that hold no person's data: units under the header, totals and notes at the end."""
 
 import re
 from typing import Any
@@ -7,18 +7,19 @@ import numpy as np
 import pandas as pd
 
 from fairbench.core.errors import InputError, show
+from fairbench.core.messages import Parameter
 
 _SUMMARY = re.compile(
     r"(grand |sub)?(totals?|totale?|totaal|sum|summe|somme|suma|gesamt|average|mean):?", re.I
 )
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,' ]*([eE][-+]?\d+)?")
-_ANSWERS = ("none", "unknown", "missing", "na", "n/a", "nan", "null")  # a person's, and no units
-_LEAST_ROWS = 3  # beside the row in doubt
+_ANSWERS = ("none", "unknown", "missing", "na", "n/a", "nan", "null")  # never units
+_LEAST_ROWS = 3  # that are needed to tell whether another row is unusual
 _SEEN_ROWS = 200
 
 
 def starts_with_units(frame: pd.DataFrame) -> bool:
-    """Whether the first row holds no number and nobody's value, and words above several numbers."""
+    """Whether the first row has words above several columns of numbers, and no usual value."""
     if len(frame) <= _LEAST_ROWS:
         return False
     above_numbers = 0
@@ -61,7 +62,7 @@ def ends_with_totals(frame: pd.DataFrame) -> bool:
 
 
 def check_footnotes(frame: pd.DataFrame) -> None:
-    """Refuse last rows that hold one remark each. As people, they would form a group of gaps."""
+    """Refuse last rows that hold one remark each. They would count as people without values."""
     tail = frame.iloc[-_SEEN_ROWS:]
     filled = tail.notna().sum(axis=1).to_numpy()
     if len(frame) <= _LEAST_ROWS or np.median(filled) < 3:
@@ -76,7 +77,11 @@ def check_footnotes(frame: pd.DataFrame) -> None:
     if notes:
         raise InputError(
             f"it ends in {show(notes[-1][:60])}, alone in its row like a note. Leave the "
-            f"last rows out with skipfooter={len(notes)}, or keep them with skipfooter=0."
+            "last rows out with ",
+            Parameter("skipfooter", str(len(notes))),
+            ", or keep them with ",
+            Parameter("skipfooter", "0"),
+            ".",
         )
 
 

@@ -18,7 +18,7 @@ class Grouping:
     """Which group each row is in.
 
     Attributes:
-        keys: the groups, as `groupby` would index them. A gap is a value like any other.
+        keys: the groups, as `groupby` would index them. A missing value forms a group too.
         member: for each row, the position of its group in `keys`.
     """
 

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError, listing
+from fairbench.core.messages import Parameter
 from fairbench.core.wording import plural, words
 from fairbench.tables.columns import Codes, Column, decode
 
@@ -71,6 +72,11 @@ class Space:
         )
         return "\n".join([f"Space of {size}", *map(line, self.columns)])
 
+    @property
+    def protected_columns(self) -> list[Column]:
+        """The columns at the positions `protected`."""
+        return [self.columns[position] for position in self.protected]
+
     def sample(self, n: int, rng: np.random.Generator) -> Codes:
         """`n` inputs drawn uniformly, shape (n, columns)."""
         return (rng.random((n, len(self.sizes))) * self.sizes).astype(np.int32)
@@ -108,12 +114,16 @@ class Space:
         if math.prod(sizes) > MAX_VARIANTS:
             raise InputError(
                 f"The levels of {names} give each input {math.prod(sizes) - 1:,} twins; the limit "
-                f"is {MAX_VARIANTS:,}. Protect fewer columns at once, or name fewer levels=."
+                f"is {MAX_VARIANTS:,}. Protect fewer columns at once, or name fewer ",
+                Parameter("levels"),
+                ".",
             )
         if math.prod(sizes) < 2:
             raise InputError(
                 f"There is only one value of {names}, so nobody has a twin. "
-                "Name the values to try, as in levels={'sex': ['Female', 'Male']}."
+                "Name the values to try, as in ",
+                Parameter("levels", "{'sex': ['Female', 'Male']}"),
+                ".",
             )
         variants = np.indices(sizes, dtype=np.int32).reshape(len(sizes), -1).T.copy()
         variants.flags.writeable = False
@@ -130,13 +140,13 @@ class Space:
         """Which rows pass the Dataset's `valid` function."""
         if self.valid is None:
             return np.ones(len(frame), dtype=bool)
-        need = "valid= must take a DataFrame and return one True or False per row"
+        need = Parameter("valid"), " must take a DataFrame and return one True or False per row"
         try:
             mask = pd.array(self.valid(frame.copy(deep=False)), dtype="boolean")
         except Exception as error:
-            raise InputError(f"{need}, but it gave {type(error).__name__}: {error}") from error
+            raise InputError(*need, f", but it gave {type(error).__name__}: {error}") from error
         if len(mask) != len(frame):
-            raise InputError(f"{need}, but it gave {len(mask):,} for {len(frame):,} rows.")
+            raise InputError(*need, f", but it gave {len(mask):,} for {len(frame):,} rows.")
         return np.asarray(mask.to_numpy(dtype=bool, na_value=False))
 
     def keys(self, codes: Codes) -> NDArray[np.uint64]:

@@ -8,7 +8,7 @@ import copy
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import torch
@@ -16,15 +16,17 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from torch.nn import functional
 
-from fairbench.core.errors import InputError, check_count, check_number, show
-from fairbench.core.run import Run, report
+from fairbench.core.errors import InputError
+from fairbench.core.messages import bare
+from fairbench.core.ranges import Count, Number, Several
 from fairbench.models.torch_setup import one_thread, torch_device
+from fairbench.models.torch_training import check_settings, close_calls, descend
 from fairbench.text.tokens import words_of
 
 _PADDING, _UNKNOWN = 0, 1
 _BLOCK_WORDS = 8192  # as many as stay in the processor's cache
-_CLOSE_CALL = 1e-3
-_SORTED_BATCHES = 16  # are cut from one run of texts, sorted by length to save padding
+_SORTED_BATCHES = 16  # batches whose texts are sorted by length together, to save padding
+_Size = Annotated[int, Count()]
 
 
 class TextCNN(ClassifierMixin, BaseEstimator):
@@ -42,15 +44,15 @@ class TextCNN(ClassifierMixin, BaseEstimator):
 
     def __init__(
         self,
-        dimensions: int = 32,
-        widths: Sequence[int] = (1, 2, 3),
-        filters: int = 32,
-        vocabulary: int = 20_000,
-        max_words: int = 1000,
-        dropout: float = 0.5,
-        epochs: int | None = None,
-        batch_size: int = 32,
-        learning_rate: float = 0.003,
+        dimensions: _Size = 32,
+        widths: Annotated[Sequence[int], Several(Count())] = (1, 2, 3),
+        filters: _Size = 32,
+        vocabulary: _Size = 20_000,
+        max_words: _Size = 1000,
+        dropout: Annotated[float, Number(0, 0.95)] = 0.5,
+        epochs: Annotated[int | None, Count()] = None,
+        batch_size: _Size = 32,
+        learning_rate: Annotated[float, Number(0, strict=True)] = 0.003,
         device: str = "cpu",
         random_state: int = 0,
     ) -> None:
@@ -69,34 +71,29 @@ class TextCNN(ClassifierMixin, BaseEstimator):
     @one_thread()
     def fit(self, X: Iterable[str], y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Train from scratch. Stop ends the training after the current step."""
-        self._check_settings()
+        check_settings(self)
+        if not self.widths:
+            raise InputError(bare("widths"), " is empty. List some, as in (3, 4).")
         device, texts = torch_device(self.device), list(X)
         self.classes_, classes = np.unique(np.asarray(y), return_inverse=True)
         counts = Counter(word for text in texts for word in words_of(text))
         known = [word for word, count in counts.most_common(self.vocabulary) if count > 1]
         self.numbers_ = {word: number for number, word in enumerate(known, _UNKNOWN + 1)}
         encoded = self._encoded(texts)
-        targets = torch.tensor(classes, device=device)
-        weights = np.ones(len(classes)) if sample_weight is None else np.asarray(sample_weight)
-        shares = torch.tensor(weights / weights.mean(), dtype=torch.float32, device=device)
-
         generator = torch.Generator().manual_seed(self.random_state)
         self.network_ = _Network(self, generator).to(device)
-        optimizer = torch.optim.Adam(self.network_.parameters(), self.learning_rate, fused=True)
-        per_epoch = math.ceil(len(texts) / self.batch_size)
-        epochs, clock = self.epochs or max(4, math.ceil(300 / per_epoch)), Run()
-        for step, rows in enumerate(self._batches(encoded, epochs)):
-            report("training", step / (epochs * per_epoch))
+
+        def logits_of(rows: list[int]) -> Any:
             draws = torch.rand(len(rows), self.filters * len(self.widths), generator=generator)
             kept = ((draws >= self.dropout) / (1 - self.dropout)).to(device)
-            logits = self.network_(self._padded([encoded[row] for row in rows]), kept)
-            losses = functional.cross_entropy(logits, targets[rows], reduction="none")
-            optimizer.zero_grad()
-            torch.autograd.backward((losses * shares[rows]).mean())
-            optimizer.step()
-            if clock.ended():
-                break
-        self.network_.requires_grad_(False).zero_grad()
+            return self.network_(self._padded([encoded[row] for row in rows]), kept)
+
+        per_epoch = math.ceil(len(texts) / self.batch_size)
+        epochs = self.epochs or max(4, math.ceil(300 / per_epoch))
+        batches, steps = self._batches(encoded, epochs), epochs * per_epoch
+        descend(
+            self.network_, logits_of, batches, steps, classes, sample_weight, self.learning_rate
+        )
         return self
 
     @one_thread()
@@ -104,10 +101,8 @@ class TextCNN(ClassifierMixin, BaseEstimator):
         """The probability of each of `classes_`, shape (texts, classes)."""
         encoded = self._encoded(X)
         logits = self._logits(self.network_, encoded)
-        # Rounding in float32 depends on a text's batch. Close calls are computed again in float64,
-        # so that a text gets the same label in every batch.
         best = logits.max(axis=1, keepdims=True)
-        if len(close := np.flatnonzero((logits > best - _CLOSE_CALL).sum(axis=1) > 1)):
+        if len(close := close_calls(logits, axis=1)):
             precise = copy.deepcopy(self.network_).cpu().double()
             logits[close] = self._logits(precise, [encoded[row] for row in close])
         odds = np.exp(logits - best)
@@ -128,10 +123,10 @@ class TextCNN(ClassifierMixin, BaseEstimator):
         for _ in range(epochs):
             order = rng.permutation(len(encoded)).tolist()
             for start in range(0, len(order), size * _SORTED_BATCHES):
-                run = order[start : start + size * _SORTED_BATCHES]
-                run.sort(key=lambda row: len(encoded[row]))
-                for first in rng.permutation(range(0, len(run), size)):
-                    yield run[first : first + size]
+                rows = order[start : start + size * _SORTED_BATCHES]
+                rows.sort(key=lambda row: len(encoded[row]))
+                for first in rng.permutation(range(0, len(rows), size)):
+                    yield rows[first : first + size]
 
     def _logits(self, network: "_Network", encoded: list[list[int]]) -> NDArray[np.float64]:
         logits = np.empty((len(encoded), len(self.classes_)))
@@ -147,21 +142,9 @@ class TextCNN(ClassifierMixin, BaseEstimator):
         """Each text with a whole filter of padding behind it, so that more changes nothing."""
         before, longest = max(self.widths) - 1, max(map(len, encoded))
         numbers = np.full((len(encoded), before + longest + max(self.widths)), _PADDING)
-        for row, own in zip(numbers, encoded, strict=True):
-            row[before : before + len(own)] = own
+        for row, words in zip(numbers, encoded, strict=True):
+            row[before : before + len(words)] = words
         return torch.from_numpy(numbers)
-
-    def _check_settings(self) -> None:
-        if not isinstance(self.widths, Sequence) or not self.widths:
-            raise InputError(f"widths must list numbers, as in (3, 4), not {show(self.widths)}.")
-        for width in self.widths:
-            check_count("Each width", width)
-        for name in ("dimensions", "filters", "vocabulary", "max_words", "batch_size"):
-            check_count(name, getattr(self, name))
-        if self.epochs is not None:
-            check_count("epochs", self.epochs)
-        check_number("dropout", self.dropout, 0, 0.95)
-        check_number("learning_rate", self.learning_rate, 0, strict=True)
 
 
 class _Network(torch.nn.Module):

@@ -5,15 +5,19 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
 
-from fairbench.core.errors import InputError, check_choice, check_count, check_number, listing, show
+from fairbench.core.errors import InputError, listing, show
 from fairbench.core.paths import user_path
+from fairbench.core.ranges import Choice, Seed
+from fairbench.core.run import long_call
+from fairbench.core.settings import checked
 from fairbench.resources import data_path
 from fairbench.tables.reading import read_table
+from fairbench.tables.splitting import HeldShare, held_out
 
 MOST_CHARACTERS = 100_000
 BUNDLED = {"imdb": "imdb-sample.csv.gz", "sst": "review-sentences.csv.gz"}
@@ -27,12 +31,20 @@ _TEXT_COLUMNS, _LABEL_COLUMNS = ("text", "sentence", "review"), ("label", "senti
 class Corpus:
     """Texts, and labels for those who train on them. A missing text counts as an empty one.
 
+    Args:
+        texts: a list or a Series of strings.
+        labels: one for each text, in their order.
+
     Attributes:
         texts, labels: Series under the index that `texts` came with. `labels` may be None.
+
+    Example:
+        >>> Corpus(["a fine film", "a dull film"], [1, 0]).split(0.5)
+        (Corpus(1 texts, with labels), Corpus(1 texts, with labels))
     """
 
     def __init__(self, texts: Iterable[str], labels: Iterable[Any] | None = None) -> None:
-        self.texts = _checked(texts)
+        self.texts = _as_series(texts)
         self.labels = None
         self.notes: tuple[str, ...] = ()
         if labels is not None:
@@ -57,18 +69,10 @@ class Corpus:
         """A fingerprint of the texts, in their order."""
         return hashlib.sha256(ascii(self.texts.tolist()).encode()).hexdigest()[:16]
 
-    def split(self, test_size: float = 0.3, seed: int = 0) -> tuple[Self, Self]:
-        """Training and test texts, each label in proportion."""
-        check_number("test_size", test_size, 0, 1, strict=True)
-        check_count("seed", seed, 0)
-        if len(self) < 2:
-            raise InputError("One text cannot be split. Pass more texts.")
-        order = np.random.default_rng(seed).permutation(len(self))
-        if self.labels is not None:
-            order = order[np.argsort(pd.factorize(self.labels)[0][order], kind="stable")]
-        size = min(max(round(test_size * len(self)), 1), len(self) - 1)
-        test = np.zeros(len(self), dtype=bool)
-        test[order[((np.arange(size) + 0.5) * len(self) / size).astype(int)]] = True
+    @checked
+    def split(self, test_size: HeldShare = 0.3, seed: Seed = 0) -> tuple[Self, Self]:
+        """Training and test texts, each label in proportion. `test_size` is the test share."""
+        test = held_out(len(self), self.labels, test_size, seed)
         return self._part(~test), self._part(test)
 
     def _part(self, mask: np.ndarray[Any, Any]) -> Self:
@@ -77,7 +81,7 @@ class Corpus:
         return part
 
 
-def _checked(texts: Any) -> pd.Series:
+def _as_series(texts: Any) -> pd.Series:
     if isinstance(texts, pd.DataFrame):
         raise InputError("Pass the column that holds the texts, as in frame['text'].")
     if isinstance(texts, str | bytes | Mapping | set) or not np.iterable(texts):
@@ -106,15 +110,27 @@ def corpus_of(texts: Corpus | Iterable[str]) -> Corpus:
     return texts if isinstance(texts, Corpus) else Corpus(texts)
 
 
-def load(name: str, *, path: str | os.PathLike[str] | None = None) -> Corpus:
-    """Film reviews, labelled 1 where positive and 0 where negative.
+@long_call("loading the texts")
+@checked
+def load(
+    name: Annotated[str, Choice(*BUNDLED, noun="corpus")],
+    *,
+    path: str | os.PathLike[str] | None = None,
+) -> Corpus:
+    """Load film reviews, labeled 1 where positive and 0 where negative.
 
     Args:
         name: imdb, a sample of whole reviews; or sst, the sentences that SST was built on.
         path: your copy of the full data. It is a table with a column text, sentence or review and
             a column label or sentiment; or a folder with pos/ and neg/, such as aclImdb/train.
+
+    Returns:
+        The reviews as a `Corpus`.
+
+    Example:
+        >>> load("sst")
+        Corpus(8,530 texts, with labels)
     """
-    check_choice("corpus", name, BUNDLED)
     if path is None:
         frame = pd.read_csv(data_path(BUNDLED[name]))
         corpus = Corpus(frame["text"], frame["label"])

@@ -22,7 +22,7 @@ class Edit(NamedTuple):
 
 
 class Tokens:
-    """A text's words, numbered from 0, and the gaps around them.
+    """A text's words, numbered from 0, and the separators around them.
 
     >>> Tokens("An Uncle,  too!").edited([Edit(1, 2, "Nephew")])
     'A Nephew,  too!'
@@ -32,7 +32,8 @@ class Tokens:
         self.text = text
         self._pieces = WORD.split(text)
         self.words = self._pieces[1::2]
-        self.gaps = self._pieces[::2]  # one before each word, and one after the last
+        self.separators = self._pieces[::2]  # one before each word, and one after the last
+        self.gaps = self.separators
         self.lower = [word.lower() for word in self.words]
 
     def __len__(self) -> int:
@@ -45,17 +46,17 @@ class Tokens:
 
     def before(self, place: int) -> str:
         """The previous word in lower case, if only white space lies between."""
-        return self.lower[place - 1] if place and self.gaps[place].isspace() else ""
+        return self.lower[place - 1] if place and self.separators[place].isspace() else ""
 
     def after(self, place: int) -> str:
         """The next word in lower case, if only white space lies between."""
-        joined = place + 1 < len(self) and self.gaps[place + 1].isspace()
+        joined = place + 1 < len(self) and self.separators[place + 1].isspace()
         return self.lower[place + 1] if joined else ""
 
     def opens_sentence(self, place: int) -> bool:
         if place and self.lower[place - 1] in ("mr", "mrs", "ms", "dr", "st"):
             return False
-        return not place or bool(_SENTENCE_END.search(self.gaps[place]))
+        return not place or bool(_SENTENCE_END.search(self.separators[place]))
 
     def capitalized(self, place: int) -> bool:
         """Whether there is such a word, and it is written like a name."""
@@ -85,7 +86,7 @@ class Tokens:
         pieces = self._pieces.copy()
         for start, stop, text in edits:
             pieces[2 * start + 1 : 2 * stop] = [text] + [""] * (2 * (stop - start) - 2)
-            if start and self.lower[start - 1] in ("a", "an") and self._follows(start):
+            if start and self.lower[start - 1] in ("a", "an") and self._follows_directly(start):
                 old, needed = self.words[start - 1], article(text)
                 if needed != article(self.words[start]) and pieces[2 * start - 1] == old:
                     shouted = old.isupper() and text.isupper()
@@ -101,9 +102,10 @@ class Tokens:
             left[-2] = article(edit.text)
         return old, "".join([*left, edit.text, *self._pieces[2 * edit.stop : 2 * last]])
 
-    def _follows(self, place: int) -> bool:
-        gap = self.gaps[place]
-        return gap[0].isspace() and not gap.strip().strip("\"'“‘(*")
+    def _follows_directly(self, place: int) -> bool:
+        """Whether only white space and opening marks lie before a word."""
+        separator = self.separators[place]
+        return separator[0].isspace() and not separator.strip().strip("\"'“‘(*")
 
     def looks_foreign(self) -> bool:
         """Whether common words of other languages outnumber those of English."""
@@ -124,8 +126,8 @@ def article(word: str) -> str:
     return "an" if _TAKES_AN.match(word.lower()) else "a"
 
 
-def cased_like(model: str, word: str) -> str:
-    """`word` in capitals, with a capital or in lower case, as `model` is."""
-    if model.isupper() and len(model) > 1:
+def cased_like(pattern: str, word: str) -> str:
+    """`word` in capitals, with a capital or in lower case, as `pattern` is."""
+    if pattern.isupper() and len(pattern) > 1:
         return word.upper()
-    return word[0].upper() + word[1:] if model[0].isupper() else word.lower()
+    return word[0].upper() + word[1:] if pattern[0].isupper() else word.lower()

@@ -38,9 +38,9 @@ def gradients(model, data):
 
 def finite_differences(model, data, frame):
     model = fb.Model(model, data)
-    own = np.arange(len(frame)), model.predict(frame)
+    decided = np.arange(len(frame)), model.predict(frame)
     losses = [
-        [-np.log(model.scores(frame + sign * 1e-5 * step)[own]) for step in np.diag(STEPS)]
+        [-np.log(model.scores(frame + sign * 1e-5 * step)[decided]) for step in np.diag(STEPS)]
         for sign in (1, -1)
     ]
     return np.subtract(*losses).T / 2e-5

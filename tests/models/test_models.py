@@ -49,7 +49,7 @@ def test_training_takes_awkward_columns(kind):
         ({"kind": "dt", "max_depth": -1}, "max_depth"),
         ({"kind": "rf", "device": "cuda"}, "Only an mlp"),
         ({"kind": "mlp", "device": "abacus"}, "cannot use the device"),
-        ({"kind": "mlp", "hidden": 5}, "list widths"),
+        ({"kind": "mlp", "hidden": 5}, "hidden must be a list"),
     ],
 )
 def test_bad_training_settings(arguments, message):

@@ -29,7 +29,7 @@ FORMS = {
     "empty rows": CLEAN.replace("\nAl", "\n\n,,,\nAl").encode(),
     "empty column": CLEAN.replace("\n", ",\n").encode(),
     "padding": CLEAN.replace(",", " , ").encode(),
-    "gaps": CLEAN.replace("45,", "45,N/A").replace("Bo,,", "Bo,?,").encode(),
+    "missing values": CLEAN.replace("45,", "45,N/A").replace("Bo,,", "Bo,?,").encode(),
 }
 
 

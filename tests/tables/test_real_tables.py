@@ -15,20 +15,20 @@ import fairbench as fb
 from fairbench.tables import groups, limits
 
 PLAIN = loans(120)[["income", "sex", "job", "approved"]]
-MEN, GAPS = PLAIN["sex"] == "M", PLAIN["income"] == 3
+MEN, MISSING = PLAIN["sex"] == "M", PLAIN["income"] == 3
 YES = PLAIN["approved"] == "yes"
 ROLES = {"protected": "sex", "target": "approved", "favorable": "yes"}
 DICTIONARY = pd.ArrowDtype(pa.dictionary(pa.int32(), pa.string()))
 AWKWARD = {
     "int groups": (PLAIN.assign(sex=MEN * 1), {}),
-    "bool groups with gaps": (PLAIN.assign(sex=MEN.astype("boolean").mask(GAPS)), {}),
+    "bool groups with missing values": (PLAIN.assign(sex=MEN.astype("boolean").mask(MISSING)), {}),
     "unused categories": (PLAIN.assign(sex=pd.Categorical(PLAIN["sex"], ["X", "M", "F"])), {}),
     "arrow": (
-        PLAIN.assign(sex=PLAIN["sex"].mask(GAPS)).convert_dtypes(dtype_backend="pyarrow"),
+        PLAIN.assign(sex=PLAIN["sex"].mask(MISSING)).convert_dtypes(dtype_backend="pyarrow"),
         {},
     ),
     "arrow dictionary": (PLAIN.astype({"sex": DICTIONARY}), {}),
-    "three kinds of gap": (
+    "three kinds of missing value": (
         PLAIN.assign(sex=pd.Series(["F", "M", None, np.nan, pd.NA] * 24, dtype=object)),
         {},
     ),
@@ -36,7 +36,7 @@ AWKWARD = {
     "mixed types": (PLAIN.assign(job=pd.Series([1, "a", 2.5] * 40, dtype=object)), {}),
     "dates and constants": (
         PLAIN.assign(
-            job=pd.Timestamp("2020", tz="UTC") + pd.to_timedelta(GAPS * 1, "D"),
+            job=pd.Timestamp("2020", tz="UTC") + pd.to_timedelta(MISSING * 1, "D"),
             day=datetime.date(2020, 1, 1),
             void=np.nan,
         ),
@@ -51,21 +51,21 @@ AWKWARD = {
     "multi-level index": (PLAIN.set_axis(pd.MultiIndex.from_frame(PLAIN[["sex", "job"]])), {}),
     "5 and 9": (PLAIN.assign(approved=np.where(YES, 5, 9)), {"favorable": 5}),
     "favorable 0, some unlabeled": (
-        PLAIN.assign(approved=(~YES).astype("Int64").mask(GAPS)),
+        PLAIN.assign(approved=(~YES).astype("Int64").mask(MISSING)),
         {"favorable": 0},
     ),
-    "three classes": (PLAIN.assign(approved=PLAIN["approved"].mask(GAPS, "maybe")), {}),
+    "three classes": (PLAIN.assign(approved=PLAIN["approved"].mask(MISSING, "maybe")), {}),
 }
 
 
 def twins_differ(model, rows, name, levels):
     """Whether each row gets another label at some level of `name`, by asking about every one."""
-    own = model.predict(rows)
+    labels = model.predict(rows)
     differ = np.zeros(len(rows), dtype=bool)
     for place in range(len(levels)):
         twins = rows.copy()
         twins[name] = levels.iloc[[place] * len(rows)].set_axis(rows.index)
-        differ |= model.predict(twins) != own
+        differ |= model.predict(twins) != labels
     return differ
 
 

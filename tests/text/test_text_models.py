@@ -206,7 +206,7 @@ def test_pretrained_neighbors(tiny):
     tokenizer = transformers.AutoTokenizer.from_pretrained(tiny / "gpt")
     texts = ["she made a great film", "he"]
     tokens = [tokenizer(text, return_tensors="pt")["input_ids"][:, :-1] for text in texts]
-    losses = [model(own, labels=own).loss.item() * (own.shape[1] - 1) for own in tokens]
+    losses = [model(ids, labels=ids).loss.item() * (ids.shape[1] - 1) for ids in tokens]
     assert neighbors.language.losses(texts) == pytest.approx(losses, rel=1e-4)
     result = fb.text.search(chances, TEXTS, neighbors=neighbors, max_tests=20)
     assert result.found

@@ -1,0 +1,25 @@
+"""Choosing the test rows of a table or a corpus."""
+
+from typing import Annotated
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairbench.core.errors import InputError
+from fairbench.core.ranges import Number
+
+HeldShare = Annotated[float, Number(0, 1, strict=True)]
+
+
+def held_out(count: int, labels: pd.Series | None, share: float, seed: int) -> NDArray[np.bool_]:
+    """A mask of `share` of so many rows, each label in proportion; never none or all of them."""
+    if count < 2:
+        raise InputError("One row cannot be split. Pass more.")
+    order = np.random.default_rng(seed).permutation(count)
+    if labels is not None:
+        order = order[np.argsort(pd.factorize(labels)[0][order], kind="stable")]
+    size = min(max(round(share * count), 1), count - 1)
+    held = np.zeros(count, dtype=bool)
+    held[order[((np.arange(size) + 0.5) * count / size).astype(int)]] = True  # evenly spaced
+    return held
