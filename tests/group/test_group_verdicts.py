@@ -1,5 +1,7 @@
 """What a verdict and its sentence claim, at the threshold and on unfinished work."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,6 +9,8 @@ from group_helpers import small_data
 from scipy import stats
 
 import fairbench as fb
+from fairbench.core.messages import worded
+from fairbench.group.fitted import FittedPopulation
 from fairbench.group.task import RateBounds
 
 RULE = fb.Rules([[("x", ">=", 1)]])
@@ -104,3 +108,78 @@ def labeled_coins():
 
 def barely_favoring(task):
     return RateBounds(lower=np.array([0, 0.5]), upper=np.array([1e-9, 0.5]))
+
+
+def test_a_verifier_that_obeys_the_run_keeps_its_bounds_and_is_asked_no_more():
+    asked = []
+
+    def halfway(task):
+        asked.append(task.given)
+        lower, upper = np.zeros(2), np.ones(2)
+        with task.run.until_stopped():
+            lower[:], upper[:] = 0.4, 0.6
+            raise KeyboardInterrupt
+        return RateBounds(lower=lower, upper=upper, stopped_by=task.stopped_by)
+
+    result = fb.verify(RULE, labeled_coins(), population="independent", method=halfway, min_ratio=0)
+    assert (asked, result.stopped_by, result.verdict) == (["everyone"], "user", "undecided")
+    assert result.rates[["lower", "upper"]].to_numpy().tolist() == [[0.4, 0.6]] * 2
+    assert result.rates["true_positive_rate_upper"].tolist() == [1, 1]
+
+
+def test_a_verifiers_own_limit_ends_only_its_task():
+    limited = answering([0.4, 0.4], [0.6, 0.6], stopped_by="queries")
+    result = fb.verify(RULE, labeled_coins(), population="independent", method=limited)
+    assert result.stopped_by == "queries"
+    assert result.rates["false_positive_rate_upper"].tolist() == [0.6, 0.6]
+
+
+def test_ctrl_c_between_two_tasks_keeps_everyones_rates(monkeypatch):
+    fit, calls = FittedPopulation.networks, itertools.count()
+
+    def interrupted(self, among):
+        if next(calls) == 1:
+            raise KeyboardInterrupt
+        return fit(self, among)
+
+    monkeypatch.setattr(FittedPopulation, "networks", interrupted)
+    result = fb.verify(RULE, labeled_coins(), population="pooled")
+    assert (result.stopped_by, result.verdict) == ("user", "undecided")
+    assert result.rates["rate"].tolist() == [0.5, 0.5]
+
+
+def test_a_sample_that_is_interrupted_keeps_what_was_drawn():
+    def model(frame):
+        if len(frame) > 1024:  # after the count, and each group's first sample
+            raise KeyboardInterrupt
+        return RULE.predict(frame)
+
+    result = fb.verify(model, labeled_coins(), population="independent")
+    first = result.rates.iloc[0]
+    assert (result.stopped_by, result.verdict) == ("user", "undecided")
+    assert 0.4 < first["lower"] < 0.5 < first["upper"] < 0.6
+
+
+def test_a_stated_population_in_which_no_label_is_favorable():
+    groups = {("a", 0): {"x": {1: 0.25, 0: 0.75}}, ("b", 0): {"x": {1: 0.5, 0: 0.5}}}
+    population = fb.Population(groups, protected="g", target="y")
+    rates = fb.verify(RULE, labeled_coins(), population=population).rates
+    assert rates["rate"].tolist() == rates["false_positive_rate"].tolist() == [0.25, 0.5]
+    assert rates["true_positive_rate"].isna().all()
+
+
+def test_notes_and_errors_name_their_parameters():
+    def spelled(text):
+        return worded(text, lambda parameter: f"<{parameter.name}>")
+
+    assert "<min_rows> leaves such groups out" in spelled(fb.verify(RULE, labeled_coins()).notes[0])
+    many = fb.Dataset(pd.DataFrame({"g": [f"g{n}" for n in range(30)], "x": 1}), protected="g")
+    assert spelled(fb.verify(RULE, many).detail_blocks()[0].title).endswith("; <rates>):")
+    for parameter, model, options in (
+        ("decisions", None, {}),
+        ("min_rows", RULE, {"min_rows": 0}),
+        ("population", RULE, {"method": "learning"}),
+    ):
+        with pytest.raises(fb.InputError) as caught:
+            fb.verify(model, labeled_coins(), **options)
+        assert caught.value.parameter == parameter

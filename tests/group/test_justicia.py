@@ -7,7 +7,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from group_helpers import INSURANCE, slides_population, slides_rates, small_data
+from group_helpers import INSURANCE, slides_population, slides_rates, slow, small_data
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import norm
@@ -85,7 +85,7 @@ def coins(**groups):
 
 
 @pytest.mark.parametrize("population", ["pooled", "independent"])
-@pytest.mark.parametrize("kind", ["dt", "lr", "rule", "negated"])
+@pytest.mark.parametrize("kind", ["dt", slow("lr"), "rule", "negated"])
 def test_all_methods_agree_with_brute_force(kind, population):
     data = compound(1)
     model = model_of(kind, data)
@@ -156,6 +156,7 @@ def test_the_thesis_linear_example(method, q, rates):
     assert result.guarantee == "exact"
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=25, deadline=None)
 @given(
     st.lists(st.integers(-9, 9) | st.floats(-50, 50), min_size=4, max_size=4),
@@ -203,7 +204,7 @@ def test_the_tests_of_one_column_never_contradict_each_other(method):
 
 @pytest.mark.parametrize("interrupt", [False, True])
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("kind", ["dt", "lr"])
+@pytest.mark.parametrize("kind", ["dt", slow("lr")])
 def test_an_early_end_is_sound_and_never_passes(kind, method, interrupt, monkeypatch):
     def ended(self):
         if next(looks) < patience:
@@ -223,6 +224,7 @@ def test_an_early_end_is_sound_and_never_passes(kind, method, interrupt, monkeyp
         assert_sound(result, truth)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("kind", ["dt", "lr", "negated"])
 def test_exported_formulas_have_the_rates_as_their_values(kind, method):

@@ -9,6 +9,7 @@ from group_helpers import (
     brute_force,
     slides_population,
     slides_rates,
+    slow,
     small_data,
 )
 from hypothesis import given, settings
@@ -47,7 +48,7 @@ def assert_within(rates, truth, width, name="rate"):
     assert (upper - lower <= width).all()
 
 
-@pytest.mark.parametrize("population", FITTED)
+@pytest.mark.parametrize("population", [slow("pooled"), slow("independent"), "network"])
 @pytest.mark.parametrize("kind", ["dt", "lr", "rules"])
 @settings(max_examples=2, deadline=None, derandomize=True)
 @given(seed=st.integers(0, 999))
@@ -81,6 +82,7 @@ def test_the_favorable_label_may_be_any(kind, favorable):
     assert_within(rates, brute_force(model, data, "network"), 1e-9)
 
 
+@pytest.mark.slow
 @settings(max_examples=12, deadline=None, derandomize=True)
 @given(
     seed=st.integers(0, 999),
@@ -113,6 +115,7 @@ def test_fvgms_example():
     assert_within(result.rates, [0.105, 0.65], 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", ["adult", "compas"])
 @pytest.mark.parametrize("kind", ["dt", "lr"])
 def test_the_network_is_close_to_the_count(table, kind):
@@ -124,6 +127,7 @@ def test_the_network_is_close_to_the_count(table, kind):
     assert (rates["upper"] - rates["lower"]).max() <= 0.005
 
 
+@pytest.mark.slow
 def test_binned_columns_keep_their_values_and_samples_follow_the_network():
     data = fb.load("titanic", protected=["sex", "age"])
     grouping = Grouping.of(data)
@@ -147,6 +151,7 @@ def test_binned_columns_keep_their_values_and_samples_follow_the_network():
         assert_within(sampled.rates, direct, 0.06)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("population", FITTED)
 def test_a_black_box_is_sampled_in_batches(population):
     calls = []
@@ -277,6 +282,7 @@ def test_fairsquare_agrees_with_brute_force(population, kind, width):
     assert result.guarantee == ("bounded" if kind == "lr" else "exact")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("population", ["rows", *FITTED])
 def test_verifair_agrees_with_brute_force(population):
     result = fb.verify(RULES, DATA, population=population, method=fb.VeriFair, max_width=0.04)
@@ -318,7 +324,7 @@ def test_pooled_is_blind_to_proxies_and_says_so():
 
 
 @pytest.mark.parametrize("method", ["auto", "fairsquare", "verifair"])
-@pytest.mark.parametrize("kind", ["dt", "lr"])
+@pytest.mark.parametrize("kind", ["dt", slow("lr")])
 def test_what_never_passes(method, kind):
     def run(data, model, **options):
         options = {"max_width": 0.3} | options
@@ -428,6 +434,7 @@ def test_pooled_bands_do_not_leak_the_other_protected_columns():
     np.testing.assert_allclose(rates.to_numpy().reshape(2, -1), [by_band] * 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "outliers", [{"pay": 1e18}, {"pay": -1e18}, {"pay": 1e15, "years": 10**17}]
 )
@@ -455,6 +462,7 @@ def test_bounds_from_zero_make_no_ratio():
     assert result.verdict == "undecided"
 
 
+@pytest.mark.slow
 def test_a_sum_of_many_columns_has_close_bounds():
     """Sixty columns with two weights, so that the total follows from two binomial counts."""
     names = [f"x{number}" for number in range(60)]

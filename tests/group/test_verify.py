@@ -20,6 +20,7 @@ def recorded(**groups):
     return fb.Dataset(pd.DataFrame(rows, columns=["g", "d"]), protected="g", decisions="d")
 
 
+@pytest.mark.slow
 @settings(max_examples=15, deadline=None, derandomize=True)
 @given(seed=st.integers(0, 10_000))
 def test_metrics_agree_with_fairlearn(seed):

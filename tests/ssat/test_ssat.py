@@ -8,6 +8,7 @@ import threading
 from fractions import Fraction
 
 import pytest
+from group_helpers import slow
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -127,7 +128,7 @@ def test_the_thesis_learning_example(kind, rate):
     assert result.to_dict()["assignment"] == {"S": kind == "exists"}
 
 
-@pytest.mark.parametrize("make", [random_formula, random_circuit])
+@pytest.mark.parametrize("make", [random_formula, slow(random_circuit)])
 def test_random_formulas_match_the_semantics(make, tuning):
     rng, between = random.Random(1), 0
     for _ in range(300):
@@ -149,7 +150,7 @@ def test_any_small_formula(kinds, clauses):
     check(formula, solve(formula))
 
 
-@pytest.mark.parametrize("interrupt", [False, True])
+@pytest.mark.parametrize("interrupt", [slow(False), True])
 def test_bounds_and_assignment_hold_wherever_the_search_ends(interrupt, tuning, monkeypatch):
     def ended(self):
         if next(looks) < patience:
@@ -265,3 +266,24 @@ def test_plots_show_the_value():
     legend = solve(formula).plot().axes[0].get_legend()
     assert [text.get_text() for text in legend.texts] == ["satisfied: 0.3", "not satisfied: 0.7"]
     assert "∀ [\\$a\\$]\nmin = 0.3" in [t.get_text() for t in unfold(formula).plot().axes[0].texts]
+
+
+def test_the_trees_chosen_branches_are_those_of_the_best_assignment():
+    formula = Formula([("forall", "a"), (0.3, "x")], [["a", "x"]])
+    tree = unfold(formula)
+    assert solve(formula).assignment == {"a": False}
+    assert [branch.chosen for branch in tree.branches] == [False, True]
+    assert [branch.chosen for branch in tree.if_false.branches] == [False, False]
+
+
+def test_ctrl_c_after_the_search_keeps_its_value(monkeypatch):
+    fingerprint, calls = Formula.fingerprint, itertools.count()
+
+    def interrupted(self):
+        if next(calls) == 0:
+            raise KeyboardInterrupt
+        return fingerprint(self)
+
+    monkeypatch.setattr(Formula, "fingerprint", interrupted)
+    result = solve(Formula([(0.25, "x")], [["x"]]))
+    assert (result.probability, result.stopped_by) == (0.25, "done")

@@ -4,6 +4,7 @@ import itertools
 
 import numpy as np
 import pandas as pd
+import pytest
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.stats import norm
 from sklearn.metrics import mutual_info_score
@@ -15,6 +16,11 @@ INSURANCE = [
     [("fitness", ">=", 0.61), ("income", ">=", 0.69)],
 ]
 MEANS = {"40 and over": (0.3, 0.6), "under 40": (0.7, 0.4)}
+
+
+def slow(value):
+    """A parameter's value whose tests are left out of the quick ones."""
+    return pytest.param(value, marks=pytest.mark.slow)
 
 
 def slides_population():
