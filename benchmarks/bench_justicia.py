@@ -22,7 +22,7 @@ def run() -> Iterator[Row]:
             fb.verify(model, data, population="independent", method=method)
             for method in ("enumeration", "learning")
         )
-        width = max((own.rates["upper"] - own.rates["lower"]).max() for own in (each, learned))
+        width = max((r.rates["upper"] - r.rates["lower"]).max() for r in (each, learned))
         yield {
             "measure": f"{table} {kind}: seconds, the slower of enumeration and learning",
             "value": max(each.seconds, learned.seconds),
@@ -54,7 +54,7 @@ def _compound(population: str, protected: tuple[str, ...]) -> Row:
         inside[method].append(sum(spent))
         whole[method].append(result.seconds)
     each, learned = map(statistics.median, inside.values())
-    calls = " and ".join(f"{statistics.median(own):.3f} s" for own in whole.values())
+    calls = " and ".join(f"{statistics.median(times):.3f} s" for times in whole.values())
     row = {
         "measure": f"adult dt, {len(result.rates)} {population} groups: enumeration / learning",
         "value": each / learned,

@@ -35,7 +35,7 @@ def run() -> list[Row]:
         },
         {
             "measure": "Reference formulas solved in under 2 s",
-            "value": sum(own < 2 for own in seconds.values()),
+            "value": sum(spent < 2 for spent in seconds.values()),
             "at_least": 18,
             "detail": f"all {len(seconds)} take {sum(seconds.values()):.1f} s",
         },

@@ -82,39 +82,36 @@ class GroupResult(Result):
 
     @property
     def headline(self) -> str:
-        label, compared = self._favorable, self.compared
-        rates = compared["rate"].dropna()
+        known = self.compared.dropna(subset="rate")
         people = POPULATIONS[self.settings["population"]].people
-        among = "" if self.is_counted else f" among {people}"
-        if len(rates) < 2 and among and self.stopped_by != "done":
+        cut_short = not self.is_counted and self.stopped_by != "done"
+        if len(known) < 2 and cut_short:
             return "Undecided: the verification ended before two groups had a rate."
-        if len(rates) < 2:
+        if len(known) < 2:
             return "Undecided: there are fewer than two groups to compare."
+        decision = f"favorable decision ({self._favorable})"
         if np.isnan(self.disparate_impact):
-            gets = "is known to get" if among and self.guarantee != "exact" else "gets"
-            return f"Undecided: nobody{among} {gets} the favorable decision ({label})."
-        text = f"Among {people}, the" if among else "The"
+            nobody = "nobody" if self.is_counted else f"nobody among {people}"
+            gets = "gets" if self.is_counted or self.guarantee == "exact" else "is known to get"
+            return f"Undecided: {nobody} {gets} the {decision}."
+        the = "The" if self.is_counted else f"Among {people}, the"
         copy = " of the model's coarse copy" if self.guarantee == "none" else ""
-        # Where all rates are equal, the last group stands for the highest.
-        known = compared[compared["rate"].notna()]
-        least = int(rates.argmin())
-        most = int(rates.argmax()) if rates.min() < rates.max() else len(rates) - 1
-        text += (
-            f" favorable decision ({label}){copy} goes to {self._rate_text(known.iloc[least])} of "
-        )
-        cut_short = bool(among) and self.stopped_by != "done"
-        if rates.min() == rates.max() and not cut_short and not self.has_wide_bounds:
-            text += (
-                "every group. " if len(compared) == len(self.rates) else "every compared group. "
-            )
-        else:
-            text += (
-                f"the group {words(known.index[least])} and to {self._rate_text(known.iloc[most])} "
-            )
-            text += f"of the group {words(known.index[most])}. "
-        if cut_short and len(rates) < compared["lower"].count():
+        text = f"{the} {decision}{copy} goes to {self._recipients(known, cut_short)}. "
+        if cut_short and len(known) < self.compared["lower"].count():
             text += "Some groups were not reached. "
         return text + self._judgment()
+
+    def _recipients(self, known: pd.DataFrame, cut_short: bool) -> str:
+        """The lowest and the highest rate, each with its group."""
+        rates = known["rate"]
+        equal = rates.min() == rates.max()
+        ends = [rates.argmin(), -1 if equal else rates.argmax()]  # two groups, even then
+        low, high = (self._rate_text(known.iloc[end]) for end in ends)
+        if equal and not cut_short and not self.has_wide_bounds:
+            every = "every" if len(self.compared) == len(self.rates) else "every compared"
+            return f"{low} of {every} group"
+        least, most = map(words, known.index[ends])
+        return f"{low} of the group {least} and to {high} of the group {most}"
 
     def _rate_text(self, row: pd.Series) -> str:
         """A group's rate, or its bounds where their middle would say too much."""
@@ -126,8 +123,7 @@ class GroupResult(Result):
 
     def _judgment(self) -> str:
         """The ratio against the required one."""
-        min_ratio = self.settings["min_ratio"]
-        impact = self.disparate_impact
+        min_ratio, impact = self.settings["min_ratio"], self.disparate_impact
         least, greatest = self.disparate_impact_bounds
         needed = f"the required {min_ratio:g}"
         span = f"from {ratio_text(least, min_ratio)} to {ratio_text(greatest, min_ratio)}"
@@ -183,13 +179,6 @@ class GroupResult(Result):
     def compared(self) -> pd.DataFrame:
         """The rows of `rates` that count in the metrics: groups of at least `min_rows` rows."""
         return self.rates[self.rates["rows"] >= self.settings["min_rows"]]
-
-    def _compared(self) -> pd.DataFrame:
-        return self.compared
-
-    @property
-    def _loose(self) -> bool:
-        return self.has_wide_bounds
 
     @property
     def _favorable(self) -> str:

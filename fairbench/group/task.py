@@ -103,11 +103,6 @@ class Task:
     reached: float
     run: Run
     rng: np.random.Generator
-    clock: Run | None = None
-
-    def __post_init__(self) -> None:
-        if self.clock is not None:
-            object.__setattr__(self, "run", self.clock)
 
     @property
     def stopped_by(self) -> StoppedBy:
@@ -178,5 +173,4 @@ class RateBounds:
         return np.where(self.upper - self.lower < 1, self.lower / 2 + self.upper / 2, np.nan)
 
 
-Bounds = RateBounds
 Verifier = Callable[[Task], RateBounds]

@@ -19,7 +19,7 @@ from fairbench.group.methods import name_of, populations_of, resolve
 from fairbench.group.populations import POPULATIONS
 from fairbench.group.result import GroupResult, position_of
 from fairbench.group.stated import Population, StatedPopulation
-from fairbench.group.task import RateBounds, Subject, Verifier
+from fairbench.group.task import Subject, Verifier
 from fairbench.models.adapter import Model
 from fairbench.tables.dataset import Dataset, check_dataset, roles_of
 from fairbench.tables.groups import Grouping
@@ -98,16 +98,10 @@ def verify(
         if run.stopped_by in (None, "time"):
             with run.until_failed():
                 source = stated or FittedPopulation(kind, data, grouping)
-                subject = Subject(
-                    adapted,
-                    decisions.favorable,
-                    source.columns,
-                    source.codes,
-                    POPULATIONS[kind].independent,
-                )
+                favorable, independent = decisions.favorable, POPULATIONS[kind].independent
                 verification = Verification(
                     verifier=verifier,
-                    subject=subject,
+                    subject=Subject(adapted, favorable, source.columns, source.codes, independent),
                     keys=grouping.keys,
                     compared=compared,
                     width=max_width,
@@ -116,9 +110,7 @@ def verify(
                     rng=np.random.default_rng(seed),
                 )
                 findings = source.findings(verification)
-        findings = findings or Findings(
-            {"everyone": RateBounds.unknown(len(sizes), run.stopped_by)}
-        )
+        findings = findings or Findings.unknown(len(sizes), run.stopped_by)
 
     settings = adapted.settings() if adapted else {"decisions": data.decisions}
     settings |= roles_of(data, decisions.favorable) | {"bands": data.bands}

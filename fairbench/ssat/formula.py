@@ -195,8 +195,6 @@ class Formula:
         name = self.names.get(abs(literal), f"x{abs(literal)}")
         return ("¬" if literal < 0 else "") + (name if name.isidentifier() else f"[{name}]")
 
-    _spelled = spelled
-
     def fingerprint(self) -> str:
         """A hash of the prefix and the clauses that is the same in every process."""
         return hashlib.sha256(repr((self.prefix, self.clauses)).encode()).hexdigest()[:16]

@@ -12,8 +12,7 @@ from fairbench.core.result import Result
 from fairbench.core.run import Run, long_call, report
 from fairbench.core.settings import checked
 from fairbench.core.wording import plural, series
-from fairbench.ssat.formula import Formula, probability_text
-from fairbench.ssat.formula import check_formula as check_formula
+from fairbench.ssat.formula import Formula, check_formula, probability_text
 from fairbench.ssat.search import BranchAndBound, Solution
 
 if TYPE_CHECKING:

@@ -66,12 +66,6 @@ class Tree:
             for label, child in zip(labels, (self.if_true, self.if_false), strict=True)
         ]
 
-    def _branches(self) -> list[tuple[str, "Tree"]]:
-        return [branch[:2] for branch in self.branches]
-
-    def _caption(self) -> str:
-        return ": ".join(self.caption)
-
     def __repr__(self) -> str:
         lines = [": ".join(self.caption)]
         for (label, child, _), fork, stem in zip(self.branches, "├└", "│ ", strict=False):
