@@ -146,7 +146,7 @@ class Optimized(RepairMethod):
         table = np.array([bins[column] for column in columns], dtype=np.intp)
         return columns, table.reshape(len(columns), len(data)).T
 
-    def _moves(self, kinds: Positions, numeric: list[bool]) -> "Transitions":
+    def _moves(self, kinds: Positions, numeric: list[bool]) -> "_MoveTable":
         """What each kind of row, (d, x, y), may become, and at what distortion."""
         cells = kinds[:, 1:-1]
         most_targets = 2 * (1 + sum(2 if ordered else self.bins for ordered in numeric))
@@ -167,10 +167,10 @@ class Optimized(RepairMethod):
         relabeled = label != kinds[source, -1]
         cost = (target != cells[source]).any(axis=1) + self.label_cost * relabeled
         order = np.argsort(source, kind="stable")
-        return Transitions(source[order], np.column_stack([target, label])[order], cost[order])
+        return _MoveTable(source[order], np.column_stack([target, label])[order], cost[order])
 
     def _solve(
-        self, kinds: Positions, counts: Positions, moves: "Transitions", run: Run
+        self, kinds: Positions, counts: Positions, moves: "_MoveTable", run: Run
     ) -> tuple[Floats, float]:
         """Each move's chance, and the total variation distance that they come to."""
         from scipy import sparse
@@ -228,7 +228,7 @@ class Optimized(RepairMethod):
 
 
 @dataclass(frozen=True)
-class Transitions:
+class _MoveTable:
     """The program's variables, in order of their `source` kind. A `target` is bins and a label."""
 
     source: Positions

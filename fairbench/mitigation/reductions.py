@@ -82,9 +82,8 @@ class Reductions(RepairMethod):
 
         def error_plus_gap(fit: _Fit) -> float:
             by_group = rates(fit.favored)
-            return error(fit.favored) + float(
-                (np.nanmax(by_group, 0) - np.nanmin(by_group, 0)).max()
-            )
+            gaps = np.nanmax(by_group, axis=0) - np.nanmin(by_group, axis=0)
+            return error(fit.favored) + float(gaps.max())
 
         fits: list[_Fit] = []
         search = self._fairlearn(_Fit(draft, job, fits))

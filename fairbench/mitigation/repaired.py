@@ -1,4 +1,7 @@
-"""Models that decide on top of another: their common interface, and the parts that they share."""
+"""Models that decide on top of another: their common interface, and the parts that they share.
+
+Users pickle these, so every `Wrapper`, and what it holds, keeps its module, name and attributes.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
