@@ -41,9 +41,6 @@ class Decisions:
     repeatable: bool = True
 
 
-Tally = Decisions
-
-
 def decide(model: Model | None, data: Dataset, run: Run) -> Decisions:
     """Ask the model about the rows, in random order; without one, read the recorded decisions."""
     if data.favorable is None and (data.target is not None or model is None):
