@@ -178,7 +178,10 @@ def test_a_pickle_is_not_run_without_trust(audit, folder, name):
     assert not (folder / "ran").exists()
 
 
-@pytest.mark.parametrize(("name", "dump"), [("m.joblib", joblib.dump), ("m.skops", skops.io.dump)])
+@pytest.mark.parametrize(
+    ("name", "dump"),
+    [pytest.param("m.joblib", joblib.dump, marks=pytest.mark.slow), ("m.skops", skops.io.dump)],
+)
 def test_trust_opens_what_is_otherwise_refused(audit, name, dump):
     model = fb.train(loan_data(), "mlp" if name == "m.joblib" else "dt")
     dump(model, name)
@@ -248,11 +251,11 @@ def test_a_console_without_arrows_gets_plain_ones(monkeypatch):
 
 @pytest.fixture
 def slow_model(folder, monkeypatch):
-    """The flags for a model that takes half a second to answer."""
+    """The flags for a model that takes 0.3 s to answer."""
     (folder / "drowsy.py").write_text(
         "import time\n"
         "def decide(frame):\n"
-        "    time.sleep(0.5)\n"
+        "    time.sleep(0.3)\n"
         "    return (frame['income'] > 5).map({True: 'yes', False: 'no'})\n"
     )
     (folder / "m.pkl").write_bytes(b"cdrowsy\ndecide\n.")
@@ -310,6 +313,7 @@ def test_the_page_keeps_values_as_text(audit, folder):
     assert page.count("<svg") == page.count("</svg>") > 3
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
 def test_ctrl_c_prints_what_was_reached(folder):
     # The model presses Ctrl-C itself, when it is asked for the second time: about twins.

@@ -1,8 +1,10 @@
+import _thread
 import dataclasses
 import html
 import json
 import re
 import threading
+import time
 from typing import Annotated
 from unittest.mock import patch
 
@@ -186,6 +188,27 @@ def test_stop_keeps_what_was_found_and_the_next_run_is_whole():
     assert search.start().wait().tests == 120
 
 
+@pytest.mark.parametrize("blocking", [True, False])
+def test_interrupting_the_kernel_stops_a_run_and_keeps_its_finds(blocking):
+    def interrupting(frame):
+        if model.rows >= 200 and not pressed:
+            pressed.append(True)
+            _thread.interrupt_main()
+            while not Run().ended():  # on the main thread, the interrupt ends this loop
+                time.sleep(0.01)
+        return biased(frame)
+
+    model, pressed = Counting(interrupting), []
+    search = Search(model, loan_data(), one_at_a_time, max_tests=120, max_seconds=None)
+    if blocking:
+        search.run()
+    else:
+        search.start().wait()
+    assert search.result.stopped_by == "user"
+    assert 0 < search.result.found < search.result.tests <= 100
+    assert "What was reached is kept" in with_role(search, "status")
+
+
 def test_stop_does_not_wait_for_training_and_the_next_run_takes_it_up(monkeypatch):
     begun, released, trainings = threading.Event(), threading.Event(), []
 
@@ -308,6 +331,7 @@ def test_a_users_own_settings_get_controls_too():
     assert_same(search.result, from_code(search, model=biased, data=loan_data(), method=Draws()))
 
 
+@pytest.mark.slow
 def test_runs_stand_side_by_side_and_methods_show_their_workings(charts):
     search = Search(biased, loan_data(), fb.DQN(episodes=3, steps=10), max_tests=200)
     set_settings(search, rewards="7, -1, -2")
@@ -361,6 +385,7 @@ def test_editing_a_person_changes_the_twins_decisions():
     assert "Pairs 1 to 6" in tour(Pairs(result))
 
 
+@pytest.mark.slow
 def test_text_pairs():
     def model(texts):
         return [int("she" in text.lower().split()) for text in texts]
@@ -455,7 +480,7 @@ def test_a_sweep_keeps_its_cells_on_stop_and_explains_failures(charts):
     assert from_code(sweep, function=function).equals(sweep.start().wait())
 
 
-@pytest.mark.parametrize("users", [True, False])
+@pytest.mark.parametrize("users", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_repair(users, charts):
     train, test = loan_data().split()
     names = {"model": fb.train(train, "lr"), "data": train, "holdout": test}

@@ -89,9 +89,9 @@ class Audit(Panel[AuditResult]):
         further |= labeled(threshold=self._model.threshold, sep=form.separator)
         further |= labeled(encoding=form.encoding, sheet_name=form.sheet, categorical=form.codes)
         self._saver = Saver(self._guarded)
-        views = [form.preview, self._saver, ReportView(self._guarded, spelling(controls | further))]
+        tabs = ReportView(self._guarded, spelling(controls | further))
         about = "a model, or recorded decisions, on your own table"
-        super().__init__("Audit", about, controls, views, further)
+        super().__init__("Audit", about, controls, [form.preview, self._saver, tabs], further)
         if unread is not None:
             self._explain(unread)
         self._invite()

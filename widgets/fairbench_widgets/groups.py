@@ -184,7 +184,7 @@ class _Derivation(ui.VBox):
             return
         formulas = result.formulas.get(position, ())
         markup.visible(self._bound, len(formulas) > 1)
-        page = markup.html("steps", derivation(result, position))
+        page: str = markup.html("steps", derivation(result, position))
         if formulas:
             formula = formulas[0 if self._bound.value == "lower" else -1]
             lines = as_text(formula.blocks(_SHUSERS_CLAUSES)).replace("\n\n", "\n")

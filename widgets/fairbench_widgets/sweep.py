@@ -80,8 +80,8 @@ class Sweep(Panel[pd.DataFrame]):
         self._tabs.children = (self._tabs.bar, tools, *self._tabs.children[1:])
         self._notes = HtmlView(self._problems)
         about = "one or two parameters, and see what they change"
-        views = [self._tabs, self._notes]
-        super().__init__("Sweep", about, self._form.controls, views, self._form.further)
+        form = self._form
+        super().__init__("Sweep", about, form.controls, [self._tabs, self._notes], form.further)
 
     def _job(self) -> Callable[[], pd.DataFrame]:
         grid = self._form.grid()
