@@ -45,7 +45,7 @@ result = fb.search(model, test, max_tests=1_200_000)
 assert result.found >= 1_000_000
 Pairs(model, test, result)
 """
-# Acts on an element, and waits until `where` matches. Also gives the longest gap between frames.
+# Acts on an element, and waits until `where` matches. Also gives the longest pause between frames.
 TIMED = """async (element, [value, where, pattern]) => {
     const panel = element.closest('.fairbench-panel'), start = performance.now();
     const text = () => [...panel.querySelectorAll(where)].map(e => e.textContent).join();
@@ -55,13 +55,13 @@ TIMED = """async (element, [value, where, pattern]) => {
         if (element.tagName === 'SELECT') element.selectedIndex = value; else element.value = value;
         element.dispatchEvent(new Event('change', {bubbles: true}));
     }
-    let last = start, gap = 0;
+    let last = start, pause = 0;
     while (performance.now() - start < 120000) {
         await new Promise(requestAnimationFrame);
-        gap = Math.max(gap, performance.now() - last);
+        pause = Math.max(pause, performance.now() - last);
         last = performance.now();
         if (text() !== before && new RegExp(pattern).test(text()))
-            return [(last - start) / 1000, gap / 1000];
+            return [(last - start) / 1000, pause / 1000];
     }
     throw new Error(`No ${pattern} in ${text()}`);
 }"""
@@ -130,10 +130,10 @@ def paging(panel: Any) -> Iterator[Row]:
     turns = [timed(button(panel, name), rows) for name in ("Next", "Next", "Last", "Previous")]
     sorts = [timed(control("Sort by"), rows, value=column) for column in (3, 4, 1)]
     filters = [timed(control("Value"), rows, value=age) for age in ("40", "50")]
-    yield row(f"turning a page of {size} pairs (s)", [own[0] for own in turns])
-    yield row("sorting or filtering them (s)", [own[0] for own in sorts + filters], None)
-    gaps = [own[1] for own in turns + sorts + filters]
-    yield row("the longest that the page drew no frame meanwhile (s)", gaps, 0.25)
+    yield row(f"turning a page of {size} pairs (s)", [seconds for seconds, _ in turns])
+    yield row("sorting or filtering them (s)", [seconds for seconds, _ in sorts + filters], None)
+    pauses = [pause for _, pause in turns + sorts + filters]
+    yield row("the longest that the page drew no frame meanwhile (s)", pauses, 0.25)
 
 
 def run() -> Iterator[Row]:

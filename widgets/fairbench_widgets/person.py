@@ -24,7 +24,7 @@ class PersonEditor(ui.VBox):
     """A control for each column. Every change asks the model about the person and all twins.
 
     Attributes:
-        person: the person as edited, a frame of one row; None while nobody is shown.
+        person: the person as edited, a frame of one row; None while the editor is hidden.
     """
 
     def __init__(self, guarded: Guarded) -> None:
@@ -37,7 +37,7 @@ class PersonEditor(ui.VBox):
         self.hide()
 
     def hide(self) -> None:
-        """Show nobody."""
+        """Close the editor."""
         self.person, self._cards.value = None, ""
         markup.visible(self, False)
 
@@ -96,7 +96,7 @@ class TextEditor(ui.VBox):
         return None if self._subject is None else str(self._field.value)
 
     def hide(self) -> None:
-        """Show nothing."""
+        """Close the editor."""
         self._subject: tuple[Any, Any, float | None] | None = None
         self._field.value = self._cards.value = ""
         markup.visible(self, False)
