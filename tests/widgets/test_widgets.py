@@ -109,16 +109,17 @@ def from_code(widget, **names):
 
 def tour(widget):
     """Open every tab and draw the saved picture. Returns all that was shown."""
-    alerts = with_role(widget, "alert")
+    pages, alerts = [shown(widget)], with_role(widget, "alert")
     for bar in tab_bars(widget):
         for name in bar.options:
             bar.value = name
+            pages.append(shown(widget))
             assert with_role(widget, "alert") == alerts
     assert "That ended with" not in alerts
     with patch("fairbench_widgets.snapshot.display") as display:
         widget._ipython_display_()
     assert display.call_args.args[0]["image/png"].startswith(b"\x89PNG")
-    return shown(widget)
+    return "".join(pages)
 
 
 def timeless(value):
