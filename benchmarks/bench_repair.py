@@ -116,8 +116,8 @@ def against_fairlearn() -> Iterator[Row]:
     reduction.fit(train.features, wanted * 1, sensitive_features=sex)
     people, groups = test.features, test.features["sex"].to_numpy()
     for name, chances in (
-        ("group_thresholds", thresholds._pmf_predict(people, sensitive_features=groups)),
-        ("reductions", reduction._pmf_predict(people)),
+        ("group_thresholds", thresholds._pmf_predict(people, sensitive_features=groups)),  # noqa: SLF001
+        ("reductions", reduction._pmf_predict(people)),  # noqa: SLF001
     ):
         theirs = pd.Series(chances[:, 1]).groupby(groups).mean()
         ours = fb.repair(model, train, name, holdout=test).rates["after"]

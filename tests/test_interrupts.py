@@ -57,12 +57,12 @@ def test_flips(stage, time, tests, stopped_by):
     [
         ("rows", "Grouping.of", 0, "user"),
         ("rows", "Model.predict", 0, "user"),
-        ("rows", "_tally", 400, "done"),
+        ("rows", "_decisions", 400, "done"),
         ("rows", "Dataset.hash", 400, "done"),
-        ("network", "_tally", 400, "user"),
-        ("network", "Fitted.of", 400, "user"),
+        ("network", "_decisions", 400, "user"),
+        ("network", "FittedPopulation.__init__", 400, "user"),
         ("network", "read_structure", 400, "user"),
-        ("network", "_spread", 400, "user"),
+        ("network", "FittedPopulation._ask", 400, "user"),
         ("network", "counted_rates", 400, "done"),
     ],
 )
@@ -75,7 +75,7 @@ def test_verify(population, stage, rows, stopped_by):
 
 def test_verify_while_a_stated_population_is_set_up():
     data, rules = SLIDES.sample(60), fb.Rules(INSURANCE)
-    result = pressed(lambda: fb.verify(rules, data, population=SLIDES), "Stated.of")
+    result = pressed(lambda: fb.verify(rules, data, population=SLIDES), "StatedPopulation.__init__")
     assert (result.stopped_by, result.verdict) == ("user", "undecided")
     assert (
         np.clip(slides_rates(), result.rates["lower"], result.rates["upper"]) == slides_rates()
@@ -98,7 +98,7 @@ def test_compare(stage, time, runs):
     assert (len(result.runs), result.stopped_by) == (runs, "done" if runs else "user")
 
 
-@pytest.mark.parametrize("stage", ["read_ensemble", "Dataset.hash"])
+@pytest.mark.parametrize("stage", ["read_structure", "Dataset.hash"])
 def test_certify(stage):
     data, truth = loan_data(), fb.certify(TREE, loan_data()).lower
     result = pressed(lambda: fb.certify(TREE, data), stage)
@@ -119,7 +119,7 @@ def test_a_repair_that_is_being_checked(stage):
     assert result.comparison.loc["after", "flip_ratio"] == 0
 
 
-@pytest.mark.parametrize("stage", ["mutate", "Pairs._write"])
+@pytest.mark.parametrize("stage", ["mutate", "PairLog._write"])
 def test_run_expga(stage):
     data = loan_data()
     pairs, metrics = pressed(lambda: fb.run_expga(data, 1, 40, 2, "dt"), stage)

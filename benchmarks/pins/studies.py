@@ -40,7 +40,7 @@ def sweep() -> Any:
     model, _, data = subject("credit-lr")
     grid = {"mutation": [0.05, 0.2, -1], "seed": range(2)}
     tables = [fb.sweep(cell, grid, store="runs.db") for _ in range(2)]
-    return [(table, table.attrs["reused"], table.attrs["stopped_by"]) for table in tables]
+    return [(table, table.attrs["stopped_by"]) for table in tables]
 
 
 def stored(name: str) -> Any:

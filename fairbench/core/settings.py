@@ -69,10 +69,9 @@ class Settings:
     """
 
     def __init_subclass__(cls) -> None:
-        members = getattr(cls, "__dataclass_fields__", {}) | dict(vars(cls))  # inherited, and new
-        lines = [
-            _described(name, item) for name, item in members.items() if isinstance(item, Field)
-        ]
+        inherited = {item.name: item for item in fields(cls)} if is_dataclass(cls) else {}
+        members = (inherited | dict(vars(cls))).items()
+        lines = [_described(name, item) for name, item in members if isinstance(item, Field)]
         about, heading, example = inspect.cleandoc(cls.__doc__ or "").partition("\n\nExample:")
         if lines:
             cls.__doc__ = "\n".join([about, "", "Args:", *lines]) + heading + example

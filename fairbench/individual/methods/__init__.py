@@ -1,11 +1,9 @@
 """The search methods, one a file. Each is a settings object, called with `(oracle, rng)`."""
 
-import inspect
 from collections.abc import Callable
 
-from fairbench.core.errors import InputError
 from fairbench.core.settings import chosen
-from fairbench.individual.engine import Method
+from fairbench.individual.engine import Method, check_method
 from fairbench.individual.methods.adf import ADF
 from fairbench.individual.methods.aequitas import Aequitas
 from fairbench.individual.methods.dqn import DQN
@@ -28,14 +26,5 @@ METHODS: dict[str, Callable[..., Method]] = {
 def resolve(method: str | Method) -> Method:
     """The callable for a method's name, class or settings object."""
     instance = chosen("search method", method, METHODS)
-    for function in (instance, type(instance).__call__):
-        if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
-            raise InputError(
-                "A search method is a plain function, without yield or async. "
-                "Hand its inputs to oracle.test(codes)."
-            )
-    try:
-        inspect.signature(instance).bind("oracle", "rng")
-    except TypeError:
-        raise InputError("A search method takes two arguments: method(oracle, rng).") from None
+    check_method(instance)
     return instance

@@ -165,4 +165,4 @@ def score_gap(oracle: Oracle, codes: Codes, originals: NDArray[np.intp]) -> Any:
 def other_label(oracle: Oracle, codes: Codes, originals: NDArray[np.intp]) -> Any:
     """Whether each row makes a discriminatory pair with its original; NaN if it is invalid."""
     labels = oracle.predict(codes)
-    return np.where(pd.isna(labels), np.nan, labels != labels[originals])
+    return np.where(pd.isna(labels), np.nan, oracle.criterion.differs(labels[originals], labels))

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairbench.individual.arrays import Log
+from fairbench.individual.base_oracle import judge_together
 from fairbench.individual.methods.dqn_replay import Floats
 from fairbench.individual.methods.dqn_settings import AgentSettings
 from fairbench.individual.methods.walks import movable
-from fairbench.individual.oracle import Oracle, judge_together
+from fairbench.individual.oracle import Oracle
 from fairbench.tables.columns import Codes
 
 _UNIFORM_STARTS = 10_000
@@ -85,8 +86,8 @@ class Environment:
             if outcome is None:
                 self.running.remove(i)
                 continue
-            judged = i, slice(len(outcome.hit))
-            hit[judged], new[judged], low[judged] = outcome.hit, outcome.new, outcome.low
+            judged = i, slice(len(outcome[0]))
+            hit[judged], new[judged], low[judged] = outcome[:3]
         return hit, new, np.isnan(low)
 
     def _end_stalled(self, advanced: NDArray[np.bool_]) -> None:

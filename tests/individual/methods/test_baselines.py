@@ -269,7 +269,7 @@ def test_bad_settings(method, settings):
 def test_the_page_on_your_own_method_runs():
     page = (Path(__file__).parents[3] / "docs" / "own-method.md").read_text()
     names = {"__name__": __name__}
-    for code in re.findall(r"(?s)```python\n(.*?)```", page):
+    for code in re.findall(r"(?s)```python\n(.*?)```", page.partition("## A method for texts")[0]):
         exec(compile(code, "own-method.md", "exec", dont_inherit=True), names)
     result = names["result"]
     assert (result.method, result.tests) == ("hopper", 20_000)

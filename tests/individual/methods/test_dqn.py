@@ -293,7 +293,7 @@ def test_bad_settings_are_refused_by_name(wrong, named):
 @pytest.mark.parametrize(
     ("agents", "seeds", "named"),
     [
-        (lambda: fb.DQN(), 5, "range"),
+        (lambda: fb.DQN(), 5, "seeds must be a list"),
         (lambda: fb.DQN(), [], "at least one"),
         (lambda: [fb.DQN()], [0, 1], "one seed for each"),
         (lambda: "dqn", [0], "fb.DQN"),
