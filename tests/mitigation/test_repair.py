@@ -194,6 +194,7 @@ def awkward():
 @pytest.mark.parametrize(
     "method", [["reweighing", RETRAIN], ["unaware", "offset"], AFTER[0]], ids=repr
 )
+@pytest.mark.slow
 def test_an_awkward_table(method):
     train, test = awkward().split()
     model = fb.train(train, "lr")
@@ -221,6 +222,7 @@ def proxied(rows=3000):
     return fb.Dataset(frame, target="hired", protected="man").split()
 
 
+@pytest.mark.slow
 def test_auto_mends_both_kinds_and_never_looks_at_the_holdout():
     train, test = proxied()
     model = fb.train(train, "lr")

@@ -157,6 +157,7 @@ def test_a_paired_change_is_real_when_mcnemars_test_says_so(gained, lost):
 
 
 @pytest.mark.parametrize(("gain", "loss"), [(0, 0.23), (0.02, 0.2), (0.1, 0.1), (0.01, 0)])
+@pytest.mark.slow
 def test_a_paired_interval_covers_the_true_change(gain, loss):
     rows, covered = 40, 0.0
     for gained, lost in itertools.product(range(rows + 1), repeat=2):
