@@ -116,8 +116,6 @@ class AuditResult(AuditParts):
         """The evidence for the findings. `examples`: see `to_html`."""
         return sections(self, Redaction(self.settings, examples=examples))
 
-    _opening, _sections = opening, sections
-
     def detail_blocks(self) -> list[Block]:
         return self.blocks()
 

@@ -101,9 +101,6 @@ class TextSearchResult(SearchResult):
             pairs.append(TextPair(self._decision(position), remark, word_diff.stretches(*texts)))
         return TextPairs(title, pairs)
 
-    def _html_at(self, positions: np.ndarray[Any, Any]) -> str:
-        return as_html([self.marked_pairs(positions)])
-
     def _examples(self) -> list[Block]:
         """A few pairs, each from another source."""
         if not self.found:

@@ -1,3 +1,0 @@
-from fairbench.core.blocks import Card, Caution, Facts
-
-__all__ = ["Card", "Caution", "Facts"]
