@@ -17,10 +17,8 @@ from fairbench.core.run import Stopped, long_call
 from fairbench.core.settings import checked
 from fairbench.experiments.cells import EndedCells, run_cells
 from fairbench.experiments.checkpoints import Checkpoint, StoreOrPath
-from fairbench.experiments.grid import Cell, Grid, axis_values, check_function, combinations
+from fairbench.experiments.grid import Cell, Grid, check_function, combinations
 from fairbench.experiments.workers import CellOutcome, Jobs
-
-_axis, _check_function, _combinations = axis_values, check_function, combinations
 
 _NOT_RUN = CellOutcome(error="Not run: the sweep was stopped.")
 
