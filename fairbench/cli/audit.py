@@ -5,18 +5,14 @@ the rest. Exit status: 0; 1 when --fail-on is met; 2 for bad input; 130 after Ct
 """
 
 import argparse
-import json
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from fairbench.cli import console, table
 from fairbench.cli.flags import NumberFlags, spelling
 from fairbench.core.errors import InputError, listing
 from fairbench.core.messages import worded
-from fairbench.core.paths import user_path
 from fairbench.core.ranges import Number
-from fairbench.core.render import as_text
 from fairbench.core.run import Run, ctrl_c_as_stop, report, watching
 from fairbench.core.wording import plural
 from fairbench.models.adapter import Model
@@ -108,14 +104,9 @@ def _check_flags(args: argparse.Namespace) -> None:
         raise InputError("--no-examples is about the page. Add --html FILE, or drop it.")
     if args.csv and (args.decisions or set(args.only or PARTS) <= _WITHOUT_PAIRS):
         raise InputError("--csv writes pairs, which take a model and its flips. Drop it.")
-
-    def paths(given: dict[str, str | None]) -> dict[str, Path]:
-        named = {name: path for name, path in given.items() if path is not None and path != "-"}
-        return {name: user_path(path) for name, path in named.items()}
-
     console.check_outputs(
-        paths({"--html": args.html, "--json": args.json, "--csv": args.csv}),
-        paths({"the table": args.table, "the model file": args.model_file}),
+        {"--html": args.html, "--json": args.json, "--csv": args.csv},
+        {"the table": args.table, "the model file": args.model_file},
     )
 
 
@@ -160,9 +151,7 @@ def _deliver(args: argparse.Namespace, result: AuditResult) -> None:
     spell = spelling(args)
     reasons = {part: worded(reason, spell) for part, reason in result.reasons.items()}
     result = replace(result, reasons=reasons, notes=tuple(worded(n, spell) for n in result.notes))
-    as_json = json.dumps(result.to_dict(), indent=2) if args.json else ""
-    console.show(as_json if args.json == "-" else as_text(result.blocks(), spell))
-    console.write_json(args.json, as_json)
+    console.deliver(result, spell, args.json)
     if args.html:
         result.to_html(args.html, examples=not args.no_examples)
         console.say(f"Wrote {args.html}")

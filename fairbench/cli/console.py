@@ -1,5 +1,6 @@
 """What commands share: exit statuses, printing, progress and output paths."""
 
+import json
 import os
 import sys
 import threading
@@ -7,21 +8,29 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 from fairbench.core.errors import InputError
+from fairbench.core.messages import Spelling
 from fairbench.core.paths import user_path
 from fairbench.core.progress import Listener, Progress, ProgressBar, progress_text
+from fairbench.core.render import as_text
+from fairbench.core.result import Result
 
 OK, GATE_MET, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 
 _LOG_SECONDS = 3.0
 
 
-def write_json(path: str | None, text: str) -> None:
-    """Write the file that --json names, if it names one."""
-    if path is None or path == "-":
-        return
+def deliver(result: Result, spell: Spelling, json_path: str | None) -> None:
+    """Print a result, and write the file that --json names. For -, print the JSON in its place."""
+    as_json = json.dumps(result.to_dict(), indent=2) if json_path else ""
+    show(as_json if json_path == "-" else as_text(result.blocks(), spell))
+    if json_path and json_path != "-":
+        _write_json(json_path, as_json)
+
+
+def _write_json(path: str, text: str) -> None:
     try:
         user_path(path).write_text(text + "\n", encoding="utf-8")
     except OSError as error:
@@ -82,10 +91,14 @@ def _progress_log(stage: str) -> Iterator[Listener]:
         thread.join()
 
 
-def check_outputs(outputs: Mapping[str, Path], inputs: Mapping[str, Path]) -> None:
+def check_outputs(outputs: Mapping[str, Any], inputs: Mapping[str, Any]) -> None:
     """Refuse paths, keyed by flag, that cannot be written or would overwrite another one."""
-    taken = {os.path.realpath(path): flag for flag, path in inputs.items()}
-    for flag, path in outputs.items():
+
+    def files(given: Mapping[str, Any]) -> list[tuple[str, Path]]:
+        return [(flag, user_path(path)) for flag, path in given.items() if path not in (None, "-")]
+
+    taken = {os.path.realpath(path): flag for flag, path in files(inputs)}
+    for flag, path in files(outputs):
         real = os.path.realpath(path)
         if real in taken:
             raise InputError(f"{flag} would overwrite {taken[real]}, {path}. Choose another path.")

@@ -5,14 +5,11 @@ Prints its probability of satisfaction, or proven bounds on it if time runs out.
 """
 
 import argparse
-import json
 from pathlib import Path
 
 from fairbench import ssat
 from fairbench.cli import console
 from fairbench.cli.flags import NumberFlags, spelling
-from fairbench.core.paths import user_path
-from fairbench.core.render import as_text
 from fairbench.core.run import ctrl_c_as_stop, watching
 
 _LIMIT = NumberFlags(ssat.solve, max_seconds="time limit, reading apart")
@@ -27,9 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     keywords = _LIMIT.checked(args)
-    if args.json not in (None, "-"):
-        paths = {"--json": user_path(args.json)}
-        console.check_outputs(paths, {"the formula": user_path(args.file)})
+    console.check_outputs({"--json": args.json}, {"the formula": args.file})
     formula = ssat.read(Path(args.file))
     with (
         console.progress_display("solving") as display,
@@ -37,7 +32,5 @@ def run(args: argparse.Namespace) -> int:
         ctrl_c_as_stop(interrupt=False),
     ):
         result = ssat.solve(formula, **keywords)
-    as_json = json.dumps(result.to_dict(), indent=2)
-    console.show(as_json if args.json == "-" else as_text(result.blocks(), spelling(args)))
-    console.write_json(args.json, as_json)
+    console.deliver(result, spelling(args), args.json)
     return console.INTERRUPTED if result.stopped_by == "user" else console.OK

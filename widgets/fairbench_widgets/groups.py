@@ -33,7 +33,7 @@ _POPULATIONS = {
 }
 _OFFERED = {"max_seconds": (5, 60, 600)}
 _RATES = "Each group's rate, with its interval"
-_SHUSERS_CLAUSES = 200
+_SHOWN_CLAUSES = 200
 _MOST_LISTED_GROUPS = 1000
 
 
@@ -187,7 +187,7 @@ class _Derivation(ui.VBox):
         page: str = markup.html("steps", derivation(result, position))
         if formulas:
             formula = formulas[0 if self._bound.value == "lower" else -1]
-            lines = as_text(formula.blocks(_SHUSERS_CLAUSES)).replace("\n\n", "\n")
+            lines = "\n".join(as_text([block]) for block in formula.blocks(_SHOWN_CLAUSES))
             size = f"{plural(len(formula.prefix), 'variable')} and "
             size += plural(len(formula.clauses), "clause")
             page += markup.html("listing", "formula", lines)

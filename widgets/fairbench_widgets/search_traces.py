@@ -27,7 +27,7 @@ _HEIGHT = 2.5
 
 
 @dataclass
-class Trace:
+class SearchTrace:
     """What is drawn of one search, under way or ended.
 
     Attributes:
@@ -74,8 +74,8 @@ class Traces(ui.VBox):
     """
 
     def __init__(self, guarded: Guarded) -> None:
-        self.live: Trace | None = None
-        self._ended: list[Trace] = []
+        self.live: SearchTrace | None = None
+        self._ended: list[SearchTrace] = []
         self._begun = 0
         self._legend, self._chart, self._table = ui.HTML(), ui.HTML(), ui.HTML()
         self._against = ui.Dropdown(options=["tests", "queries", "seconds"], description="Against")
@@ -90,7 +90,7 @@ class Traces(ui.VBox):
         return [trace.result for trace in self._ended if trace.result is not None]
 
     @property
-    def latest(self) -> Trace | None:
+    def latest(self) -> SearchTrace | None:
         """The search under way, or else the last."""
         return next(reversed(self._shown()), None)
 
@@ -100,7 +100,7 @@ class Traces(ui.VBox):
         kind, taken = method_name(method), [trace.color for trace in self._ended[1 - _MOST_RUNS :]]
         color = next(c for c in (style.method_color(kind), *style.COLORS) if c not in taken)
         rewards = method.rewards if isinstance(method, DQN) else ()
-        self.live = Trace(f"{self._begun}. {name}", choices, kind, color, rewards)
+        self.live = SearchTrace(f"{self._begun}. {name}", choices, kind, color, rewards)
 
     def end(self, result: SearchResult | None) -> None:
         """Keep the search under way, unless it gave no result of its own."""
@@ -132,7 +132,7 @@ class Traces(ui.VBox):
         figure.axes[0].legend(frameon=False, loc="upper left")
         return figure
 
-    def _shown(self) -> list[Trace]:
+    def _shown(self) -> list[SearchTrace]:
         return [*self._ended, *([self.live] if self.live else [])][-_MOST_RUNS:]
 
     def _compared(self, rows: list[dict[str, str]]) -> pd.DataFrame:
@@ -180,6 +180,6 @@ def spelled(counts: Mapping[str, float]) -> dict[str, str]:
     }
 
 
-def _row(trace: Trace, result: SearchResult) -> dict[str, str]:
+def _row(trace: SearchTrace, result: SearchResult) -> dict[str, str]:
     ending = {"seconds": f"{result.seconds:.1f}", "ended by": result.stopped_by}
     return {"run": trace.name} | spelled(vars(result)) | ending
