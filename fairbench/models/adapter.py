@@ -11,7 +11,7 @@ from fairbench.core.messages import Message, Parameter, bare
 from fairbench.core.ranges import Number
 from fairbench.core.settings import checked
 from fairbench.core.wording import series
-from fairbench.models.answers import Answer, Labels, Scores, best_class
+from fairbench.models.answers import Answer, Labels, Scores
 from fairbench.models.backends import Backend, Output, backend_for
 from fairbench.models.backends.base import Batch
 from fairbench.models.deciders import Decider, TableDecider, TextDecider
@@ -21,8 +21,6 @@ from fairbench.models.old_pickles import migrated
 from fairbench.models.record import Record
 from fairbench.models.unknown_categories import unknown_categories
 from fairbench.tables.dataset import Dataset, check_dataset, favorable_labels
-
-__all__ = ["Answer", "Labels", "Model", "Scores", "best_class"]
 
 Threshold = Annotated[float | None, Number()]
 
@@ -172,10 +170,6 @@ class Model:
         """What a result records of its model."""
         rule = {"threshold": self.threshold, "pos_label": self.pos_label}
         return {"model": self.name} | ({} if self.threshold is None else rule)
-
-    @property
-    def own_classes(self) -> Labels | None:
-        return self.backend.classes
 
     @property
     def takes_texts(self) -> bool:

@@ -1,8 +1,6 @@
 """What a model says of a batch of inputs, and the arithmetic on its scores."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +12,7 @@ Floats = NDArray[np.float64]
 _LEAST_PROBABILITY = 1e-12  # for logarithms
 
 
-@dataclass(frozen=True, eq=False)
-class Answer:
+class Answer(NamedTuple):
     """A model's answer to n inputs.
 
     Attributes:
@@ -29,9 +26,6 @@ class Answer:
     scores: Scores | None = None
     classes: Labels | None = None
     confidence: Floats | None = None
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.labels, self.scores))
 
     def support(self, labels: Labels) -> tuple[Floats, Floats]:
         """Each input's probability of a given label, and its log odds against the best other."""

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError, with_input
 from fairbench.models.adapter import Model
-from fairbench.models.estimators import is_deterministic as is_stock  # noqa: F401
 
 PAIRS = 32  # that are asked about again
 _INPUTS_PER_ROUNDING = 32  # float32 may round one close call among so many another way
@@ -46,7 +45,9 @@ def confirm_pairs(model: Model, inputs: Any, twins: Any, labels: Any, twin_label
     Noise shows up as pairs, so they reveal it far sooner than other inputs would. The error voids
     the result, since no count of such a model's pairs means anything.
     """
-    both = [*twins, *inputs] if model.takes_texts else pd.concat([twins, inputs], ignore_index=True)
+    both: Any = (
+        [*twins, *inputs] if model.takes_texts else pd.concat([twins, inputs], ignore_index=True)
+    )
     earlier = np.concatenate([np.asarray(side, dtype=object) for side in (twin_labels, labels)])
     if not len(changed := changed_answers(model, both, earlier)):
         return
@@ -55,7 +56,8 @@ def confirm_pairs(model: Model, inputs: Any, twins: Any, labels: Any, twin_label
         f"answers. {CAUSE}, so a twin's other decision would show nothing. Have it decide each "
         "input by itself: switch off dropout and sampling, or give its probabilities."
     )
-    is_table = isinstance(both, pd.DataFrame)
-    error = with_input(message, both.iloc[changed[:1]]) if is_table else InputError(message)
-    error.voids_result = model.record.erratic = True
+    error = (
+        InputError(message) if model.takes_texts else with_input(message, both.iloc[changed[:1]])
+    )
+    error.voids_result = True
     raise error

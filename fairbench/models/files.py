@@ -12,7 +12,7 @@ from fairbench.core.settings import checked
 
 _TORCH = (".pt", ".pth")
 _TRUST = Message(
-    "If you made the file or trust whoever did, pass ", Parameter("trust", "True"), "."
+    "If you made the file or trust whoever did, allow that with ", Parameter("trust", "True"), "."
 )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fairbench.core.messages import Parameter
 from fairbench.core.threads import one_blas_thread
 from fairbench.models.adapter import Model
 from fairbench.models.answers import Scores
@@ -97,10 +98,9 @@ class _Layers:
 def _layers(parts: Parts) -> _Layers:
     classifier, predict = parts.classifier, method_owner(parts.classifier, "predict")
     if parts.thresholder is not None:
-        raise Unreadable(
-            f"a {type(parts.thresholder).__name__} hides them, which "
-            "fb.Model(estimator, data, threshold=...) does not"
-        )
+        threshold = Parameter("threshold", python="fb.Model(estimator, data, threshold=...)")
+        wrapper = type(parts.thresholder).__name__
+        raise no_gradients(f"a {wrapper} hides them, which ", threshold, " does not")
     if predict == "fairbench:NetworkClassifier.predict":
         linear = [layer for layer in classifier.network_ if hasattr(layer, "weight")]
         weights = [layer.weight.detach().cpu().double().numpy().T for layer in linear]
@@ -114,7 +114,7 @@ def _layers(parts: Parts) -> _Layers:
     pairwise = predict == "sklearn:BaseSVC.predict" and len(classifier.classes_) > 2
     if is_linear(classifier) and not pairwise:
         return _Layers([np.atleast_2d(dense(classifier.coef_)).T], [classifier.intercept_])
-    raise Unreadable(f"{type(classifier).__name__} is no linear model or network")
+    raise no_gradients(f"{type(classifier).__name__} is no linear model or network")
 
 
 def _levels(column: Column) -> Any:

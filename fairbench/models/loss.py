@@ -6,16 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError
+from fairbench.core.messages import Parameter
 from fairbench.models.answers import Scores, squashed
 
 Decide = Callable[[Scores], NDArray[np.intp]]  # from scores to the position of each row's label
 
 
-def no_gradients(reason: str) -> InputError:
+def no_gradients(*reason: str | Parameter) -> InputError:
     """The refusal of a model that cannot be differentiated."""
     return InputError(
-        f"This method needs gradients, and the model has none: {reason}. Pass a torch module, an "
-        "mlp or a linear model, or choose a method that needs only labels, such as 'frontier'."
+        "This method needs gradients, and the model has none: ",
+        *reason,
+        ". Pass a torch module, an mlp or a linear model, or choose a method that needs only "
+        "labels, such as 'frontier'.",
     )
 
 

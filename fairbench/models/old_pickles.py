@@ -1,7 +1,7 @@
 """Opening the pickles of fairbench's first release.
 
-Its `Model` had other attributes, and held backends from modules that are gone. Those backends are
-read as plain attribute holders, and the model gets a new one.
+Its `Model` had other attributes, and held a backend: `backends.Estimator`, `backends.Function`, or
+one from a module that is gone. That is read only for its attributes, and the model gets a new one.
 """
 
 import sys

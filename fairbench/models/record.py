@@ -17,7 +17,6 @@ class Record:
     rows: int = 0
     numbers: set[Any] = field(default_factory=set)
     notes: dict[str, str] = field(default_factory=dict)
-    erratic: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Record, ()

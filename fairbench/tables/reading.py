@@ -27,7 +27,6 @@ from fairbench.tables.limits import MOST_FILE_BYTES
 _HEAD_ROWS = 200
 EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET_SUFFIXES = (".parquet", ".pq")
-_EXCEL, _PARQUET = EXCEL_SUFFIXES, PARQUET_SUFFIXES
 _ONLY_EMPTY_IS_MISSING = {"keep_default_na": False, "na_values": [""]}  # `tidy` judges the rest
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 

@@ -11,6 +11,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 
 import fairbench as fb
+from fairbench.models.backends import BACKENDS, Backend, Output
 
 NUMBERS = loans().assign(sex=lambda f: (f["sex"] == "M") * 1).drop(columns="job")
 DATA = fb.Dataset(NUMBERS, protected="sex", target="approved", favorable="yes")
@@ -246,3 +247,20 @@ def test_score_columns_follow_sorted_labels_whatever_the_order_of_categories():
     frame = loans().astype({"approved": pd.CategoricalDtype(["yes", "no"])})
     data = fb.Dataset(frame, protected="sex", target="approved")
     assert (fb.Model(biased_scores, data).predict(data.features) == biased(frame)).all()
+
+
+def test_a_new_backend_is_a_class_and_a_line(monkeypatch):
+    class Formula(Backend):
+        passes = 1
+
+        @staticmethod
+        def accepts(model):
+            return isinstance(model, str)
+
+        def labels(self, batch):
+            margins = batch.eval(self.model).to_numpy()
+            return Output(scores=np.column_stack([0 * margins, margins]))
+
+    monkeypatch.setitem(BACKENDS, "table", [Formula, *BACKENDS["table"]])
+    flipping = (X["income"] <= 6) & (X["income"] + 2 > 6)
+    assert fb.flips("income + 2 * sex - 6", DATA).found == flipping.sum() > 0

@@ -91,7 +91,7 @@ def test_bad_files(tmp_path, name, content, message):
         fb.read_table(tmp_path / name)
 
 
-def test_none_is_an_answer_beside_a_few_numbers_and_a_gap_beside_many(tmp_path):
+def test_none_is_an_answer_beside_a_few_numbers_and_missing_beside_many(tmp_path):
     rows = ["few,many", "none,None", *(f"1,{n}" for n in range(20))]
     (tmp_path / "t.csv").write_text("\n".join(rows))
     frame = fb.read_table(tmp_path / "t.csv")

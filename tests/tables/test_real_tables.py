@@ -69,6 +69,7 @@ def twins_differ(model, rows, name, levels):
     return differ
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", AWKWARD)
 def test_every_call_is_right_about_an_awkward_table(case):
     frame, roles = AWKWARD[case]
@@ -114,7 +115,7 @@ def test_the_favorable_label_is_asked_for_and_then_the_gap_is_1():
     assert fb.verify(None, data).statistical_parity_difference == 1
 
 
-def test_a_gap_is_the_same_group_in_every_table_and_plot():
+def test_a_missing_value_is_the_same_group_in_every_table_and_plot():
     data = fb.Dataset(loans().assign(sex=["F", "M", None, "M"] * 100), **ROLES)
     for result in (fb.flips(biased, data), fb.verify(biased, data)):
         assert "(missing)" in repr(result)
@@ -234,6 +235,7 @@ NAMES = ["rate", "rows", "label", "found", "index", "level_0", "a b", "", 0, 1, 
 CELL = st.sampled_from([0, 1, 2, None])
 
 
+@pytest.mark.slow
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(
     cells=st.lists(st.tuples(CELL, CELL, CELL, st.sampled_from([0, 1, None])), max_size=25),

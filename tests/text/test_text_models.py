@@ -182,6 +182,7 @@ def tiny(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_a_hugging_face_pipeline_with_a_text_that_is_too_long_for_it(tiny):
     import transformers
 
@@ -198,6 +199,7 @@ def test_a_hugging_face_pipeline_with_a_text_that_is_too_long_for_it(tiny):
         fb.text.search(pipeline.model, texts)
 
 
+@pytest.mark.slow
 def test_pretrained_neighbors(tiny):
     import transformers
 
@@ -213,3 +215,25 @@ def test_pretrained_neighbors(tiny):
     assert result.settings["neighbors"]["language"] == str(tiny / "gpt")
     with pytest.raises(fb.InputError, match="could not be loaded"):
         fb.text.Neighbors.pretrained(str(tiny / "bert"), str(tiny))
+
+
+def test_each_pass_of_a_text_is_counted():
+    pipeline = make_pipeline(CountVectorizer(), LinearSVC()).fit(TEXTS, LABELS)
+
+    class Separate:
+        classes_, predict = pipeline.classes_, pipeline.predict
+        decision_function = pipeline.decision_function
+
+    for inner, passes in ((pipeline, 1), (Separate(), 2), (lambda texts: LABELS, 1)):
+        model = fb.Model.of_texts(inner)
+        assert model.passes == passes
+        assert (model.predict(TEXTS) == LABELS).all()
+        assert (model.passes, model.record.rows) == (passes, passes * len(TEXTS))
+
+
+def test_a_wrapped_text_model_keeps_its_threshold_and_pickles():
+    model = pickle.loads(
+        pickle.dumps(fb.Model.of_texts(fb.text.train(fb.text.Corpus(TEXTS, LABELS), "lr"), 0.999))
+    )
+    assert set(fb.Model.of_texts(model).predict(TEXTS)) == {"no"}
+    assert fb.text.search(model, TEXTS, max_tests=10).found == 0

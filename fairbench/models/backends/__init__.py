@@ -6,7 +6,6 @@ import pandas as pd
 
 from fairbench.core.errors import InputError
 from fairbench.core.messages import Parameter
-from fairbench.models.answers import squashed
 from fairbench.models.backends.base import Backend, Output
 from fairbench.models.backends.booster import Booster
 from fairbench.models.backends.estimator import Estimator
@@ -15,10 +14,8 @@ from fairbench.models.backends.hugging_face import HuggingFace
 from fairbench.models.backends.text_estimator import TextEstimator
 from fairbench.models.backends.torch_module import TextModule, TorchModule
 from fairbench.models.backends.trained import Trained
-from fairbench.models.estimators import is_logistic, method_owner
 
 __all__ = ["BACKENDS", "Backend", "Estimator", "Function", "Output", "backend_for"]
-__all__ += ["is_logistic", "method_owner", "squashed"]
 
 # For each kind of input, the first backend that accepts a model asks it.
 BACKENDS: dict[str, list[type[Backend]]] = {

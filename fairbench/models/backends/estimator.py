@@ -91,12 +91,6 @@ class Estimator(Backend):
             return frame.to_numpy(copy=self._overwrites)
         return frame.copy(deep=self._overwrites or not COPY_ON_WRITE)
 
-    _input = prepared
-
-    @property
-    def _array(self) -> bool:
-        return self.takes_array
-
     def _ask(self, method: str, frame: pd.DataFrame) -> Any:
         return getattr(self.model, method)(self.prepared(frame))
 
