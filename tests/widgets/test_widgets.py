@@ -481,7 +481,8 @@ def test_a_sweep_keeps_its_cells_on_stop_and_explains_failures(charts):
     assert from_code(sweep, function=function).equals(sweep.start().wait())
 
 
-@pytest.mark.parametrize("users", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("users", [True, False])
 def test_repair(users, charts):
     train, test = loan_data().split()
     names = {"model": fb.train(train, "lr"), "data": train, "holdout": test}
@@ -629,6 +630,7 @@ def test_a_sweep_suggests_values_within_each_settings_range(method):
             declaration.check(name, value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("widget", [Search, Pairs, Groups])
 def test_names_and_values_stay_text(widget, charts):
     frame = loans(100).assign(sex=lambda f: f["sex"] + MARKUP).rename(columns={"income": MARKUP})

@@ -213,7 +213,7 @@ class TableForm:
         name = self._text
         return name if self._file() is None and name in TABLES else ""
 
-    def _options(self) -> dict[str, str]:
+    def _options(self) -> dict[str, Any]:
         given = {"sheet_name": self.sheet.value.strip()}
         if not self._text.lower().endswith(EXCEL_SUFFIXES):
             given = {"sep": self.separator.value, "encoding": self.encoding.value.strip()}
