@@ -24,7 +24,6 @@ from fairbench.tables.space import Space
 Floats = NDArray[np.float64]
 
 KERNEL_WIDTH = 0.75  # times the square root of the number of columns
-_KERNEL_WIDTH = KERNEL_WIDTH
 _RIDGE = 1.0
 _BLOCK_INPUTS = 100
 _BLOCK_CELLS = 2**15  # as many as stay in the processor's cache
@@ -53,7 +52,7 @@ class Lime:
 
     def __init__(self, space: Space, rows: Codes) -> None:
         self._rows = rows
-        self.numeric = self._numeric = np.zeros(len(space.columns), dtype=bool)
+        self.numeric = np.zeros(len(space.columns), dtype=bool)
         self._places: list[Floats] = []  # by column and code; NaN for a missing value
         for position, column in enumerate(space.columns):
             places = np.arange(len(column.levels), dtype=float)

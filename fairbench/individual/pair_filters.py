@@ -33,9 +33,6 @@ class Filter(NamedTuple):
     text: str
 
 
-Condition = Filter
-
-
 class Browser:
     """Selects among pairs by position, and copies none of them.
 
