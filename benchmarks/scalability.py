@@ -7,7 +7,7 @@ import fairbench as fb
 from fairbench.experiments.papers import Setup
 from fairbench.experiments.papers.justicia import subjects
 
-CELLS = subjects.CELLS
+CELLS = [(table, kind) for table in subjects.TABLES for kind in subjects.MODELS]
 
 
 @functools.cache

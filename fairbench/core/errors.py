@@ -1,9 +1,7 @@
-"""The one error that bad input raises, and the checks that many calls share."""
+"""The one error that bad input raises, and how messages show values."""
 
 import difflib
-import math
-from collections.abc import Collection, Iterable
-from numbers import Integral, Real
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -83,39 +81,3 @@ def unknown(what: str | Parameter, value: Any, options: Iterable[Any]) -> InputE
     return InputError(
         "There is no ", what, f" {show(value)}.{hint} Choose from {listing(known, 24)}."
     )
-
-
-def check_choice(what: str, value: Any, options: Collection[str]) -> None:
-    """Refuse anything but one of the named options."""
-    if not isinstance(value, str) or value not in options:
-        raise unknown(what, value, options)
-
-
-def check_flag(name: str, value: Any) -> None:
-    """Refuse anything but True or False, since "no" would count as true."""
-    if not isinstance(value, Integral | np.bool_) or value not in (0, 1):
-        raise InputError(f"{name} must be True or False, not {show(value)}.")
-
-
-def check_count(name: str, value: Any, least: int = 1, most: float = math.inf) -> None:
-    """Refuse anything but a whole number from `least` to `most`."""
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
-        span = f"of at least {least:,}" if most == math.inf else f"from {least:,} to {most:,}"
-        raise InputError(f"{name} must be a whole number {span}, not {show(value)}.")
-
-
-def check_number(
-    name: str, value: Any, low: float = -math.inf, high: float = math.inf, *, strict: bool = False
-) -> None:
-    """Refuse anything but a finite number from `low` to `high`; `strict` excludes both ends."""
-    if isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value):
-        number = float(value)
-        if low < number < high or (not strict and number in (low, high)):
-            return
-    above, below = ("above", "below") if strict else ("at least", "at most")
-    ends = [f"{word} {end:g}" for word, end in ((above, low), (below, high)) if math.isfinite(end)]
-    raise InputError(f"{name} must be {' and '.join(ends) or 'a number'}, not {show(value)}.")

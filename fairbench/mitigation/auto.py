@@ -44,7 +44,7 @@ class AutoRepair(RepairMethod):
     max_flips: float = setting(0.001, "The target for the share of people who flip", Number(0, 1))
     max_gap: float = setting(0.02, "The target for the parity gap", Number(0, 1))
     validation: float = setting(0.25, "The share of the rows on which to choose", Number(0.05, 0.5))
-    candidates: Any = setting(None, "The repairs, or lists of repairs, to try")  # noqa: RUF009
+    candidates: Any = setting(None, "The repairs, or lists of repairs, to try")
     thorough: bool = setting(False, "Try reductions even if a quicker repair meets the targets")
 
     def __post_init__(self) -> None:

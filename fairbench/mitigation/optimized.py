@@ -69,7 +69,7 @@ class Optimized(RepairMethod):
     label_cost: float = setting(
         1.0, "A new label's distortion; a bin's is 1", Number(0, strict=True)
     )
-    columns: Any = setting(3, "The columns to bin, or how many of the most informative")  # noqa: RUF009
+    columns: Any = setting(3, "The columns to bin, or how many of the most informative")
     bins: int = setting(4, "The most bins for a column", Count(2, 64))
     min_rows: int = setting(20, "Smaller groups are left as they are", Count())
 

@@ -49,7 +49,7 @@ class Retrain(RepairMethod):
 
     name = "retrain"
 
-    search: Any = setting(  # noqa: RUF009
+    search: Any = setting(
         "expga", "The search method: its name or its settings object", _Suggested(*METHODS)
     )
     rounds: int = setting(1, "How many times to search, add pairs and refit", Count(1, 1000))
@@ -62,8 +62,8 @@ class Retrain(RepairMethod):
         "A pair's label: by the twins' average score, or favorable",
         Choice(*LABEL_RULES, noun="label rule"),
     )
-    attribute: Any = setting("gender", "For texts: gender, country, or pairs of words")  # noqa: RUF009
-    neighbors: Any = setting(None, "For texts: the words that may replace others")  # noqa: RUF009
+    attribute: Any = setting("gender", "For texts: gender, country, or pairs of words")
+    neighbors: Any = setting(None, "For texts: the words that may replace others")
 
     def check(self, data: Dataset) -> None:
         resolve(self.search)

@@ -34,7 +34,6 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "lr": {"solver": "liblinear", "class_weight": "balanced"},
 }
 TABLES, MODELS = tuple(_COLUMNS), tuple(_SETTINGS)
-CELLS = [(name, kind) for name in TABLES for kind in MODELS]
 COMPOUND: tuple[tuple[str, ...], ...] = (
     ("race",),
     ("race", "sex"),
