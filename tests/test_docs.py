@@ -9,7 +9,7 @@ import pytest
 import fairbench as fb
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 NOT_RUN = "<!-- Not run in CI:"  # on the line above an example, with the reason
 ADULT_SHARE = {"tiny": 0.1, "quick": 1}
 
