@@ -58,19 +58,16 @@ class Space:
             shared.flags.writeable = False
 
     def __repr__(self) -> str:
-        def line(column: Column) -> str:
-            known = column.levels.dropna()
-            ends = column.numeric and len(known) > 1
-            shown = f"{words(known.iloc[0])} to {words(known.iloc[-1])}" if ends else None
-            return f"  {column.name}: {plural(len(column.levels), 'level')}, " + (
-                shown or listing(column.levels, 4)
-            )
-
-        vast = self.size >= 10**24
-        size = (
-            f"about 10^{math.log10(self.size):.0f} inputs" if vast else plural(self.size, "input")
-        )
-        return "\n".join([f"Space of {size}", *map(line, self.columns)])
+        if self.size < 10**24:
+            lines = [f"Space of {plural(self.size, 'input')}"]
+        else:
+            lines = [f"Space of about 10^{math.log10(self.size):.0f} inputs"]
+        for column in self.columns:
+            known, shown = column.levels.dropna(), listing(column.levels, 4)
+            if column.numeric and len(known) > 1:
+                shown = f"{words(known.iloc[0])} to {words(known.iloc[-1])}"
+            lines.append(f"  {column.name}: {plural(len(column.levels), 'level')}, {shown}")
+        return "\n".join(lines)
 
     @property
     def protected_columns(self) -> list[Column]:
@@ -101,8 +98,8 @@ class Space:
     def with_variants(self, frame: pd.DataFrame, which: NDArray[np.integer]) -> pd.DataFrame:
         """`frame` with each row's protected attributes set to `variants[which]`."""
         changed = frame.copy(deep=False)
-        for position, codes in zip(self.protected, self.variants.T, strict=True):
-            for name, array in self.columns[position].decode(codes.take(which)).items():
+        for column, codes in zip(self.protected_columns, self.variants.T, strict=True):
+            for name, array in column.decode(codes.take(which)).items():
                 changed[name] = pd.Series(array, index=frame.index, dtype=array.dtype, copy=False)
         return changed
 
