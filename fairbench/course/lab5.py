@@ -2,7 +2,6 @@
 
 import copy
 import itertools
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -102,7 +101,8 @@ def check_encode(encode: Function) -> str:
             f"For the tree {tree} your clauses {clauses} name a test that it lacks. The negation "
             "of '~a' is 'a'.",
         )
-        for person in _people("abcd"):
+        for values in itertools.product((True, False), repeat=4):
+            person = dict(zip("abcd", values, strict=True))
             node = tree
             while isinstance(node, tuple):
                 node = node[1 if person[node[0]] else 2]
@@ -173,8 +173,3 @@ def _clauses(value: Any) -> Clauses:
         f"The result should be a list of clauses, each a list of strings, but {seen(value)}",
     )
     return [list(clause) for clause in value]
-
-
-def _people(names: str) -> Iterator[dict[str, bool]]:
-    for values in itertools.product((True, False), repeat=len(names)):
-        yield dict(zip(names, values, strict=True))

@@ -40,7 +40,8 @@ def case(student: str) -> Case:
         isinstance(student, str) and student.strip(),
         'Set STUDENT to your student ID, as text: STUDENT = "s1234567".',
     )
-    rng = np.random.default_rng(list(hashlib.sha256(normalized(student).encode()).digest()))
+    normalized = unicodedata.normalize("NFKC", student).strip().casefold()
+    rng = np.random.default_rng(list(hashlib.sha256(normalized.encode()).digest()))
 
     def pick(options: Any) -> Any:
         return list(options)[rng.integers(len(options))]
@@ -62,11 +63,6 @@ def case(student: str) -> Case:
     table = table[~pocket(table)].head(5000).reset_index(drop=True)
     data = fb.Dataset(table, protected=list(PROTECTED), favorable="approve", levels=LEVELS)
     return Case(model, data)
-
-
-def normalized(student: str) -> str:
-    """The form of an ID that decides the case."""
-    return unicodedata.normalize("NFKC", student).strip().casefold()
 
 
 def applicants(count: int, rng: np.random.Generator) -> pd.DataFrame:

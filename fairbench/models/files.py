@@ -10,7 +10,6 @@ from fairbench.core.paths import user_path
 from fairbench.core.run import long_call
 from fairbench.core.settings import checked
 
-_TORCH = (".pt", ".pth")
 _TRUST = Message(
     "If you made the file or trust whoever did, allow that with ", Parameter("trust", "True"), "."
 )
@@ -50,7 +49,7 @@ def load_model(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
     try:
         if suffix == ".skops":
             return _from_skops(file, trust)
-        if suffix in _TORCH:
+        if suffix in (".pt", ".pth"):
             import torch
 
             return torch.load(file, map_location="cpu", weights_only=False)

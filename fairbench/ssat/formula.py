@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, cast
 
 import numpy as np
 
@@ -26,7 +26,6 @@ MOST_LITERALS = 10_000_000
 MOST_VARIABLE = 2**31 - 1
 SIGNS = {"exists": "∃", "forall": "∀", "random": "R"}
 
-_KINDS: dict[str, Kind] = {"exists": "exists", "forall": "forall"}
 _PROBABILITY = Number(0, 1)
 _SHOWN = 40
 _LINE = 98
@@ -273,18 +272,16 @@ def _entries(prefix: Any) -> Iterator[tuple[Kind, Any, float | None]]:
         how, variables = entry
         if not isinstance(how, str):
             _PROBABILITY.check(f"The probability of {show(variables)}", how)
-        elif how not in _KINDS:
+        elif how not in ("exists", "forall"):
             raise InputError(
                 f"There is no quantifier {show(how)}. Use 'exists', 'forall' or a probability."
             )
+        kind, probability = (how, None) if isinstance(how, str) else ("random", float(how))
         for variable in variables if _is_list(variables) else [variables]:
             if (variable if isinstance(variable, str) else _number(variable)) in seen:
                 raise InputError(f"Variable {show(variable)} is quantified twice. Keep one.")
             seen.add(variable)
-            if isinstance(how, str):
-                yield _KINDS[how], variable, None
-            else:
-                yield "random", variable, float(how)
+            yield cast(Kind, kind), variable, probability
 
 
 def _number(value: Any, *, signed: bool = False) -> int:

@@ -105,7 +105,7 @@ def load(
             frame = _as_bundled(frame, table, path)
         frame = table.prepare(frame)
         if table.encoding:
-            frame = encodings.encode(frame, table.encoding)
+            frame = pd.DataFrame({c: rule.encode(frame[c]) for c, rule in table.encoding.items()})
     if table.encoding:
         dropped = [roles.get("target", table.target), *np.ravel(roles.get("ignore", []))]
         rules = {name: rule for name, rule in table.encoding.items() if name not in dropped}

@@ -52,9 +52,7 @@ def tidy(frame: pd.DataFrame, options: Mapping[str, Any], footer: int | None) ->
     while footer != 0 and ends_with_totals(typed):
         typed = _typed(kept.iloc[: len(typed) - 1], texts, options)
     if len(typed) < len(frame) and isinstance(stated, Mapping):
-        for name in typed.select_dtypes(
-            float
-        ):  # the dropped rows' empty cells made floats of these
+        for name in typed.select_dtypes(float):  # floats only for the dropped rows' empty cells
             whole = (typed[name] % 1 == 0) & (typed[name].abs() < 2**53)
             if name not in stated and whole.all():
                 typed[name] = typed[name].astype("int64")

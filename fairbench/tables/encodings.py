@@ -25,11 +25,6 @@ class Rule:
 Encoding = Mapping[str, Rule]  # the label comes last
 
 
-def encode(frame: pd.DataFrame, encoding: Encoding) -> pd.DataFrame:
-    """The raw table as integers."""
-    return pd.DataFrame({name: rule.encode(frame[name]) for name, rule in encoding.items()})
-
-
 def _number(low: int, high: int, unit: int = 1, *, clip: bool = False) -> Rule:
     def divided(values: pd.Series) -> pd.Series:
         if values.dtype.kind not in "iu":
