@@ -198,24 +198,24 @@ class Model:
     @property
     def blind(self) -> bool:
         """Whether no protected column reaches the classifier."""
-        columns = self.columns
-        kept = [columns[position] for position in kept_positions(self.model, len(columns))]
-        return not self.takes_texts and self._none_protected(kept)
+        kept = kept_positions(self.model, len(self.columns))
+        return not self.takes_texts and kept.isdisjoint(self._protected_positions())
 
     def proxy_warning(self) -> str:
         """What a result about twins says first, when the model is `blind`."""
         if not self.blind:
             return ""
         how = f"drops {series(self._protected)}"
-        if self._none_protected(self.columns):
+        if not self._protected_positions():
             how = f"is not given {series(self._protected, 'or')}"
         return (
             f"The model {how}, so twins cannot reveal discrimination through proxies; compare the "
             "groups' rates for that. "
         )
 
-    def _none_protected(self, columns: Collection[Any]) -> bool:
-        return not any(part in columns for parts in self._protected.values() for part in parts)
+    def _protected_positions(self) -> list[int]:
+        protected = {part for parts in self._protected.values() for part in parts}
+        return [position for position, name in enumerate(self.columns) if name in protected]
 
     def _answering(self, ask: Callable[[Batch], Output], inputs: Any) -> Answer:
         """What the output of `ask` means. For a table, a failure shows a row that fails alone."""
@@ -241,15 +241,12 @@ class Model:
 
     def _output(self, scored: bool, batch: Batch) -> Output:
         """What a decision needs, and the scores if `scored`, in as few calls as possible."""
-        backend, scored = self.backend, scored or self.threshold is not None
-        if not scored or backend.passes != 2:
-            return self._call(backend.both if scored else backend.labels, batch)
-        if self.passes == 1:  # the threshold decides
-            return self._call(backend.scores, batch)
-        output = self._call(backend.labels, batch)
-        if output.scores is not None:
-            return output
-        return self._call(backend.scores, batch)._replace(labels=output.labels)
+        if not scored and self.threshold is None:
+            return self._call(self.backend.labels, batch)
+        if self.passes != 2:
+            return self._call(self.backend.scores, batch)
+        labels = self._call(self.backend.labels, batch).labels
+        return self._call(self.backend.scores, batch)._replace(labels=labels)
 
     def _call(self, ask: Callable[[Batch], Output], batch: Batch) -> Output:
         self.record.rows += len(batch)

@@ -1,21 +1,25 @@
 """How a model's loss changes with each column's level: for linear models and networks."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fairbench.core.errors import InputError
 from fairbench.core.messages import Parameter
 from fairbench.core.threads import one_blas_thread
 from fairbench.models.adapter import Model
-from fairbench.models.answers import Scores
+from fairbench.models.answers import Scores, squashed
 from fairbench.models.backends import Estimator
+from fairbench.models.backends.torch_module import TorchModule, as_array
 from fairbench.models.estimators import method_owner
-from fairbench.models.loss import Decide, by_logits, no_gradients
 from fairbench.models.structure import Inputs, Parts, Unreadable, dense, is_linear
 from fairbench.tables.columns import Codes, Column, decode
+
+_Decide = Callable[[Scores], NDArray[np.intp]]  # from scores to the position of each row's label
+_ByInputs = Callable[[Scores, _Decide], Scores]
 
 _BLOCK_CELLS = 2**17
 # Each activation, and its derivative in terms of its output.
@@ -36,23 +40,21 @@ class Gradients:
     """
 
     def __init__(self, model: Model, columns: Sequence[Column]) -> None:
-        self._decide = model.decider.positions
-        self._by_inputs: Callable[[Scores, Decide], Scores]
-        backend: Any = model.backend
+        self._decide, backend = model.decider.positions, model.backend
         if isinstance(backend, Estimator):
             try:
                 parts = Parts.of(model)
-                self._by_inputs = _layers(parts).gradients
+                self._by_inputs = _by_layers(parts)
                 inputs = Inputs.of(parts, columns)
             except Unreadable as error:
-                raise no_gradients(error.reason) from error
+                raise _no_gradients(error.reason) from error
             self._owned, blocks = inputs.owned, inputs.blocks
-        elif hasattr(backend, "gradients"):
-            self._by_inputs = backend.gradients
+        elif isinstance(backend, TorchModule):
+            self._by_inputs = partial(_through_module, backend)
             self._owned = [backend.columns.get_indexer(column.parts) for column in columns]
             blocks = [backend.numbers(_levels(column)) for column in columns]
         else:
-            raise no_gradients("it is a function, whose inside cannot be seen")
+            raise _no_gradients("it is a function, whose inside cannot be seen")
         # For each column and each of its levels, the values of its inputs and their slopes.
         self._values = [each if isinstance(each, np.ndarray) else each.tocsr() for each in blocks]
         self._slopes = [_slopes(values) for values in self._values]
@@ -74,47 +76,89 @@ class Gradients:
         return gradients
 
 
-@dataclass(frozen=True, eq=False)
-class _Layers:
-    """Dense layers that end in logits. A linear model is one such layer."""
+def _through_module(backend: TorchModule, numbers: Scores, decide: _Decide) -> Scores:
+    import torch
 
-    weights: Sequence[Scores]  # each of shape (inputs, outputs)
-    biases: Sequence[Scores]
-    activation: str = "relu"
-
-    @one_blas_thread()
-    def gradients(self, inputs: Scores, decide: Decide) -> Scores:
-        activate, derivative = _ACTIVATIONS[self.activation]
-        outputs = [inputs]
-        for weights, biases in zip(self.weights[:-1], self.biases, strict=False):
-            outputs.append(activate(outputs[-1] @ weights + biases))
-        logits = outputs[-1] @ self.weights[-1] + self.biases[-1]
-        gradients = by_logits(logits, decide) @ self.weights[-1].T
-        for weights, output in zip(self.weights[-2::-1], outputs[:0:-1], strict=True):
-            gradients = (gradients * derivative(output)) @ weights.T
-        return np.asarray(gradients)
+    inputs, outputs = backend.forward(numbers, traced=True)
+    if getattr(outputs, "grad_fn", None) is not None:
+        values = as_array(outputs)
+        by_values = _by_logits if backend.are_logits(outputs, values) else _by_probabilities
+        by_outputs = torch.from_numpy(by_values(values, decide)).to(outputs).reshape(outputs.shape)
+        (gradients,) = torch.autograd.grad(outputs, inputs, by_outputs, allow_unused=True)
+        if gradients is not None:
+            return as_array(gradients)
+    raise _no_gradients("the module's output is cut off from its input")
 
 
-def _layers(parts: Parts) -> _Layers:
+@one_blas_thread()
+def _through_layers(
+    weights: list[Scores], biases: list[Scores], activation: str, inputs: Scores, decide: _Decide
+) -> Scores:
+    """For dense layers that end in logits, with weights of shape (inputs, outputs)."""
+    activate, derivative = _ACTIVATIONS[activation]
+    outputs = [inputs]
+    for weight, bias in zip(weights[:-1], biases, strict=False):
+        outputs.append(activate(outputs[-1] @ weight + bias))
+    gradients = _by_logits(outputs[-1] @ weights[-1] + biases[-1], decide) @ weights[-1].T
+    for weight, output in zip(weights[-2::-1], outputs[:0:-1], strict=True):
+        gradients = (gradients * derivative(output)) @ weight.T
+    return np.asarray(gradients)
+
+
+def _by_layers(parts: Parts) -> _ByInputs:
     classifier, predict = parts.classifier, method_owner(parts.classifier, "predict")
     if parts.thresholder is not None:
         threshold = Parameter("threshold", python="fb.Model(estimator, data, threshold=...)")
         wrapper = type(parts.thresholder).__name__
-        raise no_gradients(f"a {wrapper} hides them, which ", threshold, " does not")
+        raise _no_gradients(f"a {wrapper} hides them, which ", threshold, " does not")
     if predict == "fairbench:NetworkClassifier.predict":
         linear = [layer for layer in classifier.network_ if hasattr(layer, "weight")]
-        weights = [layer.weight.detach().cpu().double().numpy().T for layer in linear]
-        biases = [layer.bias.detach().cpu().double().numpy() for layer in linear]
+        weights = [as_array(layer.weight).T for layer in linear]
+        biases = [as_array(layer.bias).ravel() for layer in linear]
         weights[0] = weights[0] / classifier.spread_[:, None]
         biases[0] = biases[0] - classifier.center_ @ weights[0]
-        return _Layers(weights, biases)
+        return partial(_through_layers, weights, biases, "relu")
     if predict == "sklearn:MLPClassifier.predict":
-        return _Layers(classifier.coefs_, classifier.intercepts_, classifier.activation)
+        return partial(
+            _through_layers, classifier.coefs_, classifier.intercepts_, classifier.activation
+        )
     # An SVC of more classes has weights for each pair of them, which are no logits.
     pairwise = predict == "sklearn:BaseSVC.predict" and len(classifier.classes_) > 2
     if is_linear(classifier) and not pairwise:
-        return _Layers([np.atleast_2d(dense(classifier.coef_)).T], [classifier.intercept_])
-    raise no_gradients(f"{type(classifier).__name__} is no linear model or network")
+        weights = [np.atleast_2d(dense(classifier.coef_)).T]
+        return partial(_through_layers, weights, [classifier.intercept_], "identity")
+    raise _no_gradients(f"{type(classifier).__name__} is no linear model or network")
+
+
+def _by_logits(logits: Scores, decide: _Decide) -> Scores:
+    """The loss's gradient by the logits, one or one per class."""
+    single = logits.shape[1] == 1
+    errors = squashed(np.hstack([np.zeros_like(logits), logits]) if single else logits)
+    decided = np.arange(len(errors)), decide(errors)
+    errors[decided] = 0
+    errors[decided] = -errors.sum(axis=1)  # p - 1 would round to 0 for a confident model
+    return errors[:, 1:] if single else errors
+
+
+def _by_probabilities(values: Scores, decide: _Decide) -> Scores:
+    """The loss's gradient by the probabilities, one or one per class."""
+    single = values.shape[1] == 1
+    scores = np.hstack([1 - values, values]) if single else values
+    decided = np.arange(len(scores)), decide(scores)
+    errors = np.zeros(scores.shape)
+    errors[decided] = -1 / np.maximum(scores[decided], 1e-30)
+    return np.diff(errors) if single else errors
+
+
+def _no_gradients(*reason: str | Parameter) -> InputError:
+    return InputError(
+        "This method needs gradients, and the model has none: ",
+        *reason,
+        ". Pass a torch module, an mlp or a linear model, or choose a method that needs only "
+        "labels, such as ",
+        Parameter("method", "'frontier'", "'frontier'"),
+        ".",
+    )
 
 
 def _levels(column: Column) -> Any:

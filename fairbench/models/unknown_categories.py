@@ -50,26 +50,23 @@ def unknown_categories(estimator: Any, names: Sequence[Hashable], space: Space) 
 
 def _encoded(step: Any, names: list[Hashable]) -> Iterator[tuple[Hashable, Any]]:
     """The columns that reach an encoder unchanged, each with the categories that it knows."""
-    if _is(step, "Pipeline"):
-        first, *later = [s for _, s in step.steps if s not in (None, "passthrough")] or [None]
-        yield from _encoded(first, names)
-        imputed = _is(first, "SimpleImputer") and not first.add_indicator
-        if imputed and later and _is(later[0], "OneHotEncoder", "OrdinalEncoder"):
-            yield from _encoded(later[0], names)
-    elif _is(step, "GridSearchCV", "RandomizedSearchCV"):
+    kind = stock_name(step)
+    if kind == "Pipeline":
+        for _, inner in step.steps:
+            yield from _encoded(inner, names)
+            imputes = stock_name(inner) == "SimpleImputer" and not inner.add_indicator
+            if inner not in (None, "passthrough") and not imputes:
+                break
+    elif kind.endswith("SearchCV"):
         yield from _encoded(getattr(step, "best_estimator_", None), names)
     elif getattr(step, "n_features_in_", None) != len(names):
         return
-    elif _is(step, "ColumnTransformer"):
+    elif kind == "ColumnTransformer":
         taken = input_positions(step)
         for branch, inner, _ in step.transformers_:
             yield from _encoded(inner, [names[position] for position in taken[branch]])
-    elif _is(step, "OneHotEncoder", "OrdinalEncoder", "TargetEncoder"):
+    elif kind in ("OneHotEncoder", "OrdinalEncoder", "TargetEncoder"):
         yield from zip(names, step.categories_, strict=True)
-
-
-def _is(step: Any, *kinds: str) -> bool:
-    return stock_name(step) in kinds
 
 
 def _folded(value: Any) -> str:

@@ -60,13 +60,9 @@ class Backend(ABC):
     def labels(self, batch: Batch) -> Output:
         """The model's decision, with scores only if they come with it."""
 
-    def both(self, batch: Batch) -> Output:
-        """Labels and scores from one call, where `passes` is 1."""
-        return self.labels(batch)
-
     def scores(self, batch: Batch) -> Output:
-        """Scores alone, where `passes` is 2."""
-        return self.both(batch)
+        """Its scores. Where `passes` is 1, also its labels, unless the highest score decides."""
+        return self.labels(batch)
 
     @property
     def deterministic(self) -> bool:

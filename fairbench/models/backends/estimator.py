@@ -72,14 +72,13 @@ class Estimator(Backend):
             self.passes = 0 if scores is None else 1
         return Output(labels, scores)
 
-    def both(self, batch: pd.DataFrame) -> Output:
-        if self._sign is None or self.classes is None:
-            return self.scores(batch) if self._scorer else self.labels(batch)
-        decision = self._ask("decision_function", batch)
-        labels = self.classes.take(self._sign(decision, 0).astype(np.intp))
-        return Output(labels, squashed(decision))
-
     def scores(self, batch: pd.DataFrame) -> Output:
+        if not self._scorer:
+            return self.labels(batch)
+        if self._sign and self.classes is not None:
+            decision = self._ask("decision_function", batch)
+            labels = self.classes.take(self._sign(decision, 0).astype(np.intp))
+            return Output(labels, squashed(decision))
         scores: Scores = np.asarray(self._ask(self._scorer, batch), dtype=float)
         if self._scorer == "decision_function":
             return Output(None, squashed(scores))

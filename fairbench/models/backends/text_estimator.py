@@ -29,20 +29,15 @@ class TextEstimator(Backend):
         return hasattr(model, "predict")
 
     def labels(self, batch: list[str]) -> Output:
-        if self._score is None or self.passes == 2:
-            return read_output(self._fitted.predict(batch), batch)
-        features = self._features(batch)
-        output = self._scores_of(features)
-        if self._by_score:
-            return output
-        return output._replace(labels=np.asarray(self._classifier.predict(features)).ravel())
+        return read_output(self._fitted.predict(batch), batch)
 
     def scores(self, batch: list[str]) -> Output:
-        return self._scores_of(self._features(batch))
-
-    def _scores_of(self, features: Any) -> Output:
-        assert self._score is not None
+        if self._score is None:
+            return self.labels(batch)
+        features, labels = self._features(batch), None
         scores = np.asarray(self._score(features), dtype=float)
         if scores.ndim == 1:  # the second class's logit
             scores = np.column_stack([0 * scores, scores])
-        return Output(None, scores, self._classifier.classes_)
+        if self.passes == 1 and not self._by_score:
+            labels = np.asarray(self._classifier.predict(features)).ravel()
+        return Output(labels, scores, self._classifier.classes_)

@@ -11,7 +11,6 @@ from fairbench.core.errors import InputError, listing
 from fairbench.models.answers import Scores, squashed
 from fairbench.models.backends.base import Backend, Output, read_output
 from fairbench.models.estimators import derives_from
-from fairbench.models.loss import Decide, by_logits, by_probabilities, no_gradients
 
 _ROUNDING = 1e-5
 # Steps of the autograd graph: those that give probabilities, and those that may pass them on.
@@ -54,41 +53,28 @@ class TorchModule(Backend):
     def labels(self, batch: pd.DataFrame) -> Output:
         import torch
 
-        numbers = self.numbers(batch)
         # The first call is traced, to see whether the module ends in a sigmoid or a softmax.
-        traced = self.gives is None
-        with evaluating(self._module, gradients=traced):
-            outputs = self._module(self._tensor(numbers).requires_grad_(traced).clone())
+        _, outputs = self.forward(self.numbers(batch), traced=self.gives is None)
         if not isinstance(outputs, torch.Tensor) or outputs.ndim not in (1, 2):
             raise InputError("The module must return one tensor, with one row per input.")
         if not outputs.is_floating_point():
             self.passes = 0
             return Output(outputs.cpu().numpy().ravel())
-        values = outputs.detach().cpu().double().numpy().reshape(len(outputs), -1)
-        if self._are_logits(outputs, values):
+        values = as_array(outputs)
+        if self.are_logits(outputs, values):
             return Output(None, squashed(values))
         return Output(None, values if values.shape[1] > 1 else np.hstack([1 - values, values]))
 
-    def gradients(self, numbers: Scores, decide: Decide) -> Scores:
-        """The gradient by `numbers` of cross-entropy against the labels that `decide` gives."""
+    def forward(self, numbers: Scores, *, traced: bool) -> tuple[Any, Any]:
+        """The module's input and its output, as tensors. If `traced`, autograd connects them."""
         import torch
 
-        with evaluating(self._module, gradients=True):
-            inputs = self._tensor(numbers).requires_grad_()
-            outputs = self._module(inputs.clone())
-            if getattr(outputs, "grad_fn", None) is None:
-                raise no_gradients("the module's output is cut off from its input")
-            values = outputs.detach().cpu().double().numpy().reshape(len(outputs), -1)
-            by_values = by_logits if self._are_logits(outputs, values) else by_probabilities
-            by_outputs = (
-                torch.from_numpy(by_values(values, decide)).to(outputs).reshape(outputs.shape)
-            )
-            (gradients,) = torch.autograd.grad(outputs, inputs, by_outputs, allow_unused=True)
-        if gradients is None:
-            raise no_gradients("the module's output is cut off from its input")
-        return np.asarray(gradients.cpu().double().numpy())
+        like = next(self._module.parameters(), torch.empty(0))
+        with evaluating(self._module, gradients=traced):
+            inputs = torch.tensor(numbers, dtype=like.dtype, device=like.device).contiguous()
+            return inputs, self._module(inputs.requires_grad_(traced).clone())
 
-    def _are_logits(self, outputs: Any, values: Scores) -> bool:
+    def are_logits(self, outputs: Any, values: Scores) -> bool:
         """Whether the outputs are logits. The first call settles it, and later ones must agree."""
         if self.gives == "logits":
             return True
@@ -104,12 +90,6 @@ class TorchModule(Backend):
             )
         return self.gives == "logits"
 
-    def _tensor(self, numbers: Scores) -> Any:
-        import torch
-
-        like = next(self._module.parameters(), torch.empty(0))
-        return torch.tensor(numbers, dtype=like.dtype, device=like.device).contiguous()
-
 
 class TextModule(Backend):
     """A module from a list of strings to labels or scores."""
@@ -119,6 +99,11 @@ class TextModule(Backend):
     def labels(self, batch: list[str]) -> Output:
         with evaluating(self.model, gradients=False):
             return read_output(self.model(batch), batch)
+
+
+def as_array(tensor: Any) -> Scores:
+    """A tensor in float64, with one row per input."""
+    return np.asarray(tensor.detach().cpu().double().numpy().reshape(len(tensor), -1))
 
 
 def _ends_squashed(last: Any) -> bool:

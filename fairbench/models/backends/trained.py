@@ -54,7 +54,7 @@ class Trained(Estimator):
         return isinstance(classifier.support_vectors_, np.ndarray) and len(classifier.support_) > 0
 
     def labels(self, batch: pd.DataFrame) -> Output:
-        return self.both(batch)
+        return self.scores(batch)
 
     def _ask(self, method: str, frame: pd.DataFrame) -> Any:
         rows = self.prepared(frame)
