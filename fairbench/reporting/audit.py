@@ -82,7 +82,8 @@ def audit(
     check_dataset(data)
     asked = _asked(only)
     adapted = None if model is None and data.decisions is not None else Model(model, data)
-    steps = Steps(adapted, data, seed, min_ratio, min_rows)
+    limits = {"min_ratio": min_ratio, "min_rows": min_rows}
+    steps = Steps(adapted, data, seed, limits)
     schedule = _Schedule(steps, _left_out(asked, has_model=adapted is not None), run)
     settings = _settings(adapted, data) | {"max_seconds": max_seconds, "only": asked}
     stopped_by = schedule.work()
@@ -92,7 +93,7 @@ def audit(
         return AuditResult(
             guarantee="none",
             stopped_by=stopped_by,
-            settings=settings | {"min_ratio": min_ratio, "min_rows": min_rows},
+            settings=settings | limits,
             seed=seed,
             data_hash=data.hash,
             notes=tuple(dict.fromkeys([*data.notes, *notes])),

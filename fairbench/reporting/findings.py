@@ -1,7 +1,6 @@
 """How a report opens: what was audited, what to keep in mind, and the findings in plain words."""
 
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,7 @@ from fairbench.individual.certify.result import Certificate, rounded_share
 from fairbench.reporting.parts import AuditParts
 from fairbench.reporting.redaction import Redaction
 from fairbench.reporting.verdicts import Breakdown
+from fairbench.tables.dataset import as_names
 
 POPULATIONS = {
     "rows": "This table's rows",
@@ -57,9 +57,7 @@ def favorable(audit: AuditParts) -> str:
     """The favorable labels in words; empty if they are not known."""
     parts = (audit, audit.groups, audit.flips)
     known = [part.settings["favorable"] for part in parts if part is not None]
-    labels: Any = next((named for named in known if named is not None), [])
-    listed = list(labels) if pd.api.types.is_list_like(labels) else [labels]
-    return series(listed, "or") if listed else ""
+    return next((series(as_names(labels), "or") for labels in known if labels is not None), "")
 
 
 def _facts(audit: AuditParts) -> list[tuple[str, str]]:
@@ -97,19 +95,14 @@ def _facts(audit: AuditParts) -> list[tuple[str, str]]:
 
 def group_card(audit: AuditParts, breakdown: Breakdown, redaction: Redaction) -> Card:
     """One way of grouping: its ratio, its two extreme groups, and its verdict."""
-    needed, ends, large = (
-        audit.settings["min_ratio"],
-        breakdown.extremes(),
-        breakdown.extremes(_LARGE),
-    )
+    needed = audit.settings["min_ratio"]
+    ends, large = breakdown.extremes(), breakdown.extremes(_LARGE)
     if np.isnan(breakdown.impact):
         why = "Nobody gets the favorable decision." if len(ends) else "That takes two groups."
         title = f"By {breakdown.name}, no groups can be compared, so the verdict is undecided."
         return Card("–", "undecided", ROWS, title, why, "open")
-    decision, small = (
-        f"favorable decision ({favorable(audit)})",
-        ends["rows"][ends["rows"] < _LARGE],
-    )
+    decision = f"favorable decision ({favorable(audit)})"
+    small = ends["rows"][ends["rows"] < _LARGE]
     if len(large) and len(small):
         # A group of a few rows is often an extreme one by chance, and would hide the real gap.
         body = f"Among groups of {_LARGE} rows or more, the {decision} goes to "

@@ -15,11 +15,10 @@ from fairbench.core.errors import InputError
 from fairbench.core.intervals import exact_interval
 from fairbench.core.run import Run, report
 from fairbench.core.wording import series, words
-from fairbench.individual.table_domain import TableDomain
 from fairbench.reporting.binning import Binning, Mask, groups_in
 from fairbench.reporting.redaction import FEW_ROWS
 from fairbench.reporting.subgroups import covered, discover
-from fairbench.reporting.twins import JudgedSample, judge_sample
+from fairbench.reporting.twins import Judge, JudgedSample
 from fairbench.tables.dataset import Dataset
 
 NEAR_CHANGES = 2
@@ -34,20 +33,13 @@ _SAMPLING_SHARE = 0.6  # of the time that is left, for one sample
 _CLEAR_GAP = 0.1  # the least gap between two groups' chances that makes one of them the winner
 
 
-def find_rules(
-    domain: TableDomain,
-    data: Dataset,
-    rows: JudgedSample,
-    favorable: Sequence[Any],
-    run: Run,
-    seed: int,
-) -> tuple[pd.DataFrame, bool]:
+def find_rules(judge: Judge, rows: JudgedSample, run: Run, seed: int) -> tuple[pd.DataFrame, bool]:
     """A row for each rule that held up, as in `AuditResult`; and whether every sample was whole."""
     rng, complete = np.random.default_rng(seed), True
-    for population, sample, held, binnings in _samples(domain, data, rows, favorable, run, rng):
+    for population, sample, held, binnings in _samples(judge, rows, run, rng):
         report("rules")
         complete &= sample.complete
-        if rules := list(confirmed_rules(data, sample, held, binnings, run)):
+        if rules := list(confirmed_rules(judge.data, sample, held, binnings, run)):
             return pd.DataFrame(rules, columns=_COLUMNS).assign(population=population), complete
         if run.ended():
             raise InputError("The time was up before a rule was confirmed.")
@@ -55,15 +47,10 @@ def find_rules(
 
 
 def _samples(
-    domain: TableDomain,
-    data: Dataset,
-    rows: JudgedSample,
-    favorable: Sequence[Any],
-    run: Run,
-    rng: np.random.Generator,
+    judge: Judge, rows: JudgedSample, run: Run, rng: np.random.Generator
 ) -> Iterator[tuple[str, JudgedSample, Mask, list[Binning]]]:
     """Each population's sample, the half of it that is held out, and the columns' bins."""
-    space = data.space
+    data, space = judge.data, judge.data.space
     table = data.features.take(rng.permutation(len(data))[:_MOST_INPUTS])
     binnings = [Binning(space.columns[position], table, _RANGES) for position in space.unprotected]
     yield "rows", rows, rng.permutation(len(rows.hit)) % 2 == 1, binnings
@@ -78,7 +65,7 @@ def _samples(
             codes = np.where(kept, space.encode(table)[origins], codes)
         inputs = space.decode(codes)
         valid = space.allows(inputs)
-        sample = judge_sample(domain, inputs[valid], favorable, run.share(_SAMPLING_SHARE))
+        sample = judge.sample(inputs[valid], run.share(_SAMPLING_SHARE))
         return sample, origins[valid][: len(sample.hit)] % 2 == 1
 
     most = min(_MOST_INPUTS, _MOST_QUERIES // len(space.variants), _MOST_CELLS // table.shape[1])

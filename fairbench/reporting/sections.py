@@ -99,9 +99,8 @@ def _groups(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
     if "precision" in rates and len(rates):
         table = {"group": list(map(words, rates.index))}
         table |= {title: list(map(percent, rates[key])) for key, title in _ERROR_RATES.items()}
-        yield PageTable(
-            f"Against the true labels of this table's rows{remark}:", pd.DataFrame(table)
-        )
+        title = f"Against the true labels of this table's rows{remark}:"
+        yield PageTable(title, pd.DataFrame(table))
 
 
 def _breakdown(breakdown: Breakdown, min_ratio: float, redaction: Redaction) -> Iterator[Block]:

@@ -17,13 +17,12 @@ from fairbench.individual.methods.frontier import Frontier
 from fairbench.individual.search import search
 from fairbench.individual.table_domain import TableDomain
 from fairbench.mitigation.proxies import proxies
-from fairbench.models.adapter import Model
 from fairbench.models.structure import can_read
 from fairbench.reporting.explain import explain
 from fairbench.reporting.plausibility import Plausibility
 from fairbench.reporting.redaction import FEW_ROWS
 from fairbench.reporting.rules import NEAR_CHANGES, find_rules
-from fairbench.reporting.twins import JudgedSample, judge_tested_rows
+from fairbench.reporting.twins import Judge, JudgedSample
 from fairbench.tables.dataset import Dataset, favorable_labels, renumbered
 
 _SEARCH_TESTS = 20_000
@@ -44,18 +43,15 @@ class Steps:
         out_of_time: whether time has cut any part short.
     """
 
-    def __init__(
-        self, model: Model | None, data: Dataset, seed: int, min_ratio: float, min_rows: int
-    ) -> None:
-        self._model_or_none, self._data, self._seed = model, data, seed
-        self._limits: dict[str, Any] = {"min_ratio": min_ratio, "min_rows": min_rows}
+    def __init__(self, model: Any, data: Dataset, seed: int, limits: dict[str, Any]) -> None:
+        self._model, self._data, self._seed, self._limits = model, data, seed, limits
         self._rows: JudgedSample | None = None
         self._plausibility: Plausibility | None = None
         self.done: dict[str, Any] = {}
         self.trusted, self.out_of_time = True, False
 
     def groups(self, turn: Run) -> Result:
-        return verify(self._model_or_none, self._data, max_seconds=turn.max_seconds, **self._limits)
+        return verify(self._model, self._data, max_seconds=turn.max_seconds, **self._limits)
 
     def network(self, turn: Run) -> Result:
         if not can_read(self._model):
@@ -81,7 +77,7 @@ class Steps:
 
     def proxies(self, turn: Run) -> pd.DataFrame:
         report("proxies")
-        model = self._model_or_none if self.trusted else None
+        model = self._model if self.trusted else None
         table = proxies(model, self._data, max_seconds=turn.max_seconds, seed=self._seed)
         table["clue"] = list(map(self._unless_rare, table["column"], table["clue"]))
         harm = (table["reveals"] * table["leans"]).fillna(0).to_numpy()
@@ -92,15 +88,15 @@ class Steps:
         plausibility, rows = Plausibility(self._data), self._judged_rows(turn)
         if rows.inputs.empty:
             raise InputError("The time was up before any row's twins were judged.")
-        self.done["flip_shares"] = plausibility.flip_shares(self._domain, rows)
+        self.done["flip_shares"] = plausibility.flip_shares(self._judge().domain, rows)
         self._plausibility = plausibility
         return plausibility.combinations
 
     def rules(self, turn: Run) -> pd.DataFrame:
         if not self._pairs():
             raise InputError(_NO_FLIP)
-        rows, favorable = self._judged_rows(turn.share(0.5)), self._favorable()
-        found, complete = find_rules(self._domain, self._data, rows, favorable, turn, self._seed)
+        rows = self._judged_rows(turn.share(0.5))
+        found, complete = find_rules(self._judge(), rows, turn, self._seed)
         self.out_of_time |= not complete
         return found
 
@@ -126,15 +122,6 @@ class Steps:
             for name, part in self._pairs().items()
         }
 
-    @property
-    def _model(self) -> Model:
-        assert self._model_or_none is not None  # or the part would have got no turn
-        return self._model_or_none
-
-    @property
-    def _domain(self) -> TableDomain:
-        return TableDomain(self._model, self._data.space)
-
     def _pairs(self) -> dict[str, Any]:
         """The parts that hold a pair, those nearest to real people first."""
         parts = {name: self.done[name] for name in _SOURCES if name in self.done}
@@ -148,15 +135,15 @@ class Steps:
         shared = (words(value) for value, rows in counts.items() if rows >= FEW_ROWS)
         return clue if any(clue.startswith(f"{value} ") for value in shared) else ""
 
-    def _favorable(self) -> list[Any]:
-        """The favorable labels, unless the model has other names for its answers."""
+    def _judge(self) -> Judge:
+        """It knows the favorable labels, unless the model has other names for its answers."""
         sides = ([part.labels, part.twin_labels] for part in self._pairs().values())
         answers = {label for both in sides for labels in both for label in labels.unique()}
-        return [] if renumbered(answers, self._data) else favorable_labels(self._data, answers)
+        favorable = [] if renumbered(answers, self._data) else favorable_labels(self._data, answers)
+        return Judge(TableDomain(self._model, self._data.space), self._data, favorable)
 
     def _judged_rows(self, run: Run) -> JudgedSample:
         if self._rows is None:
-            found, favorable = self.done["flips"], self._favorable()
-            self._rows = judge_tested_rows(self._domain, self._data, found, favorable, run)
+            self._rows = self._judge().tested_rows(self.done["flips"], run)
             self.out_of_time |= not self._rows.complete
         return self._rows

@@ -37,45 +37,44 @@ class JudgedSample:
     complete: bool = True
 
 
-def judge_sample(
-    domain: TableDomain,
-    inputs: pd.DataFrame,
-    favorable: Sequence[Any],
-    run: Run,
-    suspects: Mask | None = None,
-) -> JudgedSample:
-    """Ask about `suspects`, or all inputs. If the run ends, the inputs not reached are dropped."""
+@dataclass(frozen=True)
+class Judge:
+    """Asks a table's model about all twins of some inputs."""
 
-    def is_favorable(labels: Any) -> Mask:
-        return np.asarray(pd.Series(labels.ravel()).isin(favorable)).reshape(labels.shape)
+    domain: TableDomain
+    data: Dataset
+    favorable: Sequence[Any]
 
-    asked = np.arange(len(inputs)) if suspects is None else np.flatnonzero(suspects)
-    variants, pacer, done = len(domain.space.variants), Pacer(run, inputs.shape[1]), 0
-    hit = np.zeros(len(inputs), dtype=bool)
-    batches = [[hit[:0], *np.zeros((3, 0, variants), dtype=bool)]]
-    while done < len(asked) and not run.ended():
-        report("twins", done / len(asked))
-        rows = asked[done : done + max(pacer.rows // variants, 1)]
-        with pacer.timing(len(rows) * variants):
-            verdicts = domain.judge_rows(inputs.take(rows))
-        hit[rows] = verdicts.hit
-        favored, twin_favored = is_favorable(verdicts.labels), is_favorable(verdicts.twin_labels)
-        masks = favored, verdicts.valid, verdicts.differs, twin_favored
-        batches.append([mask[hit[rows]] for mask in masks])
-        done += len(rows)
-    complete = done == len(asked)
-    reached = len(inputs) if complete else asked[done]
-    favored, valid, differs, twin_favored = map(np.concatenate, zip(*batches, strict=True))
-    return JudgedSample(
-        inputs.iloc[:reached], hit[:reached], favored, valid, differs, twin_favored, complete
-    )
+    def sample(self, inputs: pd.DataFrame, run: Run, suspects: Mask | None = None) -> JudgedSample:
+        """Ask about `suspects`, or all inputs. If the run ends, those not reached are dropped."""
+        asked = np.arange(len(inputs)) if suspects is None else np.flatnonzero(suspects)
+        variants, pacer, done = len(self.data.space.variants), Pacer(run, inputs.shape[1]), 0
+        hit = np.zeros(len(inputs), dtype=bool)
+        batches = [[hit[:0], *np.zeros((3, 0, variants), dtype=bool)]]
+        while done < len(asked) and not run.ended():
+            report("twins", done / len(asked))
+            rows = asked[done : done + max(pacer.rows // variants, 1)]
+            with pacer.timing(len(rows) * variants):
+                verdicts = self.domain.judge_rows(inputs.take(rows))
+            hit[rows] = verdicts.hit
+            favored, twin_favored = map(self._favored, (verdicts.labels, verdicts.twin_labels))
+            masks = favored, verdicts.valid, verdicts.differs, twin_favored
+            batches.append([mask[hit[rows]] for mask in masks])
+            done += len(rows)
+        complete = done == len(asked)
+        reached = len(inputs) if complete else asked[done]
+        favored, valid, differs, twin_favored = map(np.concatenate, zip(*batches, strict=True))
+        return JudgedSample(
+            inputs.iloc[:reached], hit[:reached], favored, valid, differs, twin_favored, complete
+        )
 
+    def tested_rows(self, flips: FlipResult, run: Run) -> JudgedSample:
+        """The rows that `flips` tested, in its order. Only those that it found are asked again."""
+        order = np.random.default_rng(0).permutation(len(self.data))
+        rows = self.data.features.take(order[: flips.tests])
+        # By their values, since the table's index may repeat. Equal rows are decided alike.
+        tested, found = (pd.util.hash_pandas_object(f, index=False) for f in (rows, flips.inputs))
+        return self.sample(rows, run, tested.isin(found).to_numpy())
 
-def judge_tested_rows(
-    domain: TableDomain, data: Dataset, flips: FlipResult, favorable: Sequence[Any], run: Run
-) -> JudgedSample:
-    """The rows that `flips` tested, in its order. Only those that it found are asked again."""
-    rows = data.features.take(np.random.default_rng(0).permutation(len(data))[: flips.tests])
-    # By their values, since the table's index may repeat. Equal rows are decided alike.
-    tested, found = (pd.util.hash_pandas_object(f, index=False) for f in (rows, flips.inputs))
-    return judge_sample(domain, rows, favorable, run, tested.isin(found).to_numpy())
+    def _favored(self, labels: Any) -> Mask:
+        return np.asarray(pd.Series(labels.ravel()).isin(self.favorable)).reshape(labels.shape)

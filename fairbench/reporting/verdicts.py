@@ -10,7 +10,6 @@ from fairbench.core.wording import series, words
 from fairbench.group import metrics
 from fairbench.group.result import GroupResult
 
-_RISK = 0.05
 _COLUMNS = ["groups", "least_favored", "lowest", "most_favored", "highest", "disparate_impact"]
 _COLUMNS += ["lower", "upper", "verdict"]
 
@@ -65,7 +64,7 @@ def _by_one(groups: GroupResult, compound: pd.DataFrame, level: int) -> Breakdow
     rates["compared"] = compared = rows >= groups.settings["min_rows"]
     for end in compound.filter(like="network"):
         rates[end] = np.bincount(member, compound[end] * compound["rows"]) / divisor
-    simultaneous = exact_interval(favored, rows, 1 - _RISK / max(compared.sum(), 1))
+    simultaneous = exact_interval(favored, rows, 1 - metrics.RISK / max(compared.sum(), 1))
     bounds = metrics.ratio_bounds(*(end[compared] for end in simultaneous))
     impact = metrics.ratio(rates["counted"][compared])
     verdict = metrics.verdict(impact, bounds, groups.settings["min_ratio"])
@@ -81,16 +80,8 @@ def verdict_table(breakdowns: list[Breakdown]) -> pd.DataFrame:
     rows = []
     for breakdown in breakdowns:
         ends = list(breakdown.extremes()["counted"].items()) or [(None, np.nan)] * 2
-        rows.append(
-            (
-                breakdown.name,
-                *ends[0],
-                *ends[1],
-                breakdown.impact,
-                *breakdown.bounds,
-                breakdown.verdict,
-            )
-        )
+        name, _, impact, bounds, verdict = breakdown
+        rows.append((name, *ends[0], *ends[1], impact, *bounds, verdict))
     return pd.DataFrame(rows, columns=_COLUMNS)
 
 
