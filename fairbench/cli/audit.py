@@ -57,9 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     _NUMBERS.add(add)
 
     add = parser.add_argument_group("output").add_argument
-    about = (
-        "exit with 1 if the verdict on any protected column, or on all together, is this or worse"
-    )
+    about = "exit with 1 if the verdict is this or worse"
     add("--fail-on", choices=["fails", "undecided"], help=about)
     add("--html", metavar="FILE", help="also write the audit as one page")
     add("--no-examples", action="store_true", help="leave people's rows out of that page")

@@ -12,7 +12,7 @@ from typing import Any, TextIO
 
 from fairbench.core.errors import InputError
 from fairbench.core.messages import Spelling
-from fairbench.core.paths import user_path
+from fairbench.core.paths import user_path, write_text
 from fairbench.core.progress import Listener, Progress, ProgressBar, progress_text
 from fairbench.core.render import as_text
 from fairbench.core.result import Result
@@ -27,15 +27,8 @@ def deliver(result: Result, spell: Spelling, json_path: str | None) -> None:
     as_json = json.dumps(result.to_dict(), indent=2) if json_path else ""
     show(as_json if json_path == "-" else as_text(result.blocks(), spell))
     if json_path and json_path != "-":
-        _write_json(json_path, as_json)
-
-
-def _write_json(path: str, text: str) -> None:
-    try:
-        user_path(path).write_text(text + "\n", encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another path.") from None
-    say(f"Wrote {path}")
+        write_text(json_path, as_json + "\n")
+        say(f"Wrote {json_path}")
 
 
 def say(text: str) -> None:

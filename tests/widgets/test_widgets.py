@@ -553,9 +553,9 @@ def test_an_audit_of_recorded_decisions_and_of_a_saved_model(people, tmp_path):
     joblib.dump(fb.train(loan_data(), "dt"), " model.joblib")
     choose(audit, Model="file", Model_file=" model.joblib")
     choose(audit, Ignore=("id", "past"))
-    with pytest.raises(fb.InputError, match="May it run code"):
+    with pytest.raises(fb.InputError, match="allow that with “Trust this file”"):
         audit.run()
-    control(audit, "May it run code?").value = True
+    control(audit, "Trust this file").value = True
     audit.run()
     assert_same(audit.result.flips, from_code(audit).flips)
 
@@ -580,6 +580,9 @@ def test_a_message_names_the_control_if_the_widget_has_one():
     groups.run()
     assert "“Smallest group” leaves" in shown(groups)
     assert any("min_rows leaves" in note for note in groups.result.notes)
+    sampled = Groups(biased, few, method="enumeration")
+    with pytest.raises(fb.InputError, match="“auto” under “Method”"):
+        sampled.run()
     repair = Repair("lr", loan_data(), "reductions")
     set_settings(repair, min_rows="0")  # the method's setting, and not the call's
     with pytest.raises(fb.InputError, match=r"^min_rows must be"):

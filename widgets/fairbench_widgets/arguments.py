@@ -29,8 +29,11 @@ LABELS = {
     "encoding": "Encoding",
     "sheet_name": "Sheet",
     "threshold": "Threshold",
-    "trust": "May it run code?",
+    "trust": "Trust this file",
+    "method": "Method",
+    "population": "Population",
 }
+_NO_VALUE = ("...", "[...]", "[a, b]", "True")  # suggested values that a label says as well
 _LIMIT_FORMATS = {"max_tests": "{:,}", "max_seconds": "{:g} s"}
 
 
@@ -42,14 +45,16 @@ def labeled(**controls: ui.Widget) -> dict[str, ui.Widget]:
 def spelling(labels: Container[str]) -> Spelling:
     """Each parameter as its control's label if that is among `labels`, and else as in Python.
 
-    >>> spell = spelling(["Smallest group"])
-    >>> spell(Parameter("min_rows")), spell(Parameter("ignore", "[...]"))
-    ('“Smallest group”', 'ignore=[...]')
+    >>> spell = spelling(["Seed", "Method"])
+    >>> spell(Parameter("seed")), spell(Parameter("method", "'auto'")), spell(Parameter("valid"))
+    ('“Seed”', '“auto” under “Method”', 'valid=')
     """
 
     def spell(parameter: Parameter) -> str:
-        label = LABELS.get(parameter.name)
-        return f"“{label}”" if label in labels else str(parameter)
+        if (label := LABELS.get(parameter.name)) not in labels:
+            return str(parameter)
+        value = "" if parameter.value in _NO_VALUE else parameter.value.strip("'")
+        return f"“{value}” under “{label}”" if value else f"“{label}”"
 
     return spell
 

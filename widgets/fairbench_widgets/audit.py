@@ -114,7 +114,7 @@ class Audit(Panel[AuditResult]):
 
     def save_result(self, name: str = "audit") -> Path:
         """Write the result as JSON under a free name, and add it to the store `name`.db."""
-        return self._saver.result(name)[0]
+        return self._saver.result(name)
 
     def _reread(self) -> None:
         self._clear_error()

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import ipywidgets as ui
@@ -63,7 +64,9 @@ class Ticks(Composite):
         if folded:
             self.add_class("fairbench-folded")
         self.observe(lambda _: self._tick(), "value")
-        self.observe(lambda _: self._name(), "description")
+        traitlets.dlink(
+            (self, "description"), (self._label, "value"), partial(markup.text, "label")
+        )
 
     def offer(self, options: Iterable[Any], ticked: Iterable[Any] = ()) -> None:
         """Replace the options."""
@@ -77,9 +80,6 @@ class Ticks(Composite):
         replace_children(self._boxes, inputs)
         self.value = tuple(option for option in ticked if option in self.options)
         self._tick()
-
-    def _name(self) -> None:
-        self._label.value = markup.text("label", self.description)
 
     def _tick(self) -> None:
         self._unfold.description = "Choose others…" if self.value else "Choose…"
@@ -145,11 +145,16 @@ class MoreOptions(ui.VBox):
         markup.visible(self._controls, self._link.value)
 
 
+def button(label: str, clicked: Callable[..., object], **look: Any) -> ui.Button:
+    """A button with its handler."""
+    made = ui.Button(description=label, **look)
+    made.on_click(clicked)
+    return made
+
+
 def link(label: str, clicked: Callable[..., object]) -> ui.Button:
     """A button that looks like a link."""
-    button = ui.Button(description=label).add_class("fairbench-link")
-    button.on_click(clicked)
-    return button
+    return button(label, clicked).add_class("fairbench-link")
 
 
 def disable_while(control: ui.Widget, other: ui.Widget, value: Any) -> None:

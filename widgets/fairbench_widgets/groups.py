@@ -8,7 +8,7 @@ import ipywidgets as ui
 
 from fairbench.core.blocks import Lead
 from fairbench.core.ranges import Choice
-from fairbench.core.render import as_html, as_text
+from fairbench.core.render import as_text
 from fairbench.core.wording import plural, words
 from fairbench.group.derivation import derivation
 from fairbench.group.methods import METHODS
@@ -72,23 +72,20 @@ class Groups(Panel[GroupResult]):
         self._arguments["max_seconds"].add_class("fairbench-narrow")
         if not isinstance(population, Population):
             Choice(*_POPULATIONS).check("population", population)
-        self._stated = population
-        self._population = dropdown(
-            "population", population, _POPULATIONS, "your stated population"
-        )
+        self._stated, users = population, "your stated population"
+        self._population = dropdown("population", population, _POPULATIONS, users)
         self._method = MethodForm("verification method", method, METHODS)
         self._subject = SubjectForm(model, data, protected, folded=False)
-        self._population.observe(lambda _: self._suit(self._method.dropdown, "auto"), "value")
-        self._method.dropdown.observe(
-            lambda _: self._suit(self._population, "independent"), "value"
-        )
+        methods = self._method.dropdown
+        self._population.observe(lambda _: self._suit(methods, "auto"), "value")
+        methods.observe(lambda _: self._suit(self._population, "independent"), "value")
         if not self._suited() and method == "enumeration":
-            self._method.dropdown.value = "auto"
+            methods.value = "auto"
         controls = {
             "Data": self._subject.table,
             "Model": self._subject.kind,
             "Population": self._population,
-            "Method": self._method.dropdown,
+            "Method": methods,
             **self._arguments.labeled("min_rows"),
             "Protected": self._subject.protected,
         }
@@ -96,13 +93,14 @@ class Groups(Panel[GroupResult]):
         further["Settings"] = self._method.settings
         tabs: dict[str, ResultView] = {
             "Rates": HtmlView(lambda r: charts.picture(r.plot, _RATES)),
-            "Table and metrics": HtmlView(lambda result: as_html(result.detail_blocks())),
+            "Table and metrics": self._blocks_view(GroupResult.detail_blocks),
             "Formula": _Derivation(self._guarded),
         }
         views: list[ResultView] = [
-            HtmlView(lambda result: _figures(result) + as_html([Lead(result.headline)])),
+            HtmlView(_figures),
+            self._blocks_view(lambda result: [Lead(result.headline)]),
             Tabs(tabs, self._guarded),
-            HtmlView(lambda result: as_html(result.notes, self._spell)),
+            self._blocks_view(lambda result: result.notes),
         ]
         about = "and how often each gets the favorable decision"
         super().__init__("Groups", about, controls, views, further)

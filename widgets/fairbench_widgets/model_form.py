@@ -38,7 +38,7 @@ class ModelForm:
             self.kind.value = _RECORDED
         path = os.fspath(model) if saved else ""
         self.file = path_field(path, _SUFFIXES, "a .skops, .joblib, .pkl or .pt file")
-        self.trust = ui.Dropdown(options=[("no", False), ("yes, I trust it", True)])
+        self.trust = ui.Dropdown(options=[("no", False), ("yes, let it run code", True)])
         self.threshold = field(placeholder="none")
         self.kind.observe(lambda _: self._show_controls(), "value")
         self._show_controls()

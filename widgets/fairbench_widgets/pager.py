@@ -14,7 +14,7 @@ from fairbench.individual.pair_filters import RELATIONS, Browser, Filter, Positi
 from fairbench.individual.pairs import PairsResult
 from fairbench.text.result import TextSearchResult
 from fairbench_widgets import markup
-from fairbench_widgets.controls import Guarded, link, offer
+from fairbench_widgets.controls import Guarded, button, link, offer
 
 PAGE = 6
 _MOST_OFFERED = 200
@@ -54,21 +54,16 @@ class PairsPager(ui.VBox):
         for control in tools.values():
             control.observe(guarded(self._select), "value")
 
-        def button(name: str, action: Callable[[], None]) -> ui.Button:
-            made = ui.Button(description=name)
-            made.on_click(guarded(action))
-            return made
-
         def picker(row: int) -> ui.Button:
             return link("Edit", guarded(lambda: self._picked(row)))
 
         self._keep = link("Add another test", guarded(self._keep_test))
         self._clear = link("Clear filters", guarded(self._clear_filters))
         self._turners = [
-            button("First", lambda: self._turn(0)),
-            button("Previous", lambda: self._turn(self._start - PAGE)),
-            button("Next", lambda: self._turn(self._start + PAGE)),
-            button("Last", lambda: self._turn(len(self.positions) - 1)),
+            button("First", guarded(lambda: self._turn(0))),
+            button("Previous", guarded(lambda: self._turn(self._start - PAGE))),
+            button("Next", guarded(lambda: self._turn(self._start + PAGE))),
+            button("Last", guarded(lambda: self._turn(len(self.positions) - 1))),
         ]
         self.page = ui.IntText(1, description="Page")
         self.page.observe(guarded(self._jump), "value")
@@ -99,6 +94,7 @@ class PairsPager(ui.VBox):
         texts = isinstance(self._result.inputs, pd.Series)
         markup.visible(self._rows, not texts)
         for line in self._lines:
+            markup.visible(line, texts)
             markup.visible(line.children[0], editable)
         columns = [(words(name), number) for number, name in enumerate(browser.columns)]
         self._setting_up, self._kept = True, []
@@ -170,14 +166,12 @@ class PairsPager(ui.VBox):
             place += ", where " + " and ".join(" ".join(map(words, test)) for test in self._kept)
         self._place.value = markup.text("place", place)
         shown = self.positions[start:end]
-        texts = isinstance(result, TextSearchResult)
-        self._table.value = (
-            "" if texts or not count else as_html([Table("", result.pairs_at(shown))])
-        )
+        if not isinstance(result, TextSearchResult):
+            self._table.value = as_html([Table("", result.pairs_at(shown))]) if count else ""
+            return
         for row, line in enumerate(self._lines):
-            markup.visible(line, texts and row < len(shown))
-            if isinstance(result, TextSearchResult):
-                line.children[1].value = as_html([result.marked_pairs(shown[row : row + 1])])
+            markup.visible(line, row < len(shown))
+            line.children[1].value = as_html([result.marked_pairs(shown[row : row + 1])])
 
     def _picked(self, row: int) -> None:
         if self._pick is not None and self._start + row < len(self.positions):

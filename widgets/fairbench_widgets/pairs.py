@@ -9,7 +9,6 @@ import numpy as np
 from fairbench.core.blocks import Lead
 from fairbench.core.budget import Budget
 from fairbench.core.errors import InputError
-from fairbench.core.render import as_html
 from fairbench.individual.pairs import PairsResult
 from fairbench.individual.search import search
 from fairbench.tables.dataset import Names
@@ -20,7 +19,6 @@ from fairbench_widgets.pager import PAGE, PairsPager
 from fairbench_widgets.pairs_forms import Examined, TableFinder, TextFinder, are_texts, examined_for
 from fairbench_widgets.panel import Panel, reached
 from fairbench_widgets.person import PersonEditor, TextEditor
-from fairbench_widgets.views import HtmlView
 
 _ABOUT = "that differ only in a protected attribute, and are decided differently"
 _OFFERED = {"max_tests": (1_000, 20_000, 100_000, 1_000_000)}
@@ -62,15 +60,14 @@ class Pairs(Panel[PairsResult]):
         self._arguments = Arguments(search, offered=_OFFERED, max_tests=first, seed=seed)
         self._examined: Examined | None = None
         self._given = next((r for r in (model, finds) if isinstance(r, PairsResult)), None)
-        self._finding = HtmlView(lambda result: as_html([Lead(result.headline)]))
+        self._finding = self._blocks_view(lambda result: [Lead(result.headline)])
         self._pager = PairsPager(self._guarded, self._edit)
         self._editor, self._text_editor = PersonEditor(self._guarded), TextEditor(self._guarded)
         controls: dict[str, ui.Widget] = {}
         if self._given is None:
             if texts := are_texts(data):
-                self._texts = TextFinder(
-                    model, data, "expga" if finds == "flips" else finds, attribute
-                )
+                method = "expga" if finds == "flips" else finds
+                self._texts = TextFinder(model, data, method, attribute)
                 self._table = TableFinder("lr", "german", "flips", None)
             else:
                 self._table = TableFinder(model, data, finds, protected)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
@@ -27,13 +27,7 @@ from fairbench_widgets.subject_form import SubjectForm, Trainer
 _corpus = functools.cache(text.load)
 
 
-class Examined(NamedTuple):
-    """The model that gave some pairs, and its table. Texts have none."""
-
-    model: Any
-    data: Dataset | None
-
-
+Examined = tuple[Any, Dataset | None]  # the model that gave some pairs, and its table if it has one
 Job = Callable[[], tuple[Examined, Callable[[], PairsResult]]]
 
 
@@ -65,8 +59,8 @@ class TableFinder:
             chosen = method()
             model, data, _ = subject()
             if searches:
-                return Examined(model, data), lambda: search(model, data, chosen, **keywords)
-            return Examined(model, data), lambda: flips(model, data)
+                return (model, data), lambda: search(model, data, chosen, **keywords)
+            return (model, data), lambda: flips(model, data)
 
         return job
 
@@ -121,7 +115,7 @@ class TextFinder:
                 model = self._trainer.model((name, kind), lambda: text.train(known, kind))
             report("learning which words are alike")
             near = stoppable(lambda: text.Neighbors.learn(texts))
-            return Examined(model, None), lambda: text.search(
+            return (model, None), lambda: text.search(
                 model, texts, chosen, attribute=words, neighbors=near, **keywords
             )
 
@@ -161,10 +155,10 @@ def examined_for(model: Any, data: Any, result: PairsResult) -> Examined:
         )
     if texts:
         Model.of_texts(model)
-        return Examined(model, None)
+        return model, None
     if list(result.inputs.columns) != list(data.features.columns):
         raise InputError(
             f"The result has the columns {listing(result.inputs.columns)}, and the table has "
             "others. Pass the table that gave the result."
         )
-    return Examined(model, data.with_protected(result.settings["protected"]))
+    return model, data.with_protected(result.settings["protected"])

@@ -1,26 +1,29 @@
 """What every widget shares: Run, Stop, progress, errors, Show code and the saved picture."""
 
 import sys
+import textwrap
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, Generic, Self, TypeVar
 
 import ipywidgets as ui
 from IPython.core.getipython import get_ipython
 
+from fairbench.core.blocks import Block
 from fairbench.core.configuration import configured, current_configuration
 from fairbench.core.errors import InputError
 from fairbench.core.messages import worded
 from fairbench.core.progress import Listener, Progress, progress_text
+from fairbench.core.render import as_html
 from fairbench.core.run import Run, watching
 from fairbench_widgets import markup
 from fairbench_widgets.arguments import spelling
-from fairbench_widgets.controls import MoreOptions
+from fairbench_widgets.controls import MoreOptions, button
 from fairbench_widgets.snapshot import Snapshot
-from fairbench_widgets.views import ResultView
+from fairbench_widgets.views import HtmlView, ResultView
 
 R = TypeVar("R")
 
@@ -77,12 +80,10 @@ class Panel(ui.VBox, Generic[R]):
         self._snapshot = Snapshot(f"{title} {about}", self._controls, self._pictured)
         self._stage, self._next_report, self._next_drawing = "", 0.0, 0.0
 
-        self._run_button = ui.Button(description="Run", icon="play", button_style="primary")
-        self._stop_button = ui.Button(description="Stop", icon="stop", disabled=True)
+        self._run_button = button("Run", self._click_run, icon="play", button_style="primary")
+        self._stop_button = button("Stop", lambda _: self.stop(), icon="stop", disabled=True)
         self._code_button = ui.ToggleButton(description="Show code", icon="code")
         self._status, self._problem, self._listing = ui.HTML(), ui.HTML(), ui.HTML()
-        self._run_button.on_click(lambda _: self._click_run())
-        self._stop_button.on_click(lambda _: self.stop())
         self._code_button.observe(lambda _: self._list_code(), "value")
         for control in self._controls.values():
             control.observe(lambda _: self._changed(), "value")
@@ -202,6 +203,10 @@ class Panel(ui.VBox, Generic[R]):
 
         return handler
 
+    def _blocks_view(self, blocks: Callable[[Any], Iterable[Block]]) -> HtmlView:
+        """A view of some of a result's blocks, whose advice names the controls."""
+        return HtmlView(lambda result: as_html(blocks(result), self._spell))
+
     def _explain(self, error: Exception) -> None:
         """Show bad input in the controls' words, and any other error with its traceback."""
         if isinstance(error, InputError):
@@ -220,7 +225,7 @@ class Panel(ui.VBox, Generic[R]):
 
     # The course of a run.
 
-    def _click_run(self) -> None:
+    def _click_run(self, _: ui.Button) -> None:
         if "google.colab" not in sys.modules:
             self.start()
         elif job := self._begin(blocking=True):  # Colab shows no updates from threads
@@ -344,9 +349,7 @@ class Panel(ui.VBox, Generic[R]):
         try:
             code = self.code if self._code_button.value else ""
         except InputError as error:
-            code = "\n".join(
-                f"# {line}" for line in worded(error.message, self._spell).splitlines()
-            )
+            code = textwrap.indent(worded(error.message, self._spell), "# ")
         self._listing.value = code and markup.html("listing", "code", code)
 
     def _ipython_display_(self) -> None:

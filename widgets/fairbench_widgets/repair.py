@@ -6,7 +6,6 @@ from typing import Any
 
 from fairbench.core.blocks import Lead
 from fairbench.core.errors import InputError
-from fairbench.core.render import as_html
 from fairbench.mitigation.auto import REPAIRS
 from fairbench.mitigation.measures import NAMES, VERDICTS, shown
 from fairbench.mitigation.methods import chain_of
@@ -83,10 +82,10 @@ class Repair(Panel[RepairResult]):
         tabs = {
             "Trade-off": HtmlView(_tradeoff),
             "Before and after": HtmlView(_changes),
-            "Details": HtmlView(lambda result: as_html(result.detail_blocks())),
+            "Details": self._blocks_view(RepairResult.detail_blocks),
         }
         self._tabs = Tabs(tabs, self._guarded)
-        finding = HtmlView(lambda r: as_html([Lead(r.headline), *r.notes], self._spell))
+        finding = self._blocks_view(lambda result: [Lead(result.headline), *result.notes])
         about = "a model, and check both kinds of fairness again"
         super().__init__("Repair", about, controls, [HtmlView(_figures), self._tabs, finding])
 

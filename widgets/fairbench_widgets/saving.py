@@ -11,10 +11,11 @@ from pathlib import Path
 import ipywidgets as ui
 
 from fairbench.core.errors import InputError
+from fairbench.core.paths import write_text
 from fairbench.experiments.store import Store
 from fairbench.reporting.result import AuditResult
 from fairbench_widgets import markup, source
-from fairbench_widgets.controls import Guarded
+from fairbench_widgets.controls import Guarded, button
 
 _MOST_LINKED_BYTES = 5_000_000
 
@@ -28,15 +29,14 @@ class Saver(ui.VBox):
         self._examples = ui.Checkbox(True, description="People's rows in the report", indent=False)
         self._saved = ui.HTML()
 
-        def button(what: str, about: str, save: Callable[[str], tuple[Path, str]]) -> ui.Button:
-            made = ui.Button(description=f"Save {what}", icon="save", tooltip=about)
-            made.on_click(guarded(lambda: self._offer(save)))
-            return made
+        def saves(what: str, about: str, save: Callable[[str], Path]) -> ui.Button:
+            clicked = guarded(lambda: self._offer(save))
+            return button(f"Save {what}", clicked, icon="save", tooltip=about)
 
         self._buttons = [
-            button("report", "One page that works offline", self._report),
-            button("pairs", "A CSV file of all pairs", lambda name: (self.pairs(name), "")),
-            button("result", "JSON, and a store for Python", self.result),
+            saves("report", "One offline page", lambda n: self.report(n, self._examples.value)),
+            saves("pairs", "A CSV file of all pairs", self.pairs),
+            saves("result", "JSON, and a store for Python", self.result),
         ]
         row = markup.row("saving", [self._name, *self._buttons, self._examples])
         super().__init__([row, self._saved])
@@ -60,22 +60,15 @@ class Saver(ui.VBox):
         result.to_csv(path)
         return path
 
-    def result(self, name: str) -> tuple[Path, str]:
-        """Write the JSON and add to the store. Also says how to load the result again."""
+    def result(self, name: str) -> Path:
+        """Write the JSON, and add to the store."""
         result, path = self._free(name, ".json")
-        try:
-            path.write_text(json.dumps(result.to_dict(), indent=2), encoding="utf-8")
-        except OSError as error:
-            raise InputError(
-                f"Cannot write {path}: {error.strerror}. Choose another name."
-            ) from None
+        write_text(path, json.dumps(result.to_dict(), indent=2))
         store = f"{_stem(name)}.db"
         key = Store(store).save(result)
         loading = f"fb.Store({source.literal(store)}).load({source.literal(key)})"
-        return path, f" {loading} gives all of it back."
-
-    def _report(self, name: str) -> tuple[Path, str]:
-        return self.report(name, self._examples.value), ""
+        self._hint = f" {loading} gives all of it back."
+        return path
 
     def _free(self, name: str, suffix: str) -> tuple[AuditResult, Path]:
         if self._result is None:
@@ -84,14 +77,15 @@ class Saver(ui.VBox):
         paths = (Path(f"{stem}{f'-{n}' * (n > 1)}{suffix}") for n in itertools.count(1))
         return self._result, next(path for path in paths if not os.path.lexists(path))
 
-    def _offer(self, save: Callable[[str], tuple[Path, str]]) -> None:
+    def _offer(self, save: Callable[[str], Path]) -> None:
         """Save, and offer a small file for download too."""
-        self._saved.value = ""
-        path, more = save(self._name.value)
+        self._saved.value = self._hint = ""
+        path = save(self._name.value)
         linked = path.stat().st_size <= _MOST_LINKED_BYTES
         content = base64.b64encode(path.read_bytes()).decode() if linked else ""
         kind = mimetypes.types_map[path.suffix]
-        self._saved.value = markup.html("saved", f"Saved {path}.{more}", path.name, kind, content)
+        message = f"Saved {path}.{self._hint}"
+        self._saved.value = markup.html("saved", message, path.name, kind, content)
 
 
 def _stem(name: str) -> str:

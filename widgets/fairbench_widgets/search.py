@@ -1,6 +1,6 @@
 """The Search widget."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import ipywidgets as ui
@@ -8,7 +8,6 @@ import ipywidgets as ui
 from fairbench.core.blocks import Lead
 from fairbench.core.budget import Budget
 from fairbench.core.progress import Progress
-from fairbench.core.render import as_html
 from fairbench.individual.engine import Method
 from fairbench.individual.methods import METHODS, resolve
 from fairbench.individual.methods.dqn import DQN
@@ -83,7 +82,8 @@ class Search(Panel[SearchResult]):
         }
         workings = dict.fromkeys(WORKINGS.values(), Workings(self._traces))
         self._tabs = Tabs({"Curves": self._traces, **workings, **self._finds}, self._guarded)
-        self._counts, self._finding = HtmlView(_counts), HtmlView(self._finding_of)
+        self._counts = HtmlView(lambda counts: markup.html("figures", spelled(counts)))
+        self._finding = self._blocks_view(lambda r: [Lead(r.headline), *r.meaning(), *r.notes])
         about = "for inputs whose decision changes when only a protected attribute does"
         super().__init__("Search", about, controls, [self._counts, self._tabs, self._finding])
 
@@ -142,9 +142,6 @@ class Search(Panel[SearchResult]):
         front = workings[0] if workings and not self.runs else None
         self._tabs.offer(["Curves", *workings, *self._finds], front)
 
-    def _finding_of(self, result: SearchResult) -> str:
-        return as_html([Lead(result.headline), *result.meaning(), *result.notes], self._spell)
-
     def _figure(self, result: SearchResult) -> tuple[Any, str]:
         return self._traces.figure(), result.headline
 
@@ -160,7 +157,3 @@ class _OfFinds(ui.VBox):
         reason = "This follows a run." if result is None else "This run found nothing."
         self._reason.value = "" if result and result.found else markup.text("empty", reason)
         self._view.show(result)
-
-
-def _counts(counts: Mapping[str, float]) -> str:
-    return markup.html("figures", spelled(counts))

@@ -119,9 +119,8 @@ class SSAT(Panel[SSATResult]):
         formula = from_text(chosen) if isinstance(chosen, str) else chosen
         self._too_large = not isinstance(chosen, str) and _size(formula) > _MOST_EDITED
         self._text.placeholder = _TOO_LARGE if self._too_large else ""
-        self._write(
-            "" if self._too_large else chosen if isinstance(chosen, str) else to_text(chosen)
-        )
+        text = "" if self._too_large else chosen if isinstance(chosen, str) else to_text(chosen)
+        self._write(text)
         self._take(formula)
 
     def _edit(self) -> None:
@@ -197,13 +196,12 @@ class SSAT(Panel[SSATResult]):
             values[f"what {chooser} chooses first"] = ", ".join(chosen)
         figures = markup.html("figures", values)
         if tree is None:
-            return figures + as_html(
-                [*result.blocks(), "The evaluation tree is too large to draw."]
-            )
+            reason = "The evaluation tree is too large to draw."
+            return figures + as_html([*result.blocks(), reason], self._spell)
         key = "∃ takes the larger branch and ∀ the smaller, in bold. R weighs both by their odds."
         formula = markup.html("listing", "formula", repr(self._solved))
         drawn = markup.html("tree", tree) + markup.text("help", key)
-        return figures + formula + drawn + as_html(result.notes)
+        return figures + formula + drawn + as_html(result.notes, self._spell)
 
     def _figure(self, result: SSATResult) -> tuple[Any, str]:
         tree = _tree_of(self._solved)

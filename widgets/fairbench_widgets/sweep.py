@@ -66,7 +66,7 @@ class Sweep(Panel[pd.DataFrame]):
         else:
             self._form = FunctionGrid(function, grid)
         varied(self._form.grid())
-        self._wanted, self._filling = measure or "ratio", False
+        self._wanted = measure or "ratio"
         self._table: pd.DataFrame | None = None  # the result, or during a run the rows so far
         self._measure = ui.Dropdown(description="Show")
         self._across = ui.Dropdown(description="Across")
@@ -117,21 +117,17 @@ class Sweep(Panel[pd.DataFrame]):
         return "".join(markup.html("problem", note) for note in notes)
 
     def _fill(self, table: pd.DataFrame | None) -> None:
-        self._table = table
+        self._table = None  # or offering the axes would draw each that is passed on the way
         if table is not None:
-            self._offer_axes(table)
+            measures = [(words(name), name) for name in surfaces.measures(table, self._grid)]
+            offer(self._measure, measures, self._wanted)
+            offer(self._across, [(name, name) for name in varied(self._grid)], self._across.value)
+            markup.visible(self._across, len(self._across.options) > 1)
+        self._table = table
         self._tabs.show(table)
 
-    def _offer_axes(self, table: pd.DataFrame) -> None:
-        self._filling = True
-        measures = [(words(name), name) for name in surfaces.measures(table, self._grid)]
-        offer(self._measure, measures, self._wanted)
-        offer(self._across, [(name, name) for name in varied(self._grid)], self._across.value)
-        markup.visible(self._across, len(self._across.options) > 1)
-        self._filling = False
-
     def _redraw(self) -> None:
-        if not self._filling:
+        if self._table is not None:
             self._wanted = self._measure.value
             self._tabs.show(self._table)
 
