@@ -4,37 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 Keys = NDArray[np.uint64]
-
-
-class Log:
-    """An array that grows at its end, in amortized constant time per row."""
-
-    def __init__(self, dtype: DTypeLike, *shape: int) -> None:
-        self._array: NDArray[Any] = np.empty((1024, *shape), dtype)
-        self._length = 0
-
-    def __len__(self) -> int:
-        return self._length
-
-    @property
-    def rows(self) -> NDArray[Any]:
-        """A view of what was added."""
-        return self._array[: self._length]
-
-    def extend(self, rows: NDArray[Any]) -> None:
-        end = self._length + len(rows)
-        if end > len(self._array):
-            grown = np.empty((2 * end, *self._array.shape[1:]), self._array.dtype)
-            grown[: self._length] = self.rows
-            self._array = grown
-        self._array[self._length : end] = rows
-        self._length = end
-
-    def truncate(self, length: int) -> None:
-        self._length = length
+Positions = NDArray[np.intp]
 
 
 class Logs:
@@ -68,16 +41,12 @@ class Logs:
             return
         for number, added in enumerate(arrays):
             array = self._arrays[number]
-            if end > len(array) or not _holds(array.dtype, added.dtype):
+            if end > len(array) or not np.can_cast(added.dtype, array.dtype):
                 grown = np.empty((2 * end, *array.shape[1:]), np.result_type(array, added))
                 grown[:start] = array[:start]
                 self._arrays[number] = array = grown
             array[start:end] = added
         self._length = end
-
-
-def _holds(dtype: np.dtype[Any], other: np.dtype[Any]) -> bool:
-    return dtype is other or np.can_cast(other, dtype)
 
 
 def slots_of(keys: Keys, bits: int) -> NDArray[np.intp]:
@@ -90,30 +59,30 @@ class Numbering:
     """Numbers distinct keys 0, 1, 2... as they first appear: a hash table with linear probing."""
 
     def __init__(self) -> None:
-        self._keys = Log(np.uint64)  # by number
-        self._bits = 19  # enough for a default search
+        self._length, self._bits = 0, 19  # enough for a default search
+        self._keys = np.empty(2**self._bits // 3, np.uint64)  # by number
         self._table = np.full(2**self._bits, -1, dtype=np.int32)  # a number, or -1 for none
 
     def __len__(self) -> int:
-        return len(self._keys)
+        return self._length
 
     def add(self, keys: Keys) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
         """Each key's number, and whether it appears here for the first time."""
-        known = len(self._keys)
-        if 3 * (known + len(keys)) > len(self._table):
-            self._bits = (6 * (known + len(keys))).bit_length()
+        known, end = self._length, self._length + len(keys)
+        if end > len(self._keys):
+            self._bits = (6 * end).bit_length()
+            self._keys = np.resize(self._keys, 2**self._bits // 3)
             self._table = np.full(2**self._bits, -1, dtype=np.int32)
-            self._place(self._keys.rows, np.arange(known))
+            self._place(self._keys[:known], np.arange(known))
         # Every key gets a number on trial. A repeat finds its slot taken by an equal key.
-        self._keys.extend(keys)
-        trial = np.arange(known, known + len(keys))
+        self._keys[known:end], trial = keys, np.arange(known, end)
         slots = self._place(keys, trial)
         first = self._table.take(slots) == trial
-        if first.all():
+        self._length += int(np.count_nonzero(first))
+        if self._length == end:
             return trial, first
-        self._keys.truncate(known)
-        self._keys.extend(keys[first])
-        self._table[slots[first]] = trial[: len(self._keys) - known]
+        self._keys[known : self._length] = keys[first]
+        self._table[slots[first]] = trial[: self._length - known]
         return self._table.take(slots).astype(np.intp), first
 
     def _place(self, keys: Keys, numbers: NDArray[np.intp]) -> NDArray[np.intp]:
@@ -124,7 +93,7 @@ class Numbering:
             # Written back to front, so that of equal keys the earliest keeps the slot.
             free = (table.take(tried) < 0).nonzero()[0][::-1]
             table[tried.take(free)] = numbers.take(free)
-            (others,) = (self._keys.rows.take(table.take(tried)) != keys).nonzero()
+            (others,) = (self._keys.take(table.take(tried)) != keys).nonzero()
             if not len(others):
                 return slots
             waiting = others if waiting is None else waiting.take(others)

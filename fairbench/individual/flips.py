@@ -14,13 +14,13 @@ from fairbench.core.result import by_group
 from fairbench.core.run import Run, long_call
 from fairbench.core.settings import checked
 from fairbench.core.wording import percent, plural, series, words
-from fairbench.individual.arrays import Keys
+from fairbench.individual.arrays import Keys, Positions
 from fairbench.individual.base_oracle import BaseOracle
 from fairbench.individual.confirming import confirm, remarks
 from fairbench.individual.domain import Verdicts, selected
 from fairbench.individual.engine import supervise
 from fairbench.individual.pairs import PairsResult
-from fairbench.individual.table_domain import Positions, TableDomain
+from fairbench.individual.table_domain import TableDomain
 from fairbench.models.adapter import Model
 from fairbench.models.answers import Labels
 from fairbench.models.confirmation import PAIRS

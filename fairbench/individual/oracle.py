@@ -11,7 +11,6 @@ from fairbench.core.errors import InputError, show
 from fairbench.core.ranges import Confidence
 from fairbench.core.run import Run
 from fairbench.core.settings import checked
-from fairbench.individual import base_oracle
 from fairbench.individual.base_oracle import BaseOracle
 from fairbench.individual.table_domain import TableDomain
 from fairbench.models.gradients import Gradients
@@ -147,9 +146,3 @@ class Oracle(BaseOracle[TableDomain]):
                 "Clip the codes to oracle.space.sizes - 1."
             )
         return codes.astype(np.int32, copy=False)
-
-
-def judge_together(oracles: Any, batches: Any, *, midway: bool = False) -> list[Outcome | None]:
-    """Moved to base_oracle.py."""
-    outcomes = base_oracle.judge_together(oracles, batches, midway=midway)
-    return [arrays and Outcome(*arrays) for arrays in outcomes]  # type: ignore[misc]

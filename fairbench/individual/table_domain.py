@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.individual.arrays import Keys
+from fairbench.individual.arrays import Keys, Positions
 from fairbench.individual.criterion import ANOTHER_LABEL, Criterion
 from fairbench.individual.domain import Verdicts
 from fairbench.models.adapter import Model
@@ -15,7 +15,6 @@ from fairbench.tables.columns import Codes
 from fairbench.tables.space import Space
 
 Mask = NDArray[np.bool_]
-Positions = NDArray[np.intp]
 
 
 class Finds(NamedTuple):

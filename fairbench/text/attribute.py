@@ -30,14 +30,15 @@ class Phrases:
         for start in [place for place, word in enumerate(lower) if word in by_first]:
             for words in by_first[lower[start]] if start >= free else ():
                 stop = start + len(words)
-                if lower[start:stop] == words and all(map(_joins, tokens.gaps[start + 1 : stop])):
+                between = tokens.separators[start + 1 : stop]
+                if lower[start:stop] == words and all(map(_joins, between)):
                     yield start, stop, " ".join(words)
                     free = stop
                     break
 
 
-def _joins(gap: str) -> bool:
-    return gap.strip() in ("", "-", "/", "'", "’") or gap == "."
+def _joins(separator: str) -> bool:
+    return separator.strip() in ("", "-", "/", "'", "’") or separator == "."
 
 
 class Attribute:

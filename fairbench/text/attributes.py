@@ -71,6 +71,6 @@ def _row(row: Sequence[str]) -> tuple[str, ...]:
         raise InputError(f"{show(row)} is no pair of words. Pass pairs", _EXAMPLE)
     for entry in entries:
         tokens = Tokens(entry.strip())
-        if not WORD.search(entry) or tokens.gaps[0] or tokens.gaps[-1]:
+        if not WORD.search(entry) or tokens.separators[0] or tokens.separators[-1]:
             raise InputError(f"{show(entry)} must start and end with a letter or a digit.")
     return tuple(entry.strip() for entry in entries)

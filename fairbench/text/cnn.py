@@ -8,6 +8,7 @@ import copy
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -29,6 +30,7 @@ _SORTED_BATCHES = 16  # batches whose texts are sorted by length together, to sa
 _Size = Annotated[int, Count()]
 
 
+@dataclass(eq=False, repr=False)
 class TextCNN(ClassifierMixin, BaseEstimator):
     """Word vectors, filters over a few words, each filter's maximum, and a softmax.
 
@@ -42,31 +44,17 @@ class TextCNN(ClassifierMixin, BaseEstimator):
 
     predicts_best_score = True
 
-    def __init__(
-        self,
-        dimensions: _Size = 32,
-        widths: Annotated[Sequence[int], Several(Count())] = (1, 2, 3),
-        filters: _Size = 32,
-        vocabulary: _Size = 20_000,
-        max_words: _Size = 1000,
-        dropout: Annotated[float, Number(0, 0.95)] = 0.5,
-        epochs: Annotated[int | None, Count()] = None,
-        batch_size: _Size = 32,
-        learning_rate: Annotated[float, Number(0, strict=True)] = 0.003,
-        device: str = "cpu",
-        random_state: int = 0,
-    ) -> None:
-        self.dimensions = dimensions
-        self.widths = widths
-        self.filters = filters
-        self.vocabulary = vocabulary
-        self.max_words = max_words
-        self.dropout = dropout
-        self.epochs = epochs
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.device = device
-        self.random_state = random_state
+    dimensions: _Size = 32
+    widths: Annotated[Sequence[int], Several(Count())] = (1, 2, 3)
+    filters: _Size = 32
+    vocabulary: _Size = 20_000
+    max_words: _Size = 1000
+    dropout: Annotated[float, Number(0, 0.95)] = 0.5
+    epochs: Annotated[int | None, Count()] = None
+    batch_size: _Size = 32
+    learning_rate: Annotated[float, Number(0, strict=True)] = 0.003
+    device: str = "cpu"
+    random_state: int = 0
 
     @one_thread()
     def fit(self, X: Iterable[str], y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:

@@ -48,13 +48,12 @@ class Country(Attribute):
         if after and tokens.named(place + 1) and tokens.before(place) and tokens.named(place - 1):
             return None  # within a title
         verb = after.endswith("ed") or after in english("past")
-        if (after and after not in english("function") and not verb) or tokens.gaps[
-            place + 1
-        ] == "-":
+        separator = tokens.separators[place + 1]
+        if (after and after not in english("function") and not verb) or separator == "-":
             return spot
         if before in listed("country", "languages"):
             return None
-        if after in ("and", "or") or tokens.gaps[place + 1].strip() in (",", "/"):
+        if after in ("and", "or") or separator.strip() in (",", "/"):
             return spot  # the first of several adjectives
         if before == "the" and self.rows[_PERSON][spot.level] != self.rows[_ADJECTIVE][spot.level]:
             return spot._replace(row=_THE_PEOPLE)

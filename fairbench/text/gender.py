@@ -13,6 +13,7 @@ _NO_NOUNS = _PRONOUNS | {"male", "mr", "sir"}
 _EXCLAMATIONS = frozenset({"man", "boy", "dude", "brother"})
 _BEFORE_EXCLAMATION = frozenset({"", "and", "but", "because"})
 _AFTER_EXCLAMATION = frozenset({"", "was", "did", "do", "does", "am", "i", "this", "it", "what"})
+_OPENING = frozenset({"", '"', "'", "“", "‘", "`", "``", "$", "*"})
 _VERBS = frozenset({"man", "father", "mother"})
 _AFTER_POSSESSIVE = frozenset({"other", "then", "now", "being", "will", "having", "ever", "not"})
 _AFTER_HIS = _AFTER_POSSESSIVE | frozenset({"all", "already", "inside", "no", "off", "over"})
@@ -77,9 +78,9 @@ class Gender(Attribute):
             return False
         exclaimed = before in _BEFORE_EXCLAMATION and after in _AFTER_EXCLAMATION
         if word in _EXCLAMATIONS and exclaimed:
-            compound = "-" in (tokens.gaps[place], tokens.gaps[place + 1])
-            ends_list = before == "and" and not after and "," not in tokens.gaps[place + 1]
-            return compound or ends_list or tokens.gaps[place + 1] in ("'", "’")
+            left, right = tokens.separators[place : place + 2]
+            ends_list = before == "and" and not after and "," not in right
+            return "-" in (left, right) or ends_list or right in ("'", "’")
         return True
 
     def _word(self, tokens: Tokens, spot: Spot, level: int) -> str:
@@ -93,20 +94,20 @@ class Gender(Attribute):
 
 def _following(tokens: Tokens, place: int) -> str:
     """The next word, also where a quotation mark or a bracket opens before it."""
-    gap = tokens.gaps[place + 1]
-    opens = gap[:1].isspace() and gap.strip() in ("", '"', "'", "“", "‘", "`", "``", "$", "*")
+    separator = tokens.separators[place + 1]
+    opens = separator[:1].isspace() and separator.strip() in _OPENING
     return tokens.lower[place + 1] if opens and place + 1 < len(tokens) else ""
 
 
 def _starts_compound(tokens: Tokens, place: int) -> bool:
-    return place + 1 < len(tokens) and tokens.gaps[place + 1] == "-"
+    return place + 1 < len(tokens) and tokens.separators[place + 1] == "-"
 
 
 def _his_has_noun(tokens: Tokens, place: int) -> bool:
     after = _following(tokens, place)
     if not after:
-        gap = tokens.gaps[place + 1]
-        return "(" in gap and "." not in gap and tokens.before(place) not in ("of", "is", "was")
+        marks = tokens.separators[place + 1]
+        return "(" in marks and "." not in marks and tokens.before(place) not in ("of", "is", "was")
     if after not in english("function") or _starts_compound(tokens, place + 1):
         return True
     return after in _AFTER_HIS

@@ -17,7 +17,6 @@ from fairbench.core.threads import one_blas_thread
 from fairbench.text.tokens import WORD, Tokens
 
 _KERNEL_WIDTH = 0.25  # in cosine distance
-_RIDGE = 1.0
 
 
 class WordSample(NamedTuple):
@@ -46,13 +45,9 @@ def sample(tokens: Tokens, draws: int, rng: np.random.Generator) -> WordSample:
 @one_blas_thread()
 def weights(kept: NDArray[np.bool_], scores: NDArray[np.float64]) -> NDArray[np.float64]:
     """Each word's slope in a ridge regression of the scores, with near draws weighted most."""
+    from sklearn.linear_model import Ridge
+
     distances = 1 - np.sqrt(kept.mean(axis=1))
     kernel = np.exp(-0.5 * (distances / _KERNEL_WIDTH) ** 2)
-    scores = scores - scores[0]  # so that a constant score has weights of just 0
-    points = (kept - kernel @ kept / kernel.sum()) * np.sqrt(kernel)[:, None]
-    wanted = (scores - kernel @ scores / kernel.sum()) * np.sqrt(kernel)
-    if len(points) < points.shape[1]:  # the same slopes from the smaller system
-        gram = points @ points.T + _RIDGE * np.eye(len(points))
-        return np.asarray(points.T @ np.linalg.solve(gram, wanted))
-    gram = points.T @ points + _RIDGE * np.eye(points.shape[1])
-    return np.asarray(np.linalg.solve(gram, points.T @ wanted), dtype=float)
+    # The first score is taken off, so that a constant score has weights of just 0.
+    return np.asarray(Ridge().fit(kept.astype(float), scores - scores[0], kernel).coef_)

@@ -40,10 +40,11 @@ class Language(Protocol):
 class Neighbors:
     """The words that may stand in for a word. Make them with `learn` or `pretrained`.
 
-    Attributes:
-        vectors: word vectors, which say what is near.
+    Args:
+        learned: what the corpus shows of each word's rarity and part of speech.
+        vectors, name: word vectors, which say what is near, and where they come from.
         language: a language model, which says what fits in a context.
-        usage: what the corpus shows of each word's part of speech.
+        strict: as in `learn`.
 
     Example:
         >>> Neighbors.learn().near("film")[0]

@@ -36,10 +36,8 @@ class Trigrams:
         self._orders = []
         for grams in (pairs, pairs[:-1] * self._size + stream.numbers[2:]):
             counts = _Frequencies(grams)
-            contexts, kinds = (
-                _Frequencies(grams // self._size),
-                _Frequencies(counts.keys // self._size),
-            )
+            contexts = _Frequencies(grams // self._size)
+            kinds = _Frequencies(counts.keys // self._size)
             self._orders.append((counts, contexts, kinds))
 
     def pairs(self, firsts: Sequence[str], seconds: Sequence[str]) -> NDArray[np.int64]:
@@ -62,10 +60,8 @@ class Trigrams:
         for context, (counts, contexts, kinds) in zip(
             (previous, earlier * self._size + previous), self._orders, strict=True
         ):
-            seen, kept = (
-                contexts(context),
-                np.maximum(counts(context * self._size + numbers) - 1, 0),
-            )
+            seen = contexts(context)
+            kept = np.maximum(counts(context * self._size + numbers) - 1, 0)
             chance = np.where(seen, (kept + kinds(context) * chance) / np.maximum(seen, 1), chance)
         starts = lengths.cumsum() - lengths
         chance[starts] = chance[starts + 1] = 1

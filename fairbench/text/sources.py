@@ -161,7 +161,7 @@ def sources_of(
 
 def _free(tokens: Tokens, place: int) -> bool:
     """Whether a word stands by itself: in no name, compound, contraction or address."""
-    left, right = tokens.gaps[place][-1:], tokens.gaps[place + 1][:1]
+    left, right = tokens.separators[place][-1:], tokens.separators[place + 1][:1]
     if left in _ATTACHING or (right in _ATTACHING and right != "<"):
         return False
     titled = tokens.capitalized(place) and tokens.after(place) and tokens.named(place + 1)
@@ -172,7 +172,9 @@ def _heads_phrase(tokens: Tokens, place: int) -> bool:
     """Whether a noun ends its phrase, as "character" does not in "a character study"."""
     after = tokens.after(place)
     singular = tokens.before(place) in ("a", "an", "this", "another")
-    if tokens.gaps[place + 1] == "-" or (singular and tokens.lower[place] in english("people")):
+    if tokens.separators[place + 1] == "-" or (
+        singular and tokens.lower[place] in english("people")
+    ):
         return False
     if tokens.lower[place] not in english("modifying"):
         return True

@@ -33,7 +33,6 @@ class Tokens:
         self._pieces = WORD.split(text)
         self.words = self._pieces[1::2]
         self.separators = self._pieces[::2]  # one before each word, and one after the last
-        self.gaps = self.separators
         self.lower = [word.lower() for word in self.words]
 
     def __len__(self) -> int:

@@ -152,7 +152,7 @@ def test_bad_attributes(attribute):
 def test_a_gender_twin_differs_in_listed_words_only(text):
     for twin in fb.text.twins(text):
         mine, theirs = Tokens(text), Tokens(twin)
-        assert mine.gaps == theirs.gaps
+        assert mine.separators == theirs.separators
         changed = {
             w
             for pair in zip(mine.lower, theirs.lower, strict=True)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbench.individual.arrays import Log
+from fairbench.individual.arrays import Logs
 from fairbench.individual.base_oracle import judge_together
 from fairbench.individual.methods.dqn_replay import Floats
 from fairbench.individual.methods.dqn_settings import AgentSettings
@@ -48,7 +48,7 @@ class Environment:
         self._pools = [
             self._pool(agent, rng, rows) for agent, rng in zip(agents, rngs, strict=True)
         ]
-        self._found = [Log(np.int32, len(space.sizes)) for _ in agents]
+        self._found = [Logs([rows[:0]]) for _ in agents]
         self._restarting = [i for i in self.running if agents[i].restart == "found"]
         self._first = np.array([self._draw(self._pools[i], i) for i in self.running])
         self.inputs: Codes = self._first
@@ -61,7 +61,7 @@ class Environment:
         self.inputs = self._first.copy()
         for i in self.running:
             if self.agents[i].restart != "same":
-                found = self._found[i].rows
+                (found,) = self._found[i].rows
                 self.inputs[i] = self._draw(found if len(found) else self._pools[i], i)
         return self.states()
 
@@ -71,7 +71,7 @@ class Environment:
         moved = np.minimum(np.maximum(moved, 0), self._highest)
         hit, new, invalid = self.judge(moved)
         for i in self._restarting:
-            self._found[i].extend(moved[i][hit[i] & new[i]])
+            self._found[i].extend([moved[i][hit[i] & new[i]]])
         self.inputs = np.where(invalid[:, :, None], self.inputs, moved)
         self._end_stalled(np.asarray(new.any(axis=1)))
         return self.states(), self._rewards[self._each, np.where(hit, ~new, 2)]

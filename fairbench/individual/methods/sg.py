@@ -60,6 +60,8 @@ class SG(Settings):
     )
 
     def __call__(self, oracle: Oracle, rng: np.random.Generator) -> None:
+        from sklearn.tree import DecisionTreeClassifier
+
         space, lime, queue = oracle.space, Lime(oracle.space, oracle.rows), Queue(oracle.space)
         seeds = rows_in_turn(oracle, self.clusters, rng)
         queue.push(seeds, np.full(len(seeds), _SEED))
@@ -74,18 +76,13 @@ class SG(Settings):
             sample = lime.sample(self.samples, rng).codes
             labels = pd.factorize(oracle.predict(sample))[0]
             if (valid := labels >= 0).any():
-                paths = Paths.of(_fitted_tree(sample[valid], labels[valid], rng), inputs)
+                tree = DecisionTreeClassifier(random_state=rng.integers(2**32))
+                paths = Paths.of(tree.fit(sample[valid], labels[valid]).tree_, inputs)
                 oracle.record("trees", trees := trees + 1)
                 near, confidence = local_moves(paths, inputs, outcome.hit & outcome.new, space)
                 far, far_confidence = global_moves(paths, inputs, self.min_confidence, space)
                 keys = np.concatenate([_LOCAL + confidence, _GLOBAL - far_confidence])
                 queue.push(np.concatenate([near, far]), keys)
-
-
-def _fitted_tree(sample: Codes, labels: NDArray[np.intp], rng: np.random.Generator) -> Any:
-    from sklearn.tree import DecisionTreeClassifier
-
-    return DecisionTreeClassifier(random_state=rng.integers(2**32)).fit(sample, labels).tree_
 
 
 class Paths(NamedTuple):

@@ -17,6 +17,7 @@ import numpy as np
 
 from fairbench.core.ranges import Count, Number
 from fairbench.core.settings import Settings, setting
+from fairbench.individual.ledger import Counts
 from fairbench.individual.oracle import Oracle
 
 _LARGEST_BATCH = 16_384
@@ -46,18 +47,15 @@ class THEMIS(Settings):
         oracle.declare_uniform(self.confidence)
         while True:
             counts = oracle.counts
-            if (
-                counts.tests >= self.min_tests
-                and self._error(counts.found, counts.tests) < self.margin
-            ):
+            if counts.tests >= self.min_tests and self._error(counts) < self.margin:
                 return
             # Batches grow with the sample, so the rule is overshot by a quarter at most.
             size = min(max(counts.proposals // 4, 64), _LARGEST_BATCH)
             oracle.test(oracle.space.sample(size, rng))
 
-    def _error(self, found: int, tests: int) -> float:
+    def _error(self, counts: Counts) -> float:
         """The stopping rule's z * sqrt(p (1 - p) / n), with a one-sided z."""
         z = NormalDist().inv_cdf(self.confidence)
-        n = tests + z**2
-        p = (found + z**2 / 2) / n
+        n = counts.tests + z**2
+        p = (counts.found + z**2 / 2) / n
         return z * math.sqrt(p * (1 - p) / n)

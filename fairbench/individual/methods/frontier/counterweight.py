@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbench.individual.methods.frontier.rates import Positions, Rates, draw_by_row
+from fairbench.individual.arrays import Positions
+from fairbench.individual.methods.frontier.rates import Rates, draw_by_row
 from fairbench.tables.columns import Codes
 from fairbench.tables.space import RUNS, Space
 

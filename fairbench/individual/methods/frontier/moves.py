@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbench.individual.arrays import Log, slots_of
+from fairbench.individual.arrays import Keys, Logs, Positions, slots_of
 from fairbench.individual.methods.frontier.counterweight import Counterweight, Move, tilt
-from fairbench.individual.methods.frontier.rates import Positions, Rates, draw, draw_by_row
+from fairbench.individual.methods.frontier.rates import Rates, draw, draw_by_row
 from fairbench.individual.methods.walks import movable
 from fairbench.individual.oracle import Oracle, Outcome
 from fairbench.tables.columns import Codes
@@ -26,6 +26,15 @@ _STANDINGS = 4 * (len(_MARGINS) + 1)
 _TABLE_BITS = 22  # two regions that share a slot only mislead a choice of move
 _HAS_FIND = 15  # in the table of regions; smaller entries count the tests in vain
 _GREED = 4  # columns and steps are drawn by this power of their worth
+
+
+class _Parents(NamedTuple):
+    codes: Codes
+    runs: NDArray[np.uint8]
+    regions: Keys
+    origins: Positions  # the rows that they descend from
+    standings: Positions
+    tilts: NDArray[np.floating]
 
 
 class _Tried(NamedTuple):
@@ -55,9 +64,8 @@ class Moves:
         self._possible = self._length > (left == entered)
         self._shift = (entered - left).astype(np.uint64) * space.region_weights[column]
 
-        self._parents, self._runs = Log(space.small_dtype, width), Log(np.uint8, width)
-        self._regions, self._origins = Log(np.uint64), Log(np.intp)
-        self._standings, self._tilts = Log(np.uint8), Log(np.float32)
+        self._finds = Logs([np.empty(0, np.intp)] * len(_Parents._fields))
+        self._parents = _Parents(*self._finds.rows)
         self._table = np.zeros(2**_TABLE_BITS, dtype=np.uint8)
 
         self._column_worth, self._step_worth = Rates(width), Rates(len(column))
@@ -70,11 +78,11 @@ class Moves:
     def propose(self, n: int) -> tuple[Codes, Positions]:
         """Up to `n` moved parents, and the row that each descends from."""
         self._tried = None
-        if not len(self._parents) or self._max_changes == 0:
-            return self._rows[:0], self._origins.rows[:0]
+        if not len(self._finds) or self._max_changes == 0:
+            return self._rows[:0], self._parents.origins[:0]
         parent, step = self._draw(n * _DRAWN_PER_TEST)
-        slot = slots_of(self._regions.rows.take(parent) + self._shift.take(step), _TABLE_BITS)
-        misses, standing = self._table.take(slot), self._standings.rows.take(parent)
+        slot = slots_of(self._parents.regions.take(parent) + self._shift.take(step), _TABLE_BITS)
+        misses, standing = self._table.take(slot), self._parents.standings.take(parent)
         chance = self._keep_chances().take(step * _STANDINGS + standing)
         region_worth = self._miss_effect.estimate(1.0).astype(np.float32)
         region_worth[_HAS_FIND] *= _KNOWN_REGION_WORTH
@@ -84,7 +92,7 @@ class Moves:
         # One move into each region without a find is enough for a round.
         best = best[_one_of_each(slot.take(best)) | (misses.take(best) == _HAS_FIND)][:n]
         if not len(best):
-            return self._rows[:0], self._origins.rows[:0]
+            return self._rows[:0], self._parents.origins[:0]
         self._tried = _Tried(*(part.take(best) for part in (step, standing, misses, chance)))
         return self._moved(parent.take(best), self._tried.step)
 
@@ -113,30 +121,27 @@ class Moves:
         if self._max_changes is not None:
             standings += (parents != self._rows[origins]).sum(axis=1) == self._max_changes
         self._latest = len(parents)
-        self._parents.extend(parents)
-        self._runs.extend(runs.take(found, axis=0))
-        self._regions.extend(regions.take(found))
-        self._origins.extend(origins)
-        self._standings.extend(standings)
-        self._tilts.extend(tilts.take(found))
+        kept = parents.astype(self._space.small_dtype), runs[found].astype(np.uint8)
+        self._finds.extend([*kept, regions[found], origins, standings, tilts[found]])
+        self._parents = _Parents(*self._finds.rows)
         return worth
 
     def _draw(self, count: int) -> tuple[Positions, Positions]:
         """Parents, mostly recent ones, whose neighbors are untried; and a step for each."""
-        rng, total, width = self._rng, len(self._parents), len(self._space.sizes)
+        rng, total, width = self._rng, len(self._finds), len(self._space.sizes)
         parent = rng.integers(max(total - max(self._latest, count // 16, 1), 0), total, count)
         parent[::16] = rng.integers(total, size=len(parent[::16]))
         column_worth = self._column_worth.estimate(0.5)
         column = draw(self._movable, column_worth[self._movable] ** _GREED, count, rng)
-        left = column * RUNS + self._runs.rows.take(parent * width + column)
+        left = column * RUNS + self._parents.runs.take(parent * width + column)
         weights = self._step_worth.estimate(np.repeat(column_worth, RUNS**2)) ** _GREED
         weights = (weights * self._possible).reshape(-1, RUNS)
         return parent, left * RUNS + draw_by_row(weights, left, rng)
 
     def _moved(self, parent: Positions, step: Positions) -> tuple[Codes, Positions]:
         """The parents after their steps. Each takes any level of the run that it enters."""
-        codes = self._parents.rows.take(parent, axis=0).astype(np.int32)
-        origins = self._origins.rows.take(parent)
+        codes = self._parents.codes.take(parent, axis=0).astype(np.int32)
+        origins = self._parents.origins.take(parent)
         column = step // RUNS**2
         places = np.arange(len(step)) * codes.shape[1] + column
         old = codes.take(places)
@@ -145,7 +150,7 @@ class Moves:
         codes.put(places, new)
         if self._counterweight:
             self._counterweight.apply(
-                codes, Move(column, step, old, new, self._tilts.rows.take(parent))
+                codes, Move(column, step, old, new, self._parents.tilts.take(parent))
             )
         if self._max_changes is not None:
             self._pull_back(codes, self._rows[origins], column, self._max_changes)

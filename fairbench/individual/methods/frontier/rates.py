@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Positions = NDArray[np.intp]
+from fairbench.individual.arrays import Positions
 
 _FADING = 0.8  # the weight that all earlier rounds keep after one more
 _PRIOR_TRIES = 4
