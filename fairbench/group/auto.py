@@ -8,6 +8,7 @@ import numpy as np
 from fairbench.core.run import report
 from fairbench.group.boxes import box_bounds
 from fairbench.group.justicia import Enumeration
+from fairbench.group.populations import INDEPENDENT
 from fairbench.group.sampling import sample
 from fairbench.group.sums import sum_bounds
 from fairbench.group.task import EXACT, RateBounds, Task
@@ -27,7 +28,7 @@ def auto(task: Task) -> RateBounds:
     try:
         structure = task.subject.boxes_or_sum
     except Unreadable as unreadable:
-        if task.subject.independent and isinstance(task.subject.reading, Clauses):
+        if task.subject.population in INDEPENDENT and isinstance(task.subject.reading, Clauses):
             return Enumeration()(task)  # too many boxes, which a solver's components avoid
         note = f"The model was sampled, because {unreadable.reason}."
         return replace(sample(task), notes=(note,))

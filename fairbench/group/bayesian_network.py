@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +10,6 @@ import pandas as pd
 
 from fairbench.models.structure.forms import Floats, Positions
 from fairbench.tables.columns import Column, frame_of
-
-_GUIDE = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +39,7 @@ class BayesianNetwork:
         continuous: Mapping[int, Any] | None = None,
     ) -> Self:
         """A network without links."""
-        bins = [_one_bin(len(marginal)) for marginal in marginals]
+        bins = [np.broadcast_to(np.intp(0), len(marginal)) for marginal in marginals]
         return cls(columns, marginals, bins, {}, continuous or {})
 
     @property
@@ -78,21 +76,24 @@ class BayesianNetwork:
                 arrays[column.name] = self.continuous[position].rvs(size=n, random_state=rng)
                 continue
             above = bins[self.links[position][0]] if position in self.links else 0
-            codes = self._samplers[position].draw(above, rng.random(n))
+            ends, levels = self._cumulative[position]
+            # The cap keeps a draw just under 1 from rounding into the parent's next bin.
+            codes = levels[ends.searchsorted(above + rng.random(n).clip(0, 1 - 1e-12), "right")]
             if position in parents:
                 bins[position] = self.bins[position][codes]
             arrays |= column.decode(codes)
         return frame_of(arrays, names)
 
     @cached_property
-    def _samplers(self) -> dict[int, "_LevelSampler"]:
-        samplers = {}
+    def _cumulative(self) -> dict[int, tuple[Floats, Positions]]:
+        """Each column's levels and where they end, from b to b + 1 given its parent's bin b."""
+        tables = {}
         for position in set(range(len(self.columns))) - set(self.continuous):
             levels, bins, within = self.given_bin(position)
-            samplers[position] = _LevelSampler(
-                levels, self.given_parent(position)[:, bins] * within
-            )
-        return samplers
+            ends = np.cumsum(self.given_parent(position)[:, bins] * within, axis=1)
+            ends = ends / ends[:, -1:] + np.arange(len(ends))[:, None]
+            tables[position] = ends.ravel(), np.tile(levels, len(ends))
+        return tables
 
 
 def cross_table(rows: Positions, columns: Positions, weights: Floats, height: int = 0) -> Floats:
@@ -100,11 +101,6 @@ def cross_table(rows: Positions, columns: Positions, weights: Floats, height: in
     shape = max(rows.max() + 1, height), columns.max() + 1
     cells = np.bincount(rows * shape[1] + columns, weights, shape[0] * shape[1])
     return np.asarray(cells, dtype=float).reshape(shape)
-
-
-@lru_cache(maxsize=1024)
-def _one_bin(levels: int) -> Positions:
-    return np.broadcast_to(np.intp(0), levels)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,26 +113,3 @@ class TableRows:
         """`n` people, in the table columns `names`."""
         drawn = self.frame[list(names)].take(rng.integers(len(self.frame), size=n))
         return drawn.reset_index(drop=True)
-
-
-class _LevelSampler:
-    """Draws a column's levels by inverse transform. `chances` has a row for each parent's bin.
-
-    A guide table (Chen and Asau, 1974) answers most draws with one look-up.
-    """
-
-    def __init__(self, levels: Positions, chances: Floats) -> None:
-        ends = np.cumsum(chances, axis=1)
-        self._ends = ((ends / ends[:, -1:] + np.arange(len(ends))[:, None]) * _GUIDE).ravel()
-        self._levels = np.tile(levels, len(ends))
-        slots = np.arange(len(ends) * _GUIDE)
-        first = np.searchsorted(self._ends, slots, side="right")
-        self._guide = np.where(self._ends[first] >= slots + 1, self._levels[first], -1)
-
-    def draw(self, rows: Positions | int, uniform: Floats) -> Positions:
-        # The cap keeps a draw just under 1 from rounding into the next row.
-        points = (rows + np.minimum(uniform, 1 - 1e-12)) * _GUIDE
-        codes = self._guide.take(points.astype(np.intp))
-        unsure = np.flatnonzero(codes < 0)
-        codes[unsure] = self._levels[np.searchsorted(self._ends, points[unsure], side="right")]
-        return np.asarray(codes)

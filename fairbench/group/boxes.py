@@ -7,7 +7,6 @@ import numpy as np
 from fairbench.core.run import Run
 from fairbench.group.bayesian_network import BayesianNetwork, cross_table
 from fairbench.models.structure import Boxes
-from fairbench.models.structure.forms import Floats
 
 _BATCH_CELLS = 2**22
 
@@ -25,17 +24,12 @@ def box_bounds(
     for start in range(0, len(boxes.labels), batch):
         pairs = zip(boxes.allowed, kinds_given_bin, strict=True)
         inside = [allowed[start : start + batch] @ chances for allowed, chances in pairs]
-        masses.append(_masses(inside, network))
+        for child, parent in network.upward:  # each has the shape (boxes, bins)
+            inside[parent] *= inside[child] @ network.given_parent(child).T
+        roots = [inside[root] @ network.given_parent(root)[0] for root in network.roots]
+        masses.append(np.prod(roots, axis=0))
     mass = np.concatenate(masses)
     # Dividing by the whole, which is 1 but for rounding, makes a sure decision exactly 0 or 1.
     favored = mass[boxes.labels].sum()
     rate = float(favored / (favored + mass[~boxes.labels].sum()))
     yield rate, rate
-
-
-def _masses(inside: list[Floats], network: BayesianNetwork) -> Floats:
-    """Each box's probability, from each column's chance to be inside it, shape (boxes, bins)."""
-    for child, parent in network.upward:
-        inside[parent] *= inside[child] @ network.given_parent(child).T
-    roots = [inside[root] @ network.given_parent(root)[0] for root in network.roots]
-    return np.asarray(np.prod(roots, axis=0))

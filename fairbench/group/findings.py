@@ -72,10 +72,6 @@ class Findings:
     bounds: Mapping[Given, RateBounds]
     base_rate: Floats | None = None
 
-    @classmethod
-    def unknown(cls, groups: int, stopped_by: StoppedBy | None) -> "Findings":
-        return cls({"everyone": RateBounds.unknown(groups, stopped_by)})
-
     @property
     def guarantee(self) -> Guarantee:
         """The weakest among the answers'."""

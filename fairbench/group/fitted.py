@@ -154,7 +154,7 @@ def _bins(column: Column, marginal: Floats) -> Positions:
         numbers = np.minimum(np.argsort(np.argsort(-shares, kind="stable")), MOST_BINS - 1)
     else:
         # Bins of equal shares. A common value, such as the 0 of capital gains, counts for one
-        # bin's share only, so that the other values are still told product.
+        # bin's share only, so that the other values are still told apart.
         capped = np.minimum(shares, _cap(shares))
         numbers = ((np.cumsum(capped) - capped / 2) / capped.sum() * MOST_BINS).astype(np.intp)
         numbers[-1] += pd.isna(column.levels.iloc[levels[-1]])  # missing values get their own bin

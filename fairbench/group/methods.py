@@ -5,13 +5,12 @@ may list the kinds of population that it takes in an attribute `populations`; by
 all but "rows".
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from fairbench.core.settings import chosen
 from fairbench.group.auto import auto
 from fairbench.group.fairsquare import FairSquare
 from fairbench.group.justicia import Enumeration, Learning
-from fairbench.group.populations import POPULATIONS
 from fairbench.group.task import Verifier
 from fairbench.group.verifair import VeriFair
 
@@ -27,14 +26,3 @@ METHODS: dict[str, Callable[[], Verifier]] = {
 def resolve(method: str | Verifier) -> Verifier:
     """The verifier for a method's name, class or settings object."""
     return chosen("verification method", method, METHODS)
-
-
-def name_of(verifier: Verifier) -> str:
-    """What a result calls the method."""
-    return str(getattr(verifier, "__name__", type(verifier).__name__)).lower()
-
-
-def populations_of(verifier: Verifier) -> Sequence[str]:
-    """The kinds of population that a verifier takes. On "rows", `auto` is plain counting."""
-    default = [kind for kind in POPULATIONS if kind != "rows" or verifier is auto]
-    return getattr(verifier, "populations", default)

@@ -1,6 +1,6 @@
 """Sampling a population for a model that cannot be read."""
 
-from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,6 @@ import pandas as pd
 from fairbench.core.intervals import exact_interval
 from fairbench.core.pacing import Pacer
 from fairbench.core.run import report
-from fairbench.group.bayesian_network import BayesianNetwork, TableRows
 from fairbench.group.metrics import RISK, share
 from fairbench.group.task import RateBounds, Task
 from fairbench.models.structure.forms import Floats, Positions
@@ -26,8 +25,7 @@ class GroupSamples:
         self.drawn, self.favored = np.zeros((2, len(task.keys)), dtype=np.intp)
         self._task = task
         self._pacer = Pacer(task.run, len(task.subject.columns), first=FIRST_SAMPLE)
-        self._fit: Callable[[int], BayesianNetwork | TableRows] = task.rows or task.network
-        self._kept: dict[int, BayesianNetwork | TableRows] = {}
+        self._source = lru_cache(_KEPT_GROUPS)(task.rows or task.network)
 
     @property
     def rates(self) -> Floats:
@@ -36,6 +34,7 @@ class GroupSamples:
 
     def extend(self, sizes: Positions | int) -> None:
         """Bring each group's sample to its size. Raises `Stopped`, and keeps what was drawn."""
+        subject, rng = self._task.subject, self._task.rng
         while (wanted := np.maximum(sizes - self.drawn, 0)).any():
             self._task.run.check()
             report("verifying", people=int(self.drawn.sum()))
@@ -43,19 +42,15 @@ class GroupSamples:
             counts = np.diff(np.minimum(wanted.cumsum(), self._pacer.rows), prepend=0)
             groups = np.flatnonzero(counts)
             with self._pacer.timing(int(counts.sum())):
-                parts = [self._draw(group, counts[group]) for group in groups.tolist()]
-                frame = pd.concat(parts, ignore_index=True) if len(parts) > 1 else parts[0]
-                y_pred = pd.Series(self._task.subject.model.predict(frame))
-                is_favored = y_pred.isin(self._task.subject.favorable).to_numpy(dtype=np.intp)
+                parts = [
+                    self._source(g).sample(counts[g], rng, subject.model.columns) for g in groups
+                ]
+                frame = pd.concat(parts, ignore_index=True)
+                y_pred = pd.Series(subject.model.predict(frame))
+                is_favored = y_pred.isin(subject.favorable).to_numpy(dtype=np.intp)
             favored = self.favored.copy()
             favored[groups] += np.add.reduceat(is_favored, (counts.cumsum() - counts)[groups])
             self.drawn, self.favored = self.drawn + counts, favored
-
-    def _draw(self, group: int, count: int) -> pd.DataFrame:
-        source = self._kept.get(group) or self._fit(group)
-        if len(self._kept) < _KEPT_GROUPS:
-            self._kept[group] = source
-        return source.sample(count, self._task.rng, self._task.subject.model.columns)
 
 
 def sample(task: Task) -> RateBounds:

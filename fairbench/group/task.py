@@ -39,14 +39,14 @@ class Subject:
     Attributes:
         columns: every feature, with the levels that the population gives it.
         codes: the table's rows as codes of `columns`, where the population was fitted to them.
-        independent: whether the population draws each column by itself.
+        population: its kind, a key of `POPULATIONS`.
     """
 
     model: Model
     favorable: Sequence[Any]
     columns: Sequence[Column]
     codes: Codes | None
-    independent: bool
+    population: str
 
     @cached_property
     def reading(self) -> Structure | Unreadable:

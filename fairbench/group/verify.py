@@ -15,11 +15,11 @@ from fairbench.group.conclusions import conclusions
 from fairbench.group.counting import decide
 from fairbench.group.findings import Findings, Verification
 from fairbench.group.fitted import FittedPopulation
-from fairbench.group.methods import name_of, populations_of, resolve
+from fairbench.group.methods import resolve
 from fairbench.group.populations import POPULATIONS
 from fairbench.group.result import GroupResult, position_of
 from fairbench.group.stated import Population, StatedPopulation
-from fairbench.group.task import Subject, Verifier
+from fairbench.group.task import RateBounds, Subject, Verifier
 from fairbench.models.adapter import Model
 from fairbench.tables.dataset import Dataset, check_dataset, roles_of
 from fairbench.tables.groups import Grouping
@@ -78,7 +78,8 @@ def verify(
     run = Run(max_seconds)
     check_dataset(data)
     verifier = resolve(method)
-    kind = _kind(population, verifier)
+    name = getattr(verifier, "__name__", type(verifier).__name__).lower()
+    kind = _kind(population, verifier, name)
     counting = kind == "rows" and verifier is auto
     if model is None:
         _check_recorded(data, counting)
@@ -98,10 +99,11 @@ def verify(
         if run.stopped_by in (None, "time"):
             with run.until_failed():
                 source = stated or FittedPopulation(kind, data, grouping)
-                favorable, independent = decisions.favorable, POPULATIONS[kind].independent
                 verification = Verification(
                     verifier=verifier,
-                    subject=Subject(adapted, favorable, source.columns, source.codes, independent),
+                    subject=Subject(
+                        adapted, decisions.favorable, source.columns, source.codes, kind
+                    ),
                     keys=grouping.keys,
                     compared=compared,
                     width=max_width,
@@ -110,11 +112,13 @@ def verify(
                     rng=np.random.default_rng(seed),
                 )
                 findings = source.findings(verification)
-        findings = findings or Findings.unknown(len(sizes), run.stopped_by)
+        findings = findings or Findings(
+            {"everyone": RateBounds.unknown(len(sizes), run.stopped_by)}
+        )
 
     settings = adapted.settings() if adapted else {"decisions": data.decisions}
     settings |= roles_of(data, decisions.favorable) | {"bands": data.bands}
-    settings |= {"population": kind, "method": name_of(verifier), "min_ratio": min_ratio}
+    settings |= {"population": kind, "method": name, "min_ratio": min_ratio}
     settings |= {"min_rows": min_rows, "reference": reference, "max_seconds": max_seconds}
     if not counting:
         settings |= {"max_width": max_width} | settings_of(verifier)
@@ -132,14 +136,15 @@ def verify(
     return run.finish(conclude)
 
 
-def _kind(population: Any, verifier: Verifier) -> str:
+def _kind(population: Any, verifier: Verifier, method: str) -> str:
     """The population's kind, once the method is known to take it."""
     stated = isinstance(population, Population)
     kind: str = "stated" if stated else _NAMED.check("population", population)
-    if kind not in (taken := populations_of(verifier)):
+    default = [kind for kind in POPULATIONS if kind != "rows" or verifier is auto]
+    if kind not in (taken := getattr(verifier, "populations", default)):
         options = ("a Population" if name == "stated" else show(name) for name in taken)
         raise InputError(
-            f"The method {name_of(verifier)} cannot take the population {show(kind)}. "
+            f"The method {method} cannot take the population {show(kind)}. "
             f"Pass {series(options, 'or')} as ",
             Parameter("population"),
             ", or use ",

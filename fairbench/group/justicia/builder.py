@@ -7,7 +7,6 @@ out, and ∀ cannot win by an invalid one.
 
 import itertools
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +42,7 @@ class Builder:
     """A growing formula over the groups `keys`."""
 
     def __init__(self, keys: pd.Index) -> None:
-        self._keys = keys
+        self._keys, self._spelled = keys, [words(key) for key in keys]
         self._names: dict[int, str] = {}
         self._taken: set[str] = set()
         self._selectors: dict[Hashable, int] = {}
@@ -122,10 +121,6 @@ class Builder:
         while isinstance(choice, _Fork):
             choice = choice.if_true if assignment[choice.selector] else choice.if_false
         return choice
-
-    @cached_property
-    def _spelled(self) -> list[str]:
-        return [words(key) for key in self._keys]
 
     def _variable(self, name: str) -> int:
         number = len(self._names) + 1

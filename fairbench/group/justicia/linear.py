@@ -8,6 +8,7 @@ formula, for a model that it has binned and truncated.
 
 import itertools
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -77,13 +78,8 @@ class Inequality:
             return sums.bit_length() + 8, FINEST
 
         def most(pairs: int, values: int) -> int:
-            low, high = 1, FINEST - 1
-            while low < high:
-                middle = (low + high + 1) // 2
-                low, high = (
-                    (middle, high) if self._fits(middle, pairs, values) else (low, middle - 1)
-                )
-            return low
+            more = range(2, FINEST)
+            return 1 + bisect_left(more, True, key=lambda n: not self._fits(n, pairs, values))
 
         return most(_FIRST_PAIRS, _FIRST_VALUES), most(_MOST_PAIRS, _MOST_VALUES)
 
