@@ -197,18 +197,14 @@ def _bins(step: Any, features: Features) -> Features:
     return outputs
 
 
-def _is_array_check(function: Any) -> bool:
+def _function(step: Any, features: Features) -> Features:
     from sklearn.utils import check_array
 
-    return function is check_array
-
-
-def _function(step: Any, features: Features) -> Features:
     if step.func is None or step.func is as_floats:
         return features
     if step.func is as_text or (isinstance(step.func, np.ufunc) and step.func.nin == 1):
         return _bent(features)
-    if isinstance(step.func, partial) and _is_array_check(step.func.func):
+    if isinstance(step.func, partial) and step.func.func is check_array:
         return features  # as in histogram-based boosting's own encoder
     name = getattr(step.func, "__name__", type(step.func).__name__)
     raise Unreadable(f"its function {name} is not known to treat each column by itself")

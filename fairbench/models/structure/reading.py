@@ -95,14 +95,13 @@ def read_structure(
 
 def can_read(model: Model, forms: Forms = _STRUCTURES) -> bool:
     """Whether the model's family can be written in one of `forms`. Reading it may still fail."""
-    reader = _reader(Parts.of(model))
-    return reader is not None and _gives(reader, forms)
+    return _reader(Parts.of(model), _giving(forms)) is not None
 
 
 def columns_used(model: Model, columns: Columns) -> set[int]:
     """The positions of the columns that the model may depend on. It is not asked anything."""
     parts = Parts.of(model)
-    reader = _reader(parts)
+    reader = _reader(parts, READERS)
     try:
         # Even an unknown classifier can use only what its steps pass on.
         features = reader.used(parts, columns) if reader else parts.features(columns)
@@ -128,20 +127,20 @@ def breakpoints(model: Model, columns: Columns, position: int) -> tuple[Floats, 
     return np.unique(jumps), any(feature.line is not None for feature in features)
 
 
-def _reader(parts: Parts) -> Reader | None:
-    return next((reader for reader in READERS if reader.recognizes(parts)), None)
+def _giving(forms: Forms) -> list[Reader]:
+    return [reader for reader in READERS if any(form in reader.forms for form in forms)]
 
 
-def _gives(reader: Reader, forms: Forms) -> bool:
-    return any(form in reader.forms for form in forms)
+def _reader(parts: Parts, readers: list[Reader]) -> Reader | None:
+    return next((reader for reader in readers if reader.recognizes(parts)), None)
 
 
 def _reader_giving(parts: Parts, forms: Forms) -> Reader:
-    if (reader := _reader(parts)) and _gives(reader, forms):
+    if reader := _reader(parts, _giving(forms)):
         return reader
     if not isinstance(parts.model.backend, Estimator):
         raise Unreadable("it is a function or a network, and no tree, linear model or Rules")
-    families = dict.fromkeys(reader.family for reader in READERS if _gives(reader, forms))
+    families = dict.fromkeys(reader.family for reader in _giving(forms))
     raise Unreadable(f"{type(parts.classifier).__name__} is no {series(families, 'or')}")
 
 

@@ -4,7 +4,6 @@ A box is a mask over the kinds of all columns, listed in one row. Arrays have th
 last axis, and each box is looked at once for every variant that the trees tell apart.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,15 +87,7 @@ class ScoreRanges:
 
     def inputs_in(self, levels: NDArray[np.int64]) -> int:
         """The inputs in boxes that have these `Survey.levels`."""
-        sizes = self.space.sizes[self.space.unprotected].tolist()
-        whole = np.ones(levels.shape[1], dtype=count_type(math.prod(sizes)))
-        # Columns are multiplied in int64, as many at a time as are sure to fit.
-        part, most = np.ones(levels.shape[1], dtype=np.int64), 1
-        for counts, size in zip(levels, sizes, strict=True):
-            if most * size >= 2**63:
-                whole, part, most = whole * part, np.ones_like(part), 1
-            part, most = part * counts, most * size
-        return int((whole * part).sum())
+        return int(levels.astype(count_type(self.space.size)).prod(axis=0).sum())
 
     def example(self, box: Mask) -> Positions:
         """The codes of an input in a box."""

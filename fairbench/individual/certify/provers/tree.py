@@ -6,6 +6,7 @@ give a second one. Sets of labels, and of a column's kinds, are the bits of an i
 """
 
 from collections.abc import Iterator
+from functools import cache, partial
 
 import numpy as np
 
@@ -27,8 +28,13 @@ def count_tree(tree: SingleTree, space: Space) -> Iterator[Proven]:
     sends_left = [_bits(side) for tests in tree.lefts for side in tests]
     protected = set(space.protected.tolist())
     labels, can_part = _below(tree, protected)
-    levels_in = [_LevelCounts(np.bincount(kinds).tolist()) for kinds in tree.kinds]
-    whole = tuple((1 << len(levels.counts)) - 1 for levels in levels_in)
+    counts = [np.bincount(kinds).tolist() for kinds in tree.kinds]
+    whole = tuple((1 << len(kinds)) - 1 for kinds in counts)
+
+    @cache
+    def levels(column: int, kinds: int) -> int:
+        return sum(count for kind, count in enumerate(counts[column]) if kinds >> kind & 1)
+
     found = clean = steps = 0
     example = None
     # A box, the number of its inputs, the nodes that its twins have reached, and the labels met.
@@ -54,11 +60,11 @@ def count_tree(tree: SingleTree, space: Space) -> Iterator[Proven]:
         else:
             node = max(cutting, key=lambda each: (not can_part[each], -each))
             column = column_of_test[test[node]]
-            inside, levels = box[column] & sends_left[test[node]], levels_in[column]
-            per_level = inputs // levels[box[column]]
-            for side in sorted((inside, box[column] ^ inside), key=levels.__getitem__):
+            inside = box[column] & sends_left[test[node]]
+            per_level = inputs // levels(column, box[column])
+            for side in sorted((inside, box[column] ^ inside), key=partial(levels, column)):
                 half = (*box[:column], side, *box[column + 1 :])
-                pending.append((half, per_level * levels[side], (*cutting,), met))
+                pending.append((half, per_level * levels(column, side), (*cutting,), met))
         if (steps := steps + 1 + len(reached)) > _STEPS:
             steps = 0
             yield Proven(found, clean, example)
@@ -88,17 +94,6 @@ def _input_in(box: Box, tree: SingleTree) -> Positions:
 
 def _bits(mask: Mask) -> int:
     return int.from_bytes(np.packbits(mask, bitorder="little").tobytes(), "little")
-
-
-class _LevelCounts(dict[int, int]):
-    """The number of levels in a set of one column's kinds."""
-
-    def __init__(self, counts: list[int]) -> None:
-        self.counts = counts
-
-    def __missing__(self, kinds: int) -> int:
-        self[kinds] = sum(count for kind, count in enumerate(self.counts) if kinds >> kind & 1)
-        return self[kinds]
 
 
 PROVER = Prover(

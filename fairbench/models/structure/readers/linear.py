@@ -57,11 +57,8 @@ def with_a_weight(parts: Parts, columns: Columns) -> Features:
 
 def weighted_sum(parts: Parts, columns: Columns) -> WeightedSum:
     """The classifier's decision value, less the value from which it gives its second class."""
-    classifier, inputs, labels = (
-        parts.classifier,
-        Inputs.of(parts, columns),
-        parts.model.class_labels(2),
-    )
+    classifier, inputs = parts.classifier, Inputs.of(parts, columns)
+    labels = parts.model.class_labels(2)
     weights, intercept = _weights(classifier), float(np.ravel(classifier.intercept_)[0])
     gross_weights, addends = _gross_weights(classifier, weights)
     terms, magnitudes = [], []  # of each level: what it adds, and the same before anything cancels
