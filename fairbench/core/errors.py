@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from fairbench.core.messages import Message, Parameter
+from fairbench.core.messages import Message, Parameter, Private
 
-_INPUT = "\nThe input: "
 _SHOWN_CELLS = 30
 
 
@@ -50,14 +49,9 @@ def with_input(message: str, row: Any) -> InputError:
     """The error for a model's failure on a frame of one row, which its last line shows."""
     cells = [f"{name}={show(column.iloc[0])}" for name, column in row.items()]
     shown = cells[:_SHOWN_CELLS] + ["..."] * (len(cells) > _SHOWN_CELLS)
-    error = InputError(message, _INPUT + ", ".join(shown))
+    error = InputError(message, Private("\nThe input: " + ", ".join(shown)))
     error.input = row
     return error
-
-
-def without_input(message: str) -> str:
-    """A message without the input that it shows, which may be a person's row."""
-    return message.partition(_INPUT)[0]
 
 
 def show(value: Any) -> str:

@@ -1,4 +1,4 @@
-"""Sentences that name a parameter, so that each front-end can spell it as its user sets it."""
+"""Sentences in parts: parameters, which each front-end spells its way, and private text."""
 
 from collections.abc import Callable
 from typing import NamedTuple, Self
@@ -24,8 +24,16 @@ class Parameter(NamedTuple):
 Spelling = Callable[[Parameter], str]
 
 
+class Private(str):
+    """A part of a message that may show a person: cells, a model's answers, another's error text.
+
+    >>> print(public(Message("It fails on ", Private("name='Ann'"), ".")))
+    It fails on ….
+    """
+
+
 class Message(str):
-    """A text that remembers which of its parts are parameters. An f-string would forget that.
+    """A text that remembers its parameters and private parts. An f-string would forget them.
 
     >>> advice = Message("There is no label 'x='. Name it with ", Parameter("favorable"), ".")
     >>> print(advice)
@@ -50,6 +58,17 @@ def bare(name: str) -> Parameter:
 def worded(text: str, spell: Spelling) -> str:
     """A text with each parameter as `spell` gives it, such as a flag or a control's label."""
     return "".join(spell(part) if isinstance(part, Parameter) else part for part in _pieces(text))
+
+
+def public(text: str, edit: Callable[[str], str] = str) -> Message:
+    """A text without its private parts. `edit` is applied to the rest, but for parameters."""
+
+    def shown(part: str | Parameter) -> str | Parameter:
+        if isinstance(part, Private):
+            return "" if part.startswith("\n") else "…"  # a line of its own leaves no trace
+        return part if isinstance(part, Parameter) else edit(part)
+
+    return Message(*map(shown, _pieces(text)))
 
 
 def _pieces(text: str | Parameter) -> tuple[str | Parameter, ...]:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.errors import show, without_input
+from fairbench.core.errors import show
+from fairbench.core.messages import public
 from fairbench.core.wording import plural, words
 
 FEW_ROWS = 5  # what fewer people share is never named, since it could point to one of them
@@ -30,7 +31,7 @@ class Redaction:
         """A note or a reason, without the cells that it quotes."""
         if self.examples:
             return remark
-        remark = _FOREIGN.sub(lambda match: f"{match[1] or match[2]}.", without_input(remark))
+        remark = _FOREIGN.sub(lambda match: f"{match[1] or match[2]}.", public(remark))
         return _QUOTED.sub(lambda match: match[0] if match[0] in self._public else "'…'", remark)
 
     def group(self, key: Any, rows: int) -> str:
