@@ -23,7 +23,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from sklearn.tree import DecisionTreeClassifier
 
 import fairbench as fb
-from fairbench.core.errors import without_input
+from fairbench.core.messages import public
 from fairbench.core.run import watching
 
 DATA = loan_data()
@@ -145,7 +145,7 @@ def test_a_failure_names_its_input(call, message):
         CALLS[call](FAILING[message], DATA)
     assert is_awkward(caught.value.input).tolist() == [True]
     assert str(caught.value).endswith("years=1, job='cook'")
-    assert "cook" not in without_input(str(caught.value))
+    assert "cook" not in public(caught.value.message)
 
 
 def test_calls_that_go_on_after_a_failure_name_its_input():
