@@ -12,6 +12,8 @@ from pandas.api import types
 
 from fairbench.core.errors import InputError, listing, show
 from fairbench.core.messages import Parameter
+from fairbench.tables.limits import MOST_GROUPS
+from fairbench.tables.spelling import check_spelling, folded
 
 Codes = NDArray[np.int32]
 
@@ -45,6 +47,10 @@ class Column:
         """The table columns that hold these levels, as arrays."""
         return {self.name: self._array.take(codes)}
 
+    def assign(self, frame: pd.DataFrame, codes: NDArray[np.integer]) -> dict[Hashable, Any]:
+        """As `decode`, for levels that the rows of `frame` are to be given."""
+        return self.decode(codes)
+
     def find(self, frame: pd.DataFrame) -> Codes:
         """Each row's code, or -1 where its value is no level."""
         which, distinct = pd.factorize(self.values(frame))
@@ -76,13 +82,15 @@ class Column:
 
     @cached_property
     def _array(self) -> Any:
-        plain = isinstance(self.levels.dtype, np.dtype)
-        return self.levels.to_numpy() if plain else self.levels.array
+        return _array_of(self.levels)
 
 
 @dataclass(frozen=True, eq=False)
 class OneHotColumn(Column):
-    """An attribute spread over several 0/1 columns. Its levels are their names."""
+    """An attribute spread over several 0/1 columns.
+
+    Its levels are their names; or, if the column that they were made from is there too, its values.
+    """
 
     patterns: pd.DataFrame  # the columns' values, one row per level
 
@@ -91,13 +99,52 @@ class OneHotColumn(Column):
         return list(self.patterns.columns)
 
     def values(self, frame: pd.DataFrame) -> pd.Series:
+        if self.name in self.patterns:
+            return frame[self.name]
         hot = frame[self.patterns.columns].to_numpy(dtype=bool)
         codes = np.where(hot.any(axis=1), hot.argmax(axis=1), hot.shape[1])
         names = pd.Categorical.from_codes(codes, self.levels)
         return pd.Series(names, index=frame.index, name=self.name)
 
     def decode(self, codes: NDArray[np.integer]) -> dict[Hashable, Any]:
-        return {name: column.array.take(codes) for name, column in self.patterns.items()}
+        return {name: _array_of(column).take(codes) for name, column in self.patterns.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class SpelledColumn(Column):
+    """A protected attribute with a value in several spellings. Its level is the commonest one.
+
+    Attributes:
+        written: the attribute with a level for each spelling.
+        merged: for each code of `written`, its code here.
+        usual: for each code here, its code in `written`.
+    """
+
+    written: Column
+    merged: Codes
+    usual: Codes
+
+    @property
+    def parts(self) -> list[Hashable]:
+        return self.written.parts
+
+    def values(self, frame: pd.DataFrame) -> pd.Series:
+        codes, values = self.find(frame), self.written.values(frame)
+        usual = self.levels.take(codes).set_axis(frame.index).rename(self.name)
+        return usual if (codes >= 0).all() else usual.astype(object).where(codes >= 0, values.array)
+
+    def decode(self, codes: NDArray[np.integer]) -> dict[Hashable, Any]:
+        return self.written.decode(self.usual.take(codes))
+
+    def assign(self, frame: pd.DataFrame, codes: NDArray[np.integer]) -> dict[Hashable, Any]:
+        """A row that keeps its level keeps its spelling, which would otherwise pass for a twin."""
+        written = self.written.find(frame)
+        keeps = (written >= 0) & (self.merged.take(written) == codes)
+        return self.written.decode(np.where(keeps, written, self.usual.take(codes)))
+
+    def find(self, frame: pd.DataFrame) -> Codes:
+        written = self.written.find(frame)
+        return np.where(written < 0, written, self.merged.take(written))
 
 
 def decode(
@@ -119,6 +166,15 @@ def frame_of(arrays: Mapping[Hashable, Any], names: Sequence[Hashable]) -> pd.Da
     frame = pd.DataFrame(dict(enumerate(kept(arrays[name]) for name in names)), copy=False)
     frame.columns = names
     return frame
+
+
+def as_names(names: Any) -> list[Any]:
+    """None, one name or several, as a list without repeats."""
+    if names is None:
+        return []
+    if isinstance(names, pd.DataFrame | pd.Series):
+        raise InputError("Columns and labels are given by name, not as a Series or DataFrame.")
+    return list(dict.fromkeys(names)) if pd.api.types.is_list_like(names) else [names]
 
 
 def is_numeric(values: pd.Series) -> bool:
@@ -156,7 +212,6 @@ def check_single_values(values: pd.Series) -> None:
 
 def observed_column(values: pd.Series, *, categorical: bool) -> Column:
     """The attribute with the levels that its values in the table suggest."""
-    check_single_values(values)
     distinct = values.drop_duplicates()
     missing, known = distinct[distinct.isna()].iloc[:1], in_order(distinct.dropna())
     numeric = is_numeric(values) and not categorical
@@ -164,7 +219,7 @@ def observed_column(values: pd.Series, *, categorical: bool) -> Column:
         whole = range(int(known.iloc[0]), int(known.iloc[-1]) + 1)
         known = pd.Series(list(whole), dtype=values.dtype)
     elif numeric and len(known) > THINNED_LEVELS:
-        known = known.iloc[np.linspace(0, len(known) - 1, THINNED_LEVELS).round().astype(int)]
+        known = known.iloc[_thinned(as_numbers(known), as_numbers(values.dropna()))]
     levels = pd.concat([part for part in (known, missing) if len(part)], ignore_index=True)
     return Column(values.name, levels, numeric)
 
@@ -186,6 +241,8 @@ def stated_column(values: pd.Series, levels: Iterable[Any], *, categorical: bool
         )
     numeric = is_numeric(values) and not categorical
     known = typed.dropna().drop_duplicates()
+    if not numeric and not isinstance(levels, range):
+        _check_new_values(about, known.tolist(), values)
     if numeric or isinstance(levels, set | frozenset):
         known = in_order(known)
     if typed.isna().any():
@@ -196,6 +253,11 @@ def stated_column(values: pd.Series, levels: Iterable[Any], *, categorical: bool
 def one_hot_column(frame: pd.DataFrame, name: Hashable, parts: Sequence[Hashable]) -> OneHotColumn:
     """The attribute that `parts` encode. Rows with no 1 among them form one more level."""
     block = frame[list(parts)]
+    if name in parts:
+        examples = block.drop_duplicates(name).reset_index(drop=True)
+        levels = observed_column(examples[name], categorical=True)
+        patterns = examples.take(levels.find(examples).argsort()).reset_index(drop=True)
+        return OneHotColumn(name, levels.levels, numeric=False, patterns=patterns)
     if not block.isin([0, 1]).all(axis=None) or (block.astype(int).sum(axis=1) > 1).any():
         raise InputError(
             Parameter("one_hot", python=f"one_hot[{show(name)}]"),
@@ -206,6 +268,59 @@ def one_hot_column(frame: pd.DataFrame, name: Hashable, parts: Sequence[Hashable
     ones = np.eye(len(names), len(parts), dtype=int)
     patterns = pd.DataFrame(ones, columns=block.columns).astype(block.dtypes)
     return OneHotColumn(name, pd.Series(names), numeric=False, patterns=patterns)
+
+
+def spelled_column(column: Column, frame: pd.DataFrame, stated: bool) -> Column:
+    """The attribute with one level for all spellings of a value; itself if each has only one."""
+    if column.numeric or column.levels.dtype.kind not in "OU" or len(column.levels) > MOST_GROUPS:
+        return column
+    written = column
+    keys = [None if pd.isna(level) else folded(level) for level in column.levels]
+    if stated:  # its levels may leave out some spellings
+        unlisted = frame[column.name][column.find(frame) < 0].dropna().drop_duplicates()
+        if len(others := unlisted[unlisted.map(folded).isin(keys).to_numpy(dtype=bool)]):
+            written = Column(column.name, in_order(pd.concat([column.levels, others])), False)
+    if len(set(keys)) == len(written.levels):
+        return column
+    rows = column.find(frame)
+    commonest_first = np.argsort(-np.bincount(rows[rows >= 0], minlength=len(keys)), kind="stable")
+    kept = np.sort(commonest_first[~pd.Index(keys).take(commonest_first).duplicated()])
+    code_of = {keys[position]: code for code, position in enumerate(kept)}
+    merged = [code_of[None if pd.isna(level) else folded(level)] for level in written.levels]
+    usual = written.find(decode([column], kept[:, None], column.parts))
+    levels = column.levels.take(kept).reset_index(drop=True)
+    return SpelledColumn(column.name, levels, False, written, np.array(merged, np.int32), usual)
+
+
+def _array_of(values: pd.Series) -> Any:
+    return values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
+
+
+def _thinned(distinct: NDArray[np.float64], values: NDArray[np.float64]) -> NDArray[np.intp]:
+    """The positions of the sorted values to keep: the common ones, and others evenly."""
+    values = np.sort(values)
+    counts = np.searchsorted(values, distinct, "right") - np.searchsorted(values, distinct)
+    commonest = np.argsort(-counts, kind="stable")[: THINNED_LEVELS // 2]
+    common = commonest[counts[commonest] * THINNED_LEVELS >= len(values)]
+    others = np.setdiff1d(np.arange(len(distinct)), common)
+    spaced = np.linspace(0, len(others) - 1, THINNED_LEVELS - len(common)).round().astype(int)
+    return np.union1d(common, others[spaced])
+
+
+def _check_new_values(about: Parameter, stated: list[Any], values: pd.Series) -> None:
+    """Refuse a category that the table lacks, unless it is clearly meant as a new one."""
+    present = values.dropna().unique().tolist()
+    declared = values.cat.categories if isinstance(values.dtype, pd.CategoricalDtype) else present
+    known, listed = set(declared), set(map(folded, stated))
+    if not (new := [value for value in stated if value not in known]):
+        return
+    check_spelling(about, new, present)
+    if omitted := [value for value in present if folded(value) not in listed]:
+        raise InputError(
+            about,
+            f" names {listing(new, 4)}, which the table does not hold, and leaves out "
+            f"{listing(omitted, 4)}. Correct that, or list a new value beside all of the table's.",
+        )
 
 
 def _short_integer_range(known: pd.Series) -> bool:

@@ -12,6 +12,7 @@ from fairbench.core.messages import Message, Parameter
 from fairbench.core.wording import percent
 from fairbench.tables.columns import as_numbers, is_numeric
 from fairbench.tables.footers import ends_with_totals
+from fairbench.tables.spelling import folded
 
 _IGNORE = Parameter("ignore", "[...]")
 _MOSTLY = 0.9
@@ -37,7 +38,8 @@ def table_notes(
     for name, column in frame.items():
         if column.dtype.kind in "OU":
             declared = name in categorical or isinstance(column.dtype, pd.CategoricalDtype)
-            yield from _mistyped(column, maybe_quantity=name in features and not declared)
+            merged = name in protected or name not in features
+            yield from _mistyped(column, merged, maybe_quantity=name in features and not declared)
         if name not in features or name in protected:
             continue
         if _is_id(column, sample[name]):
@@ -58,21 +60,22 @@ def table_notes(
         yield "The last row looks like the totals of the others, yet counts as a person. Drop it."
 
 
-def _mistyped(column: pd.Series, *, maybe_quantity: bool) -> Iterator[str]:
+def _mistyped(column: pd.Series, merged: bool, *, maybe_quantity: bool) -> Iterator[str]:
     name, counts = show(column.name), column.value_counts().iloc[:_MOST_VALUES]
     counts = counts[counts.to_numpy() > 0]
     if len(counts) < 2:
         return
     values = pd.Series(list(counts.index), dtype=object)
     texts = values.map(str).astype(object)
-    folded = texts.str.normalize("NFKC").str.casefold().str.strip().str.rstrip(".")
-    if folded.duplicated().any():
-        alike = values[folded == folded[folded.duplicated()].iloc[0]]
+    keys = values.map(folded)
+    if keys.duplicated().any():
+        alike = values[keys == keys[keys.duplicated()].iloc[0]]
+        count = "count as one value here, though" if merged else "count as different values, and"
         yield (
-            f"Column {name} holds {listing(alike)}, which count as different values. "
+            f"Column {name} holds {listing(alike)}, which {count} a model gets them as written. "
             "If they mean the same, give them one spelling."
         )
-    if (folded == "(missing)").any() and column.isna().any():
+    if (keys == "(missing)").any() and column.isna().any():
         yield (
             f"Column {name} holds missing values and the text '(missing)', which show alike but "
             "differ."

@@ -4,7 +4,7 @@ import copy
 import hashlib
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -18,21 +18,29 @@ from fairbench.core.render import as_html, as_text
 from fairbench.core.run import long_call
 from fairbench.core.settings import checked
 from fairbench.core.wording import plural, series
+from fairbench.tables.alignment import aligned
+from fairbench.tables.attributes import attributes, attributes_named
 from fairbench.tables.bands import band_cuts, banded
-from fairbench.tables.columns import (
-    Column,
-    check_single_values,
-    in_order,
-    observed_column,
-    one_hot_column,
-    stated_column,
-)
+from fairbench.tables.columns import as_names, check_single_values, spelled_column
 from fairbench.tables.data_checks import table_notes
+from fairbench.tables.labels import (
+    check_decisions,
+    check_one_scale,
+    check_target,
+    checked_favorable,
+    default_favorable,
+    distinct_labels,
+    favorable_in,
+    read_decisions,
+)
+from fairbench.tables.labels import same_kind as same_kind
 from fairbench.tables.limits import check_size
 from fairbench.tables.space import Space, Validity
 from fairbench.tables.splitting import HeldShare, held_out
 
 Names = Hashable | Iterable[Hashable]
+
+_COMPATIBLE_ROLES = ({"ignore", "decisions"}, {"ignore", "id"}, {"protected", "one_hot"})
 
 
 class Dataset:
@@ -42,21 +50,29 @@ class Dataset:
         frame: one row per person.
         protected: the column or columns that decisions should not depend on.
         target: the column of true labels.
-        favorable: the label, or a list of labels, that a person wants. By default 1 or True,
-            for targets that hold only 0 and 1, or False and True.
+        favorable: the label, or a list of labels, that a person wants; a dict of those by column
+            if the target and the decisions differ in scale. For labels that are 0 and 1, or False
+            and True, 1 or True is assumed, and a verdict must then hold either way round.
+        id: the column that names each person in pairs. It is no feature.
         ignore: columns that are no features.
         categorical: numeric columns that hold codes.
-        levels: for some columns, the values that generated inputs and twins may take.
+        levels: for some columns, the values that generated inputs and twins may take. A category
+            that the table lacks is taken only if all of the table's are listed too.
         valid: a function from a frame to a Boolean mask. Generated inputs and twins that fail
             it are never tested.
         bands: for numeric protected columns, the cuts between groups. Each cut belongs to the
             band above it. By default the quartiles, if the column has more than 10 values.
-        one_hot: for each attribute that is spread over 0/1 columns, those columns.
+        one_hot: for each attribute that is spread over 0/1 columns, those columns. Sets of dummy
+            columns are also found unasked; False keeps each column an attribute of its own.
         decisions: a column of recorded decisions, to audit in place of a model.
+        threshold: for recorded scores, the score from which the decision is 1 rather than 0.
+        blank: the decision that an empty cell among the recorded ones stands for.
 
     Attributes:
         frame: a copy of the table.
-        classes: the target's labels, sorted.
+        classes, recorded_labels: the labels of the target and of the decisions, sorted.
+        assumes_favorable: whether `favorable` was left unstated.
+        default_bands: the columns that are cut at their quartiles, since no cuts were stated.
         space: the levels of each feature, from which inputs and twins are generated.
         notes: doubts about the table, which every result repeats.
 
@@ -76,38 +92,51 @@ class Dataset:
         protected: Names,
         target: Hashable = None,
         favorable: Any = None,
+        id: Hashable = None,
         ignore: Names = (),
         categorical: Names = (),
         levels: Mapping[Any, Iterable[Any]] | None = None,
         valid: Validity | None = None,
         bands: Mapping[Any, Iterable[Any]] | None = None,
-        one_hot: Mapping[Any, Sequence[Hashable]] | None = None,
+        one_hot: Mapping[Any, Sequence[Hashable]] | Literal[False] | None = None,
         decisions: Hashable = None,
+        threshold: float | None = None,
+        blank: Any = None,
     ) -> None:
         _check_frame(frame)
         self.frame = _sortable_copy(frame)
-        self.target, self.decisions = target, decisions
+        self.target, self.decisions, self.id = target, decisions, id
+        self.threshold, self.blank = threshold, blank
         self.protected, self.ignore = _protected_names(protected), as_names(ignore)
-        one_hot = _mapping("one_hot", one_hot)
-        self._check_roles(one_hot)
+        sets = None if one_hot is False else _mapping("one_hot", one_hot)
+        self._check_roles(sets or {})
+        if id is not None:
+            check_single_values(self.frame[id])
+            self.ignore = as_names([*self.ignore, id])
         if valid is not None and not callable(valid):
             raise InputError(
                 bare("valid"), f" must be a function from a frame to a mask, not {show(valid)}."
             )
-        columns = _columns(
-            self.features, as_names(categorical), _mapping("levels", levels), one_hot
-        )
-        self.space = Space(columns, self.protected, self.features.columns, valid)
-        self.space.allows(self.features.iloc[:2])
-        self.bands = band_cuts(self.frame, self.space.protected_columns, _mapping("bands", bands))
-        for name in (target, decisions):
-            if name is not None:
-                check_single_values(self.frame[name])
-        self.classes = [] if target is None else distinct_labels(self.frame[target])
-        self.favorable = self._favorable(favorable)
-        used, features = self.frame.drop(columns=self.ignore), set(self.features.columns)
-        protected = [part for column in self.space.protected_columns for part in column.parts]
-        self.notes = tuple(table_notes(used, features, protected, as_names(categorical), target))
+        features, codes = self.features, as_names(categorical)
+        levels = _mapping("levels", levels)
+        columns = attributes(features, self.protected, codes, levels, sets)
+        # Each attribute as it is while unprotected, and with its spellings merged. Both come from
+        # the whole table, so that the halves of a split agree whatever they protect later.
+        self.forms = {c.name: (c, spelled_column(c, features, c.name in levels)) for c in columns}
+        self._protect(self.protected, valid, _mapping("bands", bands))
+        self.space.allows(features.iloc[:2])
+        self._read_labels()
+        self._favor(favorable)
+        used = self.frame.drop(columns=self.ignore)
+        parts = [part for column in self.space.protected_columns for part in column.parts]
+        self.notes = tuple(table_notes(used, set(features), parts, codes, target))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "forms" not in state:  # pickled by the first release
+            state |= dict.fromkeys(("id", "threshold", "blank"))
+            state |= {"recorded_labels": [], "default_bands": [], "assumes_favorable": False}
+            state["forms"] = {column.name: (column, column) for column in state["space"].columns}
+        vars(self).update(state)
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -124,8 +153,13 @@ class Dataset:
         return None if self.target is None else self.frame[self.target]
 
     @property
+    def ids(self) -> pd.Series | None:
+        """The id column, or None without one."""
+        return self.frame[self.id] if self.id is not None and self.id in self.frame else None
+
+    @property
     def groups(self) -> pd.DataFrame:
-        """Each row's protected values, with bands in place of banded numbers."""
+        """Each row's protected values, in one spelling, with bands in place of banded numbers."""
         values = {column.name: column.values(self.frame) for column in self.space.protected_columns}
         bands = {name: banded(values[name], cuts) for name, cuts in self.bands.items()}
         return pd.DataFrame(values | bands)
@@ -146,28 +180,79 @@ class Dataset:
 
     def with_protected(self, protected: Names) -> Self:
         """The same table and levels, with other features protected. Bands already cut stay."""
-        other, space = copy.copy(self), self.space
-        other.protected = _protected_names(protected)
-        for name in other.protected:
-            if name not in space.names:
-                raise unknown("feature", name, space.names)
-        other.space = Space(space.columns, other.protected, self.features.columns, space.valid)
-        kept = {name: cuts for name, cuts in self.bands.items() if name in other.protected}
-        other.bands = band_cuts(self.frame, other.space.protected_columns, kept)
+        other = copy.copy(self)
+        other._protect(_protected_names(protected), self.space.valid, {}, self)  # noqa: SLF001
         return other
 
-    def with_rows(self, mask: NDArray[np.bool_]) -> Self:
+    def with_favorable(self, favorable: Any) -> Self:
+        """The same table, with its favorable label stated as in `Dataset(favorable=)`."""
+        other = copy.copy(self)
+        other._favor(favorable)  # noqa: SLF001
+        return other
+
+    def with_rows(self, mask: NDArray[np.bool_] | pd.Series) -> Self:
         """The rows that `mask` picks, with the whole table's space and bands."""
+        picked = np.asarray(aligned(mask, self.frame.index, "The mask"))
+        if picked.dtype != bool or picked.shape != (len(self),):
+            raise InputError(f"The mask must hold True or False for each of {len(self):,} rows.")
         part = copy.copy(self)
-        part.frame = self.frame[mask]
+        part.frame = self.frame[picked]
         vars(part).pop("hash", None)
         return part
 
+    def _protect(
+        self,
+        names: list[Any],
+        valid: Validity | None,
+        bands: Mapping[Any, Iterable[Any]],
+        earlier: "Dataset | None" = None,
+    ) -> None:
+        """Set the protected attributes, the space and the bands; those cut `earlier` stay."""
+        self.protected = attributes_named(names, [written for written, _ in self.forms.values()])
+        columns = [forms[name in self.protected] for name, forms in self.forms.items()]
+        self.space = Space(columns, self.protected, self.features.columns, valid)
+        stated = set(bands)
+        if earlier is not None:
+            bands = {name: cuts for name, cuts in earlier.bands.items() if name in self.protected}
+            stated = set(bands) - set(earlier.default_bands)
+        self.bands = band_cuts(self.frame, self.space.protected_columns, bands)
+        self.default_bands: list[Hashable] = [
+            name for name in self.protected if name in self.bands and name not in stated
+        ]
+
+    def _read_labels(self) -> None:
+        frame, target, decisions = self.frame, self.target, self.decisions
+        if decisions is not None:
+            frame[decisions] = read_decisions(frame[decisions], self.threshold, self.blank)
+        elif self.threshold is not None or self.blank is not None:
+            raise InputError(
+                bare("blank" if self.threshold is None else "threshold"),
+                " is for recorded decisions. Name their column with ",
+                Parameter("decisions"),
+                ".",
+            )
+        self.classes = [] if target is None else distinct_labels(frame[target])
+        self.recorded_labels = [] if decisions is None else distinct_labels(frame[decisions])
+
+    def _favor(self, favorable: Any) -> None:
+        frame, target, decisions = self.frame, self.target, self.decisions
+        found = {target: self.classes, decisions: self.recorded_labels}
+        found.pop(None, None)
+        self.assumes_favorable = favorable is None
+        self.favorable = checked_favorable(favorable, found)
+        check_target(target, self.classes, favorable_targets(self))
+        if decisions is not None:
+            wanted = favorable_decisions(self)
+            check_decisions(frame[decisions], self.recorded_labels, wanted, self.classes)
+            if target is not None and not isinstance(favorable, Mapping | None):
+                check_one_scale(frame[target], frame[decisions], wanted)
+
     def _check_roles(self, one_hot: Mapping[Any, Sequence[Hashable]]) -> None:
-        roles = [("protected", name) for name in self.protected if name not in one_hot]
+        # A protected name that is no column may be that of a set of dummy columns.
+        roles = [("protected", name) for name in self.protected if name in self.frame.columns]
         roles += [("ignore", name) for name in self.ignore]
         roles += [("one_hot", name) for parts in one_hot.values() for name in as_names(parts)]
-        single = {"target": self.target, "decisions": self.decisions}
+        single = {"target": self.target, "decisions": self.decisions, "id": self.id}
         roles += [(role, name) for role, name in single.items() if name is not None]
         taken: dict[Hashable, str] = {}
         for role, name in roles:
@@ -177,7 +262,7 @@ class Dataset:
                 )
             if name not in self.frame.columns:
                 raise unknown(f"{role} column", name, self.frame.columns)
-            if name in taken and {role, taken[name]} != {"ignore", "decisions"}:
+            if name in taken and {role, taken[name]} not in _COMPATIBLE_ROLES:
                 raise InputError(
                     f"Column {show(name)} is named in both ",
                     bare(taken[name]),
@@ -186,26 +271,6 @@ class Dataset:
                     ". Give it one role.",
                 )
             taken[name] = role
-        for name in one_hot:
-            if name in self.frame.columns:
-                raise InputError(
-                    bare("one_hot"),
-                    f" names {show(name)}, which is also a column. Choose a new name.",
-                )
-
-    def _favorable(self, favorable: Any) -> Any:
-        recorded = [] if self.decisions is None else distinct_labels(self.frame[self.decisions])
-        known = list(dict.fromkeys([*self.classes, *recorded]))
-        if favorable is None:
-            return default_favorable(known)
-        wanted = as_names(favorable)
-        if not wanted:
-            raise InputError(bare("favorable"), " is empty. Name the label that a person wants.")
-        for label in wanted:
-            # With one label in the table, the favorable one may be the label that nobody got.
-            if label not in known and (len(known) > 1 or not same_kind([label], known)):
-                raise unknown("label", label, known)
-        return wanted if pd.api.types.is_list_like(favorable) else favorable
 
     def blocks(self) -> list[Block]:
         text = f"{plural(len(self), 'row')} and {plural(self.features.shape[1], 'feature')}. "
@@ -213,7 +278,13 @@ class Dataset:
         if self.target is not None:
             text += f" Target: {self.target}."
         if self.favorable is not None:
-            text += f" Favorable: {series(as_names(self.favorable), 'or')}."
+            wanted = self.favorable
+            by_column = wanted.items() if isinstance(wanted, Mapping) else [(None, wanted)]
+            for name, some in by_column:
+                text += " Favorable" + ("" if name is None else f" in {name}")
+                text += " (assumed)" * self.assumes_favorable + f": {series(as_names(some), 'or')}."
+        if sets := [column.name for column in self.space.columns if len(column.parts) > 1]:
+            text += f" Spread over dummy columns: {series(sets)}."
         return [Lead(text), Table("The first rows:", self.frame.head()), *self.notes]
 
     def __repr__(self) -> str:
@@ -232,29 +303,36 @@ def check_dataset(data: Any) -> None:
         )
 
 
-def default_favorable(labels: Collection[Any]) -> Any:
-    """1 or True if the labels are those and their opposites, else None."""
-    if not len(labels) or not all(label in (0, 1) for label in labels):
-        return None
-    return True if all(isinstance(label, bool | np.bool_) for label in labels) else 1
-
-
 def favorable_labels(data: Dataset, seen: Collection[Any] = ()) -> list[Any]:
-    """The favorable labels, or none if unknown. `seen` stands in for a missing target."""
-    unlabeled = data.favorable is None and data.target is None
-    favorable = default_favorable(seen) if unlabeled else data.favorable
-    return [] if favorable is None else as_names(favorable)
+    """A model's favorable answers, or none if unknown. `seen` stands in for a missing target."""
+    if data.favorable is None and data.target is None:
+        return as_names(default_favorable(seen))
+    scale = data.decisions if data.target is None else data.target
+    return favorable_in(data.favorable, scale, data.classes)
+
+
+def favorable_decisions(data: Dataset) -> list[Any]:
+    """The favorable labels of the recorded decisions, or none if unknown."""
+    return favorable_in(data.favorable, data.decisions, data.recorded_labels)
+
+
+def favorable_targets(data: Dataset) -> list[Any]:
+    """The favorable ones among the true labels; none if unknown."""
+    wanted = favorable_in(data.favorable, data.target, data.classes)
+    return [label for label in wanted if label in data.classes]
 
 
 def roles_of(data: Dataset, favorable: Sequence[Any] = ()) -> dict[str, Any]:
-    """What a result records of its Dataset. `favorable` serves if the Dataset names none."""
-    label = favorable[0] if data.favorable is None and favorable else data.favorable
-    return {"protected": data.protected, "target": data.target, "favorable": label}
-
-
-def same_kind(some: Iterable[Any], others: Iterable[Any]) -> bool:
-    """Whether labels are all text or all not, so that they could be of one set."""
-    return len({isinstance(label, str) for label in (*some, *others)}) < 2
+    """What a result records of its Dataset. `favorable` is what the result counted as such."""
+    roles = {"protected": data.protected, "target": data.target, "favorable": data.favorable}
+    if isinstance(data.favorable, Mapping):
+        roles["favorable"] = list(favorable) or favorable_labels(data)
+        roles["favorable_target"] = favorable_targets(data)
+    elif data.favorable is None and favorable:
+        roles["favorable"] = favorable[0]
+    reading = {"decision_threshold": data.threshold, "blank": data.blank}
+    roles |= {name: value for name, value in reading.items() if value is not None}
+    return roles | {"assumes_favorable": data.assumes_favorable}
 
 
 def renumbered(answers: Collection[Any], data: Dataset) -> bool:
@@ -267,20 +345,6 @@ def renumbered(answers: Collection[Any], data: Dataset) -> bool:
         return False
     moved = (label in codes and classes[int(label)] != label for label in favorable_labels(data))
     return any(answer not in classes for answer in answers) and any(moved)
-
-
-def distinct_labels(values: pd.Series) -> list[Any]:
-    """The labels sorted by value, as scikit-learn orders them, whatever a Categorical's order."""
-    return list(in_order(values.dropna().drop_duplicates().astype(object)))
-
-
-def as_names(names: Any) -> list[Any]:
-    """None, one name or several, as a list without repeats."""
-    if names is None:
-        return []
-    if isinstance(names, pd.DataFrame | pd.Series):
-        raise InputError("Columns and labels are given by name, not as a Series or DataFrame.")
-    return list(dict.fromkeys(names)) if pd.api.types.is_list_like(names) else [names]
 
 
 def _protected_names(protected: Names) -> list[Any]:
@@ -322,26 +386,3 @@ def _sortable_copy(frame: pd.DataFrame) -> pd.DataFrame:
         if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type"):
             copied[name] = pd.Categorical(frame[name].to_numpy(dtype=object, na_value=None))
     return copied
-
-
-def _columns(
-    features: pd.DataFrame,
-    categorical: Sequence[Hashable],
-    levels: Mapping[Any, Iterable[Any]],
-    one_hot: Mapping[Any, Sequence[Hashable]],
-) -> list[Column]:
-    owner = {part: name for name, parts in one_hot.items() for part in as_names(parts)}
-    single = [name for name in features.columns if name not in owner]
-    for role, names in (("categorical", categorical), ("levels", levels)):
-        for name in names:
-            if name not in single:
-                raise unknown(f"feature for {role} named", name, single)
-
-    def column(name: Hashable) -> Column:
-        if name in one_hot:
-            return one_hot_column(features, name, as_names(one_hot[name]))
-        if name in levels:
-            return stated_column(features[name], levels[name], categorical=name in categorical)
-        return observed_column(features[name], categorical=name in categorical)
-
-    return [column(name) for name in dict.fromkeys(owner.get(n, n) for n in features.columns)]

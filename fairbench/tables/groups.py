@@ -8,9 +8,13 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError, listing
+from fairbench.core.wording import words
 from fairbench.tables.columns import in_order
 from fairbench.tables.dataset import Dataset
 from fairbench.tables.limits import MOST_GROUPS
+from fairbench.tables.spelling import folded
+
+_ANSWERS = ("yes", "no", "y", "n", "true", "false", "none", "other", "unknown", "low", "high")
 
 
 @dataclass(frozen=True)
@@ -50,3 +54,24 @@ class Grouping:
     def count(self, rows: NDArray[Any] | slice = slice(None)) -> NDArray[Any]:
         """How many of `rows`, given as positions or as a mask, are in each group."""
         return np.bincount(self.member[rows], minlength=len(self.keys))
+
+
+def group_names(keys: pd.Index) -> list[str]:
+    """Groups for reading. A value stands without its column only if it is alone and says enough.
+
+    >>> group_names(pd.MultiIndex.from_tuples([("yes", "no")], names=["married", "veteran"]))
+    ['married=yes, veteran=no']
+    >>> group_names(pd.Index(["Female", None], name="sex"))
+    ['Female', 'sex=(missing)']
+    """
+
+    def named(column: Any, value: Any) -> str:
+        text = words(value)
+        is_word = isinstance(value, str) and text.strip()[:1].isalpha()
+        is_word = is_word and folded(text) not in _ANSWERS and not any(map(str.isdigit, text))
+        is_dummy = text.startswith(f"{column}_")
+        return text if column is None or is_dummy or (is_word and alone) else f"{column}={text}"
+
+    alone = keys.nlevels == 1
+    rows = zip(*map(keys.get_level_values, range(keys.nlevels)), strict=True)
+    return [words(tuple(map(named, keys.names, row))) for row in rows]

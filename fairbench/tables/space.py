@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from fairbench.core.errors import InputError, listing
 from fairbench.core.messages import Parameter
 from fairbench.core.wording import plural, words
+from fairbench.tables.alignment import aligned
 from fairbench.tables.columns import Codes, Column, decode
 
 Validity = Callable[[pd.DataFrame], Any]
@@ -99,7 +100,7 @@ class Space:
         """`frame` with each row's protected attributes set to `variants[which]`."""
         changed = frame.copy(deep=False)
         for column, codes in zip(self.protected_columns, self.variants.T, strict=True):
-            for name, array in column.decode(codes.take(which)).items():
+            for name, array in column.assign(frame, codes.take(which)).items():
                 changed[name] = pd.Series(array, index=frame.index, dtype=array.dtype, copy=False)
         return changed
 
@@ -138,8 +139,10 @@ class Space:
         if self.valid is None:
             return np.ones(len(frame), dtype=bool)
         need = Parameter("valid"), " must take a DataFrame and return one True or False per row"
+        rows = pd.RangeIndex(len(frame))
         try:
-            mask = pd.array(self.valid(frame.copy(deep=False)), dtype="boolean")
+            answer = aligned(self.valid(frame.set_axis(rows)), rows, "its Series")
+            mask = pd.array(answer, dtype="boolean")
         except Exception as error:
             raise InputError(*need, f", but it gave {type(error).__name__}: {error}") from error
         if len(mask) != len(frame):
@@ -169,7 +172,8 @@ class Space:
     def _all_levels(self) -> NDArray[Any] | None:
         """Every column's levels in one row, if they are all plain numbers of one type."""
         dtype, *others = {column.levels.dtype for column in self.columns}
-        if others or not isinstance(dtype, np.dtype) or dtype.kind not in "fiu":
+        plain = not others and len(self.columns) == len(self._features)
+        if not plain or not isinstance(dtype, np.dtype) or dtype.kind not in "fiu":
             return None
         return np.concatenate([column.levels.to_numpy() for column in self.columns])
 

@@ -145,3 +145,55 @@ def test_mistyped_cells_are_pointed_out_in_every_result():
 def test_a_vast_space_shows_its_size_as_a_power_of_ten():
     frame = pd.DataFrame([[0] * 2201, [99] * 2201])
     assert repr(fb.Dataset(frame, protected=0).space).startswith("Space of about 10^4400 inputs")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_thinning_keeps_common_values_and_both_ends(seed):
+    rng = np.random.default_rng(seed)
+    common = rng.choice(2000, 20, replace=False)
+    values = pd.Series(np.r_[np.arange(2000), np.repeat(common, rng.integers(20, 200, 20))])
+    levels = levels_of(values.sample(frac=1, random_state=0))
+    assert len(levels) == 256
+    assert levels == sorted(levels)
+    assert {0, 1999, *common} <= set(levels)
+    assert np.diff(levels).max() <= 11
+
+
+def test_masks_are_paired_with_rows_by_index():
+    frame = loans().sample(frac=1, random_state=0)
+    data = fb.Dataset(frame, protected="sex", valid=lambda rows: (rows["income"] > 5).iloc[::-1])
+    rich = frame["income"] > 5
+    np.testing.assert_array_equal(data.space.allows(frame), rich)
+    for mask in (rich, rich.sort_index(), rich.to_numpy()):
+        pd.testing.assert_frame_equal(data.with_rows(mask).frame, frame[rich])
+    with pytest.raises(fb.InputError, match="index that does not match"):
+        data.with_rows(rich.set_axis(rich.index + 1))
+    with pytest.raises(fb.InputError, match="True or False for each"):
+        data.with_rows(rich * 1)
+
+
+def test_a_valid_function_may_number_its_answer_afresh():
+    frame = loans().sample(frac=1, random_state=0)
+    data = fb.Dataset(frame, protected="sex", valid=lambda f: pd.Series(f["income"].array > 5))
+    np.testing.assert_array_equal(data.space.allows(frame), frame["income"] > 5)
+
+
+def test_an_id_is_no_feature():
+    frame = loans().assign(name=lambda f: [f"P{n}" for n in range(len(f))])
+    data = fb.Dataset(frame, protected="sex", target="approved", id="name")
+    test = data.split()[1]
+    assert "name" not in data.features
+    assert data.notes == ()
+    assert test.ids.tolist() == [f"P{n}" for n in test.frame.index]
+    assert loan_data().ids is None
+    with pytest.raises(fb.InputError, match="both protected and id"):
+        fb.Dataset(frame, protected="sex", id="sex")
+
+
+def test_default_bands_are_told_from_stated_ones():
+    data = fb.load("german", protected=["age", "month"], bands={"month": [12]})
+    assert data.default_bands == data.split()[1].default_bands == ["age"]
+    assert data.with_protected(["age", "month", "credit_amount"]).default_bands == [
+        "age",
+        "credit_amount",
+    ]
