@@ -9,6 +9,7 @@ from typing import Any
 from fairbench.individual.base_oracle import BaseOracle
 from fairbench.individual.domain import Domain, selected
 from fairbench.individual.table_domain import TableDomain
+from fairbench.models import confirmation
 from fairbench.models.adapter import Model
 from fairbench.models.confirmation import PAIRS, confirm_pairs, spread
 from fairbench.tables.dataset import Dataset
@@ -36,7 +37,7 @@ def confirm(oracle: BaseOracle[Domain]) -> None:
 def check_steady(model: Model, data: Dataset) -> None:
     """Refuse a model that answers at random, before work that has no count of its queries.
 
-    Some of the table's rows are judged, and the pairs among them are asked about again.
+    Some of the table's rows are judged, and the pairs among them are asked about again too.
     """
     if model.deterministic:
         return
@@ -45,6 +46,7 @@ def check_steady(model: Model, data: Dataset) -> None:
     verdicts = domain.judge(data.space.encode(data.frame.take(rows)))
     if verdicts.hit.any():
         confirm_finds(domain, selected(verdicts.finds, slice(PAIRS)))
+    confirmation.check_steady(model, data)
 
 
 def remarks(oracle: BaseOracle[Domain], *, on_proxies: bool = False) -> tuple[str, ...]:

@@ -4,10 +4,12 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import Annotated, Any, Self
 
+import numpy as np
 import pandas as pd
 
+from fairbench.core.deadline import in_time
 from fairbench.core.errors import InputError, listing, show, unknown
-from fairbench.core.messages import Message, Parameter, bare
+from fairbench.core.messages import Message, Parameter, Private, bare
 from fairbench.core.ranges import Number
 from fairbench.core.settings import checked
 from fairbench.core.wording import series
@@ -45,6 +47,7 @@ class Model:
     Attributes:
         backend: how the model is asked.
         decider: what its output means.
+        labels_stated: whether the user has said what the answers mean.
         record: how many inputs it has been given, and the doubts that its answers raised.
 
     Example:
@@ -58,6 +61,7 @@ class Model:
     # A model of texts has none of these.
     pos_label: Any = None
     stated_classes: Sequence[Any] | None = None
+    labels_stated = False
     _columns: list[Any] | None = None
     _table_notes: tuple[str, ...] = ()
 
@@ -72,7 +76,10 @@ class Model:
         pos_label: Any = None,
     ) -> None:
         check_dataset(data)
+        self.labels_stated, steady = classes is not None or pos_label is not None, None
         if isinstance(model, Model):
+            self.labels_stated |= model.labels_stated
+            steady = model.record.steady
             classes = model.stated_classes if classes is None else classes
             threshold = model.threshold if threshold is None else threshold
             pos_label = model.pos_label if pos_label is None else pos_label
@@ -85,6 +92,7 @@ class Model:
             advice = Message(" has no effect without a threshold. Pass ", Parameter("threshold"))
             raise InputError(bare("pos_label"), advice, " too.")
         self._start(backend, decider, data)
+        self.record.steady = steady
         self.pos_label, self.stated_classes = decider.pos_label, classes
         self._columns = backend.columns.tolist()
         self._table_notes = tuple(unknown_categories(model, self._columns, data.space))
@@ -146,7 +154,7 @@ class Model:
         scores = None
         if self.backend.passes == 2 and not self.takes_texts:
             scores = self._answering(partial(self._call, self.backend.scores), frame).scores
-        elif self.backend.passes != 0:
+        elif self.passes != 0:
             scores = self.answer(frame).scores
         if scores is None:
             raise InputError(
@@ -159,7 +167,10 @@ class Model:
 
     def answer(self, inputs: pd.DataFrame | Collection[str], *, scored: bool = True) -> Answer:
         """Labels, and if `scored` the scores too, where the model has any."""
-        return self._answering(partial(self._output, scored or self.takes_texts), inputs)
+        answer = self._answering(partial(self._output, scored or self.takes_texts), inputs)
+        if isinstance(inputs, pd.DataFrame) and not self.deterministic:
+            self.record.keep_sample(inputs, answer.labels)
+        return answer
 
     def class_labels(self, count: int) -> Labels:
         """The labels of so many score columns of a table's model."""
@@ -249,14 +260,17 @@ class Model:
         return self._call(self.backend.scores, batch)._replace(labels=labels)
 
     def _call(self, ask: Callable[[Batch], Output], batch: Batch) -> Output:
+        if isinstance(batch, pd.DataFrame) and _is_shuffled_range(batch.index):
+            # Answers numbered from 0 could be by position or by this index. Sorted, both agree.
+            return self._call(ask, batch.sort_index()).take(batch.index.to_numpy(dtype=np.intp))
         self.record.rows += len(batch)
         try:
-            output = ask(batch)
+            output = ask(batch) if self.deterministic else in_time(partial(ask, batch))
         except InputError:
             raise
         except Exception as error:
-            raised = f"The model raised {type(error).__name__}: {str(error).strip()}\n"
-            raise Failure(raised, self._what_it_must_take()) from error
+            raised = f"The model raised {type(error).__name__}: ", Private(str(error).strip())
+            raise Failure(*raised, "\n", self._what_it_must_take()) from error
         for part in (output.labels, output.scores):
             if part is not None and len(part) != len(batch):
                 noun = "text" if self.takes_texts else "row"
@@ -277,6 +291,12 @@ class Model:
             Parameter("levels", python="levels= or valid="),
             ".",
         )
+
+
+def _is_shuffled_range(index: pd.Index) -> bool:
+    if index.dtype.kind not in "iuf" or index.is_monotonic_increasing or index.hasnans:
+        return False
+    return bool(index.max() == len(index) - 1 and (np.sort(index) == np.arange(len(index))).all())
 
 
 def _threshold_label(backend: Backend, decider: TableDecider, data: Dataset) -> Any:

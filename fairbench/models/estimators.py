@@ -4,6 +4,8 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 ESTIMATOR_LIBRARIES = {"sklearn", "fairbench", "xgboost", "lightgbm"}
 _LIBRARIES = ESTIMATOR_LIBRARIES | {"numpy", "pandas", "scipy", "builtins"}
 
@@ -43,16 +45,21 @@ def is_logistic(estimator: Any) -> bool:
 
 def is_deterministic(model: Any) -> bool:
     """Whether a model and all its parts are library code that answers the same each time."""
-    return all(
-        package_of(part) in _LIBRARIES and type(part).__name__ != "DummyClassifier"
-        for part in parts_of(model)
-    )
+    return all(map(_goes_row_by_row, parts_of(model)))
+
+
+def _goes_row_by_row(part: Any) -> bool:
+    # A library's function may well look at the whole batch, as `scipy.stats.zscore` does.
+    function = getattr(part, "func", None) if type(part).__name__ == "FunctionTransformer" else None
+    if function is not None and not isinstance(function, np.ufunc):
+        return package_of(function) == "fairbench"
+    return package_of(part) in _LIBRARIES and type(part).__name__ != "DummyClassifier"
 
 
 def parts_of(part: Any) -> Iterator[Any]:
     """A model, and the estimators and functions that its library parts were built from."""
-    if isinstance(part, list | tuple):
-        for each in part:
+    if isinstance(part, list | tuple | dict):
+        for each in part.values() if isinstance(part, dict) else part:
             yield from parts_of(each)
     elif isinstance(part, types.MethodType):
         yield from parts_of(part.__self__)

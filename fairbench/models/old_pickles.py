@@ -44,6 +44,7 @@ def migrated(state: dict[str, Any]) -> dict[str, Any]:
         "decider": decider,
         "record": state["_record"],
         "stated_classes": stated_classes,
+        "labels_stated": stated_classes is not None,
         "_columns": state["_names"],
         "_table_notes": state["_strange"],
     }

@@ -112,7 +112,9 @@ def test_a_function_that_gives_one_score_needs_a_threshold():
     data = loan_data()
     with pytest.raises(fb.InputError, match="threshold=0.5"):  # noqa: RUF043
         fb.flips(score, data)
-    assert (fb.Model(score, data, threshold=0.5).predict(data.features) == data.labels).all()
+    model = fb.Model(score, data, threshold=0.5)
+    assert (model.predict(data.features) == data.labels).all()
+    np.testing.assert_allclose(model.scores(data.features), biased_scores(data.features))
     with pytest.raises(fb.InputError, match="needs scores"):
         fb.Model(biased, data, threshold=0.5).predict(data.features)
 
@@ -230,9 +232,28 @@ def test_answers_in_another_order_are_matched_by_their_index():
 
     data = loan_data()
     shuffled = data.features.sample(frac=1, random_state=0)
-    for model in (by_income, lambda frame: pd.Series(biased(frame))):
-        for rows in (data.features, shuffled):
+    named = shuffled.set_axis([f"no. {number}" for number in shuffled.index])
+    for model in (
+        by_income,
+        lambda frame: by_income(frame).sort_index(),
+        lambda frame: pd.Series(biased(frame)),
+    ):
+        for rows in (data.features, shuffled, shuffled[:50], named):
             assert (fb.Model(model, data).predict(rows) == biased(rows)).all()
+    with pytest.raises(fb.InputError, match="index repeats"):
+        fb.Model(by_income, data).predict(pd.concat([shuffled, shuffled]))
+
+
+def test_scores_in_another_order_are_matched_by_their_index():
+    class Sorting:
+        classes_, predict = np.array(["no", "yes"]), staticmethod(biased)
+
+        def predict_proba(self, frame):
+            return pd.DataFrame(biased_scores(frame), index=frame.index).sort_values(0)
+
+    data = loan_data()
+    rows = data.features.sample(frac=1, random_state=0)
+    np.testing.assert_array_equal(fb.Model(Sorting(), data).scores(rows), biased_scores(rows))
 
 
 @pytest.mark.parametrize("dtype", [bool, int, float])

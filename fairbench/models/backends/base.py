@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError
 from fairbench.models.answers import Floats, Labels, Scores
@@ -30,6 +32,13 @@ class Output(NamedTuple):
     scores: Scores | None = None
     classes: Labels | None = None
     confidence: Floats | None = None
+
+    def take(self, rows: NDArray[np.intp]) -> "Output":
+        """The output for some of the inputs, by their positions."""
+        labels, scores, _, confidence = (
+            None if part is None or part is self.classes else part[rows] for part in self
+        )
+        return Output(labels, scores, self.classes, confidence)
 
 
 class Backend(ABC):
@@ -64,7 +73,7 @@ class Backend(ABC):
         """Its scores. Where `passes` is 1, also its labels, unless the highest score decides."""
         return self.labels(batch)
 
-    @property
+    @cached_property
     def deterministic(self) -> bool:
         """Whether the model is known to answer the same each time."""
         return is_deterministic(self.model)
@@ -80,8 +89,8 @@ def read_output(returned: Any, batch: Batch) -> Output:
         returned = getattr(returned, "logits", returned)
         if _are_records(returned):
             return _read_records(returned)
-    elif isinstance(returned, pd.Series | pd.DataFrame):
-        returned = _in_row_order(returned, batch.index)
+    if isinstance(returned, pd.Series | pd.DataFrame):
+        returned = _in_row_order(returned, pd.RangeIndex(len(batch)) if of_texts else batch.index)
     if hasattr(returned, "detach"):
         returned = returned.detach().cpu()
         if str(returned.dtype) == "torch.bfloat16":  # which NumPy lacks
@@ -125,7 +134,11 @@ def _in_row_order(answers: pd.Series | pd.DataFrame, rows: pd.Index) -> pd.Serie
     index = answers.index
     if index.equals(rows) or index.equals(pd.RangeIndex(len(index))) or len(index) != len(rows):
         return answers
-    if not (index.is_unique and rows.is_unique):
+    if index.nlevels != rows.nlevels or not (index.isin(rows).all() and rows.isin(index).all()):
         return answers
-    positions = index.get_indexer(rows)
-    return answers if (positions < 0).any() else answers.take(positions)
+    if not rows.is_unique:
+        raise InputError(
+            "The model gave its answers in another order, and the rows' index repeats, so they "
+            "cannot be matched. Give the table another index, with frame.reset_index()."
+        )
+    return answers.take(index.get_indexer(rows))

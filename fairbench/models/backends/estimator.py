@@ -8,7 +8,7 @@ import pandas as pd
 
 from fairbench.core.errors import InputError, listing
 from fairbench.core.messages import Parameter, bare
-from fairbench.models.answers import Scores, squashed
+from fairbench.models.answers import squashed
 from fairbench.models.backends.base import COPY_ON_WRITE, Backend, Output, read_output
 from fairbench.models.estimators import (
     ESTIMATOR_LIBRARIES,
@@ -79,7 +79,8 @@ class Estimator(Backend):
             decision = self._ask("decision_function", batch)
             labels = self.classes.take(self._sign(decision, 0).astype(np.intp))
             return Output(labels, squashed(decision))
-        scores: Scores = np.asarray(self._ask(self._scorer, batch), dtype=float)
+        lone, scores, *_ = read_output(self._ask(self._scorer, batch), batch)
+        scores = np.asarray(lone if scores is None else scores, dtype=float)
         if self._scorer == "decision_function":
             return Output(None, squashed(scores))
         return Output(None, np.column_stack([1 - scores, scores]) if scores.ndim == 1 else scores)
