@@ -18,6 +18,7 @@ from fairbench.tables.dataset import Dataset
 _MOST_ROWS = 20_000  # that are read; a larger table is sampled
 _ASKED_ROWS = 4_000
 _MOST_COLUMNS = 5  # named for each attribute
+_MOST_GROUPS = 64  # the largest, of which every pair is judged
 _NUMBER_BINS, _CATEGORY_BINS = 10, 64
 _FEW_ROWS = 10
 _LEAST_REVEALED = 0.1
@@ -36,9 +37,9 @@ def proxies(
 
     Returns:
         A row for each `attribute` and `column`, at most five columns an attribute, with:
-        reveals: how well the column alone tells the attribute's groups apart, on rows that the
-            guess was not fitted on. It is balanced accuracy, scaled from 0 (chance) to 1.
-        clue: for a category, the value that says most, and the group that it points to.
+        reveals: how well the column alone tells two of the attribute's groups apart, on rows that
+            the guess was not fitted on. It is balanced accuracy, scaled from 0 (chance) to 1.
+        clue: the value that says most between those two, and the group that it points to.
         leans: the share of decisions that change when each group's values in this column are made
             to look like everybody else's, by changing as few rows as that takes. NaN where the
             time ran out. The same seed changes the same rows for every model.
@@ -55,13 +56,13 @@ def proxies(
     for attribute, values in data.groups.take(rows).items():
         member, groups = pd.factorize(values, use_na_sentinel=False)
         fold = folds(member, 5, rng)
-        reveals = np.array([_revealed(each, member, fold) for each in bins])
-        for place in np.argsort(-reveals, kind="stable")[:_MOST_COLUMNS]:
-            if reveals[place] >= _LEAST_REVEALED:
+        judged = [(*_revealed(codes, member, fold), place) for place, codes in enumerate(bins)]
+        for reveals, *pair, place in sorted(judged, key=lambda each: -each[0])[:_MOST_COLUMNS]:
+            if reveals >= _LEAST_REVEALED:
                 column, codes = columns[place], bins[place]
-                cells = column.values(features)
-                clue = "" if column.numeric else _clue(cells, codes, member, groups)
-                found.append([attribute, column.name, reveals[place], clue])
+                names = {group: words(groups[group]) for group in pair}
+                clue = _clue(column.values(features), codes, member, names)
+                found.append([attribute, column.name, reveals, clue])
                 swaps.append((column, _donors(codes, member, rng)))
     table = pd.DataFrame(found, columns=["attribute", "column", "reveals", "clue"])
     table["leans"] = _leanings(adapted, data, features, swaps, run) if adapted and found else np.nan
@@ -78,35 +79,47 @@ def _shares(counts: Floats) -> Floats:
     return np.asarray(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))
 
 
-def _revealed(bins: Positions, member: Positions, fold: Positions) -> float:
-    """Cross-validated balanced accuracy, above chance; 0 if chance could explain it."""
+def _revealed(bins: Positions, member: Positions, fold: Positions) -> tuple[float, int, int]:
+    """How well the bins tell two groups apart, for the two that they most surely do; and those.
+
+    That is cross-validated balanced accuracy, scaled from 0 to 1; 0 if chance could explain it.
+    """
+    from scipy.special import ndtr, ndtri
+
     shape, sizes = (member.max() + 1, bins.max() + 1), np.bincount(member)
     large = np.flatnonzero(sizes >= _FEW_ROWS)
+    large = np.sort(large[np.argsort(-sizes[large], kind="stable")[:_MOST_GROUPS]])
     if len(large) < 2:
-        return 0.0
-    right = np.zeros(len(bins))
+        return 0.0, 0, 0
+    first, second = (large[places] for places in np.triu_indices(len(large), 1))
+    reveals = np.zeros(len(first))
     for held in (fold == number for number in np.unique(fold)):
-        guess = large[_shares(_counts(bins[~held], member[~held], shape))[large].argmax(axis=0)]
-        right[held] = guess[bins[held]] == member[held]
-    chance = 1 / len(large)
-    above = (np.bincount(member, right)[large] / sizes[large]).mean() - chance
-    error = np.sqrt((chance * (1 - chance) / sizes[large]).sum()) / len(large)
-    return float(above / (1 - chance)) if above > _STANDARD_ERRORS * error else 0.0
+        trained = _shares(_counts(bins[~held], member[~held], shape))
+        tested = _counts(bins[held], member[held], shape) / np.maximum(sizes, 1)[:, None]
+        guessed_first = trained[first] >= trained[second]
+        reveals += ((tested[first] - tested[second]) * guessed_first).sum(axis=1)
+    errors = -ndtri(ndtr(-_STANDARD_ERRORS) / len(first))  # more pairs, more chances of a fluke
+    beyond_chance = reveals - errors * np.sqrt(1 / sizes[first] + 1 / sizes[second]) / 2
+    best = np.where(reveals >= _LEAST_REVEALED, beyond_chance, -1).argmax()
+    return float(reveals[best]) * bool(beyond_chance[best] > 0), first[best], second[best]
 
 
-def _shares_inside_and_outside(bins: Positions, member: Positions) -> tuple[Floats, Floats]:
-    """By group and bin: the share of the group's rows, and that of everybody else's."""
-    counts = _counts(bins, member, (member.max() + 1, bins.max() + 1))
-    return _shares(counts), _shares(counts.sum(axis=0) - counts)
-
-
-def _clue(values: pd.Series, bins: Positions, member: Positions, groups: Any) -> str:
-    inside, outside = _shares_inside_and_outside(bins, member)
-    excess = ((inside - outside) * (np.bincount(member) >= _FEW_ROWS)[:, None])[
-        :, : _CATEGORY_BINS - 1
-    ]
-    group, place = np.unravel_index(excess.argmax(), excess.shape)
-    return f"{words(values.iloc[int((bins == place).argmax())])} suggests {words(groups[group])}"
+def _clue(cells: pd.Series, bins: Positions, member: Positions, names: dict[int, str]) -> str:
+    """The values that say most between the two named groups. None that few people share."""
+    counts = _counts(bins, member, (member.max() + 1, bins.max() + 1))[list(names)]
+    shares = _shares(counts)
+    excess = (shares - shares[::-1]) * (counts >= _FEW_ROWS)
+    excess = excess[:, : _CATEGORY_BINS - 1]  # the last bin mixes the rare categories
+    side, place = np.unravel_index(excess.argmax(), excess.shape)
+    if excess[side, place] <= 0:
+        return ""
+    values = cells[bins == place]
+    value = words(values.iloc[0])
+    if values.nunique() > 1:
+        middle = (bins < place).mean() + (bins == place).mean() / 2
+        value = f"a {('low', 'middling', 'high')[int(3 * middle)]} value"
+    suggested, other = np.roll(list(names.values()), side)
+    return f"{value} suggests {suggested}" + (f" rather than {other}" if member.max() > 1 else "")
 
 
 def _donors(bins: Positions, member: Positions, rng: np.random.Generator) -> Positions:
@@ -115,7 +128,8 @@ def _donors(bins: Positions, member: Positions, rng: np.random.Generator) -> Pos
     A group keeps what it has in common with the others, and its excess moves to the bins where it
     falls short of them (a maximal coupling of the two distributions).
     """
-    inside, outside = _shares_inside_and_outside(bins, member)
+    counts = _counts(bins, member, (member.max() + 1, bins.max() + 1))
+    inside, outside = _shares(counts), _shares(counts.sum(axis=0) - counts)
     moves = rng.random(len(bins)) * inside[member, bins] > outside[member, bins]
     donors = np.arange(len(bins))
     for group in np.unique(member[moves]):

@@ -10,7 +10,7 @@ from fairlearn.reductions import DemographicParity, ExponentiatedGradient
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import linprog
-from scipy.stats import binomtest, multinomial
+from scipy.stats import binomtest, multinomial, norm
 from sklearn.linear_model import LogisticRegression
 
 import fairbench as fb
@@ -202,3 +202,25 @@ def test_proxies_against_their_closed_forms():
     assert found.clue in ("golf suggests True", "choir suggests False")
     assert proxies(lambda f: f["noise"] > 0.5, data)["leans"].tolist() == [0]
     assert proxies(lambda f: f["noise"] > 0.5, data, max_seconds=1e-9)["leans"].isna().all()
+
+
+def eight_groups(seed, shift):
+    rng = np.random.default_rng(seed)
+    race = rng.choice(list("ABCDEFGH"), 4000, p=[0.4, 0.2, 0.15, 0.1, 0.06, 0.05, 0.035, 0.005])
+    commute = rng.normal(size=4000) + shift / 2 * ((race == "E") * 1 - (race == "F"))
+    frame = pd.DataFrame({"race": race, "commute": commute, "zone": rng.choice(list("xyz"), 4000)})
+    return fb.Dataset(frame, protected="race")
+
+
+def test_a_column_that_separates_two_of_eight_groups_is_a_proxy():
+    shift = np.sqrt(2) * norm.ppf(0.85)  # an AUC of 0.85 between them
+    (found,) = proxies(None, eight_groups(0, shift)).itertuples()
+    assert found.reveals == pytest.approx(2 * norm.cdf(shift / 2) - 1, abs=0.07)
+    assert found.clue in (
+        "a high value suggests E rather than F",
+        "a low value suggests F rather than E",
+    )
+
+
+def test_many_pairs_of_groups_make_no_proxy_of_noise():
+    assert sum(len(proxies(None, eight_groups(seed, 0))) for seed in range(20)) <= 1
