@@ -1,5 +1,6 @@
 """Fitting a fresh copy of the user's estimator on other rows or with weights."""
 
+import copy
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -48,18 +49,28 @@ class Learner:
     @property
     def weight_argument(self) -> str | None:
         """The argument of `fit` that takes weights to the final step, if that step has one."""
+        return self._final_argument("sample_weight")
+
+    def _final_argument(self, argument: str) -> str | None:
         from sklearn.utils.validation import has_fit_parameter
 
         path, final = "", self.estimator
         while method_owner(final, "fit") == "sklearn:Pipeline.fit":
             name, final = final.steps[-1]
             path += f"{name}__"
-        return f"{path}sample_weight" if has_fit_parameter(final, "sample_weight") else None
+        return f"{path}{argument}" if has_fit_parameter(final, argument) else None
+
+    def _original_arguments(self) -> dict[str, Any]:
+        """What `fit` was told of the columns, as far as the fitted model records it."""
+        booster = getattr(_final_step(_tuned(self.original.model)), "booster_", None)
+        categorical = getattr(booster, "params", {}).get("categorical_column")  # LightGBM's
+        name = self._final_argument("categorical_feature")
+        return {name: categorical} if name and categorical else {}
 
     def fit(self, data: Dataset, weights: Floats | None, seed: int) -> Model:
         """A new model. Where the estimator takes no weights, the rows are resampled by them."""
         features, labels = data.features[self.columns], self._estimator_labels(labels_of(data))
-        arguments = {}
+        arguments = self._original_arguments()
         if weights is not None and (name := self.weight_argument):
             arguments[name] = weights
         elif weights is not None:
@@ -131,11 +142,18 @@ def _final_step(estimator: Any) -> Any:
 
 
 def _tuned(estimator: Any) -> Any:
-    """The estimator with each search over settings replaced by the one that it chose."""
+    """The estimator with the settings that it chose: by a search, or by stopping early."""
     if hasattr(estimator, "best_estimator_"):
         return _tuned(estimator.best_estimator_)
     if method_owner(estimator, "fit") == "sklearn:Pipeline.fit":
         *steps, (name, final) = estimator.steps
         if (chosen := _tuned(final)) is not final:
             return type(estimator)([*steps, (name, chosen)])
+    # A refit lacks the rows by which a booster stopped. XGBoost counts from 0, LightGBM from 1.
+    rounds = getattr(estimator, "best_iteration", -1) + 1 or getattr(
+        estimator, "best_iteration_", 0
+    )
+    if rounds and "n_estimators" in (settings := estimator.get_params()):
+        stopping = {name: None for name in settings if name.startswith("early_stopping_round")}
+        return copy.deepcopy(estimator).set_params(n_estimators=rounds, **stopping)
     return estimator

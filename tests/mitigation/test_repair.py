@@ -452,3 +452,31 @@ def test_headlines_give_the_gap_without_a_few_rows_that_widen_it():
     assert "among the others it goes from 0.600 to 0.100" in repaired.headline
     audit = " ".join(repr(fb.audit(repaired.model, data, only=["groups"])).split())
     assert "a ratio of 0.80. With the group “(missing)”, the ratio is 0.40" in audit
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The argument 'eval_set' is deprecated")
+@pytest.mark.parametrize("kind", ["categories", "lightgbm stopped", "xgboost stopped"])
+def test_a_refit_that_changes_nothing_gives_the_boosters_own_scores(kind):
+    import lightgbm
+    import xgboost
+
+    rng = np.random.default_rng(0)
+    half = pd.DataFrame({"code": rng.integers(20, size=400), "x": rng.normal(size=400)})
+    half["y"] = (half["code"] % 2 + half["x"] + rng.normal(size=400) > 0.5) * 1
+    frame = pd.concat([half.assign(g=0), half.assign(g=1)], ignore_index=True)  # all weights are 1
+    data = fb.Dataset(frame, protected="g", target="y")
+    watched = [(data.features, np.where(rng.random(800) < 0.3, 1 - frame["y"], frame["y"]))]
+    model = lightgbm.LGBMClassifier(n_estimators=40, n_jobs=1, verbose=-1, min_data_per_group=5)
+    if kind == "categories":
+        model.fit(data.features, data.labels, categorical_feature=["code"])
+    elif kind == "lightgbm stopped":
+        stop = lightgbm.early_stopping(2, verbose=False)
+        model.fit(data.features, data.labels, eval_set=watched, callbacks=[stop])
+    else:
+        model = xgboost.XGBClassifier(n_estimators=40, n_jobs=1, early_stopping_rounds=2)
+        model.fit(data.features, data.labels, eval_set=watched, verbose=False)
+    repaired = fb.repair(model, data, "reweighing", holdout=data).model
+    assert repaired is not model
+    scores = fb.Model(repaired, data).scores(data.features)
+    assert scores == pytest.approx(model.predict_proba(data.features), abs=1e-5)
