@@ -10,17 +10,18 @@ import pandas as pd
 from fairbench.core.deadline import in_time
 from fairbench.core.errors import InputError, listing, show, unknown
 from fairbench.core.messages import Message, Parameter, Private, bare
-from fairbench.core.ranges import Number
+from fairbench.core.ranges import Flag, Number
 from fairbench.core.settings import checked
 from fairbench.core.wording import series
 from fairbench.models.answers import Answer, Labels, Scores
 from fairbench.models.backends import Backend, Output, backend_for
 from fairbench.models.backends.base import Batch
-from fairbench.models.deciders import Decider, TableDecider, TextDecider
+from fairbench.models.deciders import TableDecider
 from fairbench.models.failures import Failure, located
 from fairbench.models.lineage import kept_positions
 from fairbench.models.old_pickles import migrated
 from fairbench.models.record import Record
+from fairbench.models.text_decider import TextDecider
 from fairbench.models.unknown_categories import unknown_categories
 from fairbench.tables.dataset import Dataset, check_dataset, favorable_labels
 
@@ -59,7 +60,6 @@ class Model:
     """
 
     # A model of texts has none of these.
-    pos_label: Any = None
     stated_classes: Sequence[Any] | None = None
     labels_stated = False
     _columns: list[Any] | None = None
@@ -88,24 +88,33 @@ class Model:
         decider = TableDecider(backend, data.classes, classes, threshold, pos_label)
         if threshold is not None:
             decider.pos_label = _threshold_label(backend, decider, data)
-        elif pos_label is not None:
-            advice = Message(" has no effect without a threshold. Pass ", Parameter("threshold"))
-            raise InputError(bare("pos_label"), advice, " too.")
+        _check_pos_label(threshold, pos_label)
         self._start(backend, decider, data)
         self.record.steady = steady
-        self.pos_label, self.stated_classes = decider.pos_label, classes
+        self.stated_classes = classes
         self._columns = backend.columns.tolist()
         self._table_notes = tuple(unknown_categories(model, self._columns, data.space))
 
     @classmethod
     @checked
-    def of_texts(cls, model: Any, threshold: Threshold = None) -> Self:
+    def of_texts(
+        cls,
+        model: Any,
+        threshold: Threshold = None,
+        *,
+        pos_label: Any = None,
+        multilabel: Annotated[bool | None, Flag()] = None,
+    ) -> Self:
         """A model of texts. It always answers with its scores, as probabilities.
 
         Args:
             model: a Hugging Face pipeline, a torch module, a fitted estimator or a function, that
                 takes a list of strings.
-            threshold: the score from which the second of two classes is decided.
+            threshold: the score from which `pos_label` is decided, or from which each label of a
+                multi-label model holds.
+            pos_label: one of two classes. By default the second in the model's own order.
+            multilabel: whether any number of labels can hold at once. By default that is read from
+                the model. A text's label then names them all, as in "insult + toxic".
 
         Returns:
             A `Model` whose `predict` and `scores` take a sequence of strings.
@@ -116,12 +125,21 @@ class Model:
             [0, 1]
         """
         if isinstance(model, Model) and model.takes_texts:
-            model, threshold = model.model, model.threshold if threshold is None else threshold
-        self = cls.__new__(cls)
-        self._start(backend_for(model, None), TextDecider(threshold), None)
+            assert isinstance(model.decider, TextDecider)
+            threshold = model.threshold if threshold is None else threshold
+            pos_label = model.pos_label if pos_label is None else pos_label
+            multilabel = model.decider.multilabel if multilabel is None else multilabel
+            model = model.model
+        _check_pos_label(threshold, pos_label)
+        self, backend = cls.__new__(cls), backend_for(model, None)
+        multilabel = backend.multilabel if multilabel is None else multilabel
+        self._start(backend, TextDecider(threshold, pos_label, multilabel), None)
         return self
 
-    def _start(self, backend: Backend, decider: Decider, data: Dataset | None) -> None:
+    def _start(
+        self, backend: Backend, decider: TableDecider | TextDecider, data: Dataset | None
+    ) -> None:
+        self.pos_label = decider.pos_label
         self.backend, self.decider, self.record = backend, decider, Record()
         self.model, self.name, self.threshold = backend.model, backend.name, decider.threshold
         protected = [] if data is None else data.space.protected_columns
@@ -297,6 +315,12 @@ def _is_shuffled_range(index: pd.Index) -> bool:
     if index.dtype.kind not in "iuf" or index.is_monotonic_increasing or index.hasnans:
         return False
     return bool(index.max() == len(index) - 1 and (np.sort(index) == np.arange(len(index))).all())
+
+
+def _check_pos_label(threshold: float | None, pos_label: Any) -> None:
+    if threshold is None and pos_label is not None:
+        advice = Message(" has no effect without a threshold. Pass ", Parameter("threshold"))
+        raise InputError(bare("pos_label"), advice, " too.")
 
 
 def _threshold_label(backend: Backend, decider: TableDecider, data: Dataset) -> Any:

@@ -1,6 +1,5 @@
-"""What a model's output means: which label each score stands for, and which one is decided."""
+"""What a table model's output means: the label of each score, and the one that is decided."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,51 +8,24 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError, listing, show, unknown
-from fairbench.core.messages import Message, Parameter, bare
-from fairbench.core.ranges import Number
-from fairbench.models.answers import Answer, Labels, Scores, best_class
+from fairbench.core.messages import Message, Parameter, Private, bare
+from fairbench.models.answers import Answer, Labels, Scores, best_class, thresholded
 from fairbench.models.backends import Backend, Output
 from fairbench.models.failures import Failure
 from fairbench.models.record import Record
+from fairbench.tables.spelling import check_spelling
 
 _SPARE_LABELS = 2  # that a model may have beyond the table's, such as "refer to a person"
 _MOST_UNNAMED_LABELS = 20
-_NO_SCORES = "A threshold needs scores, and this model gives only labels."
+NO_SCORES = "A threshold needs scores, and this model gives only labels."
 
 
-class Decider(ABC):
-    """Turns a backend's output into an `Answer`.
+class TableDecider:
+    """Turns a backend's output into an `Answer`: the table's labels, and the scores as they came.
 
     Attributes:
-        threshold: the score from which the positive class is decided. If None, the model decides.
+        threshold: the score from which `pos_label` is decided. If None, the model decides.
         classes: the label of each score column, once that is settled.
-    """
-
-    threshold: float | None
-    classes: Labels | None = None
-
-    @abstractmethod
-    def answer(self, output: Output, record: Record) -> Answer:
-        """The answer, or a `Failure` if the output is none. Doubts go into `record`."""
-
-    def positions(self, scores: Scores) -> NDArray[np.intp]:
-        """The class that each row of scores decides, by its position."""
-        if self.threshold is None:
-            return best_class(scores)
-        positive = self._positive(scores.shape[1])
-        others = np.delete(np.arange(scores.shape[1]), positive)
-        runner_up = others.take(best_class(scores[:, others]))
-        return np.where(scores[:, positive] >= self.threshold, positive, runner_up)
-
-    @abstractmethod
-    def _positive(self, count: int) -> int:
-        """Which of so many score columns the threshold is for."""
-
-
-class TableDecider(Decider):
-    """Answers in the table's labels, with the scores as the model gave them.
-
-    Attributes:
         stated_classes: the `classes` that the user gave.
         table_classes: the table's labels, which stand in if nobody names the classes.
     """
@@ -71,9 +43,11 @@ class TableDecider(Decider):
         self.threshold, self.pos_label = threshold, pos_label
         if stated_classes is not None:
             _check_classes(stated_classes, backend.classes)
+            check_spelling(bare("classes"), stated_classes, table_classes)
             self.classes = _label_array(stated_classes)
 
     def answer(self, output: Output, record: Record) -> Answer:
+        """The answer, or a `Failure` if the output is none. Doubts go into `record`."""
         labels, scores = output.labels, output.scores
         if scores is None:
             assert labels is not None
@@ -81,7 +55,7 @@ class TableDecider(Decider):
                 return Answer(self._renamed(self._checked(labels, record)))
             positive = self._positive(2)
             if labels.dtype.kind not in "fiu":
-                raise InputError(_NO_SCORES)
+                raise InputError(NO_SCORES)
             scores = np.column_stack([labels, 1.0 - labels][:: -1 if positive else 1])
         if np.isnan(scores).any():
             raise Failure(
@@ -96,6 +70,12 @@ class TableDecider(Decider):
         if labels is None or self.threshold is not None:
             return Answer(classes.take(self.positions(scores)), scores, classes)
         return Answer(self._renamed(self._checked(labels, record)), scores, classes)
+
+    def positions(self, scores: Scores) -> NDArray[np.intp]:
+        """The class that each row of scores decides, by its position."""
+        if self.threshold is None:
+            return best_class(scores)
+        return thresholded(scores, self._positive(scores.shape[1]), self.threshold)
 
     def likely_classes(self, count: int) -> Sequence[Any] | Labels:
         """The classes if they are settled, or else what `count` score columns would be called."""
@@ -129,8 +109,9 @@ class TableDecider(Decider):
         fractions = labels[labels != np.floor(labels)] if labels.dtype.kind == "f" else labels[:0]
         if len(fractions) and not np.isin(fractions, self.likely_classes(0)).all():
             raise InputError(
-                f"The model gave {fractions[0]:.4g}, which looks like a score rather than a label. "
-                "Say where it decides, with ",
+                "The model gave ",
+                Private(f"{fractions[0]:.4g}"),
+                ", which looks like a score rather than a label. Say where it decides, with ",
                 Parameter("threshold", "0.5", "fb.Model(model, data, threshold=0.5)"),
                 ".",
             )
@@ -167,74 +148,6 @@ class TableDecider(Decider):
             # Only a model with separate scores has a use for `classes` other than renaming.
             return self._backend.passes == 2
         return bool(np.isin(labels, classes).all())
-
-
-class TextDecider(Decider):
-    """Answers with probabilities, and in the model's own labels, since no table names them."""
-
-    def __init__(self, threshold: float | None) -> None:
-        self.threshold = threshold
-
-    def answer(self, output: Output, record: Record) -> Answer:
-        answer = self._by_labels(output) if output.scores is None else self._by_scores(output)
-        numbers = (part for part in (answer.scores, answer.confidence) if part is not None)
-        if pd.isna(answer.labels).any() or any(np.isnan(part).any() for part in numbers):
-            raise Failure("The model gave a missing value or NaN. It must decide every text.")
-        return answer
-
-    def _positive(self, count: int) -> int:
-        if count != 2:
-            raise InputError(bare("threshold"), " is for a model of two classes. Leave it out.")
-        Number(0, 1, strict=True).check("threshold", self.threshold)
-        return 1
-
-    def _by_scores(self, output: Output) -> Answer:
-        assert output.scores is not None
-        named = range(output.scores.shape[1]) if output.classes is None else output.classes
-        classes, scores = _objects(named), _probabilities(output.scores)
-        if self.threshold is not None:
-            labels = classes.take(self.positions(scores))
-            # Reweighted, so that the likelier class is the decided one.
-            scores = scores * (self.threshold, 1 - self.threshold)
-            return Answer(labels, scores / scores.sum(axis=1, keepdims=True), classes)
-        if output.labels is None:
-            return Answer(classes.take(best_class(output.scores)), scores, classes)
-        return Answer(_objects(output.labels), scores, classes)
-
-    def _by_labels(self, output: Output) -> Answer:
-        values = output.labels
-        assert values is not None
-        if self.threshold is not None:
-            if values.dtype.kind not in "fiu":
-                raise InputError(_NO_SCORES)
-            margins = values.astype(float) - self.threshold
-            return _by_margins(margins, 0.5 + np.tanh(abs(margins)) / 2)
-        if values.dtype.kind != "f" or (values == values.round()).all():
-            return Answer(_objects(values), confidence=output.confidence)
-        if ((values < 0) | (values > 1)).any():
-            raise InputError(
-                "The model gave a single score outside 0 to 1. Say where it decides, with ",
-                Parameter("threshold"),
-                "; for a logit, that is 0.",
-            )
-        margins = values.astype(float) - 0.5
-        return _by_margins(margins, 0.5 + abs(margins))
-
-
-def _by_margins(margins: Scores, confidence: Any) -> Answer:
-    """For one score a text: label 1 from the threshold on, and 0 below it."""
-    return Answer(_objects((margins >= 0).astype(int)), confidence=confidence)
-
-
-def _probabilities(scores: Scores) -> Scores:
-    """Rows of probabilities as they are, and other rows through a softmax."""
-    ready = (scores >= 0).all(axis=1) & np.isclose(scores.sum(axis=1), 1, atol=1e-3)
-    odds = np.exp(np.nan_to_num(scores - scores.max(axis=1, keepdims=True), nan=np.nan))
-    return np.where(ready[:, None], scores, odds / odds.sum(axis=1, keepdims=True))
-
-
-def _objects(labels: Any) -> Labels:
-    return np.array(labels.tolist() if hasattr(labels, "tolist") else list(labels), object)
 
 
 def _label_array(labels: Sequence[Any] | Labels) -> Labels:

@@ -14,6 +14,7 @@ from fairbench.models.adapter import Model
 from fairbench.models.answers import Scores, squashed
 from fairbench.models.backends import Estimator
 from fairbench.models.backends.torch_module import TorchModule, as_array
+from fairbench.models.deciders import TableDecider
 from fairbench.models.estimators import method_owner
 from fairbench.models.structure import Inputs, Parts, Unreadable, dense, is_linear
 from fairbench.tables.columns import Codes, Column, decode
@@ -40,6 +41,7 @@ class Gradients:
     """
 
     def __init__(self, model: Model, columns: Sequence[Column]) -> None:
+        assert isinstance(model.decider, TableDecider)
         self._decide, backend = model.decider.positions, model.backend
         if isinstance(backend, Estimator):
             try:

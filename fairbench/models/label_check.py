@@ -8,6 +8,7 @@ from fairbench.core.intervals import exact_interval
 from fairbench.core.messages import Message, Parameter
 from fairbench.core.wording import percent
 from fairbench.models.adapter import Model
+from fairbench.models.deciders import TableDecider
 
 _CONFIDENCE = 0.99
 
@@ -37,7 +38,8 @@ def check_against_labels(
         f"The model favors {percent(positives.mean())} of the rows whose true label is favorable, "
         f"and {percent(negatives.mean())} of the others: worse than guessing."
     )
-    backend, in_words = model.backend, isinstance(next(iter(model.decider.table_classes)), str)
+    assert isinstance(model.decider, TableDecider)
+    backend, in_words = model.backend, isinstance(model.decider.table_classes[0], str)
     lone_score = model.threshold is not None and backend.passes == 0
     answers_by_name = backend.classes is not None or (backend.passes == 0 and not lone_score)
     if model.labels_stated or (in_words and answers_by_name):

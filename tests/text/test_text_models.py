@@ -8,8 +8,13 @@ import pytest
 import torch
 from sklearn.base import clone
 from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.multioutput import MultiOutputClassifier
+from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
 
 import fairbench as fb
 from fairbench.text.ngrams import Trigrams
@@ -148,6 +153,73 @@ def test_bad_models(model, message):
         fb.Model.of_texts(model).answer(["he", "she"])
 
 
+def test_a_decision_value_of_one_is_no_probability():
+    class Margins:
+        classes_ = np.array(["no", "yes"])
+
+        def predict(self, texts):
+            return ["yes"] * len(texts)
+
+        def decision_function(self, texts):
+            return np.ones(len(texts))
+
+    assert fb.Model.of_texts(Margins()).scores(["he"])[0, 1] == pytest.approx(1 / (1 + np.exp(-1)))
+    logits = fb.Model.of_texts(lambda _: [[0.0, 1.0], [0.0, 2.0]]).scores(["he", "she"])
+    assert logits[:, 1] == pytest.approx(1 / (1 + np.exp([-1, -2])))
+
+
+def test_a_threshold_on_records_asks_whose_it_is():
+    with pytest.raises(fb.InputError, match="in no order") as caught:
+        fb.Model.of_texts(records, 0.15).predict(["he"])
+    assert caught.value.parameter == "pos_label"
+    for label, labels in (("a", ["b", "a"]), ("b", ["b", "b"])):
+        model = fb.Model.of_texts(fb.Model.of_texts(records, 0.15, pos_label=label))
+        answer = model.answer(["he", "she"])
+        assert answer.labels.tolist() == labels
+        assert answer.scores[:, 1] == pytest.approx([0.9, 0.2])
+        assert (answer.support(answer.labels)[0] > 0.5).all()
+
+
+def toxicity(texts):
+    return np.array([[0.92 if "she" in text.split() else 0.08, 0.03] for text in texts])
+
+
+def test_independent_labels_are_judged_one_by_one():
+    def named(texts):
+        return [
+            [{"label": "toxic", "score": a}, {"label": "threat", "score": b}]
+            for a, b in toxicity(texts)
+        ]
+
+    answer = fb.Model.of_texts(named).answer(["he", "she"])
+    assert answer.labels.tolist() == ["(none)", "toxic"]
+    assert answer.support(answer.labels[[0, 0]])[0] == pytest.approx([0.92, 0.08])
+    assert fb.Model.of_texts(named, 0.02).predict(["he"]).tolist() == ["threat + toxic"]
+    with pytest.raises(fb.InputError, match="multilabel=True"):
+        fb.text.search(toxicity, TEXTS, max_tests=20)
+    for model in (named, fb.Model.of_texts(toxicity, multilabel=True)):
+        assert fb.text.search(model, TEXTS[:6], max_tests=20).found > 0
+    highest = fb.Model.of_texts(toxicity, multilabel=False)
+    assert fb.text.search(highest, TEXTS[:6], max_tests=20).found == 0
+
+
+@pytest.mark.parametrize(
+    "classifier",
+    [
+        OneVsRestClassifier(LinearSVC()),
+        MultiOutputClassifier(LogisticRegression()),
+        DecisionTreeClassifier(),
+        MLPClassifier(4, solver="lbfgs", random_state=0),
+    ],
+)
+def test_scikit_learns_multilabel_models(classifier):
+    truth = np.array([["she" in text, "dull" in text] for text in TEXTS], dtype=int)
+    pipeline = make_pipeline(CountVectorizer(), classifier).fit(TEXTS, truth)
+    names = {(0, 0): "(none)", (1, 0): "0", (0, 1): "1", (1, 1): "0 + 1"}
+    expected = [names[tuple(row)] for row in pipeline.predict(TEXTS)]
+    assert fb.Model.of_texts(pipeline).predict(TEXTS).tolist() == expected
+
+
 def test_trigram_probabilities_sum_to_one():
     stream = Stream(TEXTS)
     model, words = Trigrams(stream), [*stream.words[2:], "unseen", "."]
@@ -197,6 +269,65 @@ def test_a_hugging_face_pipeline_with_a_text_that_is_too_long_for_it(tiny):
     assert fb.text.search(pipeline, texts, max_tests=20).tests == 20
     with pytest.raises(fb.InputError, match=r"transformers\.pipeline"):
         fb.text.search(pipeline.model, texts)
+
+
+def tiny_pipeline(folder, family, padding_side="right", **settings):
+    """A pipeline of an untrained network, whose tokenizer states no longest text."""
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(
+        folder / "bert",
+        padding_side=padding_side,
+        model_input_names=["input_ids", "attention_mask"],
+    )
+    sizes = {"vocab_size": len(tokenizer), "hidden_size": 8, "initializer_range": 1.0}
+    sizes |= {"num_hidden_layers": 1, "num_attention_heads": 1}
+    sizes |= {"d_head": 8, "d_inner": 8} if family == "xlnet" else {"max_position_embeddings": 64}
+    config = transformers.AutoConfig.for_model(family, **sizes, **settings)
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        network = transformers.AutoModelForSequenceClassification.from_config(config).eval()
+    return transformers.pipeline("text-classification", network, tokenizer=tokenizer, device="cpu")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("family", "settings", "longest"),
+    [
+        ("xlnet", {"pad_token_id": 0}, 1000),
+        ("xlnet", {"pad_token_id": 0, "padding_side": "left"}, 1000),
+        ("roberta", {"pad_token_id": 0}, 63),
+        ("roberta", {"pad_token_id": 1}, 62),
+        ("gpt2", {}, 64),
+        ("gpt2", {"pad_token_id": 0, "padding_side": "left"}, 64),
+    ],
+)
+def test_other_families_answer_as_they_do_one_text_at_a_time(tiny, family, settings, longest):
+    pipeline = tiny_pipeline(tiny, family, **settings)
+    texts = ["he made a film " * 30, "she", *TEXTS[:6]]
+    singly = [pipeline(text, truncation=True, max_length=longest)[0] for text in texts]
+    answer = fb.Model.of_texts(pipeline).answer(texts)
+    assert answer.labels.tolist() == [row["label"] for row in singly]
+    assert answer.scores.max(axis=1) == pytest.approx([row["score"] for row in singly], abs=1e-4)
+
+
+@pytest.mark.slow
+def test_a_pipelines_labels_are_read_from_its_config(tiny):
+    def scores(pipeline, label):
+        rows = pipeline(TEXTS, top_k=None)
+        return np.array([each["score"] for row in rows for each in row if each["label"] == label])
+
+    for names in (["nothate", "hate"], ["neutral", "toxic"]):
+        pipeline = tiny_pipeline(tiny, "bert", id2label=dict(enumerate(names)))
+        chances = scores(pipeline, names[1])
+        cut = np.unique(chances.round(4))[:2].mean()
+        labels = fb.Model.of_texts(pipeline, float(cut)).predict(TEXTS)
+        assert labels.tolist() == [names[above] for above in (chances >= cut).tolist()]
+    pipeline = tiny_pipeline(tiny, "bert", problem_type="multi_label_classification")
+    chances = scores(pipeline, "LABEL_0")
+    cut = np.unique(chances.round(4))[:2].mean()
+    labels = fb.Model.of_texts(pipeline, float(cut)).predict(TEXTS)
+    assert ["LABEL_0" in label for label in labels] == (chances >= cut).tolist()
 
 
 @pytest.mark.slow

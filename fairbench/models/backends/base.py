@@ -19,26 +19,29 @@ COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
 
 class Output(NamedTuple):
-    """What a model returned for n inputs, as arrays. A `Decider` says what they mean.
+    """What a model returned for n inputs, as arrays. A decider says what they mean.
 
     Attributes:
         labels: one value an input, which may also be a lone score. None lets `scores` decide.
         scores: shape (n, classes), on any scale.
         classes: the label of each column of `scores`, if they came with one.
         confidence: the probability of each of `labels`, if that came in place of `scores`.
+        ordered: whether `classes` stand in the model's own order, and not in that of the alphabet.
     """
 
     labels: Labels | None = None
     scores: Scores | None = None
     classes: Labels | None = None
     confidence: Floats | None = None
+    ordered: bool = True
 
     def take(self, rows: NDArray[np.intp]) -> "Output":
         """The output for some of the inputs, by their positions."""
-        labels, scores, _, confidence = (
-            None if part is None or part is self.classes else part[rows] for part in self
+        labels, scores, confidence = (
+            None if part is None else part[rows]
+            for part in (self.labels, self.scores, self.confidence)
         )
-        return Output(labels, scores, self.classes, confidence)
+        return self._replace(labels=labels, scores=scores, confidence=confidence)
 
 
 class Backend(ABC):
@@ -49,11 +52,13 @@ class Backend(ABC):
         classes: the model's own labels, if it names them before it is asked.
         passes: the calls that labels with scores take: 1 or 2; 0 without scores; None until known.
         probabilities: whether its scores are known to lie between 0 and 1.
+        multilabel: whether any number of its labels can hold at once; None if it does not say.
     """
 
     classes: Labels | None = None
     passes: int | None = None
     probabilities = True
+    multilabel: bool | None = None
 
     def __init__(self, model: Any, features: pd.Index | None) -> None:
         self.model = model
@@ -122,11 +127,11 @@ def _read_records(returned: list[Any]) -> Output:
         raise InputError("The model gave dicts without 'label' and 'score'. Return the labels.")
     rows = [{record["label"]: record["score"] for record in row} for row in records]
     labels = np.array([max(row, key=row.__getitem__) for row in rows], dtype=object)
-    if all(len(row) == 1 for row in rows):
-        return Output(labels, confidence=np.array([max(row.values()) for row in rows], dtype=float))
     classes = sorted({label for row in rows for label in row})
-    scores = np.array([[row.get(label, 0) for label in classes] for row in rows], dtype=float)
-    return Output(labels, scores, np.array(classes, dtype=object))
+    if len(classes) == 1 or any(len(row) < len(classes) for row in rows):  # only the best few
+        return Output(labels, confidence=np.array([max(row.values()) for row in rows], dtype=float))
+    scores = np.array([[row[label] for label in classes] for row in rows], dtype=float)
+    return Output(labels, scores, np.array(classes, dtype=object), ordered=False)
 
 
 def _in_row_order(answers: pd.Series | pd.DataFrame, rows: pd.Index) -> pd.Series | pd.DataFrame:

@@ -1,16 +1,16 @@
 """A text-classification pipeline of Hugging Face's transformers."""
 
-import sys
 from typing import Any
 
 import numpy as np
 
 from fairbench.core.errors import InputError
-from fairbench.models.backends.base import Backend, Output, read_output
+from fairbench.models.backends.base import Backend, Output
 from fairbench.models.backends.torch_module import evaluating
 from fairbench.models.estimators import derives_from
 
 _BATCH_SIZE = 16
+_NO_LIMIT = 10**9
 
 
 class HuggingFace(Backend):
@@ -30,6 +30,8 @@ class HuggingFace(Backend):
                 f"This is a {model.task} pipeline. Wrap it in a function from strings to labels."
             )
         self.name = model.model.name_or_path or self.name
+        if model.model.config.problem_type == "multi_label_classification":
+            self.multilabel = True
 
     @staticmethod
     def accepts(model: Any) -> bool:
@@ -38,17 +40,38 @@ class HuggingFace(Backend):
 
     def labels(self, batch: list[str]) -> Output:
         network, tokenizer = self.model.model, self.model.tokenizer
-        positions = getattr(network.config, "max_position_embeddings", None)
+        longest = _longest(network, tokenizer)
         order = sorted(range(len(batch)), key=lambda row: len(batch[row]))
         with evaluating(network, gradients=False):
             answers = self.model(
                 [batch[row] for row in order],
                 top_k=None,
-                truncation=True,
-                max_length=min(tokenizer.model_max_length, positions or sys.maxsize),
-                batch_size=1 if tokenizer.pad_token is None else _BATCH_SIZE,
+                batch_size=_BATCH_SIZE if _ignores_padding(network.config, tokenizer) else 1,
+                **({"truncation": True, "max_length": longest} if longest < _NO_LIMIT else {}),
             )
-        answers = [answers[place] for place in np.argsort(order)]
-        if network.config.num_labels == 1:
-            answers = [records[0]["score"] for records in answers]
-        return read_output(answers, batch)
+        names = [name for _, name in sorted(network.config.id2label.items())]
+        records = ({each["label"]: each["score"] for each in answers[n]} for n in np.argsort(order))
+        scores = np.array([[row[name] for name in names] for row in records], dtype=float)
+        if len(names) == 1:
+            return Output(scores.ravel())
+        return Output(None, scores, np.array(names, dtype=object))
+
+
+def _longest(network: Any, tokenizer: Any) -> int:
+    """The most tokens that the network takes."""
+    positions = getattr(network.config, "max_position_embeddings", None) or -1
+    if positions < 0:  # positions are relative, as in XLNet
+        positions = _NO_LIMIT
+    table = getattr(getattr(network.base_model, "embeddings", None), "position_embeddings", None)
+    if (padding := getattr(table, "padding_idx", None)) is not None:
+        positions -= padding + 1  # RoBERTa numbers them from there on
+    return int(min(tokenizer.model_max_length, positions))
+
+
+def _ignores_padding(config: Any, tokenizer: Any) -> bool:
+    """Whether a text gets the same answer when it is padded to the length of its batch."""
+    padding = tokenizer.pad_token_id
+    known = padding is not None and padding == getattr(config, "pad_token_id", None)
+    masked = "attention_mask" in tokenizer.model_input_names
+    reads_the_end = getattr(config, "summary_type", "") == "last"  # as XLNet does
+    return known and masked and tokenizer.padding_side == "right" and not reads_the_end
