@@ -1,17 +1,33 @@
 """The group metrics and the verdict, from each group's rate and its bounds."""
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Rates = NDArray[np.float64]
 Verdict = Literal["passes", "fails", "undecided"]
 
 ERROR_RATES = ("true_positive_rate", "false_positive_rate", "precision")
 RISK = 0.05  # that any group's interval misses its rate
+SMALL_GROUP = 10  # a group of fewer rows sets no metric
 _ROUNDING = 1e-12
+
+
+class Ratio(NamedTuple):
+    """The lowest rate over the highest, and bounds on that."""
+
+    value: float
+    bounds: tuple[float, float]
+
+
+def compared_groups(rows: ArrayLike, min_rows: int | None) -> NDArray[np.bool_]:
+    """Which groups set the metrics. By default all but the small ones, if that leaves two."""
+    sizes = np.asarray(rows)
+    if min_rows is None:
+        min_rows = SMALL_GROUP if (sizes >= SMALL_GROUP).sum() > 1 else 1
+    return sizes >= min_rows
 
 
 def share(part: NDArray[Any], whole: NDArray[Any]) -> Rates:
