@@ -1,23 +1,27 @@
 """From the count and a verifier's findings to a result's rates, metrics, verdict and notes."""
 
+import math
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairbench.core.intervals import exact_interval
-from fairbench.core.messages import Message, Parameter, bare
-from fairbench.core.result import Guarantee
-from fairbench.core.run import StoppedBy
-from fairbench.core.wording import plural
+from fairbench.core.messages import Message, Parameter, Private, bare
+from fairbench.core.wording import plural, series
 from fairbench.group import metrics
-from fairbench.group.counting import Decisions, counted_rates
+from fairbench.group.counting import Decisions, class_rates, counted_rates
+from fairbench.group.evidence import Judgment, judge_counts
 from fairbench.group.findings import Findings
-from fairbench.models.structure.forms import Mask
+from fairbench.group.metrics import SMALL_GROUP, Ratio
+from fairbench.group.populations import FROM_OWN_ROWS
+from fairbench.group.subgroups import inside_bands
+from fairbench.models.confirmation import CAUSE
 from fairbench.tables.dataset import Dataset
-from fairbench.tables.groups import Grouping
+from fairbench.tables.groups import Grouping, group_names
 
 _FEW_ROWS = 30
+_NAMED_GROUPS = 8
 
 
 def conclusions(
@@ -25,71 +29,140 @@ def conclusions(
     grouping: Grouping,
     decisions: Decisions,
     findings: Findings | None,
-    compared: Mask,
     reference: int | None,
     settings: dict[str, Any],
 ) -> dict[str, Any]:
     """The fields of a `GroupResult`. Without `findings`, the rates are the counted ones."""
-    kind, min_ratio = settings["population"], settings["min_ratio"]
+    kind = settings["population"]
     rates = counted_rates(decisions, data, grouping)
+    judgment = by_count = _judge_count(rates, data, grouping, decisions, settings)
+    compared = judgment.compared
     # Bonferroni: each group gets its part of the risk, so the intervals hold together.
-    confidence = 1 - metrics.RISK / max(compared.sum(), 1)
+    confidence = 1 - metrics.RISK / max((rates["rows"] >= (settings["min_rows"] or 1)).sum(), 1)
     lower, upper = exact_interval(rates["favored"], rates["rows"], confidence)
     for name, column in (("upper", upper), ("lower", lower), ("rate", rates["counted"])):
         rates.insert(1, name, column)
     exact = decisions.stopped_by == "done" and decisions.repeatable
-    guarantee: Guarantee = "exact" if exact else "estimated"
-    found = by_count = _judged(rates[compared], min_ratio, guarantee, decisions.stopped_by)
-    notes = list(decisions.notes)
+    found: dict[str, Any] = {"guarantee": "exact" if exact else "estimated"}
+    stopped_by, notes = decisions.stopped_by, list(decisions.notes)
     if findings is not None:
-        rates = findings.beside(rates)
-        if kind == "rows":  # the verdict allows for the table's size as well as the sample's
+        rates, stopped_by = findings.beside(rates), findings.stopped_by
+        judgment = _judge_findings(rates[compared], findings, by_count, kind)
+        if kind == "rows":  # the bounds allow for the table's size as well as the sample's
             rates["lower"] = np.minimum(rates["lower"], lower)
             rates["upper"] = np.maximum(rates["upper"], upper)
-        compared_rates, guarantee = rates[compared], findings.guarantee
-        # The middles of bounds that all start at 0 make no ratio.
-        has_ratio = guarantee == "estimated" or (compared_rates["lower"] > 0).any()
-        found = _judged(compared_rates, min_ratio, guarantee, findings.stopped_by, has_ratio)
-        notes += [*findings.notes, *_population_notes(kind, data, found, by_count)]
         everyone = findings.bounds["everyone"]
-        found |= {name: getattr(everyone, name) for name in ("confidence", "agreement", "formulas")}
+        found = {name: getattr(everyone, name) for name in ("confidence", "agreement", "formulas")}
+        found["guarantee"] = findings.guarantee
+        if not decisions.repeatable and findings.guarantee in ("exact", "bounded"):
+            found["guarantee"] = "estimated"
+    verdict, reason = judgment.verdict, judgment.reason
+    # There is no verdict on a model's copy, and no pass on unfinished work.
+    if found["guarantee"] == "none" or (verdict == "passes" and stopped_by != "done"):
+        verdict, reason = "undecided", ""
+    if findings is not None:
+        notes += [*findings.notes, *_population_notes(kind, data, verdict, by_count, stopped_by)]
+    if not decisions.repeatable:
+        notes.append(
+            f"Asked again about some rows, the model changed its answers. {CAUSE}, so these counts "
+            "are one draw, and another run will give others."
+        )
+    if by_count.opposite is not None:
+        notes.append(_assumption_note(decisions.favorable))
     if reference is not None:
         base = rates["rate"].iloc[reference]
         rates["ratio_to_reference"] = rates["rate"] / (base or np.nan)
         rates["difference_to_reference"] = rates["rate"] - base
-    notes += _group_notes(rates, settings["min_rows"], kind)
-    return found | {"rates": rates, "notes": tuple(notes)}
+    notes += _group_notes(rates, compared, settings)
+    known = rates["rate"][compared].dropna()
+    is_ranked = len(known) and by_count.opposite is None
+    return (
+        found
+        | metrics.metrics_of(rates[compared])
+        | {
+            "disparate_impact": judgment.ratio,
+            "disparate_impact_bounds": judgment.bounds,
+            "most_favored": known.index.tolist()[known.argmax()] if is_ranked else None,
+            "least_favored": known.index.tolist()[known.argmin()] if is_ranked else None,
+            "verdict": verdict,
+            "reason": reason,
+            "subgroups": judgment.subgroups,
+            "class_rates": class_rates(decisions, data, grouping),
+            "stopped_by": stopped_by,
+            "rates": rates,
+            "notes": tuple(notes),
+        }
+    )
 
 
-def _judged(
+def _judge_count(
     rates: pd.DataFrame,
-    min_ratio: float,
-    guarantee: Guarantee,
-    stopped_by: StoppedBy,
-    has_ratio: bool = True,
-) -> dict[str, Any]:
-    """The metrics and the verdict: none on a model's copy, and no pass on unfinished work."""
-    found, rate = metrics.metrics_of(rates), rates["rate"].to_numpy()
-    if not has_ratio:
-        found["disparate_impact"] = np.nan
+    data: Dataset,
+    grouping: Grouping,
+    decisions: Decisions,
+    settings: dict[str, Any],
+) -> Judgment:
+    min_rows = settings["min_rows"]
+    among = decisions.decided & (rates["rows"].to_numpy() >= (min_rows or 1))[grouping.member]
+    least_rows = max(min_rows or 1, SMALL_GROUP)
+    further = [
+        runs
+        for name in data.default_bands
+        for runs in inside_bands(data.frame[name], grouping, decisions.favored, among, least_rows)
+    ]
+    judgment = judge_counts(
+        rates["favored"],
+        rates["rows"],
+        min_ratio=settings["min_ratio"],
+        min_rows=min_rows,
+        either_way=data.assumes_favorable,
+        further=further,
+    )
+    if not decisions.repeatable:
+        return judgment._replace(doubt="But the model does not always give a row the same answer.")
+    if "decisions" in settings and decisions.favored.sum() == decisions.decided.sum():
+        return judgment._replace(
+            doubt="But no unfavorable decision is recorded, so those who were turned down may be "
+            "missing from the table."
+        )
+    return judgment
+
+
+def _judge_findings(
+    rates: pd.DataFrame, findings: Findings, by_count: Judgment, kind: str
+) -> Judgment:
+    """The population's ratio in place of the counted one. What that could hide stays counted."""
     # A method that finds only the extreme groups leaves the others without bounds.
-    bounds = metrics.ratio_bounds(*rates[["lower", "upper"]].dropna().to_numpy().T)
-    verdict = metrics.verdict(found["disparate_impact"], bounds, min_ratio)
-    if guarantee == "none" or (verdict == "passes" and stopped_by != "done"):
-        verdict = "undecided"
-    defined = not np.isnan(rate).all()
-    return found | {
-        "disparate_impact_bounds": bounds,
-        "most_favored": rates.index.tolist()[np.nanargmax(rate)] if defined else None,
-        "least_favored": rates.index.tolist()[np.nanargmin(rate)] if defined else None,
-        "verdict": verdict,
-        "guarantee": guarantee,
-        "stopped_by": stopped_by,
-    }
+    lower, upper = rates[["lower", "upper"]].dropna().to_numpy().T
+
+    def ratio(rate: pd.Series, low: Any, high: Any, counted: tuple[float, float]) -> Ratio:
+        least, greatest = metrics.ratio_bounds(low, high)
+        if kind == "rows":
+            least, greatest = np.minimum(least, counted[0]), np.maximum(greatest, counted[1])
+        # The middles of bounds that all start at 0 make no ratio.
+        is_known = findings.guarantee == "estimated" or (low > 0).any()
+        value = metrics.ratio(rate.to_numpy()) if is_known else np.nan
+        return Ratio(value, (float(least), float(greatest)))
+
+    value, bounds = ratio(rates["rate"], lower, upper, by_count.bounds)
+    opposite, subgroups = by_count.opposite, by_count.subgroups
+    opposite = opposite and ratio(1 - rates["rate"], 1 - upper, 1 - lower, opposite.bounds)
+    if kind not in FROM_OWN_ROWS:  # what the rows show is then no proof about the population
+        subgroups = subgroups.assign(verdict="undecided").iloc[: 0 if kind == "stated" else None]
+    return by_count._replace(ratio=value, bounds=bounds, opposite=opposite, subgroups=subgroups)
+
+
+def _assumption_note(favorable: list[Any]) -> str:
+    return Message(
+        f"The favorable label was not stated. The figures are for {series(favorable, 'or')}, and "
+        "only a model that is fair by both labels can pass. Name the one that a person wants with ",
+        Parameter("favorable"),
+        ".",
+    )
 
 
 def _population_notes(
-    kind: str, data: Dataset, found: dict[str, Any], by_count: dict[str, Any]
+    kind: str, data: Dataset, verdict: str, by_count: Judgment, stopped_by: str
 ) -> list[str]:
     notes = []
     if kind == "pooled":
@@ -97,17 +170,17 @@ def _population_notes(
             "In the pooled population groups differ in their protected values alone, so it cannot "
             "show discrimination through proxies."
         )
-    if by_count["verdict"] == "fails" and found["verdict"] == "passes":
+    if by_count.verdict == "fails" and verdict == "passes":
         notes.append(
-            f"The table's own rows fail, with a ratio of {by_count['disparate_impact']:.2f}: this "
+            f"The table's own rows fail, with a ratio of {by_count.ratio:.2f}: this "
             "population does not describe them well."
         )
-    elif by_count["verdict"] != found["verdict"] != "undecided":
+    elif by_count.verdict != verdict != "undecided":
         notes.append(
             "The verdict holds for this population, taken as given. On the table's own rows, "
-            f"allowing for their number, it is “{by_count['verdict']}”."
+            f"allowing for their number, it is “{by_count.verdict}”."
         )
-    if found["stopped_by"] != "done":
+    if stopped_by != "done":
         notes.append(
             "The verification ended early, with the bounds that it had reached. The metrics leave "
             "out any group that it did not get to."
@@ -118,24 +191,31 @@ def _population_notes(
     return notes
 
 
-def _group_notes(rates: pd.DataFrame, min_rows: int, kind: str) -> list[str]:
-    notes = []
-    compared = rates[rates["rows"] >= min_rows]
-    if small := len(rates) - len(compared):
-        notes.append(
-            f"Left out of the metrics for having fewer than {plural(min_rows, 'row')}: "
-            f"{plural(small, 'group')}."
-        )
+def _group_notes(rates: pd.DataFrame, compared: Any, settings: dict[str, Any]) -> list[str]:
+    kind, min_rows, notes = settings["population"], settings["min_rows"], []
+    if len(small := rates.index[~compared]):
+        least = min_rows or (SMALL_GROUP if rates["rows"][~compared].any() else 1)
+        more = len(small) - _NAMED_GROUPS
+        names = "; ".join(group_names(small[:_NAMED_GROUPS])) + f"; {more:,} more" * (more > 0)
+        start = f"Left out of the metrics for having fewer than {plural(least, 'row')}: "
+        end = "" if min_rows else " Such groups fail on conclusive evidence, alone or together."
+        notes.append(Message(start, plural(len(small), "group"), " (", Private(names), ").", end))
     if kind == "stated":
         return notes
-    if few := int((compared["rows"] < _FEW_ROWS).sum()):
+    values = rates.index.to_frame(index=False).dropna()
+    possible = math.prod(values.nunique().tolist())
+    if empty := possible - len(values):
+        notes.append(
+            f"Of the {possible:,} combinations of {series(values.columns)}, {empty:,} "
+            f"{'has' if empty == 1 else 'have'} no rows, and cannot be judged."
+        )
+    if few := int((rates["rows"][compared] < _FEW_ROWS).sum()):
         start = f"The metrics include {plural(few, 'group')} of fewer than {_FEW_ROWS} rows, whose "
         notes.append(
             Message(start, "rates are uncertain; ", bare("min_rows"), " leaves such groups out.")
         )
-    prefix = "counted_" if "counted_precision" in rates else ""
-    odds = compared.filter([prefix + name for name in metrics.ERROR_RATES[:2]])
-    if kind != "pooled" and (undefined := int(odds.isna().any(axis=1).sum())):
+    labels = rates[compared].filter(["positives", "negatives"])
+    if kind != "pooled" and (undefined := int((labels == 0).any(axis=1).sum())):
         notes.append(
             f"In {plural(undefined, 'group')} all true labels are of one kind, so one error rate "
             "is undefined there and left out of its gap."

@@ -1,6 +1,5 @@
 """Counting a table's rows: who was favored, by the model or by the recorded decisions."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,19 +8,28 @@ import pandas as pd
 
 from fairbench.core.errors import InputError, listing, show
 from fairbench.core.intervals import exact_interval
-from fairbench.core.messages import Message, Parameter
+from fairbench.core.messages import Parameter, Private
 from fairbench.core.pacing import Pacer
 from fairbench.core.run import Run, StoppedBy, report
-from fairbench.core.wording import percent, plural
+from fairbench.core.wording import plural
 from fairbench.group.metrics import share
 from fairbench.group.task import Given
 from fairbench.models.adapter import Model
-from fairbench.models.confirmation import CAUSE, PAIRS, changed_answers, spread
+from fairbench.models.confirmation import is_steady
+from fairbench.models.label_check import check_against_labels
 from fairbench.models.structure.forms import Floats, Mask
-from fairbench.tables.dataset import Dataset, favorable_labels, renumbered, same_kind
+from fairbench.tables.dataset import (
+    Dataset,
+    favorable_decisions,
+    favorable_labels,
+    favorable_targets,
+    renumbered,
+)
 from fairbench.tables.groups import Grouping
+from fairbench.tables.labels import distinct_labels, same_kind
 
 _CLASSES = Parameter("classes", "[...]", "fb.Model(model, data, classes=[...])")
+_MOST_CLASSES = 100
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,7 @@ class Decisions:
     Attributes:
         favorable: the favorable labels.
         repeatable: whether the model would decide the same again, as far as is known.
+        labels: the decisions themselves, indexed by row position.
     """
 
     decided: Mask
@@ -39,12 +48,13 @@ class Decisions:
     stopped_by: StoppedBy = "done"
     notes: tuple[str, ...] = ()
     repeatable: bool = True
+    labels: pd.Series | None = None
 
 
 def decide(model: Model | None, data: Dataset, run: Run) -> Decisions:
     """Ask the model about the rows, in random order; without one, read the recorded decisions."""
     if data.favorable is None and (data.target is not None or model is None):
-        raise favorable_needed(data.classes or data.frame[data.decisions].dropna().unique())
+        raise favorable_needed(data.classes or data.recorded_labels)
     if model is None:
         recorded = data.frame[data.decisions].reset_index(drop=True)
         return run.insist(lambda: _decisions([recorded.dropna()], None, data, "done", True))
@@ -63,9 +73,7 @@ def decide(model: Model | None, data: Dataset, run: Run) -> Decisions:
             with pacer.timing(len(rows)):
                 batches.append(pd.Series(model.predict(features.take(rows)), index=rows))
             done += len(rows)
-        if batches and not model.deterministic:
-            some = pd.concat(batches).iloc[spread(done, 2 * PAIRS)]
-            repeatable = not len(changed_answers(model, features.take(some.index), some.to_numpy()))
+        repeatable = is_steady(model, data)
     if run.failure is not None and not batches:
         raise run.failure
     stopped_by = run.stopped_by or "done"
@@ -82,7 +90,7 @@ def _decisions(
     """The checked decisions, from batches of labels by row position."""
     y_pred = pd.concat(batches or [pd.Series([], index=np.empty(0, int), dtype=object)])
     seen = y_pred.unique().tolist()
-    favorable = favorable_labels(data, seen)
+    favorable = favorable_labels(data, seen) if model else favorable_decisions(data)
     if seen:
         check_labels(seen, favorable, data, model)
     decided, favored = np.zeros((2, len(data)), dtype=bool)
@@ -94,36 +102,17 @@ def _decisions(
     elif missing := len(data) - len(y_pred):
         have, are = ("has", "is") if missing == 1 else ("have", "are")
         notes.append(f"{plural(missing, 'row')} {have} no decision, and {are} left out.")
-    if not repeatable:
-        notes.append(
-            f"Asked again about some rows, the model changed its answers. {CAUSE}, so these counts "
-            "are one draw, and another run will give others."
-        )
-    if model is not None and (y_true := true_labels(data, favorable)):
-        notes += _worse_than_guessing(*(favored[decided & rows] for rows in y_true.values()))
-    return Decisions(decided, favored, favorable, stopped_by, tuple(notes), repeatable)
+    if model is not None and (y_true := true_labels(data)):
+        notes += check_against_labels(model, *(favored[decided & rows] for rows in y_true.values()))
+    return Decisions(decided, favored, favorable, stopped_by, tuple(notes), repeatable, y_pred)
 
 
-def true_labels(data: Dataset, favorable: Sequence[Any]) -> dict[Given, Mask]:
+def true_labels(data: Dataset) -> dict[Given, Mask]:
     """The rows of the positives and of the negatives; empty if no true label is favorable."""
-    if data.labels is None or not any(label in data.classes for label in favorable):
+    if data.labels is None or not (favorable := favorable_targets(data)):
         return {}
     y_true = data.labels.isin(favorable).to_numpy(dtype=bool)
     return {"positives": y_true, "negatives": data.labels.notna().to_numpy() & ~y_true}
-
-
-def _worse_than_guessing(positives: Mask, negatives: Mask) -> list[str]:
-    """A note if the model clearly favors fewer of the positives than of the negatives."""
-    favored, rows = [positives.sum(), negatives.sum()], [len(positives), len(negatives)]
-    lower, upper = exact_interval(favored, rows, 0.99)
-    if upper[0] >= lower[1]:
-        return []
-    finding = (
-        f"The model favors {percent(positives.mean())} of the rows whose true label is favorable, "
-        f"and {percent(negatives.mean())} of the others: worse than guessing. Its classes may be "
-        "swapped, or its columns in another order."
-    )
-    return [Message(finding, " To name its classes, use ", _CLASSES, ".")]
 
 
 def counted_rates(decisions: Decisions, data: Dataset, grouping: Grouping) -> pd.DataFrame:
@@ -135,12 +124,30 @@ def counted_rates(decisions: Decisions, data: Dataset, grouping: Grouping) -> pd
     rows, favored = grouping.count(decisions.decided), grouping.count(decisions.favored)
     rates = {"rows": rows, "favored": favored, "counted": share(favored, rows)}
     rates["counted_lower"], rates["counted_upper"] = exact_interval(favored, rows)
-    if y_true := true_labels(data, decisions.favorable):
+    if y_true := true_labels(data):
         positives, negatives = (labeled & decisions.decided for labeled in y_true.values())
         rates["true_positive_rate"] = among(decisions.favored, positives)
         rates["false_positive_rate"] = among(decisions.favored, negatives)
         rates["precision"] = among(positives, (positives | negatives) & decisions.favored)
+        counted = {"positives": positives, "true_positives": positives & decisions.favored}
+        counted |= {"negatives": negatives, "false_positives": negatives & decisions.favored}
+        rates |= {name: grouping.count(mask) for name, mask in counted.items()}
     return pd.DataFrame(rates, index=grouping.keys)
+
+
+def class_rates(decisions: Decisions, data: Dataset, grouping: Grouping) -> pd.DataFrame | None:
+    """The share of each group that gets each label, where there are more than two labels."""
+    if decisions.labels is None:
+        return None
+    labels = decisions.labels
+    classes = distinct_labels(labels)
+    if set(classes) <= set(data.classes):  # with those that nobody gets
+        classes = data.classes
+    if not 2 < len(classes) <= _MOST_CLASSES:
+        return None
+    rows = grouping.count(decisions.decided)
+    counts = [grouping.count(labels.index[labels.isin([label])].to_numpy()) for label in classes]
+    return pd.DataFrame(share(np.array(counts), rows).T, grouping.keys, classes)
 
 
 def check_labels(seen: list[Any], favorable: list[Any], data: Dataset, model: Model | None) -> None:
@@ -150,8 +157,8 @@ def check_labels(seen: list[Any], favorable: list[Any], data: Dataset, model: Mo
     possible = (model.classes if model else None) or seen
 
     def unmatched(expected: str) -> InputError:
-        cause = f"The model answers {listing(possible)}, but {expected}."
-        return InputError(cause, " Give the table's name for each of its classes: ", _CLASSES, ".")
+        advice = f", but {expected}. Give the table's name for each of its classes: "
+        return InputError("The model answers ", Private(listing(possible)), advice, _CLASSES, ".")
 
     if model and renumbered(possible, data):
         raise unmatched(f"the table's labels are {listing(data.classes)}")
@@ -174,5 +181,5 @@ def check_labels(seen: list[Any], favorable: list[Any], data: Dataset, model: Mo
 
 def favorable_needed(labels: Any) -> InputError:
     """The error for a table that does not say which of its labels is favorable."""
-    question = f"Which of the labels {listing(labels)} does a person want?"
-    return InputError(question, " Name it with ", Parameter("favorable"), ".")
+    question = "Which of the labels ", Private(listing(labels)), " does a person want?"
+    return InputError(*question, " Name it with ", Parameter("favorable"), ".")

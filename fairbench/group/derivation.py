@@ -1,9 +1,10 @@
 """Where one group's rate comes from, in words and numbers."""
 
-from fairbench.core.wording import percent, plural, words
+from fairbench.core.wording import percent, plural
 from fairbench.group.populations import POPULATIONS
 from fairbench.group.result import GroupResult
 from fairbench.group.task import EXACT
+from fairbench.tables.groups import group_names
 
 
 def derivation(result: GroupResult, position: int) -> dict[str, str]:
@@ -12,19 +13,20 @@ def derivation(result: GroupResult, position: int) -> dict[str, str]:
     steps = {}
     if not result.is_counted:
         steps["Population"] = POPULATIONS[population].formula
-        rule = "the sum of P(x) over all people x who get the favorable decision"
+        rule = f"the sum of P(x) over all people x who get the {result.decision}"
         if position in result.formulas:
             rule = "the probability that the formula below is satisfied"
         steps["Rate"] = f"{rule}: {_value(result, row['rate'], row['lower'], row['upper'])}"
     favored, rows = int(row["favored"]), int(row["rows"])
+    got = f"with the {result.decision}" if result.assumes_favorable else "favored"
     steps["Counted"] = (
-        f"{favored:,} favored / {plural(rows, 'row')} = {percent(row['counted'])}, with a 95% "
+        f"{favored:,} {got} / {plural(rows, 'row')} = {percent(row['counted'])}, with a 95% "
         f"interval from {percent(row['counted_lower'])} to {percent(row['counted_upper'])}"
     )
     rates = result.compared["rate"].dropna()
     if len(rates) > 1 and result.disparate_impact >= 0 and not result.has_wide_bounds:
-        ends = rates.argmin(), rates.argmax()
-        least, most = (f"{rates.iloc[p]:.4f} ({words(rates.index[p])})" for p in ends)
+        ends = rates.iloc[[rates.argmin(), rates.argmax()]]
+        least, most = map("{:.4f} ({})".format, ends, group_names(ends.index))
         sign = "=" if result.guarantee == "exact" else "≈"
         steps["Disparate impact"] = f"{least} / {most} {sign} {result.disparate_impact:.3f}"
     return steps

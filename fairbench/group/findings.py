@@ -24,6 +24,7 @@ class Verification:
     compared: Mask
     width: float | None
     min_ratio: float
+    either_way: bool
     run: Run
     rng: np.random.Generator
     _widths: list[float] = field(default_factory=list)
@@ -45,6 +46,7 @@ class Verification:
             compared=self.compared[groups],
             width=self.width,
             min_ratio=self.min_ratio if given == "everyone" else None,
+            either_way=self.either_way,
             reached=self._widths[0] if self._widths else 0.0,
             run=self.run,
             rng=self.rng,

@@ -21,7 +21,7 @@ from fairbench.group.findings import Findings, Verification
 from fairbench.group.metrics import share
 from fairbench.group.task import Given, RateBounds
 from fairbench.models.structure.forms import Floats, Mask, Positions
-from fairbench.tables.columns import Codes, Column, OneHotColumn, in_order
+from fairbench.tables.columns import Codes, Column, in_order
 from fairbench.tables.dataset import Dataset
 from fairbench.tables.groups import Grouping
 
@@ -46,7 +46,7 @@ class FittedPopulation:
     def findings(self, verification: Verification) -> Findings:
         """Everyone's rates; then the error rates, with a fit to the rows of each true label."""
         everyone = np.ones(len(self._data), dtype=bool)
-        y_true = true_labels(self._data, verification.subject.favorable)
+        y_true = true_labels(self._data)
         selections: dict[Given, Mask] = {"everyone": everyone, **y_true}
         found = {
             given: verification.run.insist(partial(self._ask, verification, given, among))
@@ -130,7 +130,7 @@ class FittedPopulation:
 
 def _encoded(column: Column, frame: pd.DataFrame) -> tuple[Column, Codes]:
     """The column with a level for each value in the table, and each row's code."""
-    if isinstance(column, OneHotColumn):
+    if column.parts != [column.name]:
         return column, column.find(frame)
     values = column.values(frame)
     which, distinct = pd.factorize(values)

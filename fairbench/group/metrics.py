@@ -9,6 +9,13 @@ from numpy.typing import ArrayLike, NDArray
 Rates = NDArray[np.float64]
 Verdict = Literal["passes", "fails", "undecided"]
 
+MEANINGS = {
+    "disparate_impact": "lowest rate / highest rate",
+    "statistical_parity_difference": "highest rate - lowest rate",
+    "equalized_odds_difference": "the larger gap in true-positive or false-positive rates",
+    "equal_opportunity_difference": "the gap in true-positive rates",
+    "predictive_parity_difference": "the gap in how often the {decision} is right",
+}
 ERROR_RATES = ("true_positive_rate", "false_positive_rate", "precision")
 RISK = 0.05  # that any group's interval misses its rate
 SMALL_GROUP = 10  # a group of fewer rows sets no metric
@@ -61,6 +68,30 @@ def metrics_of(rates: pd.DataFrame) -> dict[str, float]:
         "equal_opportunity_difference": opportunity,
         "predictive_parity_difference": gap_in("precision"),
     }
+
+
+def why_undefined(metric: str, rates: pd.DataFrame, *, has_labels: bool) -> str:
+    """Why a metric of these groups is NaN, as a clause."""
+    if len(rates) < 2:
+        return "there are fewer than two groups to compare"
+    if rates["rate"].count() < 2:
+        return "fewer than two groups got a rate"
+    if metric == "disparate_impact":
+        return "no group's rate is known to be above 0"
+    if "precision" not in rates:
+        if not has_labels:
+            return "the table has no true labels"
+        if "counted_precision" in rates:
+            return "no error rates were computed for this population"
+        return "no true label is a positive one"
+    column, who = "false_positive_rate", "a negative true label"
+    if metric == "predictive_parity_difference":
+        column, who = "precision", "a true label and a positive decision"
+    elif rates["true_positive_rate"].count() < 2:
+        column, who = "true_positive_rate", "a positive true label"
+    if rates.get(f"counted_{column}", rates[column]).count() < 2:
+        return f"fewer than two groups have rows with {who}"
+    return f"the method bounded the {column.replace('_', ' ')} of fewer than two groups"
 
 
 def precision(base_rate: Rates, true_positive: Rates, false_positive: Rates) -> Rates:

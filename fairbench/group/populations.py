@@ -33,3 +33,4 @@ POPULATIONS = {
     ),
 }
 INDEPENDENT = ("pooled", "independent", "stated")  # within a group, their columns are
+FROM_OWN_ROWS = ("rows", "independent", "network")  # a group's rate rests on its own rows alone

@@ -11,49 +11,60 @@ from fairbench.core.blocks import Block, Table
 from fairbench.core.errors import InputError, unknown
 from fairbench.core.messages import Message, Parameter
 from fairbench.core.ranges import Choice
-from fairbench.core.result import Result, by_group
+from fairbench.core.result import Result, by_group, plain
 from fairbench.core.settings import checked
 from fairbench.core.wording import percent, plural, series, words
-from fairbench.group.metrics import Verdict, metrics_of, reaches
+from fairbench.group.evidence import ratio_text
+from fairbench.group.metrics import (
+    MEANINGS,
+    Verdict,
+    compared_groups,
+    metrics_of,
+    reaches,
+    why_undefined,
+)
 from fairbench.group.populations import POPULATIONS
 from fairbench.group.task import EXACT
 from fairbench.ssat import Formula
+from fairbench.tables.groups import group_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_SHOWN_GROUPS = 24
+_SHOWN_GROUPS, _SHOWN_CLASSES = 24, 12
 _ABOUT = 0.02  # the widest bounds whose middle is called "about" the rate
 _GUARANTEES = {"exact": "exact", "bounded": "proven", "estimated": "sampled", "none": "unproven"}
-_METRICS = {
-    "disparate_impact": "lowest rate / highest rate",
-    "statistical_parity_difference": "highest rate - lowest rate",
-    "equalized_odds_difference": "the larger gap in true-positive or false-positive rates",
-    "equal_opportunity_difference": "the gap in true-positive rates",
-    "predictive_parity_difference": "the gap in how often a favorable decision is right",
-}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class GroupResult(Result):
     """Each group's probability of the favorable label, and the metrics over the groups.
 
-    A metric is NaN where it is undefined, and leaves out groups of fewer than `min_rows` rows.
+    The metrics cover the groups in `compared`. One that is NaN has its reason in `undefined`.
 
     Attributes:
-        rates: one row per group. `rate` lies between `lower` and `upper`, on which the verdict
-            rests: for counted rows, exact intervals that hold together with 95% confidence.
+        rates: one row per group. `rate` lies between `lower` and `upper`: for counted rows, exact
+            intervals that hold together with 95% confidence.
             `counted` is `favored` / `rows`, with its own exact 95% interval. Where there are
             labels, `true_positive_rate`, `false_positive_rate` and `precision` follow; for a
             population, each with `_lower` and `_upper` after its name and `counted_` before it.
+            Their counts are `positives`, `true_positives`, `negatives` and `false_positives`.
         disparate_impact: the lowest rate over the highest.
-        disparate_impact_bounds: its range over all rates between `lower` and `upper`.
+        disparate_impact_bounds: for counted rows its 95% interval; for a population, its range over
+            all rates between `lower` and `upper`.
         statistical_parity_difference: the highest rate minus the lowest.
         equal_opportunity_difference: that gap in true-positive rates.
         equalized_odds_difference: the larger of that, and the gap in false-positive rates.
         predictive_parity_difference: the gap in precision.
-        most_favored, least_favored: keys of `rates`; None if no group has a rate.
-        verdict: passes or fails where that whole range lies on one side of `min_ratio`.
+        most_favored, least_favored: keys of `rates`; None if no group has a rate, or if the
+            favorable label was only assumed.
+        verdict: passes or fails where that whole range lies on one side of `min_ratio`, unless
+            `reason` says otherwise.
+        reason: what bears on the verdict besides the ratio, in sentences; mostly empty.
+        subgroups: small groups, and values inside a band, that stand out from all other rows. A
+            row has the `group` in words, the columns that it is `by`, its `rows`, `favored` and
+            `rate`, the `others_rate`, a bound `ratio_at_most`, and a `verdict`.
+        class_rates: with three or more labels, the share of each group's rows that gets each.
         confidence: for sampled rates, the probability that all of their bounds hold.
         agreement: with Justicia's coarse bins, the share of rows that its copy decides alike.
         formulas: Justicia's formulas, by position in `rates`; see `formula`.
@@ -76,6 +87,9 @@ class GroupResult(Result):
     most_favored: Any
     least_favored: Any
     verdict: Verdict
+    reason: str = ""
+    subgroups: pd.DataFrame = field(default_factory=pd.DataFrame)
+    class_rates: pd.DataFrame | None = None
     confidence: float | None = None
     agreement: float | None = None
     formulas: Mapping[int, tuple[Formula, ...]] = field(default_factory=dict)
@@ -89,14 +103,15 @@ class GroupResult(Result):
             return "Undecided: the verification ended before two groups had a rate."
         if len(known) < 2:
             return "Undecided: there are fewer than two groups to compare."
-        decision = f"favorable decision ({self._favorable})"
         if np.isnan(self.disparate_impact):
             nobody = "nobody" if self.is_counted else f"nobody among {people}"
             gets = "gets" if self.is_counted or self.guarantee == "exact" else "is known to get"
-            return f"Undecided: {nobody} {gets} the {decision}."
+            if self.reason:
+                return f"In the compared groups {nobody} {gets} the {self.decision}. {self._ruling}"
+            return f"Undecided: {nobody} {gets} the {self.decision}."
         the = "The" if self.is_counted else f"Among {people}, the"
         copy = " of the model's coarse copy" if self.guarantee == "none" else ""
-        text = f"{the} {decision}{copy} goes to {self._recipients(known, cut_short)}. "
+        text = f"{the} {self.decision}{copy} goes to {self._recipients(known, cut_short)}. "
         if cut_short and len(known) < self.compared["lower"].count():
             text += "Some groups were not reached. "
         return text + self._judgment()
@@ -110,7 +125,7 @@ class GroupResult(Result):
         if equal and not cut_short and not self.has_wide_bounds:
             every = "every" if len(self.compared) == len(self.rates) else "every compared"
             return f"{low} of {every} group"
-        least, most = map(words, known.index[ends])
+        least, most = group_names(known.index[ends])
         return f"{low} of the group {least} and to {high} of the group {most}"
 
     def _rate_text(self, row: pd.Series) -> str:
@@ -129,10 +144,14 @@ class GroupResult(Result):
         span = f"from {ratio_text(least, min_ratio)} to {ratio_text(greatest, min_ratio)}"
         wide = self.has_wide_bounds
         ratio = f"The ratio, {f'somewhere {span}' if wide else ratio_text(impact, min_ratio)},"
+        side = "reaches" if reaches(least, min_ratio) else "falls short of"
+        is_clear = reaches(least, min_ratio) == reaches(greatest, min_ratio)
+        if self.reason:
+            standing = f"{ratio} {side} {needed}" if is_clear else f"The ratio is somewhere {span}"
+            return f"{standing}. {self._ruling}"
         if self.verdict != "undecided":
             return f"{ratio} {self.verdict} {needed}."
-        if reaches(least, min_ratio) == reaches(greatest, min_ratio):
-            side = "reaches" if reaches(least, min_ratio) else "falls short of"
+        if is_clear:
             why = "nothing is proven about the model"
             why = why if self.stopped_by == "done" else "the work ended early"
             return f"{ratio} {side} {needed}, but {why}, so the verdict is undecided."
@@ -141,8 +160,15 @@ class GroupResult(Result):
             f"so whether it reaches {needed} is undecided."
         )
 
+    @property
+    def _ruling(self) -> str:
+        return f"{self.reason} Verdict: {self.verdict}."
+
     def to_dict(self) -> dict[str, Any]:
-        values = self._as_dict(rates=by_group(self.rates), formulas=None)
+        values = self._as_dict(rates=by_group(self.rates), formulas=None, undefined=self.undefined)
+        if self.class_rates is not None:  # nested, since a label may be "group"
+            nested = pd.DataFrame({"rates": self.class_rates.to_dict("records")}, self.rates.index)
+            values["class_rates"] = plain(by_group(nested))
         del values["formulas"]
         return values
 
@@ -177,12 +203,30 @@ class GroupResult(Result):
 
     @property
     def compared(self) -> pd.DataFrame:
-        """The rows of `rates` that count in the metrics: groups of at least `min_rows` rows."""
-        return self.rates[self.rates["rows"] >= self.settings["min_rows"]]
+        """The rows of `rates` that count in the metrics; see `min_rows` in `verify`."""
+        return self.rates[self._is_compared]
 
     @property
-    def _favorable(self) -> str:
-        return series(np.ravel(self.settings["favorable"]), "or")
+    def _is_compared(self) -> Any:
+        return compared_groups(self.rates["rows"], self.settings["min_rows"])
+
+    @property
+    def assumes_favorable(self) -> bool:
+        """Whether 1 or True was taken to be favorable, since the Dataset states no label."""
+        return bool(self.settings.get("assumes_favorable"))
+
+    @property
+    def decision(self) -> str:
+        """What the rates are of, in words: "favorable decision (yes)", or "decision 1"."""
+        labels = series(np.ravel(self.settings["favorable"]), "or")
+        return f"decision {labels}" if self.assumes_favorable else f"favorable decision ({labels})"
+
+    @property
+    def undefined(self) -> dict[str, str]:
+        """For each metric that is NaN, why."""
+        names = [name for name in MEANINGS if np.isnan(getattr(self, name))]
+        has_labels = self.settings["target"] is not None
+        return {name: why_undefined(name, self.compared, has_labels=has_labels) for name in names}
 
     @property
     def is_counted(self) -> bool:
@@ -221,42 +265,75 @@ class GroupResult(Result):
         text += "The rates are exact" if self.guarantee == "exact" else "The bounds are proven"
         return text + " for this population, which is not the table: compare the counted rates."
 
-    def _shown(self) -> pd.DataFrame:
-        """All groups; or of very many, the two that the headline names and the largest."""
+    def _shown(self) -> Any:
+        """The positions of all groups; or of very many, the headline's two and the largest."""
         rates = self.rates
         weight = rates["rows"].to_numpy(dtype=float, copy=True)
-        compared = rates["rate"].where(rates["rows"] >= self.settings["min_rows"]).to_numpy()
+        compared = rates["rate"].where(self._is_compared).to_numpy()
         if not np.isnan(compared).all():
             weight[[np.nanargmin(compared), np.nanargmax(compared)]] = np.inf
-        return rates.iloc[np.sort(np.argsort(-weight, kind="stable")[:_SHOWN_GROUPS])]
+        return np.sort(np.argsort(-weight, kind="stable")[:_SHOWN_GROUPS])
 
     def detail_blocks(self) -> list[Block]:
-        rates = self._shown()
+        rates = self.rates.iloc[self._shown()]
         table = {
-            "group": [words(key) for key in rates.index],
+            "group": group_names(rates.index),
             "rows": rates["rows"].map("{:,}".format).tolist(),
         }
+        favored = f"with the {self.decision}" if self.assumes_favorable else "favored"
         if not self.is_counted:
             heading = "middle" if self.has_wide_bounds else self._heading
             table[heading] = ["-" if np.isnan(r) else percent(r) for r in rates["rate"]]
             if self.guarantee != "exact":
                 table["bounds"] = _ranges(rates["lower"], rates["upper"])
-        table["favored" if self.is_counted else "counted"] = rates["counted"].map(percent).tolist()
+        table[favored if self.is_counted else "counted"] = rates["counted"].map(percent).tolist()
         table["95% interval"] = _ranges(rates["counted_lower"], rates["counted_upper"])
         if "ratio_to_reference" in rates:
             name = f"ratio to {words(self.settings['reference'])}"
             table[name] = rates["ratio_to_reference"].map(_decimal).tolist()
-        title = "Counted" if self.is_counted else "Favored in this population, and counted"
+        title = "Counted" if self.is_counted else "In this population, and counted"
         title += f" in the table's rows, by {series(self.settings['protected'])}"
         if len(rates) < len(self.rates):
             shown = f" ({len(rates)} of {plural(len(self.rates), 'group')}; "
             title = Message(title, shown, Parameter("rates", python="all are in .rates"), ")")
-        assurance = [] if self.is_counted else [self._assurance()]
-        return [*assurance, Table(Message(title, ":"), pd.DataFrame(table)), self.metrics_table()]
+        blocks: list[Block] = [] if self.is_counted else [self._assurance()]
+        blocks += [Table(Message(title, ":"), pd.DataFrame(table)), *self.class_tables()]
+        return [*blocks, self.metrics_table(), *self.metrics_notes()]
+
+    def class_tables(self) -> list[Table]:
+        """`class_rates` as it is shown; no table if there are none."""
+        if self.class_rates is None:
+            return []
+        rates = self.class_rates.iloc[self._shown()]
+        commonest = np.argsort(-rates.mean().to_numpy(), kind="stable")[:_SHOWN_CLASSES]
+        table = rates.iloc[:, np.sort(commonest)].map(percent).rename(columns=words)
+        table.insert(0, "group", group_names(rates.index), allow_duplicates=True)
+        some = f"the {_SHOWN_CLASSES} commonest decisions"
+        which = some if rates.shape[1] > _SHOWN_CLASSES else "each decision"
+        return [Table(f"The share of the table's rows with {which}:", table)]
+
+    def metrics_notes(self) -> list[str]:
+        """What is said under the metrics: the ratio's interval, and why any is undefined."""
+        notes = []
+        if self.is_counted and not np.isnan(self.disparate_impact):
+            ends = (ratio_text(b, self.settings["min_ratio"]) for b in self.disparate_impact_bounds)
+            notes.append(f"The 95% interval of disparate impact is {' to '.join(ends)}.")
+        by_reason: dict[str, list[str]] = {}
+        for name, reason in self.undefined.items():
+            if name in self._shown_metrics:
+                by_reason.setdefault(reason, []).append(name.replace("_", " "))
+        return notes + [
+            f"Undefined, as {why}: {series(names)}." for why, names in by_reason.items()
+        ]
+
+    @property
+    def _shown_metrics(self) -> list[str]:
+        has_labels = self.settings["target"] is not None or "precision" in self.rates
+        return list(MEANINGS)[: None if has_labels else 2]
 
     def metrics_table(self) -> Table:
         """The metrics as they are shown, with those of the counted rates beside a population's."""
-        names = list(_METRICS)[: None if "true_positive_rate" in self.rates else 2]
+        names = self._shown_metrics
         table = {"metric": [name.replace("_", " ") for name in names]}
         heading = (
             "value"
@@ -271,32 +348,21 @@ class GroupResult(Result):
             counted.columns = [name.removeprefix("counted_") for name in counted.columns]
             by_count = metrics_of(counted.rename(columns={"counted": "rate"}))
             table["counted"] = [_decimal(by_count[name]) for name in names]
-        return Table("Metrics:", pd.DataFrame(table | {"meaning": [_METRICS[n] for n in names]}))
+        table["meaning"] = [MEANINGS[name].format(decision=self.decision) for name in names]
+        return Table("Metrics:", pd.DataFrame(table))
 
     def draw(self, ax: "Axes") -> None:
         from fairbench.core import style
+        from fairbench.group.plot import draw_rates
 
-        rates = self._shown()
-
-        def dots(names: list[str], shift: float, label: str, **look: Any) -> None:
-            middle, low, high = 100 * rates[names].to_numpy().T
-            spans = np.maximum([middle - low, high - middle], 0)
-            places = np.arange(len(rates)) + shift
-            ax.errorbar(middle, places, xerr=spans, capsize=3, label=label, **look)
-
-        shift = 0.0 if self.is_counted else 0.17
-        if not self.is_counted:
-            label = f"{self.settings['population']} population ({_GUARANTEES[self.guarantee]})"
-            dots(["rate", "lower", "upper"], -shift, label, fmt="D", color=style.ORANGE, ms=5)
-        counted = ["counted", "counted_lower", "counted_upper"]
-        dots(counted, shift, "counted, with 95% interval", fmt="o", color=style.BLUE)
+        label = f"{self.settings['population']} population ({_GUARANTEES[self.guarantee]})"
+        rates = self.rates.iloc[self._shown()]
+        draw_rates(ax, rates, self.decision, None if self.is_counted else label)
         if not np.isnan(self.disparate_impact):
             needed = self.settings["min_ratio"]
             line = 100 * needed * self.compared["rate"].max()
             label = f"{needed:g} × the highest rate"
             ax.axvline(line, color=style.RED, linestyle="--", linewidth=1.2, label=label)
-        style.label_groups(ax, rates["rows"])
-        ax.set_xlabel(f"Favorable decision: {style.literal(self._favorable)} (% of the group)")
         ax.set_xlim(left=0)
         style.legend_above(ax)
 
@@ -306,13 +372,6 @@ def _ranges(lower: pd.Series, upper: pd.Series) -> list[str]:
         return "exact" if high - low <= EXACT else f"{percent(low)} to {percent(high)}"
 
     return ["-" if np.isnan(ends[0]) else text(*ends) for ends in zip(lower, upper, strict=True)]
-
-
-def ratio_text(ratio: float, min_ratio: float) -> str:
-    """A ratio with enough decimals to stay on its side of `min_ratio`."""
-    texts = (f"{ratio:.{decimals}f}" for decimals in range(2, 17))
-    side = reaches(ratio, min_ratio)
-    return next((text for text in texts if reaches(float(text), min_ratio) == side), repr(ratio))
 
 
 def _decimal(value: float) -> str:
@@ -328,5 +387,7 @@ def position_of(group: Any, keys: pd.Index) -> int:
 
     spelled = [parts(key) for key in keys]
     if parts(wanted) not in spelled:
+        if isinstance(group, str) and group in (names := group_names(keys)):
+            return names.index(group)
         raise unknown("group", wanted, keys)
     return spelled.index(parts(wanted))

@@ -20,7 +20,8 @@ from fairbench.group.task import Given, RateBounds
 from fairbench.models.adapter import Model
 from fairbench.models.structure import Cells, Unreadable, breakpoints
 from fairbench.models.structure.forms import Floats, Mask, Positions
-from fairbench.tables.dataset import Dataset, Names, as_names
+from fairbench.tables.columns import as_names
+from fairbench.tables.dataset import Dataset, Names
 
 
 class Population:
@@ -119,7 +120,11 @@ class Population:
         if self.target is not None:
             frame[self.target] = self.entries[self.target].repeat(counts).to_numpy()
         frame = frame.take(rng.permutation(rows)).reset_index(drop=True)
-        roles = {"target": self.target, "favorable": self.favorable}
+        roles: dict[str, Any] = {
+            "target": self.target,
+            "favorable": self.favorable,
+            "one_hot": False,
+        }
         return Dataset(frame, protected=self.protected, categorical=self.protected, **roles)
 
 
@@ -194,6 +199,14 @@ def _jointly(answers: Sequence[RateBounds]) -> RateBounds:
 
 
 def _check_columns(population: Population, model: Model, data: Dataset) -> None:
+    for column in data.space.protected_columns:
+        if column.parts != [column.name] and set(column.parts) & set(population.protected):
+            raise InputError(
+                f"The table takes {listing(column.parts)} as one attribute, and the population "
+                "does not. Keep them apart with ",
+                Parameter("one_hot", "False"),
+                ".",
+            )
     if set(population.protected) != set(data.protected):
         raise InputError(
             f"The population's groups are by {listing(population.protected)}, but the table "

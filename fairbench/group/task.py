@@ -89,6 +89,7 @@ class Task:
         compared: which groups count in the metrics.
         width: bounds this close are enough. None leaves that to the method.
         min_ratio: the verdict's threshold; None where no verdict rests on these rates.
+        either_way: whether a pass needs the other label's ratio to reach it too.
         reached: the width of the widest bounds in the call's first task; 0 in that task.
     """
 
@@ -100,6 +101,7 @@ class Task:
     compared: Mask
     width: float | None
     min_ratio: float | None
+    either_way: bool
     reached: float
     run: Run
     rng: np.random.Generator
@@ -112,9 +114,12 @@ class Task:
     def decided(self, lower: Floats, upper: Floats) -> bool:
         """Whether closer bounds could not change the verdict. Groups at NaN are passed over."""
         compared = self.compared & ~np.isnan(lower)
-        if self.min_ratio is None or compared.sum() < 2 or not upper[compared].any():
+        if self.min_ratio is None:
             return True
-        least, greatest = metrics.ratio_bounds(lower[compared], upper[compared])
+        lower, upper = lower[compared], upper[compared]
+        least, greatest = metrics.ratio_bounds(lower, upper)
+        if self.either_way and metrics.reaches(least, self.min_ratio):
+            least, greatest = metrics.ratio_bounds(1 - upper, 1 - lower)
         return metrics.reaches(least, self.min_ratio) == metrics.reaches(greatest, self.min_ratio)
 
     @property

@@ -1,5 +1,6 @@
 """`verify`: how do groups fare?"""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -16,11 +17,13 @@ from fairbench.group.counting import decide
 from fairbench.group.findings import Findings, Verification
 from fairbench.group.fitted import FittedPopulation
 from fairbench.group.methods import resolve
-from fairbench.group.populations import POPULATIONS
+from fairbench.group.metrics import compared_groups
+from fairbench.group.populations import FROM_OWN_ROWS, POPULATIONS
 from fairbench.group.result import GroupResult, position_of
 from fairbench.group.stated import Population, StatedPopulation
 from fairbench.group.task import RateBounds, Subject, Verifier
 from fairbench.models.adapter import Model
+from fairbench.models.confirmation import is_steady
 from fairbench.tables.dataset import Dataset, check_dataset, roles_of
 from fairbench.tables.groups import Grouping
 
@@ -36,7 +39,7 @@ def verify(
     population: str | Population = "rows",
     method: str | Verifier = "auto",
     min_ratio: Share = 0.8,
-    min_rows: Annotated[int, Count(1)] = 1,
+    min_rows: Annotated[int | None, Count(1)] = None,
     reference: Any = None,
     max_seconds: Seconds = 60,
     max_width: Annotated[float | None, Number(0, 1, strict=True)] = None,
@@ -45,7 +48,8 @@ def verify(
     """Each group's probability of the favorable label, the group metrics, and a verdict.
 
     Groups are the combinations of protected values that occur. The verdict is on disparate impact,
-    the lowest group's rate over the highest.
+    the lowest group's rate over the highest. It also looks inside bands that were not stated; and
+    unless the Dataset states `favorable`, a pass needs both labels to pass.
 
     Args:
         model: a fitted model or a function. None takes the table's recorded `decisions`.
@@ -57,7 +61,8 @@ def verify(
         method: "auto", "enumeration", "learning", "fairsquare" or "verifair", or a settings object.
             "auto" computes the rates of trees, linear models and `Rules`, and samples any other.
         min_ratio: the disparate impact that passes.
-        min_rows: smaller groups are shown, but left out of the metrics.
+        min_rows: smaller groups are shown, but left out of the metrics and the verdict. By default
+            groups of under 10 rows set no metric, and still fail on conclusive evidence.
         reference: a group with which `rates` compares each of the others.
         max_seconds: a time limit.
         max_width: stop once each rate's bounds are this close. By default that is the method's
@@ -92,8 +97,9 @@ def verify(
             stated = StatedPopulation(population, adapted, data, grouping.keys)
 
     decisions = decide(adapted, data, run)
-    sizes = grouping.count(decisions.decided if decisions.stopped_by == "done" else slice(None))
-    compared, findings = sizes >= min_rows, None
+    if kind not in FROM_OWN_ROWS:
+        min_rows = min_rows or 1
+    compared, findings = compared_groups(grouping.count(decisions.decided), min_rows), None
     if adapted and not counting:
         # Out of time, the tasks are still listed, so that the result has all of its columns.
         if run.stopped_by in (None, "time"):
@@ -108,12 +114,15 @@ def verify(
                     compared=compared,
                     width=max_width,
                     min_ratio=min_ratio,
+                    either_way=data.assumes_favorable,
                     run=run,
                     rng=np.random.default_rng(seed),
                 )
                 findings = source.findings(verification)
+                if not run.stopped_by:  # again, since a sample's batches may be the largest yet
+                    decisions = replace(decisions, repeatable=is_steady(adapted, data))
         findings = findings or Findings(
-            {"everyone": RateBounds.unknown(len(sizes), run.stopped_by)}
+            {"everyone": RateBounds.unknown(len(compared), run.stopped_by)}
         )
 
     settings = adapted.settings() if adapted else {"decisions": data.decisions}
@@ -126,9 +135,7 @@ def verify(
         settings |= {"distributions": population.description(), "shares": population.shares}
 
     def conclude() -> GroupResult:
-        found = conclusions(
-            data, grouping, decisions, findings, compared, reference_group, settings
-        )
+        found = conclusions(data, grouping, decisions, findings, reference_group, settings)
         found["notes"] += (*data.notes, *(adapted.notes if adapted else ()))
         found["seed"] = None if counting else seed
         return GroupResult(settings=settings, data_hash=data.hash, seconds=run.seconds, **found)

@@ -18,7 +18,7 @@ RULE = fb.Rules([[("x", ">=", 1)]])
 
 def two_coins(low, high, **options):
     groups = {"a": {"x": {1: low, 0: 1 - low}}, "b": {"x": {1: high, 0: 1 - high}}}
-    population = fb.Population(groups, protected="g")
+    population = fb.Population(groups, protected="g", favorable=1)
     return fb.verify(RULE, population.sample(100), population=population, **options)
 
 
@@ -103,7 +103,7 @@ def test_a_precision_that_the_bounds_leave_open_is_no_value():
 
 def labeled_coins():
     frame = pd.DataFrame({"g": list("aaaabbbb"), "x": [0, 1] * 4, "y": [0, 0, 1, 1] * 2})
-    return fb.Dataset(frame, protected="g", target="y")
+    return fb.Dataset(frame, protected="g", target="y", favorable=1)
 
 
 def barely_favoring(task):

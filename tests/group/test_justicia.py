@@ -191,7 +191,9 @@ def test_weights_get_finer_until_the_width_is_reached(monkeypatch):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_the_tests_of_one_column_never_contradict_each_other(method):
-    data = fb.Dataset(pd.DataFrame({"x": [1, 4, 7] * 2, "g": list("aaabbb")}), protected="g")
+    data = fb.Dataset(
+        pd.DataFrame({"x": [1, 4, 7] * 2, "g": list("aaabbb")}), protected="g", favorable=1
+    )
     for clauses, rate in (
         ([[("x", "<=", 3)], [("x", ">", 5)]], 0),
         ([[("x", ">", 3), ("x", "<=", 5)]], 1),

@@ -26,7 +26,8 @@ def recorded(**groups):
 def test_metrics_agree_with_fairlearn(seed):
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame(rng.integers([2, 3, 2, 2], size=(300, 4)), columns=["a", "b", "y", "p"])
-    result = fb.verify(lambda rows: rows["p"], fb.Dataset(frame, protected=["a", "b"], target="y"))
+    data = fb.Dataset(frame, protected=["a", "b"], target="y", favorable=1)
+    result = fb.verify(lambda rows: rows["p"], data)
     given_ = {"y_true": frame["y"], "y_pred": frame["p"], "sensitive_features": frame[["a", "b"]]}
     assert result.disparate_impact == pytest.approx(fairlearn.demographic_parity_ratio(**given_))
     for ours, theirs in [
@@ -79,7 +80,7 @@ def test_ratio_bounds_are_the_extremes(ends):
 
 def test_min_rows_and_reference():
     data = recorded(a=(1000, 2000), b=(950, 2000), tiny=(0, 3))
-    assert fb.verify(None, data).disparate_impact == 0
+    assert fb.verify(None, data, min_rows=1).disparate_impact == 0
     result = fb.verify(None, data, min_rows=10, reference="b")
     assert (result.disparate_impact, result.verdict) == (0.95, "passes")
     assert result.rates["ratio_to_reference"].tolist() == pytest.approx([1 / 0.95, 1, 0])
