@@ -35,7 +35,7 @@ def spread(count: int, most: int) -> NDArray[np.intp]:
     return np.linspace(count - 1, 0, min(count, most)).round().astype(np.intp)
 
 
-def is_steady(model: Model, data: Dataset) -> bool:
+def is_steady(model: Model, data: Dataset | pd.DataFrame) -> bool:
     """Whether the model gives a row the same answer each time, and among any other rows.
 
     Only then is a count of its answers exact. The first call tries some of the table's rows. Each
@@ -47,14 +47,16 @@ def is_steady(model: Model, data: Dataset) -> bool:
         return True
     if record.steady is None:
         record.largest = max(record.largest, _TRIED_ROWS)
-        record.steady = _repeats(model, data.features.take(spread(len(data), _TRIED_ROWS)[::-1]))
+        rows = data if isinstance(data, pd.DataFrame) else data.features
+        rows = rows if rows.index.is_unique else rows.reset_index(drop=True)
+        record.steady = _repeats(model, rows.take(spread(len(rows), _TRIED_ROWS)[::-1]))
     if record.steady and record.sample is not None:
         (rows, labels), record.sample = record.sample, None
         record.steady = not len(changed_answers(model, rows, labels))
     return record.steady
 
 
-def check_steady(model: Model, data: Dataset) -> None:
+def check_steady(model: Model, data: Dataset | pd.DataFrame) -> None:
     """Refuse a model unless it `is_steady`. The error voids the result."""
     if not is_steady(model, data):
         error = InputError(

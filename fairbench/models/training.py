@@ -134,7 +134,7 @@ def _preparation(data: Dataset, *, scale: bool) -> list[tuple[str, Any]]:
 
     features = data.features
     columns = data.space.columns
-    categories = [c.name for c in columns if not c.numeric and c.parts == [c.name]]
+    categories = [c.name for c in columns if not c.numeric and c.name in c.parts]
     numbers = [name for name in features.columns if name not in categories]
     missing = features[numbers].isna().any(axis=None) or any(
         column.levels.isna().any() for column in columns if column.numeric
