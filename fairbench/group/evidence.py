@@ -107,7 +107,7 @@ def _counted_ratio(favored: np.ndarray, rows: np.ndarray) -> Ratio:
 
 def _subgroup_text(subgroup: pd.Series) -> str:
     counts = f" ({plural(subgroup['rows'], 'row')}) it goes to {percent(subgroup['rate'])}"
-    end = f", against {percent(subgroup['others_rate'])} of all others, which is no chance."
+    end = f", against {percent(subgroup['others_rate'])} of all others: too far apart for chance."
     return Message("But among ", Private(subgroup["group"]), Private(counts), end)
 
 

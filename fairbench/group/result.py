@@ -357,7 +357,8 @@ class GroupResult(Result):
 
         label = f"{self.settings['population']} population ({_GUARANTEES[self.guarantee]})"
         rates = self.rates.iloc[self._shown()]
-        draw_rates(ax, rates, self.decision, None if self.is_counted else label)
+        subgroups = self.subgroups[: int(self.verdict != "fails" or bool(self.reason))]
+        draw_rates(ax, rates, subgroups, self.decision, None if self.is_counted else label)
         if not np.isnan(self.disparate_impact):
             needed = self.settings["min_ratio"]
             line = 100 * needed * self.compared["rate"].max()

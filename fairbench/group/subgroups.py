@@ -16,6 +16,8 @@ from fairbench.group.metrics import RISK, SMALL_GROUP, reaches, share
 from fairbench.models.structure.forms import Mask, Positions
 from fairbench.tables.groups import Grouping, group_names
 
+_FALSE_ALARMS = 0.005  # the chance that doubt falls on a model with one rate for all
+_MOST_CELLS = 2**14  # more values are taken a few at a time
 _COLUMNS = ["group", "by", "rows", "favored", "rate", "others_rate", "ratio_at_most", "verdict"]
 
 
@@ -56,9 +58,10 @@ def inside_bands(
     keys, column = grouping.keys, values.name
     level = list(keys.names).index(column)
     ranks, distinct = pd.factorize(values, sort=True)
-    among = among & (ranks >= 0)
+    among, step = among & (ranks >= 0), len(distinct) // _MOST_CELLS + 1
+    ranks = ranks // step
 
-    def runs(by: Sequence[Hashable], parts: Positions, others: pd.Index | None) -> Subgroups:
+    def runs(by: Sequence[Hashable], parts: Positions) -> Subgroups:
         cells, which = np.unique((parts * len(distinct) + ranks)[among], return_inverse=True)
         part, rank = np.divmod(cells, len(distinct))
         start, stop = _windows(part)
@@ -68,18 +71,20 @@ def inside_bands(
         start, stop = start[large], stop[large]
 
         def name(i: int) -> str:
-            low, high = (words(distinct[rank[end]]) for end in (start[i], stop[i] - 1))
+            run = distinct[rank[start[i]] * step : (rank[stop[i] - 1] + 1) * step]
+            low, high = words(run[0]), words(run[-1])
             span = f"{column}={low}" if low == high else f"{column}={low} to {high}"
-            alike = [] if others is None else group_names(others[[part[start[i]]]])
+            key = dict(zip(by, keys[part[start[i]]], strict=True)) if len(by) > 1 else {}
+            alike = [f"{other}={words(value)}" for other, value in key.items() if other != column]
             return f"those with {', '.join([*alike, span])}"
 
         return Subgroups(by, k[stop] - k[start], n[stop] - n[start], name)
 
     if among.any():
         bands = pd.factorize(keys.get_level_values(level))[0]
-        yield runs([column], bands[grouping.member], None)
+        yield runs([column], bands[grouping.member])
         if keys.nlevels > 1:
-            yield runs(keys.names, grouping.member, keys.droplevel(level))
+            yield runs(keys.names, grouping.member)
 
 
 def _windows(part: Positions) -> tuple[Positions, Positions]:
@@ -107,12 +112,12 @@ def standing_out(
         places = np.unique(kind.favored * (rows + 1) + kind.rows, return_index=True)[1]
         places = places[kind.rows[places] < rows]
         k, n = kind.favored[places], kind.rows[places]
-        confidence = 1 - RISK / (len(kinds) * max(len(kind.rows), 1))
-        at_most = _ratio_at_most(k, n, favored - k, rows - n, min_ratio, confidence)
+        tests = len(kinds) * max(len(kind.rows), 1)
+        at_most = _ratio_at_most(k, n, favored - k, rows - n, min_ratio, tests)
         can_fail = np.isfinite(at_most).any()
         if either_way and not can_fail:
             others = rows - n - (favored - k), rows - n
-            at_most = _ratio_at_most(n - k, n, *others, min_ratio, confidence)
+            at_most = _ratio_at_most(n - k, n, *others, min_ratio, tests)
         if np.isfinite(at_most).any():
             i = at_most.argmin()
             verdict = "fails" if can_fail and not reaches(at_most[i], min_ratio) else "undecided"
@@ -124,15 +129,21 @@ def standing_out(
 
 
 def _ratio_at_most(
-    k1: Positions, n1: Positions, k2: Positions, n2: Positions, min_ratio: float, confidence: float
+    k1: Positions, n1: Positions, k2: Positions, n2: Positions, min_ratio: float, tests: int
 ) -> Any:
     """An upper bound on the lower rate over the higher where a subgroup stands out; else inf.
 
     It stands out if that bound is under the limit. One that is not small also does if its counted
     ratio is under the limit, and chance does not explain the difference.
     """
-    lower, upper = ratio_interval(k1, n1, k2, n2, confidence)
-    at_most = np.fmin(upper, share(np.ones(len(lower)), lower))
+
+    def bound(risk: float) -> Any:
+        lower, upper = ratio_interval(k1, n1, k2, n2, 1 - risk / tests)
+        return np.fmin(upper, share(np.ones(len(lower)), lower))
+
+    at_most = bound(RISK)
     low, high = np.sort([k1 / n1, k2 / n2], axis=0)
     doubtful = (n1 >= SMALL_GROUP) & (low < min_ratio * high) & (at_most < 1)
+    if doubtful.any():
+        doubtful &= bound(_FALSE_ALARMS) < 1
     return np.where(doubtful | (at_most < min_ratio), at_most, np.inf)

@@ -133,6 +133,7 @@ def test_a_subgroups_counts_are_the_tables():
     result = fb.verify(None, fb.Dataset(frame, protected="age", decisions="d", favorable=True))
     aged = frame["age"] == 65
     counts = result.subgroups[["rows", "favored", "others_rate"]].to_numpy().tolist()
+    assert result.plot().axes[0].get_yticklabels()[-1].get_text().startswith("those with age=65")
     assert counts == [[aged.sum(), 0, frame["d"][~aged].mean()]]
 
 
@@ -142,6 +143,18 @@ def test_nor_does_a_population_hide_it(population):
     model = fb.Rules([[("x", "<", 0.7)], [("age", "!=", 65)]])
     wanted = "undecided" if population == "pooled" else "fails"
     assert fb.verify(model, data, population=population).verdict == wanted
+
+
+def test_a_column_of_very_many_values_is_searched_too():
+    data = fb.Dataset(people(rows=40_000, whole=False), protected="age", favorable=True)
+    found = fb.verify(lambda rows: ~rows["age"].between(65, 65.1), data).subgroups.iloc[0]
+    ends = map(float, found["group"].partition("=")[2].split(" to "))
+    low, high = (end + rounding for end, rounding in zip(ends, (-1e-8, 1e-8), strict=True))
+    assert 65 <= low < high <= 65.1
+    assert (found["rows"], found["verdict"]) == (
+        data.frame["age"].between(low, high).sum(),
+        "fails",
+    )
 
 
 def test_stated_bands_are_the_groups():
@@ -156,6 +169,7 @@ def test_an_age_that_only_the_other_label_shows():
     assert "age=65" in result.reason
 
 
+@pytest.mark.slow
 def test_looking_inside_bands_seldom_counts_against_a_fair_model():
     tables = (fb.Dataset(people(seed), protected="age", favorable=1) for seed in range(20))
     verdicts = [fb.verify(fb.Rules([[("x", "<", 0.5)]]), data).verdict for data in tables]
