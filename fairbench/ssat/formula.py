@@ -14,7 +14,7 @@ import numpy as np
 from fairbench.core.blocks import Block
 from fairbench.core.errors import InputError, show, unknown
 from fairbench.core.messages import Parameter, bare
-from fairbench.core.paths import user_path
+from fairbench.core.paths import write_text
 from fairbench.core.ranges import Number
 from fairbench.core.render import as_html, as_text
 from fairbench.core.wording import plural
@@ -25,6 +25,7 @@ Literals = tuple[int, ...]  # a clause as written: variables by number, negative
 MOST_LITERALS = 10_000_000
 MOST_VARIABLE = 2**31 - 1
 SIGNS = {"exists": "∃", "forall": "∀", "random": "R"}
+STAND_IN = "c false: the last two variables and clauses stand in for an empty clause"
 
 _PROBABILITY = Number(0, 1)
 _SHOWN = 40
@@ -141,20 +142,21 @@ class Formula:
         """
         lines = [f"c name {number} {json.dumps(name)}" for number, name in self.names.items()]
         highest = max((q.variable for q in self.prefix), default=0)
-        lines.append(f"p cnf {highest} {len(self.clauses)}")
-        for (kind, p), block in itertools.groupby(self.prefix, lambda q: (q.kind, q.probability)):
+        prefix, clauses = list(self.prefix), list(self.clauses)
+        if not all(clauses):
+            added, forcing = never_true(highest + 1)
+            prefix, clauses = prefix + added, [c or (highest + 1,) for c in clauses] + forcing
+            highest += len(added)
+            lines.append(STAND_IN)
+        lines.append(f"p cnf {highest} {len(clauses)}")
+        for (kind, p), block in itertools.groupby(prefix, lambda q: (q.kind, q.probability)):
             start = {"exists": "e", "forall": "a"}.get(kind)
             start = start or f"r {np.format_float_positional(p or 0.0, trim='0')}"
             lines.append(" ".join([start, *(str(q.variable) for q in block), "0"]))
-        lines += (" ".join(map(str, (*clause, 0))) for clause in self.clauses)
+        lines += (" ".join(map(str, (*clause, 0))) for clause in clauses)
         text = "\n".join(lines) + "\n"
         if path is not None:
-            try:
-                user_path(path).write_text(text, encoding="ascii", newline="\n")
-            except OSError as error:
-                raise InputError(
-                    f"Cannot write {path}: {error.strerror}. Choose another path."
-                ) from None
+            write_text(path, text)
         return text
 
     def __hash__(self) -> int:
@@ -208,6 +210,16 @@ def _fields(
     whole = (*(Quantifier("exists", variable) for variable in free), *prefix)
     names = {q.variable: names[q.variable] for q in whole if q.variable in names}
     return {"prefix": whole, "clauses": clauses, "names": names, "free": free}
+
+
+def never_true(variable: int) -> tuple[list[Quantifier], list[Literals]]:
+    """A prefix and clauses, over `variable` and the next one, that force `variable` to be false.
+
+    It stands in for an empty clause, on which SharpSSAT aborts, as it may on opposite units.
+    """
+    other = variable + 1
+    prefix = [Quantifier("exists", variable), Quantifier("exists", other)]
+    return prefix, [(-variable, other), (-variable, -other)]
 
 
 def check_formula(formula: Any) -> None:

@@ -21,10 +21,12 @@ from fairbench.core.wording import plural
 from fairbench.ssat.formula import (
     MOST_LITERALS,
     MOST_VARIABLE,
+    STAND_IN,
     Formula,
     Kind,
     Literals,
     Quantifier,
+    never_true,
     too_large,
 )
 
@@ -32,6 +34,7 @@ MOST_BYTES = 256 * 2**20
 
 _KINDS: dict[str, Kind] = {"e": "exists", "a": "forall", "r": "random"}
 _NAME = re.compile(r'c name ([0-9]{1,10}) ("(?:[^"\\\0-\x1f]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*")')
+_JOINED = re.compile(r"(?<=\s0)(?=[ear]\s)")
 _WHOLE = re.compile(r"[-+]?[0-9]{1,18}")
 _DECIMAL = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _HEADER = "'p cnf VARIABLES CLAUSES'"
@@ -101,6 +104,7 @@ class _SdimacsReader:
         self.clauses: list[Literals] = []
         self.unfinished: list[int] = []
         self.size = 0
+        self.has_stand_in = False
 
     def formula(self, lines: Iterable[str]) -> Formula:
         for number, line in enumerate(map(str.strip, lines), 1):
@@ -119,14 +123,26 @@ class _SdimacsReader:
                 f"the header announces {plural(claimed, 'clause')}, and {len(self.clauses):,} "
                 "followed. Correct the header, or fetch the whole file."
             )
+        if self.has_stand_in:
+            self._restore_empty_clauses()
         return Formula.unchecked(self.prefix, self.clauses, self.names)
+
+    def _restore_empty_clauses(self) -> None:
+        """Undo what `to_sdimacs` wrote for them. With either form, the value is 0."""
+        false = self.prefix[-2].variable if len(self.prefix) > 1 else 0
+        prefix, clauses = never_true(false)
+        if (self.prefix[-2:], self.clauses[-2:]) == (prefix, clauses) and (false,) in self.clauses:
+            del self.prefix[-2:]
+            self.clauses = [() if clause == (false,) else clause for clause in self.clauses[:-2]]
 
     def _take(self, line: str) -> None:
         if line.startswith("c"):
+            self.has_stand_in |= line == STAND_IN
             if match := _NAME.fullmatch(line):
                 self._name(int(match[1]), json.loads(match[2]))
             return
-        first, *rest = words = line.split()
+        # The public Tiger benchmarks start a block right after the 0 that ends another.
+        first, *rest = words = (_JOINED.sub(" ", line) if line[0] in _KINDS else line).split()
         if first == "p":
             self._header(rest)
         elif self.header is None:

@@ -66,6 +66,24 @@ def test_blocks_may_share_a_line_and_a_percent_sign_ends_the_file():
     assert solve(formula).probability == pytest.approx(0.6)
 
 
+def test_a_block_may_start_right_after_the_zero_of_another():
+    formula = parse("p cnf 10 1\nr 0.5 1 0r 0.85 10 0e 2 0\n1 10 0\n")
+    assert solve(formula).probability == pytest.approx(1 - 0.5 * 0.15)
+    assert parse("p cnf 1 1\nr 0e-3 1 0\n1 0").prefix[0].probability == 0
+
+
+@pytest.mark.parametrize("prefix", [[], [(0.5, 2), ("forall", 1)]])
+def test_an_empty_clause_is_exported_in_a_form_that_other_solvers_take(prefix):
+    formula = Formula(prefix, [[], *([[-2, 1]] if prefix else []), []])
+    lines = formula.to_sdimacs().splitlines()
+    as_others_read_it = parse("\n".join(line for line in lines if line[0] != "c"))
+    assert all(as_others_read_it.clauses)
+    assert not any(len(clause) == 1 and clause[0] < 0 for clause in as_others_read_it.clauses)
+    assert (solve(as_others_read_it).probability, as_others_read_it.free) == (0, ())
+    assert parse("\n".join(lines)) == formula
+    assert parse(f"{lines[0]}\n{SLIDE}") == parse(SLIDE)
+
+
 def test_a_billion_variables_allocate_nothing():
     text = "p cnf 1000000000 9\nr 0.5 999999999 0\ne 1000000000 0\n" + "999999999 0\n" * 9
     solve(parse(text))
