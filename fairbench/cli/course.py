@@ -4,6 +4,7 @@ Exit status: 0, whatever the marks; 2 for bad input; 130 after Ctrl-C, which kee
 """
 
 import argparse
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -39,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--csv", type=user_path, required=True, metavar="FILE", help="a new file for the marks")
     add("--roster", type=user_path, metavar="FILE", help="names, one a line, to list the missing")
     add("--feedback", type=user_path, metavar="DIR", help="keep each notebook as it was run")
+    add("--trust", action="store_true", help="run the students' code without asking")
     # Not from grade's signature, since importing that needs nbgrader. grade checks the value.
     add("--max-seconds", type=int, default=60, metavar="N", help="for each cell (default: 60)")
 
@@ -75,6 +77,8 @@ def _grade(args: argparse.Namespace) -> int:
     rows = grading.grade(
         args.lab, args.folder, roster=roster, feedback=args.feedback, max_seconds=args.max_seconds
     )
+    if not args.trust:
+        _ask_for_trust(args.folder)
     if args.feedback:
         args.feedback.mkdir(parents=True, exist_ok=True)
     run = Run()
@@ -87,6 +91,15 @@ def _grade(args: argparse.Namespace) -> int:
         return INTERRUPTED
     say(f"Wrote {args.csv}. The written answers in it are still to be marked.")
     return OK
+
+
+def _ask_for_trust(folder: Path) -> None:
+    risk = f"Grading runs the code in {folder}, which can read and change whatever you can."
+    if sys.stdin is None or not sys.stdin.isatty():
+        raise InputError(f"{risk} Allow that with --trust.")
+    say(f"{risk} Go on? [y/N]")
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise InputError("Nothing was run. Answer y to grade, or pass --trust.")
 
 
 def _roster(path: Path) -> list[str]:

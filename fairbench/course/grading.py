@@ -9,7 +9,7 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import nbformat
 from nbformat import NotebookNode
@@ -25,7 +25,6 @@ Row = dict[str, str | int]
 
 _STUDENT_ID = re.compile(r"""^STUDENT\s*=\s*(["'])(.*?)\1""", re.MULTILINE)
 _QUIET = logging.Logger("nbgrader", logging.CRITICAL)  # the rows say what went wrong
-_read: Any = nbformat.read
 
 
 @checked
@@ -37,11 +36,24 @@ def grade(
     feedback: Path | None = None,
     max_seconds: Annotated[int, Count(1)] = 60,
 ) -> Iterator[Row]:
-    """A row of marks for each submission, as soon as it is graded. All rows have the same keys."""
+    """A row of marks for each submission, as soon as it is graded. All rows have the same keys.
+
+    Bad arguments are refused at once. No code is run before the first row is asked for.
+    """
     path = sources.installed(lab)
-    master = _read(path, 4)
+    found = submissions.find(folder, path.name, roster)
+    return _rows(found, nbformat.read(path, 4), folder, feedback, max_seconds)
+
+
+def _rows(
+    found: list[submissions.Submission],
+    master: NotebookNode,
+    folder: Path,
+    feedback: Path | None,
+    max_seconds: int,
+) -> Iterator[Row]:
     blank = _blank_row(master)
-    for student, file, problem in submissions.find(folder, path.name, roster):
+    for student, file, problem in found:
         row = blank | {"student": student}
         if file is None:
             yield row | {"status": "missing", "notes": problem}

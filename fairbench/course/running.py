@@ -1,5 +1,7 @@
 """nbgrader's execution of a notebook, which goes on whatever a student's code does."""
 
+import os
+import site
 import time
 from typing import Any
 
@@ -11,7 +13,12 @@ STOPPED = "NotRun"
 
 _MAX_OUTPUTS, _MAX_TEXT = 100, 10_000
 _GRACE_SECONDS = 30  # for an interrupted cell to end
-_v4: Any = v4
+# What Python needs to start and to find its packages, and the limits on threads.
+_INHERITED = (
+    *("PATH", "PYTHONPATH", "PYTHONHOME", "PYTHONNOUSERSITE", "LD_LIBRARY_PATH", "SYSTEMROOT"),
+    *("LANG", "LC_ALL", "LC_CTYPE", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"),
+)
+_SCRATCH = ("HOME", "USERPROFILE", "TMPDIR", "TEMP", "TMP")
 
 
 class SubmissionRunner(Execute):
@@ -27,6 +34,14 @@ class SubmissionRunner(Execute):
         self.config.KernelManager.transport_encryption = "auto"
         return super().preprocess(nb, resources, km)
 
+    def setup_kernel(self, **options: Any) -> Any:
+        """Keep the instructor's variables, which may hold keys, from the kernel and its output."""
+        environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        environment |= dict.fromkeys(_SCRATCH, self.resources["metadata"]["path"])
+        environment["PYTHONUSERBASE"] = site.getuserbase()  # which would follow HOME
+        environment["USERNAME"] = "student"  # torch asks for a name, which Windows has only here
+        return super().setup_kernel(**(options | {"env": environment}))
+
     def preprocess_cell(self, cell: NotebookNode, resources: Any, index: int) -> Any:
         if not self._ended:
             self._deadline = time.monotonic() + (self._get_timeout(cell) or 0) + self.iopub_timeout
@@ -38,7 +53,7 @@ class SubmissionRunner(Execute):
                 self._ended = f"Cell {index + 1} ran out of time, and could not be interrupted."
         if cell.cell_type == "code":  # without an error, a check that never ran would pass
             error = {"ename": STOPPED, "evalue": self._ended, "traceback": [self._ended]}
-            cell.outputs.append(_v4.new_output("error", **error))
+            cell.outputs.append(v4.new_output("error", **error))
         return cell, resources
 
     def output(self, outs: list[Any], msg: dict[str, Any], display_id: Any, index: int) -> Any:

@@ -24,9 +24,6 @@ _ILLUSTRATION = " illustration"
 _FENCE = re.compile(r"^```(python|markdown)(.*)\n((?s:.*?))\n```$", re.MULTILINE)
 _ROLE = re.compile(r" (answer)=(\w+)| (check|written)=(\w+) points=(\d+)")
 _KERNEL = {"name": "python3", "display_name": "Python 3", "language": "python"}
-# nbformat has no types.
-_format: Any = nbformat
-_v4: Any = v4
 
 
 def lab_names(folder: Path, suffix: str) -> dict[int, str]:
@@ -63,7 +60,7 @@ def solution(source: Path, *, illustrations: bool = True) -> NotebookNode:
     if len({cell.id for cell in cells}) < len(cells):
         raise InputError(f"{source} uses a cell's name twice. Rename one of them.")
     metadata = {"kernelspec": _KERNEL, "fairbench": {"lab": int(source.name[:2])}}
-    notebook: NotebookNode = _v4.new_notebook(cells=cells, metadata=metadata)
+    notebook: NotebookNode = v4.new_notebook(cells=cells, metadata=metadata)
     return notebook
 
 
@@ -84,7 +81,7 @@ def student(source: Path) -> NotebookNode:
 
 def as_text(notebook: NotebookNode) -> str:
     """A notebook as its file holds it."""
-    return str(_format.writes(notebook)) + "\n"
+    return str(nbformat.writes(notebook)) + "\n"
 
 
 def grade_id(cell: Any) -> str | None:
@@ -96,11 +93,11 @@ def grade_id(cell: Any) -> str | None:
 def _prose(text: str) -> list[NotebookNode]:
     """A cell for each section."""
     sections = (part.strip() for part in re.split(r"^(?=##+ )", text, flags=re.MULTILINE))
-    return [_v4.new_markdown_cell(section) for section in sections if section]
+    return [v4.new_markdown_cell(section) for section in sections if section]
 
 
 def _cell(source: Path, language: str, role: str, body: str) -> NotebookNode:
-    new = _v4.new_code_cell if language == "python" else _v4.new_markdown_cell
+    new: Any = v4.new_code_cell if language == "python" else v4.new_markdown_cell
     cell: NotebookNode = new(body)
     if role in ("", _ILLUSTRATION) and language == "python":
         return cell

@@ -5,7 +5,7 @@ import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from nbformat import NotebookNode, v4
 
@@ -13,7 +13,6 @@ from fairbench import InputError
 from fairbench.course.sources import UNANSWERED, grade_id
 
 _MAX_BYTES = 100 * 2**20
-_v4: Any = v4
 
 
 class Submission(NamedTuple):
@@ -75,9 +74,9 @@ def read(path: Path, master: NotebookNode) -> tuple[NotebookNode, str]:
             if not name.startswith("check-"):
                 cells[-1].source = text
         else:
-            cells.append((_v4.new_code_cell if kind == "code" else _v4.new_markdown_cell)(text))
+            cells.append(v4.new_code_cell(text) if kind == "code" else v4.new_markdown_cell(text))
     cells += [copy.deepcopy(cell) for name, cell in known.items() if name.startswith("check-")]
-    notebook = _v4.new_notebook(cells=cells, metadata=copy.deepcopy(master.metadata))
+    notebook = v4.new_notebook(cells=cells, metadata=copy.deepcopy(master.metadata))
     return notebook, "\n\n".join(filter(None, written))
 
 

@@ -1,6 +1,7 @@
 """The labs under the real grader, their hints, and the instructor's commands."""
 
 import csv
+import io
 import json
 import re
 import shutil
@@ -48,7 +49,7 @@ def quick(number):
 def grade(number, folder, *options):
     marks = folder.with_name("marks.csv")
     command = ["course", "grade", number, folder, "--csv", marks, "--max-seconds", 600, *options]
-    assert main([str(word) for word in command]) == 0
+    assert main([str(word) for word in [*command, "--trust"]]) == 0
     with marks.open(encoding="utf-8-sig", newline="") as file:
         return {row["student"]: row for row in csv.DictReader(file)}
 
@@ -259,6 +260,35 @@ def test_names_stay_text_in_the_csv(inbox, tmp_path):
     assert '\n"007",' in (tmp_path / "marks.csv").read_text("utf-8")
 
 
+@pytest.mark.parametrize(
+    ("typed", "runs"), [(None, 0), ("", 0), ("\n", 0), ("no\n", 0), ("Y\n", 2)]
+)
+def test_no_code_is_run_unasked(typed, runs, inbox, tmp_path, monkeypatch, capsys):
+    ran, stdin = [], io.StringIO("y\n" if typed is None else typed)
+    stdin.isatty = lambda: typed is not None
+    monkeypatch.setattr(sys, "stdin", stdin)
+    monkeypatch.setattr(grading, "_run", lambda *given: ran.append(given))
+    for name in "ab":
+        shutil.copy(sources.installed(1), inbox / f"{name}.ipynb")
+    status = main(["course", "grade", "1", str(inbox), "--csv", str(tmp_path / "m.csv")])
+    assert (status, len(ran), (tmp_path / "m.csv").exists()) == (2 - runs, runs, bool(runs))
+    said = capsys.readouterr().err
+    assert (said.count("Grading runs"), "--trust" in said) == (1, not runs)
+
+
+def test_a_submission_gets_neither_the_instructors_variables_nor_their_home(
+    inbox, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("GRADEBOOK_SETTING", "made up")
+    code = "import os; home = os.path.expanduser('~')\n"
+    code += "print('GRADEBOOK_SETTING' in os.environ, os.path.samefile(home, '.'), os.getcwd())"
+    nbformat.write(new_notebook(cells=[new_code_cell(code)]), inbox / "a.ipynb")
+    grade(1, inbox, "--feedback", tmp_path / "feedback")
+    printed = nbformat.read(tmp_path / "feedback/a.ipynb", 4).cells[0].outputs[0].text
+    inherited, at_home, folder = printed.strip().split(" ", 2)
+    assert (inherited, at_home, Path(folder).exists()) == ("False", "True", False)
+
+
 def test_an_interrupt_keeps_the_rows_so_far(inbox, tmp_path, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
@@ -266,7 +296,8 @@ def test_an_interrupt_keeps_the_rows_so_far(inbox, tmp_path, monkeypatch):
     monkeypatch.setattr(grading, "_run", interrupt)
     (inbox / "a").mkdir()
     shutil.copy(sources.installed(1), inbox / "b.ipynb")
-    assert main(["course", "grade", "1", str(inbox), "--csv", str(tmp_path / "m.csv")]) == 130
+    command = ["course", "grade", "1", str(inbox), "--csv", str(tmp_path / "m.csv"), "--trust"]
+    assert main(command) == 130
     assert (tmp_path / "m.csv").read_text("utf-8").splitlines()[1].startswith('"a","","missing"')
 
 
