@@ -16,6 +16,7 @@ from fairbench.core.run import long_call
 from fairbench.core.settings import checked
 from fairbench.resources import data_path
 from fairbench.tables import encodings
+from fairbench.tables.columns import as_names
 from fairbench.tables.dataset import Dataset, Names
 from fairbench.tables.reading import read_table
 
@@ -94,8 +95,11 @@ def load(
         (1000, 'credit', {'age': [27, 33, 42]})
     """
     table = TABLES[name]
-    frame = read_table(data_path(table.file) if path is None else path)
-    usual: dict[str, Any] = {"target": table.target, "ignore": table.ignore}
+    frame = _read(data_path(table.file) if path is None else path)
+    protected = table.protected if protected is None else protected
+    apart = [roles.get("target", table.target), roles.get("decisions"), roles.get("id")]
+    ignore = [name for name in table.ignore if name not in (*apart, *as_names(protected))]
+    usual: dict[str, Any] = {"target": table.target, "ignore": ignore}
     if roles.get("target", table.target) == table.target:
         usual["favorable"] = table.favorable
     if table.encoding and list(frame) == list(string.ascii_lowercase[: len(table.encoding)]):
@@ -107,15 +111,26 @@ def load(
         if table.encoding:
             frame = pd.DataFrame({c: rule.encode(frame[c]) for c, rule in table.encoding.items()})
     if table.encoding:
-        dropped = [roles.get("target", table.target), *np.ravel(roles.get("ignore", []))]
+        dropped = [*apart, *as_names(roles.get("ignore"))]
         rules = {name: rule for name, rule in table.encoding.items() if name not in dropped}
         bounds = {name: range(rule.low, rule.high + 1) for name, rule in rules.items()}
         roles["levels"] = bounds | dict(roles.get("levels") or {})
-    protected = table.protected if protected is None else protected
     data = Dataset(frame, protected=protected, **(usual | roles))
     if table.note and path is None:
         data.notes += (table.note,)
     return data
+
+
+def _read(path: str | os.PathLike[str]) -> pd.DataFrame:
+    try:
+        return read_table(path)
+    except InputError as error:
+        if error.parameter is None:
+            raise
+        raise InputError(
+            f"{error} Only fb.read_table takes that: save its frame with to_csv(index=False), and "
+            "pass that file."
+        ) from None
 
 
 def _as_bundled(frame: pd.DataFrame, table: _Bundled, path: str | os.PathLike[str]) -> pd.DataFrame:

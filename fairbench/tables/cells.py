@@ -7,10 +7,17 @@ import pandas as pd
 
 from fairbench.core.errors import InputError, show
 from fairbench.core.messages import Message, Parameter
-from fairbench.tables.footers import check_footnotes, ends_with_totals, starts_with_units
+from fairbench.tables.footers import people
 
-_MISSING = ["", "?"]
+ONLY_EMPTY_IS_MISSING: dict[str, Any] = {"keep_default_na": False, "na_values": [""]}
+# What a plain `pd.read_csv` takes for a missing value in any column, and `tidy` only among numbers.
+PANDAS_MISSING = frozenset(
+    {"NA", "N/A", "n/a", "<NA>", "#NA", "#N/A", "#N/A N/A", "NULL", "null", "None", "NaN", "nan"}
+    | {"-NaN", "-nan", "1.#IND", "-1.#IND", "1.#QNAN", "-1.#QNAN"}
+)
+
 _MISSING_AMONG_NUMBERS = ["na", "n/a", "#n/a", "nan", "null", "<na>", "."]
+_MISSING_AMONG_NUMBERS += ["#div/0!", "#value!", "#ref!", "#num!", "#name?"]  # as in a workbook
 # Beside a few numbers these are answers ("none", 1, 2); only beside many are they missing.
 _MISSING_AMONG_MANY, _MANY = ["none", "-"], 10
 _SAY_WHICH = Message(
@@ -25,32 +32,33 @@ _SPACES = r"[ '’" + "\u00a0\u202f]"
 # A number for each decimal mark; the other mark, or a space, may group the thousands.
 _NUMBER = {
     mark: rf"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:(?:\{other}|{_SPACES})\d{{3}})+)(?:\{mark}\d*)?"
-    rf"|\{mark}\d+)(?:[eE][+-]?\d+)?".replace(r"\d", "[0-9]")
+    rf"|\{mark}\d+)(?:[eE][+-]?\d+)?|-?inf".replace(r"\d", "[0-9]")
     for mark, other in (".,", ",.")
 }
 
 
-def tidy(frame: pd.DataFrame, options: Mapping[str, Any], footer: int | None) -> pd.DataFrame:
+def tidy(
+    frame: pd.DataFrame, options: Mapping[str, Any], footer: int | None, notes: list[str]
+) -> pd.DataFrame:
     """The frame as a clean file would have given it. Columns with a stated dtype keep it.
 
     Args:
         footer: the filled rows to leave out at the end. With 0, the last rows stay as they are.
+        notes: gains a sentence for each kind of row that is left out unasked.
     """
     stated = options.get("dtype", {})
-    texts = {
-        name: _stripped(column)
-        for name, column in frame.items()
-        if column.dtype.kind == "O" and isinstance(stated, Mapping) and name not in stated
-    }
-    for name, column in texts.items():
-        frame[name] = column
-    kept = frame[frame.notna().any(axis=1).to_numpy()]
-    kept = kept.iloc[int(starts_with_units(kept)) : -footer if footer else None]
-    if footer is None:
-        check_footnotes(kept)
-    typed = _typed(kept, texts, options)
-    while footer != 0 and ends_with_totals(typed):
-        typed = _typed(kept.iloc[: len(typed) - 1], texts, options)
+    texts = [
+        name
+        for name, dtype in frame.dtypes.items()
+        if dtype.kind == "O" and isinstance(stated, Mapping) and name not in stated
+    ]
+    written = frame.copy(deep=False)
+    for name in texts:
+        frame[name] = _stripped(frame[name])
+    filled = frame.notna().any(axis=1).to_numpy(copy=True)
+    filled[~filled] = ["?" in str(row) for row in written[~filled].to_numpy().tolist()]  # a person
+    kept = frame[filled].iloc[: -footer if footer else None]
+    typed = people(kept, lambda rows: _typed(rows, texts, options), footer, notes)
     if len(typed) < len(frame) and isinstance(stated, Mapping):
         for name in typed.select_dtypes(float):  # floats only for the dropped rows' empty cells
             whole = (typed[name] % 1 == 0) & (typed[name].abs() < 2**53)
@@ -109,7 +117,7 @@ def check_points(frame: pd.DataFrame, as_written: Callable[[], pd.DataFrame]) ->
 
 def _stripped(column: pd.Series) -> pd.Series:
     stripped = column.astype(str).str.strip()
-    return stripped.where(column.notna() & ~stripped.isin(_MISSING))
+    return stripped.where(column.notna() & ~stripped.isin(["", "?"]))
 
 
 def _without_missing_words(column: pd.Series) -> pd.Series:

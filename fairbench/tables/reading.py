@@ -1,34 +1,34 @@
 """Reading a table from a file as people save it."""
 
-import csv
-import functools
 import gzip
 import io
 import os
-import re
-import statistics
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import islice
+import warnings
 from pathlib import Path
 from typing import Annotated, Any
-from unicodedata import normalize
 
 import pandas as pd
 
-from fairbench.core.errors import InputError, listing
-from fairbench.core.messages import Parameter, bare
+from fairbench.core.errors import InputError
+from fairbench.core.messages import Message, bare
 from fairbench.core.paths import user_path
 from fairbench.core.ranges import Count
 from fairbench.core.run import long_call
 from fairbench.core.settings import checked
-from fairbench.tables.cells import check_points, has_leading_zeros, tidy
+from fairbench.tables import formats
+from fairbench.tables.cells import tidy
+from fairbench.tables.delimited import decoded, read_delimited
 from fairbench.tables.limits import MOST_FILE_BYTES
+from fairbench.tables.workbooks import read_workbook
 
-_HEAD_ROWS = 200
 EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET_SUFFIXES = (".parquet", ".pq")
-_ONLY_EMPTY_IS_MISSING = {"keep_default_na": False, "na_values": [""]}  # `tidy` judges the rest
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_TEXT_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".txt", ".data", ".dat", ".arff")
+SUFFIXES = (*_TEXT_SUFFIXES, *EXCEL_SUFFIXES, *formats.READERS)
+
+_NOT_READ = (".json", ".jsonl", ".xml", ".html", ".pkl", ".rds", ".rdata", ".zip", ".bz2", ".xz")
+_FOR_TEXT = ("sep", "quoting", "encoding")
+_FOR_LAYOUT = ("skiprows", "skipfooter", "header", "names", "decimal")
 
 
 @long_call("reading")
@@ -39,19 +39,20 @@ def read_table(
     skipfooter: Annotated[int | None, Count(0)] = None,
     **options: Any,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV (either may be gzipped), Excel or Parquet file.
+    """Read a CSV, TSV, ARFF, Excel, Parquet, Feather, Stata, SPSS or SAS file.
 
-    The separator and the encoding are detected. Titles above the header, a row of units or of
-    totals, empty rows and padding are dropped, and decimal commas are read. An empty cell or `?` is
-    missing; so are NA and its like among numbers, while a category "NA" or "None" stays. Codes
-    with leading zeros stay text.
+    The separator and the encoding are detected, padding is dropped, and decimal commas are read.
+    An empty cell or `?` is missing; so are NA and its like among numbers, while a category "NA" or
+    "None" stays. Codes with leading zeros stay text. A title, a row of units and a row of totals
+    are left out, each with a warning. Where a row may be a person, an `InputError` asks.
 
     Args:
-        path: the file. Its suffix says which kind it is.
+        path: the file, or a folder of Parquet files. Its suffix says which kind it is. Any
+            unknown one is text, and text may be gzipped.
         skipfooter: the filled rows to leave out at the end of a CSV or Excel file. With 0, a row
             of totals stays.
         options: arguments of pandas' reader, which override what is detected: `sep`, `encoding`,
-            `decimal`, `thousands`, `skiprows`, `sheet_name`, `dtype` and the rest.
+            `decimal`, `names`, `skiprows`, `quoting`, `sheet_name`, `dtype` and the rest.
 
     Returns:
         A DataFrame with one row per person.
@@ -63,30 +64,79 @@ def read_table(
         ...     read_table(Path(folder, "staff.csv")).to_dict("list")
         {'sex': ['F', 'M'], 'pay': [1.5, nan]}
     """
+    frame, notes = read_with_notes(path, skipfooter=skipfooter, **options)
+    for note in notes:
+        warnings.warn(note, stacklevel=4)  # past the two decorators
+    return frame
+
+
+@long_call("reading")
+@checked
+def read_with_notes(
+    path: str | os.PathLike[str],
+    *,
+    skipfooter: Annotated[int | None, Count(0)] = None,
+    **options: Any,
+) -> tuple[pd.DataFrame, list[Message]]:
+    """`read_table` for a front-end: the frame, and what it warns of. No note holds a cell."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"read_table takes a file's path, not a {type(path).__name__}.")
     file = user_path(path)
-    if not file.is_file():
+    if not is_table(file):
+        if file.is_dir():
+            raise InputError(f"{path} is a folder without Parquet files. Name a file in it.")
         raise InputError(f"There is no file {path}. Check the path and the working folder.")
+    if skipfooter is not None:
+        options["skipfooter"] = skipfooter
+    suffix = ".parquet" if file.is_dir() else file.suffix.lower()
+    notes: list[str] = []
     try:
-        _check_bytes(file.stat().st_size)
-        if file.suffix.lower() in PARQUET_SUFFIXES:
-            if skipfooter is not None:
-                raise InputError(bare("skipfooter"), " is not for Parquet files. Leave it out.")
-            return pd.read_parquet(file, **options)
-        read = _read_excel if file.suffix.lower() in EXCEL_SUFFIXES else _read_text
-        frame = tidy(read(file, dict(options)), options, skipfooter)
+        frame = _read(file, suffix, options, notes)
     except InputError as error:
         raise InputError(f"{file.name}: ", error.message) from None
     except Exception as error:  # the readers raise a dozen kinds for a damaged file
+        cause = f"{file.name} could not be read as a table: {str(error).strip().rstrip('.')}. "
+        if suffix in (*EXCEL_SUFFIXES, *formats.READERS):
+            raise InputError(cause, "Save it again, or as CSV.") from error
         raise InputError(
-            f"{file.name} could not be read as a table: {str(error).strip().rstrip('.')}. "
-            "Correct the file, or say how to read it with ",
+            f"{cause}Correct the file, or say how to read it with ",
             *(bare("sep"), ", ", bare("encoding"), " or ", bare("skiprows"), "."),
         ) from error
     if frame.empty:
         raise InputError(f"{file.name} has no rows under its header. Check that it is the table.")
-    return frame
+    return frame, [Message(f"{file.name}: ", note) for note in notes]
+
+
+def is_table(path: Path) -> bool:
+    """Whether a path is a file, or a folder that holds a table as Parquet files."""
+    parts = (part for depth in ("*", "*=*/**/*") for part in path.glob(depth))
+    return path.is_file() or any(part.suffix.lower() in PARQUET_SUFFIXES for part in parts)
+
+
+def _read(file: Path, suffix: str, options: dict[str, Any], notes: list[str]) -> pd.DataFrame:
+    if suffix in _NOT_READ:
+        raise InputError(f"{suffix} files are not read. Unpack the table, or save it as CSV.")
+    _check_bytes(sum(part.stat().st_size for part in (file, *file.rglob("*"))))
+    if suffix in formats.READERS:
+        _refuse(options, ("sep", "quoting", "sheet_name", *_FOR_LAYOUT))
+        return formats.read_typed(file, suffix, options)
+    if suffix in EXCEL_SUFFIXES:
+        _refuse(options, _FOR_TEXT)
+        footer = options.pop("skipfooter", None)
+        return tidy(read_workbook(file, options, notes), options, footer, notes)
+    _refuse(options, ("sheet_name",))
+    text = decoded(_bytes(file), options.pop("encoding", None))
+    if formats.is_arff(text):
+        _refuse(options, tuple(options))
+        return formats.read_arff(text)
+    footer = options.pop("skipfooter", None)
+    return tidy(read_delimited(text, options, footer, notes), options, footer, notes)
+
+
+def _refuse(options: dict[str, Any], names: tuple[str, ...]) -> None:
+    for name in names:
+        if name in options:
+            raise InputError(bare(name), " is not for this kind of file. Leave it out.")
 
 
 def _check_bytes(count: int) -> None:
@@ -105,86 +155,3 @@ def _bytes(file: Path) -> bytes:
         while block := packed.read(2**20):
             _check_bytes(unpacked.tell() + unpacked.write(block))
     return unpacked.getvalue()
-
-
-def _read_text(file: Path, options: dict[str, Any]) -> pd.DataFrame:
-    from charset_normalizer import from_bytes
-    from clevercsv import Detector
-
-    raw = _bytes(file)
-    encoding = options.pop("encoding", None)
-    decoded = raw.decode(encoding) if encoding else from_bytes(raw, cp_isolation=_ENCODINGS).best()
-    if decoded is None:
-        raise InputError(
-            "it is not text in UTF-8, UTF-16 or Windows-1252. Name its encoding with ",
-            Parameter("encoding"),
-            ".",
-        )
-    text = io.StringIO(normalize("NFC", str(decoded).removeprefix("\ufeff")), newline=None)
-    head = list(islice(text, _HEAD_ROWS))
-    if "sep" not in options and "delimiter" not in options:
-        dialect = Detector().detect("".join(head)[:20_000], delimiters=list(",;\t|"))
-        options["sep"] = dialect.delimiter if dialect and dialect.delimiter else ","
-    sep = options.get("sep") or options.get("delimiter") or ""
-    if len(sep) == 1:
-        options = _layout(csv.reader(head, delimiter=sep, skipinitialspace=True), options)
-    text.seek(0)
-    fixed = _ONLY_EMPTY_IS_MISSING | {"skipinitialspace": True}
-    frame = pd.read_csv(text, **(fixed | {"low_memory": False} | options))
-    if "index_col" not in options and not frame.index.equals(pd.RangeIndex(len(frame))):
-        raise InputError("its rows have more cells than its header. Give every column a name.")
-
-    @functools.cache
-    def as_written() -> pd.DataFrame:
-        text.seek(0)
-        return pd.read_csv(text, **(fixed | options | {"dtype": str}))
-
-    stated, ends = options.get("dtype", {}), rf'\n"{re.escape(sep)}'
-    zero_led_cell = rf"[{ends}] *0\d+ *(?![^{ends}])"  # a code such as 007, which pandas read as 7
-    if isinstance(stated, Mapping) and re.search(zero_led_cell, text.getvalue()):
-        for name in frame.select_dtypes("number"):
-            if name not in stated and has_leading_zeros(as_written()[name].drop_duplicates()):
-                frame[name] = as_written()[name]
-    if sep != "," and not options.keys() & {"decimal", "thousands"}:
-        check_points(frame, as_written)
-    return frame
-
-
-def _read_excel(file: Path, options: dict[str, Any]) -> pd.DataFrame:
-    with pd.ExcelFile(file, engine="calamine") as book:
-        fixed = _ONLY_EMPTY_IS_MISSING
-        sheets = [options["sheet_name"]] if "sheet_name" in options else book.sheet_names
-        heads = pd.read_excel(book, sheets, header=None, nrows=_HEAD_ROWS, dtype=str, **fixed)
-        filled = [name for name, head in heads.items() if not head.empty] or sheets[:1]
-        if len(filled) > 1:
-            raise InputError(
-                f"it has the sheets {listing(filled)}. Choose one with ",
-                Parameter("sheet_name"),
-                ".",
-            )
-        options = _layout(heads[filled[0]].fillna("").to_numpy().tolist(), options)
-        # As objects, since pandas would make a number of a text cell such as 007.
-        chosen = fixed | {"dtype": object} | options | {"sheet_name": filled[0]}
-        frame = pd.read_excel(book, **chosen)
-        return frame if "dtype" in options else frame.infer_objects()
-
-
-def _layout(rows: Iterable[Sequence[str]], options: dict[str, Any]) -> dict[str, Any]:
-    """`options` with the rows above the header skipped, unless the user has placed the header."""
-    if options.keys() & {"skiprows", "header", "names"}:
-        return options
-    filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
-    widths = [len(row) for row in filled if row]
-    if not widths:
-        raise InputError("it is empty. Check that it is the table.")
-    # A title fills fewer cells than the rows of the table; a header may leave one unnamed.
-    usual = statistics.median_high(widths)
-    least = usual if usual < 4 else usual - 1
-    header = next(number for number, row in enumerate(filled) if len(row) >= least)
-    names = filled[header]
-    if repeated := sorted({name for name in names if names.count(name) > 1}):
-        raise InputError(
-            f"its header, row {header + 1}, has {listing(repeated)} more than once. "
-            "Give the table a header row with one name for each column."
-        )
-    return options | {"skiprows": header}

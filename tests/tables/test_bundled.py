@@ -67,3 +67,8 @@ def test_a_users_own_copy(tmp_path):
     assert fb.load("ricci", path=tmp_path / "own.csv").frame.equals(fb.load("ricci").frame)
     with pytest.raises(fb.InputError, match="lacks the columns 'age'"):
         fb.load("bank", path=tmp_path / "own.csv")
+
+
+def test_a_column_that_is_given_a_role_loses_its_usual_one():
+    assert fb.load("german", protected="personal_status").ignore == []
+    assert "telephone" not in fb.load("credit-encoded", decisions="telephone").space.names

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import fairbench as fb
+from fairbench.tables.reading import read_with_notes
 
 CLEAN = "name,country,age,score\nZoë,NA,31,1.5\nNone,ES,45,\nAl,FR,28,22.25\nBo,,50,3.0\n"
 EXPECTED = pd.DataFrame(
@@ -18,6 +19,9 @@ EXPECTED = pd.DataFrame(
 )
 FORMS = {
     "clean": CLEAN.encode(),
+    "separate accent": CLEAN.replace("ë", "e\u0308").encode(),
+    "spaces": CLEAN.replace(",,", ",?,").replace(",\n", ",? \n").replace(",", "  ").encode(),
+    "rows that end in a separator": CLEAN.replace("\n", ",\n").replace(",\n", "\n", 1).encode(),
     "tabs": CLEAN.replace(",", "\t").encode(),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ",").encode(),
     "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
@@ -36,7 +40,9 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_a_file_as_people_save_it(form, tmp_path):
     (tmp_path / "t.csv").write_bytes(FORMS[form])
-    pd.testing.assert_frame_equal(fb.read_table(tmp_path / "t.csv"), EXPECTED)
+    frame, notes = read_with_notes(tmp_path / "t.csv")
+    pd.testing.assert_frame_equal(frame, EXPECTED)
+    assert ["a title of 1 row" in note for note in notes] == [True] * ("title" in form)
 
 
 def test_excel_parquet_and_gzip(tmp_path):
@@ -119,15 +125,25 @@ BODY = CLEAN.partition("\n")[2]
         CLEAN + "Total,,154,26.75\n",
         CLEAN + "Total,,154,26.75\nAverage,,38.5,8.92\n",
         CLEAN + "\n,,154,26.75\n",
-        CLEAN + "Summe:,,9999,\n",
         (CLEAN + "Gesamt,,154,26.75\n").replace(",", ";").replace(".", ","),
         "name,country,age,score\n,,years,points\n" + BODY,
-        CLEAN.replace("ë", "e\u0308"),
+        "name,country,age,score\n,,years,-\n" + BODY,
+        CLEAN.replace("\nAl", "\nname,country,age,score\nAl"),
     ],
 )
-def test_totals_and_units_are_nobody(text, tmp_path):
+def test_totals_units_and_a_second_header_are_left_out_with_a_warning(text, tmp_path):
     (tmp_path / "t.csv").write_text(text, encoding="utf-8")
-    pd.testing.assert_frame_equal(fb.read_table(tmp_path / "t.csv"), EXPECTED)
+    with pytest.warns(UserWarning, match="t.csv: .* left out") as caught:
+        pd.testing.assert_frame_equal(fb.read_table(tmp_path / "t.csv"), EXPECTED)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_a_last_row_that_is_only_named_like_a_total_is_asked_about(tmp_path):
+    (path := tmp_path / "t.csv").write_text(CLEAN + "Suma,,33,2\n", encoding="utf-8")
+    with pytest.raises(fb.InputError, match=r"no sum.*skipfooter=1.*skipfooter=0"):
+        fb.read_table(path)
+    pd.testing.assert_frame_equal(fb.read_table(path, skipfooter=1), EXPECTED)
+    assert len(fb.read_table(path, skipfooter=0)) == 5
 
 
 @pytest.mark.parametrize(
@@ -150,7 +166,7 @@ def test_notes_under_the_table_are_named_and_skipfooter_settles_them(tmp_path):
     path.write_text(CLEAN + "Total,,154,26.75\n\nSource: HR\nAs of May\n", encoding="utf-8")
     with pytest.raises(fb.InputError, match=r"ends in 'Source: HR'.*skipfooter=2"):
         fb.read_table(path)
-    pd.testing.assert_frame_equal(fb.read_table(path, skipfooter=2), EXPECTED)
+    pd.testing.assert_frame_equal(read_with_notes(path, skipfooter=2)[0], EXPECTED)
     assert len(fb.read_table(path, skipfooter=0)) == 7
 
 
