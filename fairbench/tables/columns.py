@@ -300,9 +300,9 @@ def _thinned(distinct: NDArray[np.float64], values: NDArray[np.float64]) -> NDAr
     """The positions of the sorted values to keep: the common ones, and others evenly."""
     values = np.sort(values)
     counts = np.searchsorted(values, distinct, "right") - np.searchsorted(values, distinct)
-    commonest = np.argsort(-counts, kind="stable")[: THINNED_LEVELS // 2]
-    common = commonest[counts[commonest] * THINNED_LEVELS >= len(values)]
-    others = np.setdiff1d(np.arange(len(distinct)), common)
+    common = np.flatnonzero(counts * THINNED_LEVELS >= len(values))
+    common = common[np.argsort(-counts[common], kind="stable")[: THINNED_LEVELS // 2]]
+    others = np.delete(np.arange(len(distinct)), common)
     spaced = np.linspace(0, len(others) - 1, THINNED_LEVELS - len(common)).round().astype(int)
     return np.union1d(common, others[spaced])
 

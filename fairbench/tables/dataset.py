@@ -84,6 +84,9 @@ class Dataset:
           age: 3 levels, 30 to 32
     """
 
+    bands: dict[Hashable, list[Any]]
+    default_bands: list[Hashable]
+
     @long_call("reading")
     def __init__(
         self,
@@ -216,7 +219,7 @@ class Dataset:
             bands = {name: cuts for name, cuts in earlier.bands.items() if name in self.protected}
             stated = set(bands) - set(earlier.default_bands)
         self.bands = band_cuts(self.frame, self.space.protected_columns, bands)
-        self.default_bands: list[Hashable] = [
+        self.default_bands = [
             name for name in self.protected if name in self.bands and name not in stated
         ]
 

@@ -17,7 +17,8 @@ import pandas as pd
 
 _SEPARATOR = r"[\W_]"
 _NO_ATTRIBUTE = ("is", "has", "was", "had")  # is_male and is_pregnant never meet, yet are two
-_CHANCE_WITH_PREFIX, _CHANCE_WITHOUT = 1e-2, 1e-6
+# How seldom chance may explain a set: all columns of a prefix, or a run that was picked from many.
+_CHANCE_OF_PREFIX, _CHANCE_OF_RUN = 1e-2, 1e-8
 _MOST_CODES = 10  # a column of more numbers is a quantity
 
 
@@ -33,13 +34,13 @@ def dummy_sets(features: pd.DataFrame, protected: Collection[Any]) -> dict[Hasha
         if free and prefix in features and (parts := _dummies_of(features, prefix, free)):
             found[prefix] = [prefix, *flags.claim(parts)]
             flags.claim([prefix])
-        elif len(free) > 1 and flags.are_one(free):
+        elif len(free) > 1 and flags.are_one(free, _CHANCE_OF_PREFIX):
             found[_name(free, {*features, *found})] = flags.claim(free)
     # What is left may lack a prefix, or share it with other columns, but stands side by side.
     rest = [name for name, ones in flags.ones.items() if 0 < ones.bit_count() < len(features)]
     while rest:
         run = list(flags.leading_run(rest))
-        if len(run) > 1 and flags.are_one(run, all(name in protected for name in run)):
+        if len(run) > 1 and flags.are_one(run, _CHANCE_OF_RUN, protected):
             found[_name(run, {*features, *found})] = run
             del rest[: len(run)]
         else:
@@ -55,7 +56,7 @@ class _Flags:
         self.ones = {
             name: int.from_bytes(np.packbits(column.to_numpy(dtype=bool)).tobytes())
             for name, column in features.items()
-            if _is_flag(column.iloc[:100]) and _is_flag(column)
+            if _is_flag(column)
         }
 
     def claim(self, names: list[Any]) -> list[Any]:
@@ -72,15 +73,17 @@ class _Flags:
             taken |= self.ones[name]
             yield name
 
-    def are_one(self, names: Sequence[Any], protected: bool = False) -> bool:
-        """Whether the columns hold one attribute."""
+    def are_one(self, names: Sequence[Any], chance: float, protected: Collection[Any] = ()) -> bool:
+        """Whether the columns hold one attribute, if that may be so by at most this `chance`."""
         if len(list(self.leading_run(names))) < len(names):
             return False
         counts = [self.ones[name].bit_count() for name in names]
         full, prefix = sum(counts) == self._rows, _prefix(names)
-        if prefix and (full or prefix.casefold() not in _NO_ATTRIBUTE):
-            return full or self._chance(counts) < _CHANCE_WITH_PREFIX
-        return (full or protected) and self._chance(counts) < _CHANCE_WITHOUT
+        if full and prefix:
+            return True
+        named = prefix and prefix.casefold() not in _NO_ATTRIBUTE
+        related = full or named or all(name in protected for name in names)
+        return bool(related) and self._chance(counts) < chance
 
     def _chance(self, counts: Sequence[int]) -> float:
         """The probability that independent columns with so many 1s never meet in a row."""
@@ -96,7 +99,12 @@ def _log_arrangements(rows: int, ones: int) -> float:
 
 
 def _is_flag(column: pd.Series) -> bool:
-    return column.dtype.kind in "biuf" and bool(column.isin([0, 1]).all())
+    if column.dtype.kind not in "biuf" and column.dtype != object:
+        return False
+    values = column.to_numpy()
+    if values.dtype == object:
+        return bool(column.iloc[:1].isin([0, 1]).all() and column.isin([0, 1]).all())
+    return bool(((values == 0) | (values == 1)).all())
 
 
 def _by_prefix(names: Collection[Any]) -> dict[str, list[str]]:
@@ -112,7 +120,7 @@ def _prefix(names: Sequence[Any]) -> str:
     """The words that all names begin with: "race" for race_White, race=White or R's raceWhite."""
     if not all(isinstance(name, str) for name in names):
         return ""
-    shared = os.path.commonprefix(names)  # noqa: RUF071 - these are no paths
+    shared: str = os.path.commonprefix(names)  # noqa: RUF071 - these are no paths
     if shared[-1:].islower() and all(name[len(shared) :][:1].isupper() for name in names):
         return shared
     whole_words = re.match(rf"(?s)(.*[^\W_]){_SEPARATOR}", shared)

@@ -73,11 +73,17 @@ def test_flags_that_are_no_dummies_stay_apart():
     assert set(sets_of(dummies, "x", levels={"job_cook": [False]})) == {"sex", "home_type"}
 
 
+@pytest.mark.slow
 def test_independent_flags_are_seldom_taken_for_dummies():
     rng = np.random.default_rng(0)
     tables = (rng.random((100, 2)) < rng.uniform(0.02, 0.3) for _ in range(200))
     frames = (pd.DataFrame(ones, columns=["pet_cat", "pet_dog"]) for ones in tables)
     assert sum(bool(sets_of(frame, "pet_cat")) for frame in frames) <= 4
+
+
+def test_runs_among_many_sparse_flags_are_no_dummies():
+    ones = np.random.default_rng(0).random((500, 300)) < 0.02
+    assert sets_of(pd.DataFrame(ones).add_prefix("word_"), "word_0") == {}
 
 
 def encoded(form):
