@@ -33,7 +33,6 @@ from fairbench.tables.labels import (
     favorable_in,
     read_decisions,
 )
-from fairbench.tables.labels import same_kind as same_kind
 from fairbench.tables.limits import check_size
 from fairbench.tables.space import Space, Validity
 from fairbench.tables.splitting import HeldShare, held_out
