@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from fairbench.core.errors import InputError
 from fairbench.individual.base_oracle import BaseOracle
@@ -12,21 +13,25 @@ from fairbench.individual.confirming import confirm
 from fairbench.individual.domain import Domain
 from fairbench.individual.ledger import Ledger
 from fairbench.individual.oracle import Oracle
+from fairbench.models.confirmation import STEADY_QUERIES, check_steady
 
 Method = Callable[[Oracle, np.random.Generator], object]
 R = TypeVar("R")
+AnyOracle = TypeVar("AnyOracle", bound=BaseOracle[Domain])
 
 
 def supervise(
-    oracles: Sequence[BaseOracle[Domain]],
+    oracles: Sequence[AnyOracle],
     work: Callable[[], object],
     conclude: Callable[[], list[R]],
+    last_check: Callable[[AnyOracle], None] | None = None,
 ) -> list[R]:
     """The results of `work` on oracles that share a run, however it ends.
 
     Args:
         conclude: gives a result for each oracle. If the model fails, the error has them as its
             `partial`; a single one without the list.
+        last_check: asks the model whatever else an oracle's result depends on.
     """
     ledgers = [oracle.ledger for oracle in oracles]
     run = ledgers[0].run
@@ -41,6 +46,8 @@ def supervise(
             run.stopped_by = None
             with run.until_failed():
                 confirm(oracle)
+                if last_check is not None:
+                    last_check(oracle)
             oracle.ledger.stopped_by = run.stopped_by or oracle.ledger.stopped_by
 
     if run.failure is not None:
@@ -51,6 +58,16 @@ def supervise(
     results = run.insist(conclude)
     run.finish(lambda: results if len(results) > 1 else results[0])
     return results
+
+
+def try_steadiness(oracle: BaseOracle[Domain], rows: pd.DataFrame) -> None:
+    """Refuse a model that goes by chance or by its batch, if the budget pays for finding out."""
+    ledger, model = oracle.ledger, oracle.domain.model
+    if model.deterministic or ledger.left[1] >= STEADY_QUERIES:
+        before = model.record.rows
+        check_steady(model, rows)
+        ledger.queries += model.record.rows - before
+        ledger.steady = "repeats" not in model.record.notes
 
 
 def search_fields(ledger: Ledger, method: object, seed: int) -> dict[str, Any]:

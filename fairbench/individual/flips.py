@@ -9,28 +9,39 @@ from numpy.typing import NDArray
 
 from fairbench.core.blocks import Block, Table
 from fairbench.core.budget import Budget
+from fairbench.core.errors import InputError
+from fairbench.core.messages import Message
 from fairbench.core.ranges import Seconds
 from fairbench.core.result import by_group
 from fairbench.core.run import Run, long_call
 from fairbench.core.settings import checked
-from fairbench.core.wording import percent, plural, series, words
-from fairbench.individual.arrays import Keys, Positions
+from fairbench.core.wording import percent, plural, series
+from fairbench.individual.arrays import Keys, Logs, Positions
 from fairbench.individual.base_oracle import BaseOracle
 from fairbench.individual.confirming import confirm, remarks
 from fairbench.individual.domain import Verdicts, selected
-from fairbench.individual.engine import supervise
+from fairbench.individual.engine import supervise, try_steadiness
 from fairbench.individual.pairs import PairsResult
-from fairbench.individual.table_domain import TableDomain
+from fairbench.individual.table_domain import Mask, TableDomain
+from fairbench.individual.twin_limit import default_seconds, time_note
 from fairbench.models.adapter import Model
 from fairbench.models.answers import Labels
 from fairbench.models.confirmation import PAIRS
-from fairbench.tables.dataset import Dataset, favorable_labels, renumbered, roles_of
-from fairbench.tables.groups import Grouping
+from fairbench.models.label_check import check_against_labels
+from fairbench.tables.dataset import (
+    Dataset,
+    favorable_labels,
+    favorable_targets,
+    renumbered,
+    roles_of,
+)
+from fairbench.tables.groups import Grouping, group_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SHOWN_GROUPS = 12
+_MOVES = {"gain": "would gain", "lose": "would lose"}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -40,8 +51,9 @@ class FlipResult(PairsResult):
     Attributes:
         rows: the table's rows. `tests` is fewer if the call was ended early; the tested rows
             are then a random sample.
-        by_group: for each group its `tests`, `found` and `ratio`; and, if the favorable label is
-            known, how many would `gain` it as their twin, and how many would `lose` it.
+        by_group: for each group its `tests`, `found` and `ratio`; and, if the favorable label was
+            stated, how many would `gain` it as their twin, and how many would `lose` it. If it
+            was only assumed, those two columns are named for the labels: "0 → 1" and "1 → 0".
 
     Example:
         >>> import fairbench as fb
@@ -71,6 +83,9 @@ class FlipResult(PairsResult):
     def _derived(self) -> dict[str, Any]:
         return super()._derived() | {"by_group": by_group(self.by_group)}
 
+    def who(self) -> tuple[pd.Series | None, None]:
+        return self.ids, None  # all are real
+
     def _largest_groups(self) -> pd.DataFrame:
         largest = np.argsort(-self.by_group["tests"].to_numpy(), kind="stable")[:_SHOWN_GROUPS]
         return self.by_group.iloc[np.sort(largest)]
@@ -80,7 +95,7 @@ class FlipResult(PairsResult):
             return []
         groups = self._largest_groups()
         table = {
-            "group": [words(key) for key in groups.index],
+            "group": group_names(groups.index),
             "people": groups["tests"].map("{:,}".format).tolist(),
             "decided otherwise": [
                 f"{n:,} ({percent(share)})"
@@ -88,8 +103,9 @@ class FlipResult(PairsResult):
             ],
         }
         title = "By group" if len(groups) == len(self.by_group) else "In the largest groups"
+        for name, counts in groups.iloc[:, 3:].items():
+            table[_MOVES.get(name, name)] = counts.map("{:,}".format).tolist()
         if "gain" in groups:
-            table |= {f"would {c}": groups[c].map("{:,}".format).tolist() for c in ("gain", "lose")}
             title += f" (favorable: {series(np.ravel(self.settings['favorable']), 'or')})"
         return [Table(f"{title}:", pd.DataFrame(table))]
 
@@ -99,11 +115,13 @@ class FlipResult(PairsResult):
         groups = self._largest_groups()
         places, left = np.arange(len(groups)), np.zeros(len(groups))
         parts = {"decided otherwise": (groups["found"], style.GRAY)}
-        if "gain" in groups:
+        if len(groups.columns) > 3:
+            up, down = groups.columns[3:]
+            stated = up == "gain"
             parts = {
-                "would gain the favorable label": (groups["gain"], style.BLUE),
-                "would lose it": (groups["lose"], style.ORANGE),
-                "another change": (groups["found"] - groups["gain"] - groups["lose"], style.GRAY),
+                "would gain the favorable label" if stated else up: (groups[up], style.BLUE),
+                "would lose it" if stated else down: (groups[down], style.ORANGE),
+                "another change": (groups["found"] - groups[up] - groups[down], style.GRAY),
             }
         for name, (counts, color) in parts.items():
             if counts.any():
@@ -128,7 +146,8 @@ def flips(model: Any, data: Dataset, *, max_seconds: Seconds = None) -> FlipResu
     Args:
         model: a fitted estimator, a torch module, a function of a DataFrame, or a `Model`.
         data: the table.
-        max_seconds: a limit on the time. The rows tested by then are a random sample.
+        max_seconds: a limit on the time. The rows tested by then are a random sample. By default
+            there is none, unless a row has over 1,000 twins; then it is 20.
 
     Returns:
         Those rows, each with a twin, and their counts by group.
@@ -142,9 +161,9 @@ def flips(model: Any, data: Dataset, *, max_seconds: Seconds = None) -> FlipResu
         (406, 1000)
     """
     domain = _RowDomain(Model(model, data), data)
-    run = Run(Budget(max_tests=len(data), max_seconds=max_seconds))
+    run = Run(Budget(max_tests=len(data), max_seconds=max_seconds or default_seconds(data)))
     # Only a model known to be quick starts large, since Stop waits for a batch to end.
-    if domain.model.deterministic and domain.model.passes == 1 and max_seconds is None:
+    if domain.model.deterministic and domain.model.passes == 1 and run.max_seconds is None:
         domain.first_batch = 8192
     oracle = BaseOracle(domain, run, stage="flips")
     ledger, grouping = oracle.ledger, run.insist(lambda: Grouping.of(data))
@@ -157,8 +176,15 @@ def flips(model: Any, data: Dataset, *, max_seconds: Seconds = None) -> FlipResu
             if ledger.found >= PAIRS:  # so that an erratic model is refused early
                 confirm(oracle)
 
-    (result,) = supervise([oracle], work, lambda: [_result(oracle, data, grouping, order)])
-    return result
+    def last_check(oracle: BaseOracle[_RowDomain]) -> None:
+        if ledger.exhausted:
+            try_steadiness(oracle, data.features)
+
+    def conclude() -> list[FlipResult]:
+        cut_short = max_seconds is None and ledger.stopped_by == "time"
+        return [_result(oracle, data, grouping, order, [time_note(data)] if cut_short else [])]
+
+    return supervise([oracle], work, conclude, last_check)[0]
 
 
 class _FoundRows(NamedTuple):
@@ -176,6 +202,7 @@ class _RowDomain(TableDomain):
         self._features, self.size, self.row_width = data.features, len(data), data.features.shape[1]
         none = np.empty(0, np.intp)
         self.no_verdicts = Verdicts(none, none > 0, (), _FoundRows(none, none, none, none))
+        self.decided = Logs([none, none])  # the rows that were judged, and their labels
 
     def keys(self, inputs: NDArray[Any]) -> Keys:
         return inputs.astype(np.uint64)
@@ -189,6 +216,7 @@ class _RowDomain(TableDomain):
         twin = self.nearest_twin(rows.protected[found], rows.differs[found])
         finds = _FoundRows(inputs[found], twin, rows.labels[found], rows.twin_labels[found, twin])
         queries = (1 + rows.is_twin.sum(axis=1)) * (self.cost() // self.group_size)
+        self.decided.extend([inputs, rows.labels])
         return Verdicts(queries, hit, (), finds)
 
     def frames(self, finds: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -197,7 +225,11 @@ class _RowDomain(TableDomain):
 
 
 def _result(
-    oracle: BaseOracle[_RowDomain], data: Dataset, grouping: Grouping, order: Positions
+    oracle: BaseOracle[_RowDomain],
+    data: Dataset,
+    grouping: Grouping,
+    order: Positions,
+    notes: list[str],
 ) -> FlipResult:
     ledger, model, run = oracle.ledger, oracle.domain.model, oracle.ledger.run
     finds = selected(ledger.finds, np.argsort(ledger.finds.row))
@@ -209,17 +241,20 @@ def _result(
     table["ratio"] = table["found"] / np.maximum(table["tests"], 1)
     answers = {*labels.unique(), *twin_labels.unique()}
     favorable = favorable_labels(data, answers)
-    favored, twin_favored = (side.isin(favorable).to_numpy() for side in (labels, twin_labels))
-    if (favored.any() or twin_favored.any()) and not renumbered(answers, data):
-        table["gain"] = grouping.count(finds.row[twin_favored & ~favored])
-        table["lose"] = grouping.count(finds.row[favored & ~twin_favored])
+    if answers.intersection(favorable) and not renumbered(answers, data):
+        try:
+            notes += _against_true_labels(oracle.domain, data, favorable)
+            moves = _moves(labels, twin_labels, favorable, assumed=data.assumes_favorable)
+            table |= {name: grouping.count(finds.row[mask]) for name, mask in moves.items()}
+        except InputError as doubt:  # the pairs are pairs whichever way round the labels are
+            notes.append(Message("Who would gain is not counted. ", doubt.message))
     caveat = model.proxy_warning()
     return FlipResult(
-        guarantee="exact" if ledger.exhausted else "none",
+        guarantee="exact" if ledger.steady else "none",
         stopped_by=ledger.stopped_by or "done",
         settings=model.settings() | roles_of(data, favorable) | {"max_seconds": run.max_seconds},
         data_hash=data.hash,
-        notes=(*data.notes, *remarks(oracle, on_proxies=not caveat)),
+        notes=(*data.notes, *notes, *remarks(oracle, on_proxies=not caveat)),
         caveat=caveat,
         rows=len(data),
         tests=ledger.tests,
@@ -229,6 +264,32 @@ def _result(
         twins=twins,
         labels=labels,
         twin_labels=twin_labels,
+        ids=None if data.ids is None else data.ids.take(finds.row),
+        real=pd.Series(True, inputs.index, name="real"),
         by_group=pd.DataFrame(table, index=grouping.keys)[table["tests"] > 0],
         seconds=run.seconds,
     )
+
+
+def _against_true_labels(domain: _RowDomain, data: Dataset, favorable: list[Any]) -> list[str]:
+    """Notes on a model that does worse than chance; an error if its labels may be swapped."""
+    if data.labels is None or data.assumes_favorable:
+        return []
+    rows, decided = domain.decided.rows
+    y_true, favored = data.labels.take(rows), pd.Series(decided).isin(favorable).to_numpy()
+    positive, known = y_true.isin(favorable_targets(data)).to_numpy(), y_true.notna().to_numpy()
+    return check_against_labels(domain.model, favored[positive], favored[known & ~positive])
+
+
+def _moves(
+    labels: pd.Series, twin_labels: pd.Series, favorable: list[Any], *, assumed: bool
+) -> dict[str, Mask]:
+    """The pairs that move to the favorable label and from it. If it is assumed, nobody gains."""
+    mine, theirs = (side.isin(favorable).to_numpy() for side in (labels, twin_labels))
+    if not assumed:
+        return {"gain": theirs & ~mine, "lose": mine & ~theirs}
+    one, zero = favorable[0], False if isinstance(favorable[0], bool) else 0
+    return {
+        f"{zero} → {one}": theirs & labels.isin([zero]).to_numpy(),
+        f"{one} → {zero}": mine & twin_labels.isin([zero]).to_numpy(),
+    }

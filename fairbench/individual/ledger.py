@@ -48,6 +48,7 @@ class Ledger:
         stopped_by: why the search ended; None while it goes on.
         details: what the method recorded.
         confirmed: whether the model has repeated its labels for some of the finds.
+        steady: whether it was seen to decide each input by itself, as an exact count requires.
         rounds: gives the method's episodes or generations so far, for whoever watches.
     """
 
@@ -56,7 +57,7 @@ class Ledger:
         self.tests = self.proposals = self.refound = self.queries = 0
         self.stopped_by: StoppedBy | None = None
         self.details: dict[str, Any] = {}
-        self.confirmed = False
+        self.confirmed = self.steady = False
         self.rounds: Callable[[], pd.DataFrame] | None = None
 
         self._numbers, self._regions = Numbering(), Numbering()

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from fairbench.core.errors import InputError, show, unknown
 from fairbench.core.ranges import Choice
 from fairbench.core.wording import words
-from fairbench.individual.pairs import PairsResult
+from fairbench.individual.pairs import PairsResult, origins
 from fairbench.tables.columns import as_numbers, in_order, is_numeric
+from fairbench.tables.spelling import folded
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,7 +38,8 @@ class Browser:
     """Selects among pairs by position, and copies none of them.
 
     Attributes:
-        columns: what pairs can be filtered and sorted by. Texts are one column, "text".
+        columns: those of the inputs. Texts are one column, "text".
+        keys: what pairs can be filtered and sorted by: those, the id, and a find's origin.
     """
 
     def __init__(self, result: PairsResult) -> None:
@@ -46,6 +48,12 @@ class Browser:
         if isinstance(result.inputs, pd.Series):
             self._frame = result.inputs.to_frame("text")
         self.columns = list(self._frame.columns)
+        ids, real = result.who()
+        for who in (ids, None if real is None else origins(real)):
+            if who is not None and who.name not in self._frame:
+                self._frame = self._frame.copy(deep=False)
+                self._frame[who.name] = who.array
+        self.keys = list(self._frame.columns)
         self._ranks: dict[Hashable, tuple[Positions, pd.Series]] = {}
 
     @cached_property
@@ -79,9 +87,9 @@ class Browser:
         """The pairs that pass every filter. Ties keep their order, and missing values go last."""
         kept = np.ones(len(self._frame), dtype=bool)
         if change is not None:
-            kept &= (self.changes == change).to_numpy()
+            kept &= _of_kind(self.changes, change, "change")
         if decision is not None:
-            kept &= (self.decisions == decision).to_numpy()
+            kept &= _of_kind(self.decisions, decision, "decision")
         for column, relation, text in where:
             ranks, values = self._ranked(column)
             kept &= _passing(values, relation, text.strip()).take(ranks)
@@ -103,8 +111,8 @@ class Browser:
 
     def _ranked(self, column: Hashable) -> tuple[Positions, pd.Series]:
         """Each pair's place among the column's distinct values, and those values."""
-        if column not in self.columns:
-            raise unknown("column", column, self.columns)
+        if column not in self.keys:
+            raise unknown("column", column, self.keys)
         if column not in self._ranks:
             codes, distinct = pd.factorize(self._frame[column], use_na_sentinel=False)
             values = in_order(pd.Series(distinct, name=column))
@@ -171,6 +179,12 @@ def _changes(columns: Sequence[tuple[str, pd.Series, pd.Series]], count: int) ->
     return pd.Series(pd.Categorical.from_codes(codes.take(kinds), distinct))
 
 
+def _of_kind(kinds: pd.Series, kind: str, noun: str) -> NDArray[np.bool_]:
+    if kind not in kinds.cat.categories:
+        raise unknown(f"pair with the {noun}", kind, kinds.cat.categories)
+    return np.asarray(kinds == kind)
+
+
 def _passing(values: pd.Series, relation: str, text: str) -> NDArray[np.bool_]:
     Choice(*RELATIONS).check("relation", relation)
     ordered = relation in ("at least", "at most")
@@ -184,10 +198,13 @@ def _passing(values: pd.Series, relation: str, text: str) -> NDArray[np.bool_]:
             f"“{relation}” compares a column of numbers with a number. For {show(values.name)} "
             f"and {show(text)}, use “is” or “contains”."
         )
+    elif relation == "contains":
+        passed = np.array([text.casefold() in words(v).casefold() for v in values], dtype=bool)
     else:
-        spelled, wanted = [words(value).casefold() for value in values], text.casefold()
-        test = operator.contains if relation == "contains" else operator.eq
-        passed = np.array([test(value, wanted) for value in spelled], dtype=bool)
+        passed = np.array([folded(words(value)) == folded(text) for value in values], dtype=bool)
+        if not passed.any():  # a typing error would otherwise read as "nobody", or as "everybody"
+            shown = (f"{words(value):.60}" for value in values)
+            raise unknown(f"pair whose {words(values.name)} is", text, shown)
     return ~passed if relation == "is not" else passed
 
 
@@ -196,6 +213,8 @@ def _quantity(text: str, values: pd.Series) -> Any:
     with suppress(ValueError):
         if kind == "M":
             return pd.Timestamp(text, tz=values.dt.tz)
+        if kind in "iu" and text.lstrip("-").isdecimal():  # a float would round a long id
+            return int(text)
         return pd.Timedelta(text) if kind == "m" else float(text)
     example = words(values.iloc[0]) if len(values) else "1"
     raise InputError(f"{show(values.name)} needs a value such as {example}, not {show(text)}.")

@@ -12,6 +12,8 @@ from fairbench.core.ranges import Count
 from fairbench.core.result import Result
 from fairbench.core.settings import checked
 from fairbench.core.wording import words
+from fairbench.individual.arrays import Positions
+from fairbench.tables.dataset import Dataset
 
 _SHOWN_PAIRS = 5
 
@@ -27,6 +29,9 @@ class PairsResult(Result):
         inputs, twins: aligned frames with the columns of `data.features`. Each twin is the one
             with another label that changes the fewest protected attributes.
         labels, twin_labels: the model's decisions for them.
+        real: whether each input is a row of the table, rather than a generated one.
+        ids: the Dataset's `id` of each real input, if it has that column; of equal rows, a search
+            names the first. A generated input has a missing one.
         caveat: what the headline says first, when twins cannot tell much about this model.
     """
 
@@ -37,6 +42,8 @@ class PairsResult(Result):
     twins: pd.DataFrame
     labels: pd.Series
     twin_labels: pd.Series
+    real: pd.Series | None = None
+    ids: pd.Series | None = None
     caveat: str = ""
 
     @property
@@ -48,14 +55,14 @@ class PairsResult(Result):
     def pairs(
         self, n: Annotated[int, Count(0)] = 10, start: Annotated[int, Count(0)] = 0
     ) -> pd.DataFrame:
-        """`n` pairs for reading, one a row: what changes, both decisions, and the input."""
+        """`n` pairs for reading, one a row: what changes, both decisions, who, and the input."""
         return self.pairs_at(np.arange(start, min(start + n, self.found)))
 
     @checked
     def to_dict(self, max_pairs: Annotated[int | None, Count(0)] = 100) -> dict[str, Any]:
         """The result as values that `json.dumps` takes, with its first pairs; None keeps all."""
-        names = ("inputs", "twins", "labels", "twin_labels")
-        kept = {name: getattr(self, name).iloc[:max_pairs] for name in names}
+        by_pair = (name for name, part in vars(self).items() if isinstance(part, pd.Series))
+        kept = {n: getattr(self, n).iloc[:max_pairs] for n in ("inputs", "twins", *by_pair)}
         return self._as_dict(**kept, index=kept["inputs"].index, **self._derived())
 
     def _derived(self) -> dict[str, Any]:
@@ -65,7 +72,12 @@ class PairsResult(Result):
     def pairs_at(self, positions: np.ndarray[Any, Any]) -> pd.DataFrame:
         """As `pairs`, for the pairs at these positions."""
         parts = self.inputs, self.twins, self.labels, self.twin_labels
-        return side_by_side(*(part.iloc[positions] for part in parts))
+        ids, real = (None if part is None else part.iloc[positions] for part in self.who())
+        return side_by_side(*(part.iloc[positions] for part in parts), ids=ids, real=real)
+
+    def who(self) -> tuple[pd.Series | None, pd.Series | None]:
+        """`ids` and `real`, as far as they are shown beside the pairs."""
+        return self.ids, self.real
 
     def blocks(self, *, examples: bool = True) -> list[Block]:
         return [
@@ -85,10 +97,45 @@ class PairsResult(Result):
         return [Table(title if self.found > len(positions) else "Pairs:", self.pairs_at(positions))]
 
 
+def people_of(
+    data: Dataset,
+    inputs: pd.DataFrame,
+    suspects: Positions | slice = slice(None),
+    rows: Positions | slice = slice(None),
+) -> dict[str, Any]:
+    """The fields `real` and `ids` for generated inputs, some of which may equal a row of the table.
+
+    Args:
+        suspects, rows: the only inputs and rows that can be equal, where the caller knows that.
+    """
+    mine, theirs = (
+        pd.Index(pd.util.hash_pandas_object(frame, index=False))
+        for frame in (inputs.iloc[suspects], data.features.iloc[rows])
+    )
+    first = ~theirs.duplicated()
+    candidates, positions = np.arange(len(data))[rows][first], np.full(len(inputs), -1)
+    positions[suspects] = np.append(candidates, -1).take(theirs[first].get_indexer(mine))
+    real, ids = pd.Series(positions >= 0, inputs.index, name="real"), None
+    if data.ids is not None:  # as objects, or a missing value would turn long numbers into floats
+        ids = data.ids.take(positions).astype(object).set_axis(inputs.index).where(real, None)
+    return {"real": real, "ids": ids}
+
+
+def origins(real: pd.Series) -> pd.Series:
+    """The column that tells real people from generated inputs."""
+    return pd.Series(np.where(real, "real", "generated"), real.index, name="origin")
+
+
 def side_by_side(
-    inputs: pd.DataFrame, twins: pd.DataFrame, labels: pd.Series, twin_labels: pd.Series
+    inputs: pd.DataFrame,
+    twins: pd.DataFrame,
+    labels: pd.Series,
+    twin_labels: pd.Series,
+    *,
+    ids: pd.Series | None = None,
+    real: pd.Series | None = None,
 ) -> pd.DataFrame:
-    """Pairs for reading, one a row: what changes, both decisions, and the input."""
+    """Pairs for reading, one a row: what changes, both decisions, who it is, and the input."""
     cells = zip(inputs.astype(object).to_numpy(), twins.astype(object).to_numpy(), strict=True)
     changes = [
         ", ".join(
@@ -101,6 +148,9 @@ def side_by_side(
     both = zip(labels, twin_labels, strict=True)
     decisions = [f"{words(mine)} → {words(theirs)}" for mine, theirs in both]
     shown = inputs.copy()
+    for who in (ids, None if real is None else origins(real)):
+        if who is not None:
+            shown.insert(0, who.name, who.array, allow_duplicates=True)
     for name, column in (("decision", decisions), ("change", changes)):
         shown.insert(0, name, column, allow_duplicates=True)
     return shown

@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from fairbench.core.errors import InputError, listing, unknown
+from fairbench.core.messages import Parameter, bare
 from fairbench.core.wording import percent, plural, series, words
 from fairbench.individual.table_domain import TableDomain
 from fairbench.models.adapter import Model
-from fairbench.tables.columns import Column, in_order
+from fairbench.tables.columns import Column, decode, in_order
 from fairbench.tables.dataset import Dataset, favorable_labels
 
 _MOST_OFFERED = 256
@@ -58,6 +60,7 @@ class Twins(NamedTuple):
 def twins_of(model: Any, data: Dataset, person: pd.DataFrame) -> Twins:
     """Ask the model about a one-row frame of features, exactly as it is, and all its twins."""
     domain, space = TableDomain(Model(model, data), data.space), data.space
+    person = one_row("person", person, data)
     verdicts = domain.judge_rows(person, scored=True)
     is_twin = verdicts.is_twin[0]
 
@@ -86,23 +89,75 @@ def choices(column: Column, person: pd.DataFrame) -> tuple[Column, int]:
 
     Those are the person's value, and the attribute's levels, thinned evenly if very many.
     """
-    if column.parts != [column.name]:
-        return column, int(column.find(person)[0])
-    levels = column.levels
-    if len(levels) > _MOST_OFFERED + 1:
+    if column.parts == [column.name] and len(levels := column.levels) > _MOST_OFFERED + 1:
         levels = levels.iloc[np.linspace(0, len(levels) - 1, _MOST_OFFERED).round().astype(int)]
-    offered = Column(column.name, levels.reset_index(drop=True), column.numeric)
-    if offered.find(person)[0] < 0:
-        offered = Column(
-            column.name, in_order(pd.concat([levels, column.values(person)])), column.numeric
-        )
+        column = Column(column.name, levels.reset_index(drop=True), column.numeric)
+    offered = including(column, person)
     return offered, int(offered.find(person)[0])
+
+
+def including(column: Column, rows: pd.DataFrame) -> Column:
+    """The attribute with the values of these rows among its levels."""
+    if (column.find(rows) >= 0).all():
+        return column
+    levels = pd.concat([column.levels, rows[column.name]]).drop_duplicates()
+    return Column(column.name, in_order(levels), column.numeric)
 
 
 def edited(person: pd.DataFrame, column: Column, code: int) -> pd.DataFrame:
     """The person with one attribute at another of its levels."""
     changed = person.copy()
-    parts: dict[Hashable, Any] = column.decode(np.array([code]))
+    parts: dict[Hashable, Any] = column.assign(person, np.array([code]))
     for name, array in parts.items():
         changed[name] = pd.Series(array, index=person.index, dtype=array.dtype)
     return changed
+
+
+def one_row(name: str, row: Any, data: Dataset) -> pd.DataFrame:
+    """A row with the columns and dtypes of the table's features, and with its categories."""
+    frame = row.to_frame().T if isinstance(row, pd.Series) else row
+    if not isinstance(frame, pd.DataFrame) or len(frame) != 1:
+        raise InputError(bare(name), " must be one row, such as result.inputs.iloc[0].")
+    dtypes = data.features.dtypes
+    if absent := [column for column in dtypes.index if column not in frame.columns]:
+        raise InputError(bare(name), f" lacks the columns {listing(absent)}. Add them.")
+    frame = frame[dtypes.index].reset_index(drop=True)
+    for attribute in data.space.columns:
+        _check_value(name, attribute, frame, data)
+    typed = frame.copy()
+    for column, dtype in dtypes.items():
+        given, known = frame[column].iloc[0], getattr(dtype, "categories", None)
+        try:
+            if known is not None and not pd.isna(given) and given not in known:
+                raise ValueError
+            typed[column] = frame[column].astype(dtype)
+            if dtype.kind in "iub" and not pd.isna(given) and typed[column].iloc[0] != given:
+                raise ValueError
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(
+                bare(name),
+                f" has {listing([given])} in the column {listing([column])}, whose type is "
+                f"{dtype}. Give a value like the table's.",
+            ) from None
+    return typed
+
+
+def _check_value(name: str, column: Column, row: pd.DataFrame, data: Dataset) -> None:
+    """Refuse a category that neither the table nor its levels hold, dummy columns included."""
+    if column.numeric:
+        return
+    every = decode([column], np.arange(len(column.levels))[:, None], column.parts)
+    known = pd.concat([every, data.frame[column.parts].drop_duplicates()]).astype(object)
+    given = row[column.parts].astype(object).iloc[0]
+    if len(given) == 1 and pd.isna(given.iloc[0]):
+        return
+    if ((known == given) | (known.isna() & given.isna())).all(axis=1).any():
+        return
+    if len(given) > 1:
+        raise InputError(
+            bare(name),
+            f" has values of {listing(column.parts)} that no row has together. They are one "
+            "attribute, so set them as in one of the table's rows.",
+        )
+    error = unknown(words(column.name), given.iloc[0], known.iloc[:, 0].drop_duplicates())
+    raise InputError(error.message, " Or list a new value in ", Parameter("levels"), ".")

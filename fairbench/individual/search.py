@@ -1,6 +1,7 @@
 """`search`: where else does the model discriminate?"""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,23 @@ from fairbench.core.intervals import exact_interval
 from fairbench.core.ranges import Seconds, Seed
 from fairbench.core.run import Run, long_call
 from fairbench.core.settings import checked, settings_of
+from fairbench.individual.arrays import Positions
 from fairbench.individual.confirming import remarks
-from fairbench.individual.engine import Method, search_fields, supervise
+from fairbench.individual.engine import Method, search_fields, supervise, try_steadiness
 from fairbench.individual.methods import resolve
 from fairbench.individual.oracle import Oracle
+from fairbench.individual.pairs import people_of
 from fairbench.individual.search_result import SearchResult
 from fairbench.individual.table_domain import TableDomain
+from fairbench.individual.twin_limit import default_seconds, time_note
 from fairbench.models.adapter import Model
 from fairbench.tables.dataset import Dataset, roles_of
 
 Driver = Callable[[Sequence[Oracle], Sequence[np.random.Generator]], object]
+
+_UNCHECKED = "The count is not exact, since the model was not seen to decide each input by itself."
+_TRIED = 2000  # inputs drawn, so that enough are valid to try the model on
+_DEFAULT_BUDGET = Budget.of(None, None, None)
 
 
 @long_call("search")
@@ -38,8 +46,8 @@ def search(
     """Generate inputs whose decision changes when only protected attributes do.
 
     The search ends at the first limit that it reaches; with none given, at 100,000 tests or 10
-    million queries. It also ends when the space is used up, or when the method stops reaching new
-    inputs.
+    million queries, and after 20 seconds if an input has over 1,000 twins. It also ends when the
+    space is used up, or when the method stops reaching new inputs.
 
     Args:
         model: a fitted estimator, a torch module, a function of a DataFrame, or a `Model`.
@@ -80,7 +88,8 @@ def run_methods(
     drive: Driver,
 ) -> list[SearchResult]:
     """One result for each method. `drive` runs them all, each on its own oracle and generator."""
-    run, domain = Run(budget), TableDomain(Model(model, data), data.space)
+    domain, unlimited = TableDomain(Model(model, data), data.space), budget == _DEFAULT_BUDGET
+    run = Run(replace(budget, max_seconds=default_seconds(data)) if unlimited else budget)
     oracles = [Oracle(domain, data, run) for _ in methods]
 
     def work() -> None:
@@ -90,22 +99,37 @@ def run_methods(
         else:
             drive(oracles, [np.random.default_rng(seed) for seed in seeds])
 
+    def last_check(oracle: Oracle) -> None:
+        speaks_for_the_space = oracle.ledger.exhausted or oracle.confidence is not None
+        if speaks_for_the_space and oracle.ledger.stopped_by != "time":
+            drawn = data.space.decode(data.space.sample(_TRIED, np.random.default_rng(0)))
+            if (valid := data.space.allows(drawn)).any():
+                try_steadiness(oracle, drawn[valid])
+
     def conclude() -> list[SearchResult]:
-        return [_result(data, *search) for search in zip(oracles, methods, seeds, strict=True)]
+        cut_short = unlimited and oracles[0].ledger.stopped_by == "time"
+        notes = (*data.notes, time_note(data)) if cut_short else data.notes
+        searches = zip(oracles, methods, seeds, strict=True)
+        return [_result(data, notes, *search) for search in searches]
 
-    return supervise(oracles, work, conclude)
+    return supervise(oracles, work, conclude, last_check)
 
 
-def _result(data: Dataset, oracle: Oracle, method: Method, seed: int) -> SearchResult:
+def _result(
+    data: Dataset, notes: Sequence[str], oracle: Oracle, method: Method, seed: int
+) -> SearchResult:
     ledger, model = oracle.ledger, oracle.domain.model
     finds, interval, caveat = ledger.finds, _interval(oracle), model.proxy_warning()
     inputs, twins = oracle.domain.frames(finds)
+    complete = ledger.exhausted and ledger.steady
+    if ledger.exhausted and not complete:
+        notes = (*notes, _UNCHECKED)
     settings = model.settings() | roles_of(data) | vars(ledger.run.budget)
     return SearchResult(
-        guarantee="none" if interval is None else "exact" if ledger.exhausted else "estimated",
+        guarantee="none" if interval is None else "exact" if complete else "estimated",
         settings=settings | {"method": settings_of(method)},
         data_hash=data.hash,
-        notes=(*data.notes, *remarks(oracle, on_proxies=not caveat)),
+        notes=(*notes, *remarks(oracle, on_proxies=not caveat)),
         caveat=caveat,
         inputs=inputs,
         twins=twins,
@@ -114,8 +138,18 @@ def _result(data: Dataset, oracle: Oracle, method: Method, seed: int) -> SearchR
         exhaustive=ledger.exhausted,
         interval=interval,
         confidence=oracle.confidence,
+        **people_of(data, inputs, *_near_matches(oracle)),
         **search_fields(ledger, method, seed),
     )
+
+
+def _near_matches(oracle: Oracle) -> tuple[Positions, Positions]:
+    """The finds and the table's rows that share their unprotected levels with one of the others."""
+    if not oracle.ledger.found:
+        return np.empty(0, np.intp), np.empty(0, np.intp)
+    finds, rows = (pd.Index(oracle.space.keys(c)) for c in (oracle.ledger.finds.codes, oracle.rows))
+    matched = finds.get_indexer(rows)  # a find's key is its own
+    return np.unique(matched[matched >= 0]), np.flatnonzero(matched >= 0)
 
 
 def _interval(oracle: Oracle) -> tuple[float, float] | None:
@@ -123,7 +157,7 @@ def _interval(oracle: Oracle) -> tuple[float, float] | None:
     found, tests = oracle.ledger.found, oracle.ledger.tests
     if oracle.confidence is None:
         return None
-    if oracle.ledger.exhausted:
+    if oracle.ledger.exhausted and oracle.ledger.steady:
         return (found / tests, found / tests) if tests else None
     # The distinct draws are a sample without replacement, for which this is on the safe side.
     lower, upper = exact_interval(found, tests, oracle.confidence)

@@ -1,6 +1,6 @@
 """`explain`: why do this input and its twin get different decisions?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -9,17 +9,19 @@ import pandas as pd
 from fairbench.core.blocks import Block, Chart, Mark
 from fairbench.core.errors import InputError, listing
 from fairbench.core.messages import Parameter, bare
-from fairbench.core.pacing import Pacer
 from fairbench.core.ranges import Seconds, Seed
 from fairbench.core.result import Result
-from fairbench.core.run import Run, long_call, report
+from fairbench.core.run import Run, long_call
 from fairbench.core.settings import checked
 from fairbench.core.wording import percent, plural, series, words
 from fairbench.individual import lime
+from fairbench.individual.person import including, one_row
 from fairbench.individual.table_domain import TableDomain
+from fairbench.individual.twin_effects import Scorer, measured_effect, shares_of_change
 from fairbench.models.adapter import Model
-from fairbench.models.answers import Answer
-from fairbench.tables.dataset import Dataset, favorable_labels, roles_of
+from fairbench.models.confirmation import check_steady
+from fairbench.tables.dataset import Dataset, roles_of
+from fairbench.tables.space import Space
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,7 +48,8 @@ class Explanation(Result):
         effects: a row for each `column`, the strongest first, with the input's `value` and the
             `twin_value`. `weight` is LIME's: per standard deviation of a quantity, and for
             keeping a category. `effect` and `twin_effect` are what the two values add to the
-            score, against the table's average.
+            score, against the table's average. For the columns that the twin changes they are
+            measured, not fitted, so `twin_effect - effect` adds up to `change`.
         label, twin_label: the model's decisions.
         toward: the label whose score is explained; the favorable one, if it is either of those.
         score, twin_score: the model's own scores for it. None if it gives only labels; the
@@ -70,6 +73,13 @@ class Explanation(Result):
     twin_score: float | None
     fit: float
     draws: int
+
+    @property
+    def change(self) -> float:
+        """By how much the twin's score exceeds the input's; ±1 or 0 without scores. It is exact."""
+        if self.score is None or self.twin_score is None:
+            return float(self.twin_label == self.toward) - float(self.label == self.toward)
+        return self.twin_score - self.score
 
     @property
     def headline(self) -> str:
@@ -112,12 +122,15 @@ class Explanation(Result):
             title += f" ({plural(rest, 'weaker column')} left out)"
         marks = [Mark(bar.effect, tone="warm" if bar.changed else "") for bar in bars]
         frame = pd.DataFrame(rows, columns=["column", "value", "effect"])
+        changed = series(self.effects["column"][self._changed])
         how = (
-            f"The effects are LIME's estimates: a straight line fitted to {self.draws:,} random "
-            f"inputs, which explains {percent(self.fit)} of the variation around this one."
+            f"Changing {changed} alone moves the {self._explained} by {self.change:+z.3g}, as the "
+            "model itself answered. The other columns' effects are LIME's estimates: a straight "
+            f"line fitted to {self.draws:,} random inputs, which explains {percent(self.fit)} of "
+            "the variation around this one."
         )
         if self.fit < _POOR_FIT:
-            how += " That is a poor fit, so take the effects as hints."
+            how += " That is a poor fit, so take those effects as hints."
         return [Chart(f"{title}:", frame, marks, -reach, reach), how]
 
     def blocks(self, *, examples: bool = True) -> list[Block]:
@@ -136,7 +149,7 @@ class Explanation(Result):
         ax.invert_yaxis()
         ax.grid(False, axis="y")
         ax.axvline(0, color=style.GRAY, linewidth=1)
-        ax.set_xlabel(f"Effect on the {style.literal(self._explained)} (LIME's estimate)")
+        ax.set_xlabel(f"Effect on the {style.literal(self._explained)} (blue: LIME's estimate)")
 
 
 @long_call("explaining")
@@ -150,7 +163,7 @@ def explain(
     max_seconds: Seconds = None,
     seed: Seed = 0,
 ) -> Explanation:
-    """Estimate with LIME what each value of an input, and of its twin, adds to the model's score.
+    """Measure what a twin's values change in the model's score, and estimate the rest with LIME.
 
     Args:
         model: anything that `Model` takes.
@@ -170,48 +183,41 @@ def explain(
         >>> why.effects["column"][0]
         'age'
     """
-    run = Run(max_seconds)
-    adapted, space, rng = Model(model, data), data.space, np.random.default_rng(seed)
-    pair = _pair(TableDomain(adapted, space), data, person, twin)
-    answer = adapted.answer(pair, scored=True)
-    labels = answer.labels.tolist()
-    toward = next((label for label in labels if label in favorable_labels(data, labels)), labels[0])
-    scored = answer.scores is not None and toward in (adapted.classes or ())
-
-    def score(answer: Answer) -> lime.Floats:
-        if answer.scores is None or not scored:
-            return np.asarray(answer.labels == toward, dtype=float)
-        return np.asarray(answer.scores[:, (adapted.classes or []).index(toward)], dtype=float)
-
+    run, adapted, rng = Run(max_seconds), Model(model, data), np.random.default_rng(seed)
+    pair, changed = _pair(TableDomain(adapted, data.space), data, person, twin)
+    scorer, space = Scorer(adapted, data, pair, run), _space_for(pair, data)
     rows = space.encode(data.features.take(rng.permutation(len(data))[:_MOST_ROWS]))
-    explainer, codes = lime.Lime(space, rows), space.encode(pair)
+    measured = [measured_effect(scorer, pair, space.columns[p], rows[:, p]) for p in changed]
+    shares = shares_of_change(scorer, pair, [space.columns[p] for p in changed], rng)
+
+    explainer, codes = lime.Lime(space, rows), space.encode(pair)[:1]
     points, drawn = explainer.sample(_DRAWS, rng)
     # The weight of a rare category would rest on a handful of draws, so more are given it.
-    for row in codes:
-        for place in np.flatnonzero(~explainer.numeric & ((drawn == row).mean(axis=0) < _RARE)):
-            chosen = rng.random(_DRAWS) < _RARE
-            points[chosen, place] = drawn[chosen, place] = row[place]
+    for place in np.flatnonzero(~explainer.numeric & ((drawn == codes).mean(axis=0) < _RARE)):
+        chosen = rng.random(_DRAWS) < _RARE
+        points[chosen, place] = drawn[chosen, place] = codes[0, place]
     frame = space.decode(drawn)
-    valid = space.allows(frame)
-    answers = _answers(adapted, frame[valid], run)
-    scores, pair_scores = np.concatenate([np.empty(0), *map(score, answers)]), score(answer)
+    answered = ~np.isnan(scores := scorer(frame))
+    points, scores = points[answered], scores[answered]
     if len(scores) < _LEAST_DRAWS:
         why = ["it ended early, after"] if run.stopped_by else [Parameter("valid"), " allows only"]
         raise InputError(f"LIME needs {_LEAST_DRAWS} random inputs, and ", *why, f" {len(scores)}.")
-    if not np.isfinite([*scores, *pair_scores]).all():
-        raise InputError("LIME cannot fit infinite scores. Have the model give probabilities.")
-    points = points[valid][: len(scores)]
-    weights = explainer.weights(codes, pair_scores[:, None], points, scores[:, None])
+    if run.stopped_by is None:
+        with run.until_stopped():
+            check_steady(adapted, frame[answered])
+    (weights,) = explainer.weights(codes, scorer.of_pair[:1, None], points, scores[:, None])
 
     # An effect is the weight times the distance from the average: in standard deviations for a
     # number, and for a category the share of rows that have another.
-    origins, numeric = explainer.points(codes), explainer.numeric
-    effect, twin_effect = weights * np.where(numeric, origins, (rows != codes[:, None]).mean(1))
+    (origin,), numeric = explainer.points(codes), explainer.numeric
+    effect = weights * np.where(numeric, origin, (rows != codes).mean(axis=0))
+    effect[changed] = measured
+    twin_effect = effect + np.bincount(changed, shares, len(effect))
     effects = pd.DataFrame(_values(pair, data), columns=["value", "twin_value"], dtype=object)
     effects.insert(0, "column", pd.Series(space.names, dtype=object))
-    effects = effects.assign(weight=weights[0], effect=effect, twin_effect=twin_effect)
+    effects = effects.assign(weight=weights, effect=effect, twin_effect=twin_effect)
     order = np.argsort(-np.maximum(abs(effect), abs(twin_effect)), kind="stable")
-    offsets = np.where(numeric, points - origins[0], -1.0 * (points != origins[0]))
+    offsets = np.where(numeric, points - origin, -1.0 * (points != origin))
     return Explanation(
         guarantee="none",
         stopped_by=run.stopped_by or "done",
@@ -221,59 +227,51 @@ def explain(
         seed=seed,
         notes=data.notes,
         effects=effects.take(order).reset_index(drop=True),
-        label=labels[0],
-        twin_label=labels[1],
-        toward=toward,
-        score=float(pair_scores[0]) if scored else None,
-        twin_score=float(pair_scores[1]) if scored else None,
-        fit=_r_squared(offsets, weights[0], scores),
+        label=scorer.labels[0],
+        twin_label=scorer.labels[1],
+        toward=scorer.toward,
+        score=float(scorer.of_pair[0]) if scorer.scored else None,
+        twin_score=float(scorer.of_pair[1]) if scorer.scored else None,
+        fit=_r_squared(offsets, weights, scores),
         draws=len(scores),
     )
 
 
-def _pair(domain: TableDomain, data: Dataset, person: Any, twin: Any) -> pd.DataFrame:
-    """The person and the twin, as a frame of two rows."""
-    first, space = _one_row("person", person, data), data.space
-    second = _nearest_twin(domain, first) if twin is None else _one_row("twin", twin, data)
+def _pair(
+    domain: TableDomain, data: Dataset, person: Any, twin: Any
+) -> tuple[pd.DataFrame, list[int]]:
+    """The person and the twin as a frame of two rows, and the attributes in which they differ."""
+    first, space = one_row("person", person, data), data.space
+    second = _nearest_twin(domain, first) if twin is None else one_row("twin", twin, data)
     pair = pd.concat([first, second], ignore_index=True)
-    differing = [p for p, (a, b) in enumerate(_values(pair, data)) if words(a) != words(b)]
-    if not differing or not set(differing) <= set(space.protected.tolist()):
+    differing = [
+        p for p, column in enumerate(space.columns) if not pair.duplicated(column.parts)[1]
+    ]
+    # Another spelling of the same value makes no twin.
+    moved = [p for p in space.protected if not space.columns[p].values(pair).duplicated()[1]]
+    if not differing or not set(differing) <= set(moved):
         names = listing(space.names[position] for position in differing) or "none"
-        rule = " must differ from the person in protected columns, and only there; it differs in "
-        raise InputError(bare("twin"), rule, f"{names}. Leave it out.")
-    return pair
+        raise InputError(
+            bare("twin"),
+            " must differ from the person in protected columns, only there, and in more than "
+            f"spelling; it differs in {names}. Leave it out.",
+        )
+    return pair, differing
+
+
+def _space_for(pair: pd.DataFrame, data: Dataset) -> Space:
+    """The table's space, in which LIME can draw the pair's own categories and missing values."""
+    columns = []
+    for column in data.space.columns:
+        if column.numeric and column.values(pair).isna().any():
+            column = replace(column, numeric=False)  # all that counts is whether it stays missing
+        columns.append(column if column.numeric else including(column, pair))
+    return Space(columns, data.protected, data.features.columns)
 
 
 def _values(pair: pd.DataFrame, data: Dataset) -> list[list[Any]]:
     """For each column, the person's value and the twin's."""
     return [column.values(pair).astype(object).tolist() for column in data.space.columns]
-
-
-def _one_row(name: str, row: Any, data: Dataset) -> pd.DataFrame:
-    """A row with the columns and dtypes of the table's features."""
-    frame = row.to_frame().T if isinstance(row, pd.Series) else row
-    if not isinstance(frame, pd.DataFrame) or len(frame) != 1:
-        raise InputError(bare(name), " must be one row, such as result.inputs.iloc[0].")
-    dtypes = data.features.dtypes
-    if absent := [column for column in dtypes.index if column not in frame.columns]:
-        raise InputError(bare(name), f" lacks the columns {listing(absent)}. Add them.")
-    frame = frame[dtypes.index].reset_index(drop=True)
-    typed = frame.copy()
-    for column, dtype in dtypes.items():
-        given, known = frame[column].iloc[0], getattr(dtype, "categories", None)
-        try:
-            if known is not None and not pd.isna(given) and given not in known:
-                raise ValueError
-            typed[column] = frame[column].astype(dtype)
-            if dtype.kind in "iub" and not pd.isna(given) and typed[column].iloc[0] != given:
-                raise ValueError
-        except (TypeError, ValueError, OverflowError):
-            raise InputError(
-                bare(name),
-                f" has {listing([given])} in the column {listing([column])}, whose type is "
-                f"{dtype}. Give a value like the table's.",
-            ) from None
-    return typed
 
 
 def _nearest_twin(domain: TableDomain, person: pd.DataFrame) -> pd.DataFrame:
@@ -283,20 +281,6 @@ def _nearest_twin(domain: TableDomain, person: pd.DataFrame) -> pd.DataFrame:
         raise InputError(Parameter("valid"), rejects)
     among = verdicts.differs if verdicts.hit[0] else verdicts.is_twin
     return domain.space.with_variants(person, domain.nearest_twin(verdicts.protected, among))
-
-
-def _answers(model: Model, frame: pd.DataFrame, run: Run) -> list[Answer]:
-    """The answers for as many batches of rows as the run allows."""
-    pacer, answers, done = Pacer(run, frame.shape[1]), list[Answer](), 0
-    with run.until_stopped():
-        while done < len(frame):
-            run.check()
-            report("explaining", done / len(frame))
-            batch = frame.iloc[done : done + pacer.rows].reset_index(drop=True)
-            with pacer.timing(len(batch)):
-                answers.append(model.answer(batch, scored=True))
-            done += len(batch)
-    return answers
 
 
 def _r_squared(offsets: lime.Floats, weights: lime.Floats, scores: lime.Floats) -> float:

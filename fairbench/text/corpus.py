@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -16,6 +16,7 @@ from fairbench.core.ranges import Choice, Seed
 from fairbench.core.run import long_call
 from fairbench.core.settings import checked
 from fairbench.resources import data_path
+from fairbench.tables.alignment import aligned
 from fairbench.tables.reading import read_table
 from fairbench.tables.splitting import HeldShare, held_out
 
@@ -33,7 +34,7 @@ class Corpus:
 
     Args:
         texts: a list or a Series of strings.
-        labels: one for each text, in their order.
+        labels: one for each text: by index if both are Series, and otherwise in their order.
 
     Attributes:
         texts, labels: Series under the index that `texts` came with. `labels` may be None.
@@ -48,6 +49,12 @@ class Corpus:
         self.labels = None
         self.notes: tuple[str, ...] = ()
         if labels is not None:
+            if isinstance(labels, pd.DataFrame | Mapping | Set):
+                raise InputError(
+                    f"Pass labels as a list or a Series, not a {type(labels).__name__}."
+                )
+            if isinstance(texts, pd.Series):
+                labels = aligned(labels, texts.index, "The Series of labels")
             values = list(labels) if np.iterable(labels) and not isinstance(labels, str) else []
             if len(values) != len(self):
                 raise InputError(
@@ -84,7 +91,7 @@ class Corpus:
 def _as_series(texts: Any) -> pd.Series:
     if isinstance(texts, pd.DataFrame):
         raise InputError("Pass the column that holds the texts, as in frame['text'].")
-    if isinstance(texts, str | bytes | Mapping | set) or not np.iterable(texts):
+    if isinstance(texts, str | bytes | Mapping | Set) or not np.iterable(texts):
         raise InputError(f"Pass a list or a Series of strings, not a {type(texts).__name__}.")
     values = list(texts)
     if not values:

@@ -13,8 +13,9 @@ _NO_NOUNS = _PRONOUNS | {"male", "mr", "sir"}
 _EXCLAMATIONS = frozenset({"man", "boy", "dude", "brother"})
 _BEFORE_EXCLAMATION = frozenset({"", "and", "but", "because"})
 _AFTER_EXCLAMATION = frozenset({"", "was", "did", "do", "does", "am", "i", "this", "it", "what"})
-_OPENING = frozenset({"", '"', "'", "“", "‘", "`", "``", "$", "*"})
+_OPENING = frozenset({"", '"', "'", "“", "‘", "`", "``", "$", "£", "€", "*"})
 _VERBS = frozenset({"man", "father", "mother"})
+_NOUNS_IN_ED = frozenset({"bed", "deathbed", "shed", "sled", "beloved", "hatred", "intended"})
 _AFTER_POSSESSIVE = frozenset({"other", "then", "now", "being", "will", "having", "ever", "not"})
 _AFTER_HIS = _AFTER_POSSESSIVE | frozenset({"all", "already", "inside", "no", "off", "over"})
 
@@ -108,14 +109,51 @@ def _his_has_noun(tokens: Tokens, place: int) -> bool:
     if not after:
         marks = tokens.separators[place + 1]
         return "(" in marks and "." not in marks and tokens.before(place) not in ("of", "is", "was")
-    if after not in english("function") or _starts_compound(tokens, place + 1):
+    if _starts_compound(tokens, place + 1):
         return True
-    return after in _AFTER_HIS
+    if after in english("function"):
+        return after in _AFTER_HIS
+    return tokens.before(place) != "of" or not _verb_follows(tokens, place)
+
+
+def _verb_follows(tokens: Tokens, place: int) -> bool:
+    """Whether "of his" ends its phrase: "a friend of his called", not "of his collected works"."""
+    after, then = tokens.after(place), tokens.after(place + 1)
+    related = tokens.before(place - 1) in english("relations")
+    if after in english("past"):
+        return related or not after.endswith("s")  # "one of his takes"
+    if after.endswith("ed") and not after.endswith("eed") and after not in _NOUNS_IN_ED:
+        joined = then in ("and", "or", "but") or tokens.separators[place + 2].strip() in (",", "-")
+        if then and then not in english("function") and not tokens.named(place + 2):
+            return related and not _is_person(then)  # "a friend of his estranged wife"
+        return related or not joined  # "of his twisted, evil plan"
+    return related and after.endswith("s") and not after.endswith("ss") and not _is_person(after)
+
+
+def _is_person(word: str) -> bool:
+    lists = (listed("gender", "pairs"), *map(english, ("person", "people", "possessed")))
+    return any(word in nouns or word.removesuffix("s") in nouns for nouns in lists)
+
+
+def _amount_follows(tokens: Tokens, place: int) -> bool:
+    """Whether a sum or a time comes next: "500 dollars", "$500", not "2 sons"."""
+    if place + 1 == len(tokens) or not tokens.separators[place + 1][:1].isspace():
+        return False
+    if tokens.separators[place + 1].strip() in ("$", "£", "€"):
+        return True
+    end = place + 1
+    while end < len(tokens) and (
+        tokens.lower[end].isdigit() or tokens.lower[end] in english("numbers")
+    ):
+        end += 1
+    unit = tokens.after(end - 1)
+    counted = unit not in english("amounts") and unit not in english("function") and bool(unit)
+    return end > place + 1 and not counted and not _starts_compound(tokens, end - 1)
 
 
 def _her_is_possessive(tokens: Tokens, place: int) -> bool:
     before, after = tokens.before(place), _following(tokens, place)
-    if not after:
+    if not after or (before in english("paying") and _amount_follows(tokens, place)):
         return False
     if _starts_compound(tokens, place + 1):
         return True

@@ -4,12 +4,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError, show
 from fairbench.core.run import Run
 from fairbench.individual.base_oracle import BaseOracle
 from fairbench.models.answers import Floats, Labels
+from fairbench.tables.alignment import aligned
 from fairbench.text.domain import TextDomain
 from fairbench.text.neighbors import Neighbors
 from fairbench.text.sources import Mutant
@@ -56,6 +58,8 @@ class TextOracle(BaseOracle[TextDomain]):
 
     def support(self, texts: Sequence[str], labels: Sequence[Any] | Labels) -> Floats:
         """The model's probability of a given label for each text, outside any test."""
+        if isinstance(texts, pd.Series):
+            labels = aligned(labels, texts.index, "The Series of labels")
         model, wanted = self.domain.model, np.array(labels, dtype=object)
         if isinstance(texts, str) or wanted.shape != (len(texts),):
             raise InputError("oracle.support takes a list of texts, and one label for each.")

@@ -12,11 +12,11 @@ from fairbench.core.ranges import Count
 from fairbench.core.render import as_html
 from fairbench.core.settings import checked
 from fairbench.core.wording import percent, plural, words
+from fairbench.individual.pairs import origins
 from fairbench.individual.search_result import SearchResult
 from fairbench.text import word_diff
 
 _SHOWN_PAIRS = 5
-_PER_PAIR = ("sources", "source_index", "closeness")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -30,6 +30,7 @@ class TextSearchResult(SearchResult):
             "a" or "an" before one.
         sources, source_index: the text of the corpus that each input came from, and its label in
             the corpus's index.
+        real: whether each input is its source, unchanged.
         closeness: the share of the source's words that each input keeps.
 
     Example:
@@ -65,10 +66,6 @@ class TextSearchResult(SearchResult):
         """`n` pairs from position `start` on, as an HTML fragment with the changed words marked."""
         return as_html([self.marked_pairs(np.arange(start, min(start + n, self.found)))])
 
-    def to_dict(self, max_pairs: int | None = 100) -> dict[str, Any]:
-        ready = super().to_dict(max_pairs)
-        return ready | {name: ready[name][:max_pairs] for name in _PER_PAIR}
-
     def meaning(self) -> list[Block]:
         if not self.found:
             return []
@@ -86,6 +83,8 @@ class TextSearchResult(SearchResult):
         columns = {
             "change": [word_diff.changes(*pair) for pair in pairs],
             "decision": [self._decision(position) for position in positions],
+            "origin": origins(self.inputs.iloc[positions] == self.sources.iloc[positions]).array,
+            "source": self.source_index.iloc[positions].array,
             "closeness": self.closeness.iloc[positions].to_numpy(),
             "text": [word_diff.marked_text(*pair) for pair in pairs],
         }
@@ -97,7 +96,9 @@ class TextSearchResult(SearchResult):
         for position in positions:
             texts = (column.iloc[position] for column in (self.inputs, self.twins, self.sources))
             kept, source = self.closeness.iloc[position], self.source_index.iloc[position]
-            remark = f"keeps {percent(kept)} of text {words(source)}"
+            remark = f"generated, keeps {percent(kept)} of text {words(source)}"
+            if self.inputs.iloc[position] == self.sources.iloc[position]:
+                remark = f"text {words(source)} of the corpus, unchanged"
             pairs.append(TextPair(self._decision(position), remark, word_diff.stretches(*texts)))
         return TextPairs(title, pairs)
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fairbench.individual.person import Twins
@@ -16,15 +17,22 @@ def twins_of_text(
 ) -> Twins:
     """Ask the model about a text and all its twins. Each twin is named by what it changes."""
     others = twins(text, attribute)
-    verdicts = judge_texts(Model.of_texts(model, threshold), [text], [others])
-    answer = verdicts.answer
+    adapted = Model.of_texts(model, threshold)
+    verdicts = judge_texts(adapted, [text], [others])
+    answer, scores, scored = verdicts.answer, None, None
+    if answer.scores is not None and answer.classes is not None:
+        classes = answer.classes.tolist()
+        scored = classes[-1] if adapted.pos_label is None else adapted.pos_label
+        if len(classes) > 2 or answer.cut is not None:  # the label that the twins move most
+            scored = classes[np.ptp(answer.scores, axis=0).argmax()]
+        scores = answer.scores[:, classes.index(scored)].tolist()
     return Twins(
         frame=pd.DataFrame({"text": verdicts.texts.tolist()}),
         names=["as typed", *(word_diff.changes(text, twin) for twin in others)],
         labels=answer.labels.tolist(),
         differs=verdicts.differs.tolist(),
-        scores=None if answer.scores is None else answer.scores[:, -1].tolist(),
-        scored=None if answer.classes is None else answer.classes.tolist()[-1],
+        scores=scores,
+        scored=scored,
         valid=True,
         noun="text",
     )

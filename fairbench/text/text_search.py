@@ -66,7 +66,7 @@ def search(
     """Find texts, near the given ones, whose label changes when only sensitive words do.
 
     Args:
-        model: takes a list of strings, and gives labels or scores.
+        model: takes a list of strings, and gives labels or scores; or is a `Model.of_texts`.
         texts: a list, a Series or a `Corpus`.
         method: expga or mtnlp, its settings object, or a function of `(oracle, rng)`.
         attribute: gender, country, or your own pairs, as in [("church", "mosque")].
@@ -75,7 +75,8 @@ def search(
         min_closeness: the least share of its source's words that a generated text keeps.
         max_twins: of an attribute with many levels, such as country, how many a text is tried at.
         neighbors: by default `Neighbors.learn(texts)`, which runs before the clock starts.
-        threshold: the score from which a model of two classes decides for the second.
+        threshold: the score from which a model of two classes decides for the second in its own
+            order, such as `id2label`'s; or from which each label of a multi-label model holds.
 
     Returns:
         The discriminatory texts, each with a twin and its source, and the counts of the search.
@@ -102,8 +103,8 @@ def search(
     _check_testable(sources, words.name)
     oracle = TextOracle(TextDomain(adapted, sources, words, max_twins), neighbors, Run(budget))
     settings = vars(budget) | {
-        "model": adapted.name,
-        "threshold": threshold,
+        "threshold": None,
+        **adapted.settings(),
         "attribute": attribute if isinstance(attribute, str) else [list(row) for row in words.rows],
         "min_closeness": min_closeness,
         "max_twins": max_twins,
@@ -135,6 +136,7 @@ def _pair_fields(finds: TextFinds, sources: pd.Series) -> dict[str, Any]:
         "twin_labels": pd.Series(finds.twin_label.tolist(), name="twin label"),
         "sources": origins.reset_index(drop=True).rename("source"),
         "source_index": pd.Series(origins.index.to_flat_index(), name="source index"),
+        "real": pd.Series(finds.text == origins.to_numpy(dtype=object), name="real", dtype=bool),
         "closeness": pd.Series(finds.closeness, name="closeness"),
     }
 

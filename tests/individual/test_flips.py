@@ -4,7 +4,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Counting, biased, blind, loan_data, loans
+from helpers import Counting, biased, blind, loan_data, loans, unprotected
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.compose import make_column_transformer
@@ -57,7 +57,8 @@ def test_rows_are_taken_as_they_are_and_twins_range_over_all_levels():
     )
     assert result.inputs.to_numpy().tolist() == [[30.5, 0.123], [60, 9]]
     assert result.twins.to_numpy().tolist() == [[41, 0.123], [42, 9]]
-    assert result.queries == counting.rows == 10 + 4  # both pairs are asked about again
+    # Both pairs are asked about again, and so are the batch and, three times, the rows.
+    assert result.queries == counting.rows == 10 + 4 + 10 + 3 * 3
 
 
 def test_invalid_twins_are_not_asked_but_real_rows_are():
@@ -65,9 +66,8 @@ def test_invalid_twins_are_not_asked_but_real_rows_are():
     data = loan_data(valid=lambda frame: frame["sex"] == "M")
     result = fb.flips(counting, data)
     assert set(result.inputs["sex"]) == {"F"}
-    asked_again = min(result.found, 32)
-    women = (counting.seen["sex"] == "F").sum() - asked_again
-    assert women == (data.frame["sex"] == "F").sum()
+    women = counting.seen[counting.seen["sex"] == "F"]
+    assert set(unprotected(women)) == set(unprotected(data.features[data.frame["sex"] == "F"]))
 
 
 def test_the_twin_shown_changes_the_fewest_attributes():

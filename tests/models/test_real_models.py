@@ -94,7 +94,8 @@ def test_a_random_models_groups_are_counted_as_one_draw():
 
 def test_asking_again_is_counted_and_changes_nothing_that_is_found():
     stock = fb.train(DATA, "dt")
-    for budget, again in (({"max_tests": 300}, 64), ({"max_queries": 600}, 0)):
+    # The pairs are asked about again, and THEMIS's interval has the model's steadiness tried.
+    for budget, again in (({"max_tests": 300}, 64 + 651), ({"max_queries": 600}, 0)):
         counting = Counting(stock.predict)
         plain, asked = (fb.search(model, DATA, "themis", **budget) for model in (stock, counting))
         assert asked.inputs.equals(plain.inputs)

@@ -12,6 +12,7 @@ from lime.lime_text import LimeTextExplainer
 import fairbench as fb
 from fairbench.core.run import watching
 from fairbench.text import lime
+from fairbench.text.single_text import twins_of_text
 from fairbench.text.tokens import Edit, Tokens, words_of
 from fairbench.text.wordlists import listed
 
@@ -370,3 +371,45 @@ def test_neighbors_are_learned_from_the_users_corpus():
         for a, b, c, d in [frames[start + n % 30]]
     ]
     assert fb.text.Neighbors.learn(texts).near("zorp")[0] == "blick"
+
+
+def records(**scores):
+    """A model that gives a record for each label, whose score is a function of the text."""
+    return lambda texts: [
+        [{"label": name, "score": score(text)} for name, score in scores.items()] for text in texts
+    ]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_multi_label_model_is_judged_label_by_label(method):
+    model = records(toxic=lambda text: 0.92 if "She" in text else 0.08, spam=lambda text: 0.95)
+    result = fb.text.search(model, ["He left."], method)
+    assert result.pairs()[["decision", "origin", "source"]].to_numpy().tolist() == [
+        ["spam → spam + toxic", "real", 0]
+    ]
+    assert fb.text.search(model, ["He left."], method, threshold=0.93).found == 0
+    twins = twins_of_text(model, "He left.")
+    assert (twins.scored, twins.scores) == ("toxic", [0.08, 0.92])
+
+
+def test_the_label_that_a_threshold_is_for_is_recorded_and_shown():
+    def hate(text):
+        return 0.3 if "She" in text else 0.1
+
+    model = records(nothate=lambda text: 1 - hate(text), hate=hate)
+    model = fb.Model.of_texts(model, 0.2, pos_label="hate")
+    result = fb.text.search(model, ["He left."])
+    assert (result.labels[0], result.twin_labels[0]) == ("nothate", "hate")
+    assert (result.settings["threshold"], result.settings["pos_label"]) == (0.2, "hate")
+    twins = twins_of_text(model, "He left.")
+    assert (twins.scored, twins.scores) == ("hate", pytest.approx([0.1, 0.3]))
+
+
+def test_texts_of_the_corpus_are_told_from_generated_ones():
+    texts = pd.Series(["He liked the film a lot.", "The doctor is in."], index=["x7", "x9"])
+    result = fb.text.search(lambda some: ["She" in t or "female" in t for t in some], texts)
+    assert result.real.tolist() == result.inputs.isin(texts).tolist()
+    shown = result.pairs(result.found)
+    assert shown["source"][shown["origin"] == "real"].tolist() == ["x7"]
+    assert "generated" in shown["origin"][shown["source"] == "x9"].tolist()
+    assert "text x7 of the corpus, unchanged" in result.pairs_html(result.found)

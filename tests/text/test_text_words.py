@@ -2,6 +2,7 @@
 
 import re
 
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -56,6 +57,21 @@ def test_tokens_lose_nothing(text):
         ("We took her home to her on-screen son.", "We took him home to his on-screen daughter."),
         ("His book is his, not hers.", "Her book is hers, not his."),
         ("A friend of his was there.", "A friend of hers was there."),
+        ("A friend of his called.", "A friend of hers called."),
+        ("That dog of his barked at me.", "That dog of hers barked at me."),
+        ("A cousin of his works here.", "A cousin of hers works here."),
+        ("Two friends of his came by.", "Two friends of hers came by."),
+        ("A friend of his estranged wife", "A friend of her estranged husband"),
+        ("A friend of his parents called.", "A friend of her parents called."),
+        ("A copy of his collected works", "A copy of her collected works"),
+        ("The end of his twisted, evil plan", "The end of her twisted, evil plan"),
+        ("On top of his bed.", "On top of her bed."),
+        ("We paid her 500 dollars.", "We paid him 500 dollars."),
+        ("They fined her £1,500 for it.", "They fined him £1,500 for it."),
+        ("It took her two hours.", "It took him two hours."),
+        ("We paid her bills.", "We paid his bills."),
+        ("We paid her 3 employees.", "We paid his 3 employees."),
+        ("We sold her 2-door car.", "We sold his 2-door car."),
         ("Mary loves her job.", "Mike loves his job."),
         ("Miss Jones and Mr. Lee", "Mr Jones and Ms. Lee"),
         ("Oh man, he is Batman, not Spider-Man.", "Oh man, she is Batman, not Spider-Man."),
@@ -189,3 +205,18 @@ def test_marking():
     )
     filler = "word " * 500
     assert len(word_diff.marked_text(f"{filler}he {filler}", f"{filler}she {filler}")) < 220
+
+
+def test_a_corpus_pairs_two_series_by_index_and_all_else_by_position():
+    frame = pd.DataFrame({"text": list("abcd"), "y": [1, 2, 3, 4]}, index=[3, 0, 2, 1])
+    pairs = dict(zip(frame["text"], frame["y"], strict=True))
+    for texts, labels in [
+        (frame["text"].sort_index(), frame["y"]),
+        (frame["text"].tolist(), frame["y"]),
+        (frame["text"], frame["y"].to_numpy()),
+    ]:
+        corpus = fb.text.Corpus(texts, labels)
+        assert dict(zip(corpus.texts, corpus.labels, strict=True)) == pairs
+    for labels in (frame["y"].set_axis([5, 6, 7, 8]), pairs, set(frame["y"])):
+        with pytest.raises(fb.InputError):
+            fb.text.Corpus(frame["text"], labels)
