@@ -6,28 +6,31 @@ Only that lineage is read from a step. What the step does to a value is found by
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairbench.core.errors import InputError
-from fairbench.core.messages import Parameter
+from fairbench.core.messages import Message, Parameter
 from fairbench.models.training import as_floats, as_text
 
 _THRESHOLDERS = ("FixedThresholdClassifier", "TunedThresholdClassifierCV")
+_MONOTONE = {np.log, np.log1p, np.log2, np.log10, np.exp, np.expm1, np.sqrt, np.cbrt, np.negative}
+_MONOTONE |= {np.tanh, np.arctan, np.arcsinh, np.floor, np.ceil, np.rint, np.sign}
+_TURNING_AT_0 = {np.absolute, np.square}
 
 
 class Unreadable(InputError):
     """The model has no structure that can be relied on. `reason` completes "because ..."."""
 
-    def __init__(self, reason: str) -> None:
+    def __init__(self, *reason: str | Parameter) -> None:
+        self.reason = Message(*reason)
         super().__init__(
-            f"The model's structure cannot be read, because {reason}. Use ",
-            Parameter("method", "'auto'"),
-            ", which samples such a model.",
+            *("The model's structure cannot be read, because ", self.reason, ". Use "),
+            *(Parameter("method", "'auto'"), ", which samples such a model."),
         )
-        self.reason = reason
 
 
 @dataclass(frozen=True)
@@ -38,11 +41,14 @@ class Feature:
         column: the column's position.
         line: slope and intercept, if the output is a straight line.
         jumps: if the output is flat but for jumps, the column's values at which they occur.
+        turns: the column's values between which the output only rises or only falls; None if
+            those are not known.
     """
 
     column: int
     line: tuple[float, float] | None = (1.0, 0.0)
     jumps: tuple[float, ...] | None = None
+    turns: tuple[float, ...] | None = ()
 
     def scaled(self, factor: float, shift: float) -> "Feature":
         """This output times `factor`, plus `shift`."""
@@ -50,16 +56,30 @@ class Feature:
             return self
         return replace(self, line=(self.line[0] * factor, self.line[1] * factor + shift))
 
-    def bent(self) -> "Feature":
-        """Some curve or other function of this output."""
+    def curved(self) -> "Feature":
+        """A monotone function of this output."""
         return replace(self, line=None)
 
+    def bent(self) -> "Feature":
+        """Any function of this output."""
+        return replace(self, line=None, turns=None)
+
+    def turning(self, at: Iterable[Any]) -> "Feature":
+        """This output, for a step that treats some values apart. Text and NaN are no turns."""
+        numbers = [float(value) for value in at if isinstance(value, Real) and value == value]
+        if self.turns is None or not numbers:
+            return self
+        # Worked back through a scaler, a single value could be missed by a rounding.
+        return replace(self, turns=(*self.turns, *numbers) if self.line == (1, 0) else None)
+
     def cut(self, at: Iterable[float]) -> "Feature":
-        """A function of this output that changes only `at` some of its values."""
+        """A monotone function of this output that changes only `at` some of its values."""
         if self.line is None:
             return self
         slope, intercept = self.line
-        return Feature(self.column, None, tuple((value - intercept) / slope for value in at))
+        jumps = tuple((value - intercept) / slope for value in at)
+        turns = None if self.turns is None else self.turns + jumps
+        return Feature(self.column, None, jumps, turns)
 
 
 Features = Sequence[Feature]
@@ -146,9 +166,23 @@ def _kept(features: Features, mask: Iterable[Any]) -> Features:
     return [feature for feature, keep in zip(features, mask, strict=True) if keep]
 
 
-def _bent(features: Features, outputs: Any = 1) -> Features:
+def _repeated(features: Features, outputs: Any) -> Features:
     counts = np.broadcast_to(outputs, len(features))
-    return [each.bent() for each, count in zip(features, counts, strict=True) for _ in range(count)]
+    return [each for each, count in zip(features, counts, strict=True) for _ in range(count)]
+
+
+def _curved(features: Features) -> Features:
+    return [feature.curved() for feature in features]
+
+
+def _bent(features: Features) -> Features:
+    return [feature.bent() for feature in features]
+
+
+def _encoded(step: Any, features: Features) -> Features:
+    """An encoder treats all numbers between two of its categories alike."""
+    pairs = zip(features, step.categories_, strict=True)
+    return [feature.turning(categories).curved() for feature, categories in pairs]
 
 
 def _scaled(features: Features, factor: Any, shift: Any) -> Features:
@@ -162,7 +196,7 @@ def _standardized(features: Features, center: Any, scale: Any) -> Features:
 
 
 def _clipped(step: Any, features: Features) -> Features:
-    return _bent(features) if getattr(step, "clip", False) else features
+    return _curved(features) if getattr(step, "clip", False) else features
 
 
 def _pipeline(step: Any, features: Features) -> Features:
@@ -182,10 +216,11 @@ def _side_by_side(step: Any, parts: Iterable[tuple[str, Any, Features]]) -> Feat
 
 
 def _missing_flags(step: Any, features: Features) -> Features:
-    return [features[position].cut([]) for position in step.features_]
+    return [features[place].turning([step.missing_values]).cut([]) for place in step.features_]
 
 
 def _imputer(step: Any, features: Features) -> Features:
+    features = [feature.turning([step.missing_values]) for feature in features]
     filled = _kept(features, step.keep_empty_features | ~pd.isna(step.statistics_))
     return [*filled, *(_missing_flags(step.indicator_, features) if step.add_indicator else [])]
 
@@ -193,7 +228,11 @@ def _imputer(step: Any, features: Features) -> Features:
 def _bins(step: Any, features: Features) -> Features:
     outputs: list[Feature] = []
     for feature, edges, count in zip(features, step.bin_edges_, step.n_bins_, strict=True):
-        outputs += [feature.cut(edges[1:-1])] * (1 if step.encode == "ordinal" else count)
+        binned = feature.cut(edges[1:-1])
+        if step.encode == "ordinal":
+            outputs.append(binned)
+        else:  # a bin's flag rises and falls, and only on a line is it known where
+            outputs += [binned if feature.line else binned.bent()] * count
     return outputs
 
 
@@ -202,6 +241,8 @@ def _function(step: Any, features: Features) -> Features:
 
     if step.func is None or step.func is as_floats:
         return features
+    if isinstance(step.func, np.ufunc) and step.func in _MONOTONE | _TURNING_AT_0:
+        return _curved([each.turning([0] * (step.func in _TURNING_AT_0)) for each in features])
     if step.func is as_text or (isinstance(step.func, np.ufunc) and step.func.nin == 1):
         return _bent(features)
     if isinstance(step.func, partial) and step.func.func is check_array:
@@ -223,12 +264,12 @@ _STEPS: dict[str, Callable[[Any, Features], Features]] = {
     "RobustScaler": lambda s, f: _standardized(f, s.center_, s.scale_),
     "MinMaxScaler": lambda s, f: _clipped(s, _scaled(f, s.scale_, s.min_)),
     "MaxAbsScaler": lambda s, f: _clipped(s, _standardized(f, None, s.scale_)),
-    "QuantileTransformer": lambda s, f: _bent(f),
-    "PowerTransformer": lambda s, f: _bent(f),
-    "SplineTransformer": lambda s, f: _bent(f, s.n_features_out_ // len(f)),
-    "OrdinalEncoder": lambda s, f: _bent(f),
-    "OneHotEncoder": lambda s, f: _bent(f, s._n_features_outs),  # noqa: SLF001
-    "TargetEncoder": lambda s, f: _bent(f, len(s.encodings_) // len(f)),
+    "QuantileTransformer": lambda s, f: _curved(f),
+    "PowerTransformer": lambda s, f: _curved(f),
+    "SplineTransformer": lambda s, f: _repeated(_bent(f), s.n_features_out_ // len(f)),
+    "OrdinalEncoder": _encoded,
+    "OneHotEncoder": lambda s, f: _repeated(_encoded(s, f), s._n_features_outs),  # noqa: SLF001
+    "TargetEncoder": lambda s, f: _repeated(_encoded(s, f), len(s.encodings_) // len(f)),
     "KBinsDiscretizer": _bins,
     "Binarizer": lambda s, f: [feature.cut([s.threshold]) for feature in f],
 }

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,18 +19,21 @@ from fairbench.core.run import Run, long_call, report
 from fairbench.core.settings import checked
 from fairbench.core.threads import one_blas_thread
 from fairbench.individual.certify.enumeration import SAMPLE, Asked, Asker, Listing, sample
-from fairbench.individual.certify.prover import Proven, Prover
-from fairbench.individual.certify.provers import PROVERS
+from fairbench.individual.certify.extension import Extension
+from fairbench.individual.certify.prover import Proven
+from fairbench.individual.certify.provers import choose_prover
 from fairbench.individual.certify.result import CONFIDENCE, Certificate, describe
 from fairbench.individual.table_domain import TableDomain
 from fairbench.models.adapter import Model
-from fairbench.models.structure import Form, Unreadable, columns_used, read_structure
+from fairbench.models.confirmation import check_steady, spread
+from fairbench.models.structure import Unreadable, columns_used
 from fairbench.tables.dataset import Dataset, roles_of
 
 _HEAD_START = 0.1  # of the time: a proof that ends within it needs no sample
 _MOST_HEAD_START = 2.0  # seconds
 _SAMPLING = 0.1  # of the time, beside a proof
 _MOST_LISTED = 2**40  # inputs, even without a time limit
+_TRIED = 1024  # inputs of each sort, from which a model's steadiness is tested
 _VALID_NEEDS_ASKING = Message(
     "only asking ", Parameter("valid"), " about every input tells which of them count"
 )
@@ -45,6 +49,9 @@ def certify(model: Any, data: Dataset, *, max_seconds: Seconds = 60, seed: Seed 
     forests, gradient boosting and `Rules` are counted from their structure. Any other model is
     asked about every input if the time allows, and is otherwise sampled, which proves nothing.
 
+    A count of 0 is then checked on the table's rows and, from the structure, on every value within
+    the columns' ranges. If some flip, they become levels and are counted too.
+
     Args:
         model: anything that `Model` takes.
         data: the table, whose levels make up the space.
@@ -52,7 +59,7 @@ def certify(model: Any, data: Dataset, *, max_seconds: Seconds = 60, seed: Seed 
         seed: for the sample.
 
     Returns:
-        The bounds `lower` and `upper`, how they were reached, and an example pair.
+        The bounds `lower` and `upper`, how they were reached, an example pair, and `proves_none`.
 
     Example:
         >>> import fairbench as fb
@@ -63,17 +70,13 @@ def certify(model: Any, data: Dataset, *, max_seconds: Seconds = 60, seed: Seed 
         ('exact', 0.211)
     """
     run = Run(max_seconds)
-    return Certification(TableDomain(Model(model, data), data.space), data, run, seed).complete()
+    domain = TableDomain(Model(model, data), data.space)
 
+    def count(domain: TableDomain, example: NDArray[np.integer] | None = None) -> Certificate:
+        return Certification(domain, data, run, seed).complete(example)
 
-def choose_prover(domain: TableDomain) -> tuple[Prover, Form]:
-    """The first prover that fits, and the model in its form. Raises `Unreadable`."""
-    provers = [prover for prover in PROVERS if isinstance(domain.criterion, prover.criterion)]
-    if not provers:
-        raise Unreadable("no prover covers this notion of discrimination")
-    forms = [prover.form for prover in provers]
-    structure = read_structure(domain.model, domain.space.columns, forms=forms)
-    return provers[forms.index(type(structure))], structure
+    result = count(domain)
+    return result if result.at_most else Extension(domain, data, run, count).of(result)
 
 
 class Certification:
@@ -97,10 +100,15 @@ class Certification:
         self._known = Proven(), 0  # with the number of invalid inputs, which must change in step
         self._history = [(0.0, 0.0, 1.0)]
 
-    def complete(self) -> Certificate:
-        """Work until the bounds meet, nothing is left to try, or the run ends."""
+    def complete(self, example: NDArray[np.integer] | None = None) -> Certificate:
+        """Work until the bounds meet, nothing is left to try, or the run ends.
+
+        Args:
+            example: the codes of an input that is known to be discriminatory.
+        """
         run, size = self._run, self._space.size
         with run.until_failed():
+            self._confirm(example)
             for _ in self._steps():
                 self._record()
                 if self._known[0].settled == size:
@@ -121,8 +129,11 @@ class Certification:
         """The work, a short step at a time: a proof, a sample beside it, and then enumeration."""
         space, run = self._space, self._run
         report("certify", 0.0)
+        self._check_steady()
         used = columns_used(self._domain.model, space.columns)
-        if used.isdisjoint(space.protected.tolist()):
+        if (blind := used.isdisjoint(space.protected.tolist())) and len(self._pair.codes):
+            used = set(range(len(space.columns)))  # the pair belies what was read
+        elif blind:
             self._method = "unused"
             self._learn(Proven(clean=space.size))
         yield
@@ -167,8 +178,9 @@ class Certification:
                 if space.valid is None or proven.clean == space.size:
                     is_first_find = proven.found and not self._known[0].found
                     if is_first_find and not self._confirm(proven.example):
-                        self._forget()
                         raise Unreadable("it does not bear out an example that was derived from it")
+                    if proven.clean == space.size and len(self._pair.codes):
+                        raise Unreadable("it flips on a pair that its structure rules out")
                     self._method, self._reason = prover.method, ""
                     self._learn(proven)
                 elif proven.found or len(self._pair.codes):
@@ -176,6 +188,7 @@ class Certification:
                 yield
             self._gave_up = prover.ends_exact and space.valid is None
         except Unreadable as error:
+            self._forget()
             self._method, self._reason = "sampling", error.reason
 
     def _enumerate(self, listing: Listing) -> Iterator[None]:
@@ -183,10 +196,23 @@ class Certification:
             if listing.size <= SAMPLE:
                 self._sampled = asked
             self._keep_example(asked)
+            self._check_steady()
             if self._method == "sampling" or asked.drawn == listing.size:
                 self._method = "enumeration"
             self._learn(listing.proven(asked), invalid=asked.drawn - asked.valid)
             yield
+
+    def _check_steady(self) -> None:
+        if not self._domain.model.deterministic:
+            check_steady(self._domain.model, self._trial_inputs)
+
+    @cached_property
+    def _trial_inputs(self) -> pd.DataFrame:
+        """Valid inputs, near rows and at random: the model may refuse what the space leaves out."""
+        space, rows = self._space, self._data.features
+        near = space.encode(rows := rows.take(spread(len(rows), _TRIED)))
+        inputs = space.decode(np.vstack([near, space.sample(_TRIED, np.random.default_rng(0))]))
+        return inputs[valid] if (valid := space.allows(inputs)).any() else rows
 
     def _learn(self, proven: Proven, invalid: int = 0) -> None:
         self._known = self._known[0].best(proven), invalid
@@ -252,8 +278,8 @@ class Certification:
             at_least=least,
             at_most=most,
             size=size,
-            restricted=data.space.valid is not None,
-            space=describe(data.space),
+            restricted=self._space.valid is not None,
+            space=describe(self._space),
             estimate=sampled.found / sampled.valid if estimated else None,
             interval=(low, high) if estimated else None,
             sampled=sampled.valid if estimated else 0,

@@ -43,6 +43,10 @@ class Certificate(Result):
     Attributes:
         lower, upper: the bounds. They are equal for an exact count, and otherwise rounded outward.
         at_least, at_most, size: the same in whole numbers of inputs, and what they are shares of.
+        proves_none: whether it is proven that no value within the columns' ranges is
+            discriminatory, and no row of the table. An `upper` of 0 alone is about the levels.
+        uncovered: with an `upper` of 0 that does not prove so much, a sentence on what it leaves.
+        added: a sentence on the levels that `space` has beyond the table's, if it has any.
         restricted: whether the table has a `valid` function. `size` then leaves out the inputs
             that it is known to reject with all their twins; after an enumeration that is all.
         space: a row for each column: its `levels`, their `values` in words, and `protected`.
@@ -58,8 +62,8 @@ class Certificate(Result):
         >>> import fairbench as fb
         >>> data = fb.load("german", protected="sex")
         >>> certificate = fb.certify(fb.Rules([[("age", ">", 30)]]), data)
-        >>> certificate.method, certificate.at_most
-        ('unused', 0)
+        >>> certificate.method, certificate.proves_none
+        ('unused', True)
     """
 
     lower: float
@@ -80,6 +84,9 @@ class Certificate(Result):
     twin_labels: pd.Series
     history: pd.DataFrame
     caveat: str = ""
+    proves_none: bool = False
+    uncovered: str = ""
+    added: str = ""
 
     @property
     def headline(self) -> str:
@@ -88,8 +95,14 @@ class Certificate(Result):
         known = not self.restricted or (self.method == "enumeration" and self.guarantee == "exact")
         count = f"{_number(self.size)} " if known else ""
         inputs = f"the {count}{'valid ' if self.restricted else ''}inputs of the space"
-        if self.at_most == 0:
-            text = f"Proven: none of {inputs} {flip}. Values outside its levels are not covered."
+        if self.proves_none:
+            text = f"Proven: none of {inputs} {flip}. "
+            text += (
+                "That holds for every value within each column's range, and for the table's rows."
+            )
+        elif self.at_most == 0:
+            uncovered = self.uncovered or "Values between its levels are not covered."
+            return Message(f"{self.caveat}None of {inputs} {flip}. ", uncovered)
         elif self.guarantee == "exact":
             share = rounded_share(self.at_least, self.size, ROUND_HALF_EVEN)
             text = f"Counted exactly: {share} of {inputs} {flip}."
@@ -171,7 +184,7 @@ class Certificate(Result):
         return [Lead(self.headline), how, *shown, space, *self.notes]
 
     def detail_blocks(self) -> list[Block]:
-        sentences = [_METHODS.get(self.method, "")]
+        sentences = [self.added, _METHODS.get(self.method, "")]
         if self.reason:
             because = "The model's structure gives no bounds, because "
             sentences.append(Message(because, self.reason, "."))

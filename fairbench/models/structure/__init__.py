@@ -11,7 +11,13 @@ from fairbench.models.structure.forms import Boxes, Cells, Clauses, Form, Struct
 from fairbench.models.structure.inputs import Inputs, Parts, dense
 from fairbench.models.structure.readers.linear import is_linear
 from fairbench.models.structure.readers.tree import is_tree
-from fairbench.models.structure.reading import breakpoints, can_read, columns_used, read_structure
+from fairbench.models.structure.reading import (
+    breakpoints,
+    can_read,
+    columns_used,
+    read_structure,
+    reader_of,
+)
 from fairbench.models.structure.rules import Rules
 
 __all__ = [
@@ -34,4 +40,5 @@ __all__ = [
     "is_linear",
     "is_tree",
     "read_structure",
+    "reader_of",
 ]

@@ -8,7 +8,7 @@ apart are of one *kind*, and kinds are numbered in the order of their first leve
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -200,6 +200,19 @@ class WeightedSum(Form):
 
     def contradicts(self, codes: NDArray[np.integer], labels: NDArray[Any]) -> Mask:
         return np.asarray((self.decide(codes) != labels) & (abs(self.totals(codes)) > self.slack))
+
+
+class Margin(NamedTuple):
+    """By how much a linear model prefers one class to another, at its levels and between them.
+
+    Attributes:
+        total: the margin at the levels.
+        swings: for each column, the most that its term can rise and fall in all, on the way from
+            each level to the next. That holds where no input turns on the way.
+    """
+
+    total: WeightedSum
+    swings: Sequence[Floats]
 
 
 Structure = Boxes | Clauses | WeightedSum

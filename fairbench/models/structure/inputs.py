@@ -10,10 +10,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError
+from fairbench.core.messages import Private
 from fairbench.models.adapter import Model
 from fairbench.models.backends import Estimator
 from fairbench.models.lineage import Feature, Features, Unreadable, trace, unwrap
-from fairbench.models.structure.forms import Positions, kinds_of
+from fairbench.models.structure.forms import Floats, Positions, kinds_of
 from fairbench.tables.columns import Column, decode
 
 _BATCH_CELLS = 2**22
@@ -83,7 +84,9 @@ class Parts:
             return self.model.predict(decode(columns, codes, self.model.columns))
         except InputError as error:
             cause = str(error.__cause__ or error).strip().splitlines()[0].rstrip(".")
-            raise Unreadable(f"it refuses some combination of values ({cause})") from error
+            raise Unreadable(
+                "it refuses some combination of values (", Private(cause), ")"
+            ) from error
 
     def transform(self, frame: pd.DataFrame) -> Any:
         """The classifier's inputs for some rows, as a dense or a sparse array.
@@ -104,7 +107,8 @@ class Parts:
             values = np.asarray(values)
             return values.astype(_float_type([values.dtype]), copy=False)
         except (ValueError, TypeError) as error:
-            raise Unreadable(f"its steps refuse one of the columns' values ({error})") from error
+            cause = Private(str(error))
+            raise Unreadable("its steps refuse one of the columns' values (", cause, ")") from error
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,6 +156,11 @@ class Inputs:
         column = self.features[number].column
         place = int(np.searchsorted(self.owned[column], number))
         return dense(self.blocks[column][:, [place]]).ravel()
+
+    def swings(self, position: int, weights: Floats) -> Floats:
+        """From each level of a column to the next, its inputs' weighted changes, none canceled."""
+        block = self.blocks[position].astype(float)
+        return np.asarray(abs(block[1:] - block[:-1]) @ abs(weights[self.owned[position]]))
 
     def kinds(self, position: int) -> Positions:
         """The kinds of a column's levels, where levels of one kind give the same inputs."""

@@ -100,8 +100,7 @@ def can_read(model: Model, forms: Forms = _STRUCTURES) -> bool:
 
 def columns_used(model: Model, columns: Columns) -> set[int]:
     """The positions of the columns that the model may depend on. It is not asked anything."""
-    parts = Parts.of(model)
-    reader = _reader(parts, READERS)
+    parts, reader = Parts.of(model), reader_of(model)
     try:
         # Even an unknown classifier can use only what its steps pass on.
         features = reader.used(parts, columns) if reader else parts.features(columns)
@@ -125,6 +124,11 @@ def breakpoints(model: Model, columns: Columns, position: int) -> tuple[Floats, 
         raise Unreadable(f"its steps bend the continuous column {name} into a curve")
     jumps = [jump for feature in features for jump in feature.jumps or ()]
     return np.unique(jumps), any(feature.line is not None for feature in features)
+
+
+def reader_of(model: Model) -> Reader | None:
+    """The reader of the model's family, if there is one."""
+    return _reader(Parts.of(model), READERS)
 
 
 def _giving(forms: Forms) -> list[Reader]:

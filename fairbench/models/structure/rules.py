@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.core.errors import InputError, listing, show
-from fairbench.core.messages import bare
+from fairbench.core.errors import InputError, listing, show, unknown
+from fairbench.core.messages import Parameter, bare
 from fairbench.core.ranges import Choice
+from fairbench.tables.columns import decode
+from fairbench.tables.dataset import Dataset
 
 _ORDERS: dict[str, Callable[[Any, Any], Any]] = {
     "<": operator.lt,
@@ -39,10 +41,15 @@ class Condition(NamedTuple):
         """The values that the column is compared with."""
         return list(self.value) if self.sign in _LISTS else [self.value]
 
+    @property
+    def orders(self) -> bool:
+        """Whether it asks for the values below or above one, rather than for single values."""
+        return self.sign in _ORDERS
+
     def holds(self, cells: pd.Series) -> NDArray[np.bool_]:
         """For each cell, whether it meets the condition."""
         missing = np.asarray(cells.isna())
-        if self.sign not in _ORDERS:
+        if not self.orders:
             known = [value for value in self.values if not pd.isna(value)]
             among = np.where(missing, len(known) < len(self.values), cells.isin(known))
             return np.asarray(among != (self.sign in _NEGATED))
@@ -63,7 +70,7 @@ class Rules:
     Args:
         clauses: lists of conditions (column, sign, value). The signs are <, <=, >, >=, ==, !=,
             and, before a list, "in" and "not in". A missing value is neither below nor above any
-            value, and equals None.
+            value, and equals None. A value to equal must be one that its column can have.
         labels: the label where some clause fails, and the label where all hold.
 
     Example:
@@ -87,8 +94,12 @@ class Rules:
         if not pd.api.types.is_list_like(labels) or not len(set(labels)) == len(labels) == 2:
             raise InputError(bare("labels"), f" must be two different labels, not {show(labels)}.")
         self.classes_ = pd.Series(list(labels)).to_numpy()
-        names = (condition.column for clause in self.clauses for condition in clause)
-        self.feature_names_in_ = list(dict.fromkeys(names))
+        self.feature_names_in_ = list(dict.fromkeys(each.column for each in self.conditions))
+
+    @property
+    def conditions(self) -> list[Condition]:
+        """The conditions of all clauses."""
+        return [condition for clause in self.clauses for condition in clause]
 
     def __repr__(self) -> str:
         rule = " and ".join(f"({' or '.join(map(str, clause))})" for clause in self.clauses)
@@ -102,6 +113,33 @@ class Rules:
         for clause in self.clauses:
             accepted &= np.any([each.holds(frame[each.column]) for each in clause], axis=0)
         return np.asarray(self.classes_[accepted.astype(np.intp)])
+
+    def check_values(self, data: Dataset) -> None:
+        """Refuse a condition on a value that no row and no generated input can have."""
+        owners = {part: column for column in data.space.columns for part in column.parts}
+        for condition in self.conditions:
+            if condition.orders or (column := owners.get(condition.column)) is None:
+                continue
+            levels = decode([column], np.arange(len(column.levels))[:, None], [condition.column])
+            held = pd.concat([levels, data.frame[[condition.column]]])[condition.column].dropna()
+            for value in condition.values:
+                occurs = Condition(condition.column, "==", value).holds(held).any()
+                if not (occurs or pd.isna(value) or (column.numeric and _within(value, held))):
+                    raise InputError(
+                        unknown(f"{condition.column} of", value, held.unique()).message,
+                        f" Correct the condition {condition}, or add the value with ",
+                        Parameter("levels"),
+                        ".",
+                    )
+
+
+def _within(value: Any, held: pd.Series) -> bool:
+    """Whether a value lies in a numeric column's range, and the column's type can hold it."""
+    try:
+        inside = held.min() <= value <= held.max()
+        return bool(inside and pd.Series([value]).astype(held.dtype).isin([value]).all())
+    except (TypeError, ValueError):
+        return False
 
 
 def _items(items: Any, what: str) -> list[Any]:

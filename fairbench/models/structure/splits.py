@@ -1,6 +1,6 @@
 """Fitted trees of any library, with each split turned into the levels that it sends left."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -54,6 +54,16 @@ class Splits(NamedTuple):
     values: dict[int, tuple[int, Floats]]
     sets: Mask = np.empty((0, 256), dtype=bool)
     categorical: frozenset[int] = frozenset()
+
+    def ranks(self) -> Iterator[tuple[int, Positions]]:
+        """`Reader.ranks`. A missing value has -2, which lies next to no other rank."""
+        features = np.concatenate([tree.feature for tree in self.trees])
+        thresholds = np.concatenate([tree.threshold for tree in self.trees])
+        for number, (position, values) in self.values.items():
+            ranks: NDArray[Any] = values
+            if number not in self.categorical:
+                ranks = np.searchsorted(np.unique(thresholds[features == number]), values)
+            yield position, np.where(np.isnan(values), -2, ranks).astype(np.intp)
 
 
 def float32_splits(trees: Sequence[FittedTree], inputs: Inputs) -> Splits:

@@ -22,7 +22,7 @@ from helpers import Counting, biased, loan_data, true_set
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import binomtest
-from sklearn import ensemble, linear_model, svm, tree
+from sklearn import dummy, ensemble, linear_model, svm, tree
 from sklearn.compose import make_column_transformer
 from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.neighbors import KNeighborsClassifier
@@ -30,7 +30,7 @@ from sklearn.pipeline import make_pipeline
 
 import fairbench as fb
 from fairbench.core.run import Run
-from fairbench.individual.certify import certification
+from fairbench.individual.certify import certification, provers
 from fairbench.individual.certify.boxes import branching, pairing, sides
 from fairbench.individual.certify.boxes.ranges import ScoreRanges
 from fairbench.individual.certify.enumeration import Asker
@@ -127,6 +127,7 @@ def test_linear_models_full_of_ties(numbers, unit):
 def test_every_grid_encloses_the_count(seed, monkeypatch):
     monkeypatch.setattr(linear, "_MOST_LISTED", 1)
     monkeypatch.setattr(linear, "_FIRST_GRID", 16)
+    monkeypatch.setattr(linear, "_FIRST_SPECTRUM", 0)
     data, rng = wide(4, 9), np.random.default_rng(seed)
     weights = rng.normal(size=5)
     model = weighted(data, weights, -4 * weights[:4].sum() + rng.normal())
@@ -260,6 +261,7 @@ def test_an_invalid_input_does_not_speak_for_its_tied_cell():
 def test_bounds_hold_wherever_it_ends(kind, monkeypatch):
     monkeypatch.setattr(branching, "_SCORES", 9)
     monkeypatch.setattr("fairbench.individual.certify.provers.tree._STEPS", 10)
+    monkeypatch.setattr("fairbench.individual.certify.provers.ensemble._PAIRING_DELAY", math.inf)
     data = people(8)
     model = fitted("tree", data).predict if kind == "black box" else fitted(kind, data)
     truth, widths = Fraction(*brute_force(model, data)), []
@@ -334,6 +336,18 @@ def test_a_model_that_answers_at_random_gets_no_count():
     assert raised.value.partial is None
 
 
+@pytest.mark.parametrize("kind", ["by its batch", "by a quota", "noisy and blind"])
+def test_an_unsteady_model_is_refused_though_no_pair_shows_it(kind):
+    data, model = loan_data(), dummy.DummyClassifier(strategy="uniform")
+    model = {
+        "by its batch": lambda rows: (rows["income"] > rows["income"].mean()).to_numpy(),
+        "by a quota": lambda rows: (rows["income"].rank(method="min") > len(rows) / 2).to_numpy(),
+        "noisy and blind": model.fit(data.features.drop(columns="sex"), data.labels),
+    }[kind]
+    with pytest.raises(fb.InputError, match="at random"):
+        fb.certify(model, data)
+
+
 @pytest.mark.parametrize(("example", "method"), [([9, 0, 0, 0], "given"), ([0] * 4, "enumeration")])
 def test_a_new_prover_is_one_entry_and_its_example_is_checked(example, method, monkeypatch):
     data, rules = loan_data(), fb.Rules([[("sex", "==", "M")], [("income", ">", 6)]])
@@ -345,7 +359,7 @@ def test_a_new_prover_is_one_entry_and_its_example_is_checked(example, method, m
         criterion=AnotherLabel,
         count=lambda *_: iter([Proven(found, size - found, np.array(example))]),
     )
-    monkeypatch.setattr(certification, "PROVERS", [prover, *certification.PROVERS])
+    monkeypatch.setattr(provers, "PROVERS", [prover, *provers.PROVERS])
     assert ("does not bear out" in assert_exact(rules, data, method).reason) == (method != "given")
 
 
@@ -449,3 +463,14 @@ def test_pairs_follow_splits_on_a_column_of_one_level(level):
     found, size = brute_force(model, data)
     *_, last = pairing.count_pairs(*prepared(model, data), Run())
     assert last.found <= found <= size - last.clean <= last.found + 1
+
+
+@pytest.mark.parametrize("rank", [1, 500, 3700, 8192])
+def test_the_margin_of_pairs_covers_every_order_of_rounding(rank):
+    data = people(0)
+    trees = prepared(fb.Model(fitted("boosting", data), data), data)[0].ensemble
+    size, error = Fraction(50), Fraction(pairing.score_error(trees, rank, 50.0))
+    # At worst every rounding goes one way, and the grid's origin lies 1.5 of 508 steps outside.
+    growth = (1 + Fraction(1, 2**24)) ** (rank + 2) - 1
+    worst = Fraction(trees.slack) + growth * (size + error + (size + 2 * error) * Fraction(3, 1016))
+    assert worst < error < 2 * worst

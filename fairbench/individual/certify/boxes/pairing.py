@@ -21,7 +21,7 @@ The proof, for a first-side box A and a second-side box B:
    of each interval in step 3.
 5. The bounds on the space are those of all pairs, weighted by their masses.
 
-Floats err in scores, which `_score_error` bounds and step 4 adds to the ranges of I, and in
+Floats err in scores, which `score_error` bounds and step 4 adds to the ranges of I, and in
 shares, which `_widened` allows for.
 """
 
@@ -38,12 +38,14 @@ from fairbench.individual.certify.boxes.sides import FINER, Sides, deal
 from fairbench.individual.certify.boxes.terms import Pieces, Terms
 from fairbench.individual.certify.enumeration import Asker
 from fairbench.individual.certify.prover import PAUSE, Proven, Work
+from fairbench.models.structure import Ensemble
 from fairbench.models.structure.forms import Floats, Mask, Positions
 
 _MOST_COST = 2**18  # nodes times variants
 _MOST_KINDS = 2**11
 _MOST_ENTRIES = 2**24  # of the second side's matrix
 _FIRST_ROUND, _LAST_ROUND = 2**11, 2**17  # boxes on each side
+_FEWEST_BINS, _MOST_BINS = 512, 4096
 _ROWS = 128  # first-side boxes that are refined together
 _BLOCK_ROWS, _BLOCK = 32, 2048  # first- and second-side boxes at once: they stay in the cache
 _TINY = 1e-300  # in place of a mass that has underflowed to 0
@@ -53,19 +55,30 @@ _SHARE_ERROR = 1e-6
 _SUM_ERROR = 2 * _BLOCK * _ROUNDOFF
 
 
-def _score_error(slack: float, rank: int, size: float) -> float:
-    """How far the model's own score may lie from I + O[v] as computed here.
+def score_error(ensemble: Ensemble, rank: int, size: float) -> float:
+    """How far the model's own score may lie from I + O[v] as computed here. Call that e.
 
-    The model's score is within `slack` of the ensemble's. That is allowed twice: once more for
-    rewriting the trees as terms in float64.
+    `size` is the sum of all terms' absolute weights, and each error below is a strict bound.
 
-    A threshold's place on the grid is a float32 sum of at most `rank` products, whose magnitudes
-    add up to `size`, the sum of all terms' absolute weights. Rounding both factors, multiplying
-    and adding in any order errs by at most (rank + 3) u size, to first order in u. Another
-    13 u size is a margin for higher orders, for sums in float64, and for the grid's origin, which
-    lies up to 0.3% of the range of I outside that range.
+    - The model's score is within `slack` of the ensemble's.
+    - A term's weight is a float64 sum of at most `nodes` differences of two leaves. The terms that
+      hold at one input take at most `depth` differences from each tree, whose magnitudes thus add
+      up to at most 2 depth `ensemble.size`.
+    - A threshold's place on the grid is a float32 sum of `rank` products. In any order of adding,
+      a product goes through at most `rank` roundings, and its factors through two. Two more stand
+      for all that is computed in float64, on at most `_MOST_COST` terms, and for underflow. So
+      many, n, change it by a factor within 1 +- g, where g = n u / (1 - n u).
+    - The products' magnitudes add up to at most the outer weights and the grid's origin. That lies
+      1.5 steps below the range of I, which was widened by e. With c = 1.5 / (bins - 4), they add
+      up to at most size + e + c (size + 2 e).
+
+    It follows that e = fixed + g (size + e + c (size + 2 e)) is enough, which is solved for e.
     """
-    return 2 * slack + (rank + 16) * _ROUNDOFF * size
+    nodes, depth = len(ensemble.nodes.test), len(ensemble.layers)
+    fixed = ensemble.slack + (nodes + 2) * 2.0**-52 * 2 * depth * ensemble.size
+    growth = (rank + 4) * _ROUNDOFF / (1 - (rank + 4) * _ROUNDOFF)
+    overhang = 1.5 / (_FEWEST_BINS - 4)
+    return (fixed + growth * (1 + overhang) * size) / (1 - growth * (1 + 2 * overhang))
 
 
 def _widened(lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
@@ -75,8 +88,8 @@ def _widened(lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
     3 u. The masses that weight it add up to 1, so `_SHARE_ERROR` (over 16 u) covers all pairs.
 
     The weighted sum is over `_BLOCK` products in float32, none negative, so its relative error is
-    at most (`_BLOCK` + 1) u. `_SUM_ERROR` is twice that, which leaves far more than the masses and
-    the sums over blocks can err by in float64.
+    at most n u / (1 - n u), for n = `_BLOCK` + 1. `_SUM_ERROR` is nearly twice that, which leaves
+    far more than the masses and the sums over blocks can err by in float64.
     """
     lower = np.maximum(lower * (1 - _SUM_ERROR) - _SHARE_ERROR, 0)
     return lower, upper * (1 + _SUM_ERROR) + _SHARE_ERROR
@@ -262,12 +275,12 @@ class _Pairing:
         self._ranges, self._sides, self._ask = ranges, sides, ask
         self.outer = _OuterSums(ranges, sides)
         size = self.outer.size + abs(sides.inner).sum()
-        self._error = _score_error(ranges.ensemble.slack, self.outer.rank, size)
+        self._error = score_error(ranges.ensemble, self.outer.rank, size)
         self.example: Positions | None = None
 
     def against(self, across: Pieces) -> Work[None]:
         """Take these boxes of the second side from now on."""
-        self._bins = min(max(len(across.masses) // 8, 512), 4096)
+        self._bins = min(max(len(across.masses) // 8, _FEWEST_BINS), _MOST_BINS)
         self._blocks: list[tuple[Mask, Singles, list[Singles]]] = []
         for start in range(0, len(across.masses), _BLOCK):
             boxes, masses, _ = across.at(slice(start, start + _BLOCK))

@@ -2,8 +2,10 @@
 
 The protected columns add between a least and a greatest amount to the total. An input is thus
 discriminatory when the sum of its other terms lies in a window. The sums of two halves of the
-columns are listed and matched if they are few. Otherwise each term is rounded to a grid, and the
-window is narrowed by the rounding for the lower bound and widened by it for the upper.
+columns are listed and matched if they are few. Otherwise the share is bounded in two ways. Each
+term is rounded to a grid, and the window is narrowed by the rounding for the lower bound and
+widened by it for the upper. That suits few columns, whole weights and tiny shares. `sums.fourier`
+rounds nothing, and suits many columns.
 """
 
 import math
@@ -15,13 +17,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairbench.individual.certify.prover import PAUSE, Proven, Prover, Work, count_type
+from fairbench.individual.certify.sums.fourier import Spectrum
+from fairbench.individual.certify.sums.reach import Intervals, reach
 from fairbench.individual.criterion import AnotherLabel
+from fairbench.models.structure import Unreadable
 from fairbench.models.structure.forms import Floats, Positions, WeightedSum
 from fairbench.tables.space import Space
 
-WIDTH, RELATIVE_WIDTH = 2e-4, 0.01  # grids get finer until the bounds are within both
+WIDTH, RELATIVE_WIDTH = 2e-4, 0.01  # the work goes on until the bounds are within both
 _MOST_LISTED = 2**21
 _FIRST_GRID, _FINEST_GRID = 2**12, 2**22
+_FIRST_SPECTRUM, _WIDEST_SPECTRUM = 2**17, 2**22
 _MOST_MARKS = 2**31  # grid points times columns, kept as bits for finding an example
 _STEP = 2**24  # additions between two yields
 _EPS = float(np.finfo(float).eps)
@@ -50,7 +56,7 @@ def count_linear(total: WeightedSum, space: Space) -> Iterator[Proven]:
     if window is None:
         yield Proven(clean=space.size)
     elif not (yield from _listed(window, space)):
-        yield from _on_grids(window, space)
+        yield from _bounded(window, space)
 
 
 def _window(total: WeightedSum, space: Space) -> _Window | None:
@@ -148,18 +154,66 @@ def _listed(window: _Window, space: Space) -> Work[bool]:
     return True
 
 
-def _on_grids(window: _Window, space: Space) -> Iterator[Proven]:
-    """Finer and finer grids, until the bounds are close enough."""
+def _bounded(window: _Window, space: Space) -> Iterator[Proven]:
+    """A coarse grid, then ever wider spectra, then ever finer grids, until the bounds are close."""
+    best = gridded = yield from _Grid(window, _FIRST_GRID).count(space)
+    yield best
+    size, example = _FIRST_SPECTRUM, best.example
+    if example is None and _too_wide(best, space) > 1:
+        example = yield from _example(window, space)
+    while size and _too_wide(best, space) > 1:
+        before, proven = best, (yield from _by_spectrum(window, space, size, example))
+        yield (best := best.best(proven))
+        helped = 5 * (space.size - best.settled) < 4 * (space.size - before.settled)
+        size = _larger(size, _WIDEST_SPECTRUM, _too_wide(proven, space)) if helped else 0
+    size = _FIRST_GRID
     finest = max(min(_FINEST_GRID, _MOST_MARKS // len(window.columns)), _FIRST_GRID)
-    points = _FIRST_GRID
-    while True:
-        proven = yield from _Grid(window, points).count(space)
-        yield proven
-        width, most = space.size - proven.settled, space.size - proven.clean
-        aim = min(Fraction(WIDTH) * space.size, Fraction(RELATIVE_WIDTH) * most)
-        if width <= aim or points == finest:
+    # A grid's bounds narrow about as its step does, which tells whether the finest could help.
+    while (space.size - gridded.settled) * size < (space.size - best.settled) * finest:
+        if _too_wide(best, space) <= 1:
             return
-        points = min(math.ceil(points * min(1.3 * (width / aim), 32)), finest)
+        size = _larger(size, finest, _too_wide(gridded, space))
+        gridded = yield from _Grid(window, size).count(space)
+        yield (best := best.best(gridded))
+
+
+def _too_wide(proven: Proven, space: Space) -> float:
+    """The distance of the bounds, as a multiple of the aim."""
+    width, most = space.size - proven.settled, space.size - proven.clean
+    return max(width / space.size / WIDTH, width / max(most, 1) / RELATIVE_WIDTH)
+
+
+def _larger(size: int, most: int, too_wide: float) -> int:
+    """The next size to try; 0 after `most`."""
+    return 0 if size >= most else min(math.ceil(size * min(1.3 * too_wide, 32)), most)
+
+
+def _example(window: _Window, space: Space) -> Work[Positions | None]:
+    """An input whose sum is surely in the window, if one is found."""
+    low, high = window.sure
+    points = [Intervals(column.values, column.values) for column in window.columns]
+    try:
+        chosen = yield from reach(points, low + (high - low) / 8, high - (high - low) / 8)
+    except Unreadable:
+        return None
+    if chosen is None:
+        return None
+    codes = np.zeros(len(space.columns), dtype=np.intp)
+    for column, term in zip(window.columns, chosen, strict=True):
+        codes[column.position] = column.levels[term]
+    return codes
+
+
+def _by_spectrum(
+    window: _Window, space: Space, frequencies: int, example: NDArray[np.integer] | None
+) -> Work[Proven]:
+    columns = [(each.values, each.counts / each.counts.sum()) for each in window.columns]
+    spectrum = Spectrum(columns, frequencies)
+    yield from spectrum.compute()
+    inputs = math.prod(int(column.counts.sum()) for column in window.columns)
+    found = math.ceil(Fraction(spectrum.chance(*window.sure)[0]) * inputs)
+    most = math.floor(Fraction(spectrum.chance(*window.possible)[1]) * inputs)
+    return Proven(0 if example is None else found, space.size - most, example)
 
 
 class _Grid:

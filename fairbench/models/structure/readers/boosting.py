@@ -13,7 +13,7 @@ from fairbench.models.lineage import Features, Unreadable, stock_name
 from fairbench.models.structure.ensembles import Decision, Ensemble
 from fairbench.models.structure.forms import Floats, Mask
 from fairbench.models.structure.inputs import Inputs, Parts
-from fairbench.models.structure.reader import Columns, Reader
+from fairbench.models.structure.reader import Columns, Ranks, Reader
 from fairbench.models.structure.readers.linear import least_giving
 from fairbench.models.structure.splits import (
     FittedTree,
@@ -70,7 +70,17 @@ def _plain_used(parts: Parts, columns: Columns) -> Features:
     return [features[number] for number in split_on(trees)]
 
 
+def _plain_ranks(parts: Parts, columns: Columns) -> Ranks:
+    trees = [each.tree_ for each in parts.classifier.estimators_.ravel()]
+    return float32_splits(trees, Inputs.of(parts, columns)).ranks()
+
+
 def _histogram(parts: Parts, columns: Columns) -> Ensemble:
+    start = parts.classifier._baseline_prediction
+    return _boosted(parts, columns, _histogram_splits(parts, columns), start)
+
+
+def _histogram_splits(parts: Parts, columns: Columns) -> Splits:
     """It predicts from float64 values, never from their bins."""
     boosting, mapper = parts.classifier, parts.classifier._bin_mapper
     trees, sets = _histogram_trees(boosting)
@@ -83,8 +93,7 @@ def _histogram(parts: Parts, columns: Columns) -> Ensemble:
         if number in categorical:  # an unknown category goes the way of a missing value
             seen = np.where(np.isin(seen, mapper.bin_thresholds_[number]), seen, np.nan)
         values[number] = inputs.features[number].column, seen
-    splits = Splits(trees, values, sets, categorical)
-    return _boosted(parts, columns, splits, boosting._baseline_prediction)
+    return Splits(trees, values, sets, categorical)
 
 
 def _histogram_trees(boosting: Any) -> tuple[list[FittedTree], Mask]:
@@ -119,10 +128,12 @@ READER = Reader(
     recognizes=lambda parts: stock_name(parts.classifier) == "GradientBoostingClassifier",
     forms={Ensemble: _plain},
     used=_plain_used,
+    ranks=_plain_ranks,
 )
 HISTOGRAM_READER = Reader(
     "gradient boosting",
     recognizes=lambda parts: stock_name(parts.classifier) == "HistGradientBoostingClassifier",
     forms={Ensemble: _histogram},
     used=_histogram_used,
+    ranks=lambda parts, columns: _histogram_splits(parts, columns).ranks(),
 )

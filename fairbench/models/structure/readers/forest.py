@@ -5,7 +5,7 @@ import numpy as np
 from fairbench.models.lineage import Features, Unreadable, stock_name
 from fairbench.models.structure.ensembles import Decision, Ensemble
 from fairbench.models.structure.inputs import Inputs, Parts, Threshold
-from fairbench.models.structure.reader import Columns, Reader
+from fairbench.models.structure.reader import Columns, Ranks, Reader
 from fairbench.models.structure.splits import (
     FittedTree,
     check_nodes,
@@ -62,9 +62,15 @@ def _used(parts: Parts, columns: Columns) -> Features:
     return [features[number] for number in split_on(trees)]
 
 
+def _ranks(parts: Parts, columns: Columns) -> Ranks:
+    trees = [each.tree_ for each in parts.classifier.estimators_]
+    return float32_splits(trees, Inputs.of(parts, columns)).ranks()
+
+
 READER = Reader(
     "forest",
     recognizes=lambda parts: stock_name(parts.classifier) in _FORESTS,
     forms={Ensemble: _ensemble},
     used=_used,
+    ranks=_ranks,
 )

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from fairbench.models.answers import squashed
 from fairbench.models.estimators import is_logistic, method_owner
 from fairbench.models.lineage import Features, Unreadable, stock_name
-from fairbench.models.structure.forms import Cells, Floats, WeightedSum
+from fairbench.models.structure.forms import Cells, Floats, Margin, WeightedSum
 from fairbench.models.structure.inputs import Inputs, Parts, dense
+from fairbench.models.structure.levels import open_steps
 from fairbench.models.structure.reader import Columns, Reader
 
 NOT_FINITE = "some value of a column gives it a missing or an infinite input"
@@ -56,9 +57,22 @@ def with_a_weight(parts: Parts, columns: Columns) -> Features:
 
 
 def weighted_sum(parts: Parts, columns: Columns) -> WeightedSum:
+    return _weighted_sum(parts, columns, Inputs.of(parts, columns), only_levels=True)
+
+
+def _margins(parts: Parts, columns: Columns) -> list[Margin]:
+    inputs, weights = Inputs.of(parts, columns), _weights(parts.classifier)
+    used = {feature.column for feature in with_a_weight(parts, columns)}
+    only_levels = not any(open_steps(columns[position]).any() for position in used)
+    total = _weighted_sum(parts, columns, inputs, only_levels=only_levels)
+    return [Margin(total, [inputs.swings(position, weights) for position in range(len(columns))])]
+
+
+def _weighted_sum(
+    parts: Parts, columns: Columns, inputs: Inputs, *, only_levels: bool
+) -> WeightedSum:
     """The classifier's decision value, less the value from which it gives its second class."""
-    classifier, inputs = parts.classifier, Inputs.of(parts, columns)
-    labels = parts.model.class_labels(2)
+    classifier, labels = parts.classifier, parts.model.class_labels(2)
     weights, intercept = _weights(classifier), float(np.ravel(classifier.intercept_)[0])
     gross_weights, addends = _gross_weights(classifier, weights)
     terms, magnitudes = [], []  # of each level: what it adds, and the same before anything cancels
@@ -73,7 +87,7 @@ def weighted_sum(parts: Parts, columns: Columns) -> WeightedSum:
     dtype = arithmetic_type(classifier, inputs)
     eps = float(np.finfo(dtype).eps)
     cut = least_giving(_second_class_test(parts, dtype), size)
-    grain = 0.0 if radii else _grain(intercept, weights, inputs)
+    grain = _grain(intercept, weights, inputs) if only_levels and not radii else 0.0
     if size * eps < grain / 8 and not is_libsvm(classifier):
         # Every sum is an exact multiple of the grain, so the cut can go halfway between two.
         cut = (math.ceil(cut / grain) - 0.5) * grain
@@ -184,4 +198,5 @@ READER = Reader(
     forms={WeightedSum: weighted_sum},
     used=with_a_weight,
     along=_along,
+    margins=_margins,
 )

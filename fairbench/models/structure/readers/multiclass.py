@@ -1,13 +1,23 @@
 """A scikit-learn linear classifier of more than two classes, which are no half-spaces."""
 
+import itertools
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from fairbench.models.lineage import Unreadable
 from fairbench.models.structure.ensembles import Decision, Ensemble, NodeList
-from fairbench.models.structure.forms import MOST_BOXES, Boxes, Floats, Mask, first_levels
+from fairbench.models.structure.forms import (
+    MOST_BOXES,
+    Boxes,
+    Floats,
+    Margin,
+    Mask,
+    WeightedSum,
+    first_levels,
+)
 from fairbench.models.structure.inputs import Inputs, Parts, dense
 from fairbench.models.structure.reader import Columns, Reader
 from fairbench.models.structure.readers import linear
@@ -41,25 +51,59 @@ def _ensemble(parts: Parts, columns: Columns) -> Ensemble:
     inputs, weights = Inputs.of(parts, columns), dense(classifier.coef_)
     kinds = [inputs.kinds(position) for position in range(len(columns))]
     lefts: list[Mask] = []
-    made, roots, size = NodeList(), [], 0.0
+    made, roots = NodeList(), []
     for block, numbers, kind_of_level in zip(inputs.blocks, inputs.owned, kinds, strict=True):
         examples = first_levels(kind_of_level)
         if len(examples) ** 2 > MOST_NODES:
             raise Unreadable("it has more than two classes, and a column has too many levels")
         terms = np.asarray(block @ weights[:, numbers].T.astype(float))[examples]
-        size += float((abs(block) @ abs(weights[:, numbers].T)).max())
         roots += [_search_tree(made, values, sum(map(len, lefts))) for values in terms.T]
         lefts.append(np.tri(len(examples) - 1, len(examples), dtype=bool))
-    if not math.isfinite(size):
-        raise Unreadable(linear.NOT_FINITE)
     decision = Decision(threshold.value, threshold.positive, True) if threshold else Decision()
     base = np.broadcast_to(classifier.intercept_, len(weights)).astype(float)
     trees = made.nodes, np.array(roots), np.arange(len(roots)) % len(weights)
-    # As `Ensemble.slack`, for a sum over the classifier's inputs in the model's own float type.
-    eps = float(np.finfo(linear.arithmetic_type(classifier, inputs)).eps)
-    error = 4 * (weights.shape[1] + 8) * eps * (size + abs(base).max() + 1)
     labels = parts.model.class_labels(len(weights))
-    return Ensemble(kinds, lefts, *trees, base, decision, labels, error)
+    return Ensemble(kinds, lefts, *trees, base, decision, labels, _error(classifier, inputs))
+
+
+def _error(classifier: Any, inputs: Inputs) -> float:
+    """As `Ensemble.slack`, for a sum over the classifier's inputs in the model's own float type."""
+    weights, size = dense(classifier.coef_), float(np.abs(classifier.intercept_).max())
+    for block, numbers in zip(inputs.blocks, inputs.owned, strict=True):
+        size += float((abs(block) @ abs(weights[:, numbers].T)).max())
+    if not math.isfinite(size):
+        raise Unreadable(linear.NOT_FINITE)
+    eps = float(np.finfo(linear.arithmetic_type(classifier, inputs)).eps)
+    return float(4 * (weights.shape[1] + 8) * eps * (size + 1))
+
+
+def _margins(parts: Parts, columns: Columns) -> Iterator[Margin]:
+    """Twins get two classes only if the margin between those two changes its sign."""
+    classifier = parts.classifier
+    if parts.threshold() is not None:
+        raise Unreadable("it has a threshold on one of more than two classes")
+    inputs, weights = Inputs.of(parts, columns), dense(classifier.coef_).astype(float)
+    base = np.broadcast_to(classifier.intercept_, len(weights)).astype(float)
+    labels, slack = parts.model.class_labels(len(weights)), 2 * _error(classifier, inputs)
+
+    def margin(first: int, second: int) -> Margin:
+        lead = weights[second] - weights[first]
+        pairs = zip(inputs.blocks, inputs.owned, strict=True)
+        terms = [np.asarray(block @ lead[numbers]) for block, numbers in pairs]
+        total = WeightedSum(terms, base[second] - base[first], slack, labels[[first, second]])
+        return Margin(total, [inputs.swings(position, lead) for position in range(len(columns))])
+
+    def always_leads(margin: Margin) -> bool:
+        total, swings = margin
+        least = [
+            np.append(terms, (terms[1:] + terms[:-1] - swing) / 2).min()
+            for terms, swing in zip(total.terms, swings, strict=True)
+        ]
+        return bool(total.offset + sum(least) > 2 * total.slack)
+
+    classes = range(len(weights))
+    possible = [n for n in classes if not any(always_leads(margin(n, other)) for other in classes)]
+    return itertools.starmap(margin, itertools.combinations(possible, 2))
 
 
 def _search_tree(made: NodeList, values: Floats, first_test: int) -> int:
@@ -89,4 +133,5 @@ READER = Reader(
     forms={Boxes: _boxes, Ensemble: _ensemble},
     used=linear.with_a_weight,
     along=_refuse_continuous,
+    margins=_margins,
 )

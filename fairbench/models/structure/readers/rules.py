@@ -3,13 +3,14 @@
 from numbers import Real
 
 import numpy as np
+import pandas as pd
 
 from fairbench.models.lineage import Feature, Features
 from fairbench.models.structure.ensembles import Decision, Ensemble, NodeList
 from fairbench.models.structure.forms import Cells, Clauses, first_levels, kinds_of
 from fairbench.models.structure.inputs import Parts
-from fairbench.models.structure.reader import Columns, Reader
-from fairbench.models.structure.rules import Rules
+from fairbench.models.structure.reader import Columns, Ranks, Reader
+from fairbench.models.structure.rules import Condition, Rules
 from fairbench.tables.columns import decode
 
 
@@ -20,7 +21,7 @@ def _clauses(parts: Parts, columns: Columns) -> Clauses:
         holds = np.zeros((len(clauses), len(levels)), dtype=bool)
         for row, clause in zip(holds, clauses, strict=True):
             for condition in (each for each in clause if each.column in column.parts):
-                if isinstance(column, Cells) and condition.sign in ("==", "in", "!=", "not in"):
+                if isinstance(column, Cells) and not condition.orders:
                     row |= condition.sign in ("!=", "not in")  # single values have no mass
                 else:
                     row |= condition.holds(levels[condition.column])
@@ -44,10 +45,20 @@ def _ensemble(parts: Parts, columns: Columns) -> Ensemble:
 
 
 def _along(parts: Parts, columns: Columns, position: int) -> Features:
-    conditions = (each for clause in parts.classifier.clauses for each in clause)
-    name = columns[position].name
+    conditions, name = parts.classifier.conditions, columns[position].name
     values = (value for each in conditions if each.column == name for value in each.values)
     return [Feature(position).cut(float(value) for value in values if isinstance(value, Real))]
+
+
+def _ranks(parts: Parts, columns: Columns) -> Ranks:
+    """A single value is reached at one threshold, and left at another."""
+    numeric = {column.name: place for place, column in enumerate(columns) if column.numeric}
+    for condition in parts.classifier.conditions:
+        if (name := condition.column) in numeric:
+            signs = [condition.sign] if condition.orders else [">=", ">"]
+            known = [value for value in condition.values if not pd.isna(value)]
+            for passing in (Condition(name, sign, value) for sign in signs for value in known):
+                yield numeric[name], passing.holds(columns[numeric[name]].levels).astype(np.intp)
 
 
 READER = Reader(
@@ -55,4 +66,5 @@ READER = Reader(
     recognizes=lambda parts: type(parts.classifier) is Rules and not parts.steps,
     forms={Clauses: _clauses, Ensemble: _ensemble},
     along=_along,
+    ranks=_ranks,
 )

@@ -100,4 +100,5 @@ READER = Reader(
     forms={Boxes: _boxes, SingleTree: _single_tree},
     used=_used,
     along=_along,
+    ranks=lambda parts, columns: _splits(parts, columns).ranks(),
 )
