@@ -14,6 +14,7 @@ from fairbench.mitigation.rows import Floats
 from fairbench.models.backends import Estimator
 from fairbench.models.estimators import is_logistic
 from fairbench.models.structure import Parts, Unreadable, is_tree
+from fairbench.tables.columns import Column
 from fairbench.tables.dataset import Dataset
 
 
@@ -28,7 +29,7 @@ def folded(scorer: Scorer, cuts: dict[Any, float], other: float, data: Dataset) 
     model, features, name = scorer.model, data.features, data.protected[0]
     plain = isinstance(model.backend, Estimator) and not model.backend.takes_array
     plain &= model.stated_classes is None and all(isinstance(column, str) for column in features)
-    one_column = len(data.protected) == 1 and name in features and not data.bands
+    one_column = [type(column) for column in data.space.protected_columns] == [Column] and not data.bands
     if not plain or not one_column or len(scorer.classes) != 2 or features[name].isna().any():
         return None
     try:

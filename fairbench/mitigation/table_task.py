@@ -141,7 +141,7 @@ def _check_tables(data: Dataset, holdout: Any) -> None:
         if table.labels is None or table.labels.isna().all():
             problem = f"A repair needs true labels in {name}. Name them with "
             raise InputError(problem, Parameter("target"), ".")
-        if table.favorable is None:
+        if table.assumes_favorable:
             raise favorable_needed(table.classes)
     for what, in_data, in_holdout in (
         ("features", data.features.columns, holdout.features.columns),

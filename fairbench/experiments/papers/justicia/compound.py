@@ -14,7 +14,7 @@ from fairbench.experiments.papers.justicia import figures, subjects, summaries
 from fairbench.experiments.papers.justicia.subjects import COMPOUND, Folds, measured
 from fairbench.experiments.papers.parameters import Listed, scaled
 from fairbench.experiments.papers.setups import Setup
-from fairbench.tables.dataset import as_names
+from fairbench.tables.columns import as_names
 
 Groupings = Annotated[Sequence[Sequence[str]], Listed(), "the protected columns at each point"]
 Depth = Annotated[int, Count(), "of the tree"]
