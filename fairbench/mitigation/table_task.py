@@ -13,6 +13,7 @@ from fairbench.core.run import Run
 from fairbench.core.settings import settings_of
 from fairbench.core.wording import percent, plural
 from fairbench.group.counting import favorable_needed
+from fairbench.individual.twin_limit import check_twins
 from fairbench.mitigation.check import Evaluation, are_correct, evaluate
 from fairbench.mitigation.draft import Draft, Job
 from fairbench.mitigation.learner import Learner
@@ -34,6 +35,7 @@ class TableTask:
 
     def __init__(self, model: Any, data: Any, holdout: Any, chain: Chain, seed: int, run: Run):
         _check_tables(data, holdout)
+        check_twins(max(data, holdout, key=len))
         self._data, self._holdout, self._chain = data, holdout, chain
         self.original = Model(model, data)
         self._job = Job(labeled(data), seed, run, lambda model: _accuracy(model, holdout))

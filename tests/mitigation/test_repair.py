@@ -480,3 +480,13 @@ def test_a_refit_that_changes_nothing_gives_the_boosters_own_scores(kind):
     assert repaired is not model
     scores = fb.Model(repaired, data).scores(data.features)
     assert scores == pytest.approx(model.predict_proba(data.features), abs=1e-5)
+
+
+def test_a_repair_asks_for_the_favorable_label_and_refuses_thousands_of_twins():
+    frame = pd.DataFrame({"zip": np.arange(4000) // 2, "sex": np.arange(4000) % 2})
+    frame = frame.assign(zip=frame["zip"].map(str), rejected=np.arange(4000) // 3 % 2)
+    for roles, parameter in [({"protected": "sex"}, "favorable"), ({"favorable": 0}, "levels")]:
+        data = fb.Dataset(frame, target="rejected", **{"protected": "zip"} | roles)
+        with pytest.raises(fb.InputError) as refusal:
+            fb.repair(lambda rows: rows["sex"], data, "mask", holdout=data)
+        assert refusal.value.parameter == parameter
