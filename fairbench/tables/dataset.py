@@ -23,6 +23,7 @@ from fairbench.tables.attributes import attributes, attributes_named
 from fairbench.tables.bands import band_cuts, banded
 from fairbench.tables.columns import as_names, check_single_values, spelled_column
 from fairbench.tables.data_checks import table_notes
+from fairbench.tables.formats import decoded
 from fairbench.tables.labels import (
     check_decisions,
     check_one_scale,
@@ -224,6 +225,8 @@ class Dataset:
 
     def _read_labels(self) -> None:
         frame, target, decisions = self.frame, self.target, self.decisions
+        for name in {target, decisions} - {None}:
+            frame[name] = decoded(frame[name])
         if decisions is not None:
             frame[decisions] = read_decisions(frame[decisions], self.threshold, self.blank)
         elif self.threshold is not None or self.blank is not None:

@@ -50,16 +50,16 @@ def read_typed(file: Path, suffix: str, options: dict[str, Any]) -> pd.DataFrame
     frame = READERS[suffix](file, **options)
     for name, column in frame.items():
         if column.dtype.kind == "O":
-            frame[name] = column = _as_text(column)
+            frame[name] = column = decoded(column)
             if suffix not in _ARROW:  # the statistics packages have no other missing text
                 frame[name] = column.mask(column == "")
     return frame
 
 
-def _as_text(column: pd.Series) -> pd.Series:
+def decoded(column: pd.Series) -> pd.Series:
     """Bytes as text, unless they are none, as with an image."""
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.cat.rename_categories(_as_text(pd.Series(column.cat.categories)).array)
+        return column.cat.rename_categories(decoded(pd.Series(column.cat.categories)).array)
     try:
         return column.str.decode("utf-8") if pd.api.types.infer_dtype(column) == "bytes" else column
     except UnicodeDecodeError:

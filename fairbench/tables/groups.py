@@ -69,9 +69,10 @@ def group_names(keys: pd.Index) -> list[str]:
         text = words(value)
         is_word = isinstance(value, str) and text.strip()[:1].isalpha()
         is_word = is_word and folded(text) not in _ANSWERS and not any(map(str.isdigit, text))
+        text = f"“{text}”" if ", " in text and not alone else text
         is_dummy = text.startswith(f"{column}_")
         return text if column is None or is_dummy or (is_word and alone) else f"{column}={text}"
 
     alone = keys.nlevels == 1
     rows = zip(*map(keys.get_level_values, range(keys.nlevels)), strict=True)
-    return [words(tuple(map(named, keys.names, row))) for row in rows]
+    return [", ".join(map(named, keys.names, row)) for row in rows]

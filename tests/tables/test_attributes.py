@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
 import fairbench as fb
+from fairbench.individual.person import twins_of
 from fairbench.tables.groups import Grouping, group_names
 
 
@@ -163,7 +164,8 @@ def test_a_change_of_spelling_alone_is_no_flip(roles):
     # Only the row that is written so is favored, and it loses that only as a woman.
     assert result.inputs["sex"].tolist() == ["MÂLE "]
     assert result.twins["sex"].tolist() == ["Female"]
-    assert fb.flips(lambda rows: rows["sex"] == "nobody", data).queries == 4 * len(frame)
+    twins = twins_of(lambda rows: rows["old"], data, frame.iloc[:1]).frame
+    assert twins["sex"].value_counts().to_dict() == {"MÂLE ": 2, "Female": 2}
     by_age = fb.flips(lambda rows: rows["old"], data)
     assert by_age.twins["sex"].tolist() == frame["sex"].tolist()
     assert set(data.groups["sex"]) == {male, "Female"}

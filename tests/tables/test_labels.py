@@ -67,7 +67,7 @@ def test_favorable_by_column():
         (REOFFENDED, DECILES, {"d": [1, 2]}, "Name a label for each"),
         (REOFFENDED, DECILES, {"d": 0, "y": 0}, "There is no label 0"),
         (["Yes"] * 2, None, "yes", "Did you mean 'Yes'"),
-        ([b"good", b"bad"], None, "good", "Did you mean b'good'"),
+        ([b"good", b"bad"], None, b"good", "Did you mean 'good'"),
         (np.linspace(0, 1, 30), None, 1, "look like scores"),
     ],
 )
@@ -83,6 +83,7 @@ def test_a_favorable_label_that_would_be_misread(y, d, favorable, message):
         (["yes", "no", "yes", "no"], ["yes", "refer", "yes", "no"], "yes"),
         ([0, 1, 0, 1], ["low", "high", "low", "high"], [0, "low"]),
         ([0, 1] * 30, [1, 0] * 30, {"y": 1, "d": 1}),
+        ([b"good", b"bad"] * 2, [b"good", b"bad"] * 2, "good"),
         (None, [1.0, 4.3, 1.3, 5.0], [1.0, 1.3]),
         (None, ["Yes", "no", "YES ", "no"], "Yes"),
     ],

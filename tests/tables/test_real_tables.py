@@ -109,7 +109,7 @@ def test_every_call_is_right_about_an_awkward_table(case):
 def test_the_favorable_label_is_asked_for_and_then_the_gap_is_1():
     frame = pd.DataFrame({"g": list("MMFF"), "p": ["yes", "yes", "no", "no"]})
     for call in (fb.verify, fb.audit):
-        with pytest.raises(fb.InputError, match=r"'yes', 'no' does a person want\? Name it"):
+        with pytest.raises(fb.InputError, match=r"'no', 'yes' does a person want\? Name it"):
             call(None, fb.Dataset(frame, protected="g", decisions="p"))
     data = fb.Dataset(frame, protected="g", decisions="p", favorable="yes")
     assert fb.verify(None, data).statistical_parity_difference == 1
@@ -128,7 +128,7 @@ def test_groups_whose_joined_names_would_collide_stay_apart():
     data = fb.Dataset(frame, protected=["a", "b"], decisions="d")
     result = fb.verify(None, data, reference=("x, y", "z"))
     assert result.rates["difference_to_reference"].tolist() == [-1, 0]
-    assert "0% of the group x, “y, z” and to 100% of the group “x, y”, z" in result.headline
+    assert "0% of the group a=x, b=“y, z” and to 100% of the group a=“x, y”, b=z" in result.headline
 
 
 RNG = np.random.default_rng(0)
