@@ -1,9 +1,12 @@
 """`audit`: every check on one model and one table, within one time limit."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Annotated, Any
 
+import pandas as pd
+
+from fairbench.core.deadline import Deadline
 from fairbench.core.errors import InputError, show
 from fairbench.core.messages import Message, bare
 from fairbench.core.ranges import Choice, Count, Number, Seed, Share
@@ -14,10 +17,11 @@ from fairbench.core.wording import plural, series, words
 from fairbench.models.adapter import Model
 from fairbench.models.structure import Parts
 from fairbench.reporting.parts import PARTS
+from fairbench.reporting.redaction import public_texts, reason_for, shared_values
 from fairbench.reporting.result import AuditResult
 from fairbench.reporting.steps import Steps
 from fairbench.tables.columns import Column
-from fairbench.tables.dataset import Dataset, check_dataset, roles_of
+from fairbench.tables.dataset import Dataset, check_dataset, favorable_decisions, roles_of
 
 # The parts in their order, each with the share of the time left that it may take. The certificate
 # uses all that it gets, so it comes late. Explanation and rules get a second turn after it, in
@@ -40,6 +44,10 @@ _NEEDS = {"network": "groups", "implausible": "flips", "rules": "flips", "explan
 _WITHOUT_MODEL = ("groups", "proxies")
 _MAIN = ("groups", "flips", "search", "certificate")
 _NAMED_VALUES = 12
+# An error that names one of these asks what the model's answers mean, on which every part rests.
+_QUESTIONS = ("classes", "pos_label", "threshold", "columns", "missing")
+_TIME_UP = "The time was up before that. Allow more seconds."
+_NO_ANSWER = "The model did not answer in time, so the audit ended without waiting for it."
 
 
 @long_call("auditing")
@@ -51,7 +59,10 @@ def audit(
     max_seconds: Annotated[float, Number(0, strict=True)] = 20,
     seed: Seed = 0,
     min_ratio: Share = 0.8,
-    min_rows: Annotated[int, Count(1)] = 1,
+    max_flip_share: Share = 0.01,
+    max_error_gap: Share = 0.1,
+    min_refusal_ratio: Share = 0.5,
+    min_rows: Annotated[int | None, Count(1)] = None,
     only: str | Iterable[str] | None = None,
 ) -> AuditResult:
     """Count how groups fare, find who would be decided otherwise, and say where and why.
@@ -60,44 +71,58 @@ def audit(
         model: anything that `Model` takes. None audits the table's recorded `decisions`, for
             which only groups and proxies can run.
         data: the table, with its protected attributes.
-        max_seconds: the time for all parts together.
+        max_seconds: the time for all parts together. A model call that is still under way two
+            seconds after that is given up.
         seed: for the search and all samples.
         min_ratio: the least ratio of the lowest group's rate to the highest that passes.
-        min_rows: the least size of a group that is compared.
+        max_flip_share: the greatest share of the table's people who may get another decision when
+            only their protected values change.
+        max_error_gap: the greatest gap between groups in true-positive or false-positive rates.
+        min_refusal_ratio: the least ratio of the lowest group's rate of refusals to the highest.
+        min_rows: the least size of a group that is compared. By default groups of fewer than 10
+            rows set no figure, but can fail on conclusive evidence.
         only: the parts to run, among groups, network, flips, implausible, search, rules,
             explanation, proxies and certificate. One that builds on another brings it along.
 
     Returns:
-        Every part that ran, and the reason for each that did not. After Stop or Ctrl-C, the parts
-        that were reached.
+        The `checks` and their `verdict`, every part that ran, and the reason for each that did
+        not. After Stop or Ctrl-C, the parts that were reached.
 
     Example:
         >>> import fairbench as fb
         >>> data = fb.load("german", protected="sex")
         >>> result = fb.audit(fb.train(data, "dt"), data, only=["groups", "flips"])
-        >>> result.verdict, result.flips.tests
-        ('undecided', 1000)
+        >>> result.verdict, result.checks.query("verdict == 'fails'")["check"].tolist()
+        ('fails', ['flips'])
     """
     run = Run(max_seconds)
     check_dataset(data)
     asked = _asked(only)
-    adapted = None if model is None and data.decisions is not None else Model(model, data)
+    has_model = model is not None or data.decisions is None
     limits = {"min_ratio": min_ratio, "min_rows": min_rows}
-    steps = Steps(adapted, data, seed, limits)
-    schedule = _Schedule(steps, _left_out(asked, has_model=adapted is not None), run)
-    settings = _settings(adapted, data) | {"max_seconds": max_seconds, "only": asked}
-    stopped_by = schedule.work()
+    steps, deadline = Steps(data, seed, limits), Deadline(run)
+    schedule = _Schedule(steps, _left_out(asked, has_model=has_model), run)
+    with deadline.applied():
+        stopped_by = schedule.work(lambda: Model(model, data) if has_model else None)
+    settings: dict[str, Any]
+    settings = {"model": type(model).__name__} if has_model else {"decisions": data.decisions}
+    settings |= limits | {"max_flip_share": max_flip_share, "max_error_gap": max_error_gap}
+    settings |= {"min_refusal_ratio": min_refusal_ratio, "max_seconds": max_seconds, "only": asked}
 
     def result() -> AuditResult:
         notes = [note for part in _MAIN if part in steps.done for note in steps.done[part].notes]
+        notes = list(dict.fromkeys([*[_NO_ANSWER] * deadline.missed, *data.notes, *notes]))
+        reasons = {part: schedule.reasons[part] for part in PARTS if part not in steps.done}
+        tried, shared = _levels_tried(data)
         return AuditResult(
             guarantee="none",
             stopped_by=stopped_by,
-            settings=settings | limits,
+            settings=settings | _subject(steps.model, data) | {"tried": tried},
             seed=seed,
             data_hash=data.hash,
-            notes=tuple(dict.fromkeys([*data.notes, *notes])),
-            reasons={part: schedule.reasons[part] for part in PARTS if part not in steps.done},
+            notes=tuple(notes),
+            reasons=reasons,
+            redacted=public_texts([*notes, *reasons.values(), *steps.remarks()], data) | shared,
             plausible=steps.plausible(),
             seconds=run.seconds,
             **steps.done,
@@ -141,10 +166,11 @@ class _Schedule:
         self.reasons = dict.fromkeys(PARTS, "The audit was stopped before that was done.")
         self.reasons |= left_out
 
-    def work(self) -> StoppedBy:
+    def work(self, adapt: Callable[[], Model | None]) -> StoppedBy:
         """Run the parts, and say why that ended. If all main parts fail, raise the first error."""
         steps, run = self._steps, self._run
         with run.until_stopped():
+            steps.model = adapt()  # which may already ask the model
             for place, (part, share) in enumerate(self._turns):
                 if part in steps.done:
                     continue
@@ -153,7 +179,7 @@ class _Schedule:
                     break
                 if ended == "time":
                     steps.out_of_time = True
-                    self.reasons[part] = "The time was up before that. Allow more seconds."
+                    self.reasons[part] = _TIME_UP
                 elif obstacle := self._obstacle(part):
                     self.reasons[part] = obstacle
                 else:
@@ -161,6 +187,9 @@ class _Schedule:
                     self._take_turn(part, run.share(_LAST_SHARE if is_last else share))
         if "user" in (run.stopped_by, run.ended()):
             return "user"
+        if run.stopped_by == "time":  # a call of the model was given up
+            steps.out_of_time = True
+            self.reasons |= {part: _TIME_UP for part, _ in self._turns if part not in self._errors}
         failed = [self._errors[part] for part in _MAIN if part in self._errors]
         if failed and steps.done.keys().isdisjoint(_MAIN):
             raise failed[0]
@@ -171,7 +200,7 @@ class _Schedule:
         if part in _NEEDS and _NEEDS[part] not in self._steps.done:
             return self.reasons[_NEEDS[part]]
         if not self._steps.trusted and part not in _WITHOUT_MODEL:
-            return (self._errors.get("flips") or self._errors["search"]).message
+            return self.reasons["flips" if "flips" in self._errors else "search"]
         return None
 
     def _take_turn(self, part: str, turn: Run) -> None:
@@ -187,38 +216,50 @@ class _Schedule:
         steps.out_of_time |= ended == "time"
 
     def _note_failure(self, part: str, error: InputError) -> None:
-        self._errors[part], self.reasons[part], partial = error, error.message, error.partial
+        if part == "groups" and error.parameter in _QUESTIONS:
+            raise error
+        self._errors[part], self.reasons[part], partial = error, reason_for(error), error.partial
         if part in ("flips", "search") and partial is None:
             # There are no twins, or the model's answers change when it is asked again.
             self._steps.trusted = False
         elif part in ("search", "certificate") and partial is not None and len(partial.inputs):
             # The model failed on a generated input, and what was found before that stands.
-            note = Message(f"The {part} ended early. ", error.message)
+            note = Message(f"The {part} ended early. ", self.reasons[part])
             self._steps.done[part] = replace(partial, notes=(*partial.notes, note))
 
 
-def _settings(model: Model | None, data: Dataset) -> dict[str, Any]:
+def _subject(model: Model | None, data: Dataset) -> dict[str, Any]:
     """What the report says was audited."""
-    settings = model.settings() if model else {"decisions": data.decisions}
+    settings = model.settings() if model else {}
     if model and model.threshold is None and (wrapped := Parts.of(model).threshold()) is not None:
         label = model.class_labels(2).tolist()[wrapped.positive]  # in a scikit-learn wrapper
         settings |= {"threshold": float(wrapped.value), "pos_label": label}
-    protected = [data.space.columns[position] for position in data.space.protected]
-    return (settings | roles_of(data)) | {
-        "rows": len(data),
-        "features": len(data.space.columns),
-        "columns": list(data.frame.columns),
-        "labels": list(data.classes),
-        "tried": {column.name: _levels_in_words(column) for column in protected},
-    }
+    settings |= roles_of(data, () if model else favorable_decisions(data))
+    size = {"rows": len(data), "features": len(data.space.columns)}
+    shared = set() if data.labels is None else set(shared_values(data.labels))
+    labels = [label for label in data.classes if label in shared]
+    return settings | size | {"columns": list(data.frame.columns), "labels": labels}
 
 
-def _levels_in_words(column: Column) -> str:
-    levels, known = column.levels, column.levels.dropna()
-    if len(levels) <= _NAMED_VALUES:
-        return series(levels)
-    if column.numeric:
+def _levels_tried(data: Dataset) -> tuple[dict[Any, str], dict[str, str]]:
+    """Each protected column's levels in words; and for each such text, one without rare values."""
+    tried, shared = {}, {}
+    for column in data.space.protected_columns:
+        is_shared = column.levels.isin(shared_values(column.values(data.frame)))
+        tried[column.name] = text = _levels_in_words(column, column.levels)
+        shared[text] = _levels_in_words(column, column.levels[is_shared.to_numpy()])
+    return tried, shared
+
+
+def _levels_in_words(column: Column, named: pd.Series) -> str:
+    """The `named` levels, and how many others there are."""
+    count, known = len(column.levels), named.dropna()
+    if column.numeric and len(named) > _NAMED_VALUES:
         ends = f"from {words(known.iloc[0])} to {words(known.iloc[-1])}"
-        missing = ", and missing" if len(known) < len(levels) else ""
-        return f"{plural(len(known), 'value')} {ends}{missing}"
-    return series([*levels.iloc[: _NAMED_VALUES - 1], f"{len(levels) - _NAMED_VALUES + 1:,} more"])
+        missing = ", and missing" if len(known) < len(named) else ""
+        rare = f", and {count - len(named):,} more" if len(named) < count else ""
+        return f"{plural(len(known), 'value')} {ends}{missing}{rare}"
+    listed = list(named.iloc[: _NAMED_VALUES - (count > _NAMED_VALUES)])
+    if not listed:
+        return plural(count, "value")
+    return series([*listed, *[f"{count - len(listed):,} more"] * (len(listed) < count)])

@@ -96,8 +96,10 @@ def _cuts(distinct: pd.Series, most: int) -> tuple[NDArray[np.float64], list[str
     if distinct.dtype.kind in "mM":
         times = distinct.iloc[first[kept[1:]]]
         if distinct.dtype.kind == "M":
-            days = times.dt.normalize()
-            times = days.where(as_numbers(days) > numbers[kept[:-1]], times)
+            local = times.dt.tz_localize(None)
+            for unit in ("s", "min", "h", "D"):  # the roundest that will do, and no person's own
+                rounder = distinct.iloc[first[kept[1:]]] - (local - local.dt.floor(unit))
+                times = rounder.where(as_numbers(rounder) > numbers[kept[:-1]], times)
         return as_numbers(times), [words(time).removesuffix(" 00:00:00") for time in times]
     cuts = list(map(_roundest, numbers[kept[:-1]], numbers[kept[1:]]))
     return np.array(cuts, dtype=float), [

@@ -1,18 +1,17 @@
-"""How a report opens: what was audited, what to keep in mind, and the findings in plain words."""
+"""How a report opens: the verdict, what was audited, and the findings in plain words."""
 
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN
 
 import numpy as np
 import pandas as pd
 
-from fairbench.core.blocks import Block, Card, Caution, Facts, Heading
+from fairbench.core.blocks import Block, Card, Caution, Facts, Footnote, Heading, Lead, PageTable
 from fairbench.core.wording import percent, plural, series, words
-from fairbench.group.result import ratio_text
 from fairbench.individual.certify.result import Certificate, rounded_share
+from fairbench.reporting.checks import FLIPS, REFUSALS, SELECTION, Check, worst
 from fairbench.reporting.parts import AuditParts
 from fairbench.reporting.redaction import Redaction
-from fairbench.reporting.verdicts import Breakdown
-from fairbench.tables.dataset import as_names
+from fairbench.tables.columns import as_names
 
 POPULATIONS = {
     "rows": "This table's rows",
@@ -21,12 +20,20 @@ POPULATIONS = {
 }
 ROWS, NEAR, SPACE = POPULATIONS.values()
 TONES = {"fails": "bad", "passes": "good", "undecided": "open"}
-_VERDICTS = {
-    "fails": "the gap between groups is too wide",
-    "passes": "the gap between groups is within the limit",
-    "undecided": "the rows do not settle whether the gap is too wide",
+_TITLES = {
+    "fails": "{} is too wide",
+    "passes": "{} is within the limit",
+    "undecided": "the rows do not settle whether {} is too wide",
 }
-_LARGE = 30  # rows in a group whose rate is more than chance
+_GAPS = {SELECTION: "the gap between groups", REFUSALS: "the gap in refusals"}
+_MEANINGS = {
+    SELECTION: "The selection ratio is the lowest group's rate of favorable decisions over the "
+    "highest.",
+    FLIPS: "Flips are the people who would get another decision if only their protected values "
+    "changed.",
+    REFUSALS: "The refusal ratio is the lowest group's rate of refusals over the highest.",
+    "true-positive gap": "The two gaps compare groups among people with the same true label.",
+}
 _REVEALS = 0.3  # a weaker proxy is said only to hint at an attribute
 _LEANS = 0.001  # the least share of decisions that counts as leaning on a column
 _ENDINGS = {
@@ -35,32 +42,64 @@ _ENDINGS = {
 }
 
 
-def opening(audit: AuditParts, redaction: Redaction) -> list[Block]:
+def opening(audit: AuditParts, checks: list[Check], redaction: Redaction) -> list[Block]:
     """The blocks before the first section."""
-    blocks: list[Block] = [Heading("What was audited"), Facts(_facts(audit))]
+    blocks: list[Block] = [Lead(verdict_text(checks)), *_checks_table(checks)]
+    blocks += [Heading("What was audited"), Facts(_facts(audit, redaction))]
     notes = [redaction.text(note) for note in audit.notes]
     sampled = any(part and part.stopped_by == "time" for part in (audit.groups, audit.flips))
     if audit.stopped_by == "user" or sampled:
         notes.insert(0, _ENDINGS[audit.stopped_by])
     if notes:
         blocks += [Heading("Keep in mind"), *map(Caution, notes)]
-    groups = [group_card(audit, breakdown, redaction) for breakdown in audit.breakdowns]
+    cards: list[Card | None] = []
+    for name in dict.fromkeys(check.check for check in checks):
+        kind = [check for check in checks if check.check == name]
+        if name == SELECTION:
+            cards += map(_check_card, kind)
+        elif name == FLIPS:
+            cards.append(None if audit.blind else _flips(audit, kind[0]))
+        elif audit.groups is not None and worst(kind).verdict != "passes":
+            cards.append(_check_card(worst(kind)))
     if audit.blind:
-        others = [_proxies(audit), _blind(audit)]
+        cards += [_proxies(audit), _blind(audit)]
     else:
-        others = [write(audit) for write in (_flips, _rule, _search, _certificate, _proxies)]
-    cards = [card for card in (*groups, *others) if card]
-    return [*blocks, Heading("Findings"), *cards] if cards else blocks
+        cards += [] if "max_flip_share" in audit.settings else [_flips(audit, None)]
+        cards += [_rule(audit), _search(audit), _certificate(audit, redaction), _proxies(audit)]
+    return [*blocks, Heading("Findings"), *filter(None, cards)]
 
 
-def favorable(audit: AuditParts) -> str:
-    """The favorable labels in words; empty if they are not known."""
-    parts = (audit, audit.groups, audit.flips)
-    known = [part.settings["favorable"] for part in parts if part is not None]
-    return next((series(as_names(labels), "or") for labels in known if labels is not None), "")
+def verdict_text(checks: list[Check]) -> str:
+    """The verdict, and the checks that set it, in a sentence."""
+    verdict = worst(checks).verdict
+    if verdict == "passes":
+        return f"Passes: each of {plural(len(checks), 'check')} is met."
+    names = dict.fromkeys(check.check for check in checks if check.verdict == verdict)
+    which = series(f"the {name}" for name in names)
+    return f"Fails on {which}." if verdict == "fails" else f"Undecided on {which}. No check fails."
 
 
-def _facts(audit: AuditParts) -> list[tuple[str, str]]:
+def _checks_table(checks: list[Check]) -> list[Block]:
+    rows = []
+    for check in checks:
+        figure, lower, upper = map(check.text, (check.figure, check.lower, check.upper))
+        span = (
+            "" if np.isnan(check.lower) else "counted" if lower == upper else f"{lower} to {upper}"
+        )
+        rows.append((check.check, check.groups, check.verdict, figure, check.allowed, span))
+    frame = pd.DataFrame(
+        rows, columns=["check", "by", "verdict", "figure", "limit", "95% interval"]
+    )
+    meanings = [text for name, text in _MEANINGS.items() if name in set(frame["check"])]
+    if any(c.verdict == "passes" and c.lower < c.limit < c.upper for c in checks):
+        meanings.append(
+            "A check whose interval reaches past its limit passes if the groups do not differ "
+            "significantly, and chance cannot hide a wide gap."
+        )
+    return [PageTable("Checks:", frame), Footnote(" ".join(meanings))]
+
+
+def _facts(audit: AuditParts, redaction: Redaction) -> list[tuple[str, str]]:
     settings, facts = audit.settings, {}
     if "model" in settings:
         facts["Model"] = settings["model"]
@@ -71,64 +110,47 @@ def _facts(audit: AuditParts) -> list[tuple[str, str]]:
         facts["Table"] += f" and {plural(settings['features'], 'feature')}"
     if settings["target"] is not None:
         facts["Table"] += f", with the true labels in {words(settings['target'])}"
-    column, labels = settings.get("decisions", settings["target"]), favorable(audit)
-    if labels and column is not None:
-        labels = f"{words(column)} = {labels}"
-    facts["Favorable decision"] = labels or "not named"
+    facts["Favorable decision"] = _favorable(audit)
     if "threshold" in settings:
         rule = f"{words(settings['pos_label'])} from a score of {words(settings['threshold'])}"
         facts["Threshold"] = rule
     elif "model" in settings:
         facts["Threshold"] = "none set: the model's own decisions were used"
+    elif "decision_threshold" in settings:
+        facts["Threshold"] = f"1 from a recorded score of {words(settings['decision_threshold'])}"
     lines = list(facts.items())
     tried = settings.get("tried", dict.fromkeys(settings["protected"], ""))
     label = "Protected values tried" if "model" in settings else "Protected values"
     for place, (name, values) in enumerate(tried.items()):
-        lines.append(("" if place else label, f"{words(name)}: {values}".rstrip(": ")))
-    if audit.groups is not None:
-        limit = f"the lowest group's rate is at least {settings['min_ratio']:g} times the highest"
-        if settings["min_rows"] > 1:
-            limit += f", among groups of {settings['min_rows']:,} rows or more"
-        lines.append(("Passes if", limit))
+        text = f"{words(name)}: {redaction.text(values, '')}"
+        lines.append(("" if place else label, text.rstrip(": ")))
+    if (settings["min_rows"] or 1) > 1:
+        lines.append(("Groups compared", f"those of {settings['min_rows']:,} rows or more"))
     return lines
 
 
-def group_card(audit: AuditParts, breakdown: Breakdown, redaction: Redaction) -> Card:
-    """One way of grouping: its ratio, its two extreme groups, and its verdict."""
-    needed = audit.settings["min_ratio"]
-    ends, large = breakdown.extremes(), breakdown.extremes(_LARGE)
-    if np.isnan(breakdown.impact):
-        why = "Nobody gets the favorable decision." if len(ends) else "That takes two groups."
-        title = f"By {breakdown.name}, no groups can be compared, so the verdict is undecided."
-        return Card("–", "undecided", ROWS, title, why, "open")
-    decision = f"favorable decision ({favorable(audit)})"
-    small = ends["rows"][ends["rows"] < _LARGE]
-    if len(large) and len(small):
-        # A group of a few rows is often an extreme one by chance, and would hide the real gap.
-        body = f"Among groups of {_LARGE} rows or more, the {decision} goes to "
-        body += _rates_in_words(large, redaction)
-        if highest := large["counted"].max():
-            body += f", a ratio of {ratio_text(large['counted'].min() / highest, needed)}"
-        body += f". With {series(redaction.group(*group) for group in small.items())}, the"
-    else:
-        body = f"The {decision} goes to {_rates_in_words(ends, redaction)}. The"
-    impact, low, high = (ratio_text(r, needed) for r in (breakdown.impact, *breakdown.bounds))
-    body += f" ratio is {impact} (allowing for chance, {low} to {high}), "
-    if breakdown.verdict == "undecided":
-        body += f"so whether it reaches the required {needed:g} is undecided."
-    else:
-        body += f"which {breakdown.verdict} the required {needed:g}."
-    title = f"By {breakdown.name}, {_VERDICTS[breakdown.verdict]}."
-    return Card(impact, f"ratio: {breakdown.verdict}", ROWS, title, body, TONES[breakdown.verdict])
+def _favorable(audit: AuditParts) -> str:
+    settings = audit.settings
+    known = (part.settings["favorable"] for part in (audit, audit.groups, audit.flips) if part)
+    labels = next((series(as_names(named), "or") for named in known if named is not None), None)
+    if labels is None:
+        return "not stated"
+    if (column := settings.get("decisions", settings["target"])) is not None:
+        labels = f"{words(column)} = {labels}"
+    return f"not stated; the rates are of {labels}" if settings.get("assumes_favorable") else labels
 
 
-def _rates_in_words(extremes: pd.DataFrame, redaction: Redaction) -> str:
-    if extremes["counted"].nunique() == 1:
-        return f"{percent(extremes['counted'].iloc[0])} of every compared group"
-    return " and to ".join(
-        f"{percent(row['counted'])} of {redaction.group(key, row['rows'])}"
-        for key, row in extremes.iterrows()
-    )
+def _check_card(check: Check) -> Card:
+    """A check of the groups."""
+    gap = _GAPS.get(check.check, f"the {check.check}")
+    title = f"By {check.groups}, {_TITLES[check.verdict].format(gap)}."
+    figure = check.text(check.figure)
+    if np.isnan(check.figure):
+        figure = "–"
+        if check.verdict == "undecided":
+            title = f"By {check.groups}, the {check.check} is not known."
+    unit = f"{check.check.split()[-1]}: {check.verdict}"
+    return Card(figure, unit, ROWS, title, check.detail, TONES[check.verdict])
 
 
 def _blind(audit: AuditParts) -> Card:
@@ -139,16 +161,17 @@ def _blind(audit: AuditParts) -> Card:
     return Card("0", "flips", SPACE, title, body)
 
 
-def _flips(audit: AuditParts) -> Card | None:
+def _flips(audit: AuditParts, check: Check | None) -> Card | None:
+    """`check` is None in an audit of an earlier version, which set no limit on flips."""
     flips, shares = audit.flips, audit.flip_shares
     if flips is None or not flips.tests:
-        return None
-    names = series(audit.settings["protected"], "or")
-    people = f"{flips.tests:,} {'randomly chosen ' if flips.tests < flips.rows else ''}people"
+        if check is None or check.verdict == "passes":
+            return None
+        return Card("–", "flips: undecided", ROWS, "Who flips is not known.", check.detail, "open")
+    title, verdict = (flips.headline, "") if check is None else (check.detail, check.verdict)
+    unit, tone = f"flip: {verdict}".rstrip(": "), TONES.get(verdict, "")
     if not flips.found:
-        title = f"None of {people} would get another decision if only their {names} changed."
-        return Card("0", "flips", ROWS, title, "Other inputs still may.")
-    title = f"{flips.found:,} of {people} would get another decision if only their {names} changed."
+        return Card("0", unit, ROWS, title, "Other inputs still may.", tone)
     body = "That is called a flip."
     if "gain" in flips.by_group:
         gain, lose = (int(flips.by_group[side].sum()) for side in ("gain", "lose"))
@@ -159,7 +182,7 @@ def _flips(audit: AuditParts) -> Card | None:
         body += f"{rare['group']} where {rare['condition']}, "
         fewer = f"{percent(plausible)} flip rather than {percent(every)}."
         body += fewer if plausible < every else "just as many flip."
-    return Card(percent(flips.ratio), "flip", ROWS, title, body, "bad")
+    return Card(percent(flips.ratio), unit, ROWS, title, body, tone)
 
 
 def rule_card(rule: pd.Series, title: str = "{}") -> Card:
@@ -209,14 +232,18 @@ def _outward(low: float, high: float, size: int, digits: int) -> str:
     return " to ".join(rounded_share(count, size, rounding, digits) for count, rounding in ends)
 
 
-def _certificate(audit: AuditParts) -> Card | None:
+def _certificate(audit: AuditParts, redaction: Redaction) -> Card | None:
     proof = audit.certificate
     if proof is None or proof.guarantee == "none":
         return None
     inputs = f"all {'valid' if proof.restricted else 'possible'} inputs would flip"
-    if not proof.at_most:
-        body = "That covers every combination of the values tried, and no other value."
+    if proof.proves_none:
+        body = "That covers the table's rows, and every value within each column's range."
         return Card("0", "proven", SPACE, f"Proven: none of {inputs}.", body, "good")
+    if not proof.at_most:
+        title = "No combination of the values tried would flip."
+        body = redaction.text(proof.uncovered) or "Other values are not covered."
+        return Card("0", "counted", SPACE, title, body)
     body = "Every combination of values counts once here, though most resemble no real person."
     if proof.guarantee == "exact":
         share = rounded_share(proof.at_least, proof.size, ROUND_HALF_EVEN, 3)
@@ -250,10 +277,10 @@ def _proxies(audit: AuditParts) -> Card | None:
     if table is None:
         return None
     if table.empty:
-        title = "No single column reveals a protected attribute."
+        title = "No single column was found to tell any two groups apart."
         return Card("0", "proxies", ROWS, title, "Several together still may.")
     first = table.iloc[0]
-    body = f"By itself it tells the groups apart {percent(first.reveals)} of the way from "
+    body = f"By itself it tells two of the groups apart {percent(first.reveals)} of the way from "
     body += f"guessing to certainty ({first.clue})." if first.clue else "guessing to certainty."
     verb = "reveals" if first.reveals >= _REVEALS else "hints at"
     title, tone = f"The column {words(first.column)} {verb} {words(first.attribute)}", ""

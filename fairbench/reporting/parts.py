@@ -1,17 +1,18 @@
 """The parts of an audit, and what follows from them. The report is written from these."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
 from fairbench.core.result import Result
-from fairbench.group.metrics import Verdict
 from fairbench.group.result import GroupResult
 from fairbench.individual.certify import Certificate
 from fairbench.individual.flips import FlipResult
 from fairbench.individual.search_result import SearchResult
 from fairbench.reporting.explain import Explanation
-from fairbench.reporting.verdicts import Breakdown, breakdowns_of, verdict_table, worst_verdict
+from fairbench.reporting.verdicts import Breakdown, breakdowns_of
 
 PARTS = {
     "groups": "the groups' rates",
@@ -41,26 +42,19 @@ class AuditParts(Result):
     explanation: Explanation | None = None
     proxies: pd.DataFrame | None = None
     certificate: Certificate | None = None
+    certificate_person: dict[str, Any] = field(default_factory=dict)
     reasons: dict[str, str]
+    redacted: dict[str, str] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def breakdowns(self) -> list[Breakdown]:
         """The groups' rates by each protected attribute, and then by all together."""
         return [] if self.groups is None else breakdowns_of(self.groups, self.network)
 
     @property
-    def verdicts(self) -> pd.DataFrame:
-        """The counted rows' ratio and verdict: for each attribute, then for all together."""
-        return verdict_table(self.breakdowns)
-
-    @property
-    def verdict(self) -> Verdict | None:
-        """The worst of `verdicts`; None if the groups were not counted."""
-        return worst_verdict(self.breakdowns) if self.groups else None
-
-    @property
     def blind(self) -> bool:
         """Whether the model is known not to use any protected column."""
-        if self.certificate is not None and self.certificate.method == "unused":
-            return True
-        return any(part is not None and part.caveat for part in (self.flips, self.search))
+        twins = [part for part in (self.flips, self.search) if part is not None]
+        unused = self.certificate is not None and self.certificate.method == "unused"
+        found = any(part.found for part in twins)
+        return not found and (unused or any(part.caveat for part in twins))

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from fairbench.core.wording import words
 from fairbench.individual.table_domain import TableDomain
 from fairbench.reporting.binning import Binning, Mask, Positions, groups_in, places_among
+from fairbench.reporting.redaction import FEW_ROWS
 from fairbench.reporting.twins import JudgedSample
 from fairbench.tables.dataset import Dataset
 
@@ -114,7 +115,7 @@ def _rare_cells(seen: NDArray[np.intp], risk: float) -> tuple[Mask, NDArray[np.f
 
     in_group, in_bin, total = seen.sum(axis=1), seen.sum(axis=0), seen.sum()
     expected = np.outer(in_group, in_bin) / total
-    rare = (seen <= _MOST_SEEN * expected) & (expected >= 1)
+    rare = (seen <= _MOST_SEEN * expected) & (expected >= 1) & (in_group[:, None] >= FEW_ROWS)
     groups, bins = np.nonzero(rare)
     rare[rare] = hypergeom.cdf(seen[rare], total, in_group[groups], in_bin[bins]) < risk
     return rare, expected

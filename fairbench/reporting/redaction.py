@@ -1,54 +1,119 @@
 """What a report without examples keeps back, so that nothing in it points to one person."""
 
 import re
-from collections.abc import Mapping
+import traceback
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairbench.core.errors import show
-from fairbench.core.messages import public
-from fairbench.core.wording import plural, words
+from fairbench.core.errors import InputError, show
+from fairbench.core.messages import Message, Parameter, Private, public
+from fairbench.core.wording import plural
+from fairbench.individual.certify import Certificate
+from fairbench.tables.dataset import Dataset
+from fairbench.tables.groups import group_names
 
 FEW_ROWS = 5  # what fewer people share is never named, since it could point to one of them
 
 _MOST_GROUPS = 24
-_QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
-# What a model or a function says when it fails may hold the rows that it was given.
-_FOREIGN = re.compile(r"(?s)((?:raised|gave) \w+):.*|(refuses?\b[^()]*?) \(.*")
+_STRING_LITERAL = re.compile(r"""(?<!\w)b?(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
+_WITHHELD = "A remark is left out here, since it may quote a row."
 
 
 class Redaction:
-    """Passes everything if `examples`, and otherwise only what many people share."""
+    """Passes everything if `examples`, and otherwise only what many people share.
 
-    def __init__(self, settings: Mapping[str, Any], *, examples: bool) -> None:
-        self.examples = examples
-        public = [*settings.get("columns", ()), *settings["protected"], *settings.get("labels", ())]
-        self._public = {show(name) for name in public}
+    Args:
+        redacted: the `public_texts` of an audit. Any other remark is withheld whole.
+    """
 
-    def text(self, remark: str) -> str:
-        """A note or a reason, without the cells that it quotes."""
-        if self.examples:
-            return remark
-        remark = _FOREIGN.sub(lambda match: f"{match[1] or match[2]}.", public(remark))
-        return _QUOTED.sub(lambda match: match[0] if match[0] in self._public else "'…'", remark)
+    def __init__(self, redacted: Mapping[str, str], *, examples: bool) -> None:
+        self.examples, self._redacted = examples, redacted
 
-    def group(self, key: Any, rows: int) -> str:
-        """A group's name in a sentence."""
-        if self.examples or rows >= FEW_ROWS:
-            return f"the group “{words(key)}”"
-        return f"a group of fewer than {FEW_ROWS} rows"
+    def text(self, remark: str, otherwise: str = _WITHHELD) -> str:
+        """A note or a reason, without what it quotes."""
+        return remark if self.examples or not remark else self._redacted.get(remark, otherwise)
+
+    def certificate(self, proof: Certificate) -> Certificate:
+        """A certificate whose sentences quote nothing."""
+        reason = self.text(proof.reason, "of something that may quote a row")
+        return replace(proof, reason=reason, uncovered=self.text(proof.uncovered))
+
+    def named(self, rows: Any) -> Any:
+        """Whether groups of so many rows may be named."""
+        return self.examples | (np.asarray(rows) >= FEW_ROWS)
+
+    def group_phrases(self, groups: pd.DataFrame) -> list[str]:
+        """How a sentence refers to each group of a table with `rows`."""
+        names = zip(group_names(groups.index), self.named(groups["rows"]), strict=True)
+        unnamed = f"a group of fewer than {FEW_ROWS} rows"
+        return [f"the group “{name}”" if named else unnamed for name, named in names]
 
     def count(self, rows: int) -> int | str:
         """A number of rows in a table."""
-        return rows if self.examples or rows >= FEW_ROWS else f"under {FEW_ROWS}"
+        return rows if self.named(rows) else f"under {FEW_ROWS}"
 
     def groups(self, table: pd.DataFrame, sizes: str, first: Any = ()) -> tuple[pd.DataFrame, str]:
         """The groups to list: those in `first` and the largest. And a remark on the others."""
         rows = table[sizes].to_numpy(dtype=float)
-        named = np.flatnonzero(self.examples | (rows >= FEW_ROWS))
+        named = np.flatnonzero(self.named(rows))
         weight = np.where(table.index.isin(first) if len(first) else False, np.inf, rows)[named]
         shown = table.iloc[np.sort(named[np.argsort(-weight, kind="stable")[:_MOST_GROUPS]])]
         left = len(table) - len(shown)
         return shown, f" ({plural(left, 'smaller group')} not shown)" if left else ""
+
+
+def shared_values(values: pd.Series) -> pd.Index:
+    """The values that enough rows have for a report to name them."""
+    counts = values.value_counts(dropna=False)
+    return counts.index[counts.to_numpy() >= FEW_ROWS]
+
+
+def public_texts(texts: Iterable[str], data: Dataset) -> dict[str, str]:
+    """Each text without its `Private` parts, and without the strings that `show` has quoted in it.
+
+    The names of columns stay, and so do the labels and protected values that many rows have.
+    """
+    columns = [column.values(data.frame) for column in data.space.protected_columns]
+    columns += [data.frame[name] for name in (data.target, data.decisions) if name is not None]
+    shared = (value for column in columns for value in shared_values(column))
+    allowed = {*map(show, [*data.frame.columns, *data.space.names, *shared]), "'?'"}
+
+    def unquoted(text: str) -> str:
+        return _STRING_LITERAL.sub(lambda match: match[0] if match[0] in allowed else "'…'", text)
+
+    return {text: public(text, unquoted) for text in texts}
+
+
+def reason_for(error: InputError) -> Message:
+    """An error's message, in which what it repeats of other programs' errors is `Private`.
+
+    A model that fails may well say on which rows.
+    """
+
+    def marked(parts: Iterable[str | Parameter], said: str) -> Iterator[str | Parameter]:
+        for part in parts:
+            if isinstance(part, Parameter | Private):
+                yield part
+                continue
+            first, *rest = part.split(said)
+            yield first
+            yield from (piece for after in rest for piece in (Private(said), after))
+
+    message = error.message
+    cause: BaseException | None = error
+    while cause is not None:
+        if _is_foreign(cause) and (said := str(cause).strip()):
+            message = Message(*marked(message.parts, said))
+        cause = cause.__cause__ or cause.__context__
+    return message
+
+
+def _is_foreign(error: BaseException) -> bool:
+    """Whether fairbench did not word it. A user's function may raise an `InputError` too."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    module = frames[-1].f_globals.get("__name__", "") if frames else __name__
+    return not (isinstance(error, InputError) and module.startswith("fairbench."))

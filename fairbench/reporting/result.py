@@ -1,24 +1,32 @@
 """The result of `audit`, and the files that it writes."""
 
 import datetime
+import math
 import os
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+import pandas as pd
 
 from fairbench.core.blocks import Block, Heading, Section
 from fairbench.core.errors import InputError, show
-from fairbench.core.messages import bare
-from fairbench.core.paths import user_path
+from fairbench.core.messages import Message, Spelling, bare, worded
+from fairbench.core.paths import write_text
 from fairbench.core.ranges import Count
-from fairbench.core.render import fragment
+from fairbench.core.render import as_html, as_text, fragment
 from fairbench.core.result import Result
 from fairbench.core.settings import checked
 from fairbench.core.wording import plural, series, words
+from fairbench.group.metrics import Verdict
 from fairbench.reporting import findings
+from fairbench.reporting.checks import Check, checks_of, worst
 from fairbench.reporting.parts import PARTS, AuditParts
-from fairbench.reporting.redaction import Redaction
+from fairbench.reporting.redaction import FEW_ROWS, Redaction
+from fairbench.reporting.saved import without_people
 from fairbench.reporting.sections import sections
 from fairbench.reporting.spreadsheet import pairs_csv
+from fairbench.reporting.verdicts import verdict_table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -27,6 +35,9 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class AuditResult(AuditParts):
     """The parts of an audit, each with its own guarantee. One that did not run is None.
+
+    What it shows and saves of itself holds no person's row, unless `examples=True` asks for that.
+    Its attributes hold everything.
 
     Attributes:
         groups, flips, search, certificate: the results of the four calls.
@@ -43,7 +54,9 @@ class AuditResult(AuditParts):
         explanation: `explain` for one pair, a real and plausible one if there is any.
         proxies: a row for each `attribute` and `column`: how much it `reveals`, a `clue`, and how
             much the model `leans` on it. The greatest product of the two comes first.
+        certificate_person: `real` and `ids` for the certificate's pair, as the others have them.
         reasons: for each part that is None, why it did not run.
+        redacted: for each note and reason, its wording in a report without examples.
 
     Example:
         >>> import fairbench as fb
@@ -53,73 +66,120 @@ class AuditResult(AuditParts):
         (['sex'], None, 'That was not asked for.')
     """
 
+    @cached_property
+    def _checks(self) -> list[Check]:
+        return checks_of(self, self._redaction(False))
+
+    @property
+    def checks(self) -> pd.DataFrame:
+        """A row for each `check` and way of forming `groups`.
+
+        It has the `figure` with its 95% interval from `lower` to `upper`, the `limit`, the
+        `verdict`, and a `detail` in words. A check that applies and did not run is undecided.
+        """
+        return pd.DataFrame(self._checks)
+
+    @property
+    def verdict(self) -> Verdict:
+        """The worst among `checks`: passes, undecided or fails."""
+        return worst(self._checks).verdict
+
+    @property
+    def verdicts(self) -> pd.DataFrame:
+        """The selection ratio and its two groups: for each attribute, then for all together."""
+        return self._verdicts(least_rows=0)
+
+    def _verdicts(self, least_rows: int) -> pd.DataFrame:
+        is_assumed = self.groups is not None and self.groups.assumes_favorable
+        return verdict_table(self.breakdowns, math.inf if is_assumed else least_rows)
+
     @property
     def headline(self) -> str:
-        texts = [part.headline for part in (self.flips, self.search, self.certificate) if part][:1]
-        if worst := [groups for groups in self.breakdowns if groups.verdict == self.verdict]:
-            card = findings.group_card(self, worst[0], Redaction(self.settings, examples=True))
-            texts.insert(0, f"{card.title} {card.body}")
-        if texts:
-            return " ".join(texts)
-        if self.stopped_by != "done" and all(getattr(self, part) is None for part in PARTS):
-            return "The audit ended before any part was done."
-        return "The audit judged neither groups nor twins."
+        return Message(findings.verdict_text(self._checks), " ", worst(self._checks).detail)
 
     @checked
-    def to_dict(self, max_pairs: Annotated[int | None, Count(0)] = 100) -> dict[str, Any]:
+    def to_dict(
+        self, max_pairs: Annotated[int | None, Count(0)] = 100, *, examples: bool = False
+    ) -> dict[str, Any]:
         """The result as values that `json.dumps` takes.
 
         Args:
-            max_pairs: how many pairs of each part to keep; None keeps all.
+            max_pairs: with examples, how many pairs of each part to keep; None keeps all.
+            examples: True adds the pairs, and all else that could point to one person.
         """
-        return self._as_dict(
-            flips=self.flips and self.flips.to_dict(max_pairs),
-            search=self.search and self.search.to_dict(max_pairs),
-            plausible={part: flags.iloc[:max_pairs] for part, flags in self.plausible.items()},
+        most = max_pairs if examples else 0
+        values = self._as_dict(
+            flips=self.flips and self.flips.to_dict(most),
+            search=self.search and self.search.to_dict(most),
+            plausible={part: flags.iloc[:most] for part, flags in self.plausible.items()},
             verdict=self.verdict,
-            verdicts=self.verdicts,
+            checks=self.checks,
+            verdicts=self._verdicts(0 if examples else FEW_ROWS),
         )
+        del values["redacted"], values["certificate_person"]
+        return values if examples else without_people(values, self, self._redaction(False))
 
     @checked
-    def to_html(self, path: str | os.PathLike[str], examples: bool = True) -> None:
+    def to_html(self, path: str | os.PathLike[str], examples: bool = False) -> None:
         """Write the report as one page that works offline and prints.
 
         Args:
             path: the file to write.
-            examples: False leaves out every person's row, and whatever could point to one.
+            examples: True adds some people's rows, and all else that could point to one.
         """
         settings = self.settings
         subject = settings.get("model") or f"Decisions recorded in {words(settings['decisions'])}"
         subject += f", on {plural(settings['rows'], 'row')}, by {series(settings['protected'])}"
-        tone, today = findings.TONES.get(self.verdict or ""), datetime.date.today()
+        tone, today = findings.TONES[self.verdict], datetime.date.today()
         page = fragment(
             "fairbench.reporting/page.jinja", "page", self, subject, tone, examples, today
         )
         _write(path, page, "utf-8")
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
-        """Write every pair, one a row. Text that a spreadsheet would run gets an apostrophe.
+        """Write every pair, one a row. This file holds people's rows and ids.
 
         Args:
             path: the file to write.
         """
-        parts = {"flips": self.flips, "search": self.search, "certificate": self.certificate}
-        if not (sources := {name: part for name, part in parts.items() if part is not None}):
-            raise InputError("The audit has no pairs to write. ", self.reasons["flips"])
-        _write(path, pairs_csv(sources, self.plausible), "utf-8-sig")
+        _write(path, pairs_csv(self), "utf-8-sig")
 
-    def opening(self, examples: bool = True) -> list[Block]:
-        """What was audited, what to keep in mind, and the findings. `examples`: see `to_html`."""
-        return findings.opening(self, Redaction(self.settings, examples=examples))
+    @checked
+    def report(self, *, examples: bool = False) -> "Report":
+        """The report, to `print` or to end a cell with.
 
-    def sections(self, examples: bool = True) -> list[Section]:
+        Args:
+            examples: True adds some people's rows, and all else that could point to one.
+        """
+        return Report(self.blocks(examples=examples))
+
+    def worded(self, spell: Spelling) -> Self:
+        """A copy whose notes and reasons name parameters as `spell` does, such as by flags."""
+        return replace(
+            self,
+            notes=tuple(worded(note, spell) for note in self.notes),
+            reasons={part: worded(reason, spell) for part, reason in self.reasons.items()},
+            redacted=self.redacted
+            | {worded(text, spell): worded(rest, spell) for text, rest in self.redacted.items()},
+        )
+
+    def opening(self, examples: bool = False) -> list[Block]:
+        """The verdict, what was audited, and the findings. `examples`: see `to_html`."""
+        redaction = self._redaction(examples)
+        checks = checks_of(self, redaction) if examples else self._checks
+        return findings.opening(self, checks, redaction)
+
+    def sections(self, examples: bool = False) -> list[Section]:
         """The evidence for the findings. `examples`: see `to_html`."""
-        return sections(self, Redaction(self.settings, examples=examples))
+        return sections(self, self._redaction(examples))
+
+    def _redaction(self, examples: bool) -> Redaction:
+        return Redaction(self.redacted, examples=examples)
 
     def detail_blocks(self) -> list[Block]:
         return self.blocks()
 
-    def blocks(self, *, examples: bool = True) -> list[Block]:
+    def blocks(self, *, examples: bool = False) -> list[Block]:
         blocks = self.opening(examples)
         for section in self.sections(examples):
             blocks += [Heading(section.title), *section.blocks]
@@ -131,11 +191,21 @@ class AuditResult(AuditParts):
             first.draw(ax)
 
 
+@dataclass(frozen=True, repr=False)
+class Report:
+    """An audit's report, which shows itself as text or as HTML."""
+
+    blocks: list[Block]
+
+    def __repr__(self) -> str:
+        return as_text(self.blocks)
+
+    def _repr_html_(self) -> str:
+        return as_html(self.blocks)
+
+
 def _write(path: str | os.PathLike[str], text: str, encoding: str) -> None:
     if not isinstance(path, str | os.PathLike):
         wanted = f" must be a file's path, such as 'report.html', not {show(path)}."
         raise InputError(bare("path"), wanted)
-    try:
-        user_path(path).write_bytes(text.encode(encoding, "backslashreplace"))
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another path.") from None
+    write_text(path, text, encoding)

@@ -16,7 +16,7 @@ from fairbench.core.intervals import exact_interval
 from fairbench.core.run import Run, report
 from fairbench.core.wording import series, words
 from fairbench.reporting.binning import Binning, Mask, groups_in
-from fairbench.reporting.redaction import FEW_ROWS
+from fairbench.reporting.redaction import FEW_ROWS, shared_values
 from fairbench.reporting.subgroups import covered, discover
 from fairbench.reporting.twins import Judge, JudgedSample
 from fairbench.tables.dataset import Dataset
@@ -126,10 +126,11 @@ def _winners(data: Dataset, sample: JudgedSample, hits: Mask) -> dict[str, Any]:
     for position in space.protected.tolist():
         member, groups = pd.factorize(groups_in(data, variants, position), use_na_sentinel=False)
         asked = np.bincount(member, valid.sum(axis=0))
-        chances = np.bincount(member, twin_favored.sum(axis=0))[asked > 0] / asked[asked > 0]
-        if np.ptp(chances) >= _CLEAR_GAP:
+        named = (asked > 0) & groups.isin(shared_values(groups_in(data, data.frame, position)))
+        chances = np.bincount(member, twin_favored.sum(axis=0))[named] / asked[named]
+        if len(chances) and np.ptp(chances) >= _CLEAR_GAP:
             for end, best in zip(ends, (chances.max(), chances.min()), strict=True):
-                tied = [words(group) for group in groups[asked > 0][chances == best]]
+                tied = [words(group) for group in groups[named][chances == best]]
                 if len(tied) > 4:
                     tied[3:] = [f"{len(tied) - 3:,} others"]
                 end.append(f"{words(space.names[position])} = {series(tied, 'or')}")

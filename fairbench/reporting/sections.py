@@ -2,22 +2,26 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairbench.core.blocks import Block, Chart, Mark, PageTable, PairTable, Section, Table
+from fairbench.core.blocks import Block, Chart, Footnote, Mark, PageTable, PairTable, Section, Table
 from fairbench.core.intervals import exact_interval
-from fairbench.core.messages import Message
+from fairbench.core.messages import Message, Parameter
 from fairbench.core.wording import percent, plural, series, words
+from fairbench.group.metrics import SMALL_GROUP
+from fairbench.group.result import GroupResult
 from fairbench.individual.certify import Certificate
 from fairbench.individual.flips import FlipResult
 from fairbench.individual.pairs import PairsResult, side_by_side
-from fairbench.reporting.findings import favorable, proven_bounds, rule_card
+from fairbench.reporting.findings import proven_bounds, rule_card
 from fairbench.reporting.parts import PARTS, AuditParts
-from fairbench.reporting.redaction import Redaction
+from fairbench.reporting.redaction import FEW_ROWS, Redaction
 from fairbench.reporting.verdicts import Breakdown
+from fairbench.tables.groups import group_names
 
 _PAIRS, _COLUMNS, _COMBINATIONS = 4, 40, 6  # the most that are shown
 _ERROR_RATES = {
@@ -81,9 +85,8 @@ def _groups(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
     if groups is None:
         return
     yield (
-        f"How often each group of this table's rows gets the favorable decision "
-        f"({favorable(audit)}). The verdicts rest on these counts, and are given only where they "
-        "hold with 95% confidence."
+        f"How often each group of this table's rows gets the {groups.decision}. The checks of the "
+        "groups rest on these counts, and allow for chance."
     )
     if network is not None:
         yield (
@@ -92,26 +95,43 @@ def _groups(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
             "population, from the model's structure, and has no part in the verdicts."
         )
     for breakdown in audit.breakdowns:
-        yield from _breakdown(breakdown, audit.settings["min_ratio"], redaction)
+        yield from _breakdown(breakdown, groups, redaction)
     name = audit.breakdowns[-1].name
     yield PageTable(f"Metrics on this table's rows, by {name}:", groups.metrics_table().frame)
+    yield from groups.metrics_notes()
+    if (groups.compared.filter(["positives", "negatives"]) < SMALL_GROUP).any(axis=None):
+        yield Footnote(
+            f"These gaps include error rates that rest on fewer than {SMALL_GROUP} people. By "
+            "default the checks leave those out of their figures."
+        )
     rates, remark = redaction.groups(groups.rates, "rows")
+    if groups.class_rates is not None and len(rates):
+        shown = groups.class_rates[groups.rates.index.isin(rates.index)]
+        for classes in replace(groups, rates=rates, class_rates=shown).class_tables():
+            yield PageTable(f"{classes.title.removesuffix(':')}{remark}:", classes.frame)
     if "precision" in rates and len(rates):
-        table = {"group": list(map(words, rates.index))}
+        table = {"group": group_names(rates.index)}
         table |= {title: list(map(percent, rates[key])) for key, title in _ERROR_RATES.items()}
         title = f"Against the true labels of this table's rows{remark}:"
         yield PageTable(title, pd.DataFrame(table))
+        if rates[list(_ERROR_RATES)].isna().any(axis=None):
+            yield Footnote(
+                "An error rate is undefined where nobody in the group has that true label, and "
+                f"precision where nobody gets the {groups.decision}."
+            )
 
 
-def _breakdown(breakdown: Breakdown, min_ratio: float, redaction: Redaction) -> Iterator[Block]:
+def _breakdown(breakdown: Breakdown, groups: GroupResult, redaction: Redaction) -> Iterator[Block]:
     rates, remark = redaction.groups(breakdown.rates, "rows", breakdown.extremes().index)
     if rates.empty:
         return
-    names = zip(rates.index, rates["compared"], strict=True)
+    names = zip(group_names(rates.index), rates["compared"], strict=True)
+    min_ratio = groups.settings["min_ratio"]
+    heading = f"with the {groups.decision}" if groups.assumes_favorable else "favored"
     table = {
-        "group": [words(key) + ("" if compared else " (not compared)") for key, compared in names],
+        "group": [name + ("" if compared else " (not compared)") for name, compared in names],
         "rows": _counts(rates["rows"]),
-        "favored": list(map(percent, rates["counted"])),
+        heading: list(map(percent, rates["counted"])),
         "95% interval": _spans(rates["counted_lower"], rates["counted_upper"]),
     }
     legend, others = "Dot and line: the counted rate and its interval. ", [None] * len(rates)
@@ -141,18 +161,20 @@ def _flips(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
     if not flips.found:
         return
     groups, remark = redaction.groups(flips.by_group, "tests")
-    table = {"group": list(map(words, groups.index)), "rows": _counts(groups["tests"])}
+    table = {"group": group_names(groups.index), "rows": _counts(groups["tests"])}
     table |= {"flip": _counts(groups["found"]), "share": list(map(percent, groups["ratio"]))}
     legend = ""
     if "gain" in groups:
         table |= {"would gain": _counts(groups["gain"]), "would lose": _counts(groups["lose"])}
         legend = "Would gain or lose the favorable decision, as their nearest twin that flips."
+    else:
+        table |= {name: _counts(moves) for name, moves in groups.filter(like=" → ").items()}
     if len(groups):
         title, marks = f"This table's rows, by group{remark}:", list(map(Mark, groups["ratio"]))
         yield _share_chart(title, table, marks, groups["ratio"], legend=legend)
     yield from _implausible(audit, redaction)
     if redaction.examples:
-        yield _pairs(flips, "this table's rows", audit.plausible.get("flips"), named=True)
+        yield _pairs(flips, "Real people of this table", audit.plausible.get("flips"))
 
 
 def _implausible(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
@@ -183,20 +205,25 @@ def _implausible(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
         yield _share_chart(title, table, list(map(Mark, shares["ratio"])), shares["ratio"])
 
 
-def _pairs(
-    result: PairsResult, population: str, plausible: pd.Series | None, named: bool = False
-) -> PairTable:
-    """A few pairs from across a result, with plausible twins if it has any."""
-    likely = np.ones(result.found, dtype=bool) if plausible is None else plausible.to_numpy()
-    places = np.flatnonzero(likely if likely.any() else ~likely)
+def _pairs(result: PairsResult, title: str, plausible: pd.Series | None) -> PairTable:
+    """A few pairs from across a result, with plausible twins if it has any.
+
+    Those of a search leave out the table's own rows, which are shown with the flips.
+    """
+    is_flips = isinstance(result, FlipResult)
+    kept = (
+        np.ones(result.found, bool) if is_flips or result.real is None else ~result.real.to_numpy()
+    )
+    likely = kept if plausible is None else kept & plausible.to_numpy()
+    places = np.flatnonzero(likely if likely.any() else kept)
     places = places[np.linspace(0, len(places) - 1, min(_PAIRS, len(places))).astype(int)]
-    pairs = result.pairs_at(places)
-    if named:
+    pairs = (result if is_flips else replace(result, real=None, ids=None)).pairs_at(places)
+    if is_flips:
         pairs.insert(2, "row", list(map(words, pairs.index)), allow_duplicates=True)
     remark = "" if likely.any() else "; their twins are implausible"
     if pairs.shape[1] > _COLUMNS:
         remark += f" ({plural(pairs.shape[1] - _COLUMNS, 'more column')} not shown)"
-    return PairTable(f"Examples from {population}{remark}:", pairs.iloc[:, :_COLUMNS])
+    return PairTable(f"{title}{remark}:", pairs.iloc[:, :_COLUMNS])
 
 
 def _search(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
@@ -205,8 +232,8 @@ def _search(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
         return
     yield "Each input of this search lies within two changed columns of a row. " + search.headline
     yield from search.meaning()
-    if search.found and redaction.examples:
-        yield _pairs(search, "inputs near the rows", audit.plausible.get("search"))
+    if search.found and redaction.examples and (search.real is None or not search.real.all()):
+        yield _pairs(search, "Generated inputs near the rows", audit.plausible.get("search"))
 
 
 def _rules(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
@@ -257,16 +284,19 @@ def _certificate(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
     proof = audit.certificate
     if proof is None:
         return
+    proof = redaction.certificate(proof)
     how, space = proof.detail_blocks()
     assert isinstance(how, str)
     assert isinstance(space, Table)
-    yield Message(proof.headline.removeprefix(proof.caveat), " ", redaction.text(how))
+    yield Message(proof.headline.removeprefix(proof.caveat), " ", how)
     yield from _flip_shares(proof, audit.flips)
     if audit.blind:
         return
     shown_before = any(part is not None and part.found for part in (audit.flips, audit.search))
     if redaction.examples and len(proof.inputs) and not shown_before:
-        pair = side_by_side(proof.inputs, proof.twins, proof.labels, proof.twin_labels)
+        pair = side_by_side(
+            proof.inputs, proof.twins, proof.labels, proof.twin_labels, **audit.certificate_person
+        )
         yield PairTable("An example from the whole space:", pair)
     # A column's first categories, and its least and greatest value, belong to single people.
     frame = space.frame if redaction.examples else space.frame.drop(columns="values")
@@ -310,4 +340,9 @@ def _unchecked(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
         limits.append("Twins change nothing else, not even what would follow from the change.")
     if audit.settings["target"] is not None:
         limits.append("The true labels are taken as given, though they may carry bias themselves.")
+    if not redaction.examples:
+        request = Parameter("examples", "True", "audit.report(examples=True)")
+        yield Footnote(
+            f"People's rows and groups of under {FEW_ROWS} are left out; see ", request, "."
+        )
     yield " ".join([*limits, "The audit measures differences; it does not say what justifies one."])

@@ -2,31 +2,48 @@
 
 import csv
 import re
-from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
 
+from fairbench.core.errors import InputError
 from fairbench.core.wording import words
+from fairbench.reporting.parts import AuditParts
 
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
-def pairs_csv(sources: Mapping[str, Any], plausible: Mapping[str, pd.Series]) -> str:
-    """A row for each pair of each result, with the twin's values where any twin's differ."""
+def pairs_csv(audit: AuditParts) -> str:
+    """A row for each pair of each part, with the twin's values where any twin's differ."""
+    parts = {name: getattr(audit, name) for name in ("flips", "search", "certificate")}
+    sources = {name: vars(part) for name, part in parts.items() if part is not None}
+    if not sources:
+        raise InputError("The audit has no pairs to write. ", audit.reasons["flips"])
+    for name, fields in sources.items():
+        rows = list(map(words, fields["inputs"].index)) if name == "flips" else None
+        added = {"source": [name] * len(fields["inputs"]), "row": rows}
+        added["plausible"] = audit.plausible.get(name)
+        sources[name] = fields | added | (audit.certificate_person if name == "certificate" else {})
+
+    def joined(field: str) -> list[Any]:
+        """A field of all parts, with empty cells for a part that lacks it."""
+        cells: list[Any] = []
+        for fields in sources.values():
+            values = fields.get(field)
+            cells += [None] * len(fields["inputs"]) if values is None else list(values)
+        return cells
+
     inputs, twins, labels, twin_labels = (
-        pd.concat([getattr(part, name) for part in sources.values()], ignore_index=True)
+        pd.concat([fields[name] for fields in sources.values()], ignore_index=True)
         for name in ("inputs", "twins", "labels", "twin_labels")
     )
-    source, row, flags = list[str](), list[str | None](), list[bool | None]()
-    for name, part in sources.items():
-        count = len(part.inputs)
-        source += [name] * count
-        row += map(words, part.inputs.index) if name == "flips" else [None] * count
-        flags += list(plausible[name]) if name in plausible else [None] * count
-    leading = {"source": source, "row": row, "decision": labels, "twin decision": twin_labels}
-    columns = [*leading.items(), ("twin is plausible", flags), *inputs.items()]
+    origin = [None if real is None else "real" if real else "generated" for real in joined("real")]
+    columns: list[tuple[Any, Any]] = [("source", joined("source")), ("origin", origin)]
+    if ids := [fields["ids"] for fields in sources.values() if fields.get("ids") is not None]:
+        columns.append((ids[0].name, pd.Series(joined("ids"), dtype=object)))
+    columns += [("row", joined("row")), ("decision", labels), ("twin decision", twin_labels)]
+    columns += [("twin is plausible", joined("plausible")), *inputs.items()]
     columns += [(f"twin {words(n)}", twins[n]) for n in twins if not twins[n].equals(inputs[n])]
     table = pd.DataFrame(dict(enumerate(_guarded(pd.Series(cells)) for _, cells in columns)))
     header = [defused(words(name)) for name, _ in columns]
@@ -49,4 +66,4 @@ def defused(value: Any) -> Any:
 def _guarded(values: pd.Series) -> pd.Series:
     if values.dtype.kind in "iufbM":
         return values
-    return values.astype(object).map(defused, na_action="ignore")
+    return pd.Series(list(map(defused, values)), dtype=object)  # `map` would round long ids

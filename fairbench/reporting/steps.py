@@ -14,22 +14,22 @@ from fairbench.group.verify import verify
 from fairbench.individual.certify import certify
 from fairbench.individual.flips import flips
 from fairbench.individual.methods.frontier import Frontier
+from fairbench.individual.pairs import people_of
 from fairbench.individual.search import search
 from fairbench.individual.table_domain import TableDomain
 from fairbench.mitigation.proxies import proxies
 from fairbench.models.structure import can_read
 from fairbench.reporting.explain import explain
 from fairbench.reporting.plausibility import Plausibility
-from fairbench.reporting.redaction import FEW_ROWS
 from fairbench.reporting.rules import NEAR_CHANGES, find_rules
 from fairbench.reporting.twins import Judge, JudgedSample
 from fairbench.tables.dataset import Dataset, favorable_labels, renumbered
 
 _SEARCH_TESTS = 20_000
 _SOURCES = {
-    "flips": "This pair is a row of the table and its twin.",
-    "search": "This pair is an input near the rows and its twin.",
-    "certificate": "This pair is an input of the whole space and its twin.",
+    "flips": "a row of the table",
+    "search": "a generated input near the rows",
+    "certificate": "a generated input of the whole space",
 }
 _NO_FLIP = "No flip was found to explain."
 
@@ -38,26 +38,28 @@ class Steps:
     """Each method is named after its part, and returns it within the time of its `turn`.
 
     Attributes:
+        model: the `Model`; None for recorded decisions.
         done: the fields of the result so far.
         trusted: False once the model's answers have proved unfit to compare.
         out_of_time: whether time has cut any part short.
     """
 
-    def __init__(self, model: Any, data: Dataset, seed: int, limits: dict[str, Any]) -> None:
-        self._model, self._data, self._seed, self._limits = model, data, seed, limits
+    def __init__(self, data: Dataset, seed: int, limits: dict[str, Any]) -> None:
+        self._data, self._seed, self._limits = data, seed, limits
+        self.model: Any = None
         self._rows: JudgedSample | None = None
         self._plausibility: Plausibility | None = None
         self.done: dict[str, Any] = {}
         self.trusted, self.out_of_time = True, False
 
     def groups(self, turn: Run) -> Result:
-        return verify(self._model, self._data, max_seconds=turn.max_seconds, **self._limits)
+        return verify(self.model, self._data, max_seconds=turn.max_seconds, **self._limits)
 
     def network(self, turn: Run) -> Result:
-        if not can_read(self._model):
+        if not can_read(self.model):
             raise InputError("Rates are verified only for a single tree, a linear model or Rules.")
         limits: dict[str, Any] = self._limits | {"max_seconds": turn.max_seconds}
-        result = verify(self._model, self._data, population="network", seed=self._seed, **limits)
+        result = verify(self.model, self._data, population="network", seed=self._seed, **limits)
         if result.guarantee not in ("exact", "bounded"):
             raise InputError("The model's structure could not be read.")
         if result.rates["rate"].isna().all() and result.stopped_by != "user":
@@ -65,21 +67,29 @@ class Steps:
         return result
 
     def flips(self, turn: Run) -> Result:
-        return flips(self._model, self._data, max_seconds=turn.max_seconds)
+        return flips(self.model, self._data, max_seconds=turn.max_seconds)
 
     def search(self, turn: Run) -> Result:
         near = Frontier(max_changes=NEAR_CHANGES)
         budget: dict[str, Any] = {"max_tests": _SEARCH_TESTS, "max_seconds": turn.max_seconds}
-        return search(self._model, self._data, near, seed=self._seed, **budget)
+        return search(self.model, self._data, near, seed=self._seed, **budget)
 
     def certificate(self, turn: Run) -> Result:
-        return certify(self._model, self._data, max_seconds=turn.max_seconds, seed=self._seed)
+        proof = certify(self.model, self._data, max_seconds=turn.max_seconds, seed=self._seed)
+        self.done["certificate_person"] = people_of(self._data, proof.inputs)
+        # The model itself has confirmed each pair, so pairs outweigh a bound that denies them.
+        search = self.done.get("search")
+        if (self._pairs() and not proof.at_most) or (search and search.found > proof.at_most):
+            raise InputError(
+                "The count allowed for fewer flips than the other parts had found. So it does not "
+                "describe this model, and is withdrawn."
+            )
+        return proof
 
     def proxies(self, turn: Run) -> pd.DataFrame:
         report("proxies")
-        model = self._model if self.trusted else None
+        model = self.model if self.trusted else None
         table = proxies(model, self._data, max_seconds=turn.max_seconds, seed=self._seed)
-        table["clue"] = list(map(self._unless_rare, table["column"], table["clue"]))
         harm = (table["reveals"] * table["leans"]).fillna(0).to_numpy()
         return table.take(np.lexsort([-table["reveals"], -harm])).reset_index(drop=True)
 
@@ -107,10 +117,14 @@ class Steps:
         source = next(iter(pairs))
         place = [int(plausible[source].argmax()) if source in plausible else 0]
         pair = pairs[source].inputs.iloc[place], pairs[source].twins.iloc[place]
-        result = explain(
-            self._model, self._data, *pair, max_seconds=turn.passed_on, seed=self._seed
-        )
-        return replace(result, settings=result.settings | {"source": _SOURCES[source]})
+        result = explain(self.model, self._data, *pair, max_seconds=turn.passed_on, seed=self._seed)
+        who = self.done["certificate_person"] if source == "certificate" else vars(pairs[source])
+        origin = _SOURCES[source]
+        if who["real"].iloc[place[0]]:
+            origin, ids = _SOURCES["flips"], who["ids"]
+            origin += "" if ids is None else f" ({words(ids.name)} {words(ids.iloc[place[0]])})"
+        about = f"This pair is {origin} and its twin."
+        return replace(result, settings=result.settings | {"source": about})
 
     def plausible(self) -> dict[str, pd.Series]:
         """Whether each twin found is plausible, if the part `implausible` has run."""
@@ -122,25 +136,25 @@ class Steps:
             for name, part in self._pairs().items()
         }
 
+    def remarks(self) -> list[str]:
+        """The parts' own sentences on the table or the model."""
+        results = [part for part in self.done.values() if isinstance(part, Result)]
+        proof = self.done.get("certificate")
+        reasons = [] if proof is None else [proof.reason, proof.uncovered]
+        return [*(note for part in results for note in part.notes), *reasons]
+
     def _pairs(self) -> dict[str, Any]:
         """The parts that hold a pair, those nearest to real people first."""
         parts = {name: self.done[name] for name in _SOURCES if name in self.done}
         return {name: part for name, part in parts.items() if len(part.inputs)}
 
-    def _unless_rare(self, name: Any, clue: str) -> str:
-        """A proxy's clue, if enough people share the value that it names."""
-        space = self._data.space
-        values = space.columns[space.names.index(name)].values(self._data.frame)
-        counts = values.value_counts(dropna=False) if clue else {}
-        shared = (words(value) for value, rows in counts.items() if rows >= FEW_ROWS)
-        return clue if any(clue.startswith(f"{value} ") for value in shared) else ""
-
     def _judge(self) -> Judge:
-        """It knows the favorable labels, unless the model has other names for its answers."""
+        """It knows the favorable labels, if they are stated and the model's answers use them."""
         sides = ([part.labels, part.twin_labels] for part in self._pairs().values())
         answers = {label for both in sides for labels in both for label in labels.unique()}
-        favorable = [] if renumbered(answers, self._data) else favorable_labels(self._data, answers)
-        return Judge(TableDomain(self._model, self._data.space), self._data, favorable)
+        is_known = not (self._data.assumes_favorable or renumbered(answers, self._data))
+        favorable = favorable_labels(self._data, answers) if is_known else []
+        return Judge(TableDomain(self.model, self._data.space), self._data, favorable)
 
     def _judged_rows(self, run: Run) -> JudgedSample:
         if self._rows is None:

@@ -25,7 +25,7 @@ def assert_whole(audit):
     assert json.loads(json.dumps(audit.to_dict(), allow_nan=False))["verdict"] == audit.verdict
     assert "What was not checked" in repr(audit)
     assert "What was not checked" in audit._repr_html_()
-    assert audit.blocks(examples=False)
+    assert audit.blocks(examples=True)
 
 
 def test_the_parts_are_those_of_the_single_calls():
@@ -38,13 +38,13 @@ def test_the_parts_are_those_of_the_single_calls():
     assert audit.network.rates.equals(fb.verify(model, data, population="network").rates)
     assert audit.certificate.at_least == fb.certify(model, data).at_least >= audit.search.found > 0
     assert audit.to_dict()["flips"]["found"] == audit.flips.found
-    assert len(audit.to_dict(max_pairs=2)["search"]["inputs"]) == 2
+    assert len(audit.to_dict(max_pairs=2, examples=True)["search"]["inputs"]) == 2
     assert_whole(audit)
     for result in (audit, audit.explanation):
         assert result.plot()._repr_png_().startswith(b"\x89PNG")
 
 
-@pytest.mark.parametrize("min_rows", [1, 50])
+@pytest.mark.parametrize("min_rows", [None, 1, 50])
 def test_each_attribute_is_judged_as_verify_judges_it_alone(min_rows):
     frame = loans(600)
     frame.loc[::9, "job"] = None
@@ -60,12 +60,12 @@ def test_each_attribute_is_judged_as_verify_judges_it_alone(min_rows):
 
 
 def test_an_attribute_fails_where_its_compound_groups_are_too_small_to_tell():
-    frame = pd.DataFrame({"sex": ["F", "M"] * 300, "town": [f"t{n // 12}" for n in range(600)]})
+    frame = pd.DataFrame({"sex": ["F", "M"] * 300, "town": [f"t{n // 24}" for n in range(600)]})
     frame["d"] = np.arange(600) % 12 >= np.where(frame["sex"] == "F", 8, 4)
     audit = fb.audit(None, fb.Dataset(frame, protected=["sex", "town"], decisions="d"))
     assert audit.verdicts["verdict"].tolist() == ["fails", "undecided", "undecided"]
     assert (audit.groups.verdict, audit.verdict) == ("undecided", "fails")
-    assert audit.headline.startswith("By sex, the gap between groups is too wide.")
+    assert audit.headline.startswith("Fails on the selection ratio")
 
 
 def test_an_attributes_network_rate_mixes_its_compound_groups():
@@ -82,7 +82,8 @@ def test_a_part_that_cannot_run_gives_its_reason_and_the_others_go_on():
     )
     assert set(audit.reasons) == {"groups", "network"}
     assert "favorable=" in audit.reasons["groups"]
-    assert (audit.verdict, len(audit.verdicts)) == (None, 0)
+    assert (audit.verdict, len(audit.verdicts)) == ("fails", 0)
+    assert audit.checks.query("verdict != 'undecided'")["check"].tolist() == ["flips"]
     assert audit.rules[["favors", "gain"]].iloc[0].tolist() == ["", 0]
     assert_whole(audit)
 
@@ -118,7 +119,8 @@ def test_finding_nothing_is_not_called_fair():
 def test_doubts_about_the_table_and_the_model_are_carried_once():
     frame = loans().assign(id=range(400))
     data = fb.Dataset(frame, protected="sex", **ROLES)
-    audit = fb.audit(lambda rows: 1 - biased_scores(rows), data, only=["groups", "flips"])
+    model = fb.Model(lambda rows: 1 - biased_scores(rows), data, classes=["no", "yes"])
+    audit = fb.audit(model, data, only=["groups", "flips"])
     for doubt in ("like an id", "worse than guessing"):
         assert audit._repr_html_().count(doubt) == sum(doubt in note for note in audit.notes) == 1
 

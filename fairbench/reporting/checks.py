@@ -1,0 +1,269 @@
+"""The checks whose worst is an audit's verdict.
+
+A check fails if its whole 95% interval lies beyond its limit, and passes if all of it lies within.
+Refusals and errors are a part of the rows, so their intervals are wide. Those two checks also pass
+if the groups do not differ significantly, and there are rows enough to have shown a wide gap.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fairbench.core.intervals import exact_interval, gap_range, ratio_range
+from fairbench.core.messages import Message, bare
+from fairbench.core.wording import percent, plural, series
+from fairbench.group import metrics
+from fairbench.group.evidence import ratio_text
+from fairbench.group.metrics import SMALL_GROUP, Verdict, compared_groups
+from fairbench.group.result import GroupResult
+from fairbench.reporting.parts import AuditParts
+from fairbench.reporting.redaction import FEW_ROWS, Redaction
+from fairbench.reporting.verdicts import Breakdown, count_doubt, extremes
+
+SELECTION, FLIPS, REFUSALS = "selection ratio", "flips", "refusal ratio"
+WORST_FIRST: tuple[Verdict, ...] = ("fails", "undecided", "passes")
+_ERRORS = {
+    "true-positive gap": ("true_positives", "positives"),
+    "false-positive gap": ("false_positives", "negatives"),
+}
+_LIMITS = {SELECTION: "min_ratio", FLIPS: "max_flip_share", REFUSALS: "min_refusal_ratio"}
+_LIMITS |= dict.fromkeys(_ERRORS, "max_error_gap")
+# The widest gap that chance may hide in a pass: between refusal rates, and in limits for errors.
+_HIDDEN_REFUSALS, _HIDDEN_LIMITS = 0.04, 2
+_LARGE = 30  # rows in a group whose rate is more than chance
+_SMALL_FAILS = f"But a group with fewer than {SMALL_GROUP} such rows is surely beyond the limit."
+
+
+class Check(NamedTuple):
+    """A row of `AuditResult.checks`."""
+
+    check: str
+    groups: str
+    figure: float
+    lower: float
+    upper: float
+    limit: float
+    verdict: Verdict
+    detail: str
+
+    def text(self, value: float) -> str:
+        """A figure of this check, with enough decimals to stay on its side of the limit."""
+        if math.isnan(value):
+            return "undefined"
+        if self.check in (SELECTION, REFUSALS):
+            return ratio_text(value, self.limit)
+        blurred = value != self.limit and percent(value) == percent(self.limit)
+        return f"{100 * value:.6g}%" if blurred else percent(value)
+
+    @property
+    def allowed(self) -> str:
+        """The limit in words."""
+        is_ratio = self.check in (SELECTION, REFUSALS)
+        return f"at least {self.limit:g}" if is_ratio else f"at most {100 * self.limit:g}%"
+
+
+def worst(checks: Iterable[Check]) -> Check:
+    """The first of those with the worst verdict."""
+    return min(checks, key=lambda check: WORST_FIRST.index(check.verdict))
+
+
+def checks_of(audit: AuditParts, redaction: Redaction) -> list[Check]:
+    """Every check that applies. An audit of an earlier version has limits for fewer."""
+    settings, groups = audit.settings, audit.groups
+    limits = {check: settings[name] for check, name in _LIMITS.items() if name in settings}
+    if "model" not in settings:
+        limits.pop(FLIPS, None)
+    if settings["target"] is None:
+        limits = {check: limit for check, limit in limits.items() if check not in _ERRORS}
+    checks = []
+    for name, limit in limits.items():
+        if name == FLIPS:
+            checks.append(_flips(audit, limit, redaction))
+        elif groups is None:
+            checks.append(_not_run(name, limit, audit, redaction.text(audit.reasons["groups"])))
+        else:
+            checks += _of_groups(name, limit, groups, audit.breakdowns, redaction)
+    return checks
+
+
+def _not_run(name: str, limit: float, audit: AuditParts, reason: str) -> Check:
+    """Undecided, unless the limit allows any figure."""
+    allows_all = limit == (0 if name in (SELECTION, REFUSALS) else 1)
+    verdict: Verdict = "passes" if allows_all else "undecided"
+    detail = Message(f"The check of the {name} did not run. ", reason)
+    protected = series(audit.settings["protected"])
+    return Check(name, protected, np.nan, np.nan, np.nan, limit, verdict, detail)
+
+
+def _flips(audit: AuditParts, limit: float, redaction: Redaction) -> Check:
+    """The flips are a fact about the table's people, so a whole count needs no interval."""
+    flips, protected = audit.flips, audit.settings["protected"]
+    if flips is None or not flips.tests:
+        reason = redaction.text(audit.reasons["flips"]) if flips is None else "No row was reached."
+        return _not_run(FLIPS, limit, audit, reason)
+    lower = upper = share = flips.ratio
+    if sampled := flips.tests < flips.rows:
+        lower, upper = map(float, exact_interval(flips.found, flips.tests))
+    people = f"{flips.tests:,} {'randomly chosen ' if sampled else ''}people"
+    detail = f"{f'{flips.found:,}' if flips.found else 'None'} of {people} would get another "
+    detail += f"decision if only their {series(protected, 'or')} changed."
+    verdict: Verdict = "fails" if lower > limit else "passes"
+    is_settled = flips.guarantee == "exact" or limit == 1 or audit.blind
+    if verdict == "passes" and not is_settled:
+        verdict, detail = "undecided", f"{detail} But that count is not finished or not certain."
+        if flips.stopped_by == "time":
+            detail = Message(detail, " Raise ", bare("max_seconds"), ".")
+    return Check(FLIPS, series(protected), share, lower, upper, limit, verdict, detail)
+
+
+def _of_groups(
+    name: str, limit: float, groups: GroupResult, breakdowns: list[Breakdown], redaction: Redaction
+) -> Iterator[Check]:
+    for breakdown in breakdowns:
+        if name == SELECTION:
+            yield selection(groups, breakdown, redaction)
+            continue
+        judge = _refusals if name == REFUSALS else _errors
+        for check in judge(name, limit, groups, breakdown, redaction):
+            if check.verdict == "passes" and (doubt := count_doubt(groups)):
+                yield check._replace(verdict="undecided", detail=f"{check.detail} {doubt}")
+            else:
+                yield check
+
+
+def selection(groups: GroupResult, breakdown: Breakdown, redaction: Redaction) -> Check:
+    """The verdict of `verify` on one way of grouping, in words that the redaction allows."""
+    figures = breakdown.impact, *breakdown.bounds, groups.settings["min_ratio"]
+    check = Check(SELECTION, breakdown.name, *figures, breakdown.verdict, "")
+    ends, large = breakdown.extremes(), breakdown.extremes(_LARGE)
+    if ends.empty:
+        detail = "There are not two groups to compare."
+    elif np.isnan(check.figure):
+        detail = f"Nobody in the compared groups gets the {groups.decision}."
+    else:
+        detail = f"The {groups.decision} goes to {_rates(ends, redaction)}. {_interval(check)}"
+        # A group of a few rows is often an extreme one by chance, and would hide the real gap.
+        if len(large) and ends["rows"].min() < _LARGE:
+            detail += f" Among groups of {_LARGE} rows or more, it goes to "
+            detail += f"{_rates(large, redaction)}."
+    reason = breakdown.reason
+    if not redaction.examples and len(subgroups := breakdown.subgroups):
+        first = subgroups.iloc[0]
+        if first["rows"] < FEW_ROWS and first["group"] in reason:
+            reason = f"But a group of fewer than {FEW_ROWS} rows differs from all others by more "
+            reason += "than chance explains."
+    return check._replace(detail=f"{detail} {reason}".strip())
+
+
+def _refusals(
+    name: str, limit: float, groups: GroupResult, breakdown: Breakdown, redaction: Redaction
+) -> Iterator[Check]:
+    """Where the favorable label is only assumed, either label may be the refusal."""
+    rates, settings = breakdown.rates, groups.settings
+
+    def judged(refused: pd.Series, what: str) -> Check:
+        counts = _Counts(refused, rates["rows"], rates, settings)
+        lower, upper = ratio_range(*counts.compared)
+        figure = metrics.ratio(counts.ends["rate"].to_numpy())
+        check = Check(name, breakdown.name, figure, lower, upper, limit, "undecided", "")
+        if counts.ends.empty:
+            return check._replace(detail="There are not two groups to compare.")
+        verdict = metrics.verdict(figure, (lower, upper), limit) if limit else "passes"
+        detail = f"{what} goes to {_rates(counts.ends, redaction)}. {_interval(check)}".strip()
+        if verdict != "fails" and ratio_range(*counts.everyone)[1] < limit:
+            verdict, detail = "fails", f"{detail} {_SMALL_FAILS}"
+        elif verdict == "undecided" and counts.is_alike(_HIDDEN_REFUSALS):
+            verdict, detail = "passes", f"{detail} {counts.likeness}"
+        return check._replace(verdict=verdict, detail=detail)
+
+    others = rates["rows"] - rates["favored"]
+    if not groups.assumes_favorable:
+        yield judged(others, "A refusal")
+    else:
+        other = judged(others, f"Another than the {groups.decision}")
+        yield worst([other, judged(rates["favored"], f"The {groups.decision}")])
+
+
+def _errors(
+    name: str, limit: float, groups: GroupResult, breakdown: Breakdown, redaction: Redaction
+) -> Iterator[Check]:
+    """No check if the table has no true label of the kind, since no group can then have a rate."""
+    rates, (hits, trials) = breakdown.rates, _ERRORS[name]
+    if trials not in rates or (groups.stopped_by == "done" and not rates[trials].any()):
+        return
+    counts = _Counts(rates[hits], rates[trials], rates, groups.settings)
+    lower, upper = gap_range(*counts.compared)
+    figure = metrics.gap(counts.ends["rate"].to_numpy())
+    check = Check(name, breakdown.name, figure, lower, upper, limit, "undecided", "")
+    label = series(np.ravel(groups.settings["favorable"]), "or")
+    label = label if groups.assumes_favorable else "favorable"
+    among = f"whose true label is {'' if trials == 'positives' else 'not '}{label}"
+    detail = f"Among people {among}, the {groups.decision} goes to "
+    if counts.ends.empty:
+        detail = f"The gap is undefined, since there are not two groups with people {among}."
+    else:
+        detail += f"{_rates(counts.ends, redaction)}. {_interval(check)}"
+    if few := len(counts.everyone[1]) - len(counts.compared[1]):
+        detail += f" That leaves out {plural(few, 'group')} with fewer than {SMALL_GROUP} of them."
+    verdict: Verdict = "undecided"
+    if lower > limit:
+        verdict = "fails"
+    elif gap_range(*counts.everyone)[0] > limit:
+        verdict, detail = "fails", f"{detail} {_SMALL_FAILS}"
+    elif upper <= limit or limit == 1:
+        verdict = "passes"
+    elif figure <= limit and counts.is_alike(_HIDDEN_LIMITS * limit):
+        verdict, detail = "passes", f"{detail} {counts.likeness}"
+    yield check._replace(verdict=verdict, detail=detail)
+
+
+class _Counts:
+    """Each group's hits among its trials. By default, a group of few trials sets no figure.
+
+    Attributes:
+        compared, everyone: the hits and the trials of the groups that set the figure, and of those
+            that can fail.
+        ends: the `extremes` of the former.
+    """
+
+    def __init__(
+        self, hits: pd.Series, trials: pd.Series, groups: pd.DataFrame, settings: Mapping[str, Any]
+    ) -> None:
+        if settings["min_rows"] is None:
+            kept, compared = trials > 0, compared_groups(trials, None)
+        else:
+            kept = compared = (trials > 0) & groups["compared"]
+        self.compared, self.everyone = ((hits[m], trials[m]) for m in (compared, kept))
+        self.ends = extremes(groups[compared], hits[compared] / trials[compared])
+        self._least_gap, self._greatest_gap = gap_range(*self.compared)
+
+    def is_alike(self, widest: float) -> bool:
+        """Whether the rates do not differ significantly, and are at most so far apart."""
+        return self._least_gap == 0 and self._greatest_gap <= widest
+
+    @property
+    def likeness(self) -> str:
+        """What `is_alike` found, in a sentence."""
+        points = plural(math.ceil(100 * self._greatest_gap), "point")
+        return f"The groups do not differ significantly, and by at most {points}."
+
+
+def _rates(ends: pd.DataFrame, redaction: Redaction) -> str:
+    if ends["rate"].nunique() == 1:
+        return f"{percent(ends['rate'].iloc[0])} of every compared group"
+    named = zip(ends["rate"], redaction.group_phrases(ends), strict=True)
+    return " and to ".join(f"{percent(rate)} of {group}" for rate, group in named)
+
+
+def _interval(check: Check) -> str:
+    """A figure against its limit, in a sentence; empty if it is undefined."""
+    if math.isnan(check.figure):
+        return ""
+    figure, lower, upper = map(check.text, (check.figure, check.lower, check.upper))
+    return (
+        f"The {check.check.split()[-1]} is {figure} (allowing for chance, {lower} to {upper}), "
+        f"and must be {check.allowed}."
+    )

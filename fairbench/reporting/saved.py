@@ -1,0 +1,65 @@
+"""An audit's JSON without examples. A part keeps its figures, and loses whatever is not listed."""
+
+from typing import Any
+
+from fairbench.reporting.parts import AuditParts
+from fairbench.reporting.redaction import FEW_ROWS, Redaction
+
+# The fields of the parts that are more than a number, and yet hold nothing about one person.
+_PUBLIC = {"guarantee", "stopped_by", "settings", "data_hash", "versions", "verdict", "undefined"}
+_PUBLIC |= {"disparate_impact_bounds", "interval", "history", "method", "caveat", "added"}
+_SENTENCES = ("headline", "reason", "uncovered")  # of a certificate
+_SIZES = {"rates": "rows", "subgroups": "rows", "by_group": "tests"}  # tables of groups
+
+
+def without_people(
+    whole: dict[str, Any], audit: AuditParts, redaction: Redaction
+) -> dict[str, Any]:
+    """`whole` is the audit's `to_dict` with examples. Every key stays."""
+    values: dict[str, Any] = whole | {"explanation": None, "plausible": {}}
+    for name in ("groups", "network", "flips", "search", "certificate"):
+        if whole[name] is not None:
+            values[name] = _part(whole[name], redaction)
+    for name in ("groups", "network"):
+        if whole[name] is not None:
+            values[name] |= _of_groups(whole[name], getattr(audit, name))
+    if audit.certificate is not None:
+        proof = redaction.certificate(audit.certificate)
+        values["certificate"] |= {name: str(getattr(proof, name)) for name in _SENTENCES}
+    values["notes"] = [str(redaction.text(note)) for note in whole["notes"]]
+    values["reasons"] = {part: str(redaction.text(why)) for part, why in whole["reasons"].items()}
+    tried = whole["settings"].get("tried", {})
+    values["settings"] = whole["settings"] | {
+        "tried": {name: str(redaction.text(levels, "")) for name, levels in tried.items()}
+    }
+    for combination in values["implausible"] or ():
+        combination["seen"] = None if combination["seen"] < FEW_ROWS else combination["seen"]
+    return values
+
+
+def _part(whole: dict[str, Any], redaction: Redaction) -> dict[str, Any]:
+    def kept(name: str, value: Any) -> Any:
+        if name in _SIZES:
+            return [row for row in value if redaction.named(row[_SIZES[name]])]
+        if name == "notes":
+            return [str(redaction.text(note)) for note in value]
+        if name == "space":
+            return [column | {"values": None} for column in value]
+        if name in _PUBLIC or name == "headline" or isinstance(value, int | float | None):
+            return value
+        return type(value)()
+
+    return {name: kept(name, value) for name, value in whole.items()}
+
+
+def _of_groups(whole: dict[str, Any], groups: Any) -> dict[str, Any]:
+    """The fields that name a group, where those that they can name are large enough."""
+    named = [row["rows"] >= FEW_ROWS for row in whole["rates"]]
+    names = ["most_favored", "least_favored", "headline", "reason"]
+    sizes = [*groups.compared["rows"], *(row["rows"] for row in whole["subgroups"])]
+    is_safe = min(sizes, default=FEW_ROWS) >= FEW_ROWS
+    values = {name: whole[name] if is_safe else None for name in names}
+    if whole["class_rates"] is not None:
+        rows = zip(whole["class_rates"], named, strict=True)
+        values["class_rates"] = [row for row, is_named in rows if is_named]
+    return values
