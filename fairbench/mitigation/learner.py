@@ -13,8 +13,8 @@ from fairbench.mitigation.repaired import Wrapper
 from fairbench.mitigation.rows import Floats, labels_of, resampled
 from fairbench.models.adapter import Model
 from fairbench.models.backends import Estimator
-from fairbench.models.backends.trained import Trained, mark_trained
-from fairbench.models.estimators import method_owner
+from fairbench.models.backends.trained import Trained
+from fairbench.models.estimators import mark_trained, method_owner
 from fairbench.tables.dataset import Dataset
 
 

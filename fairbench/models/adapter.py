@@ -14,15 +14,15 @@ from fairbench.core.ranges import Flag, Number
 from fairbench.core.settings import checked
 from fairbench.core.wording import series
 from fairbench.models.answers import Answer, Labels, Scores
-from fairbench.models.backends import Backend, Output, backend_for
-from fairbench.models.backends.base import Batch
+from fairbench.models.backends import Backend, Estimator, Output, backend_for
+from fairbench.models.backends.base import COLUMNS, Batch, Stated
+from fairbench.models.column_order import check_column_order
 from fairbench.models.deciders import TableDecider
 from fairbench.models.failures import Failure, located
 from fairbench.models.lineage import kept_positions
 from fairbench.models.old_pickles import migrated
 from fairbench.models.record import Record
 from fairbench.models.text_decider import TextDecider
-from fairbench.models.unknown_categories import unknown_categories
 from fairbench.tables.dataset import Dataset, check_dataset, favorable_labels
 
 Threshold = Annotated[float | None, Number()]
@@ -44,6 +44,9 @@ class Model:
         threshold: decide `pos_label` when its score is at least this, and otherwise the best of
             the other labels. With it, a function may also return just that one score.
         pos_label: by default the favorable label.
+        columns: for a model that was fitted on an array, or a torch module, the features in its
+            order. By default the table's order, which is checked.
+        missing: for XGBoost's `Booster`, the `missing` of the `DMatrix` that it was fitted on.
 
     Attributes:
         backend: how the model is asked.
@@ -63,7 +66,6 @@ class Model:
     stated_classes: Sequence[Any] | None = None
     labels_stated = False
     _columns: list[Any] | None = None
-    _table_notes: tuple[str, ...] = ()
 
     @checked
     def __init__(
@@ -74,6 +76,8 @@ class Model:
         classes: Sequence[Any] | None = None,
         threshold: Threshold = None,
         pos_label: Any = None,
+        columns: Sequence[Any] | None = None,
+        missing: float | None = None,
     ) -> None:
         check_dataset(data)
         self.labels_stated, steady = classes is not None or pos_label is not None, None
@@ -83,17 +87,24 @@ class Model:
             classes = model.stated_classes if classes is None else classes
             threshold = model.threshold if threshold is None else threshold
             pos_label = model.pos_label if pos_label is None else pos_label
+            missing = model.backend.missing if missing is None else missing
+            if columns is None and model.backend.by_position:
+                columns = model.columns
             model = model.model
-        backend = backend_for(model, data.features.columns)
+        backend = backend_for(model, _features(data, columns))
+        backend.by_position |= columns is not None
+        backend.adapt(data, Stated(threshold, _checked_missing(missing)))
         decider = TableDecider(backend, data.classes, classes, threshold, pos_label)
         if threshold is not None:
             decider.pos_label = _threshold_label(backend, decider, data)
         _check_pos_label(threshold, pos_label)
         self._start(backend, decider, data)
-        self.record.steady = steady
         self.stated_classes = classes
         self._columns = backend.columns.tolist()
-        self._table_notes = tuple(unknown_categories(model, self._columns, data.space))
+        if backend.by_position and columns is None:
+            fitted = isinstance(backend, Estimator)
+            check_column_order(model, self.answer, self._columns, data, fitted=fitted)
+        self.record = Record(steady=steady)
 
     @classmethod
     @checked
@@ -217,7 +228,7 @@ class Model:
     @property
     def notes(self) -> tuple[str, ...]:
         """The doubts about the model, as far as it has been asked, for a result's notes."""
-        return (*self._table_notes, *self.record.notes.values())
+        return (*self.backend.notes, *self.record.notes.values())
 
     @property
     def deterministic(self) -> bool:
@@ -301,6 +312,7 @@ class Model:
     def _what_it_must_take(self) -> str:
         if self.takes_texts:
             return "It must take a list of strings, empty and long ones too."
+        order = Message(" Give their order with ", COLUMNS, ".") if self.backend.by_position else ""
         return Message(
             f"It must take a DataFrame of {listing(self.columns)}. Leave out columns that it does "
             "not know with ",
@@ -308,7 +320,28 @@ class Model:
             ", and inputs that it cannot take with ",
             Parameter("levels", python="levels= or valid="),
             ".",
+            order,
         )
+
+
+def _features(data: Dataset, columns: Sequence[Any] | None) -> pd.Index:
+    """The features that the model may be given, in their order."""
+    features = data.features.columns
+    if columns is None:
+        return features
+    if not pd.api.types.is_list_like(columns, allow_sets=False) or not len(columns):
+        raise InputError(bare("columns"), f" must be a list of features, not {show(columns)}.")
+    for name in columns:
+        if not pd.api.types.is_hashable(name) or name not in features:
+            raise unknown("feature", name, features)
+    if (chosen := pd.Index(list(columns), tupleize_cols=False)).has_duplicates:
+        raise InputError(bare("columns"), " names a feature twice. List each one once.")
+    return chosen
+
+
+def _checked_missing(missing: Any) -> Any:
+    is_nan = isinstance(missing, float) and np.isnan(missing)
+    return missing if missing is None or is_nan else Number().check("missing", missing)
 
 
 def _is_shuffled_range(index: pd.Index) -> bool:
@@ -329,9 +362,13 @@ def _threshold_label(backend: Backend, decider: TableDecider, data: Dataset) -> 
         Number(0, 1).check("threshold", decider.threshold)
     label = decider.pos_label
     if label is None:
-        if len(favorable := favorable_labels(data, decider.likely_classes(2))) != 1:
+        classes = decider.likely_classes(2)
+        favorable = favorable_labels(data, classes)
+        if len(favorable) != 1 or (backend.lone_score and favorable[0] != classes[-1]):
             raise InputError(
-                "Say which label the threshold decides, with ", Parameter("pos_label"), "."
+                "Say which label the score is for, and the threshold decides, with ",
+                Parameter("pos_label"),
+                ".",
             )
         label = favorable[0]
     if decider.classes is not None and label not in decider.classes.tolist():

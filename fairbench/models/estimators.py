@@ -34,6 +34,12 @@ def method_owner(owner: Any, name: str) -> str:
     return ""
 
 
+def mark_trained(classifier: Any) -> Any:
+    """Mark a classifier as fairbench's. It stays a plain estimator, which opens anywhere."""
+    classifier.trained_by_fairbench = True
+    return classifier
+
+
 def is_logistic(estimator: Any) -> bool:
     """Whether a two-class estimator's probability is the logistic function of its decision."""
     if not method_owner(estimator, "predict_proba").startswith("sklearn:"):

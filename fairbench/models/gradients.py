@@ -84,7 +84,9 @@ def _through_module(backend: TorchModule, numbers: Scores, decide: _Decide) -> S
     inputs, outputs = backend.forward(numbers, traced=True)
     if getattr(outputs, "grad_fn", None) is not None:
         values = as_array(outputs)
-        by_values = _by_logits if backend.are_logits(outputs, values) else _by_probabilities
+        by_values = _by_logits if backend.are_logits(values) else _by_probabilities
+        if backend.gives == "scores":
+            by_values = _by_score
         by_outputs = torch.from_numpy(by_values(values, decide)).to(outputs).reshape(outputs.shape)
         (gradients,) = torch.autograd.grad(outputs, inputs, by_outputs, allow_unused=True)
         if gradients is not None:
@@ -150,6 +152,12 @@ def _by_probabilities(values: Scores, decide: _Decide) -> Scores:
     errors = np.zeros(scores.shape)
     errors[decided] = -1 / np.maximum(scores[decided], 1e-30)
     return np.diff(errors) if single else errors
+
+
+def _by_score(values: Scores, decide: _Decide) -> Scores:
+    """A lone score on no known scale has no cross-entropy. The loss grows toward the threshold."""
+    reached = decide(np.hstack([values, values])) == decide(np.full((1, 2), np.inf))
+    return np.where(reached[:, None], -1.0, 1.0)
 
 
 def _no_gradients(*reason: str | Parameter) -> InputError:

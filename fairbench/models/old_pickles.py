@@ -32,6 +32,7 @@ def migrated(state: dict[str, Any]) -> dict[str, Any]:
     old, stated_classes = vars(state["_backend"]), state["_stated_classes"]
     backend = backend_for(state["model"], old["columns"])
     backend.passes = old.get("passes", backend.passes)
+    backend.notes = state["_strange"]
     if "_kind" in old:  # what a torch module's first call had settled
         vars(backend)["gives"] = old["_kind"]
     decider = TableDecider(
@@ -46,5 +47,4 @@ def migrated(state: dict[str, Any]) -> dict[str, Any]:
         "stated_classes": stated_classes,
         "labels_stated": stated_classes is not None,
         "_columns": state["_names"],
-        "_table_notes": state["_strange"],
     }

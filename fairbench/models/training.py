@@ -10,7 +10,7 @@ from fairbench.core.messages import Parameter
 from fairbench.core.ranges import Choice, Count
 from fairbench.core.run import long_call, report
 from fairbench.core.settings import checked
-from fairbench.models.backends.trained import mark_trained
+from fairbench.models.estimators import mark_trained
 from fairbench.tables.columns import as_numbers
 from fairbench.tables.dataset import Dataset, check_dataset
 

@@ -187,19 +187,41 @@ class Ending(torch.nn.Module):
         lambda z: torch.cat([0 * z, z], 1).softmax(1)[:, 1:],
         lambda z: 1 / (1 + torch.exp(-z)),
         lambda z: (z > 0).float(),
+        lambda z: z.sigmoid().clamp_min(1e-7),
+        lambda z: z.sigmoid().nan_to_num().squeeze(),
+        lambda z: torch.where(z > 9, 1, z.sigmoid()),
+        lambda z: torch.cat([0 * z, z], 1).log_softmax(1).exp()[:, 1],
+        lambda z: (z.tanh() + 1) / 2,
     ],
 )
 def test_one_output_is_told_to_be_a_logit_or_a_probability(ending, mode):
     with mode():
-        labels = fb.Model(Ending(ending), DATA).predict(X)
+        model = fb.Model(Ending(ending), DATA)
+        labels = np.append(model.predict(X[:1]), model.predict(X[1:]))
     assert (labels == np.where(X @ [1, 2, 0.5] > 9.25, "yes", "no")).all()
 
 
-def test_a_logit_that_first_passed_for_a_probability_is_refused():
-    model = fb.Model(Ending(torch.detach), DATA)
-    model.predict(X[X @ [1, 2, 0.5] == 10])
+def test_an_output_that_leaves_0_to_1_only_later_is_refused():
+    model = fb.Model(Ending(lambda z: z / 100 + 0.5), DATA)
     with pytest.raises(fb.InputError, match="looked like a probability"):
-        model.predict(X)
+        model.predict(X * 100)
+
+
+@pytest.mark.parametrize(
+    ("ending", "threshold"),
+    [
+        (lambda z: 100 * z.sigmoid(), 50),
+        (torch.nn.functional.logsigmoid, np.log(0.5)),
+        (lambda z: 0.5 + z / 14, 0.5),  # as from least squares
+        (lambda z: z - 20, float(1 / (1 + np.exp(20)))),  # the logits of a rare label
+    ],
+)
+def test_an_output_on_another_scale_needs_a_threshold(ending, threshold):
+    with pytest.raises(fb.InputError, match="neither probabilities nor clearly logits"):
+        fb.flips(Ending(ending), DATA)
+    model = fb.Model(Ending(ending), DATA, threshold=threshold)
+    assert (model.predict(X) == np.where(X @ [1, 2, 0.5] > 9.25, "yes", "no")).all()
+    assert fb.search(model, DATA, "adf", max_tests=200).found > 0
 
 
 def test_a_wrapper_is_never_taken_for_the_estimator_inside_it():

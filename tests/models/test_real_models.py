@@ -245,7 +245,7 @@ def encoding(frame, *before):
 @pytest.mark.parametrize(
     ("fitted_on", "message"),
     [
-        ({"sex": " " + DATA.frame["sex"]}, "knows 'sex' as ' F', ' M', but the table has 'F', 'M'"),
+        ({"sex": DATA.frame["sex"].str.lower()}, "as 'f', 'm', but the table has 'F', 'M'"),
         ({"sex": (DATA.frame["sex"] == "M") * 1}, "knows 'sex' as 0, 1"),
         ({"job": DATA.frame["job"].str.title()}, "knows 'job' as 'Clerk'"),
     ],
@@ -256,14 +256,35 @@ def test_an_encoder_that_would_ignore_a_whole_column_is_refused(fitted_on, messa
             fb.flips(encoding(loans().assign(**fitted_on), *before), DATA)
 
 
-def test_values_that_an_encoder_never_saw_are_pointed_out():
-    model = encoding(loans().replace({"cook": "?"}))
-    frame = loans().replace({"cook": None}).assign(sex=["F", "M", "X", "M"] * 100)
+@pytest.mark.parametrize(
+    ("fitted_on", "read_as"),
+    [(" cook", "cook"), (np.nan, "None"), ("?", np.nan), ("NA", np.nan), ("007", "7"), ("1", 1)],
+)
+def test_a_value_that_another_reader_gave_otherwise(fitted_on, read_as):
+    def table(cook):
+        return loans().assign(job=pd.Series([cook if j == "cook" else j for j in loans()["job"]]))
+
+    theirs, ours = table(fitted_on), table(read_as)
+    data = fb.Dataset(ours, protected="sex", target="approved")
+    for before in ([], [SimpleImputer(strategy="most_frequent")]):
+        model = encoding(theirs, *before)
+        expected = model.predict_proba(theirs[DATA.features.columns])
+        np.testing.assert_allclose(fb.Model(model, data).scores(ours), expected)
+
+
+def test_numbers_beside_a_word_for_missing():
+    theirs = X.assign(income=X["income"].mask(X["income"] == 3))
+    ours = X.assign(income=X["income"].astype(str).replace("3", "None"))
+    model = make_pipeline(SimpleImputer(), LogisticRegression()).fit(theirs, Y)
+    scores = fb.Model(model, fb.Dataset(ours, protected="sex")).scores(ours)
+    np.testing.assert_allclose(scores, model.predict_proba(theirs))
+
+
+def test_a_protected_value_that_an_encoder_never_saw_is_pointed_out():
+    frame = loans().assign(sex=["F", "M", "X", "M"] * 100)
     data = fb.Dataset(frame, protected="sex", target="approved", favorable="yes")
     for call in (fb.flips, fb.verify):
-        unseen, missing = call(model, data).notes
-        assert "not fitted on the value 'X' of 'sex'" in unseen
-        assert "knows '?' in 'job'" in missing
+        assert "not fitted on the value 'X' of 'sex'" in call(encoding(loans()), data).notes[0]
 
 
 def test_swapped_classes_are_pointed_out():
@@ -337,10 +358,7 @@ def test_boosting_libraries_as_black_boxes(library, form):
 
     model = fitted = BOOSTERS[library]().fit(as_fitted(X), Y)
     if form == "booster":
-        booster = fitted.get_booster() if library == "xgboost" else fitted.booster_
-        with pytest.raises(fb.InputError, match="looks like a score"):
-            fb.flips(booster, data)
-        model = fb.Model(booster, data, threshold=0.5)
+        model = fitted.get_booster() if library == "xgboost" else fitted.booster_
     expected = flipped(lambda rows: fitted.predict(as_fitted(rows)))
     assert expected.any()
     assert fb.flips(model, data).inputs.index.tolist() == np.flatnonzero(expected).tolist()

@@ -12,7 +12,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import fairbench as fb
-from fairbench.models.backends.trained import Trained, mark_trained
+from fairbench.models.backends.trained import Trained
+from fairbench.models.estimators import mark_trained
 from fairbench.models.svm import RadialKernel
 
 

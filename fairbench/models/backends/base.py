@@ -1,7 +1,7 @@
 """What a backend is, and how whatever a model returns becomes an `Output`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,11 +10,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError
+from fairbench.core.messages import Parameter, bare
 from fairbench.models.answers import Floats, Labels, Scores
 from fairbench.models.estimators import is_deterministic
 from fairbench.models.failures import Failure
+from fairbench.tables.dataset import Dataset
 
 Batch = Any  # a DataFrame of the backend's columns, or a list of strings
+COLUMNS = Parameter("columns", "[...]", "fb.Model(model, data, columns=[...])")
 COPY_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
 
@@ -44,6 +47,13 @@ class Output(NamedTuple):
         return self._replace(labels=labels, scores=scores, confidence=confidence)
 
 
+class Stated(NamedTuple):
+    """The arguments of `Model` that bear on how a model is asked."""
+
+    threshold: float | None = None
+    missing: float | None = None
+
+
 class Backend(ABC):
     """Asks a model of one kind. `Model` counts the inputs, checks the output and reports errors.
 
@@ -53,12 +63,20 @@ class Backend(ABC):
         passes: the calls that labels with scores take: 1 or 2; 0 without scores; None until known.
         probabilities: whether its scores are known to lie between 0 and 1.
         multilabel: whether any number of its labels can hold at once; None if it does not say.
+        lone_score: whether it may give just one score, which by custom is its last class's.
+        by_position: whether it takes its columns by their order, and not by their names.
+        missing: the number that it takes for a missing value, if it has to be told.
+        notes: doubts about the table's values, from `adapt`.
     """
 
     classes: Labels | None = None
     passes: int | None = None
     probabilities = True
     multilabel: bool | None = None
+    lone_score = False
+    by_position = False
+    missing: float | None = None
+    notes: Sequence[str] = ()
 
     def __init__(self, model: Any, features: pd.Index | None) -> None:
         self.model = model
@@ -69,6 +87,11 @@ class Backend(ABC):
     @abstractmethod
     def accepts(model: Any) -> bool:
         """Whether the model is of this kind. It must not import an optional library to tell."""
+
+    def adapt(self, data: Dataset, stated: Stated) -> None:
+        """Settle what depends on the table, before the model is asked anything."""
+        if stated.missing is not None:
+            raise InputError(bare("missing"), " is only for XGBoost's Booster. Leave it out.")
 
     @abstractmethod
     def labels(self, batch: Batch) -> Output:

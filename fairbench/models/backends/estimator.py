@@ -1,6 +1,7 @@
 """A scikit-learn estimator or Pipeline on a table, or anything else with `predict`."""
 
 import re
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,25 @@ import pandas as pd
 from fairbench.core.errors import InputError, listing
 from fairbench.core.messages import Parameter, bare
 from fairbench.models.answers import squashed
-from fairbench.models.backends.base import COPY_ON_WRITE, Backend, Output, read_output
+from fairbench.models.backends.base import (
+    COLUMNS,
+    COPY_ON_WRITE,
+    Backend,
+    Output,
+    Stated,
+    read_output,
+)
 from fairbench.models.estimators import (
     ESTIMATOR_LIBRARIES,
     column_keeper,
+    derives_from,
     is_logistic,
     method_owner,
     package_of,
     parts_of,
 )
+from fairbench.models.fitted_values import Cast, fitted_values
+from fairbench.tables.dataset import Dataset
 
 # The `predict` methods whose label is known to follow from one scoring call, so that one query
 # gives both. Any other may decide otherwise than its scores suggest (a tuned threshold, an SVC's
@@ -41,6 +52,7 @@ class Estimator(Backend):
 
     Attributes:
         takes_array: whether it was fitted on a bare array, and so is given one.
+        casts: for the columns that the table writes otherwise than it was fitted on them.
     """
 
     def __init__(self, model: Any, features: pd.Index) -> None:
@@ -50,7 +62,9 @@ class Estimator(Backend):
             final = final[-1]
         self.name = type(final).__name__ + ("" if final is model else " in a Pipeline")
         _check_fitted_classifier(final)
-        self.columns, self.takes_array = self._fitted_columns(features)
+        self.columns, self.by_position = self._fitted_columns(features)
+        self.takes_array = self.by_position and all(isinstance(name, str) for name in features)
+        self.casts: dict[Hashable, Cast] = {}
         # A step with copy=False writes into its input, even into a view that is read-only.
         self._overwrites = any(getattr(part, "copy", 0) is False for part in parts_of(model))
         if getattr(model, "classes_", None) is not None:
@@ -58,6 +72,7 @@ class Estimator(Backend):
         scorers = (name for name in ("predict_proba", "decision_function") if hasattr(model, name))
         self._scorer = next(scorers, "")
         self._sign: np.ufunc | None = None
+        self.lone_score = not self._scorer and self.classes is None
         if self._scorer:
             self.passes = 2
             self._look_for_one_pass(final)
@@ -65,6 +80,12 @@ class Estimator(Backend):
     @staticmethod
     def accepts(model: Any) -> bool:
         return hasattr(model, "predict")
+
+    def adapt(self, data: Dataset, stated: Stated) -> None:
+        super().adapt(data, stated)
+        if derives_from(self.model, "fairbench", "Rules"):
+            self.model.check_values(data)
+        self.casts, self.notes = fitted_values(self.model, self.columns.tolist(), data)
 
     def labels(self, batch: pd.DataFrame) -> Output:
         labels, scores, *_ = read_output(self._ask("predict", batch), batch)
@@ -85,8 +106,18 @@ class Estimator(Backend):
             return Output(None, squashed(scores))
         return Output(None, np.column_stack([1 - scores, scores]) if scores.ndim == 1 else scores)
 
+    def as_fitted(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """A frame with the values and dtypes that the estimator was fitted on."""
+        if not self.casts:
+            return frame
+        frame = frame.copy(deep=False)
+        for name in self.casts.keys() & frame.columns:
+            frame[name] = self.casts[name](frame[name])
+        return frame
+
     def prepared(self, frame: pd.DataFrame) -> Any:
         """A frame of `columns` as the estimator is given it."""
+        frame = self.as_fitted(frame)
         if self.takes_array:
             return frame.to_numpy(copy=self._overwrites)
         return frame.copy(deep=self._overwrites or not COPY_ON_WRITE)
@@ -107,14 +138,14 @@ class Estimator(Backend):
         if self._sign or predict in _HIGHEST_PROBABILITY:
             self.passes = 1
 
-    def _fitted_names(self, keeper: Any) -> Any:
-        """The names of the columns that `keeper` was fitted on; None if it does not keep them."""
-        return getattr(keeper, "feature_names_in_", None)
+    def _fitted_inputs(self, keeper: Any) -> tuple[Any, int | None]:
+        """The names and the number of the columns of `keeper`'s training, if it keeps them."""
+        return getattr(keeper, "feature_names_in_", None), getattr(keeper, "n_features_in_", None)
 
     def _fitted_columns(self, features: pd.Index) -> tuple[pd.Index, bool]:
-        """The columns to give the estimator, and whether it was fitted on a bare array."""
+        """The columns to give the estimator, and whether it was fitted on unnamed ones."""
         keeper = column_keeper(self.model)
-        names, count = self._fitted_names(keeper), getattr(keeper, "n_features_in_", None)
+        names, count = self._fitted_inputs(keeper)
         if names is not None and list(names[:1]) == ["Column_0"] and "Column_0" not in features:
             count, names = len(names), None  # what LightGBM calls the columns of an array
         if names is not None:
@@ -124,9 +155,11 @@ class Estimator(Backend):
                 f"The model was fitted on {count} unnamed columns, but the table has "
                 f"{len(features)} features: {listing(features)}. Leave the others out with ",
                 Parameter("ignore", "[...]"),
+                ", or list the model's in its order with ",
+                COLUMNS,
                 ".",
             )
-        return features, count is not None and all(isinstance(name, str) for name in features)
+        return features, count is not None
 
 
 def _named_columns(names: list[Any], features: pd.Index, respelled: bool) -> pd.Index:

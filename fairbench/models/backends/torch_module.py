@@ -2,40 +2,41 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+from fairbench.core.deadline import in_time
 from fairbench.core.errors import InputError, listing
+from fairbench.core.messages import Parameter, Private
 from fairbench.models.answers import Scores, squashed
-from fairbench.models.backends.base import Backend, Output, read_output
+from fairbench.models.backends.base import Backend, Output, Stated, read_output
 from fairbench.models.estimators import derives_from
+from fairbench.tables.dataset import Dataset
 
 _ROUNDING = 1e-5
-# Steps of the autograd graph: those that give probabilities, and those that may pass them on.
-_SQUASHING = {"Sigmoid", "Hardsigmoid", "Softmax", "Reciprocal"}
-_PASSING = {
-    *("View", "Squeeze", "Unsqueeze", "ReshapeAlias", "UnsafeView", "Clone", "ToCopy", "Alias"),
-    *("Select", "Slice", "Index", "Split", "Unbind", "Stack", "Cat", "T", "Transpose", "Permute"),
-    *("Clamp", "Mean", "Sum", "Add", "Sub", "Rsub", "Mul", "Div", "Round", "Expand"),
-}
+_REAL_ROWS, _GENERATED_ROWS = 2048, 256
 
 
 class TorchModule(Backend):
     """A module from a (rows, features) tensor to logits or probabilities, one or one per class.
 
     Attributes:
-        gives: which of the two, once the first call has settled that.
+        gives: which of the two, as its outputs on the table show. "scores" is for a lone output
+            that is clearly neither, and so needs a threshold.
     """
 
     passes = 1
-    gives: Literal["logits", "probabilities"] | None = None
+    by_position = True
+    gives: Literal["logits", "probabilities", "scores"] | None = None
+    _threshold: float | None = None
 
     def __init__(self, model: Any, features: pd.Index) -> None:
         super().__init__(model, features)
-        self._module = getattr(model, "_orig_mod", model)  # compiled, it would hide its last step
-        self.name = type(self._module).__name__
+        self.name = type(getattr(model, "_orig_mod", model)).__name__  # also if it is compiled
 
     @staticmethod
     def accepts(model: Any) -> bool:
@@ -50,45 +51,89 @@ class TorchModule(Backend):
             )
         return np.asarray(frame.to_numpy(dtype=float, na_value=np.nan))
 
-    def labels(self, batch: pd.DataFrame) -> Output:
-        import torch
+    def adapt(self, data: Dataset, stated: Stated) -> None:
+        super().adapt(data, stated)
+        self._threshold, space = stated.threshold, data.space
+        rows = data.frame[self.columns].iloc[:: len(data) // _REAL_ROWS + 1]
+        generated = space.decode(space.sample(_GENERATED_ROWS, np.random.default_rng(0)))
+        outputs = []
+        for frame in (rows, generated.loc[space.allows(generated), self.columns]):
+            with suppress(Exception):  # the call that follows reports it, with the row to blame
+                outputs.append(in_time(partial(self._outputs, frame)))
+        if outputs and outputs[0].dtype.kind == "f":
+            self._settle(np.vstack(outputs))
 
-        # The first call is traced, to see whether the module ends in a sigmoid or a softmax.
-        _, outputs = self.forward(self.numbers(batch), traced=self.gives is None)
-        if not isinstance(outputs, torch.Tensor) or outputs.ndim not in (1, 2):
-            raise InputError("The module must return one tensor, with one row per input.")
-        if not outputs.is_floating_point():
+    def labels(self, batch: pd.DataFrame) -> Output:
+        values = self._outputs(batch)
+        if values.dtype.kind != "f":
             self.passes = 0
-            return Output(outputs.cpu().numpy().ravel())
-        values = as_array(outputs)
-        if self.are_logits(outputs, values):
+            return Output(values.ravel())
+        if self.are_logits(values):
             return Output(None, squashed(values))
+        if self.gives == "scores":
+            return Output(values.ravel())
         return Output(None, values if values.shape[1] > 1 else np.hstack([1 - values, values]))
 
     def forward(self, numbers: Scores, *, traced: bool) -> tuple[Any, Any]:
         """The module's input and its output, as tensors. If `traced`, autograd connects them."""
         import torch
 
-        like = next(self._module.parameters(), torch.empty(0))
-        with evaluating(self._module, gradients=traced):
+        like = next(self.model.parameters(), torch.empty(0))
+        with evaluating(self.model, gradients=traced):
             inputs = torch.tensor(numbers, dtype=like.dtype, device=like.device).contiguous()
-            return inputs, self._module(inputs.requires_grad_(traced).clone())
+            return inputs, self.model(inputs.requires_grad_(traced).clone())
 
-    def are_logits(self, outputs: Any, values: Scores) -> bool:
-        """Whether the outputs are logits. The first call settles it, and later ones must agree."""
-        if self.gives == "logits":
-            return True
-        outside = values.min() < -_ROUNDING or values.max() > 1 + _ROUNDING
+    def are_logits(self, values: Scores) -> bool:
+        """Whether these outputs are logits. They must agree with what was settled."""
         if self.gives is None:
-            self.gives = (
-                "logits" if outside or not _ends_squashed(outputs.grad_fn) else "probabilities"
-            )
-        elif outside and values.shape[1] == 1:
+            self._settle(values)
+        if self.gives == "probabilities" and values.shape[1] == 1 and _leave_0_to_1(values):
             raise InputError(
                 "The module's output looked like a probability, but is not always between 0 and 1. "
                 "If it is a logit, end the module in torch.sigmoid."
             )
         return self.gives == "logits"
+
+    def _outputs(self, frame: pd.DataFrame) -> NDArray[Any]:
+        """Shape (rows, outputs): floats, or else labels."""
+        import torch
+
+        _, outputs = self.forward(self.numbers(frame), traced=False)
+        if not isinstance(outputs, torch.Tensor) or outputs.ndim > 2:
+            raise InputError("The module must return one tensor, with one row per input.")
+        if len(frame) == 1:  # a module that ends in squeeze() has then lost its rows' axis
+            outputs = outputs.reshape(1, -1)
+        return as_array(outputs) if outputs.is_floating_point() else outputs.cpu().numpy()
+
+    def _settle(self, values: Scores) -> None:
+        finite = values[np.isfinite(values)]
+        if not _leave_0_to_1(values):
+            self.gives = "probabilities"
+            return
+        low, high, threshold = finite.min(initial=0), finite.max(initial=-np.inf), self._threshold
+        # Least squares on labels 0 and 1 gives "probabilities" that overshoot a little.
+        overshoot = high > 0.5 and np.mean((finite >= 0) & (finite <= 1)) > 0.75
+        # A rare label's logits may all be negative, and its threshold is then a probability.
+        for_a_probability = threshold is not None and 0 < threshold < 1
+        unreached = for_a_probability and (high < 0 or finite.min(initial=np.inf) > 1)
+        if values.shape[1] > 1 or (low < 0 < high and not overshoot) or unreached:
+            self.gives = "logits"
+        elif threshold is not None:
+            self.gives, self.passes = "scores", 0
+            self.probabilities, self.lone_score = False, True
+        else:
+            raise InputError(
+                "The module's outputs, ",
+                Private(f"from {finite.min(initial=np.inf):.3g} to {high:.3g}, "),
+                "are neither probabilities nor clearly logits. Say from which output it decides, "
+                "with ",
+                Parameter("threshold", python="fb.Model(model, data, threshold=...)"),
+                "; for a logit, that is 0.",
+            )
+
+
+def _leave_0_to_1(values: Scores) -> bool:
+    return bool(((values < -_ROUNDING) | (values > 1 + _ROUNDING)).any())
 
 
 class TextModule(Backend):
@@ -104,29 +149,6 @@ class TextModule(Backend):
 def as_array(tensor: Any) -> Scores:
     """A tensor in float64, with one row per input."""
     return np.asarray(tensor.detach().cpu().double().numpy().reshape(len(tensor), -1))
-
-
-def _ends_squashed(last: Any) -> bool:
-    """Whether every way back from the output meets a sigmoid or a softmax before any layer.
-
-    That also holds where no gradient reaches the output, as for (x > 0).float(), and for a step
-    that cannot be looked into. The outputs' values then decide.
-    """
-    from torch.autograd.function import BackwardCFunction
-
-    waiting, seen = [last], {None}
-    while waiting:
-        if (step := waiting.pop()) in seen:
-            continue
-        seen.add(step)
-        name = step.name().partition("Backward")[0]
-        if isinstance(step, BackwardCFunction) or "DifferentiableGraph" in name:
-            continue
-        if name in _PASSING:
-            waiting += [earlier for earlier, _ in step.next_functions]
-        elif name not in _SQUASHING:
-            return False
-    return True
 
 
 @contextmanager

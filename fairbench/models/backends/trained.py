@@ -20,12 +20,6 @@ from fairbench.models.svm import RadialKernel
 _ROWS_PER_THREAD, _MOST_THREADS = 500, 8
 
 
-def mark_trained(classifier: Any) -> Any:
-    """Mark a classifier as fairbench's. It stays a plain estimator, which opens anywhere."""
-    classifier.trained_by_fairbench = True
-    return classifier
-
-
 class Trained(Estimator):
     """A marked `RandomForestClassifier` or two-class RBF `SVC`, alone or at a Pipeline's end."""
 

@@ -11,7 +11,7 @@ from fairbench.experiments.papers.expga.published import RANKS, SUBJECTS
 from fairbench.experiments.papers.measuring import sampled
 from fairbench.experiments.papers.setups import Setup
 from fairbench.individual.search_result import SearchResult
-from fairbench.models.backends.trained import mark_trained
+from fairbench.models.estimators import mark_trained
 
 MODELS = ("mlp", "rf", "svm")
 HIDDEN = (128,) * 5
