@@ -71,6 +71,9 @@ class Learner:
         """A new model. Where the estimator takes no weights, the rows are resampled by them."""
         features, labels = data.features[self.columns], self._estimator_labels(labels_of(data))
         arguments = self._original_arguments()
+        for column, cast in getattr(self.original.backend, "casts", {}).items():
+            if cast.categories is not None and column in features:  # an encoder learns them anew
+                features[column] = cast(features[column])
         if weights is not None and (name := self.weight_argument):
             arguments[name] = weights
         elif weights is not None:
@@ -86,6 +89,7 @@ class Learner:
             classes=original.stated_classes,
             threshold=original.threshold,
             pos_label=original.pos_label,
+            columns=self.columns if self.array else None,
         )
 
     def _estimator_labels(self, labels: Any) -> Any:

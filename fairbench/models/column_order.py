@@ -25,7 +25,7 @@ _MOST_ORDERS, _FINALISTS = 60, 4
 _LEAST_GAIN = 0.005  # in AUC
 # In standard errors. A verdict hangs on the protected columns, so a hint is enough for those.
 _A_HINT, _CLEARLY, _SURELY = 1.0, 2.0, 3.0
-_LEAST_SKILL = 0.05  # the share of a constant guess's squared error that a trained model removes
+_LEAST_SKILL = 0.1  # the share of a constant guess's squared error that a trained model removes
 
 
 def check_column_order(
@@ -40,8 +40,9 @@ def check_column_order(
     """
     if len(names) < 2 or list(names) == sorted(name for name in names if isinstance(name, int)):
         return  # a table whose columns are numbered is itself an array
-    features, fits = data.frame[list(names)], _fits(model, data.frame[list(names)])
-    if fits is not None and _is_the_only_order(fits):
+    features = data.frame[list(names)]
+    fits, used = _fits(model, features) or (None, None)
+    if fits is not None and _is_the_only_order(fits, used):
         return
     suggested = None if fits is None else _order_that_fits(fits)
     try:
@@ -77,8 +78,11 @@ def _question(finding: str, names: Sequence[Any], order: Order | None = None) ->
     )
 
 
-def _fits(model: Any, features: pd.DataFrame) -> NDArray[np.bool_] | None:
-    """For each input and each column, whether the first step may have been fitted on that one."""
+def _fits(model: Any, features: pd.DataFrame) -> tuple[NDArray[np.bool_], Any] | None:
+    """For each input and each column, whether the first step may have been fitted on that one.
+
+    Also which inputs it uses, if not all. None if it has kept nothing of their values.
+    """
     if any(dtype.kind not in "fiub" for dtype in features.dtypes):
         return None
     steps, final, _ = unwrap(model)
@@ -86,9 +90,9 @@ def _fits(model: Any, features: pd.DataFrame) -> NDArray[np.bool_] | None:
     low, high, kind = numbers.min().to_numpy(), numbers.max().to_numpy(), stock_name(first)
     if kind == "StandardScaler" and first.var_ is not None:
         means, spreads = numbers.mean().to_numpy(), numbers.std(ddof=0).to_numpy()
-        return _alike(first.mean_, np.sqrt(first.var_), means, spreads)
+        return _alike(first.mean_, np.sqrt(first.var_), means, spreads), True
     if kind == "MinMaxScaler":
-        return _alike(first.data_min_, first.data_range_, low, high - low)
+        return _alike(first.data_min_, first.data_range_, low, high - low), True
     trees = [getattr(each, "tree_", None) for each in np.ravel(_members(first))]
     if not kind or any(tree is None for tree in trees):
         return None
@@ -96,7 +100,7 @@ def _fits(model: Any, features: pd.DataFrame) -> NDArray[np.bool_] | None:
         np.concatenate([getattr(t, n) for t in trees]) for n in ("feature", "threshold")
     )
     typical = pd.Series(cuts).groupby(inputs).median().reindex(range(len(low))).to_numpy()[:, None]
-    return np.asarray(np.isnan(typical) | ((low <= typical) & (typical < high)))
+    return np.isnan(typical) | ((low <= typical) & (typical < high)), ~np.isnan(typical[:, 0])
 
 
 def _members(estimator: Any) -> list[Any]:
@@ -111,13 +115,13 @@ def _alike(center: Any, spread: Any, centers: Floats, spreads: Floats) -> NDArra
     return np.asarray((abs(center[:, None] - centers) <= wider / 2) & (wider <= 2 * narrower))
 
 
-def _is_the_only_order(fits: NDArray[np.bool_]) -> bool:
+def _is_the_only_order(fits: NDArray[np.bool_], used: Any) -> bool:
     from scipy.sparse.csgraph import connected_components
 
     # Another order moves columns round a cycle. Inputs that are never used may trade places.
     _, cycle = connected_components(fits, connection="strong")
     movable = np.bincount(cycle)[cycle] > 1
-    return bool(fits.diagonal().all() and fits[movable].all())
+    return bool(fits.diagonal().all() and not (movable & used).any())
 
 
 def _order_that_fits(fits: NDArray[np.bool_]) -> Order | None:

@@ -95,7 +95,10 @@ def test_categories_come_back_from_a_csv_file(library, bare):
         model = fitted.get_booster() if library == "xgboost" else fitted.booster_
     text = frame.assign(y=Y).to_csv(index=False, na_rep="None")
     read = pd.read_csv(io.StringIO(text), keep_default_na=False)
-    data = fb.Dataset(read, protected="sex", target="y")
+    data = fb.Dataset(read, protected="sex", target="y", favorable=1)
     for rows in (slice(None), frame["sex"] == "M"):
         scores = fb.Model(model, data).scores(read[rows])
         np.testing.assert_allclose(scores, fitted.predict_proba(frame[rows]), atol=1e-6)
+    if not bare:
+        repaired = fb.repair(model, data, "reweighing", holdout=data).model
+        assert fb.verify(repaired, data).rates["rows"].sum() == len(read)

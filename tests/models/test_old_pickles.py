@@ -48,7 +48,8 @@ def test_it_answers_as_it_did_and_pickles_again(name):
 
 def test_a_migrated_model_has_the_attributes_of_a_new_one():
     old = pickle.loads(pickled("model-torch"))
-    new = fb.Model(old.model, fb.Dataset(table(), protected="sex", target="approved"))
+    data = fb.Dataset(table(), protected="sex", target="approved")
+    new = fb.Model(old.model, data, columns=old.columns)
     new.predict(table())
     assert vars(old).keys() == vars(new).keys()
     assert (repr(old), old.classes, old.blind) == (repr(new), new.classes, new.blind)

@@ -1,6 +1,5 @@
 """Models as people bring them: each call gives the right answer, or says what to change."""
 
-import json
 import threading
 
 import lightgbm
@@ -29,7 +28,7 @@ from fairbench.core.run import watching
 DATA = loan_data()
 NUMBERS = loans().drop(columns="job").rename(columns={"years": "years at work"})
 NUMBERS = NUMBERS.assign(sex=NUMBERS["sex"] == "M", approved=NUMBERS["approved"] == "yes") * 1
-NUMERIC = fb.Dataset(NUMBERS, protected="sex", target="approved")
+NUMERIC = fb.Dataset(NUMBERS, protected="sex", target="approved", favorable=1)
 X, Y = NUMERIC.features, NUMERIC.labels
 TWIN_CALLS = {
     "flips": fb.flips,
@@ -151,15 +150,17 @@ def test_a_failure_names_its_input(call, message):
 
 def test_calls_that_go_on_after_a_failure_name_its_input():
     def late(frame):
-        return biased(frame) if counting.rows < 700 else raising(frame)
+        return biased(frame) if counting.rows < answered else raising(frame)
 
-    counting = Counting(late)
+    counting, answered = Counting(late), 1300
     (error,) = fb.compare(counting, DATA, ["themis"], seeds=1, max_tests=1000).failures["error"]
     assert error.endswith("years=1, job='cook'")
-    counting = Counting(late)
+    counting, answered = Counting(late), 1100
     audit = fb.audit(counting, DATA, only=["groups", "search"])
     assert audit.groups.stopped_by == "done"
-    assert "years=1, job='cook'" in json.dumps(audit.to_dict())
+    assert "years=1, job='cook'" in " ".join(
+        [*audit.reasons.values(), *getattr(audit.search, "notes", ())]
+    )
 
 
 @pytest.mark.parametrize("call", ["flips", "search", "verify", "network"])

@@ -13,7 +13,7 @@ from fairbench.core.deadline import in_time
 from fairbench.core.errors import InputError, listing
 from fairbench.core.messages import Parameter, Private
 from fairbench.models.answers import Scores, squashed
-from fairbench.models.backends.base import Backend, Output, Stated, read_output
+from fairbench.models.backends.base import COLUMNS, Backend, Output, Stated, read_output
 from fairbench.models.estimators import derives_from
 from fairbench.tables.dataset import Dataset
 
@@ -128,7 +128,9 @@ class TorchModule(Backend):
                 "are neither probabilities nor clearly logits. Say from which output it decides, "
                 "with ",
                 Parameter("threshold", python="fb.Model(model, data, threshold=...)"),
-                "; for a logit, that is 0.",
+                "; for a logit, that is 0. Or its columns stand in another order: ",
+                COLUMNS,
+                ".",
             )
 
 
