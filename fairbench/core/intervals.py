@@ -16,6 +16,7 @@ Floats = NDArray[np.float64]
 
 _TAIL = 0.025
 _QUANTILES = 2000
+_BLOCK = 128  # groups that are compared with all others at once
 
 
 def exact_interval(
@@ -91,9 +92,12 @@ def _least_of_pairs(
     k, n = distinct.repeat(np.minimum(repeats, 2), axis=0).T  # a third copy adds no pair
 
     def least(bound: _Bound, level: float) -> float:
-        shares = _share(k, n, level)
-        by_group = (np.delete(bound(one, shares), i).min() for i, one in enumerate(shares.T))
-        return float(min(by_group))
+        shares, found = _share(k, n, level), math.inf
+        for start in range(0, len(k), _BLOCK):
+            pairs = bound(shares[:, start : start + _BLOCK, None], shares)
+            np.fill_diagonal(pairs[:, start:], np.inf)  # a group is no pair with itself
+            found = min(found, float(pairs.min()))
+        return found
 
     return least(lower, confidence), least(upper, 1 - (1 - confidence) / math.comb(groups, 2))
 

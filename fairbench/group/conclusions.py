@@ -67,7 +67,7 @@ def conclusions(
             f"Asked again about some rows, the model changed its answers. {CAUSE}, so these counts "
             "are one draw, and another run will give others."
         )
-    if by_count.opposite is not None:
+    if data.assumes_favorable and decisions.favorable:
         notes.append(_assumption_note(decisions.favorable))
     if reference is not None:
         base = rates["rate"].iloc[reference]
@@ -75,7 +75,7 @@ def conclusions(
         rates["difference_to_reference"] = rates["rate"] - base
     notes += _group_notes(rates, compared, settings)
     known = rates["rate"][compared].dropna()
-    is_ranked = len(known) and by_count.opposite is None
+    is_ranked = len(known) and not data.assumes_favorable
     return (
         found
         | metrics.metrics_of(rates[compared])
@@ -192,7 +192,8 @@ def _population_notes(
 
 
 def _group_notes(rates: pd.DataFrame, compared: Any, settings: dict[str, Any]) -> list[str]:
-    kind, min_rows, notes = settings["population"], settings["min_rows"], []
+    kind, min_rows = settings["population"], settings["min_rows"]
+    notes: list[str] = []
     if len(small := rates.index[~compared]):
         least = min_rows or (SMALL_GROUP if rates["rows"][~compared].any() else 1)
         more = len(small) - _NAMED_GROUPS

@@ -25,7 +25,7 @@ class GroupSamples:
         self.drawn, self.favored = np.zeros((2, len(task.keys)), dtype=np.intp)
         self._task = task
         self._pacer = Pacer(task.run, len(task.subject.columns), first=FIRST_SAMPLE)
-        self._source = lru_cache(_KEPT_GROUPS)(task.rows or task.network)
+        self._source: Any = lru_cache(_KEPT_GROUPS)(task.rows or task.network)
 
     @property
     def rates(self) -> Floats:

@@ -38,7 +38,8 @@ def test_coverage_of_many_groups(rates):
         assert np.mean((lower <= truth) & (truth <= upper)) >= 0.94
 
 
-def test_a_range_is_that_of_the_most_unlike_pairs():
+def test_a_range_is_that_of_the_most_unlike_pairs(monkeypatch):
+    monkeypatch.setattr("fairbench.core.intervals._BLOCK", 2)
     k, n = np.array([5, 5, 5, 40, 90, 0]), np.array([30, 30, 30, 90, 100, 0])
     i, j = np.transpose(list(itertools.permutations(range(5), 2)))
     alone, shared = (ratio_interval(k[i], n[i], k[j], n[j], c) for c in (0.95, 0.995))

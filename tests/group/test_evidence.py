@@ -232,6 +232,13 @@ def test_a_model_that_ranks_its_batch_is_not_exact_and_does_not_pass(population)
     assert (result.guarantee, result.verdict) == ("estimated", "undecided")
 
 
+def test_a_count_that_never_began_shows_itself():
+    data = fb.Dataset(people(rows=50), protected=["sex", "age"])
+    result = fb.verify(RULE, data, max_seconds=1e-9)
+    assert (result.verdict, result.most_favored) == ("undecided", None)
+    assert "ended early" in repr(result)
+
+
 def test_a_result_without_the_newer_fields_shows_itself():
     result = fb.verify(RULE, table(FAIR | {"c": (0, 3)}), min_rows=1)
     settings = {name: v for name, v in result.settings.items() if name != "assumes_favorable"}
