@@ -148,9 +148,11 @@ def side_by_side(
     both = zip(labels, twin_labels, strict=True)
     decisions = [f"{words(mine)} → {words(theirs)}" for mine, theirs in both]
     shown = inputs.copy()
-    for who in (ids, None if real is None else origins(real)):
-        if who is not None:
-            shown.insert(0, who.name, who.array, allow_duplicates=True)
+    if ids is not None:
+        named = ids if real is None else ids.where(real.to_numpy(), "")
+        shown.insert(0, ids.name, named.array, allow_duplicates=True)
+    if real is not None:
+        shown.insert(0, "origin", origins(real).array, allow_duplicates=True)
     for name, column in (("decision", decisions), ("change", changes)):
         shown.insert(0, name, column, allow_duplicates=True)
     return shown

@@ -144,14 +144,11 @@ def one_row(name: str, row: Any, data: Dataset) -> pd.DataFrame:
 
 def _check_value(name: str, column: Column, row: pd.DataFrame, data: Dataset) -> None:
     """Refuse a category that neither the table nor its levels hold, dummy columns included."""
-    if column.numeric:
-        return
-    every = decode([column], np.arange(len(column.levels))[:, None], column.parts)
-    known = pd.concat([every, data.frame[column.parts].drop_duplicates()]).astype(object)
     given = row[column.parts].astype(object).iloc[0]
-    if len(given) == 1 and pd.isna(given.iloc[0]):
+    if column.numeric or (len(given) == 1 and pd.isna(given.iloc[0])):
         return
-    if ((known == given) | (known.isna() & given.isna())).all(axis=1).any():
+    levels = decode([column], np.arange(len(column.levels))[:, None], column.parts)
+    if _has_row(levels, given) or _has_row(data.frame, given):
         return
     if len(given) > 1:
         raise InputError(
@@ -159,5 +156,10 @@ def _check_value(name: str, column: Column, row: pd.DataFrame, data: Dataset) ->
             f" has values of {listing(column.parts)} that no row has together. They are one "
             "attribute, so set them as in one of the table's rows.",
         )
-    error = unknown(words(column.name), given.iloc[0], known.iloc[:, 0].drop_duplicates())
+    error = unknown(words(column.parts[0]), given.iloc[0], levels.iloc[:, 0])
     raise InputError(error.message, " Or list a new value in ", Parameter("levels"), ".")
+
+
+def _has_row(rows: pd.DataFrame, given: pd.Series) -> bool:
+    cells = (rows[name].isna() if pd.isna(v) else rows[name].isin([v]) for name, v in given.items())
+    return bool(np.all([mask.to_numpy(dtype=bool) for mask in cells], axis=0).any())

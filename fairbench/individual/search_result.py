@@ -90,6 +90,8 @@ class SearchResult(PairsResult):
             "These are generated inputs, and the search steers toward them: the percentage "
             "measures the search, not how many people are affected."
         )
+        if self.real is not None and (real := int(self.real.sum())):
+            steered += f" Of the finds, {real:,} {'is' if real == 1 else 'are'} also in the table."
         return [steered] if self.found else []
 
     def detail_blocks(self) -> list[Block]:

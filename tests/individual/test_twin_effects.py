@@ -62,3 +62,15 @@ def test_a_missing_number_and_a_category_off_the_levels_are_the_persons_own(leve
     why = fb.explain(model, fb.Dataset(frame, protected="g", levels=levels), frame.iloc[1])
     effects = why.effects.set_index("column")["effect"].to_dict()
     assert effects == pytest.approx({"hours": 0.4 * 0.75, "job": 0.2 * 0.8, "g": 0}, abs=0.005)
+
+
+@pytest.mark.parametrize("dtype", ["Int64", "float32", "category", "string", "boolean", object])
+def test_any_row_of_a_table_can_be_explained_whatever_its_types(dtype):
+    values = pd.Series(np.resize(np.array([0, 1, None], object), 60)).astype(dtype)
+    frame = pd.DataFrame({0: values, 1: values[::-1].array, 2: np.arange(60) % 4 == 0})
+    frame[3] = pd.Timestamp("2020-01-01") + pd.to_timedelta([1, None, 3, 9, 2] * 12, "D")
+    data = fb.Dataset(frame, protected=0)
+    model = scored(lambda rows: 0.2 + 0.4 * rows[0].isna())
+    for row in (1, 2):
+        why = fb.explain(model, data, frame.iloc[row])
+        assert abs(changes(why)[0]) == pytest.approx(0.4) == abs(why.change)
