@@ -19,7 +19,7 @@ _MOST_VALUES = 256  # that are tried in one column
 _MOST_ORDERS = 24  # in which several columns are changed
 
 
-class Scorer:
+class PairScorer:
     """The model's score for one of a pair's labels. Without scores, 1 for that label and else 0.
 
     Attributes:
@@ -59,7 +59,7 @@ class Scorer:
         return scores
 
 
-def measured_effect(scorer: Scorer, pair: pd.DataFrame, column: Column, codes: Codes) -> float:
+def measured_effect(scorer: PairScorer, pair: pd.DataFrame, column: Column, codes: Codes) -> float:
     """The person's score, less its mean when one column takes the table's values instead.
 
     Args:
@@ -78,7 +78,7 @@ def measured_effect(scorer: Scorer, pair: pd.DataFrame, column: Column, codes: C
 
 
 def shares_of_change(
-    scorer: Scorer, pair: pd.DataFrame, columns: Sequence[Column], rng: np.random.Generator
+    scorer: PairScorer, pair: pd.DataFrame, columns: Sequence[Column], rng: np.random.Generator
 ) -> Floats:
     """Each changed column's part in the twin's change of score. The parts add up to it.
 

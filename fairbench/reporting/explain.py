@@ -17,7 +17,7 @@ from fairbench.core.wording import percent, plural, series, words
 from fairbench.individual import lime
 from fairbench.individual.person import including, one_row
 from fairbench.individual.table_domain import TableDomain
-from fairbench.individual.twin_effects import Scorer, measured_effect, shares_of_change
+from fairbench.individual.twin_effects import PairScorer, measured_effect, shares_of_change
 from fairbench.models.adapter import Model
 from fairbench.models.confirmation import check_steady
 from fairbench.tables.dataset import Dataset, roles_of
@@ -185,7 +185,7 @@ def explain(
     """
     run, adapted, rng = Run(max_seconds), Model(model, data), np.random.default_rng(seed)
     pair, changed = _pair(TableDomain(adapted, data.space), data, person, twin)
-    scorer, space = Scorer(adapted, data, pair, run), _space_for(pair, data)
+    scorer, space = PairScorer(adapted, data, pair, run), _space_for(pair, data)
     rows = space.encode(data.features.take(rng.permutation(len(data))[:_MOST_ROWS]))
     measured = [measured_effect(scorer, pair, space.columns[p], rows[:, p]) for p in changed]
     shares = shares_of_change(scorer, pair, [space.columns[p] for p in changed], rng)

@@ -11,13 +11,14 @@ import numpy as np
 import pandas as pd
 
 from fairbench.core.errors import InputError, listing, show
+from fairbench.core.messages import Parameter
 from fairbench.core.paths import user_path
 from fairbench.core.ranges import Choice, Seed
 from fairbench.core.run import long_call
 from fairbench.core.settings import checked
 from fairbench.resources import data_path
 from fairbench.tables.alignment import aligned
-from fairbench.tables.reading import read_table
+from fairbench.tables.reading import is_table, read_table
 from fairbench.tables.splitting import HeldShare, held_out
 
 MOST_CHARACTERS = 100_000
@@ -26,6 +27,7 @@ _NOTES = {
     "imdb": "These are from a sample of 4,000 IMDB reviews.",
     "sst": "These are Rotten Tomatoes sentences, on which SST was built, not SST-2 itself.",
 }
+_PATH = Parameter("path")
 _TEXT_COLUMNS, _LABEL_COLUMNS = ("text", "sentence", "review"), ("label", "sentiment")
 
 
@@ -123,6 +125,7 @@ def load(
     name: Annotated[str, Choice(*BUNDLED, noun="corpus")],
     *,
     path: str | os.PathLike[str] | None = None,
+    **options: Any,
 ) -> Corpus:
     """Load film reviews, labeled 1 where positive and 0 where negative.
 
@@ -130,6 +133,7 @@ def load(
         name: imdb, a sample of whole reviews; or sst, the sentences that SST was built on.
         path: your copy of the full data. It is a table with a column text, sentence or review and
             a column label or sentiment; or a folder with pos/ and neg/, such as aclImdb/train.
+        options: how to read such a table, as for `fb.read_table`.
 
     Returns:
         The reviews as a `Corpus`.
@@ -139,13 +143,21 @@ def load(
         Corpus(8,530 texts, with labels)
     """
     if path is None:
+        if options:
+            raise InputError(
+                f"{listing(options)} is for reading a file. Name one with ", _PATH, "."
+            )
         frame = pd.read_csv(data_path(BUNDLED[name]))
         corpus = Corpus(frame["text"], frame["label"])
         corpus.notes = (_NOTES[name],)
         return corpus
-    if isinstance(path, str | os.PathLike) and (folder := user_path(path)).is_dir():
+    if (
+        isinstance(path, str | os.PathLike)
+        and (folder := user_path(path)).is_dir()
+        and not is_table(folder)
+    ):
         return _from_folder(folder)
-    frame = read_table(path).rename(columns=lambda column: str(column).lower())
+    frame = read_table(path, **options).rename(columns=lambda column: str(column).lower())
     texts, labels = _column(frame, _TEXT_COLUMNS), _column(frame, _LABEL_COLUMNS)
     if set(labels.dropna()) <= {"positive", "negative"}:
         labels = labels.map({"positive": 1, "negative": 0})

@@ -220,3 +220,9 @@ def test_a_corpus_pairs_two_series_by_index_and_all_else_by_position():
     for labels in (frame["y"].set_axis([5, 6, 7, 8]), pairs, set(frame["y"])):
         with pytest.raises(fb.InputError):
             fb.text.Corpus(frame["text"], labels)
+
+
+def test_a_file_of_texts_is_read_with_the_readers_options(tmp_path):
+    (path := tmp_path / "reviews.tsv").write_text('"fine\t1\ndull"\t0\n')
+    corpus = fb.text.load("sst", path=path, names=["text", "label"], quoting=3)
+    assert (corpus.texts.tolist(), corpus.labels.tolist()) == (['"fine', 'dull"'], [1, 0])
