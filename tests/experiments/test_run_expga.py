@@ -279,3 +279,15 @@ def test_bad_tables_and_model_settings():
         run(fb.Dataset(people(), protected="gender", target="race"))
     with pytest.raises(fb.InputError, match="Did you mean 'n_estimators'"):
         run(model_type="rf", n_estimator=5, max_runtime_seconds=60)
+
+
+def test_dummy_columns_keep_their_own_bounds_and_every_pair_has_one_of_them_set():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"sex": rng.integers(2, size=400), "years": rng.integers(9, size=400)})
+    frame["job"], frame["y"] = rng.choice(list("xyz"), 400), (frame @ [4, 1] > 5) * 1
+    frame = pd.get_dummies(frame, dtype=int)
+    data = fb.DiscriminationData(frame, {name: name == "sex" for name in frame if name != "y"}, "y")
+    assert data.input_bounds == [[0, 1], [0, 8], [0, 1], [0, 1], [0, 1]]
+    cases, _ = fb.run_expga(data, 1.0, max_global=100, max_local=10, model_type="dt")
+    assert len(cases)
+    assert (cases.filter(like="job_").sum(axis=1) == 1).all()

@@ -8,6 +8,7 @@ import pandas as pd
 
 from fairbench.core.errors import InputError, listing, unknown
 from fairbench.core.messages import bare
+from fairbench.tables.columns import in_order
 from fairbench.tables.dataset import Dataset
 
 
@@ -88,8 +89,8 @@ class DiscriminationData:
     @property
     def input_bounds(self) -> list[list[Any]]:
         """Each feature's least and greatest value in the table."""
-        known = (column.levels.dropna().tolist() for column in self.dataset.space.columns)
-        return [levels[:1] + levels[-1:] for levels in known]
+        known = (list(in_order(cells.dropna().drop_duplicates())) for _, cells in self.xdf.items())
+        return [values[:1] + values[-1:] for values in known]
 
 
 def _check(frame: Any, attributes: Any, outcome: Hashable) -> None:
