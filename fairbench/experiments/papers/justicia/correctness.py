@@ -46,7 +46,7 @@ def _population(deviation: float) -> fb.Population:
         name: {"fitness": norm(fitness, deviation), "income": norm(income, deviation)}
         for name, (fitness, income) in _MEANS.items()
     }
-    return fb.Population(groups, protected="age")
+    return fb.Population(groups, protected="age", favorable=1)
 
 
 def _closed_form(deviation: float) -> dict[str, float]:

@@ -152,7 +152,7 @@ def measured(
 
     `solving` is the verifier's own part, without reading the model and counting the rows.
     """
-    options: dict[str, Any] = VARIANTS[variant] | changes | {"max_seconds": None}
+    options: dict[str, Any] = {"min_rows": 1} | VARIANTS[variant] | changes | {"max_seconds": None}
     verifier, solving = resolve(options.get("method", "auto")), list[float]()
 
     def limited(task: Task) -> RateBounds:
