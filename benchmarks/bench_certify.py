@@ -1,11 +1,13 @@
-"""`certify` on Adult by sex: how close its bounds get, and how soon."""
+"""`certify` on Adult by sex: how close its bounds get, and how soon; and on many columns."""
 
 import resource
 import sys
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 import fairbench as fb
 from benchmarks.common import Row, race, subject
@@ -32,6 +34,19 @@ def run() -> Iterator[Row]:
     blind = fb.train(fb.Dataset(data.frame.assign(sex="Male"), **roles), "rf")
     proof = fb.certify(blind, data)
     yield _timed(f"a forest blind to sex, upper bound {proof.upper:g}", blind, data, proof)
+    before, after = race(*(partial(fb.certify, *_linear(count)) for count in (10, 100)), repeats=3)
+    detail = f"{before:.2f} s, then {after:.2f} s"
+    yield {"measure": "lr, 10x columns", "value": after / before, "at_most": 12, "detail": detail}
+
+
+def _linear(columns: int) -> tuple[Any, fb.Dataset]:
+    """A logistic regression in which each of so many columns of 20 levels matters."""
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.integers(20, size=(5000, columns))).add_prefix("x")
+    merit = (frame - 10) @ rng.normal(size=columns) * 2 / columns**0.5 + rng.normal(0, 8, 5000)
+    frame["sex"] = rng.integers(2, size=5000)
+    data = fb.Dataset(frame.assign(y=merit + 3 * frame["sex"] > 0), target="y", protected="sex")
+    return fb.train(data, "lr"), data
 
 
 def _timed(name: str, model: Any, data: fb.Dataset, result: Any) -> Row:

@@ -3,10 +3,11 @@
 Only that lineage is read from a step. What the step does to a value is found by running it.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -65,8 +66,8 @@ class Feature:
         return replace(self, line=None, turns=None)
 
     def turning(self, at: Iterable[Any]) -> "Feature":
-        """This output, for a step that treats some values apart. Text and NaN are no turns."""
-        numbers = [float(value) for value in at if isinstance(value, Real) and value == value]
+        """This output, for a step that treats some values apart."""
+        numbers = list(_numbers(at))
         if self.turns is None or not numbers:
             return self
         # Worked back through a scaler, a single value could be missed by a rounding.
@@ -83,6 +84,14 @@ class Feature:
 
 
 Features = Sequence[Feature]
+
+
+def _numbers(values: Iterable[Any]) -> Iterator[float]:
+    """The numbers among values, also those in text, since a model may be given them as that."""
+    for value in values:
+        with suppress(TypeError, ValueError):
+            if not math.isnan(number := float(value)):
+                yield number
 
 
 def stock_name(part: Any) -> str:

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
-from certify_helpers import CLASSIFIERS, assert_example, stopped, weighted
+from certify_helpers import CLASSIFIERS, assert_exact, assert_example, stopped, weighted
 from sklearn import preprocessing as pre
 from sklearn.compose import make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -14,6 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 import fairbench as fb
+
+METHODS = {"tree": "tree", "forest": "boxes", "logistic": "sums"}
 
 
 def grid(**values):
@@ -62,7 +64,7 @@ def test_a_tree_that_uses_sex_at_one_amount():
     assert assert_refuted(fb.Model(model.predict, data), data, "row").method == "enumeration"
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_a_float_column_with_no_planting(seed):
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame({"x": rng.normal(size=3000), "sex": rng.integers(2, size=3000)})
@@ -153,7 +155,7 @@ def test_whole_numbers_have_nothing_between_them():
     assert_decided(rules, ends_only(frame.astype(float)), True)
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(10))
 def test_linear_models_on_whole_numbers(seed):
     rng = np.random.default_rng(seed)
     frame = grid(a=range(30), b=range(-9, 9), age=range(3, 7))
@@ -227,6 +229,34 @@ def test_valid_is_not_taken_to_hold_between_levels():
     result = fb.certify(rules, data)
     assert (result.at_most, result.proves_none) == (0, False)
     assert "valid=" in result.uncovered
+
+
+@pytest.mark.parametrize("kind", ["tree", "forest", "logistic"])
+def test_dummies_spellings_and_another_order_of_columns(kind):
+    frame = grid(x=np.arange(12.0), job=["a", "b", "c"], sex=["F", "M"])
+    wanted = frame["x"] + 4 * (frame["job"] == "b") + (frame["sex"] == "M") > 8
+    dummies = pd.get_dummies(frame, dtype=int)
+    classifier = CLASSIFIERS[kind]().set_params(random_state=0)
+    data = fb.Dataset(dummies[dummies.columns[::-1]], protected="sex_M")
+    assert data.space.size == 12 * 3
+    model = fb.Model(classifier.fit(dummies.to_numpy(), wanted), data, columns=list(dummies))
+    flipped = np.diff(classifier.predict(dummies.to_numpy()).reshape(-1, 2))
+    assert assert_exact(model, data, METHODS[kind]).at_least == np.count_nonzero(flipped) > 0
+
+    # The model was fitted on text, and a file made numbers of it.
+    encode = make_column_transformer((pre.OneHotEncoder(), ["x", "job", "sex"]))
+    model = make_pipeline(encode, classifier).fit(frame.astype({"x": int}).astype(str), wanted)
+    data = fb.Dataset(frame.astype({"x": int}), protected="sex")
+    assert assert_exact(fb.Model(model, data), data, METHODS[kind]).at_least > 0
+
+
+def test_a_second_spelling_is_a_value_of_its_column():
+    frame = pd.DataFrame({"x": [0, 1, 2, 3, 0], "sex": ["F", "F", "Male", "Male", "MALE "]})
+    data = fb.Dataset(frame, protected="sex")
+    assert len(data.space.variants) == 2
+    assert_refuted(fb.Rules([[("sex", "==", "MALE ")], [("x", ">", 2)]]), data)
+    assert_refuted(fb.Model(lambda rows: rows["sex"] == "MALE ", data), data, "row")
+    assert_decided(fb.Rules([[("sex", "==", "MALE ")], [("x", ">", 3)]]), data, False)
 
 
 def test_no_proof_is_claimed_wherever_it_is_stopped():

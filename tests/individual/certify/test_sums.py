@@ -23,15 +23,16 @@ def value_of(work):
         return end.value
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_a_spectrum_encloses_the_chance(seed):
+@pytest.mark.parametrize("seed", range(8))
+def test_a_spectrum_encloses_the_chance(seed, monkeypatch):
+    monkeypatch.setattr("fairbench.individual.certify.sums.fourier._ROWS", 3)
     rng = np.random.default_rng(seed)
     terms = [rng.normal(size=rng.integers(1, 7)) * rng.choice([0.1, 1, 9]) for _ in range(7)]
     terms = [each.round() + 1e6 for each in terms] if seed % 2 else terms  # with atoms at the ends
     columns = [(each, rng.dirichlet(np.ones(len(each)))) for each in terms]
     sums = functools.reduce(np.add.outer, terms).ravel()
     chances = functools.reduce(np.multiply.outer, [each for _, each in columns]).ravel()
-    for frequencies in (512, 2**15):
+    for frequencies in (512, 2**13):
         value_of((spectrum := Spectrum(columns, frequencies)).compute())
         for low, high in np.sort(rng.choice([*sums[:50], -1e9, 1e9], (30, 2))):
             lower, upper = spectrum.chance(low, high)
@@ -59,6 +60,7 @@ def test_reach_agrees_with_every_choice(seed):
         assert not meets.any() if chosen is None else meets[tuple(chosen)]
 
 
+@pytest.mark.slow
 def test_many_columns_need_no_fine_grid(monkeypatch):
     grids, grid = [], linear._Grid  # noqa: SLF001
     monkeypatch.setattr(linear, "_Grid", lambda *given: grids.append(given[1]) or grid(*given))

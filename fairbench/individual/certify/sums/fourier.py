@@ -18,13 +18,14 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairbench.individual.certify.prover import PAUSE, Work
-from fairbench.models.structure.forms import Floats
+from fairbench.models.structure.forms import Floats, Positions
 
 _BEYOND = 1e-12  # the chance of a sum further than R from the mean
 _VANISHED = 1e-10
-_ROW = 512  # frequencies in a row of their table
+_ROWS, _ROW = 256, 512  # a table's rows, and the frequencies in each: they stay in the cache
 _LEVELS = 1024  # at once
 _EPS = float(np.finfo(float).eps)
 
@@ -58,8 +59,16 @@ class Spectrum:
         self._wave_error = _VANISHED + 2 * _EPS * (sum(errors) + 20 * self._count)
 
     def compute(self) -> Work[None]:
-        """Step 4. The frequency of row r and place p is r + p, so a column takes one product."""
-        rows, places = np.arange(0, self._count, _ROW), np.arange(_ROW)
+        """Step 4, a table of frequencies at a time."""
+        rows, tables = np.arange(0, self._count, _ROW), []
+        for start in range(0, len(rows), _ROWS):
+            tables.append((yield from self._table(rows[start : start + _ROWS])))
+        frequencies, means = map(np.concatenate, zip(*tables, strict=True))
+        self._frequencies, self._means = frequencies[1:], means[1:]
+
+    def _table(self, rows: Positions) -> Work[tuple[Positions, NDArray[np.complex128]]]:
+        """The frequency of row r and place p is r + p, so a column takes one matrix product."""
+        places = np.arange(_ROW)
         table = np.ones((len(rows), _ROW), dtype=complex)
         for terms, chances in self._columns:
             means = np.zeros_like(table)
@@ -72,7 +81,9 @@ class Spectrum:
             alive = abs(table) > _VANISHED
             in_row, in_place = alive.any(axis=1), alive.any(axis=0)
             table, rows, places = table[in_row][:, in_place], rows[in_row], places[in_place]
-        self._frequencies, self._means = np.add.outer(rows, places).ravel()[1:], table.ravel()[1:]
+            if not table.size:
+                break
+        return np.add.outer(rows, places).ravel(), table.ravel()
 
     def chance(self, low: float, high: float) -> tuple[float, float]:
         """Bounds on the chance of a sum from `low` to `high`, with or without those two."""
