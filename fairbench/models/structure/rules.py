@@ -126,7 +126,7 @@ class Rules:
                 occurs = Condition(condition.column, "==", value).holds(held).any()
                 if not (occurs or pd.isna(value) or (column.numeric and _within(value, held))):
                     raise InputError(
-                        unknown(f"{condition.column} of", value, held.unique()).message,
+                        unknown("value", value, held.unique()).message,
                         f" Correct the condition {condition}, or add the value with ",
                         Parameter("levels"),
                         ".",

@@ -321,10 +321,10 @@ def test_rules_work_in_every_call():
         ([[("job", "<", 3)]], "cannot be applied"),
         ([[("yeers", "<", 3)]], "'yeers'"),
         ([[("job", "==", "Cook")]], "Did you mean 'cook'"),
-        ([[("job", "not in", ["cook", "pilot"])]], "no job of 'pilot'"),
-        ([[("years", "==", "2")]], "no years of '2'"),
-        ([[("years", "!=", 99)]], "no years of 99"),
-        ([[("years", "==", 1.5)]], "no years of 1.5"),
+        ([[("job", "not in", ["cook", "pilot"])]], "no value 'pilot'"),
+        ([[("years", "==", "2")]], "no value '2'"),
+        ([[("years", "!=", 99)]], "no value 99"),
+        ([[("years", "==", 1.5)]], "no value 1.5"),
     ],
 )
 def test_bad_rules(clauses, message):
