@@ -227,15 +227,15 @@ class _Trial:
             shares = rankdata(signal)
             for side in (holds, ~holds):
                 shares[side] = (shares[side] - rankdata(signal[side])) / np.count_nonzero(~side)
-            return np.where(holds, shares, 1 - shares)
+            return np.asarray(np.where(holds, shares, 1 - shares))
 
         value, influence = 0.0, np.zeros(len(signals))
-        for signal, other, holds in zip(
-            signals.T, others.T, self._truth[: len(signals)].T, strict=True
-        ):
+        places = range(len(self._classes)) if len(self._classes) > 2 else [1]  # 0 mirrors 1
+        for place in places:
+            holds = self._truth[: len(signals), place]
             if holds.any() and not holds.all():
-                gains = ranked_rightly(signal, holds) - ranked_rightly(other, holds)
+                gains = ranked_rightly(signals[:, place], holds)
+                gains -= ranked_rightly(others[:, place], holds)
                 value += (mean := gains[holds].mean())
                 influence += (gains - mean) / np.where(holds, holds.sum(), (~holds).sum())
-        count = len(self._classes)
-        return _Difference(value / count, float(np.linalg.norm(influence)) / count)
+        return _Difference(value / len(places), float(np.linalg.norm(influence)) / len(places))

@@ -94,7 +94,7 @@ def _agree(first: Answer, again: Answer, part: Any, rounding: float) -> bool:
     finite = first.scores[np.isfinite(first.scores)]
     allowed = rounding * np.ptp(finite) if len(finite) else 0
     close = np.allclose(first.scores[part], again.scores, rtol=1e-5, atol=allowed)
-    return close and changed <= 1  # one close call may tip
+    return bool(close and changed <= 1)  # one close call may tip
 
 
 def changed_answers(model: Model, inputs: Any, labels: NDArray[Any]) -> NDArray[np.intp]:

@@ -133,7 +133,9 @@ class TableDecider:
         positions = pd.Index(given).get_indexer(labels)
         if (positions < 0).any():
             raise InputError(
-                f"The model gave {show(labels[positions < 0][0])}, but ",
+                "The model gave ",
+                Private(show(labels[positions < 0][0])),
+                ", but ",
                 Parameter("classes"),
                 f" stands for its answers {listing(given)}. Correct it, or leave it out.",
             )
@@ -167,16 +169,14 @@ def _check_classes(stated: Sequence[Any], given: Labels | None) -> None:
 
 def _too_many_numbers(numbers: set[Any], expected: int) -> Message:
     """The note on more different numbers than the table has labels. Far more are refused."""
-    gave = (
-        f"The model gave {len(numbers):,} different numbers, from {min(numbers):g} to "
-        f"{max(numbers):g}"
-    )
+    span = Private(f", from {min(numbers):g} to {max(numbers):g}")
+    gave = Message(f"The model gave {len(numbers):,} different numbers", span)
     threshold = Parameter("threshold", python="fb.Model(model, data, threshold=...)")
     advice = Message(". If they are scores, say where it decides, with ", threshold, ".")
     if expected > 1 and len(numbers) > expected + _SPARE_LABELS:
         as_text = " If they are decisions, have the model give them as text."
-        raise InputError(f"{gave}, and the table has {expected} labels", advice, as_text)
+        raise InputError(gave, f", and the table has {expected} labels", advice, as_text)
     if expected < 2 and len(numbers) > _MOST_UNNAMED_LABELS:
         name_them = " If they are decisions, name the column that holds them with "
         raise InputError(gave, advice, name_them, Parameter("target"), ".")
-    return Message(f"{gave}, and each counts as a decision of its own", advice)
+    return Message(gave, ", and each counts as a decision of its own", advice)

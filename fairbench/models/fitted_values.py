@@ -183,7 +183,7 @@ def _xgboost_categories(
     booster: Any, names: list[Hashable], frame: pd.DataFrame
 ) -> dict[Hashable, list[Any]]:
     places = [place for place, kind in enumerate(booster.feature_types or ()) if kind == "c"]
-    stored = []
+    stored: list[Any] = []
     if places and hasattr(booster, "get_categories"):  # since version 3.1
         stored = booster.get_categories(export_to_arrow=True).to_arrow() or []
     categories = {}

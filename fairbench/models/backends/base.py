@@ -40,11 +40,13 @@ class Output(NamedTuple):
 
     def take(self, rows: NDArray[np.intp]) -> "Output":
         """The output for some of the inputs, by their positions."""
-        labels, scores, confidence = (
-            None if part is None else part[rows]
-            for part in (self.labels, self.scores, self.confidence)
+
+        def taken(part: Any) -> Any:
+            return None if part is None else part[rows]
+
+        return self._replace(
+            labels=taken(self.labels), scores=taken(self.scores), confidence=taken(self.confidence)
         )
-        return self._replace(labels=labels, scores=scores, confidence=confidence)
 
 
 class Stated(NamedTuple):
