@@ -81,7 +81,9 @@ class Model:
     ) -> None:
         check_dataset(data)
         self.labels_stated, steady = classes is not None or pos_label is not None, None
+        earlier = None
         if isinstance(model, Model):
+            earlier = model.backend if threshold is None and columns is None else None
             self.labels_stated |= model.labels_stated
             steady = model.record.steady
             classes = model.stated_classes if classes is None else classes
@@ -93,7 +95,7 @@ class Model:
             model = model.model
         backend = backend_for(model, _features(data, columns))
         backend.by_position |= columns is not None
-        backend.adapt(data, Stated(threshold, _checked_missing(missing)))
+        backend.adapt(data, Stated(threshold, _checked_missing(missing), earlier))
         decider = TableDecider(backend, data.classes, classes, threshold, pos_label)
         if threshold is not None:
             decider.pos_label = _threshold_label(backend, decider, data)

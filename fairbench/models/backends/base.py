@@ -50,10 +50,15 @@ class Output(NamedTuple):
 
 
 class Stated(NamedTuple):
-    """The arguments of `Model` that bear on how a model is asked."""
+    """The arguments of `Model` that bear on how a model is asked.
+
+    Attributes:
+        earlier: the backend of a `Model` that is wrapped again with its threshold and columns.
+    """
 
     threshold: float | None = None
     missing: float | None = None
+    earlier: "Backend | None" = None
 
 
 class Backend(ABC):

@@ -17,6 +17,7 @@ from fairbench.models.backends.base import COLUMNS, Backend, Output, Stated, rea
 from fairbench.models.estimators import derives_from
 from fairbench.tables.dataset import Dataset
 
+_Gives = Literal["logits", "probabilities", "scores"]
 _ROUNDING = 1e-5
 _REAL_ROWS, _GENERATED_ROWS = 2048, 256
 
@@ -30,13 +31,14 @@ class TorchModule(Backend):
     """
 
     passes = 1
-    by_position = True
-    gives: Literal["logits", "probabilities", "scores"] | None = None
+    gives: _Gives | None = None
     _threshold: float | None = None
 
     def __init__(self, model: Any, features: pd.Index) -> None:
         super().__init__(model, features)
         self.name = type(getattr(model, "_orig_mod", model)).__name__  # also if it is compiled
+        # An embedding must not be tried in another order: on a GPU, a bad index ends the process.
+        self.by_position = not any("Embedding" in type(part).__name__ for part in model.modules())
 
     @staticmethod
     def accepts(model: Any) -> bool:
@@ -54,6 +56,9 @@ class TorchModule(Backend):
     def adapt(self, data: Dataset, stated: Stated) -> None:
         super().adapt(data, stated)
         self._threshold, space = stated.threshold, data.space
+        if isinstance(stated.earlier, TorchModule) and stated.earlier.gives:
+            self._take(stated.earlier.gives)
+            return
         rows = data.frame[self.columns].iloc[:: len(data) // _REAL_ROWS + 1]
         generated = space.decode(space.sample(_GENERATED_ROWS, np.random.default_rng(0)))
         outputs = []
@@ -105,6 +110,11 @@ class TorchModule(Backend):
             outputs = outputs.reshape(1, -1)
         return as_array(outputs) if outputs.is_floating_point() else outputs.cpu().numpy()
 
+    def _take(self, gives: _Gives) -> None:
+        self.gives = gives
+        if gives == "scores":
+            self.passes, self.probabilities, self.lone_score = 0, False, True
+
     def _settle(self, values: Scores) -> None:
         finite = values[np.isfinite(values)]
         if not _leave_0_to_1(values):
@@ -119,8 +129,7 @@ class TorchModule(Backend):
         if values.shape[1] > 1 or (low < 0 < high and not overshoot) or unreached:
             self.gives = "logits"
         elif threshold is not None:
-            self.gives, self.passes = "scores", 0
-            self.probabilities, self.lone_score = False, True
+            self._take("scores")
         else:
             raise InputError(
                 "The module's outputs, ",

@@ -243,7 +243,10 @@ def test_adf_counts_every_row_that_a_module_is_given():
         torch.tensor([-40.0]).double(),
     )
     module.register_forward_hook(lambda _, inputs, __: rows.append(len(inputs[0])))
-    result = fb.search(module, grid((60, 3, 60, 200)), fb.ADF(seeds=50, steps=20))
+    data = grid((60, 3, 60, 200))
+    model = fb.Model(module, data)  # which looks once at what its outputs are
+    rows.clear()
+    result = fb.search(model, data, fb.ADF(seeds=50, steps=20))
     assert (result.details["seeds"], result.stopped_by) == (50, "done")
     assert result.found > 100
     assert result.queries == sum(rows)
