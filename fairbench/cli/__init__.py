@@ -12,7 +12,7 @@ from fairbench.cli import audit, course, lab, reproduce, solve
 from fairbench.cli.console import BAD_INPUT, INTERRUPTED, say
 from fairbench.cli.flags import spelling
 from fairbench.core.errors import InputError
-from fairbench.core.messages import worded
+from fairbench.core.messages import Message, public, worded
 from fairbench.core.run import Run
 
 __all__ = ["main"]
@@ -43,7 +43,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         with Run().until_stopped():
             return int(_COMMANDS[args.command].run(args))
     except InputError as error:
-        say(f"fairbench {args.command}: error: {worded(error.message, spelling(args))}")
+        message = error.message
+        if error.input is not None and not getattr(args, "examples", True):  # it shows a person
+            message = Message(public(message), " --examples shows the input and the model's words.")
+        say(f"fairbench {args.command}: error: {worded(message, spelling(args))}")
         return BAD_INPUT
     say("Interrupted before there was a result.")
     return INTERRUPTED

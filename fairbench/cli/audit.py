@@ -5,16 +5,14 @@ the rest. Exit status: 0; 1 when --fail-on is met; 2 for bad input; 130 after Ct
 """
 
 import argparse
-from dataclasses import replace
 from typing import Any
 
 from fairbench.cli import console, table
 from fairbench.cli.flags import NumberFlags, spelling
 from fairbench.core.errors import InputError, listing
-from fairbench.core.messages import worded
 from fairbench.core.ranges import Number
 from fairbench.core.run import Run, ctrl_c_as_stop, report, watching
-from fairbench.core.wording import plural
+from fairbench.core.wording import plural, series
 from fairbench.models.adapter import Model
 from fairbench.models.files import load_model
 from fairbench.models.training import KINDS, train
@@ -22,15 +20,23 @@ from fairbench.reporting.audit import audit
 from fairbench.reporting.parts import PARTS
 from fairbench.reporting.result import AuditResult
 from fairbench.tables.dataset import Dataset
+from fairbench.tables.typed import model_keywords
 
 _STAND_IN = "lr"
 _WITHOUT_PAIRS = {"groups", "network", "proxies"}
 _NUMBERS = NumberFlags(
     audit,
     max_seconds="time limit, reading and training apart",
-    min_ratio="the lowest rate over the highest that passes",
-    min_rows="compare only groups of this size up",
     seed="for the split, training and search",
+)
+_LIMITS = NumberFlags(
+    audit,
+    "automatic",
+    min_ratio="the lowest rate of favorable decisions over the highest",
+    min_refusal_ratio="the lowest rate of refusals over the highest",
+    max_flip_share="the share of people whose twin is decided otherwise",
+    max_error_gap="the gap between groups in true or false positive rates",
+    min_rows="compare only groups of this size up",
 )
 
 
@@ -46,27 +52,42 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--model-file", metavar="FILE", help="your fitted model, saved as .skops; see --trust")
     add("--decisions", metavar="COL", help="recorded decisions, for which groups are counted")
     add = subject.add_argument
-    add("--trust", action="store_true", help="let the model file run code, as a pickle does")
-    add("--threshold", type=float, metavar="SCORE", help="decide --pos-label from this score on")
+    add(
+        "--trust",
+        action="store_true",
+        default=None,
+        help="let the model file run code, as a pickle does",
+    )
+    about = "decide --pos-label from this score on; recorded scores become 1 from it on, else 0"
+    add("--threshold", type=float, metavar="SCORE", help=about)
     add("--pos-label", metavar="VALUE", help="the threshold's label (default: the favorable one)")
     add("--classes", nargs="+", metavar="LABEL", help="the table's label for each model class")
+    about = "the columns in the order that the model was fitted on, if it does not name them"
+    add("--columns", nargs="+", metavar="COL", help=about)
+    about = "what an XGBoost Booster takes for a missing value: 0 or nan"
+    add("--missing", type=float, metavar="VALUE", help=about)
+    add(
+        "--blank", metavar="VALUE", help="the decision that an empty cell of --decisions stands for"
+    )
 
     add = parser.add_argument_group("the audit").add_argument
     about = f"run just this part; repeat for several: {', '.join(PARTS)}"
     add("--only", action="append", choices=PARTS, metavar="PART", help=about)
     _NUMBERS.add(add)
+    _LIMITS.add(parser.add_argument_group("the limits within which a check passes").add_argument)
 
     add = parser.add_argument_group("output").add_argument
     about = "exit with 1 if the verdict is this or worse"
     add("--fail-on", choices=["fails", "undecided"], help=about)
     add("--html", metavar="FILE", help="also write the audit as one page")
-    add("--no-examples", action="store_true", help="leave people's rows out of that page")
-    add("--csv", metavar="FILE", help="also write every pair that was found, one a row")
+    add("--csv", metavar="FILE", help="also write every pair that was found, with people's rows")
     add("--json", metavar="FILE", help="also write it as JSON; - prints that in place of the text")
+    about = "put people's rows into the text, the page and the JSON (default: none)"
+    add("--examples", action=argparse.BooleanOptionalAction, default=False, help=about)
 
 
 def run(args: argparse.Namespace) -> int:
-    keywords = _NUMBERS.checked(args)
+    keywords = _NUMBERS.checked(args) | _LIMITS.checked(args)
     _check_flags(args)
     first_stage = "reading" if args.model_file is None else "loading"
     with console.progress_display(first_stage) as display, watching(display):
@@ -84,22 +105,23 @@ def run(args: argparse.Namespace) -> int:
 
 def _check_flags(args: argparse.Namespace) -> None:
     if args.threshold is not None:
-        scores = Number() if args.model_file else Number(0, 1)  # a stand-in gives probabilities
-        scores.check("threshold", args.threshold)
-        if args.decisions:
-            raise InputError("--threshold needs a model's scores. Drop it, or --decisions.")
+        is_stand_in = not (args.model_file or args.decisions)  # which gives probabilities
+        (Number(0, 1) if is_stand_in else Number()).check("threshold", args.threshold)
     elif args.pos_label is not None:
         raise InputError("--pos-label has no effect without --threshold. Add that, or drop it.")
-    if not args.model_file and (args.trust or args.classes):
-        raise InputError("--trust and --classes are about a --model-file. Name one, or drop them.")
+    if args.decisions and args.pos_label is not None:
+        raise InputError("--pos-label is about a model's scores. Drop it, or --decisions.")
+    if not args.decisions and args.blank is not None:
+        raise InputError("--blank is about recorded decisions. Add --decisions COL, or drop it.")
+    for name in ("trust", "classes", "columns", "missing"):
+        if not args.model_file and getattr(args, name) is not None:
+            raise InputError(f"--{name} is about a --model-file. Name one, or drop it.")
     if args.only and "groups" not in args.only and args.fail_on:
         raise InputError("--fail-on judges the groups part. Add --only groups.")
     if args.html == "-":
         raise InputError("--html takes a file's path, such as report.html.")
     if args.csv == "-":
         raise InputError("--csv takes a file's path, such as pairs.csv.")
-    if args.no_examples and not args.html:
-        raise InputError("--no-examples is about the page. Add --html FILE, or drop it.")
     if args.csv and (args.decisions or set(args.only or PARTS) <= _WITHOUT_PAIRS):
         raise InputError("--csv writes pairs, which take a model and its flips. Drop it.")
     console.check_outputs(
@@ -110,23 +132,28 @@ def _check_flags(args: argparse.Namespace) -> None:
 
 def _subject(args: argparse.Namespace) -> tuple[Model | None, Dataset]:
     """The model and the rows to audit. There is no model for recorded decisions."""
-    model: Any = None if args.model_file is None else load_model(args.model_file, trust=args.trust)
+    model: Any = args.model_file and load_model(args.model_file, trust=bool(args.trust))
     model_labels = list(getattr(model, "classes_", ()))
     report("reading")
     data = table.dataset(args, [] if args.classes else model_labels)
-    labels = table.labels_of(data)
-    if labels and data.favorable is None and "groups" in (args.only or PARTS):
-        raise InputError(
-            f"Which of the labels {listing(labels)} does a person want? Name it with --favorable."
-        )
+    _check_favorable(args, data)
     if args.decisions is not None:
         return None, data
-    classes = args.classes and [table.label_for(text, labels) for text in args.classes]
-    scored = classes or model_labels or labels
-    pos_label = args.pos_label and table.label_for(args.pos_label, scored)
+    typed = {name: getattr(args, name) for name in ("classes", "columns", "pos_label")}
+    keywords = model_keywords(data.classes, list(data.features), model_labels, **typed)
     if args.model_file is None:
         model, data = _stand_in(data, args.model or _STAND_IN, args.seed)
-    return Model(model, data, classes=classes, threshold=args.threshold, pos_label=pos_label), data
+    return Model(model, data, threshold=args.threshold, missing=args.missing, **keywords), data
+
+
+def _check_favorable(args: argparse.Namespace, data: Dataset) -> None:
+    """Ask for the favorable label if none can be assumed, and if a gate would rest on that."""
+    labels = data.recorded_labels or data.classes
+    unknown = labels and data.favorable is None and "groups" in (args.only or PARTS)
+    if unknown or (args.fail_on and data.assumes_favorable):
+        which = f"of the labels {listing(labels)}" if labels else "of the model's answers"
+        reason = "" if unknown else "--fail-on does not assume that. "
+        raise InputError(f"Which {which} does a person want? {reason}Name it with --favorable.")
 
 
 def _stand_in(data: Dataset, kind: str, seed: int) -> tuple[Any, Dataset]:
@@ -147,11 +174,10 @@ def _stand_in(data: Dataset, kind: str, seed: int) -> tuple[Any, Dataset]:
 def _deliver(args: argparse.Namespace, result: AuditResult) -> None:
     """Print the result, then write its files: a disk that is full by now loses nothing."""
     spell = spelling(args)
-    reasons = {part: worded(reason, spell) for part, reason in result.reasons.items()}
-    result = replace(result, reasons=reasons, notes=tuple(worded(n, spell) for n in result.notes))
-    console.deliver(result, spell, args.json)
+    result = result.worded(spell)
+    console.deliver(result, spell, args.json, examples=args.examples)
     if args.html:
-        result.to_html(args.html, examples=not args.no_examples)
+        result.to_html(args.html, examples=args.examples)
         console.say(f"Wrote {args.html}")
     if args.csv and not (result.flips or result.search or result.certificate):
         console.say(f"Did not write {args.csv}: no part that finds pairs has run.")
@@ -161,13 +187,22 @@ def _deliver(args: argparse.Namespace, result: AuditResult) -> None:
 
 
 def _gate_is_met(fail_on: str, result: AuditResult) -> bool:
-    """Whether --fail-on is met, as it also is when not every row was counted. Says why."""
-    groups = result.groups
-    if groups is None:
-        raise InputError("--fail-on has no verdict to judge. ", result.reasons["groups"])
+    """Whether --fail-on is met, as it also is when a check was cut short. Says why."""
     met = result.verdict in ("fails", fail_on)
     reason = f"the verdict is '{result.verdict}'"
-    if groups.stopped_by != "done" and not met:
-        met, reason = True, "the count of the groups ended early"
+    if met:
+        checks = result.checks
+        reason += f", for {series(checks['check'][checks['verdict'] == result.verdict].unique())}"
+    elif result.verdict != "passes" and (unfinished := _unfinished(result)):
+        met, reason = True, f"the {unfinished} part did not run to its end"
     console.say(f"--fail-on {fail_on} is {'met' if met else 'not met'}: {reason}.")
     return met
+
+
+def _unfinished(result: AuditResult) -> str:
+    """A part that the checks rest on, which was asked for and gave no full count; else nothing."""
+    for name in ("groups", "flips") if "model" in result.settings else ("groups",):
+        part = getattr(result, name)
+        if name in result.settings["only"] and (part is None or part.stopped_by != "done"):
+            return name
+    return ""

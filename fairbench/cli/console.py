@@ -22,10 +22,14 @@ OK, GATE_MET, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 _LOG_SECONDS = 3.0
 
 
-def deliver(result: Result, spell: Spelling, json_path: str | None) -> None:
-    """Print a result, and write the file that --json names. For -, print the JSON in its place."""
-    as_json = json.dumps(result.to_dict(), indent=2) if json_path else ""
-    show(as_json if json_path == "-" else as_text(result.blocks(), spell))
+def deliver(result: Result, spell: Spelling, json_path: str | None, **keywords: Any) -> None:
+    """Print a result, and write the file that --json names. For -, print the JSON in its place.
+
+    Args:
+        keywords: for the result's `blocks` and `to_dict`.
+    """
+    as_json = json.dumps(result.to_dict(**keywords), indent=2) if json_path else ""
+    show(as_json if json_path == "-" else as_text(result.blocks(**keywords), spell))
     if json_path and json_path != "-":
         write_text(json_path, as_json + "\n")
         say(f"Wrote {json_path}")

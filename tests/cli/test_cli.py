@@ -8,11 +8,13 @@ import sys
 from types import SimpleNamespace
 
 import joblib
+import numpy as np
 import pandas as pd
 import pytest
 import skops.io
 from helpers import loan_data, loans
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import fairbench as fb
@@ -82,7 +84,7 @@ def test_a_bundled_table_brings_defaults_that_flags_override(audit):
 
 
 def test_ignoring_a_column_does_not_let_the_leaking_ones_in(audit):
-    done = audit("compas --ignore race --only flips --json -")
+    done = audit("compas --ignore race --only flips --examples --json -")
     assert done.json["settings"]["protected"] == ["sex"]
     assert not {"race", "is_recid"} & done.json["flips"]["inputs"][0].keys()
 
@@ -107,7 +109,7 @@ def test_a_bundled_target_can_be_read_as_decisions(audit, name):
         ((False, True), "1"),
         ((True, False), "False"),
         (("no", "yes"), "YES"),
-        (("yes", "Yes"), "Yes"),
+        (("No", "yes "), "Yes"),
         (("low", "1"), "1"),
     ],
 )
@@ -123,11 +125,130 @@ def test_favorable_is_matched_to_the_real_label(audit, labels, typed):
 def test_exit_status_follows_the_verdict(audit, women, rows, statuses):
     table = decisions(women, rows * 8 // 10, rows)
     gates = ["", "--fail-on fails", "--fail-on undecided"]
-    assert [audit(f"{table} {gate}").status for gate in gates] == statuses
+    assert [audit(f"{table} --favorable 1 {gate}").status for gate in gates] == statuses
+
+
+def test_a_gate_asks_for_the_favorable_label(audit):
+    table = f"{decisions(960, 840)} --fail-on fails"  # a column of rejections, say
+    done = audit(table)
+    assert (done.status, done.out, "--favorable" in done.err) == (2, "", True)
+    assert audit(f"{table} --favorable 0").status == 1
+
+
+def test_a_gate_follows_every_check_and_its_limit(audit):
+    refused = f"{decisions(3780, 3970, 4000)} --favorable 1 --fail-on fails"  # 5.5% and 0.75%
+    done = audit(refused)
+    assert (done.status, "'fails', for refusal ratio" in done.err) == (1, True)
+    assert audit(f"{refused} --min-refusal-ratio 0.05").status == 0
+
+    # Women are approved at even incomes and men at odd ones: the rates agree, and everybody flips.
+    frame = pd.DataFrame({"sex": [0, 0, 1, 1] * 500, "income": [0, 1] * 1000})
+    frame["approved"] = (frame["sex"] == frame["income"]).astype(int)
+    frame.to_csv("even.csv", index=False)
+    flipping = "even.csv --target approved --protected sex --favorable 1 --model dt"
+    flipping += " --only groups --only flips --fail-on fails"
+    done = audit(flipping)
+    assert (done.status, "'fails', for flips" in done.err) == (1, True)
+    assert audit(f"{flipping} --max-flip-share 1").status == 0
+
+
+def test_scores_blanks_and_labels_by_column(audit):
+    frame = pd.DataFrame({"sex": ["F"] * 40 + ["M"] * 40, "x": 1})
+    frame["risk"] = [n / 100 for n in (*range(20, 60), *range(40, 80))]
+    frame["cross"] = frame["risk"].lt(0.5).map({True: "x", False: ""})
+    frame["pay"] = frame["risk"].lt(0.55).map({True: "<=50K", False: ">50K"})
+    frame.to_csv("t.csv", index=False)
+    table = "t.csv --protected sex --json - --decisions"
+    assert "--threshold" in audit(f"{table} risk --favorable 0").err
+    assert "--blank 'no'" in audit(f"{table} cross --favorable x").err
+    assert (
+        "--favorable pay=VALUE"
+        in audit(f"{table} cross --blank no --target pay --favorable cross=x").err
+    )
+    for flags in (
+        "risk --threshold 0.5 --favorable 0",
+        "cross --blank no --favorable x",
+        "risk --threshold 0.5 --target pay --favorable RISK=0 --favorable <=50K",
+        "risk --threshold 0.5 --target pay --favorable risk=0 --favorable pay=<=50K",
+    ):
+        groups = audit(f"{table} {flags}").json["groups"]["rates"]
+        assert [group["rate"] for group in groups] == [0.75, 0.25]
+    assert [group["true_positives"] / group["positives"] for group in groups] == [30 / 35, 10 / 15]
+
+
+def test_a_bundled_tables_label_says_nothing_about_another_column(audit):
+    table = "german --decisions foreign_worker --only groups --json -"
+    assert "--favorable foreign_worker=VALUE" in audit(table).err
+
+
+def test_people_are_printed_and_saved_only_on_request(audit, folder):
+    names = [f"Zed{n}" for n in range(400)]
+    loans().assign(name=names).to_csv("loans.csv", index=False)
+    flags = f"{ROLES} --model dt --id name --only flips --only explanation"
+    flags += " --html a.html --json a.json --csv a.csv"
+    for request in ("", "--no-examples", "--examples"):
+        done = audit(f"{flags} {request}")
+        saved = [(folder / name).read_text("utf-8") for name in ("a.html", "a.json")]
+        assert ["Zed" in text for text in (done.out, *saved)] == [request == "--examples"] * 3
+    pairs = pd.read_csv("a.csv")
+    people = loans().set_index(pd.Index(names)).loc[pairs["name"]]
+    assert len(pairs) > 0
+    assert pairs["income"].tolist() == people["income"].tolist()
+
+
+def test_an_error_shows_a_person_only_on_request(audit, folder, monkeypatch):
+    loans().assign(name=[f"Zed{n}" for n in range(400)]).to_csv("loans.csv", index=False)
+    (folder / "picky.py").write_text(
+        "def decide(frame):\n"
+        "    if (frame['income'] == 3).any(): raise KeyError(frame['name'].iloc[0])\n"
+        "    return ['yes'] * len(frame)\n"
+    )
+    (folder / "m.pkl").write_bytes(b"cpicky\ndecide\n.")
+    monkeypatch.syspath_prepend(folder)
+    flags = f"{ROLES} --model-file m.pkl --trust --only groups"
+    hidden, shown = audit(flags), audit(f"{flags} --examples")
+    assert (hidden.status, "Zed" in hidden.err, "Zed" in shown.err) == (2, False, True)
+
+
+def test_the_order_of_a_models_columns_is_asked_for(audit):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.normal(size=400), "sex": rng.integers(0, 2, 400)})
+    frame["w"] = rng.normal(size=400)
+    model = LogisticRegression().fit(frame.to_numpy(), (frame["x"] + 3 * frame["sex"] > 1.5) * 1)
+    frame["y"] = model.predict(frame.to_numpy())
+    skops.io.dump(model, "m.skops")
+    frame[["x", "w", "sex", "y"]].to_csv("t.csv", index=False)
+    flags = "t.csv --target y --protected sex --favorable 1 --model-file m.skops --only groups"
+    assert "--columns COL" in audit(flags).err
+    done = audit(f"{flags} --json - --columns x SEX w")
+    assert rates(done) == frame.groupby("sex")["y"].mean().tolist()
+
+
+def test_each_question_about_a_file_has_its_flag(audit, folder):
+    def counted(arguments):
+        return audit(f"{arguments} --json -").json["settings"]["rows"]
+
+    roles = RECORDED.removeprefix("loans.csv")
+    loans().to_csv("bare.data", index=False, header=False, sep=" ")
+    assert "--names NAME NAME ..., or number them with --no-header" in audit("bare.data").err
+    assert counted(f"bare.data {roles} --sep spaces --names {' '.join(loans())}") == 400
+    sex, approved = map(loans().columns.get_loc, ("sex", "approved"))
+    numbered = f"--decisions {approved} --protected {sex} --favorable yes"
+    assert counted(f"bare.data --no-header {numbered}") == 400
+
+    lines = ["sex\tnote\tapproved", 'F\t"tall\tno', "M\tshort\tyes", 'F\t5 ft 2"\tyes']
+    (folder / "q.tsv").write_text("\n".join([*lines, *["M\tnone\tno"] * 6]))
+    assert counted(f"q.tsv {roles} --quotes text") == 9
+
+    loans().to_parquet("parts", partition_cols=["job"])
+    assert counted(f"parts {roles}") == 400
+
+    (folder / "titled.csv").write_text("Loans of 2024\n" + loans().to_csv(index=False))
+    assert "titled.csv: " in audit(f"titled.csv {roles}").out
 
 
 def test_min_ratio_and_min_rows_reach_the_verdict(audit):
-    table = f"{decisions(400, 800)} --json -"
+    table = f"{decisions(400, 800)} --favorable 1 --json -"
     assert audit(f"{table} --min-ratio 0.3").json["groups"]["verdict"] == "passes"
     assert audit(f"{table} --min-rows 1001").json["groups"]["verdict"] == "undecided"
 
@@ -194,6 +315,7 @@ def test_reading_options_reach_the_reader(audit, folder):
     text = "a;b;c\nsex;pay;d\nŽ;1,250;1\nM;2,500;0\n"
     (folder / "t.csv").write_bytes(text.encode("iso8859-2"))
     flags = "t.csv --decisions d --protected sex --encoding iso8859-2 --sep ; --skiprows 1 --json -"
+    flags += " --examples"  # since each group is one person
     assert "--decimal" in audit(flags).err
     groups = audit(f"{flags} --decimal ,").json["groups"]["rates"]
     assert [(row["group"]["sex"], row["rate"]) for row in groups] == [("M", 0), ("Ž", 1)]
@@ -202,7 +324,7 @@ def test_reading_options_reach_the_reader(audit, folder):
         for sheet in ("old", "new"):
             frame = pd.DataFrame({"sex": ["F", "M"], "x": 1, 2024: [int(sheet == "new"), 1]})
             frame.to_excel(book, sheet_name=sheet, index=False)
-    flags = "t.xlsx --decisions 2024 --protected sex --json -"
+    flags = "t.xlsx --decisions 2024 --protected sex --examples --json -"
     assert "--sheet" in audit(flags).err
     assert rates(audit(f"{flags} --sheet old")) == [0, 1]
 
@@ -229,7 +351,11 @@ def test_reading_options_reach_the_reader(audit, folder):
         (f"{ROLES} --json ./loans.csv", "would overwrite the table"),
         (f"{ROLES} --html a --json a", "would overwrite --html"),
         (f"{ROLES} --colour", "unrecognized arguments: --colour"),
-        (f"{RECORDED} --threshold 0.5", "--threshold needs a model"),
+        (f"{RECORDED} --threshold 0.5", "--threshold needs numbers"),
+        (f"{ROLES} --blank no", "--blank is about recorded decisions"),
+        (f"{ROLES} --columns sex", "--columns is about a --model-file"),
+        (f"{ROLES} --id nobody", "no id column 'nobody'"),
+        (f"{ROLES} --max-flip-share 2", "--max-flip-share must be"),
         (f"{RECORDED} --only flips", "None of these parts can run"),
         ("adult --sep ;", "Drop --sep"),
     ],
@@ -245,7 +371,7 @@ def test_a_console_without_arrows_gets_plain_ones(monkeypatch):
     loans().replace({"F": "Ž"}).to_csv("loans.csv", index=False)
     console = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
     monkeypatch.setattr(sys, "stdout", console)
-    assert main(["audit", *ROLES.split(), "--only", "flips"]) == 0
+    assert main(["audit", *ROLES.split(), "--only", "flips", "--examples"]) == 0
     assert rb"sex: \u017d -> M" in console.buffer.getvalue()
 
 
@@ -290,7 +416,13 @@ def test_a_log_gets_each_stage_and_goes_on_while_nothing_is_reported(
 
 def test_help_gives_the_librarys_defaults_and_ranges(audit):
     text = " ".join(audit("--help").out.split())
-    for name in ("max_seconds", "min_ratio", "min_rows"):
+    for name in (
+        "max_seconds",
+        "min_ratio",
+        "min_refusal_ratio",
+        "max_flip_share",
+        "max_error_gap",
+    ):
         default, allowed, *_ = declared(fb.audit)[name]
         assert f"({allowed!r}; default: {default})" in text
 
@@ -315,17 +447,19 @@ def test_the_page_keeps_values_as_text(audit, folder):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
-def test_ctrl_c_prints_what_was_reached(folder):
-    # The model presses Ctrl-C itself, when it is asked for the second time: about twins.
+def test_ctrl_c_prints_what_was_reached_although_the_model_hangs(folder):
+    # The model presses Ctrl-C itself, once it is asked about the twins of the table's 400 rows.
     (folder / "impatient.py").write_text(
-        "import signal\ncalls = []\n"
+        "import os, time\nfrom fairbench import read_table\n"
+        "real = set(read_table('loans.csv').iloc[:, :4].astype(str).sum(axis=1))\n"
         "def decide(frame):\n"
-        "    calls.append(1)\n"
-        f"    if len(calls) == 2: signal.raise_signal({signal.SIGINT.value})\n"
+        "    if set(frame.astype(str).sum(axis=1)) - real:\n"
+        f"        os.kill(os.getpid(), {signal.SIGINT.value})\n"
+        "        time.sleep(3600)\n"
         "    return (frame['income'] > 5).map({True: 'yes', False: 'no'})\n"
     )
     (folder / "m.pkl").write_bytes(b"cimpatient\ndecide\n.")
-    arguments = f"audit {ROLES} --model-file m.pkl --trust --json -".split()
+    arguments = f"audit {ROLES} --model-file m.pkl --trust --max-seconds 3600 --json -".split()
     command = [sys.executable, "-m", "fairbench", *arguments]
     done = subprocess.run(command, capture_output=True, text=True, timeout=180)
     reached = json.loads(done.stdout)

@@ -93,11 +93,7 @@ def test_the_server_extension_leaves_pandas_out_of_the_server():
 
 
 def test_the_menu_knows_the_formats_of_read_table():
-    assert set(server.TABLE_SUFFIXES) == {
-        *server.TEXT_SUFFIXES,
-        *reading.EXCEL_SUFFIXES,
-        *reading.PARQUET_SUFFIXES,
-    }
+    assert set(server.TABLE_SUFFIXES) == set(reading.SUFFIXES) - {".txt", ".dat"}
 
 
 def test_a_new_notebook_gets_a_card(tmp_path, monkeypatch):

@@ -100,7 +100,7 @@ def test_groups_takes_a_tick_and_shows_the_formula(panel):
     groups.shows("drawn column by column from the whole table")
     expect(groups.root.get_by_role("img")).to_be_visible()
     groups.button("Formula").click()
-    groups["Group"].select_option("M, cook")
+    groups["Group"].select_option(index=4)
     expect(groups.root.locator("pre")).to_contain_text("[income ≥")
     expect(groups.root.locator("mjx-container")).to_have_count(0)
 

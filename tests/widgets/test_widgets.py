@@ -8,7 +8,6 @@ import time
 from typing import Annotated
 from unittest.mock import patch
 
-import ipywidgets as ui
 import joblib
 import pandas as pd
 import pytest
@@ -19,6 +18,20 @@ from sklearn.impute import SimpleImputer
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
+from widget_helpers import (
+    EXAMPLES,
+    assert_same,
+    choose,
+    control,
+    controls,
+    from_code,
+    set_settings,
+    shown,
+    sliders,
+    tab_bars,
+    tour,
+    with_role,
+)
 
 import fairbench as fb
 from fairbench.core.ranges import Count
@@ -51,86 +64,6 @@ def charts(monkeypatch):
     """Drawing is most of a widget's time, so tests skip it unless they call this."""
     monkeypatch.setattr("fairbench_widgets.charts.picture", lambda plot, description: "")
     return lambda: monkeypatch.setattr("fairbench_widgets.charts.picture", picture)
-
-
-def parts(widget, *, in_view=False):
-    """A widget and all that it holds, in the page's order."""
-    if not in_view or widget.layout.display != "none":
-        yield widget
-        for child in getattr(widget, "children", ()):
-            yield from parts(child, in_view=in_view)
-
-
-def shown(widget):
-    """All the HTML in a widget."""
-    return "".join(part.value for part in parts(widget) if isinstance(part, ui.HTML))
-
-
-def with_role(widget, role):
-    """The text of a widget's "status" or of its "alert"."""
-    return html.unescape("".join(re.findall(f'role="{role}">([^<]*)', shown(widget))))
-
-
-def controls(widget, label):
-    """The controls in view with this label, or if there are none, the hidden ones."""
-    for in_view in (True, False):
-        found = parts(widget, in_view=in_view)
-        if labeled := [part for part in found if getattr(part, "description", "") == label]:
-            return labeled
-    raise LookupError(label)
-
-
-def control(widget, label):
-    return controls(widget, label)[0]
-
-
-def choose(widget, **values):
-    for label, value in values.items():
-        control(widget, label.replace("_", " ")).value = value
-
-
-def set_settings(widget, **values):
-    for name, value in values.items():
-        control(control(widget, "Settings"), name).value = value
-
-
-def tab_bars(widget):
-    return [part for part in parts(widget) if isinstance(part, ui.ToggleButtons)]
-
-
-def sliders(widget):
-    return [part for part in parts(widget) if isinstance(part, ui.FloatSlider)]
-
-
-def from_code(widget, **names):
-    exec(widget.code, names)
-    return names["result"]
-
-
-def tour(widget):
-    """Open every tab and draw the saved picture. Returns all that was shown."""
-    pages, alerts = [shown(widget)], with_role(widget, "alert")
-    for bar in tab_bars(widget):
-        for name in bar.options:
-            bar.value = name
-            pages.append(shown(widget))
-            assert with_role(widget, "alert") == alerts
-    assert "That ended with" not in alerts
-    with patch("fairbench_widgets.snapshot.display") as display:
-        widget._ipython_display_()
-    assert display.call_args.args[0]["image/png"].startswith(b"\x89PNG")
-    return "".join(pages)
-
-
-def timeless(value):
-    if isinstance(value, dict):
-        timed = ("seconds", "found_per_second", "history", "max_seconds")
-        return {key: timeless(item) for key, item in value.items() if key not in timed}
-    return list(map(timeless, value)) if isinstance(value, list) else value
-
-
-def assert_same(result, other):
-    assert timeless(result.to_dict()) == timeless(other.to_dict())
 
 
 def one_at_a_time(oracle, rng):
@@ -409,7 +342,7 @@ def test_groups_follow_the_ticks_and_show_the_formula():
     assert groups.result.rates.index.names == ["sex", "job"]
     assert_same(groups.result, from_code(groups, data=loan_data()))
     tour(groups)
-    control(groups, "Group").label = "M, cook"
+    control(groups, "Group").label = "sex=M, job=cook"
     assert str(groups.result.formula(("M", "cook"))).splitlines()[0] in shown(groups)
     choose(groups, Population="rows")
     assert control(groups, "Method").value == "auto"
@@ -531,6 +464,7 @@ def test_an_audit_asks_for_what_is_missing_and_saves_without_overwriting(people,
     assert_same(audit.result.flips, again.flips)
 
     (tmp_path / "audit.html").write_text("mine")
+    control(audit, EXAMPLES).value = True
     for kind in ("report", "pairs", "result"):
         control(audit, f"Save {kind}").click()
     assert (tmp_path / "audit.html").read_text() == "mine"

@@ -77,8 +77,8 @@ def test_changes_and_decisions_are_those_of_the_shown_pairs(found):
     browser, shown = Browser(found), found.pairs(found.found)
     assert browser.changes.tolist() == shown["change"].tolist()
     assert browser.decisions.tolist() == shown["decision"].tolist()
-    expected = (shown["change"] == "sex: F → M") & (shown["decision"] == "no → yes")
-    selected = browser.select(change="sex: F → M", decision="no → yes")
+    expected = (shown["change"] == "sex: M → F") & (shown["decision"] == "yes → no")
+    selected = browser.select(change="sex: M → F", decision="yes → no")
     assert selected.tolist() == list(np.flatnonzero(expected))
 
 
@@ -164,7 +164,7 @@ def test_protecting_other_columns_is_building_the_dataset_with_them():
         ["sex"],
     )
     pd.testing.assert_frame_equal(fb.verify(biased, other).rates, fb.verify(biased, built).rates)
-    with pytest.raises(fb.InputError, match="no feature 'approved'"):
+    with pytest.raises(fb.InputError, match="no protected column 'approved'"):
         data.with_protected("approved")
 
 

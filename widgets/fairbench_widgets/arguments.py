@@ -11,11 +11,15 @@ from fairbench.core.messages import Parameter, Spelling
 from fairbench.core.ranges import Count
 from fairbench.core.settings import declared
 from fairbench_widgets import source
+from fairbench_widgets.controls import field
 
 LABELS = {
     "max_tests": "Tests",
     "max_seconds": "Time limit",
     "min_ratio": "Required ratio",
+    "min_refusal_ratio": "Refusal ratio",
+    "max_flip_share": "Share who may flip",
+    "max_error_gap": "Error-rate gap",
     "min_rows": "Smallest group",
     "seed": "Seed",
     "seeds": "Seeds",
@@ -24,16 +28,39 @@ LABELS = {
     "favorable": "Favorable",
     "protected": "Protected",
     "ignore": "Ignore",
+    "id": "Id",
+    "blank": "A blank decision is",
+    "one_hot": "Dummy columns",
     "categorical": "Codes, not quantities",
     "sep": "Separator",
     "encoding": "Encoding",
     "sheet_name": "Sheet",
+    "decimal": "Decimal mark",
+    "quoting": "Quotes",
+    "skiprows": "Rows above the header",
+    "skipfooter": "Rows below the table",
+    "header": "Header",
+    "names": "Column names",
     "threshold": "Threshold",
+    "pos_label": "Threshold is for",
+    "classes": "The model's classes",
+    "columns": "The model's columns",
+    "missing": "Missing values are",
     "trust": "Trust this file",
     "method": "Method",
     "population": "Population",
 }
-_NO_VALUE = ("...", "[...]", "[a, b]", "True")  # suggested values that a label says as well
+# How a control offers a value that a message suggests, if not as in Python.
+_OPTIONS = {
+    ("trust", "True"): "",
+    ("header", "None"): "none",
+    ("sep", "' '"): "spaces",
+    ("decimal", "','"): "comma",
+    ("decimal", "'.'"): "point",
+    ("quoting", "0"): "enclose cells",
+    ("quoting", "3"): "are plain text",
+    ("one_hot", "False"): "keep apart",
+}
 _LIMIT_FORMATS = {"max_tests": "{:,}", "max_seconds": "{:g} s"}
 
 
@@ -53,7 +80,9 @@ def spelling(labels: Container[str]) -> Spelling:
     def spell(parameter: Parameter) -> str:
         if (label := LABELS.get(parameter.name)) not in labels:
             return str(parameter)
-        value = "" if parameter.value in _NO_VALUE else parameter.value.strip("'")
+        value = _OPTIONS.get((parameter.name, parameter.value), parameter.value.strip("'"))
+        if "..." in value or value.startswith(("[", "{")):  # Python, for what the control holds
+            value = ""
         return f"“{value}” under “{label}”" if value else f"“{label}”"
 
     return spell
@@ -82,10 +111,13 @@ class Arguments:
             declaration.check(name, value)
             if name in offered:
                 control = _limit(offered[name], value, _LIMIT_FORMATS[name])
+            elif declaration.optional:
+                control = field("" if value is None else str(value), "automatic")
+                control.tooltip = repr(declaration.allowed)
             elif isinstance(declaration.allowed, Count):
                 control = ui.IntText(value, tooltip=repr(declaration.allowed))
             else:
-                control = ui.FloatText(value, step=0.05, tooltip=repr(declaration.allowed))
+                control = ui.FloatText(value, step=0.01, tooltip=repr(declaration.allowed))
             self._controls[name] = control
 
     def __getitem__(self, name: str) -> ui.Widget:
@@ -99,8 +131,12 @@ class Arguments:
         """The controls' values that are not the function's defaults, checked."""
         values = {}
         for name, control in self._controls.items():
-            lifted = isinstance(control, ui.Dropdown) and control.value == math.inf
-            values[name] = self._declarations[name].check(name, None if lifted else control.value)
+            value = control.value
+            if isinstance(control, ui.Text):
+                value = source.typed_value(LABELS[name], value)
+            elif isinstance(control, ui.Dropdown) and value == math.inf:
+                value = None
+            values[name] = self._declarations[name].check(name, value)
         return source.unusual(values, **{n: self._declarations[n].default for n in values})
 
 

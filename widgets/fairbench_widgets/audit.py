@@ -5,8 +5,10 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any
 
+import ipywidgets as ui
 import pandas as pd
 
+from fairbench.core.blocks import Table
 from fairbench.core.detached import stoppable
 from fairbench.core.errors import InputError
 from fairbench.core.messages import worded
@@ -14,15 +16,18 @@ from fairbench.core.run import report
 from fairbench.reporting.audit import audit
 from fairbench.reporting.result import AuditResult
 from fairbench.tables.dataset import Names
-from fairbench_widgets import markup, source
+from fairbench_widgets import snapshot, source
 from fairbench_widgets.arguments import Arguments, labeled, spelling
+from fairbench_widgets.controls import divider
 from fairbench_widgets.model_form import ModelForm
 from fairbench_widgets.panel import Panel
+from fairbench_widgets.privacy import ExamplesTick
 from fairbench_widgets.report_view import ReportView
 from fairbench_widgets.saving import Saver
 from fairbench_widgets.table_form import TableForm
 
 _OFFERED = {"max_seconds": (5, 20, 60, 300)}
+_LIMITS = ("min_ratio", "min_refusal_ratio", "max_flip_share", "max_error_gap", "min_rows")
 
 
 class Audit(Panel[AuditResult]):
@@ -32,9 +37,10 @@ class Audit(Panel[AuditResult]):
 
     Args:
         table: a file's path, a bundled table's name, or a DataFrame.
-        target, favorable, protected, ignore, decisions: as in `fb.Dataset`.
+        target, favorable, protected, id, ignore, decisions: as in `fb.Dataset`.
         model: a kind of model, to train a stand-in; a saved model's `Path`; or your own model.
         max_seconds, seed: as in `fb.audit`.
+        examples: whether what the buttons save holds people's rows.
 
     Example:
         >>> import fairbench as fb
@@ -52,59 +58,76 @@ class Audit(Panel[AuditResult]):
         target: Hashable = None,
         favorable: Any = None,
         protected: Names = None,
+        id: Hashable = None,
         ignore: Names = None,
         model: Any = "lr",
         decisions: Hashable = None,
         max_seconds: float = 20,
         seed: int = 0,
+        examples: bool = False,
     ) -> None:
-        self._arguments = Arguments(
-            audit, "min_ratio", "min_rows", offered=_OFFERED, max_seconds=max_seconds, seed=seed
-        )
+        first = {"max_seconds": max_seconds, "seed": seed}
+        self._arguments = Arguments(audit, *_LIMITS, offered=_OFFERED, **first)
+        self._examples = ExamplesTick(examples, "People's rows in the report and the result")
         self._form = form = TableForm(table)
-        self._model = ModelForm(model, recorded=decisions is not None)
-        self._choose_kind()
+        self._model = ModelForm(model, form, recorded=decisions is not None)
         unread = None
         try:
             form.read()
         except InputError as error:  # the form is where that is put right
             unread = error
         else:
-            form.choose(target=target, decisions=decisions, favorable=favorable)
+            form.choose(target=target, decisions=decisions, id=id, favorable=favorable)
             form.choose(protected=protected, ignore=ignore)
-        for control in form.reading_controls:
+        for control in (form.path, *form.reading.controls.values()):
             control.observe(self._guarded(self._reread), "value")
-        self._model.kind.observe(self._guarded(self._choose_kind), "value")
-        controls = {
-            "Table": form.path,
-            **labeled(target=form.target),
-            "Model": self._model.kind,
-            **self._arguments.labeled("max_seconds"),
-            **labeled(decisions=form.decisions),
-            "Model file": self._model.file,
-            **labeled(trust=self._model.trust),
-            **labeled(favorable=form.favorable, protected=form.protected, ignore=form.ignore),
-        }
-        further = self._arguments.labeled("min_ratio", "min_rows", "seed")
-        further |= labeled(threshold=self._model.threshold, sep=form.separator)
-        further |= labeled(encoding=form.encoding, sheet_name=form.sheet, categorical=form.codes)
-        self._saver = Saver(self._guarded)
-        tabs = ReportView(self._guarded, spelling(controls | further))
+        controls, further = self._first_controls(), self._further_controls()
+        self._preview, self._saver = ui.HTML(), Saver(self._guarded, self._examples)
+        self._report = ReportView(self._guarded, spelling(controls | further), self._examples)
         about = "a model, or recorded decisions, on your own table"
-        super().__init__("Audit", about, controls, [form.preview, self._saver, tabs], further)
+        views = [self._preview, self._saver, self._report]
+        super().__init__("Audit", about, controls, views, further)
         if unread is not None:
             self._explain(unread)
         self._invite()
+
+    def _first_controls(self) -> dict[str, ui.Widget]:
+        form, outcomes = self._form, self._form.outcomes
+        return {
+            "Table": form.path,
+            **labeled(target=outcomes.target, id=form.id),
+            "Model": self._model.kind,
+            **self._arguments.labeled("max_seconds"),
+            **labeled(decisions=outcomes.decisions),
+            "Model file": self._model.file,
+            **labeled(trust=self._model.trust, favorable=outcomes.favorable),
+            "Favorable decision": outcomes.favorable_decision,
+            **labeled(protected=form.protected, ignore=form.ignore),
+        }
+
+    def _further_controls(self) -> dict[str, ui.Widget]:
+        form, outcomes = self._form, self._form.outcomes
+        return {
+            "The limits within which a check passes": divider(),
+            **self._arguments.labeled(*_LIMITS),
+            "The model, or the recorded decisions": divider(),
+            **labeled(threshold=outcomes.threshold, blank=outcomes.blank, **self._model.answers),
+            "Reading the file": form.reading.heading,
+            **labeled(**form.reading.controls),
+            "Generating inputs": divider(),
+            **self._arguments.labeled("seed"),
+            **labeled(one_hot=form.one_hot, categorical=form.codes),
+        }
 
     @property
     def ready(self) -> bool:
         """Whether the form is filled in far enough to run."""
         return not self._missing()
 
-    def save_report(self, name: str = "audit", *, examples: bool = True) -> Path:
+    def save_report(self, name: str = "audit", *, examples: bool = False) -> Path:
         """Write the report to `name`.html, or to the next free name, and return the path.
 
-        Without `examples`, it holds no person's row.
+        Only with `examples` does it hold any person's row.
         """
         return self._saver.report(name, examples)
 
@@ -112,9 +135,12 @@ class Audit(Panel[AuditResult]):
         """Write all pairs to `name`-pairs.csv, or to the next free name, and return the path."""
         return self._saver.pairs(name)
 
-    def save_result(self, name: str = "audit") -> Path:
-        """Write the result as JSON under a free name, and add it to the store `name`.db."""
-        return self._saver.result(name)
+    def save_result(self, name: str = "audit", *, examples: bool = False) -> Path:
+        """Write the result as JSON under a free name, and return the path.
+
+        With `examples` it holds people's rows, and all of it is added to the store `name`.db.
+        """
+        return self._saver.result(name, examples)
 
     def _reread(self) -> None:
         self._clear_error()
@@ -123,7 +149,21 @@ class Audit(Panel[AuditResult]):
             self._form.read()
         finally:
             self._invite()
-            markup.visible(self._form.preview, True)
+            self._show_preview()
+
+    def _show(self, result: AuditResult | None) -> None:
+        self._saver.show(result)
+        self._report.show(result)
+        self._preview.value = ""
+        if result is None:
+            self._show_preview()
+
+    def _show_preview(self) -> None:
+        self._preview.value = self._form.preview(self._spell, people=self._examples.on_screen)
+
+    def _figure(self, result: AuditResult) -> tuple[Any, str]:
+        checks = next(block for block in result.opening() if isinstance(block, Table))
+        return snapshot.table(checks.frame), result.headline
 
     def _invite(self) -> None:
         next_step = "Choose a table." if self._form.frame is None else self._missing()
@@ -141,14 +181,9 @@ class Audit(Panel[AuditResult]):
         if self.result is None:
             self._invite()
 
-    def _choose_kind(self) -> None:
-        self._form.recorded = self._model.recorded
-        self._form.offer_roles()
-        markup.visible(self._form.decisions, self._model.recorded)
-
     def _job(self) -> Callable[[], AuditResult]:
         dataset, keywords = self._form.job(), self._arguments.keywords()
-        table = repr([self._form.stamp, dataset.keywords])
+        table = repr([self._form.stamp, self._form.roles()])
         subject = self._model.job(table, self._arguments["seed"].value)
 
         def job() -> AuditResult:

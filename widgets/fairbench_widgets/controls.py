@@ -1,13 +1,14 @@
 """Controls that several widgets use. Each has a `value` and can be `disabled`, as Panel expects."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import ipywidgets as ui
 import traitlets
 
+from fairbench.core.errors import unknown
 from fairbench.core.ranges import Choice
 from fairbench.core.wording import words
 from fairbench_widgets import markup
@@ -68,14 +69,16 @@ class Ticks(Composite):
             (self, "description"), (self._label, "value"), partial(markup.text, "label")
         )
 
-    def offer(self, options: Iterable[Any], ticked: Iterable[Any] = ()) -> None:
-        """Replace the options."""
+    def offer(
+        self, options: Iterable[Any], ticked: Iterable[Any] = (), name: Callable[[Any], str] = words
+    ) -> None:
+        """Replace the options, each of which is shown as its `name`."""
         self.options = list(options)
         if len(self.options) > _MOST_BOXES:
-            names = [(words(option), n) for n, option in enumerate(self.options)]
+            names = [(name(option), n) for n, option in enumerate(self.options)]
             inputs = [ui.SelectMultiple(options=names, rows=6, tooltip="Ctrl-click for several")]
         else:
-            inputs = [markup.described(ui.Checkbox(indent=False), words(o)) for o in self.options]
+            inputs = [markup.described(ui.Checkbox(indent=False), name(o)) for o in self.options]
         self._adopt(inputs, self._read)
         replace_children(self._boxes, inputs)
         self.value = tuple(option for option in ticked if option in self.options)
@@ -100,6 +103,31 @@ class Ticks(Composite):
         else:
             now = [o for o, box in zip(self.options, self.inputs, strict=True) if box.value]
         self.value = tuple(dict.fromkeys([*(kept for kept in self.value if kept in now), *now]))
+
+
+class ColumnChoice(ui.Dropdown):
+    """One of a table's columns, or none. `value` is its position, since a name may be anything."""
+
+    def __init__(self, none: str) -> None:
+        self._none, self._columns = (none, -1), list[Any]()
+        super().__init__(options=[self._none])
+
+    @property
+    def column(self) -> Any:
+        """The chosen column's name, or None."""
+        return self._columns[self.value] if self.index else None
+
+    def offer_columns(self, columns: Iterable[Any]) -> None:
+        """Replace the columns. A chosen one of the same name stays."""
+        self._columns = list(columns)
+        options = [self._none, *((words(name), n) for n, name in enumerate(self._columns))]
+        offer(self, options, dict(options).get(self.label))
+
+    def choose(self, role: str, name: Any) -> None:
+        """Choose a column that the user named."""
+        if name not in self._columns:
+            raise unknown(f"{role} column", name, self._columns)
+        self.value = self._columns.index(name)
 
 
 class Sheets(ui.VBox):
@@ -140,9 +168,18 @@ class MoreOptions(ui.VBox):
         self._unfold()
         markup.visible(self, controls)
 
+    def reveal(self, controls: Collection[ui.Widget]) -> None:
+        """Unfold, if any of these controls is here."""
+        self._link.value |= any(control in controls for control in self._controls.children)
+
     def _unfold(self) -> None:
         self._link.description = "Fewer options" if self._link.value else "More options"
         markup.visible(self._controls, self._link.value)
+
+
+def divider() -> ui.Widget:
+    """Stands among controls, where its label is the heading of those after it."""
+    return ui.HTML().add_class("fairbench-wide").add_class("fairbench-divider")
 
 
 def button(label: str, clicked: Callable[..., object], **look: Any) -> ui.Button:
@@ -206,7 +243,7 @@ def path_field(
 def path_in(control: ui.Combobox) -> str:
     """The typed path without stray spaces, unless they belong to a file's name."""
     typed = str(control.value)
-    return typed if os.path.isfile(os.path.expanduser(typed)) else typed.strip()
+    return typed if os.path.exists(os.path.expanduser(typed)) else typed.strip()
 
 
 def replace_children(box: ui.Box, children: Sequence[ui.Widget]) -> None:

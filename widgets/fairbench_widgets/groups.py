@@ -5,23 +5,27 @@ from collections.abc import Callable
 from typing import Any
 
 import ipywidgets as ui
+import pandas as pd
 
 from fairbench.core.blocks import Lead
 from fairbench.core.ranges import Choice
 from fairbench.core.render import as_text
-from fairbench.core.wording import plural, words
+from fairbench.core.wording import percent, plural, words
 from fairbench.group.derivation import derivation
 from fairbench.group.methods import METHODS
 from fairbench.group.result import GroupResult
 from fairbench.group.stated import Population
 from fairbench.group.task import Verifier
 from fairbench.group.verify import verify
+from fairbench.reporting.redaction import FEW_ROWS
 from fairbench.tables.dataset import Dataset, Names
-from fairbench_widgets import charts, markup, source
+from fairbench.tables.groups import group_names
+from fairbench_widgets import charts, markup, snapshot, source
 from fairbench_widgets.arguments import Arguments
 from fairbench_widgets.controls import USERS, Guarded, dropdown, offer
 from fairbench_widgets.method_form import MethodForm
 from fairbench_widgets.panel import Panel
+from fairbench_widgets.privacy import points_to_people, screen_is_saved
 from fairbench_widgets.subject_form import SubjectForm
 from fairbench_widgets.views import HtmlView, ResultView, Tabs
 
@@ -34,6 +38,7 @@ _POPULATIONS = {
 _OFFERED = {"max_seconds": (5, 60, 600)}
 _RATES = "Each group's rate, with its interval"
 _SHOWN_CLAUSES = 200
+_PICTURED_GROUPS = 12
 _MOST_LISTED_GROUPS = 1000
 
 
@@ -63,7 +68,7 @@ class Groups(Panel[GroupResult]):
         population: str | Population = "independent",
         method: str | Verifier = "enumeration",
         min_ratio: float = 0.8,
-        min_rows: int = 1,
+        min_rows: int | None = None,
         max_seconds: float | None = 60,
         seed: int = 0,
     ) -> None:
@@ -88,6 +93,7 @@ class Groups(Panel[GroupResult]):
             "Method": methods,
             **self._arguments.labeled("min_rows"),
             "Protected": self._subject.protected,
+            **self._subject.favorable_control(),
         }
         further = self._arguments.labeled("min_ratio", "max_seconds", "seed")
         further["Settings"] = self._method.settings
@@ -102,6 +108,7 @@ class Groups(Panel[GroupResult]):
             Tabs(tabs, self._guarded),
             self._blocks_view(lambda result: result.notes),
         ]
+        self._screen_is_saved = screen_is_saved()
         about = "and how often each gets the favorable decision"
         super().__init__("Groups", about, controls, views, further)
 
@@ -126,6 +133,18 @@ class Groups(Panel[GroupResult]):
 
         return job
 
+    def _show(self, result: GroupResult | None) -> None:
+        super()._show(None if self._screen_is_saved and _names_people(result) else result)
+
+    def _figure(self, result: GroupResult) -> tuple[Any, str]:
+        if not _names_people(result):
+            return result.plot(), result.headline
+        rates = result.rates[result.rates["rows"] >= FEW_ROWS].nlargest(_PICTURED_GROUPS, "rows")
+        columns = {"group": group_names(rates.index), "rows": rates["rows"].to_numpy()}
+        table = pd.DataFrame(columns | {"rate": list(map(percent, rates["rate"]))})
+        left_out = f"Groups of under {FEW_ROWS} rows could point to a person, and are left out."
+        return snapshot.table(table), f"Verdict: {result.verdict}. {left_out}"
+
     def _code(self) -> str:
         lines, model, data = self._subject.code()
         population = source.literal(self._population.value)
@@ -134,6 +153,11 @@ class Groups(Panel[GroupResult]):
         arguments = model, data, f"population={population}", f"method={self._method.code()}"
         call = source.call("fb.verify", *arguments, **self._arguments.keywords())
         return source.program([*lines, f"result = {call}"])
+
+
+def _names_people(result: GroupResult | None) -> bool:
+    tables = [] if result is None else [result.rates, result.subgroups]
+    return any(points_to_people(table["rows"]) for table in tables if len(table))
 
 
 def _figures(result: GroupResult) -> str:
@@ -169,9 +193,9 @@ class _Derivation(ui.VBox):
         self._result = None  # or offering the groups would draw each that is passed on the way
         if result is not None:
             keys = result.rates.index[:_MOST_LISTED_GROUPS]
-            groups = [(words(key), position) for position, key in enumerate(keys)]
-            places = dict(groups)
-            wanted = places.get(self._group.label, places.get(words(result.least_favored)))
+            groups = [(name, position) for position, name in enumerate(group_names(keys))]
+            places = {words(key): position for position, key in enumerate(keys)}
+            wanted = dict(groups).get(self._group.label, places.get(words(result.least_favored)))
             offer(self._group, groups, wanted)
         self._result = result
         self._draw()

@@ -96,7 +96,7 @@ class PairsPager(ui.VBox):
         for line in self._lines:
             markup.visible(line, texts)
             markup.visible(line.children[0], editable)
-        columns = [(words(name), number) for number, name in enumerate(browser.columns)]
+        columns = [(words(name), number) for number, name in enumerate(browser.keys)]
         self._setting_up, self._kept = True, []
         offer(self.change, _by_count(browser.changes))
         offer(self.decision, _by_count(browser.decisions))
@@ -110,12 +110,12 @@ class PairsPager(ui.VBox):
         self._select()
 
     def _filters(self) -> list[Filter]:
-        name, text = self._browser.columns[self.column.value], self.text.value.strip()
+        name, text = self._browser.keys[self.column.value], self.text.value.strip()
         return [*self._kept, *([Filter(name, self.relation.value, text)] if text else [])]
 
     def _offer_values(self) -> None:
         if self._result is not None and not self._setting_up:
-            values = self._browser.values(self._browser.columns[self.column.value])
+            values = self._browser.values(self._browser.keys[self.column.value])
             self._quietly(self.text, "")
             self.text.options = list(map(words, values)) if len(values) <= _MOST_OFFERED else []
 
@@ -127,7 +127,7 @@ class PairsPager(ui.VBox):
             self._filters(),
             change=self.change.value or None,
             decision=self.decision.value or None,
-            sort_by=None if key < 0 else self._browser.columns[key],
+            sort_by=None if key < 0 else self._browser.keys[key],
             descending=self.order.value,
         )
         markup.visible(self._keep, self.text.value.strip())

@@ -9,6 +9,7 @@ import numpy as np
 from fairbench.core.blocks import Lead
 from fairbench.core.budget import Budget
 from fairbench.core.errors import InputError
+from fairbench.individual.flips import FlipResult
 from fairbench.individual.pairs import PairsResult
 from fairbench.individual.search import search
 from fairbench.tables.dataset import Names
@@ -19,6 +20,7 @@ from fairbench_widgets.pager import PAGE, PairsPager
 from fairbench_widgets.pairs_forms import Examined, TableFinder, TextFinder, are_texts, examined_for
 from fairbench_widgets.panel import Panel, reached
 from fairbench_widgets.person import PersonEditor, TextEditor
+from fairbench_widgets.privacy import ExamplesTick, points_to_people
 
 _ABOUT = "that differ only in a protected attribute, and are decided differently"
 _OFFERED = {"max_tests": (1_000, 20_000, 100_000, 1_000_000)}
@@ -37,6 +39,7 @@ class Pairs(Panel[PairsResult]):
         protected: for a table, the columns to tick in place of its own.
         attribute: for texts, as in `fb.text.search`.
         max_tests, seed: for a search.
+        examples: whether the saved notebook may hold the pairs in view, which may be real people.
 
     Example:
         >>> widget = Pairs("lr", "german")
@@ -55,6 +58,7 @@ class Pairs(Panel[PairsResult]):
         attribute: Any = "gender",
         max_tests: int = 20_000,
         seed: int = 0,
+        examples: bool = False,
     ) -> None:
         first = Budget.of(max_tests, None, None).max_tests
         self._arguments = Arguments(search, offered=_OFFERED, max_tests=first, seed=seed)
@@ -63,6 +67,8 @@ class Pairs(Panel[PairsResult]):
         self._finding = self._blocks_view(lambda result: [Lead(result.headline)])
         self._pager = PairsPager(self._guarded, self._edit)
         self._editor, self._text_editor = PersonEditor(self._guarded), TextEditor(self._guarded)
+        self._examples = ExamplesTick(examples, "People's rows in the saved notebook")
+        self._examples.observe(self._guarded(self._examples_changed), "value")
         controls: dict[str, ui.Widget] = {}
         if self._given is None:
             if texts := are_texts(data):
@@ -79,7 +85,7 @@ class Pairs(Panel[PairsResult]):
         elif self._given is not model:
             self._examined = examined_for(model, data, self._given)
         views: list[Any] = [self._finding, self._pager, self._editor, self._text_editor]
-        super().__init__("Pairs", _ABOUT, controls, views)
+        super().__init__("Pairs", _ABOUT, controls, [*views, self._examples])
         if self._given is not None:
             self.result = self._given
             self._guarded(lambda: self._show(self.result))()
@@ -88,7 +94,11 @@ class Pairs(Panel[PairsResult]):
     @property
     def selection(self) -> Any:
         """The inputs that pass the filters, in the order shown; None without a result."""
-        return None if self.result is None else self.result.inputs.iloc[self._pager.positions]
+        if self.result is None:
+            return None
+        return self.result.inputs.iloc[
+            self._pager.positions if self._examples.on_screen else slice(None)
+        ]
 
     @property
     def person(self) -> Any:
@@ -136,11 +146,18 @@ class Pairs(Panel[PairsResult]):
 
     def _show(self, result: PairsResult | None) -> None:
         self._finding.show(result)
-        self._pager.show(result, editable=self._examined is not None)
+        self._examples.show(result)
+        people = self._examples.on_screen
+        self._pager.show(result if people else None, editable=self._examined is not None)
         self._editor.hide()
         self._text_editor.hide()
-        if not self._stop.is_set() and self._error is None:  # the editor asks the model again
+        if people and not self._stop.is_set() and self._error is None:  # it asks the model again
             self._edit(0)
+
+    def _examples_changed(self) -> None:
+        if self._examples.screen_is_saved:
+            self._show(self.result)
+        self._update_snapshot()
 
     def _edit(self, position: int) -> None:
         if (result := self.result) is None or self._examined is None:
@@ -153,12 +170,15 @@ class Pairs(Panel[PairsResult]):
             self._text_editor.show(model, result.settings, text, heading)
         elif result.found:
             person = result.inputs.iloc[[position]]
-            self._editor.show(model, data, person, f"Edit the person {which}")
+            generated = result.real is not None and not result.real.iloc[position]
+            who = "generated input" if generated else "person"
+            self._editor.show(model, data, person, f"Edit the {who} {which}")
         else:
             self._editor.show(model, data, data.features.iloc[:1], "Edit the table's first person")
 
     def _figure(self, result: PairsResult) -> tuple[Any, str]:
-        if not result.found:
-            return result.plot(), result.headline
-        shown = result.pairs_at(np.arange(min(result.found, PAGE)))
-        return snapshot.table(shown), result.headline
+        if result.found and self._examples.value:
+            shown = result.pairs_at(np.arange(min(result.found, PAGE)))
+            return snapshot.table(shown), result.headline
+        names_people = isinstance(result, FlipResult) and points_to_people(result.by_group["tests"])
+        return None if names_people else result.plot(), result.headline

@@ -14,13 +14,14 @@ from IPython.core.getipython import get_ipython
 
 from fairbench.core.blocks import Block
 from fairbench.core.configuration import configured, current_configuration
+from fairbench.core.deadline import Deadline
 from fairbench.core.errors import InputError
-from fairbench.core.messages import worded
+from fairbench.core.messages import Message, Parameter, worded
 from fairbench.core.progress import Listener, Progress, progress_text
 from fairbench.core.render import as_html
 from fairbench.core.run import Run, watching
 from fairbench_widgets import markup
-from fairbench_widgets.arguments import spelling
+from fairbench_widgets.arguments import LABELS, spelling
 from fairbench_widgets.controls import MoreOptions, button
 from fairbench_widgets.snapshot import Snapshot
 from fairbench_widgets.views import HtmlView, ResultView
@@ -36,6 +37,16 @@ def reached(error: Exception) -> Any:
     """What a run had reached when it failed; None if that was before its first test."""
     partial = getattr(error, "partial", None)
     return partial if getattr(partial, "tests", 1) else None
+
+
+def _leavable(job: Callable[[], R]) -> Callable[[], R]:
+    """The job for a thread, which no Ctrl-C reaches: Stop ends it even if its model hangs."""
+
+    def work() -> R:
+        with Deadline(Run()).applied():
+            return job()
+
+    return work
 
 
 class Panel(ui.VBox, Generic[R]):
@@ -83,6 +94,7 @@ class Panel(ui.VBox, Generic[R]):
         self._run_button = button("Run", self._click_run, icon="play", button_style="primary")
         self._stop_button = button("Stop", lambda _: self.stop(), icon="stop", disabled=True)
         self._code_button = ui.ToggleButton(description="Show code", icon="code")
+        self._more = MoreOptions(further)
         self._status, self._problem, self._listing = ui.HTML(), ui.HTML(), ui.HTML()
         self._code_button.observe(lambda _: self._list_code(), "value")
         for control in self._controls.values():
@@ -93,7 +105,7 @@ class Panel(ui.VBox, Generic[R]):
             [
                 ui.HTML(markup.html("header", title, about)),
                 markup.fields("controls", controls),
-                MoreOptions(further),
+                self._more,
                 markup.row("actions", buttons),
                 self._listing,
                 self._problem,
@@ -125,7 +137,7 @@ class Panel(ui.VBox, Generic[R]):
     def start(self) -> Self:
         """Run in the background, as the Run button does, unless it runs already. Returns itself."""
         if job := self._begin(blocking=False):
-            threading.Thread(target=self._work, args=[job], daemon=True).start()
+            threading.Thread(target=self._work, args=[_leavable(job)], daemon=True).start()
         return self
 
     def stop(self) -> None:
@@ -212,13 +224,22 @@ class Panel(ui.VBox, Generic[R]):
         if isinstance(error, InputError):
             error.args = (worded(error.message, self._spell),)  # `wait` raises it in those too
             self._problem.value = markup.html("problem", str(error))
+            self._point_out(error.message)
         else:
             message = f"That ended with {type(error).__name__}: {error}"
             details = "".join(traceback.format_exception(error))
             self._problem.value = markup.html("problem", message, details)
 
+    def _point_out(self, message: Message) -> None:
+        """Mark the controls that a message names, and no others, and bring them into view."""
+        labels = {LABELS.get(part.name) for part in message.parts if isinstance(part, Parameter)}
+        for label, control in self._controls.items():
+            (control.add_class if label in labels else control.remove_class)("fairbench-asked")
+        self._more.reveal([self._controls[label] for label in labels if label in self._controls])
+
     def _clear_error(self) -> None:
         self._error, self._problem.value = None, ""
+        self._point_out(Message())
 
     def _say(self, text: str, fraction: float | None) -> None:
         self._status.value = markup.html("status", text, fraction)
@@ -340,6 +361,7 @@ class Panel(ui.VBox, Generic[R]):
     def _changed(self) -> None:
         if self._problem.value == self._refusal:  # it was about the settings before
             self._problem.value = ""
+            self._point_out(Message())
         self._update_controls()
         self._list_code()
         if self.result is not None:

@@ -77,6 +77,7 @@ class Repair(Panel[RepairResult]):
             "Repair": self._method.dropdown,
             **self._arguments.labeled(),
             "Protected": self._subject.protected,
+            **self._subject.favorable_control(),
             "Settings": self._method.settings,
         }
         tabs = {
@@ -90,8 +91,9 @@ class Repair(Panel[RepairResult]):
         super().__init__("Repair", about, controls, [HtmlView(_figures), self._tabs, finding])
 
     def _job(self) -> Callable[[], RepairResult]:
+        self._subject.check_favorable()
         subject, method = self._subject.job(), self._method.job()
-        keywords = self._arguments.keywords()
+        keywords, with_roles = self._arguments.keywords(), self._subject.applied()
 
         def job() -> RepairResult:
             chosen = method()
@@ -99,8 +101,7 @@ class Repair(Panel[RepairResult]):
             if training is not None:
                 return repair(model, training, chosen, holdout=data, **keywords)
             assert self._holdout is not None
-            holdout = self._holdout.with_protected(data.protected)
-            return repair(model, data, chosen, holdout=holdout, **keywords)
+            return repair(model, data, chosen, holdout=with_roles(self._holdout), **keywords)
 
         return job
 
@@ -108,9 +109,8 @@ class Repair(Panel[RepairResult]):
         lines, model, data = self._subject.code()
         training, holdout = "train", data
         if self._subject.kind.value == USERS and self._holdout is not None:
-            training, holdout = data, source.name_of(self._holdout, "holdout")
-            if (ticked := list(self._subject.protected.value)) != self._holdout.protected:
-                holdout += f".with_protected({source.literal(ticked)})"
+            name = source.name_of(self._holdout, "holdout")
+            training, holdout = data, self._subject.applied_code(name, self._holdout)
         arguments = model, training, self._method.code(), f"holdout={holdout}"
         call = source.call("fb.repair", *arguments, **self._arguments.keywords())
         return source.program([*lines, f"result = {call}"])

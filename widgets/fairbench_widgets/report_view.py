@@ -2,19 +2,20 @@
 
 import ipywidgets as ui
 
-from fairbench.core.blocks import Block, Card, Caution, Facts, Heading, Lead
+from fairbench.core.blocks import Block, Facts, Heading
 from fairbench.core.messages import Spelling
 from fairbench.core.render import as_html
 from fairbench.reporting.result import AuditResult
 from fairbench_widgets import markup
 from fairbench_widgets.controls import Guarded
+from fairbench_widgets.privacy import ExamplesTick
 
 
 class ReportView(ui.VBox):
     """Only the tab in front is sent to the browser. Without a result it takes no room."""
 
-    def __init__(self, guarded: Guarded, spell: Spelling) -> None:
-        self._spell = spell
+    def __init__(self, guarded: Guarded, spell: Spelling, examples: ExamplesTick) -> None:
+        self._spell, self._examples = spell, examples
         self._tabs: dict[str, list[Block]] = {}
         self._bar, self._page = ui.ToggleButtons().add_class("fairbench-tabs"), ui.HTML()
         self._bar.observe(guarded(self._draw), "value")
@@ -22,7 +23,7 @@ class ReportView(ui.VBox):
 
     def show(self, result: AuditResult | None) -> None:
         """Begin with the findings."""
-        self._tabs = {} if result is None else _tabs(result)
+        self._tabs = {} if result is None else _tabs(result, self._examples.on_screen)
         markup.visible(self, self._tabs)
         if self._tabs:
             self._bar.options = list(self._tabs)
@@ -34,13 +35,9 @@ class ReportView(ui.VBox):
         self._page.value = as_html(blocks, self._spell) if blocks else ""
 
 
-def _tabs(result: AuditResult) -> dict[str, list[Block]]:
-    opening = result.opening()
-    findings: list[Block] = [block for block in opening if isinstance(block, Card)]
-    if (verdict := result.verdict) and len(result.verdicts) > 1:
-        findings.insert(0, Lead(f"The groups' verdict, the worst of those below: {verdict}."))
-    cautions = [block for block in opening if isinstance(block, Caution)]
-    tabs: dict[str, list[Block]] = {"Findings": [*cautions, *(findings or [result.headline])]}
-    tabs |= {name: [Heading(title), *blocks] for name, title, blocks in result.sections()}
+def _tabs(result: AuditResult, examples: bool) -> dict[str, list[Block]]:
+    opening, sections = result.opening(examples), result.sections(examples)
+    tabs = {"Findings": [block for block in opening if not isinstance(block, Heading | Facts)]}
+    tabs |= {name: [Heading(title), *blocks] for name, title, blocks in sections}
     facts = [block for block in opening if isinstance(block, Facts)]
     return tabs | {"Setup": [Heading("What was audited"), *facts]}

@@ -16,6 +16,7 @@ from fairbench.experiments.store import Store
 from fairbench.reporting.result import AuditResult
 from fairbench_widgets import markup, source
 from fairbench_widgets.controls import Guarded, button
+from fairbench_widgets.privacy import ExamplesTick
 
 _MOST_LINKED_BYTES = 5_000_000
 
@@ -23,10 +24,9 @@ _MOST_LINKED_BYTES = 5_000_000
 class Saver(ui.VBox):
     """A name, and a button for each kind of file. Without a result it takes no room."""
 
-    def __init__(self, guarded: Guarded) -> None:
+    def __init__(self, guarded: Guarded, examples: ExamplesTick) -> None:
         self._result: AuditResult | None = None
         self._name = ui.Text("audit", description="Save as", continuous_update=False)
-        self._examples = ui.Checkbox(True, description="People's rows in the report", indent=False)
         self._saved = ui.HTML()
 
         def saves(what: str, about: str, save: Callable[[str], Path]) -> ui.Button:
@@ -34,19 +34,19 @@ class Saver(ui.VBox):
             return button(f"Save {what}", clicked, icon="save", tooltip=about)
 
         self._buttons = [
-            saves("report", "One offline page", lambda n: self.report(n, self._examples.value)),
-            saves("pairs", "A CSV file of all pairs", self.pairs),
-            saves("result", "JSON, and a store for Python", self.result),
+            saves("report", "One offline page", lambda name: self.report(name, examples.value)),
+            saves("pairs", "A CSV file of all pairs, with people's rows", self.pairs),
+            saves("result", "JSON for programs", lambda name: self.result(name, examples.value)),
         ]
-        row = markup.row("saving", [self._name, *self._buttons, self._examples])
+        row = markup.row("saving", [self._name, *self._buttons, examples])
         super().__init__([row, self._saved])
 
     def show(self, result: AuditResult | None) -> None:
         """Offer to save this result."""
         self._result, self._saved.value = result, ""
         markup.visible(self, result is not None)
-        parts = () if result is None else (result.flips, result.search)
-        markup.visible(self._buttons[1], any(part is not None and part.found for part in parts))
+        parts = () if result is None else (result.flips, result.search, result.certificate)
+        markup.visible(self._buttons[1], any(part and len(part.inputs) for part in parts))
 
     def report(self, name: str, examples: bool) -> Path:
         """Write the page."""
@@ -60,14 +60,15 @@ class Saver(ui.VBox):
         result.to_csv(path)
         return path
 
-    def result(self, name: str) -> Path:
-        """Write the JSON, and add to the store."""
+    def result(self, name: str, examples: bool) -> Path:
+        """Write the JSON. With `examples`, also add to the store, which holds every pair."""
         result, path = self._free(name, ".json")
-        write_text(path, json.dumps(result.to_dict(), indent=2))
-        store = f"{_stem(name)}.db"
-        key = Store(store).save(result)
-        loading = f"fb.Store({source.literal(store)}).load({source.literal(key)})"
-        self._hint = f" {loading} gives all of it back."
+        write_text(path, json.dumps(result.to_dict(examples=examples), indent=2))
+        if examples:
+            store = f"{_stem(name)}.db"
+            key = Store(store).save(result)
+            loading = f"fb.Store({source.literal(store)}).load({source.literal(key)})"
+            self._hint = f" {loading} gives all of it back."
         return path
 
     def _free(self, name: str, suffix: str) -> tuple[AuditResult, Path]:

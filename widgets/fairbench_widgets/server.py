@@ -22,8 +22,11 @@ from tornado import web
 
 _NOTEBOOKS = Path(str(files("fairbench_notebooks")))
 _ICONS = Path(__file__).with_name("icons")
-TEXT_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
-TABLE_SUFFIXES = (*TEXT_SUFFIXES, ".xlsx", ".xlsm", ".xls", ".ods", ".parquet", ".pq")
+# Those that `read_table` knows, but for .txt and .dat, which most often hold no table.
+TABLE_SUFFIXES = (
+    *(".csv", ".tsv", ".csv.gz", ".tsv.gz", ".data", ".arff", ".xlsx", ".xlsm", ".xls", ".ods"),
+    *(".parquet", ".pq", ".feather", ".dta", ".sav", ".sas7bdat", ".xpt"),
+)
 
 # The labels are in the launcher's order. Any other is made from the folder's or file's name.
 _SECTIONS = {"": "fairbench", "explore": "fairbench explorers"}
@@ -141,7 +144,7 @@ class _Notebooks(APIHandler):
             case {"table": str(path)}:
                 folder, name = posixpath.split(path)
                 if not name.lower().endswith(TABLE_SUFFIXES):
-                    raise _Refusal(400, f"{name} is no CSV, TSV, Excel or Parquet file.")
+                    raise _Refusal(400, f"{name} is no CSV or other file of a table.")
                 if not await ensure_async(self.contents_manager.file_exists(path)):
                     raise _Refusal(404, f"There is no file {path}. Refresh the file browser.")
                 notebook, stem = audit_of(name)

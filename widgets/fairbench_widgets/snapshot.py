@@ -88,7 +88,7 @@ def _in_words(control: ui.Widget) -> str:
         with suppress(InputError):
             return control.summary()
         return ""
-    return str(getattr(control, "label", control.value))
+    return "" if control.value == "" else str(getattr(control, "label", control.value))
 
 
 def table(frame: pd.DataFrame) -> Any:

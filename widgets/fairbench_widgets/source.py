@@ -1,6 +1,7 @@
 """Between values and Python text: for Show code, and for what users type into a field."""
 
 import ast
+import csv
 import dataclasses
 import datetime
 import math
@@ -118,6 +119,23 @@ def typed(name: str, text: str) -> list[Any]:
     raise InputError(
         f"{name} cannot be {show(text[:60])}. Type numbers or words, with commas between several."
     )
+
+
+def typed_value(name: str, text: str) -> Any:
+    """The one value in a field: None if it is empty, and the text itself if there are several."""
+    values = typed(name, text) or [None]
+    return values[0] if len(values) == 1 else text
+
+
+def typed_texts(text: str) -> list[str]:
+    """The names or labels in a field, between commas. One with a comma stands in quotes.
+
+    >>> typed_texts('<=50K, "yes, later", 1 '), typed_texts("'x', 'w'")
+    (['<=50K', 'yes, later', '1'], ['x', 'w'])
+    """
+    quote = "'" if text.lstrip().startswith("'") else '"'  # as when pasted from a message
+    cells = next(csv.reader([text.strip()], skipinitialspace=True, quotechar=quote))
+    return [cell.strip() for cell in cells]
 
 
 def as_typed(values: Iterable[Any]) -> str:

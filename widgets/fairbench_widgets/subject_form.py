@@ -11,7 +11,7 @@ from fairbench.models.adapter import Model
 from fairbench.models.training import KINDS, train
 from fairbench.tables.bundled import TABLES, load
 from fairbench.tables.dataset import Dataset, Names, check_dataset
-from fairbench_widgets import source
+from fairbench_widgets import markup, source
 from fairbench_widgets.controls import USERS, Ticks, disable_while, dropdown
 
 # The kinds of model on offer: those of `train`, and some with settings of their own.
@@ -67,9 +67,37 @@ class SubjectForm:
         ticked = first.protected if protected is None else first.with_protected(protected).protected
         self.protected = Ticks(folded=folded)
         self.protected.offer(first.space.names, ticked)
+        self.favorable = Ticks()
+        self.favorable.offer(self._unstated(first))
         self.table.observe(lambda _: self._offer_columns(), "value")
         self.kind.observe(lambda _: self._hold_table(), "value")
         disable_while(self.table, self.kind, USERS)
+
+    def favorable_control(self) -> dict[str, Ticks]:
+        """Ticks for the favorable label by their label, if the user's table does not state it."""
+        return {"Favorable": self.favorable} if self.favorable.options else {}
+
+    def check_favorable(self) -> None:
+        """Ask for the favorable label where it is only assumed."""
+        if self.table.value == USERS and self.favorable.options and not self.favorable.value:
+            raise InputError("Under Favorable, tick the label that a person wants.")
+
+    def applied(self) -> Callable[[Dataset], Dataset]:
+        """Gives a table the ticked roles."""
+        protected, favorable = self._roles()
+
+        def apply(data: Dataset) -> Dataset:
+            data = data if protected == data.protected else data.with_protected(protected)
+            return data if favorable is None else data.with_favorable(favorable)
+
+        return apply
+
+    def applied_code(self, name: str, data: Dataset) -> str:
+        """Python that does the same with the table of this name."""
+        protected, favorable = self._roles()
+        if protected != data.protected:
+            name += f".with_protected({source.literal(protected)})"
+        return name if favorable is None else f"{name}.with_favorable({source.literal(favorable)})"
 
     def summary(self) -> dict[str, str]:
         """The choice in a few words."""
@@ -78,7 +106,7 @@ class SubjectForm:
 
     def job(self) -> Callable[[], Prepared]:
         """The work that gives the chosen model and rows. The model is kept for the next run."""
-        table, choice, data = self.table.value, self.kind.value, self._protected()
+        table, choice, data = self.table.value, self.kind.value, self.applied()(self._dataset())
 
         def prepared() -> Prepared:
             if choice == USERS:
@@ -91,14 +119,13 @@ class SubjectForm:
 
     def code(self) -> tuple[list[str], str, str]:
         """Lines that do the same, and the names that they give the model and the data."""
-        table, ticked = self.table.value, list(self.protected.value)
-        usual = self._protected() is self._dataset()
-        if table != USERS:
-            roles = {} if usual else {"protected": ticked}
+        if (table := self.table.value) != USERS:
+            roles = source.unusual(
+                {"protected": self._roles()[0]}, protected=bundled(table).protected
+            )
             data = source.call("fb.load", source.literal(table), **roles)
         else:
-            data = source.name_of(self._data, "data")
-            data += "" if usual else f".with_protected({source.literal(ticked)})"
+            data = self.applied_code(source.name_of(self._data, "data"), self._dataset())
         if self.kind.value == USERS:
             model = "None" if self._model is None else source.name_of(self._model, "model")
             return ([], model, data) if data.isidentifier() else ([f"rows = {data}"], model, "rows")
@@ -113,15 +140,23 @@ class SubjectForm:
         if self.kind.value == USERS:
             self.table.value = self._first_table
 
-    def _protected(self) -> Dataset:
-        data, ticked = self._dataset(), list(self.protected.value)
-        if not ticked:
+    def _roles(self) -> tuple[list[Any], Any]:
+        """The protected columns, and the favorable labels if any are ticked."""
+        if not self.protected.value:
             raise InputError("Tick at least one protected column.")
-        return data if ticked == data.protected else data.with_protected(ticked)
+        labels = list(self.favorable.value) if self.table.value == USERS else []
+        return list(self.protected.value), labels[0] if len(labels) == 1 else labels or None
+
+    def _unstated(self, data: Dataset) -> list[Any]:
+        """The labels to choose the favorable one from. A table with two scales states it itself."""
+        if not data.assumes_favorable or (data.classes and data.recorded_labels):
+            return []
+        return data.classes or data.recorded_labels
 
     def _offer_columns(self) -> None:
         data = self._dataset()
         self.protected.offer(data.space.names, data.protected)
+        markup.visible(self.favorable, self.table.value == USERS)
 
 
 def trained(data: Dataset, choice: str, **keywords: Any) -> Any:

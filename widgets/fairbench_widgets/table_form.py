@@ -1,35 +1,28 @@
 """The form that turns a file into a Dataset: its path, and the roles of its columns."""
 
 import os
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import ipywidgets as ui
 import pandas as pd
 
-from fairbench.core.blocks import Table
+from fairbench.core.blocks import Block, Caution, Table
 from fairbench.core.errors import InputError, unknown
+from fairbench.core.messages import Message, Spelling
+from fairbench.core.paths import user_path
 from fairbench.core.render import as_html
-from fairbench.core.wording import plural, series, words
+from fairbench.core.wording import plural, series
 from fairbench.tables.bundled import TABLES, load
-from fairbench.tables.dataset import Dataset, as_names, default_favorable, distinct_labels
-from fairbench.tables.reading import EXCEL_SUFFIXES, PARQUET_SUFFIXES, read_table
+from fairbench.tables.columns import as_names
+from fairbench.tables.dataset import Dataset
+from fairbench.tables.reading import SUFFIXES, is_table, read_with_notes
 from fairbench_widgets import markup, source
-from fairbench_widgets.controls import Ticks, field, offer, path_field, path_in
+from fairbench_widgets.controls import ColumnChoice, Ticks, path_field, path_in
+from fairbench_widgets.outcomes_form import OutcomesForm
+from fairbench_widgets.reading_form import ReadingForm
 from fairbench_widgets.subject_form import bundled
-
-_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", *EXCEL_SUFFIXES, *PARQUET_SUFFIXES)
-_SEPARATORS = {"detect": "", "comma": ",", "semicolon": ";", "tab": "\t", "bar": "|"}
-_MOST_LABELS = 40
-_NOTHING = -1  # a column dropdown's value while none is chosen
-
-
-class Preview(ui.HTML):
-    """The table's first rows, which give way to a result."""
-
-    def show(self, result: object) -> None:
-        markup.visible(self, result is None)
 
 
 class TableForm:
@@ -46,175 +39,146 @@ class TableForm:
             )
         self._given_frame = table if isinstance(table, pd.DataFrame) else None
         self.frame: pd.DataFrame | None = None
-        self.recorded = False
         self.stamp: object = None
-        self._columns: list[Any] = []
-        self._filling, self._label_count = False, 0
+        self._notes: list[Message] = []
         path = "" if isinstance(table, pd.DataFrame) else os.fspath(table)
         hint = "a file's path" if self._given_frame is None else "your DataFrame"
-        self.path = path_field(path, _SUFFIXES, hint, TABLES)
-        self.sheet, self.encoding = field(placeholder="the only one"), field(placeholder="detect")
-        self.separator = ui.Dropdown(options=list(_SEPARATORS.items()))
-        self.target, self.decisions = ui.Dropdown(), ui.Dropdown()
-        self.favorable, self.protected, self.codes = Ticks(), Ticks(), Ticks()
-        self.ignore = Ticks(folded=True)
-        self.preview = Preview()
-        for control in (self.target, self.decisions):
+        self.path = path_field(path, SUFFIXES, hint, [*_parquet_folders(), *TABLES])
+        self.reading, self.outcomes = ReadingForm(), OutcomesForm()
+        self.id, self.ignore = ColumnChoice("none"), Ticks(folded=True)
+        self.protected, self.codes = Ticks(), Ticks()
+        self.one_hot = ui.Dropdown(options=[("find their sets", True), ("keep apart", False)])
+        outcomes = self.outcomes
+        self._choices = {"target": outcomes.target, "decisions": outcomes.decisions, "id": self.id}
+        for control in (*self._choices.values(), outcomes.threshold, outcomes.blank):
             control.observe(lambda _: self.offer_roles(), "value")
-
-    @property
-    def reading_controls(self) -> list[ui.Widget]:
-        """The controls after whose change the table has to be read again."""
-        return [self.path, self.sheet, self.separator, self.encoding]
 
     def read(self) -> None:
         """Read the table unless it is the one in hand, and offer its columns."""
-        text, file = self._text, self._file()
-        stamp = text, self._options(), file and (file.stat().st_mtime_ns, file.stat().st_size)
+        text = path_in(self.path)
+        self.reading.turn_to(text if self._is_file() else "")
+        stamp = text, self.reading.options(), self._is_file() and _versions(text)
         if stamp == self.stamp:
             return
-        self.frame, self.stamp, self.preview.value, usual = None, None, "", None
-        try:
-            if self._given_frame is not None and not text:
-                self.frame = self._given_frame
-            elif file is None and text in TABLES:
-                self.frame = (usual := bundled(text)).frame
-            elif not text:
-                raise InputError("Type a file's path under Table, or a bundled table's name.")
-            else:
-                self.frame = read_table(text, **self._options())
-        finally:
-            for control in (self.target, self.favorable, self.protected, self.ignore):
-                markup.visible(control, self.frame is not None)
-        self.stamp, self._columns = stamp, list(self.frame.columns)
-        size = f"{plural(len(self.frame), 'row')} and {plural(len(self._columns), 'column')}:"
-        self.preview.value = as_html([Table(size, self.frame.iloc[:3, :200])])
-        self._filling = True
-        options = [("choose…", _NOTHING), *((words(c), n) for n, c in enumerate(self._columns))]
-        for control in (self.target, self.decisions):
-            offer(control, options, dict(options).get(control.label))
-        self._filling = False
+        self.frame, self.stamp, self._notes, usual = None, None, [], None
+        self.offer_roles()
+        if self._given_frame is not None and not text:
+            frame = self._given_frame
+        elif self._bundled():
+            frame = (usual := bundled(text)).frame
+        elif not text:
+            raise InputError("Type a file's path under Table, or a bundled table's name.")
+        else:
+            frame, self._notes = read_with_notes(text, **self.reading.options())
+        for control in self._choices.values():
+            control.offer_columns(frame.columns)
+        self.frame, self.stamp = frame, stamp
         self.offer_roles()
         if usual is not None:
-            roles = ("target", "favorable", "protected", "ignore")
-            self.choose(**{role: getattr(usual, role) for role in roles})
+            self.choose(target=usual.target, favorable={usual.target: usual.favorable})
+            self.choose(protected=usual.protected, ignore=usual.ignore)
+
+    def preview(self, spell: Spelling, *, people: bool) -> str:
+        """HTML of the table's size, its first rows if `people`, and what reading left out."""
+        if (frame := self.frame) is None:
+            return ""
+        size = f"{plural(len(frame), 'row')} and {plural(frame.shape[1], 'column')}"
+        first: Block = Table(f"{size}:", frame.iloc[:3, :200]) if people else f"{size}."
+        return as_html([first, *map(Caution, self._notes)], spell)
 
     def choose(self, **roles: Any) -> None:
         """Set the controls of the roles that are not None, in this order."""
         for role, given in roles.items():
-            control = getattr(self, role)
             if given is None:
                 continue
-            options = control.options if isinstance(control, Ticks) else self._columns
-            for name in as_names(given):
-                if name not in options:
-                    raise unknown(
-                        "label" if role == "favorable" else f"{role} column", name, options
-                    )
-            if isinstance(control, Ticks):
-                control.value = tuple(options[options.index(name)] for name in as_names(given))
+            if role == "favorable":
+                self.outcomes.choose_favorable(given)
+            elif role in self._choices:
+                self._choices[role].choose(role, given)
             else:
-                control.value = options.index(given)
+                ticks = getattr(self, role)
+                if absent := [name for name in as_names(given) if name not in ticks.options]:
+                    raise unknown(f"{role} column", absent[0], ticks.options)
+                ticks.value = tuple(ticks.options[ticks.options.index(n)] for n in as_names(given))
 
     def offer_roles(self) -> None:
-        """Offer the labels and the features that the target and the decisions leave."""
-        if self.frame is None or self._filling:
+        """Offer the labels, and the features that the target, the decisions and the id leave."""
+        labels = self.outcomes.favorable, self.outcomes.favorable_decision
+        for control in (*self._choices.values(), *labels, self.protected, self.ignore, self.codes):
+            markup.visible(control, self.frame is not None)
+        if self.frame is None:
             return
-        outcomes = self._outcomes()
-        features = [name for name in self._columns if name not in outcomes.values()]
-        numbers = [
-            n for n, dtype in self.frame.dtypes.items() if n in features and dtype.kind in "iuf"
-        ]
-        labels = list(
-            dict.fromkeys(v for c in outcomes.values() for v in distinct_labels(self.frame[c]))
-        )
-        self._label_count = len(labels)
-        labels = labels if len(labels) <= _MOST_LABELS else []
-        same = labels == self.favorable.options
-        self.favorable.offer(labels, self.favorable.value if same else [default_favorable(labels)])
-        markup.visible(self.favorable, labels)
+        self.outcomes.offer_labels(self.frame)
+        taken = [*self.outcomes.columns().values(), self.id.column]
+        features = {name: dtype for name, dtype in self.frame.dtypes.items() if name not in taken}
         for ticks in (self.protected, self.ignore):
             ticks.offer(features, ticks.value)
-        self.codes.offer(numbers, self.codes.value)
+        self.codes.offer([n for n in features if features[n].kind in "iuf"], self.codes.value)
 
     def roles(self) -> dict[str, Any]:
         """The arguments of `Dataset`. What is missing is asked for in the form's words."""
-        outcomes = {} if self._filling else self._outcomes()
-        if self.recorded and "decisions" not in outcomes:
-            raise InputError("Under Decisions, choose the column of recorded decisions.")
-        if not outcomes:
-            raise InputError("Under Target, choose the column of true outcomes.")
-        if self._label_count > _MOST_LABELS:
-            raise InputError(
-                f"There are {self._label_count:,} different values in {series(outcomes.values())}, "
-                "too many for a classifier's labels. Choose a column of outcomes, such as yes "
-                "and no."
-            )
-        if not (favorable := list(self.favorable.value)):
-            raise InputError("Under Favorable, tick the label that a person wants.")
+        self.read()
+        roles = self.outcomes.roles()
         if not self.protected.value:
             raise InputError("Under Protected, tick what decisions should not depend on.")
         if both := [name for name in self.protected.value if name in self.ignore.value]:
             raise InputError(f"{series(both)} cannot be both protected and ignored. Untick one.")
-        codes = [name for name in self.codes.value if name not in self.ignore.value]
-        return outcomes | {
-            "favorable": favorable if len(favorable) > 1 else favorable[0],
+        roles |= {
             "protected": list(self.protected.value),
+            "id": self.id.column,
             "ignore": list(self.ignore.value),
-            "categorical": codes,
+            "categorical": [name for name in self.codes.value if name not in self.ignore.value],
+            "one_hot": None if self.one_hot.value else False,
         }
-
-    def job(self) -> partial[Dataset]:
-        """The work that gives the Dataset."""
-        self.read()
+        usual: dict[str, Any] = {"id": None, "ignore": [], "categorical": [], "one_hot": None}
         if name := self._bundled():
-            return partial(load, name, **self._bundled_roles(name))
-        return partial(Dataset, self.frame, **self.roles())
+            table = bundled(name)
+            usual |= {"protected": table.protected, "ignore": table.ignore}
+            if roles.setdefault("target", None) == table.target:
+                usual |= {"target": table.target, "favorable": table.favorable}
+        return source.unusual(roles, **usual)
+
+    def job(self) -> Callable[[], Dataset]:
+        """The work that gives the Dataset."""
+        roles, frame, notes = self.roles(), self.frame, self._notes
+        if name := self._bundled():
+            return partial(load, name, **roles)
+
+        def job() -> Dataset:
+            data = Dataset(frame, **roles)
+            data.notes = (*notes, *data.notes)
+            return data
+
+        return job
 
     def code(self) -> list[str]:
         """Lines that give the same Dataset the name `data`."""
-        self.read()
-        if name := self._bundled():
-            roles = self._bundled_roles(name)
-            return ["data = " + source.call("fb.load", source.literal(name), **roles)]
-        roles = source.unusual(self.roles(), ignore=[], categorical=[])
-        if not (path := self._text):
-            return [
-                "data = "
-                + source.call("fb.Dataset", source.name_of(self._given_frame, "frame"), **roles)
-            ]
-        reading = source.call("fb.read_table", source.literal(path), **self._options())
+        roles, path = self.roles(), path_in(self.path)
+        if self._bundled():
+            return ["data = " + source.call("fb.load", source.literal(path), **roles)]
+        if not path:
+            frame = source.name_of(self._given_frame, "frame")
+            return ["data = " + source.call("fb.Dataset", frame, **roles)]
+        reading = source.call("fb.read_table", source.literal(path), **self.reading.options())
         return [f"table = {reading}", "data = " + source.call("fb.Dataset", "table", **roles)]
 
-    def _bundled_roles(self, name: str) -> dict[str, Any]:
-        usual, roles = bundled(name), self.roles()
-        roles.setdefault("target", None)
-        if "decisions" in roles:  # so that an encoded table states no levels for it
-            roles["ignore"].append(roles["decisions"])
-        same = {"protected": usual.protected, "ignore": usual.ignore, "categorical": []}
-        if roles["target"] == usual.target:
-            same |= {"target": usual.target, "favorable": usual.favorable}  # type: ignore[dict-item]
-        return source.unusual(roles, **same)
-
-    def _outcomes(self) -> dict[str, Any]:
-        chosen = {"target": self.target.value}
-        chosen |= {"decisions": self.decisions.value} if self.recorded else {}
-        return {role: self._columns[n] for role, n in chosen.items() if n not in (None, _NOTHING)}
-
-    @property
-    def _text(self) -> str:
-        return path_in(self.path)
-
-    def _file(self) -> Path | None:
-        path = os.path.expanduser(self._text)
-        return Path(path) if os.path.isfile(path) else None
+    def _is_file(self) -> bool:
+        text = path_in(self.path)
+        return bool(text) and is_table(user_path(text))
 
     def _bundled(self) -> str:
-        name = self._text
-        return name if self._file() is None and name in TABLES else ""
+        name = path_in(self.path)
+        return name if name in TABLES and not self._is_file() else ""
 
-    def _options(self) -> dict[str, Any]:
-        given = {"sheet_name": self.sheet.value.strip()}
-        if not self._text.lower().endswith(EXCEL_SUFFIXES):
-            given = {"sep": self.separator.value, "encoding": self.encoding.value.strip()}
-        return {name: value for name, value in given.items() if value}
+
+def _parquet_folders() -> list[str]:
+    """Those in the working folder."""
+    folders = sorted(entry.name for entry in os.scandir() if entry.is_dir())
+    return [name for name in folders if not name.startswith(".") and is_table(user_path(name))]
+
+
+def _versions(table: str) -> list[tuple[str, int, int]]:
+    """What changes when a file does, or any file in a folder."""
+    path = user_path(table)
+    stats = {str(file): file.stat() for file in (path, *path.rglob("*"))}
+    return sorted((name, stat.st_mtime_ns, stat.st_size) for name, stat in stats.items())

@@ -1,0 +1,45 @@
+"""Keeping people's rows out of what is saved, unless the user asks for them."""
+
+import sys
+from typing import Any
+
+import ipywidgets as ui
+import pandas as pd
+from IPython.core.getipython import get_ipython
+
+from fairbench.core.ranges import Flag
+from fairbench.reporting.redaction import FEW_ROWS
+from fairbench_widgets import markup
+
+
+def screen_is_saved() -> bool:
+    """Whether all that a widget shows goes into the notebook's file.
+
+    It does in Colab, and when nbconvert, papermill or a grader runs the notebook. Those tell the
+    kernel that nobody is there to type.
+    """
+    kernel: Any = getattr(get_ipython(), "kernel", None)
+    request = kernel.get_parent().get("content", {}) if kernel else {}
+    return "google.colab" in sys.modules or not request.get("allow_stdin", True)
+
+
+def points_to_people(rows: pd.Series) -> bool:
+    """Whether any group of these sizes is so small that its name could point to a person."""
+    return bool(rows.between(1, FEW_ROWS - 1).any())
+
+
+class ExamplesTick(ui.Checkbox):
+    """The user's request for people's rows in what is saved. Without a result it takes no room."""
+
+    def __init__(self, examples: bool, label: str) -> None:
+        super().__init__(bool(Flag().check("examples", examples)), description=label, indent=False)
+        self.add_class("fairbench-examples")
+        self.screen_is_saved = screen_is_saved()
+
+    @property
+    def on_screen(self) -> bool:
+        """Whether the live widget may show people."""
+        return bool(self.value) or not self.screen_is_saved
+
+    def show(self, result: object) -> None:
+        markup.visible(self, result is not None)
