@@ -47,7 +47,7 @@ _NAMED_VALUES = 12
 # An error that names one of these asks what the model's answers mean, on which every part rests.
 _QUESTIONS = ("classes", "pos_label", "threshold", "columns", "missing")
 _TIME_UP = "The time was up before that. Allow more seconds."
-_NO_ANSWER = "The model did not answer in time, so the audit ended without waiting for it."
+_NO_ANSWER = "The model did not answer in time, and the audit did not wait for it."
 
 
 @long_call("auditing")
@@ -104,6 +104,8 @@ def audit(
     schedule = _Schedule(steps, _left_out(asked, has_model=has_model), run)
     with deadline.applied():
         stopped_by = schedule.work(lambda: Model(model, data) if has_model else None)
+    if deadline.missed:
+        schedule.drop_empty_count()
     settings: dict[str, Any]
     settings = {"model": type(model).__name__} if has_model else {"decisions": data.decisions}
     settings |= limits | {"max_flip_share": max_flip_share, "max_error_gap": max_error_gap}
@@ -194,6 +196,13 @@ class _Schedule:
         if failed and steps.done.keys().isdisjoint(_MAIN):
             raise failed[0]
         return "time" if steps.out_of_time else "done"
+
+    def drop_empty_count(self) -> None:
+        """Take the groups as not reached, if the model has not decided a single row."""
+        groups = self._steps.done.get("groups")
+        if groups is not None and not groups.rates["rows"].any():
+            del self._steps.done["groups"]
+            self.reasons["groups"] = _NO_ANSWER
 
     def _obstacle(self, part: str) -> str | None:
         """Why an earlier part's failure keeps this one from running, if it does."""

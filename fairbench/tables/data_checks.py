@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.errors import listing, show
-from fairbench.core.messages import Message, Parameter
+from fairbench.core.messages import Message, Parameter, Private
 from fairbench.core.wording import percent
 from fairbench.tables.columns import as_numbers, is_numeric
 from fairbench.tables.footers import ends_with_totals
@@ -71,9 +71,11 @@ def _mistyped(column: pd.Series, merged: bool, *, maybe_quantity: bool) -> Itera
     if keys.duplicated().any():
         alike = values[keys == keys[keys.duplicated()].iloc[0]]
         count = "count as one value here, though" if merged else "count as different values, and"
-        yield (
-            f"Column {name} holds {listing(alike)}, which {count} a model gets them as written. "
-            "If they mean the same, give them one spelling."
+        yield Message(
+            f"Column {name} holds ",
+            Private(listing(alike)),
+            f", which {count} a model gets them as written. If they mean the same, give them one "
+            "spelling.",
         )
     if (keys == "(missing)").any() and column.isna().any():
         yield (
@@ -82,15 +84,18 @@ def _mistyped(column: pd.Series, merged: bool, *, maybe_quantity: bool) -> Itera
         )
     words = pd.to_numeric(texts, errors="coerce").isna().to_numpy()
     if words.any() and (~words).sum() > 1 and counts[~words].sum() >= _MOSTLY * counts.sum():
-        yield (
-            f"Column {name} holds numbers and also {listing(values[words], 3)}, so all "
-            "its values count as categories. If it is a quantity, correct or empty those cells."
+        yield Message(
+            f"Column {name} holds numbers and also ",
+            Private(listing(values[words], 3)),
+            ", so all its values count as categories. If it is a quantity, correct or empty those "
+            "cells.",
         )
     elif maybe_quantity and len(values) > 10 and (not words.any() or _share_a_unit(texts)):
         yield Message(
-            f"Column {name} holds numbers as text, such as {show(values.iloc[0])}, so they count "
-            "as categories. If it is a quantity, make plain numbers of them; if they are codes, "
-            "say so with ",
+            f"Column {name} holds numbers as text, such as ",
+            Private(show(values.iloc[0])),
+            ", so they count as categories. If it is a quantity, make plain numbers of them; if "
+            "they are codes, say so with ",
             Parameter("categorical", "[...]"),
             ".",
         )

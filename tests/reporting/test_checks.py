@@ -267,8 +267,8 @@ def test_a_model_that_hangs_is_left_behind(hangs_on, ending, monkeypatch):
         release.set()
     assert (audit.stopped_by, audit.verdict) == (ending, "undecided")
     assert "did not answer in time" in repr(audit)
-    counted_rows = 0 if audit.groups is None else audit.groups.rates["rows"].sum()
-    assert counted_rows == (400 if hangs_on == "twins" else 0)
+    counted_rows = audit.groups and audit.groups.rates["rows"].sum()
+    assert counted_rows == (400 if hangs_on == "twins" else None)
 
 
 @pytest.mark.slow

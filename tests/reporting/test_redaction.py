@@ -98,6 +98,16 @@ def test_what_a_failing_function_says(culprit, tmp_path):
     assert_shown_only_on_request(audit, tmp_path)
 
 
+def test_notes_on_cells_that_are_no_strings(tmp_path):
+    frame = loans(ROWS).assign(pay=pd.Series(PAY, dtype=object))
+    frame["debt"] = pd.Series([*range(ROWS - 2), b"Hamlet", "?!"], dtype=object)
+    audit = fb.audit(
+        None, fb.Dataset(frame, protected="sex", decisions="approved", favorable="yes")
+    )
+    assert sum(bool(MARKERS.search(note)) for note in audit.notes) == 2
+    assert_shown_only_on_request(audit, tmp_path)
+
+
 def test_a_remark_that_the_audit_has_not_examined_is_withheld(tmp_path):
     audit = fb.audit(decide, marked_table(), only="groups")
     earlier = replace(audit, notes=("Name7x is odd.",), redacted={})  # as from an older store
