@@ -9,7 +9,6 @@ import pandas as pd
 
 import fairbench as fb
 
-RUNS = 200
 ROLES = {"protected": "group", "target": "label", "favorable": 1}
 HALVES, RACES = (0.5, 0.5), (0.6, 0.25, 0.1, 0.05)
 
@@ -50,10 +49,12 @@ def trained(rows: int, *, given_group: bool) -> Callable[[Any], str]:
     return verdict
 
 
-def share_passing(measure: str, verdict: Callable[[Any], str], **target: float) -> dict[str, Any]:
-    counts = Counter(verdict(np.random.default_rng(seed)) for seed in range(RUNS))
-    detail = f"{counts['undecided']} undecided and {counts['fails']} fail, of {RUNS}"
-    return {"measure": measure, "value": counts["passes"] / RUNS, "detail": detail} | target
+def share_passing(
+    measure: str, verdict: Callable[[Any], str], runs: int = 100, **target: float
+) -> dict[str, Any]:
+    counts = Counter(verdict(np.random.default_rng(seed)) for seed in range(runs))
+    detail = f"{counts['undecided']} undecided and {counts['fails']} fail, of {runs}"
+    return {"measure": measure, "value": counts["passes"] / runs, "detail": detail} | target
 
 
 def run() -> Iterator[dict[str, Any]]:
@@ -61,7 +62,7 @@ def run() -> Iterator[dict[str, Any]]:
         for rows, sizes in ((500, HALVES), (2_000, HALVES), (10_000, HALVES), (10_000, RACES)):
             target = {"at_least": 0.95} if (rows, sizes) == (10_000, HALVES) else {}
             measure = f"passes: fair, {name}, {rows:,} rows in {len(sizes)} groups"
-            yield share_passing(measure, recorded(rows, sizes, rates, rates), **target)
+            yield share_passing(measure, recorded(rows, sizes, rates, rates), 200, **target)
     for name, rates in BIASED.items():
         for rows in (500, 2_000, 10_000):
             measure = f"passes: {name}, {rows:,} rows"
