@@ -36,11 +36,12 @@ def _against_phemus() -> Iterator[Row]:
     """On a bare tree, the model whose single-row calls cost phemus least."""
     data = fb.load("credit-encoded")
     tree = DecisionTreeClassifier(random_state=0).fit(data.features.to_numpy(), data.labels)
-    draws = round(_SEEDS / fb.certify(tree, data).lower)
+    model = fb.Model(tree, data)
+    draws = round(_SEEDS / fb.certify(model, data).lower)
     with ProcessPoolExecutor(1) as apart:  # importing phemus replaces warnings.warn
         found, seconds = apart.submit(_phemus, tree, draws).result()
     for method in ("aequitas", "frontier"):
-        call = partial(fb.search, tree, data, method, max_tests=20_000)
+        call = partial(fb.search, model, data, method, max_tests=20_000)
         (ours,), result = race(call, repeats=3), call()
         yield {
             "measure": f"Finds per second, {method} / phemus",

@@ -154,7 +154,7 @@ def check_labels(seen: list[Any], favorable: list[Any], data: Dataset, model: Mo
     """Refuse decisions on another scale than the favorable label's: every rate would read as 0."""
     if not favorable:
         raise favorable_needed(seen)
-    possible = (model.classes if model else None) or seen
+    possible = (model.classes if model else None) or distinct_labels(pd.Series(seen))
 
     def unmatched(expected: str) -> InputError:
         advice = f", but {expected}. Give the table's name for each of its classes: "
