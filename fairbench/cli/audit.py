@@ -7,22 +7,18 @@ the rest. Exit status: 0; 1 when --fail-on is met; 2 for bad input; 130 after Ct
 import argparse
 from typing import Any
 
-from fairbench.cli import console, table
+from fairbench.cli import console, model, table
 from fairbench.cli.flags import NumberFlags, spelling
 from fairbench.core.errors import InputError, listing
-from fairbench.core.ranges import Number
 from fairbench.core.run import Run, ctrl_c_as_stop, report, watching
 from fairbench.core.wording import plural, series
 from fairbench.models.adapter import Model
-from fairbench.models.files import load_model
 from fairbench.models.training import KINDS, train
 from fairbench.reporting.audit import audit
 from fairbench.reporting.parts import PARTS
 from fairbench.reporting.result import AuditResult
 from fairbench.tables.dataset import Dataset
-from fairbench.tables.typed import model_keywords
 
-_STAND_IN = "lr"
 _WITHOUT_PAIRS = {"groups", "network", "proxies"}
 _NUMBERS = NumberFlags(
     audit,
@@ -43,32 +39,7 @@ _LIMITS = NumberFlags(
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s TABLE --target COL --protected COL [options]"
     table.add_arguments(parser)
-
-    subject = parser.add_argument_group("what is audited")
-    add = subject.add_mutually_exclusive_group().add_argument
-    kinds = ", ".join(f"{kind} ({name})" for kind, name in KINDS.items())
-    about = f"train a stand-in: {kinds}; default: {_STAND_IN}"
-    add("--model", choices=KINDS, metavar="KIND", help=about)
-    add("--model-file", metavar="FILE", help="your fitted model, saved as .skops; see --trust")
-    add("--decisions", metavar="COL", help="recorded decisions, for which groups are counted")
-    add = subject.add_argument
-    add(
-        "--trust",
-        action="store_true",
-        default=None,
-        help="let the model file run code, as a pickle does",
-    )
-    about = "decide --pos-label from this score on; recorded scores become 1 from it on, else 0"
-    add("--threshold", type=float, metavar="SCORE", help=about)
-    add("--pos-label", metavar="VALUE", help="the threshold's label (default: the favorable one)")
-    add("--classes", nargs="+", metavar="LABEL", help="the table's label for each model class")
-    about = "the columns in the order that the model was fitted on, if it does not name them"
-    add("--columns", nargs="+", metavar="COL", help=about)
-    about = "what an XGBoost Booster takes for a missing value: 0 or nan"
-    add("--missing", type=float, metavar="VALUE", help=about)
-    add(
-        "--blank", metavar="VALUE", help="the decision that an empty cell of --decisions stands for"
-    )
+    model.add_arguments(parser, "what is audited", decisions=True)
 
     add = parser.add_argument_group("the audit").add_argument
     about = f"run just this part; repeat for several: {', '.join(PARTS)}"
@@ -91,9 +62,9 @@ def run(args: argparse.Namespace) -> int:
     _check_flags(args)
     first_stage = "reading" if args.model_file is None else "loading"
     with console.progress_display(first_stage) as display, watching(display):
-        model, data = _subject(args)
+        subject, data = _subject(args)
         with ctrl_c_as_stop(interrupt=False):
-            result = audit(model, data, only=args.only, **keywords)
+            result = audit(subject, data, only=args.only, **keywords)
         interrupted = Run().ended() == "user" or result.stopped_by == "user"
     _deliver(args, result)
     if interrupted:
@@ -104,18 +75,11 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check_flags(args: argparse.Namespace) -> None:
-    if args.threshold is not None:
-        is_stand_in = not (args.model_file or args.decisions)  # which gives probabilities
-        (Number(0, 1) if is_stand_in else Number()).check("threshold", args.threshold)
-    elif args.pos_label is not None:
-        raise InputError("--pos-label has no effect without --threshold. Add that, or drop it.")
+    model.check_flags(args)
     if args.decisions and args.pos_label is not None:
         raise InputError("--pos-label is about a model's scores. Drop it, or --decisions.")
     if not args.decisions and args.blank is not None:
         raise InputError("--blank is about recorded decisions. Add --decisions COL, or drop it.")
-    for name in ("trust", "classes", "columns", "missing"):
-        if not args.model_file and getattr(args, name) is not None:
-            raise InputError(f"--{name} is about a --model-file. Name one, or drop it.")
     if args.only and "groups" not in args.only and args.fail_on:
         raise InputError("--fail-on judges the groups part. Add --only groups.")
     if args.html == "-":
@@ -132,18 +96,15 @@ def _check_flags(args: argparse.Namespace) -> None:
 
 def _subject(args: argparse.Namespace) -> tuple[Model | None, Dataset]:
     """The model and the rows to audit. There is no model for recorded decisions."""
-    model: Any = args.model_file and load_model(args.model_file, trust=bool(args.trust))
-    model_labels = list(getattr(model, "classes_", ()))
+    fitted = model.loaded(args)
     report("reading")
-    data = table.dataset(args, [] if args.classes else model_labels)
+    data = table.dataset(args, [] if args.classes else model.labels_of(fitted))
     _check_favorable(args, data)
     if args.decisions is not None:
         return None, data
-    typed = {name: getattr(args, name) for name in ("classes", "columns", "pos_label")}
-    keywords = model_keywords(data.classes, list(data.features), model_labels, **typed)
     if args.model_file is None:
-        model, data = _stand_in(data, args.model or _STAND_IN, args.seed)
-    return Model(model, data, threshold=args.threshold, missing=args.missing, **keywords), data
+        fitted, data = _stand_in(data, args.model or model.STAND_IN, args.seed)
+    return model.adapted(args, fitted, data), data
 
 
 def _check_favorable(args: argparse.Namespace, data: Dataset) -> None:
