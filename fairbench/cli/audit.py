@@ -64,7 +64,8 @@ def run(args: argparse.Namespace) -> int:
     with console.progress_display(first_stage) as display, watching(display):
         subject, data = _subject(args)
         with ctrl_c_as_stop(interrupt=False):
-            result = audit(subject, data, only=args.only, **keywords)
+            stand_in = args.model_file is None and args.decisions is None
+            result = audit(subject, data, only=args.only, stand_in=stand_in, **keywords)
         interrupted = Run().ended() == "user" or result.stopped_by == "user"
     _deliver(args, result)
     if interrupted:

@@ -31,7 +31,6 @@ from fairbench.core.ranges import Count, Number
 from fairbench.core.run import Run, Stopped
 from fairbench.core.settings import setting
 from fairbench.core.wording import plural, series
-from fairbench.mitigation.bins import binned
 from fairbench.mitigation.draft import Draft, Job, RepairMethod, setting_of
 from fairbench.mitigation.rows import (
     Floats,
@@ -41,6 +40,7 @@ from fairbench.mitigation.rows import (
     last_of_their_kind,
     with_rows,
 )
+from fairbench.tables.bins import binned
 from fairbench.tables.columns import Column
 from fairbench.tables.dataset import Dataset
 from fairbench.tables.groups import Grouping

@@ -8,10 +8,10 @@ import pandas as pd
 from fairbench.core.pacing import Pacer
 from fairbench.core.run import Run, report
 from fairbench.core.wording import words
-from fairbench.mitigation.bins import binned
 from fairbench.mitigation.rows import Floats, Positions, folds
 from fairbench.models.adapter import Model
 from fairbench.models.answers import Labels
+from fairbench.tables.bins import binned
 from fairbench.tables.columns import Column
 from fairbench.tables.dataset import Dataset
 

@@ -9,6 +9,7 @@ from fairbench.core.messages import Message, Parameter
 from fairbench.core.paths import user_path
 from fairbench.core.run import long_call
 from fairbench.core.settings import checked
+from fairbench.models.provenance import loaded_from
 
 _TRUST = Message(
     "If you made the file or trust whoever did, allow that with ", Parameter("trust", "True"), "."
@@ -48,14 +49,14 @@ def load_model(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
         )
     try:
         if suffix == ".skops":
-            return _from_skops(file, trust)
+            return loaded_from(file, _from_skops(file, trust))
         if suffix in (".pt", ".pth"):
             import torch
 
-            return torch.load(file, map_location="cpu", weights_only=False)
+            return loaded_from(file, torch.load(file, map_location="cpu", weights_only=False))
         import joblib
 
-        return joblib.load(file)
+        return loaded_from(file, joblib.load(file))
     except InputError:
         raise
     except (ImportError, AttributeError) as error:

@@ -15,6 +15,7 @@ from fairbench.core.run import Run, Stopped, StoppedBy, long_call
 from fairbench.core.settings import checked
 from fairbench.core.wording import plural, series, words
 from fairbench.models.adapter import Model
+from fairbench.models.provenance import provenance, versions_of
 from fairbench.models.structure import Parts
 from fairbench.reporting.parts import PARTS
 from fairbench.reporting.redaction import public_texts, reason_for, shared_values
@@ -64,6 +65,7 @@ def audit(
     min_refusal_ratio: Share = 0.5,
     min_rows: Annotated[int | None, Count(1)] = None,
     only: str | Iterable[str] | None = None,
+    stand_in: bool = False,
 ) -> AuditResult:
     """Count how groups fare, find who would be decided otherwise, and say where and why.
 
@@ -83,6 +85,7 @@ def audit(
             rows set no figure, but can fail on conclusive evidence.
         only: the parts to run, among groups, network, flips, implausible, search, rules,
             explanation, proxies and certificate. One that builds on another brings it along.
+        stand_in: whether the model was trained only for this audit. The title then says so.
 
     Returns:
         The `checks` and their `verdict`, every part that ran, and the reason for each that did
@@ -110,6 +113,7 @@ def audit(
     settings = {"model": type(model).__name__} if has_model else {"decisions": data.decisions}
     settings |= limits | {"max_flip_share": max_flip_share, "max_error_gap": max_error_gap}
     settings |= {"min_refusal_ratio": min_refusal_ratio, "max_seconds": max_seconds, "only": asked}
+    settings |= {"stand_in": stand_in} | provenance(steps.model, data)
 
     def result() -> AuditResult:
         notes = [note for part in _MAIN if part in steps.done for note in steps.done[part].notes]
@@ -121,6 +125,7 @@ def audit(
             stopped_by=stopped_by,
             settings=settings | _subject(steps.model, data) | {"tried": tried},
             seed=seed,
+            versions=versions_of(settings),
             data_hash=data.hash,
             notes=tuple(notes),
             reasons=reasons,

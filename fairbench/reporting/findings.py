@@ -8,6 +8,7 @@ import pandas as pd
 from fairbench.core.blocks import Block, Card, Caution, Facts, Footnote, Heading, Lead, PageTable
 from fairbench.core.wording import percent, plural, series, words
 from fairbench.individual.certify.result import Certificate, rounded_share
+from fairbench.models.provenance import provenance_facts
 from fairbench.reporting.checks import FLIPS, REFUSALS, SELECTION, Check, worst
 from fairbench.reporting.parts import AuditParts
 from fairbench.reporting.redaction import Redaction
@@ -100,17 +101,19 @@ def _checks_table(checks: list[Check]) -> list[Block]:
 
 
 def _facts(audit: AuditParts, redaction: Redaction) -> list[tuple[str, str]]:
-    settings, facts = audit.settings, {}
+    settings = audit.settings
     if "model" in settings:
-        facts["Model"] = settings["model"]
+        lines = [("Stand-in model" if settings.get("stand_in") else "Model", settings["model"])]
     else:
-        facts["Decisions"] = f"recorded in the column {words(settings['decisions'])}"
-    facts["Table"] = plural(settings["rows"], "row")
+        lines = [("Decisions", f"recorded in the column {words(settings['decisions'])}")]
+    lines += provenance_facts(settings, "model")
+    table = plural(settings["rows"], "row")
     if "features" in settings:
-        facts["Table"] += f" and {plural(settings['features'], 'feature')}"
+        table += f" and {plural(settings['features'], 'feature')}"
     if settings["target"] is not None:
-        facts["Table"] += f", with the true labels in {words(settings['target'])}"
-    facts["Favorable decision"] = _favorable(audit)
+        table += f", with the true labels in {words(settings['target'])}"
+    lines += [("Table", table), *provenance_facts(settings, "table")]
+    facts = {"Favorable decision": _favorable(audit)}
     if "threshold" in settings:
         rule = f"{words(settings['pos_label'])} from a score of {words(settings['threshold'])}"
         facts["Threshold"] = rule
@@ -118,7 +121,7 @@ def _facts(audit: AuditParts, redaction: Redaction) -> list[tuple[str, str]]:
         facts["Threshold"] = "none set: the model's own decisions were used"
     elif "decision_threshold" in settings:
         facts["Threshold"] = f"1 from a recorded score of {words(settings['decision_threshold'])}"
-    lines = list(facts.items())
+    lines += facts.items()
     tried = settings.get("tried", dict.fromkeys(settings["protected"], ""))
     label = "Protected values tried" if "model" in settings else "Protected values"
     for place, (name, values) in enumerate(tried.items()):

@@ -1,6 +1,5 @@
 """The result of `audit`, and the files that it writes."""
 
-import datetime
 import math
 import os
 from dataclasses import dataclass, replace
@@ -10,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 import pandas as pd
 
 from fairbench.core.blocks import Block, Heading, Section
-from fairbench.core.errors import InputError, show
-from fairbench.core.messages import Message, Spelling, bare, worded
+from fairbench.core.messages import Message, Spelling, worded
+from fairbench.core.page import write_page
 from fairbench.core.paths import write_text
 from fairbench.core.ranges import Count
-from fairbench.core.render import as_html, as_text, fragment
+from fairbench.core.render import as_html, as_text
 from fairbench.core.result import Result
 from fairbench.core.settings import checked
 from fairbench.core.wording import plural, series, words
@@ -129,12 +128,21 @@ class AuditResult(AuditParts):
         """
         settings = self.settings
         subject = settings.get("model") or f"Decisions recorded in {words(settings['decisions'])}"
-        subject += f", on {plural(settings['rows'], 'row')}, by {series(settings['protected'])}"
-        tone, today = findings.TONES[self.verdict], datetime.date.today()
-        page = fragment(
-            "fairbench.reporting/page.jinja", "page", self, subject, tone, examples, today
+        subject += f", on {plural(settings['rows'], 'row')}"
+        if "table_file" in settings:
+            subject += f" of {settings['table_file']['name']}"
+        subject += f", by {series(settings['protected'])}"
+        verdict = self.verdict
+        write_page(
+            path,
+            self,
+            title="Fairness audit",
+            subject=subject,
+            badge=(verdict.capitalize(), "the worst of the checks", findings.TONES[verdict]),
+            opening=self.opening(examples),
+            sections=self.sections(examples),
+            remark="This page holds real people's rows." * examples,
         )
-        _write(path, page, "utf-8")
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
         """Write every pair, one a row. This file holds people's rows and ids.
@@ -142,7 +150,7 @@ class AuditResult(AuditParts):
         Args:
             path: the file to write.
         """
-        _write(path, pairs_csv(self), "utf-8-sig")
+        write_text(path, pairs_csv(self), "utf-8-sig")
 
     @checked
     def report(self, *, examples: bool = False) -> "Report":
@@ -202,10 +210,3 @@ class Report:
 
     def _repr_html_(self) -> str:
         return as_html(self.blocks)
-
-
-def _write(path: str | os.PathLike[str], text: str, encoding: str) -> None:
-    if not isinstance(path, str | os.PathLike):
-        wanted = f" must be a file's path, such as 'report.html', not {show(path)}."
-        raise InputError(bare("path"), wanted)
-    write_text(path, text, encoding)

@@ -96,6 +96,7 @@ def load(
     """
     table = TABLES[name]
     frame = _read(data_path(table.file) if path is None else path)
+    attrs = frame.attrs
     protected = table.protected if protected is None else protected
     apart = [roles.get("target", table.target), roles.get("decisions"), roles.get("id")]
     ignore = [name for name in table.ignore if name not in (*apart, *as_names(protected))]
@@ -115,6 +116,7 @@ def load(
         rules = {name: rule for name, rule in table.encoding.items() if name not in dropped}
         bounds = {name: range(rule.low, rule.high + 1) for name, rule in rules.items()}
         roles["levels"] = bounds | dict(roles.get("levels") or {})
+    frame.attrs = attrs
     data = Dataset(frame, protected=protected, **(usual | roles))
     if table.note and path is None:
         data.notes += (table.note,)

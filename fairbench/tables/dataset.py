@@ -70,6 +70,7 @@ class Dataset:
 
     Attributes:
         frame: a copy of the table.
+        file: the `name` and `sha256` of the file that `read_table` read it from, if it did.
         classes, recorded_labels: the labels of the target and of the decisions, sorted.
         assumes_favorable: whether `favorable` was left unstated.
         default_bands: the columns that are cut at their quartiles, since no cuts were stated.
@@ -86,6 +87,7 @@ class Dataset:
 
     bands: dict[Hashable, list[Any]]
     default_bands: list[Hashable]
+    file: dict[str, str] | None = None
 
     @long_call("reading")
     def __init__(
@@ -108,6 +110,7 @@ class Dataset:
     ) -> None:
         _check_frame(frame)
         self.frame = _sortable_copy(frame)
+        self.file = self.frame.attrs.pop("fairbench_file", None)
         self.target, self.decisions, self.id = target, decisions, id
         self.threshold, self.blank = threshold, blank
         self.protected, self.ignore = _protected_names(protected), as_names(ignore)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from fairbench.core.errors import InputError
 from fairbench.core.messages import Message, bare
-from fairbench.core.paths import user_path
+from fairbench.core.paths import file_record, user_path
 from fairbench.core.ranges import Count
 from fairbench.core.run import long_call
 from fairbench.core.settings import checked
@@ -104,6 +104,7 @@ def read_with_notes(
         ) from error
     if frame.empty:
         raise InputError(f"{file.name} has no rows under its header. Check that it is the table.")
+    frame.attrs["fairbench_file"] = file_record(file)
     return frame, [Message(f"{file.name}: ", note) for note in notes]
 
 

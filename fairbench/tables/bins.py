@@ -2,12 +2,12 @@
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from fairbench.mitigation.rows import Positions
 from fairbench.tables.columns import Column, as_numbers
 
 
-def binned(column: Column, frame: pd.DataFrame, most: int) -> Positions:
+def binned(column: Column, frame: pd.DataFrame, most: int) -> NDArray[np.intp]:
     """Each row's bin, from 0 to under `most`; a missing number has the extra bin `most`.
 
     Numbers are cut at quantiles, in order. A value that fills several quantiles, as 0 does among

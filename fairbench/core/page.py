@@ -1,0 +1,35 @@
+"""A result as one page to hand over. It has no script, fetches nothing, and prints."""
+
+import datetime
+import os
+from collections.abc import Sequence
+
+from fairbench.core.blocks import Block, Section
+from fairbench.core.paths import write_text
+from fairbench.core.render import fragment
+from fairbench.core.result import Result
+
+
+def write_page(
+    path: str | os.PathLike[str],
+    result: Result,
+    *,
+    title: str,
+    subject: str,
+    badge: tuple[str, str, str],
+    opening: Sequence[Block],
+    sections: Sequence[Section],
+    remark: str = "",
+) -> None:
+    """Write the page. Its footer has the result's time, seed, fingerprint and versions.
+
+    Args:
+        title: "of a stand-in model" is added if the result's settings have `stand_in`.
+        subject: the line under the title.
+        badge: the outcome in a word or two, a caption, and its tone: "good", "bad" or "open".
+        remark: a sentence to open the footer with.
+    """
+    if result.settings.get("stand_in"):
+        title += " of a stand-in model"
+    parts = result, title, subject, badge, opening, sections, remark, datetime.date.today()
+    write_text(path, fragment("fairbench.core/templates/page.jinja", "page", *parts))

@@ -1,0 +1,74 @@
+"""A report names the files, the libraries and the kind of model that it is about."""
+
+import hashlib
+import re
+
+import joblib
+import lightgbm
+import pandas as pd
+import pytest
+from helpers import biased, loan_data, loans
+
+import fairbench as fb
+from fairbench.models.provenance import libraries_of
+
+ROLES = {"protected": "sex", "target": "approved", "favorable": "yes"}
+
+
+def page_of(audit, folder):
+    audit.to_html(folder / "a.html")
+    return (folder / "a.html").read_text("utf-8")
+
+
+@pytest.fixture(scope="module")
+def booster():
+    frame = loans()
+    return lightgbm.LGBMClassifier(n_estimators=3, verbose=-1).fit(
+        frame[["income", "years"]], frame["approved"]
+    )
+
+
+def test_both_files_are_named_with_their_hashes(booster, tmp_path):
+    table, saved = tmp_path / "<b>loans.csv", tmp_path / "model.joblib"
+    loans().to_csv(table, index=False)
+    joblib.dump(booster, saved)
+    _, test = fb.Dataset(fb.read_table(table), **ROLES).split()
+    model = fb.Model(fb.load_model(saved, trust=True), test, threshold=0.4)
+    audit = fb.audit(model, test, only="groups")
+    page = page_of(audit, tmp_path)
+    for kind, file in {"table_file": table, "model_file": saved}.items():
+        digest = hashlib.sha256(file.read_bytes()).hexdigest()
+        assert audit.to_dict()["settings"][kind] == {"name": file.name, "sha256": digest}
+        assert digest in page
+        assert digest in repr(audit)
+    assert "&lt;b&gt;loans.csv" in page
+    assert str(tmp_path) not in page
+    assert f"lightgbm {lightgbm.__version__}" in page
+    assert "torch" not in audit.versions
+    assert "model_file" not in fb.audit(booster, test, only="groups").settings
+
+
+def test_a_bundled_table_names_its_file_and_a_frame_none():
+    assert fb.load("credit-encoded").file == fb.load("german").file
+    assert fb.load("german").file["name"] == "german.csv"
+    assert loan_data().file is None
+
+
+def test_libraries_are_found_inside_functions_and_wrappers(booster):
+    class Wrapper:
+        def __init__(self):
+            self.inner, self.table = booster, pd.DataFrame()
+
+        def predict(self, rows):
+            return self.inner.predict(rows)
+
+    for model in (Wrapper(), Wrapper().predict, lambda rows: booster.predict(rows)):
+        assert libraries_of(model)["lightgbm"] == lightgbm.__version__
+    assert libraries_of(biased) == {}
+
+
+@pytest.mark.parametrize("stand_in", [False, True])
+def test_a_stand_in_is_named_in_the_title(stand_in, tmp_path):
+    page = page_of(fb.audit(biased, loan_data(), only="groups", stand_in=stand_in), tmp_path)
+    titles = re.findall(r"<(?:title|h1)>([^<]*)", page)
+    assert ["stand-in" in title for title in titles] == [stand_in] * 2
