@@ -32,9 +32,9 @@ from fairbench.tables.dataset import (
     Dataset,
     favorable_labels,
     favorable_targets,
-    renumbered,
     roles_of,
 )
+from fairbench.tables.decision_words import favorable_answers
 from fairbench.tables.groups import Grouping, group_names
 
 if TYPE_CHECKING:
@@ -240,14 +240,15 @@ def _result(
     table = {"tests": grouping.count(order[: ledger.tests]), "found": grouping.count(finds.row)}
     table["ratio"] = table["found"] / np.maximum(table["tests"], 1)
     answers = {*labels.unique(), *twin_labels.unique()}
-    favorable = favorable_labels(data, answers)
-    if answers.intersection(favorable) and not renumbered(answers, data):
+    favorable, marked = favorable_labels(data, answers), favorable_answers(data, list(answers))
+    if answers.intersection(marked):
         try:
             notes += _against_true_labels(oracle.domain, data, favorable)
             moves = _moves(labels, twin_labels, favorable, assumed=data.assumes_favorable)
             table |= {name: grouping.count(finds.row[mask]) for name, mask in moves.items()}
         except InputError as doubt:  # the pairs are pairs whichever way round the labels are
             notes.append(Message("Who would gain is not counted. ", doubt.message))
+            marked = ()
     caveat = model.proxy_warning()
     return FlipResult(
         guarantee="exact" if ledger.steady else "none",
@@ -264,6 +265,7 @@ def _result(
         twins=twins,
         labels=labels,
         twin_labels=twin_labels,
+        favorable=marked,
         ids=None if data.ids is None else data.ids.take(finds.row),
         real=pd.Series(True, inputs.index, name="real"),
         by_group=pd.DataFrame(table, index=grouping.keys)[table["tests"] > 0],

@@ -1,7 +1,7 @@
 """Looking through a result's pairs, however many: filters, orders, and where the finds lie."""
 
 import operator
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -15,6 +15,7 @@ from fairbench.core.ranges import Choice
 from fairbench.core.wording import words
 from fairbench.individual.pairs import PairsResult, origins
 from fairbench.tables.columns import as_numbers, in_order, is_numeric
+from fairbench.tables.decision_words import DecisionWords
 from fairbench.tables.spelling import folded
 
 if TYPE_CHECKING:
@@ -58,8 +59,9 @@ class Browser:
 
     @cached_property
     def decisions(self) -> pd.Series:
-        """Each pair's two labels, as categories such as "no → yes"."""
-        return _changes([("", self._result.labels, self._result.twin_labels)], len(self._frame))
+        """Each pair's two labels, as categories such as "no → yes (favorable)"."""
+        labels = "", self._result.labels, self._result.twin_labels
+        return _changes([labels], len(self._frame), DecisionWords.of(self._result))
 
     @cached_property
     def changes(self) -> pd.Series:
@@ -156,7 +158,11 @@ def _equal_widths(ordered: pd.Series) -> Positions:
     return np.unique(cuts.searchsorted(numbers, side="right"), return_inverse=True)[1]
 
 
-def _changes(columns: Sequence[tuple[str, pd.Series, pd.Series]], count: int) -> pd.Series:
+def _changes(
+    columns: Sequence[tuple[str, pd.Series, pd.Series]],
+    count: int,
+    said: Callable[[Any], str] = words,
+) -> pd.Series:
     """Words for how aligned columns differ. Each distinct difference is spelled once."""
     kinds, unchanged = np.zeros(count, dtype=np.intp), -1
     parts = []
@@ -166,7 +172,7 @@ def _changes(columns: Sequence[tuple[str, pd.Series, pd.Series]], count: int) ->
         moves = np.where(before == after, unchanged, before * len(values) + after)
         move, distinct = pd.factorize(moves)
         kinds = pd.factorize(kinds * len(distinct) + move)[0]
-        parts.append((prefix, before, after, list(map(words, values))))
+        parts.append((prefix, before, after, list(map(said, values))))
     names = [
         ", ".join(
             f"{prefix}{spelled[before[row]]} → {spelled[after[row]]}"

@@ -14,6 +14,7 @@ from fairbench.core.settings import checked
 from fairbench.core.wording import words
 from fairbench.individual.arrays import Positions
 from fairbench.tables.dataset import Dataset
+from fairbench.tables.decision_words import DecisionWords
 
 _SHOWN_PAIRS = 5
 
@@ -29,6 +30,7 @@ class PairsResult(Result):
         inputs, twins: aligned frames with the columns of `data.features`. Each twin is the one
             with another label that changes the fewest protected attributes.
         labels, twin_labels: the model's decisions for them.
+        favorable: the decisions that a person wants; none if that is unknown, or in doubt.
         real: whether each input is a row of the table, rather than a generated one.
         ids: the Dataset's `id` of each real input, if it has that column; of equal rows, a search
             names the first. A generated input has a missing one.
@@ -42,6 +44,7 @@ class PairsResult(Result):
     twins: pd.DataFrame
     labels: pd.Series
     twin_labels: pd.Series
+    favorable: tuple[Any, ...] = ()
     real: pd.Series | None = None
     ids: pd.Series | None = None
     caveat: str = ""
@@ -73,7 +76,8 @@ class PairsResult(Result):
         """As `pairs`, for the pairs at these positions."""
         parts = self.inputs, self.twins, self.labels, self.twin_labels
         ids, real = (None if part is None else part.iloc[positions] for part in self.who())
-        return side_by_side(*(part.iloc[positions] for part in parts), ids=ids, real=real)
+        picked = (part.iloc[positions] for part in parts)
+        return side_by_side(*picked, said=DecisionWords.of(self), ids=ids, real=real)
 
     def who(self) -> tuple[pd.Series | None, pd.Series | None]:
         """`ids` and `real`, as far as they are shown beside the pairs."""
@@ -132,6 +136,7 @@ def side_by_side(
     labels: pd.Series,
     twin_labels: pd.Series,
     *,
+    said: DecisionWords,
     ids: pd.Series | None = None,
     real: pd.Series | None = None,
 ) -> pd.DataFrame:
@@ -145,8 +150,7 @@ def side_by_side(
         )
         for row, twin in cells
     ]
-    both = zip(labels, twin_labels, strict=True)
-    decisions = [f"{words(mine)} → {words(theirs)}" for mine, theirs in both]
+    decisions = list(map(said.change, labels, twin_labels))
     shown = inputs.copy()
     if ids is not None:
         named = ids if real is None else ids.where(real.to_numpy(), "")

@@ -14,6 +14,7 @@ from fairbench.individual.table_domain import TableDomain
 from fairbench.models.adapter import Model
 from fairbench.tables.columns import Column, decode, in_order
 from fairbench.tables.dataset import Dataset, favorable_labels
+from fairbench.tables.decision_words import DecisionWords, favorable_answers
 
 _MOST_OFFERED = 256
 
@@ -28,6 +29,7 @@ class Twins(NamedTuple):
         differs: whether each is a twin that the criterion counts as discriminatory.
         scores: its scores for the label `scored`; None if it gives none.
         valid: whether the person passes the table's `valid`. Twins that do not are left out.
+        said: gives a label in words.
     """
 
     frame: pd.DataFrame
@@ -38,18 +40,19 @@ class Twins(NamedTuple):
     scored: Any
     valid: bool
     noun: str = "person"
+    said: DecisionWords = DecisionWords()
 
     @property
     def headline(self) -> str:
         """The person's decision, and how many twins get another."""
         theirs, others = self.labels[1:], list(compress(self.labels, self.differs))
-        text = f"This {self.noun} gets {words(self.labels[0])}"
+        text = f"This {self.noun} gets {self.said(self.labels[0])}"
         if not theirs:
             why = ": it has no sensitive word" if self.noun == "text" else " that is valid"
             return f"{text}, and has no twin{why}."
         if not others:
             return f"{text}, and so does {'the twin' if len(theirs) == 1 else 'every twin'}."
-        labels = series(dict.fromkeys(others), "or")
+        labels = series(map(self.said, dict.fromkeys(others)), "or")
         if len(theirs) == 1:
             return f"{text}, but the twin gets {labels}."
         share = f"{len(others):,} of {plural(len(theirs), 'twin')}"
@@ -73,14 +76,17 @@ def twins_of(model: Any, data: Dataset, person: pd.DataFrame) -> Twins:
         scores = with_twins(verdicts.scores, verdicts.twin_scores)[:, classes.index(scored)]
     frame = pd.concat([person, domain.all_variants(person)[is_twin]], ignore_index=True)
     protected = (space.columns[position].values(frame) for position in space.protected)
+    labels = with_twins(verdicts.labels, verdicts.twin_labels).tolist()
+    favorable = favorable_answers(data, labels, domain.model.classes or labels)
     return Twins(
         frame=frame,
         names=[words(values) for values in zip(*protected, strict=True)],
-        labels=with_twins(verdicts.labels, verdicts.twin_labels).tolist(),
+        labels=labels,
         differs=with_twins([False], verdicts.differs).tolist(),
         scores=None if scores is None else scores.tolist(),
         scored=scored,
         valid=bool(space.allows(person)[0]),
+        said=DecisionWords(favorable, data.assumes_favorable),
     )
 
 

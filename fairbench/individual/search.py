@@ -23,6 +23,7 @@ from fairbench.individual.table_domain import TableDomain
 from fairbench.individual.twin_limit import default_seconds, time_note
 from fairbench.models.adapter import Model
 from fairbench.tables.dataset import Dataset, roles_of
+from fairbench.tables.decision_words import favorable_answers
 
 Driver = Callable[[Sequence[Oracle], Sequence[np.random.Generator]], object]
 
@@ -135,6 +136,7 @@ def _result(
         twins=twins,
         labels=pd.Series(finds.label, name="label"),
         twin_labels=pd.Series(finds.twin_label, name="twin label"),
+        favorable=favorable_answers(data, finds.label, finds.twin_label),
         exhaustive=ledger.exhausted,
         interval=interval,
         confidence=oracle.confidence,

@@ -21,6 +21,7 @@ from fairbench.individual.twin_effects import PairScorer, measured_effect, share
 from fairbench.models.adapter import Model
 from fairbench.models.confirmation import check_steady
 from fairbench.tables.dataset import Dataset, roles_of
+from fairbench.tables.decision_words import DecisionWords, favorable_answers
 from fairbench.tables.space import Space
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ class Explanation(Result):
             effects are then on the chance of that label.
         fit: the share of the score's variation around the input that LIME's line explains.
         draws: the size of LIME's sample.
+        favorable: the decisions that a person wants; none if that is unknown.
 
     Example:
         >>> import fairbench as fb
@@ -73,6 +75,7 @@ class Explanation(Result):
     twin_score: float | None
     fit: float
     draws: int
+    favorable: tuple[Any, ...] = ()
 
     @property
     def change(self) -> float:
@@ -87,8 +90,9 @@ class Explanation(Result):
         person = series(f"{words(row.column)} {words(row.value)}" for row in changed.itertuples())
         twin = series(f"{words(r.column)} {words(r.twin_value)}" for r in changed.itertuples())
         gets = "still gets" if self.label == self.twin_label else "gets"
-        text = f"With {person} this input gets the decision {words(self.label)}, "
-        text += f"and with {twin} it {gets} {words(self.twin_label)}"
+        said = DecisionWords.of(self)
+        text = f"With {person} this input gets the decision {said(self.label)}, "
+        text += f"and with {twin} it {gets} {said(self.twin_label)}"
         if self.score is None or self.twin_score is None:
             return f"{text}."
         moves = f"goes from {self.score:.3g} to {self.twin_score:.3g}"
@@ -234,6 +238,7 @@ def explain(
         twin_score=float(scorer.of_pair[1]) if scorer.scored else None,
         fit=_r_squared(offsets, weights, scores),
         draws=len(scores),
+        favorable=favorable_answers(data, scorer.labels, adapted.classes or scorer.labels),
     )
 
 

@@ -16,7 +16,7 @@ from fairbench.group.metrics import SMALL_GROUP
 from fairbench.group.result import GroupResult
 from fairbench.individual.certify import Certificate
 from fairbench.individual.flips import FlipResult
-from fairbench.individual.pairs import PairsResult, side_by_side
+from fairbench.individual.pairs import PairsResult
 from fairbench.reporting.findings import proven_bounds, rule_card
 from fairbench.reporting.parts import PARTS, AuditParts
 from fairbench.reporting.redaction import FEW_ROWS, Redaction
@@ -294,9 +294,7 @@ def _certificate(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
         return
     shown_before = any(part is not None and part.found for part in (audit.flips, audit.search))
     if redaction.examples and len(proof.inputs) and not shown_before:
-        pair = side_by_side(
-            proof.inputs, proof.twins, proof.labels, proof.twin_labels, **audit.certificate_person
-        )
+        pair = proof.example(**audit.certificate_person)
         yield PairTable("An example from the whole space:", pair)
     # A column's first categories, and its least and greatest value, belong to single people.
     frame = space.frame if redaction.examples else space.frame.drop(columns="values")

@@ -14,6 +14,7 @@ from fairbench.core.settings import checked
 from fairbench.core.wording import percent, plural, words
 from fairbench.individual.pairs import origins
 from fairbench.individual.search_result import SearchResult
+from fairbench.tables.decision_words import DecisionWords
 from fairbench.text import word_diff
 
 _SHOWN_PAIRS = 5
@@ -76,7 +77,8 @@ class TextSearchResult(SearchResult):
         ]
 
     def _decision(self, position: int) -> str:
-        return f"{words(self.labels.iloc[position])} → {words(self.twin_labels.iloc[position])}"
+        labels = self.labels.iloc[position], self.twin_labels.iloc[position]
+        return DecisionWords.of(self).change(*labels)
 
     def pairs_at(self, positions: np.ndarray[Any, Any]) -> pd.DataFrame:
         pairs = list(zip(self.inputs.iloc[positions], self.twins.iloc[positions], strict=True))

@@ -71,13 +71,42 @@ def test_on_an_assumed_label_nobody_gains():
     assert assumed.by_group["0 → 1"].tolist() == stated["lose"].tolist()
     legend = [text.get_text() for text in assumed.plot().axes[0].get_legend().get_texts()]
     shown = " ".join([repr(assumed), *legend, *assumed.by_group])
-    assert not any(word in shown for word in ("gain", "lose", "favor"))
+    assert not any(word in shown for word in ("gain", "lose", "(favorable"))
+
+
+@pytest.mark.parametrize(
+    ("labels", "favorable", "answers", "expected"),
+    [
+        (("no", "yes"), "yes", ("no", "yes"), "no → yes (favorable)"),
+        ((1, 0), 0, (1, 0), "1 (unfavorable) → 0 (favorable)"),
+        ((0, 1), None, (0, 1), "label 0 → label 1 (assumed favorable)"),
+        ((2, 1), 1, (1, 0), "label 1 → label 0"),  # the model's 1 is not the table's
+        ((1, 2), 2, (0, 1), "label 0 → label 1"),
+    ],
+)
+def test_decisions_read_as_words_wherever_they_show(labels, favorable, answers, expected):
+    frame = loans().assign(approved=lambda f: np.where(f["approved"] == "yes", *labels[::-1]))
+    data = fb.Dataset(frame, target="approved", favorable=favorable, protected="sex")
+
+    def model(rows):
+        return np.where(biased(rows) == "yes", *answers[::-1])
+
+    for result in (fb.flips(model, data), fb.search(model, data, max_tests=300)):
+        women = (result.inputs["sex"] == "F").to_numpy()
+        assert set(result.pairs(result.found)["decision"][women]) == {expected}
+        assert set(Browser(result).decisions[women]) == {expected}
+    mine, theirs = expected.split(" → ")
+    woman = result.inputs[women].iloc[:1]
+    assert f"gets {mine}, but the twin gets {theirs}." in twins_of(model, data, woman).headline
+    assert f"{mine}, and with sex M it gets {theirs}." in fb.explain(model, data, woman).headline
+    assert fb.certify(model, data).example()["decision"].item() in (expected, f"{theirs} → {mine}")
 
 
 def test_nobody_gains_from_a_model_whose_classes_may_be_swapped():
     result = fb.flips(lambda rows: biased_scores(rows)[:, ::-1], loan_data())
     assert result.found == fb.flips(biased, loan_data()).found
     assert "gain" not in result.by_group
+    assert set(result.pairs(result.found)["decision"]) == {"no → yes", "yes → no"}
     assert any("classes may be swapped" in note for note in result.notes)
 
 

@@ -89,7 +89,7 @@ def test_pairs_filters_and_edits_a_person(panel):
     income = pairs.root.locator(".fairbench-person .noUi-handle").first
     expect(pairs.root.locator(".fairbench-person .widget-readout").first).to_have_text("7")
     income.press("ArrowRight")
-    pairs.shows("This person gets yes, and so does the twin.")
+    pairs.shows("This person gets yes (favorable), and so does the twin.")
 
 
 def test_groups_takes_a_tick_and_shows_the_formula(panel):

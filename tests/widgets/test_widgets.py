@@ -313,7 +313,7 @@ def test_editing_a_person_changes_the_twins_decisions():
     control(pairs, "Why? Explain with LIME").click()
     assert fb.explain(biased, loan_data(), pairs.person).headline in shown(pairs)
     control(pairs, "income").label, control(pairs, "years").label = "11", "9"
-    assert "This person gets yes, and so does the twin." in shown(pairs)
+    assert "This person gets yes (favorable), and so does the twin." in shown(pairs)
     assert "estimates" not in shown(pairs)  # they were about the person before
     assert Pairs(result).person is None
     assert "Pairs 1 to 6" in tour(Pairs(result))
@@ -332,7 +332,7 @@ def test_text_pairs():
     choose(pairs, Value="LOUD")
     assert 0 < len(pairs.selection) == pairs.result.inputs.str.contains("loud").sum()
     choose(pairs, Text="Then he left.")
-    assert "This text gets 0, but the twin gets 1." in shown(pairs)
+    assert "This text gets label 0, but the twin gets label 1." in shown(pairs)
 
 
 def test_groups_follow_the_ticks_and_show_the_formula():

@@ -100,7 +100,7 @@ def test_an_edited_person_is_asked_about_as_they_are():
     twins = twins_of(biased_scores, data, person)
     assert (twins.names, twins.labels, twins.scored) == (["F", "M"], ["no", "yes"], "yes")
     assert twins.scores == pytest.approx(1 / (1 + np.exp([0.75, -1.25])))
-    assert twins.headline == "This person gets no, but the twin gets yes."
+    assert twins.headline == "This person gets no, but the twin gets yes (favorable)."
     column, code = choices(data.space.columns[0], person.assign(income=50))
     assert (len(column.levels), code) == (13, 12)  # the value that is no level stays on offer
     assert twins_of(biased, data, edited(person, column, code)).labels == ["yes", "yes"]

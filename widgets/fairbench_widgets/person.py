@@ -127,7 +127,7 @@ def cards(twins: Twins) -> str:
     bars = twins.scores is not None and all(0 <= score <= 1 for score in twins.scores)
     notes = [f"The first card is the {twins.noun}."]
     if twins.scores is not None:
-        notes.append(f"The number is the model's score for {words(twins.scored)}.")
+        notes.append(f"The number is the model's score for {twins.said(twins.scored)}.")
     if len(shown) < len(twins.labels):
         notes.append(f"Of {len(twins.labels) - 1:,} twins, those decided otherwise come first.")
     if not twins.valid:

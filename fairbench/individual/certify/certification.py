@@ -28,6 +28,7 @@ from fairbench.models.adapter import Model
 from fairbench.models.confirmation import check_steady, spread
 from fairbench.models.structure import Unreadable, columns_used
 from fairbench.tables.dataset import Dataset, roles_of
+from fairbench.tables.decision_words import favorable_answers
 
 _HEAD_START = 0.1  # of the time: a proof that ends within it needs no sample
 _MOST_HEAD_START = 2.0  # seconds
@@ -287,6 +288,7 @@ class Certification:
             twins=twins,
             labels=pd.Series(self._pair.label, dtype=label_type, name="label"),
             twin_labels=pd.Series(self._pair.twin_label, dtype=label_type, name="twin label"),
+            favorable=favorable_answers(data, self._pair.label, self._pair.twin_label),
             history=pd.DataFrame(history, columns=["seconds", "lower", "upper"]),
         )
 

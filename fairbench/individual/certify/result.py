@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN, Context, Decimal
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -16,6 +16,7 @@ from fairbench.individual.certify.provers import PROVERS
 from fairbench.individual.pairs import side_by_side
 from fairbench.individual.search_result import SearchResult
 from fairbench.tables.columns import Column
+from fairbench.tables.decision_words import DecisionWords
 from fairbench.tables.space import Space
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ class Certificate(Result):
         estimate, interval, sampled: the share in a uniform sample, its exact 95% interval, and
             the sample's size. They prove nothing, and are given only if the bounds are wider.
         inputs, twins, labels, twin_labels: one example that the model confirmed, or no rows.
+        favorable: the decisions that a person wants; none if that is unknown.
         history: `seconds`, `lower` and `upper`, over time.
         caveat: what the headline says first, when twins cannot tell much about this model.
 
@@ -83,6 +85,7 @@ class Certificate(Result):
     labels: pd.Series
     twin_labels: pd.Series
     history: pd.DataFrame
+    favorable: tuple[Any, ...] = ()
     caveat: str = ""
     proves_none: bool = False
     uncovered: str = ""
@@ -175,8 +178,13 @@ class Certificate(Result):
         if search.found > self.at_most or search.tests > self.size:
             raise InputError(f"The search has more inputs than the certificate allows. {remedy}")
 
+    def example(self, **who: Any) -> pd.DataFrame:
+        """The confirmed pair for reading, as a frame of one row or none."""
+        parts = self.inputs, self.twins, self.labels, self.twin_labels
+        return side_by_side(*parts, said=DecisionWords.of(self), **who)
+
     def blocks(self, *, examples: bool = True) -> list[Block]:
-        pair = side_by_side(self.inputs, self.twins, self.labels, self.twin_labels)
+        pair = self.example()
         shown = (
             [Table("An example, confirmed by the model:", pair)] if examples and len(pair) else []
         )

@@ -1,0 +1,51 @@
+"""How a model's decisions read, wherever they are shown."""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple, Self
+
+import pandas as pd
+
+from fairbench.core.wording import words
+from fairbench.tables.dataset import Dataset, favorable_labels, renumbered
+
+
+class DecisionWords(NamedTuple):
+    """Gives a decision in words, with the favorable one marked. No number stands alone.
+
+    Attributes:
+        favorable: the answers that a person wants; none if that is unknown.
+        assumed: whether the user left them unstated.
+
+    >>> print(DecisionWords(["yes"]).change("yes", "no"), DecisionWords([1]).change(1, 0), sep="; ")
+    yes (favorable) → no; 1 (favorable) → 0 (unfavorable)
+    >>> print(DecisionWords([1], assumed=True).change(0, 1), DecisionWords().change(0, 1), sep="; ")
+    label 0 → label 1 (assumed favorable); label 0 → label 1
+    """
+
+    favorable: Collection[Any] = ()
+    assumed: bool = False
+
+    @classmethod
+    def of(cls, result: Any) -> Self:
+        """For a result with the field `favorable`."""
+        return cls(result.favorable, result.settings.get("assumes_favorable", False))
+
+    def __call__(self, label: Any) -> str:
+        text, wanted = words(label), label in self.favorable
+        if self.favorable and not self.assumed:
+            unwanted = "" if isinstance(label, str) else " (unfavorable)"
+            return text + (" (favorable)" if wanted else unwanted)
+        noun = "label " if text.lstrip("-").isdecimal() else ""
+        return noun + text + " (assumed favorable)" * wanted
+
+    def change(self, label: Any, twin_label: Any) -> str:
+        """An input's decision, and its twin's."""
+        return f"{self(label)} → {self(twin_label)}"
+
+
+def favorable_answers(data: Dataset, *answers: Any) -> tuple[Any, ...]:
+    """Which of a model's answers a person wants; none unless they are on the table's scale."""
+    seen = {answer for some in answers for answer in pd.Series(some).unique()}
+    favorable = favorable_labels(data, seen)
+    on_scale = seen.intersection(favorable) or seen.issubset(data.classes)
+    return tuple(favorable) if on_scale and not renumbered(seen, data) else ()
