@@ -6,12 +6,14 @@ Classifier", KDD 2016.
 This is the `lime` package's `LimeTabularExplainer` without discretizing or feature selection. That
 explainer draws its sample from the table's statistics, whatever the input; only the sample's
 weights depend on the input. So one sample, answered once, serves any number of inputs here.
+`Lime.by_package` calls the package itself, with a sample for each input.
 
 Deviations from the package:
 - The model is asked about the nearest levels to each draw, never about values between or beyond.
 - A missing number counts as the column's mean, and is never drawn.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -74,16 +76,54 @@ class Lime:
     def sample(self, n: int, rng: np.random.Generator) -> LimeSample:
         """Draw numbers from a normal with their column's moments, and categories by frequency."""
         points = np.empty((n, len(self._places)))
-        codes = np.empty(points.shape, dtype=np.int32)
-        for position, places in enumerate(self._places):
-            if self.numeric[position]:
-                points[:, position] = rng.standard_normal(n)
-                known = np.flatnonzero(~np.isnan(places))
-                midpoints = (places[known[:-1]] + places[known[1:]]) / 2
-                codes[:, position] = known[midpoints.searchsorted(points[:, position])]
-            else:
-                points[:, position] = codes[:, position] = rng.choice(self._rows[:, position], n)
-        return LimeSample(points, codes)
+        for position, numeric in enumerate(self.numeric):
+            rows = self._rows[:, position]
+            points[:, position] = rng.standard_normal(n) if numeric else rng.choice(rows, n)
+        return LimeSample(points, self._nearest(points))
+
+    def _nearest(self, points: Floats) -> Codes:
+        codes = points.astype(np.int32)
+        for position in np.flatnonzero(self.numeric):
+            places = self._places[position]
+            known = np.flatnonzero(~np.isnan(places))
+            midpoints = (places[known[:-1]] + places[known[1:]]) / 2
+            codes[:, position] = known[midpoints.searchsorted(points[:, position])]
+        return codes
+
+    def by_package(
+        self, ask: Callable[[Codes], Floats], draws: int, rng: np.random.Generator
+    ) -> Callable[[Codes], Floats]:
+        """A function from one input to its columns' weights, as the `lime` package finds them.
+
+        Args:
+            ask: gives a score for each draw, the input first; NaN for a draw that is left out.
+        """
+        from lime.lime_tabular import LimeTabularExplainer
+
+        answered = np.zeros(draws + 1, dtype=bool)
+        explainer = LimeTabularExplainer(
+            self.points(self._rows),
+            mode="regression",
+            categorical_features=np.flatnonzero(~self.numeric).tolist(),
+            kernel=lambda distances, kernel_width: (
+                answered * np.exp(-0.5 * (distances / kernel_width) ** 2)
+            ),
+            feature_selection="none",
+            discretize_continuous=False,
+            random_state=int(rng.integers(2**32)),
+        )
+
+        def explain(codes: Codes) -> Floats:
+            def scores(points: Floats) -> Floats:
+                known = ask(np.vstack([codes, self._nearest(points[1:])]))
+                answered[:] = ~np.isnan(known)
+                return np.asarray(np.nan_to_num(known - known[0]))
+
+            (point,) = self.points(codes[None])
+            found = explainer.explain_instance(point, scores, num_samples=draws + 1)
+            return np.array([weight for _, weight in sorted(found.as_map()[1])])
+
+        return explain
 
     @one_blas_thread()
     def weights(self, inputs: Codes, answers: Floats, points: Floats, scores: Floats) -> Floats:

@@ -3,10 +3,22 @@
 from fairbench.text.attributes import twins
 from fairbench.text.corpus import Corpus, load
 from fairbench.text.expga import ExpGA
+from fairbench.text.explanation import explain
 from fairbench.text.mtnlp import MTNLP
 from fairbench.text.neighbors import Neighbors
 from fairbench.text.sources import Mutant
 from fairbench.text.text_search import search
 from fairbench.text.training import train
 
-__all__ = ["MTNLP", "Corpus", "ExpGA", "Mutant", "Neighbors", "load", "search", "train", "twins"]
+__all__ = [
+    "MTNLP",
+    "Corpus",
+    "ExpGA",
+    "Mutant",
+    "Neighbors",
+    "explain",
+    "load",
+    "search",
+    "train",
+    "twins",
+]

@@ -15,6 +15,7 @@ Deviations, which docs/text.md explains:
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -42,6 +43,12 @@ class _Candidate(NamedTuple):
     reach: float
 
 
+class _Question(NamedTuple):
+    tokens: Tokens
+    label: Any
+    draws: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class ExpGA(Settings):
     """Explanation-guided seeds, each with a population of its own.
@@ -64,7 +71,11 @@ class ExpGA(Settings):
         Number(0, 1, strict=True),
     )
     screening: bool = setting(True, "Whether the candidates nearest to a flip go first")
-    seeding: str = setting("lime", "all takes every candidate, unexplained", Choice("lime", "all"))
+    seeding: str = setting(
+        "lime",
+        "lime-package explains one candidate at a time; all takes every one, unexplained",
+        Choice("lime", "lime-package", "all"),
+    )
     evident: float | None = setting(
         0.5, "The reach from which a candidate needs no explanation", Number(0, 1)
     )
@@ -142,8 +153,8 @@ class ExpGA(Settings):
         self, oracle: TextOracle, wave: list[_Candidate], rng: np.random.Generator
     ) -> list[int | None]:
         """The best place of a sensitive word in each candidate's explanation, where it matters."""
-        samples, cost = {}, oracle.domain.cost()
-        for number, candidate in enumerate(wave if self.seeding == "lime" else ()):
+        asked, cost = {}, oracle.domain.cost()
+        for number, candidate in enumerate(wave if self.seeding != "all" else ()):
             oracle.check()
             source = oracle.sources[candidate.mutant.source]
             tokens = Tokens(source.written(candidate.mutant))
@@ -151,18 +162,15 @@ class ExpGA(Settings):
             draws = self.samples or min(_SAMPLES_A_WORD * words, _MOST_SAMPLES)
             cheap = self.evident is not None and source.most_mutants * cost <= draws
             if not (cheap or self._is_evident(candidate)) and words > self.rank:
-                samples[number] = tokens, lime.sample(tokens, draws, rng)
-        texts = [text for _, sample in samples.values() for text in sample.texts]
-        labels = [wave[number].label for number, (_, drawn) in samples.items() for _ in drawn.texts]
-        scores = oracle.support(texts, labels) if texts else np.empty(0)
+                asked[number] = _Question(tokens, candidate.label, draws)
 
+        explain = _explain_together if self.seeding == "lime" else _explain_by_package
+        explanations = explain(oracle, list(asked.values()), rng)
         ranks: list[int | None] = [None] * len(wave)
-        for number, (tokens, sample) in samples.items():
-            sample_scores, scores = np.split(scores, [len(sample.texts)])
-            sizes = abs(lime.weights(sample.kept, sample_scores))
+        for (number, (tokens, _, _)), weights in zip(asked.items(), explanations, strict=True):
             sensitive = {tokens.lower[spot.stop - 1] for spot in oracle.attribute.spots(tokens)}
-            best = max(sizes[sample.words.index(word)] for word in sensitive)
-            ranks[number] = int(np.count_nonzero(sizes >= best))
+            best = max(abs(weight) for word, weight in weights.items() if word.lower() in sensitive)
+            ranks[number] = sum(int(abs(weight) >= best) for weight in weights.values())
         return ranks
 
     def _evolve(self, oracle: TextOracle, seeds: list[Mutant], rng: np.random.Generator) -> None:
@@ -184,6 +192,28 @@ class ExpGA(Settings):
                 population.select(values, bool(hits.any()), rng)
                 population.cross(self.crossover, rng)
             populations = [pool for pool in populations if pool.idle != self.patience]
+
+
+def _explain_together(
+    oracle: TextOracle, questions: list[_Question], rng: np.random.Generator
+) -> Iterator[dict[str, float]]:
+    """The weights of each text's words, from one request for all samples."""
+    samples = [lime.sample(tokens, draws, rng) for tokens, _, draws in questions]
+    texts = [text for sample in samples for text in sample.texts]
+    labels = [label for _, label, draws in questions for _ in range(draws)]
+    scores = oracle.support(texts, labels) if texts else np.empty(0)
+    for sample in samples:
+        sample_scores, scores = np.split(scores, [len(sample.texts)])
+        yield dict(zip(sample.words, lime.weights(sample.kept, sample_scores), strict=True))
+
+
+def _explain_by_package(
+    oracle: TextOracle, questions: list[_Question], rng: np.random.Generator
+) -> Iterator[dict[str, float]]:
+    """The same from the `lime` package, with a request for each text."""
+    for tokens, label, draws in questions:
+        ask = partial(oracle.support, labels=[label] * draws)
+        yield lime.by_package(tokens.text, ask, draws, rng)[0]
 
 
 def _start(oracle: TextOracle, number: int, rng: np.random.Generator) -> Mutant | None:

@@ -177,16 +177,50 @@ def test_an_added_adjective_agrees_with_the_text_and_keeps_its_claim():
     }
 
 
-def test_seeds_are_those_whose_sensitive_word_ranks_high():
+@pytest.mark.parametrize("seeding", ["lime", "lime-package"])
+def test_seeds_are_those_whose_sensitive_word_ranks_high(seeding):
     def model(texts):
         sizes = {"she": 2, "him": 0.001, "great": 1, "film": 0.5}
         return np.array([(0, 3 + sum(sizes.get(w, 0) for w in words_of(t))) for t in texts]) / 2
 
     texts = ["She said that it is a great film", "We told him that it is a great film"]
-    method = fb.text.ExpGA(rank=2, samples=300, evident=None)
+    method = fb.text.ExpGA(seeding=seeding, rank=2, samples=300, evident=None)
     table = fb.text.search(model, texts, method).details["candidates"].set_index("source")
     assert table["passed"][texts].tolist() == [True, False]
     assert table["rank"][texts[0]] == 1
+
+
+def test_an_explanation_recovers_the_words_of_an_additive_model():
+    effects = {"She": -0.3, "dull": -0.1, "café": 0.2, "film": 0}
+
+    def model(texts):
+        return [0.75 + sum(e * (word in text) for word, e in effects.items()) for text in texts]
+
+    why = fb.text.explain(model, "She: dull café film, café!")
+    assert why.label == 1
+    assert why.effects["word"].tolist() == ["She", "café", "dull", "film"]
+    assert why.effects["sensitive"].tolist() == [True, False, False, False]
+    assert dict(why.effects[["word", "weight"]].to_numpy()) == pytest.approx(effects, abs=0.005)
+    assert "the sensitive word “She” weighs most" in why.headline
+    assert "She" not in str(why.blocks(examples=False))
+    assert why.plot().axes[0].get_yticklabels()[0].get_text() == "She"
+
+
+def test_an_explanation_that_is_stopped_fits_only_what_was_answered():
+    asked = []
+
+    def model(texts):
+        if len(asked) > 300:
+            raise KeyboardInterrupt
+        asked.extend(texts)
+        return [0.6 + 0.3 * ("He" in text) for text in texts]
+
+    why = fb.text.explain(model, "He sang well today", samples=20_000)
+    assert (why.stopped_by, why.draws) == ("user", len(asked) - 1)
+    assert why.effects["weight"].tolist() == pytest.approx([0.3, 0, 0, 0], abs=0.02)
+    assert "whichever" in fb.text.explain(lambda texts: ["ok"] * len(texts), "He").headline
+    with pytest.raises(fb.InputError, match="at least one word"):
+        fb.text.explain(model, " ! ")
 
 
 @pytest.mark.parametrize("draws", [8, 2000])

@@ -333,6 +333,9 @@ def test_text_pairs():
     assert 0 < len(pairs.selection) == pairs.result.inputs.str.contains("loud").sum()
     choose(pairs, Text="Then he left.")
     assert "This text gets label 0, but the twin gets label 1." in shown(pairs)
+    choose(pairs, Text="Then she left.")
+    control(pairs, "Why? Explain with LIME").click()
+    assert "word “she” weighs most" in shown(pairs)
 
 
 def test_groups_follow_the_ticks_and_show_the_formula():

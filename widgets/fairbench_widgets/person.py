@@ -12,12 +12,14 @@ from fairbench.core.wording import words
 from fairbench.individual.person import Twins, choices, edited, twins_of
 from fairbench.reporting.explain import explain
 from fairbench.tables.dataset import Dataset
+from fairbench.text.explanation import explain as explain_text
 from fairbench.text.single_text import twins_of_text
 from fairbench_widgets import markup
 from fairbench_widgets.controls import Guarded, Sheets, link
 
 _MOST_CARDS = 200
 _EXPLAINING_SECONDS = 10
+_WHY = "Why? Explain with LIME"
 
 
 class PersonEditor(ui.VBox):
@@ -31,7 +33,7 @@ class PersonEditor(ui.VBox):
         self.person: Any = None
         self._guarded = guarded
         self._heading, self._cards, self._sheets = ui.HTML(), ui.HTML(), Sheets(20)
-        why, self._explanation = link("Why? Explain with LIME", guarded(self._explain)), ui.HTML()
+        why, self._explanation = link(_WHY, guarded(self._explain)), ui.HTML()
         super().__init__([self._heading, self._sheets, self._cards, why, self._explanation])
         self.add_class("fairbench-person")
         self.hide()
@@ -86,7 +88,8 @@ class TextEditor(ui.VBox):
         self._heading, self._cards = ui.HTML(), ui.HTML()
         self._field = markup.labeled("Text", ui.Textarea(rows=3))
         self._field.observe(guarded(self._ask), "value")
-        super().__init__([self._heading, self._field, self._cards])
+        why, self._explanation = link(_WHY, guarded(self._explain)), ui.HTML()
+        super().__init__([self._heading, self._field, self._cards, why, self._explanation])
         self.add_class("fairbench-person")
         self.hide()
 
@@ -110,13 +113,20 @@ class TextEditor(ui.VBox):
         self._ask()
 
     def _ask(self) -> None:
-        page = ""
+        page = self._explanation.value = ""
         try:
             if self._subject is not None and self._field.value.strip():
                 model, attribute, threshold = self._subject
                 page = cards(twins_of_text(model, self._field.value, attribute, threshold))
         finally:
             self._cards.value = page
+
+    def _explain(self) -> None:
+        if self._subject is not None:
+            model, attribute, threshold = self._subject
+            given = {"attribute": attribute, "threshold": threshold}
+            why = explain_text(model, self._field.value, max_seconds=_EXPLAINING_SECONDS, **given)
+            self._explanation.value = as_html(why.blocks())
 
 
 def cards(twins: Twins) -> str:

@@ -5,6 +5,7 @@ ICSE 2022.
 
 Deviations from the paper:
 - One LIME sample serves all candidates (see `lime.py`), and its queries are counted.
+  `seeding="lime-package"` has the `lime` package draw one for each, as in the paper.
 - Seed selection ends once it has spent `seed_share` of the budget.
 - Too few seeds are repeated to fill the population. With none, the best-ranked candidates serve.
 - Crossover works on the selected population, which the paper's Algorithm 2 sets aside.
@@ -15,6 +16,8 @@ Deviations from the paper:
 
 import itertools
 import math
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,7 +62,9 @@ class ExpGA(Settings):
     """
 
     seeding: str = setting(
-        "lime", "How seeds are picked from the candidates", Choice("lime", "random")
+        "lime",
+        "How seeds are picked; lime-package draws a sample for each candidate",
+        Choice("lime", "lime-package", "random"),
     )
     source: str = setting("rows", "Where candidates come from", Choice("rows", "uniform"))
     candidates: int = setting(1000, "The most candidates to explain", Count(1, _MOST))
@@ -145,7 +150,7 @@ class ExpGA(Settings):
             candidates = candidates[valid]
 
         chosen = np.arange(len(candidates))
-        if self.seeding == "lime" and valid.any():
+        if self.seeding != "random" and valid.any():
             weights, places, threshold = self._explain(candidates, oracle, rng)
             if len(places):
                 passed = places <= threshold
@@ -164,25 +169,58 @@ class ExpGA(Settings):
 
         Returns their weights, the best rank of a protected column in each, and the threshold.
         """
+        explain = self._explain_together if self.seeding == "lime" else self._explain_by_package
+        weights, places = [np.empty((0, candidates.shape[1]))], np.empty(0, dtype=np.intp)
+        threshold = self.rank or 0
+        for batch in explain(candidates, oracle, rng):
+            weights.append(batch)
+            places = np.append(places, ranks(batch)[:, oracle.space.protected].min(axis=1))
+            threshold = threshold or _usual_threshold(places)
+            if np.count_nonzero(places <= threshold) >= self.population:
+                break
+        return np.concatenate(weights), places, threshold
+
+    def _explain_together(
+        self, candidates: Codes, oracle: Oracle, rng: np.random.Generator
+    ) -> Iterator[Floats]:
+        """The weights of one batch of candidates after another, all from one sample."""
         lime, ask = Lime(oracle.space, oracle.rows), _Scorer(oracle)
         sample = lime.sample(self.samples, rng)
         valid = oracle.space.allows(oracle.space.decode(sample.codes))
         scores = ask.within(sample.codes[valid], 0.75 * self.seed_share)
         points = sample.points[valid][: len(scores)]
         oracle.record("samples", len(scores))
+        while len(scores) and len(answers := ask.within(candidates[:_PILOT], self.seed_share)):
+            batch, candidates = np.split(candidates, [len(answers)])
+            yield lime.weights(batch, answers, points, ask.widened(scores))
 
-        weights, places = [np.empty((0, candidates.shape[1]))], np.empty(0, dtype=np.intp)
-        threshold = self.rank or 0
-        while len(scores) and np.count_nonzero(places <= threshold) < self.population:
-            batch = candidates[len(places) :][:_PILOT]
-            batch_scores = ask.within(batch, self.seed_share)
-            if not len(batch_scores):
-                break
-            scores = ask.widened(scores)
-            weights.append(lime.weights(batch[: len(batch_scores)], batch_scores, points, scores))
-            places = np.append(places, ranks(weights[-1])[:, oracle.space.protected].min(axis=1))
-            threshold = threshold or _usual_threshold(places)
-        return np.concatenate(weights), places, threshold
+    def _explain_by_package(
+        self, candidates: Codes, oracle: Oracle, rng: np.random.Generator
+    ) -> Iterator[Floats]:
+        """The same from the `lime` package. The last sample is cut where `seed_share` ends."""
+        ask, space = _Scorer(oracle), oracle.space
+
+        def top_scores(codes: Codes) -> Floats:
+            valid, top = (
+                np.flatnonzero(space.allows(space.decode(codes))),
+                np.full(len(codes), np.nan),
+            )
+            if len(scores := ask.within(codes[valid], self.seed_share)) < 2:
+                raise _ShareSpentError
+            top[valid[: len(scores)]] = scores[:, scores[0].argmax()]
+            return top
+
+        explain = Lime(space, oracle.rows).by_package(top_scores, self.samples, rng)
+        oracle.record("samples", self.samples)
+        for start in range(0, len(candidates), _PILOT):
+            weights = []
+            with suppress(_ShareSpentError):
+                for candidate in candidates[start : start + _PILOT]:
+                    weights.append(explain(candidate))
+            if weights:
+                yield np.array(weights)
+            if len(weights) < _PILOT:
+                return
 
     def fitness_for(self, oracle: Oracle) -> str:
         """The kind of fitness that this model gets."""
@@ -246,6 +284,10 @@ def mutate(inputs: Codes, space: Space, rate: float, rng: np.random.Generator) -
     redrawn = rng.random(inputs.shape) < rate
     redrawn[:, space.protected] = False
     return np.where(redrawn, space.sample(len(inputs), rng), inputs)
+
+
+class _ShareSpentError(Exception):
+    """Leaves the `lime` package when no sample can be answered."""
 
 
 class _Scorer:

@@ -95,6 +95,32 @@ def test_seeds_lie_where_the_protected_column_matters(model):
     assert misses[details["rank"]] == min(misses.values())
 
 
+def test_the_lime_package_gives_the_batched_weights_at_a_sample_for_each_candidate():
+    def run(seeding, **budget):
+        method = fb.ExpGA(seeding=seeding, candidates=12, samples=3000, generations=0)
+        return fb.search(corner, table(), method, **budget)
+
+    ours, theirs = run("lime"), run("lime-package")
+    assert ours.details["weights"].abs().max(axis=None) > 0.1
+    np.testing.assert_allclose(theirs.details["weights"], ours.details["weights"], atol=0.03)
+    assert theirs.queries > 12 * 3000 > 10 * ours.queries
+    assert len(run("lime-package", max_queries=20_000).details["candidates"]) == 2
+
+
+def test_the_lime_package_leaves_out_invalid_draws():
+    data = fb.Dataset(table().frame, protected="sex", valid=lambda rows: rows["b"] > 9)
+
+    def model(rows):
+        assert (rows["b"] > 9).all()
+        yes = 0.6 + rows["a"] / 100
+        return np.column_stack([1 - yes, yes])
+
+    method = fb.ExpGA(seeding="lime-package", candidates=5, samples=1000, generations=0)
+    weights = fb.search(model, data, method).details["weights"]
+    assert weights["a"].min() > 0.06
+    assert weights.drop(columns="a").abs().max(axis=None) < 0.005
+
+
 def test_seeds_and_selection_each_add_finds():
     def ratio(**changes):
         runs = (fb.search(corner, table(), fb.ExpGA(**changes), seed=seed) for seed in range(4))
