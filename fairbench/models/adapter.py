@@ -316,7 +316,7 @@ class Model:
             return "It must take a list of strings, empty and long ones too."
         order = Message(" Give their order with ", COLUMNS, ".") if self.backend.by_position else ""
         return Message(
-            f"It must take a DataFrame of {listing(self.columns)}. Leave out columns that it does "
+            f"It must take a table of {listing(self.columns)}. Leave out columns that it does "
             "not know with ",
             Parameter("ignore"),
             ", and inputs that it cannot take with ",

@@ -17,7 +17,9 @@ from fairbench.tables.spelling import check_spelling
 
 _SPARE_LABELS = 2  # that a model may have beyond the table's, such as "refer to a person"
 _MOST_UNNAMED_LABELS = 20
-NO_SCORES = "A threshold needs scores, and this model gives only labels."
+NO_SCORES = Message(
+    "A threshold needs scores, and this model gives only labels. Leave out ", bare("threshold"), "."
+)
 
 
 class TableDecider:

@@ -45,7 +45,7 @@ def load_model(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
             f"{file.name} is not a .skops file, and opening a pickle, joblib or torch file runs "
             "whatever code is in it. ",
             _TRUST,
-            " Otherwise ask for one saved with skops.io.dump.",
+            " Otherwise ask for a .skops file.",
         )
     try:
         if suffix == ".skops":
@@ -62,12 +62,12 @@ def load_model(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
     except (ImportError, AttributeError) as error:
         raise InputError(
             f"{file.name} needs code that is not here: {error}. Install the packages that it was "
-            "saved with, and keep your own classes and functions in a module on PYTHONPATH."
+            "saved with, and keep your own classes and functions in a file that Python can import."
         ) from error
     except Exception as error:  # a damaged pickle can raise anything
         raise InputError(
             f"{file.name} could not be read as a model ({type(error).__name__}: {error}). "
-            "Save the fitted model again, with skops.io.dump or joblib.dump."
+            "Save the fitted model again, as a .skops or .joblib file."
         ) from error
 
 

@@ -93,7 +93,9 @@ def _labeled_rows(data: Dataset) -> tuple[pd.DataFrame, Any]:
     if not 2 <= len(distinct) <= _MOST_CLASSES:
         raise InputError(
             f"A classifier needs from 2 to {_MOST_CLASSES} different labels, and the target "
-            f"{show(data.target)} has {len(distinct):,}. Name a column of decisions as the target."
+            f"{show(data.target)} has {len(distinct):,}. Name a column of decisions with ",
+            Parameter("target"),
+            ".",
         )
     features = data.features[known]
     if len({isinstance(name, str) for name in features.columns}) > 1:
@@ -103,7 +105,8 @@ def _labeled_rows(data: Dataset) -> tuple[pd.DataFrame, Any]:
         )
     numeric = [column.name for column in data.space.columns if column.numeric]
     if infinite := [name for name in numeric if np.isinf(as_numbers(features[name])).any()]:
-        raise InputError(f"There are infinite values in {listing(infinite)}. Replace them.")
+        advice = "Replace them, or leave the column out with ", Parameter("ignore"), "."
+        raise InputError(f"There are infinite values in {listing(infinite)}. ", *advice)
     return features, pd.Series(data.labels[known].tolist()).to_numpy()
 
 

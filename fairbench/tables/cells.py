@@ -67,9 +67,11 @@ def tidy(
     if "index_col" not in options:
         typed = typed.reset_index(drop=True)
     unnamed = [n for n in typed if str(n).startswith("Unnamed: ") and typed[n].isna().all()]
-    return typed.drop(columns=unnamed).rename(
-        columns=lambda name: name.strip() if isinstance(name, str) else name
-    )
+    typed = typed.drop(columns=unnamed)
+    if typed.columns.nlevels > 1 or not any(isinstance(name, str) for name in typed):
+        return typed
+    # A workbook's header may hold a number, and scikit-learn refuses names of mixed types.
+    return typed.rename(columns=lambda name: str(name).strip())
 
 
 def has_leading_zeros(column: pd.Series) -> bool:

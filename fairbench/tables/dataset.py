@@ -66,7 +66,7 @@ class Dataset:
             columns are also found unasked; False keeps each column an attribute of its own.
         decisions: a column of recorded decisions, to audit in place of a model.
         threshold: for recorded scores, the score from which the decision is 1 rather than 0.
-        blank: the decision that an empty cell among the recorded ones stands for.
+        blank: the label that an empty cell stands for: in `decisions`, or without them in `target`.
 
     Attributes:
         frame: a copy of the table.
@@ -232,6 +232,8 @@ class Dataset:
             frame[name] = decoded(frame[name])
         if decisions is not None:
             frame[decisions] = read_decisions(frame[decisions], self.threshold, self.blank)
+        elif target is not None and self.threshold is None:
+            frame[target] = read_decisions(frame[target], None, self.blank)
         elif self.threshold is not None or self.blank is not None:
             raise InputError(
                 bare("blank" if self.threshold is None else "threshold"),

@@ -4,6 +4,7 @@ import gzip
 import io
 import os
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -108,6 +109,14 @@ def read_with_notes(
     return frame, [Message(f"{file.name}: ", note) for note in notes]
 
 
+def sheet_names(path: str | os.PathLike[str]) -> list[str]:
+    """A workbook's sheets. None for another file, or a damaged one, which reading reports."""
+    if (file := user_path(path)).suffix.lower() in EXCEL_SUFFIXES:
+        with suppress(Exception), pd.ExcelFile(file, engine="calamine") as book:
+            return list(book.sheet_names)
+    return []
+
+
 def is_table(path: Path) -> bool:
     """Whether a path is a file, or a folder that holds a table as Parquet files."""
     parts = (part for depth in ("*", "*=*/**/*") for part in path.glob(depth))
@@ -143,8 +152,8 @@ def _refuse(options: dict[str, Any], names: tuple[str, ...]) -> None:
 def _check_bytes(count: int) -> None:
     if count > MOST_FILE_BYTES:
         raise InputError(
-            f"it holds more than the limit of {MOST_FILE_BYTES >> 30} GiB. Pass a sample of its "
-            "rows, or read it with pandas."
+            f"it holds more than the limit of {MOST_FILE_BYTES >> 30} GiB. Save a sample of its "
+            "rows, and read that."
         )
 
 

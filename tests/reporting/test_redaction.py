@@ -124,7 +124,7 @@ def test_a_remark_keeps_its_cause_and_its_remedy():
     shown = public_texts([reason, note], data)
     assert shown[note] == "Where 'sex' is 'F': '…', '…', …."
     assert shown[reason].startswith(
-        "The model raised KeyError: …\nIt must take a DataFrame of 'inc"
+        "The model raised KeyError: …\nIt must take a table of 'income'"
     )
     assert Parameter("ignore") in shown[reason].parts
     assert not MARKERS.search(shown[reason])

@@ -66,7 +66,7 @@ def sweep(panel):
 
 
 CELLS = {
-    audit: 'Audit("adult", protected="sex", max_seconds=60)',
+    audit: 'Audit("adult", model="lr", protected="sex", max_seconds=60)',
     search: 'Search("lr", "census-encoded", "sg", max_seconds=120)',
     pairs: "Pairs()",
     groups: 'Groups("shallow-dt", "compas", protected=["sex", "race"], min_rows=30)',

@@ -133,8 +133,8 @@ def test_scores_blanks_and_two_scales():
     choose(audit, Threshold="")
     control(audit, "Decisions").label = "cross"
     choose(audit, Favorable_decision=("x",))
-    asks(audit, "A blank decision is")
-    choose(audit, A_blank_decision_is="no", Favorable_decision=("x",))
+    asks(audit, "Empty cells mean")
+    choose(audit, Empty_cells_mean="no", Favorable_decision=("x",))
     assert rates(audit) == expected
 
 
@@ -200,8 +200,8 @@ def test_a_file_is_read_as_the_form_says_and_the_next_one_is_not():
 def test_a_parquet_folder_is_offered_and_read_again_when_a_part_is_added():
     loans().to_parquet("parts", partition_cols=["job"])
     loans().to_stata("loans.dta", write_index=False)
-    audit = Audit("parts", **ROLES)
-    assert {"parts", "loans.dta"} <= set(control(audit, "Table").options)
+    audit = Audit("parts", model="lr", **ROLES)
+    assert {"parts", "loans.dta"} <= set(dict(control(audit, "Tables here").options))
     assert "400 rows" in shown(audit)
     loans().to_parquet("parts", partition_cols=["job"])
     names = {}

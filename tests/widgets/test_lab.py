@@ -36,7 +36,7 @@ CELLS = {
     "ssat": "SSAT()",
     "repair": 'Repair("lr", data, "unaware")',
     "sweep": 'Sweep(lambda a, b: {"area": a * b}, {"a": [1, 2], "b": [3, 4]})',
-    "audit": 'Audit("ricci", max_seconds=600)',
+    "audit": 'Audit("ricci", model="lr", max_seconds=600)',
 }
 
 

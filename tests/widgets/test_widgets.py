@@ -441,7 +441,7 @@ def people(tmp_path, monkeypatch):
 
 
 def test_an_audit_asks_for_what_is_missing_and_saves_without_overwriting(people, tmp_path):
-    audit = Audit("nowhere.csv", max_seconds=600)
+    audit = Audit("nowhere.csv", model="lr", max_seconds=600)
     assert "There is no file nowhere.csv" in shown(audit)
     choose(audit, Table=people)
     assert "120 rows and 7 columns" in shown(audit)
@@ -504,7 +504,7 @@ def test_an_audit_of_recorded_decisions_and_of_a_saved_model(people, tmp_path):
 
 
 def test_an_audit_of_a_bundled_table_with_other_roles():
-    audit = Audit("ricci", target="Position", favorable="Captain", max_seconds=5)
+    audit = Audit("ricci", target="Position", favorable="Captain", model="lr", max_seconds=5)
     assert audit.ready
     names = {}
     exec(audit.code.split("train, test")[0], names)

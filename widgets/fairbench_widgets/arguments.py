@@ -29,7 +29,8 @@ LABELS = {
     "protected": "Protected",
     "ignore": "Ignore",
     "id": "Id",
-    "blank": "A blank decision is",
+    "blank": "Empty cells mean",
+    "levels": "Values to try",
     "one_hot": "Dummy columns",
     "categorical": "Codes, not quantities",
     "sep": "Separator",
@@ -78,6 +79,8 @@ def spelling(labels: Container[str]) -> Spelling:
     """
 
     def spell(parameter: Parameter) -> str:
+        if parameter.name == "train" and "Model file" in labels:
+            return "Save the whole fitted model in the file."
         if (label := LABELS.get(parameter.name)) not in labels:
             return str(parameter)
         value = _OPTIONS.get((parameter.name, parameter.value), parameter.value.strip("'"))

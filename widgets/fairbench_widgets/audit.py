@@ -38,7 +38,8 @@ class Audit(Panel[AuditResult]):
     Args:
         table: a file's path, a bundled table's name, or a DataFrame.
         target, favorable, protected, id, ignore, decisions: as in `fb.Dataset`.
-        model: a kind of model, to train a stand-in; a saved model's `Path`; or your own model.
+        model: your own model; a saved model's `Path`; or a kind of model, to train a stand-in.
+            Without one, the `decisions` are audited, or else the outcomes in `target`.
         max_seconds, seed: as in `fb.audit`.
         examples: whether what the buttons save holds people's rows.
 
@@ -60,7 +61,7 @@ class Audit(Panel[AuditResult]):
         protected: Names = None,
         id: Hashable = None,
         ignore: Names = None,
-        model: Any = "lr",
+        model: Any = None,
         decisions: Hashable = None,
         max_seconds: float = 20,
         seed: int = 0,
@@ -71,20 +72,22 @@ class Audit(Panel[AuditResult]):
         self._examples = ExamplesTick(examples, "People's rows in the report and the result")
         self._form = form = TableForm(table)
         self._model = ModelForm(model, form, recorded=decisions is not None)
+        self._roles = {"target": target, "decisions": decisions, "id": id, "favorable": favorable}
+        self._roles |= {"protected": protected, "ignore": ignore}
         unread = None
         try:
             form.read()
         except InputError as error:  # the form is where that is put right
             unread = error
         else:
-            form.choose(target=target, decisions=decisions, id=id, favorable=favorable)
-            form.choose(protected=protected, ignore=ignore)
+            self._choose_given_roles()
+        form.path.observe(lambda _: self._roles.clear(), "value")
         for control in (form.path, *form.reading.controls.values()):
             control.observe(self._guarded(self._reread), "value")
         controls, further = self._first_controls(), self._further_controls()
         self._preview, self._saver = ui.HTML(), Saver(self._guarded, self._examples)
         self._report = ReportView(self._guarded, spelling(controls | further), self._examples)
-        about = "a model, or recorded decisions, on your own table"
+        about = "a model, or recorded outcomes, on your own table"
         views = [self._preview, self._saver, self._report]
         super().__init__("Audit", about, controls, views, further)
         if unread is not None:
@@ -94,29 +97,34 @@ class Audit(Panel[AuditResult]):
     def _first_controls(self) -> dict[str, ui.Widget]:
         form, outcomes = self._form, self._form.outcomes
         return {
+            "Tables here": form.files,
             "Table": form.path,
+            **labeled(sheet_name=form.reading.sheet),
             **labeled(target=outcomes.target, id=form.id),
             "Model": self._model.kind,
             **self._arguments.labeled("max_seconds"),
-            **labeled(decisions=outcomes.decisions),
+            **labeled(decisions=outcomes.decisions, blank=outcomes.blank),
+            "Models here": self._model.files,
             "Model file": self._model.file,
             **labeled(trust=self._model.trust, favorable=outcomes.favorable),
             "Favorable decision": outcomes.favorable_decision,
             **labeled(protected=form.protected, ignore=form.ignore),
+            "Favorable answer": self._model.favorable,
         }
 
     def _further_controls(self) -> dict[str, ui.Widget]:
         form, outcomes = self._form, self._form.outcomes
+        reading = {n: c for n, c in form.reading.controls.items() if c is not form.reading.sheet}
         return {
             "The limits within which a check passes": divider(),
             **self._arguments.labeled(*_LIMITS),
             "The model, or the recorded decisions": divider(),
-            **labeled(threshold=outcomes.threshold, blank=outcomes.blank, **self._model.answers),
+            **labeled(threshold=outcomes.threshold, **self._model.answers),
             "Reading the file": form.reading.heading,
-            **labeled(**form.reading.controls),
+            **labeled(**reading),
             "Generating inputs": divider(),
             **self._arguments.labeled("seed"),
-            **labeled(one_hot=form.one_hot, categorical=form.codes),
+            **labeled(one_hot=form.one_hot, levels=form.levels, categorical=form.codes),
         }
 
     @property
@@ -142,11 +150,19 @@ class Audit(Panel[AuditResult]):
         """
         return self._saver.result(name, examples)
 
+    def _choose_given_roles(self) -> None:
+        """The arguments' roles wait until their table can be read."""
+        roles, self._roles = self._roles, {}
+        self._form.choose(**roles)
+        if roles.get("favorable") is not None:
+            self._model.choose_favorable(roles["favorable"])
+
     def _reread(self) -> None:
         self._clear_error()
         self._say("Reading the table", None)
         try:
             self._form.read()
+            self._choose_given_roles()
         finally:
             self._invite()
             self._show_preview()
@@ -182,7 +198,7 @@ class Audit(Panel[AuditResult]):
             self._invite()
 
     def _job(self) -> Callable[[], AuditResult]:
-        dataset, keywords = self._form.job(), self._arguments.keywords()
+        dataset, keywords = self._form.job(**self._model.roles()), self._arguments.keywords()
         table = repr([self._form.stamp, self._form.roles()])
         subject = self._model.job(table, self._arguments["seed"].value)
 
@@ -193,7 +209,7 @@ class Audit(Panel[AuditResult]):
         return job
 
     def _code(self) -> str:
-        table, keywords = self._form.code(), self._arguments.keywords()
+        table, keywords = self._form.code(**self._model.roles()), self._arguments.keywords()
         lines, model, data = self._model.code(self._arguments["seed"].value)
         call = source.call("fb.audit", model, data, **keywords)
         return source.program([*table, *lines, f"result = {call}"])

@@ -19,7 +19,6 @@ Guarded = Callable[[Callable[[], None]], Callable[..., None]]
 USERS = "user's"  # a dropdown's value for the object that the user passed
 
 _MOST_BOXES = 40
-_MOST_SUGGESTED = 200
 
 
 class Composite(ui.VBox):
@@ -230,17 +229,7 @@ def field(value: str = "", placeholder: str = "") -> ui.Text:
     return ui.Text(value, placeholder=placeholder, continuous_update=False)
 
 
-def path_field(
-    value: str, suffixes: tuple[str, ...], placeholder: str, others: Iterable[str] = ()
-) -> ui.Combobox:
-    """A `field` for a path, which suggests the working folder's files of these kinds."""
-    names = sorted(name for name in os.listdir() if name.lower().endswith(suffixes))
-    options = [*names[:_MOST_SUGGESTED], *others]
-    made = ui.Combobox(value, options=options, placeholder=placeholder, continuous_update=False)
-    return made.add_class("fairbench-long")
-
-
-def path_in(control: ui.Combobox) -> str:
+def path_in(control: ui.Text) -> str:
     """The typed path without stray spaces, unless they belong to a file's name."""
     typed = str(control.value)
     return typed if os.path.exists(os.path.expanduser(typed)) else typed.strip()

@@ -1,26 +1,46 @@
-"""The form that says what to audit: a stand-in, a saved model, recorded decisions, or a model."""
+"""The form that says what to audit: a table's own outcomes or decisions, a model, or a stand-in."""
 
 import os
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import Any
 
 import ipywidgets as ui
+import pandas as pd
 
+from fairbench.core.deadline import Deadline
 from fairbench.core.detached import stoppable
 from fairbench.core.errors import InputError
+from fairbench.core.paths import user_path
 from fairbench.core.ranges import Choice
-from fairbench.core.run import report
+from fairbench.core.run import Run, report
 from fairbench.models.adapter import Model
 from fairbench.models.files import load_model
+from fairbench.tables.columns import as_names
 from fairbench.tables.dataset import Dataset
+from fairbench.tables.labels import distinct_labels
 from fairbench.tables.typed import model_keywords
 from fairbench_widgets import markup, source
-from fairbench_widgets.controls import USERS, dropdown, field, path_field, path_in
+from fairbench_widgets.controls import USERS, dropdown, field, path_in
+from fairbench_widgets.file_list import FileList
+from fairbench_widgets.outcomes_form import Audited, LabelTicks
 from fairbench_widgets.subject_form import MODELS, Trainer, trained, training_code
-from fairbench_widgets.table_form import TableForm
+from fairbench_widgets.table_form import TableForm, versions
 from fairbench_widgets.trust import Trust
 
-_FILE, _RECORDED = "file", "recorded"
+_OUTCOMES, _RECORDED, _FILE = "outcomes", "recorded", "file"
+_KINDS = {
+    _OUTCOMES: "none: the table's own outcomes",
+    _RECORDED: "none: a column of decisions…",
+    _FILE: "a saved model…",
+} | {kind: f"a stand-in: {name}" for kind, name in MODELS.items()}
+_AUDITED: dict[str, Audited] = {
+    _OUTCOMES: "outcomes",
+    _RECORDED: "recorded",
+    _FILE: "model",
+    USERS: "model",
+}
+_TRIED_ROWS, _TRYING_SECONDS = 2_000, 5
 _SUFFIXES = (".skops", ".joblib", ".pkl", ".pickle", ".pt", ".pth")
 _STAND_IN = "This audits a stand-in trained on 70% of the table, not a model of yours."
 
@@ -31,22 +51,23 @@ class ModelForm:
     Attributes:
         answers: what `Model` may ask about the user's model, by the name of its parameter.
             Like trust, none passes from one model to the next.
+        favorable: the model's own answers, where the table's labels do not say what they mean.
     """
 
     def __init__(self, model: Any, table: TableForm, *, recorded: bool) -> None:
         self._model, self._table, self._trainer = model, table, Trainer()
-        kinds = {kind: f"a stand-in: {name}" for kind, name in MODELS.items()}
-        kinds |= {_FILE: "a saved model…", _RECORDED: "recorded decisions…"}
         saved = isinstance(model, os.PathLike)
-        first = _FILE if saved else _RECORDED if model is None else model
+        first = _FILE if saved else _OUTCOMES if model is None else model
         if isinstance(model, str):
             Choice(*MODELS).check("kind of model", model)
-        self.kind = dropdown("kind of model", first, kinds, "your model")
+        self.kind = dropdown("kind of model", first, _KINDS, "your model")
         if recorded:
             self.kind.value = _RECORDED
         path = os.fspath(model) if saved else ""
-        self.file = path_field(path, _SUFFIXES, "a .skops, .joblib, .pkl or .pt file")
-        self.trust = Trust(self.file)
+        self.file = field(path, "a .skops, .joblib, .pkl or .pt file").add_class("fairbench-long")
+        self.files = FileList(self.file, lambda file: file.suffix.lower() in _SUFFIXES)
+        self.trust, self.favorable = Trust(self.file), LabelTicks()
+        self._tried: tuple[str, list[Any] | InputError] = "", []
         self.answers = {
             "pos_label": field(placeholder="the favorable"),
             "missing": ui.Dropdown(options=[("detect", ""), ("nan", "nan"), ("0", "0")]),
@@ -62,14 +83,62 @@ class ModelForm:
     def _turn(self) -> None:
         """Show the controls that the chosen kind needs, without the last model's answers."""
         kind = self.kind.value
-        for control in (self.file, self.trust):
+        for control in (self.files, self.file, self.trust):
             markup.visible(control, kind == _FILE)
         for name, control in self.answers.items():
             control.value = ""
             for_stand_in = name == "pos_label" and kind in MODELS
             markup.visible(control, kind in (_FILE, USERS) or for_stand_in)
-        self._table.outcomes.recorded = kind == _RECORDED
+        self._table.outcomes.audited = _AUDITED.get(kind, "stand-in")
         self._table.offer_roles()
+        self._offer_answers([])
+
+    def roles(self) -> dict[str, Any]:
+        """The favorable label for `Dataset`, if only the model's answers can name it."""
+        roles, labels = self._table.roles(), self._table.outcomes.favorable.options
+        answers = self._try_model(roles) if self._table.outcomes.audited == "model" else []
+        if isinstance(answers, InputError):
+            self._offer_answers([])
+            if labels:  # the run raises it, if it holds for the whole table too
+                return {}
+            raise InputError(answers.message)
+        if labels and (len(answers) != 2 or len(labels) != 2 or set(answers) == set(labels)):
+            answers = []
+        self._offer_answers(answers)
+        if answers and not 0 < len(self.favorable.value) < max(len(answers), 2):
+            raise InputError("Under Favorable answer, tick the model's answer that a person wants.")
+        return {"favorable": self.favorable.chosen} if answers and not labels else {}
+
+    def choose_favorable(self, favorable: Any) -> None:
+        """Tick these of the model's answers, if the table has no labels."""
+        if not self._table.outcomes.columns():
+            with suppress(InputError):
+                self.roles()
+            self.favorable.value = tuple(
+                a for a in self.favorable.options if a in as_names(favorable)
+            )
+
+    def _offer_answers(self, answers: list[Any]) -> None:
+        if answers != self.favorable.options:
+            self.favorable.offer_labels(None, answers)
+
+    def _try_model(self, roles: dict[str, Any]) -> list[Any] | InputError:
+        """The answers that the model can give, in its order. It is asked once for each setting."""
+        kind, keywords, path = self.kind.value, self._typed(), path_in(self.file)
+        if labeled := self._table.outcomes.favorable.options:  # a threshold is for one of those
+            keywords = {k: v for k, v in keywords.items() if k not in ("threshold", "pos_label")}
+        version = user_path(path).is_file() and versions(path)
+        trust = self.trust.holds() if labeled else self.trust.confirmed()
+        setting = repr([self._table.stamp, roles, kind, keywords, path, version, trust])
+        if setting != self._tried[0]:
+            try:
+                model = self._model
+                if kind == _FILE:
+                    model = load_model(self._path(), trust=trust)
+                self._tried = setting, _answers(model, self._table.sample(_TRIED_ROWS), keywords)
+            except InputError as error:
+                self._tried = setting, error
+        return self._tried[1]
 
     def job(self, table: Hashable, seed: int) -> Callable[[Dataset], tuple[Any, Dataset]]:
         """The work that gives the model and the rows to audit it on.
@@ -97,7 +166,7 @@ class ModelForm:
     def code(self, seed: int) -> tuple[list[str], str, str]:
         """Lines that do the same with `data`, and Python for the model and for the rows."""
         kind, seeded = self.kind.value, source.unusual({"seed": seed}, seed=0)
-        lines, model, data = [], "None" if kind == _RECORDED else "model", "data"
+        lines, model, data = [], "None" if kind in (_OUTCOMES, _RECORDED) else "model", "data"
         if kind == USERS:
             model = source.name_of(self._model, "model")
         elif kind == _FILE:
@@ -117,8 +186,16 @@ class ModelForm:
 
     def _keywords(self) -> dict[str, Any]:
         """The arguments of `Model` that the user has set."""
-        if self.kind.value == _RECORDED:
+        if self.kind.value in (_OUTCOMES, _RECORDED):
             return {}
+        labels, answers = self._table.outcomes.favorable, self.favorable
+        if not (labels.options and answers.value):
+            return self._typed()
+        wanted, other = sorted(labels.options, key=lambda label: label not in labels.value)
+        classes = [wanted if answer in answers.value else other for answer in answers.options]
+        return self._typed() | {"classes": classes}
+
+    def _typed(self) -> dict[str, Any]:
         typed = {name: control.value.strip() for name, control in self.answers.items()}
         keywords = model_keywords(
             self._table.outcomes.favorable.options,
@@ -134,5 +211,15 @@ class ModelForm:
 
     def _path(self) -> str:
         if not (path := path_in(self.file)):
-            raise InputError("Under Model file, type the path of the saved model.")
+            raise InputError("Choose a model from the list, or type its path under Model file.")
         return path
+
+
+def _answers(model: Any, data: Dataset, keywords: dict[str, Any]) -> list[Any]:
+    """A model's classes, or else what it answers for these rows. Nothing if it takes too long."""
+    run = Run(_TRYING_SECONDS)
+    with Deadline(run).applied(), run.until_stopped():
+        adapted = Model(model, data, **keywords)
+        seen = distinct_labels(pd.Series(adapted.predict(data.features)))
+        return adapted.classes or seen
+    return []

@@ -1,19 +1,22 @@
 """The controls for the true labels and the recorded decisions, and for what a person wants."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
-from fairbench.core.errors import InputError, unknown
+from fairbench.core.errors import InputError, listing, show, unknown
 from fairbench.core.messages import Parameter
 from fairbench.core.ranges import Number
-from fairbench.core.wording import words
+from fairbench.core.wording import plural, words
 from fairbench.tables.columns import as_names
 from fairbench.tables.labels import check_one_scale, distinct_labels, read_decisions
 from fairbench.tables.typed import label_for
 from fairbench_widgets import markup, source
 from fairbench_widgets.controls import ColumnChoice, Ticks, field
+
+# Whose decisions are audited: the target's own, another column's, a stand-in's or a model's.
+Audited = Literal["outcomes", "recorded", "stand-in", "model"]
 
 _MOST_LABELS = 40
 
@@ -24,6 +27,7 @@ class LabelTicks(Ticks):
     def __init__(self) -> None:
         super().__init__()
         self._offered: tuple[Any, list[Any]] = None, []
+        markup.visible(self, False)
 
     @property
     def chosen(self) -> Any:
@@ -35,8 +39,8 @@ class LabelTicks(Ticks):
     ) -> None:
         """Offer the labels, unless they are too many for a classifier's."""
         labels = labels if len(labels) <= _MOST_LABELS else []
-        self.offer(labels, self.value if (column, labels) == self._offered else (), name)
-        self._offered = column, labels
+        kept, self._offered = (column, labels) == self._offered, (column, labels)
+        self.offer(labels, self.value if kept else (), name)
         markup.visible(self, labels)
 
 
@@ -44,20 +48,20 @@ class OutcomesForm:
     """Each column has ticks of its own, since a 1 may be wanted in one and feared in the other.
 
     Attributes:
-        recorded: whether decisions are audited. If not, `threshold` is the model's.
+        audited: unless that is a column, `threshold` is the model's.
     """
 
     def __init__(self) -> None:
-        self.recorded = False
+        self.audited: Audited = "outcomes"
         self._frame = pd.DataFrame()
-        self.target, self.decisions = ColumnChoice("choose…"), ColumnChoice("choose…")
-        self.threshold, self.blank = field(placeholder="none"), field(placeholder="no decision")
+        self.target, self.decisions = ColumnChoice("none"), ColumnChoice("choose…")
+        self.threshold, self.blank = field(placeholder="none"), field(placeholder="unknown")
         self.favorable, self.favorable_decision = LabelTicks(), LabelTicks()
 
     def columns(self) -> dict[str, Any]:
-        """The chosen columns, by their roles."""
-        chosen = {"target": self.target.column}
-        chosen |= {"decisions": self.decisions.column} if self.recorded else {}
+        """The chosen columns, by their roles in `Dataset`."""
+        chosen = {"decisions" if self.audited == "outcomes" else "target": self.target.column}
+        chosen |= {"decisions": self.decisions.column} if self.audited == "recorded" else {}
         return {role: name for role, name in chosen.items() if name is not None}
 
     def score_threshold(self) -> float | None:
@@ -68,12 +72,14 @@ class OutcomesForm:
     def offer_labels(self, frame: pd.DataFrame) -> None:
         """Offer the labels of the chosen columns."""
         self._frame, chosen = frame, self.columns()
-        for control in (self.decisions, self.blank):
-            markup.visible(control, self.recorded)
-        for role, ticks in self._ticks().items():
+        markup.visible(self.decisions, self.audited == "recorded")
+        markup.visible(self.blank, self._blanks())
+        roles = {ticks: role for role, ticks in self._ticks().items() if role in chosen}
+        for ticks in (self.favorable, self.favorable_decision):
+            role = roles.get(ticks, "")
             try:
-                labels = distinct_labels(self._outcomes(role)) if role in chosen else []
-                cut = self.score_threshold() if role == "decisions" else None
+                labels = distinct_labels(self._outcomes(role)) if role else []
+                cut = self._reading(role)["threshold"] if role else None
             except InputError:  # `roles` raises it again
                 labels, cut = [], None
             names = {} if cut is None else {0: f"0: below {cut:g}", 1: f"1: {cut:g} or more"}
@@ -102,40 +108,62 @@ class OutcomesForm:
     def roles(self) -> dict[str, Any]:
         """These arguments of `Dataset`. What is missing is asked for in the form's words."""
         chosen, favorable = self.columns(), {}
-        if self.recorded and "decisions" not in chosen:
+        if self.audited == "recorded" and "decisions" not in chosen:
             raise InputError("Under Decisions, choose the column of recorded decisions.")
         if not chosen:
-            raise InputError("Under Target, choose the column of true outcomes.")
+            if self.audited == "model":  # whose own answers then say what is favorable
+                return {}
+            raise InputError(
+                "Under Target, choose the column of outcomes. If the table has none, choose a "
+                "saved model under Model."
+            )
         for role, name in chosen.items():
-            if not (ticks := self._ticks()[role]).options:
-                raise _no_labels(role, self._outcomes(role))
-            if not ticks.value:
+            self._check_labels(role, self._outcomes(role))
+            if not (ticks := self._ticks()[role]).value:
                 raise InputError(f"Under {ticks.description}, tick the label that a person wants.")
             favorable[name] = ticks.chosen
         roles = chosen | {"favorable": favorable if len(favorable) > 1 else ticks.chosen}
-        if "decisions" in chosen:
-            roles |= source.unusual(self._reading(), threshold=None, blank=None)
-        return roles
+        return roles | source.unusual(self._reading(role), threshold=None, blank=None)
 
     def _ticks(self) -> dict[str, LabelTicks]:
+        if self.audited == "outcomes":
+            return {"decisions": self.favorable}
         return {"target": self.favorable, "decisions": self.favorable_decision}
 
+    def _blanks(self) -> int:
+        """The empty cells of the column that `blank` is for: the decisions, or else the target."""
+        names = list(self.columns().values())
+        return int(self._frame[names[-1]].isna().sum()) if names else 0
+
     def _outcomes(self, role: str) -> pd.Series:
-        column = self._frame[self.columns()[role]]
-        return read_decisions(column, **self._reading()) if role == "decisions" else column
+        return read_decisions(self._frame[self.columns()[role]], **self._reading(role))
 
-    def _reading(self) -> dict[str, Any]:
-        threshold, text = self.score_threshold(), self.blank.value.strip()
-        known = distinct_labels(read_decisions(self._frame[self.decisions.column], threshold, None))
-        return {
-            "threshold": threshold,
-            "blank": label_for(text, known, or_new=True) if text else None,
-        }
+    def _reading(self, role: str) -> dict[str, Any]:
+        chosen, text = self.columns(), self.blank.value.strip()
+        threshold = self.score_threshold() if role == "decisions" else None
+        if not text or role != list(chosen)[-1] or not self._blanks():
+            return {"threshold": threshold, "blank": None}
+        known = distinct_labels(read_decisions(self._frame[chosen[role]], threshold, None))
+        return {"threshold": threshold, "blank": label_for(text, known, or_new=True)}
 
-
-def _no_labels(role: str, column: pd.Series) -> InputError:
-    count = f"There are {len(distinct_labels(column)):,} different values in {words(column.name)}"
-    if role == "decisions" and column.dtype.kind in "fiu":
-        advice = ". If they are scores, say where the decision changes with "
-        return InputError(count, advice, Parameter("threshold"), ".")
-    return InputError(count, ". Choose a column of outcomes, such as yes and no.")
+    def _check_labels(self, role: str, column: pd.Series) -> None:
+        labels, name = distinct_labels(column), show(column.name)
+        if len(labels) == 1 and role == list(self.columns())[-1] and column.isna().any():
+            raise InputError(
+                f"Column {name} holds only {listing(labels)}, and "
+                f"{plural(self._blanks(), 'empty cell')}. Say what those mean, as with ",
+                Parameter("blank", "'no'"),
+                ".",
+            )
+        if self._ticks()[role].options:
+            return
+        count = f"There are {len(labels):,} different values in {name}"
+        if role == "decisions" and labels and column.dtype.kind in "fiu":
+            advice = ". If they are scores, say where the decision changes with "
+            raise InputError(count, advice, Parameter("threshold"), ".")
+        raise InputError(
+            count,
+            ". Choose a column of outcomes, such as yes and no, under ",
+            Parameter("decisions" if self._ticks()[role] is self.favorable_decision else "target"),
+            ".",
+        )

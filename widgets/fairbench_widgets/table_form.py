@@ -3,26 +3,33 @@
 import os
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import ipywidgets as ui
+import numpy as np
 import pandas as pd
 
-from fairbench.core.blocks import Block, Caution, Table
+from fairbench.core.blocks import Block, Caution, Footnote, Table
 from fairbench.core.errors import InputError, unknown
-from fairbench.core.messages import Message, Spelling
+from fairbench.core.messages import Message, Parameter, Spelling
 from fairbench.core.paths import user_path
 from fairbench.core.render import as_html
 from fairbench.core.wording import plural, series
 from fairbench.tables.bundled import TABLES, load
 from fairbench.tables.columns import as_names
 from fairbench.tables.dataset import Dataset
+from fairbench.tables.labels import distinct_labels
 from fairbench.tables.reading import SUFFIXES, is_table, read_with_notes
+from fairbench.tables.typed import column_for, label_for
 from fairbench_widgets import markup, source
-from fairbench_widgets.controls import ColumnChoice, Ticks, path_field, path_in
+from fairbench_widgets.controls import ColumnChoice, Ticks, field, path_in
+from fairbench_widgets.file_list import FileList
 from fairbench_widgets.outcomes_form import OutcomesForm
 from fairbench_widgets.reading_form import ReadingForm
 from fairbench_widgets.subject_form import bundled
+
+_SHOWN_ROWS, _SHOWN_COLUMNS = 4, 200
 
 
 class TableForm:
@@ -43,7 +50,10 @@ class TableForm:
         self._notes: list[Message] = []
         path = "" if isinstance(table, pd.DataFrame) else os.fspath(table)
         hint = "a file's path" if self._given_frame is None else "your DataFrame"
-        self.path = path_field(path, SUFFIXES, hint, [*_parquet_folders(), *TABLES])
+        self.path = field(path, hint).add_class("fairbench-long")
+        self.files = FileList(self.path, _holds_table, TABLES)
+        self.levels = field(placeholder="those in the table; or as in sex: F, M; age: 30, 60")
+        self.levels.add_class("fairbench-long")
         self.reading, self.outcomes = ReadingForm(), OutcomesForm()
         self.id, self.ignore = ColumnChoice("none"), Ticks(folded=True)
         self.protected, self.codes = Ticks(), Ticks()
@@ -56,8 +66,9 @@ class TableForm:
     def read(self) -> None:
         """Read the table unless it is the one in hand, and offer its columns."""
         text = path_in(self.path)
-        self.reading.turn_to(text if self._is_file() else "")
-        stamp = text, self.reading.options(), self._is_file() and _versions(text)
+        version = self._is_file() and versions(text)
+        self.reading.turn_to(text if version else "", version)
+        stamp = text, self.reading.options(), version
         if stamp == self.stamp:
             return
         self.frame, self.stamp, self._notes, usual = None, None, [], None
@@ -67,7 +78,7 @@ class TableForm:
         elif self._bundled():
             frame = (usual := bundled(text)).frame
         elif not text:
-            raise InputError("Type a file's path under Table, or a bundled table's name.")
+            raise InputError("Choose a table from the list, or type its path under Table.")
         else:
             frame, self._notes = read_with_notes(text, **self.reading.options())
         for control in self._choices.values():
@@ -83,8 +94,11 @@ class TableForm:
         if (frame := self.frame) is None:
             return ""
         size = f"{plural(len(frame), 'row')} and {plural(frame.shape[1], 'column')}"
-        first: Block = Table(f"{size}:", frame.iloc[:3, :200]) if people else f"{size}."
-        return as_html([first, *map(Caution, self._notes)], spell)
+        rows = frame.iloc[:_SHOWN_ROWS, :_SHOWN_COLUMNS]
+        first: Block = Table(f"{size}, read as:", rows) if people else f"{size}."
+        numbers = [name for name, dtype in rows.dtypes.items() if dtype.kind in "iuf"]
+        kinds = Footnote(f"Read as numbers: {series(numbers or ['none'])}.")
+        return as_html([first, kinds, *map(Caution, self._notes)], spell)
 
     def choose(self, **roles: Any) -> None:
         """Set the controls of the roles that are not None, in this order."""
@@ -103,7 +117,7 @@ class TableForm:
 
     def offer_roles(self) -> None:
         """Offer the labels, and the features that the target, the decisions and the id leave."""
-        labels = self.outcomes.favorable, self.outcomes.favorable_decision
+        labels = self.outcomes.favorable, self.outcomes.favorable_decision, self.outcomes.blank
         for control in (*self._choices.values(), *labels, self.protected, self.ignore, self.codes):
             markup.visible(control, self.frame is not None)
         if self.frame is None:
@@ -128,9 +142,11 @@ class TableForm:
             "id": self.id.column,
             "ignore": list(self.ignore.value),
             "categorical": [name for name in self.codes.value if name not in self.ignore.value],
+            "levels": self._levels(),
             "one_hot": None if self.one_hot.value else False,
         }
         usual: dict[str, Any] = {"id": None, "ignore": [], "categorical": [], "one_hot": None}
+        usual["levels"] = {}
         if name := self._bundled():
             table = bundled(name)
             usual |= {"protected": table.protected, "ignore": table.ignore}
@@ -138,9 +154,18 @@ class TableForm:
                 usual |= {"target": table.target, "favorable": table.favorable}
         return source.unusual(roles, **usual)
 
-    def job(self) -> Callable[[], Dataset]:
-        """The work that gives the Dataset."""
-        roles, frame, notes = self.roles(), self.frame, self._notes
+    def sample(self, rows: int) -> Dataset:
+        """A Dataset of at most so many rows, to try a model on."""
+        roles, frame = self.roles(), self.frame
+        assert frame is not None
+        if name := self._bundled():
+            data = load(name, **roles)
+            return data.with_rows(np.arange(len(data)) < rows)
+        return Dataset(frame.sample(min(rows, len(frame)), random_state=0), **roles)
+
+    def job(self, **further: Any) -> Callable[[], Dataset]:
+        """The work that gives the Dataset, with these `further` roles."""
+        roles, frame, notes = self.roles() | further, self.frame, self._notes
         if name := self._bundled():
             return partial(load, name, **roles)
 
@@ -151,9 +176,9 @@ class TableForm:
 
         return job
 
-    def code(self) -> list[str]:
+    def code(self, **further: Any) -> list[str]:
         """Lines that give the same Dataset the name `data`."""
-        roles, path = self.roles(), path_in(self.path)
+        roles, path = self.roles() | further, path_in(self.path)
         if self._bundled():
             return ["data = " + source.call("fb.load", source.literal(path), **roles)]
         if not path:
@@ -161,6 +186,21 @@ class TableForm:
             return ["data = " + source.call("fb.Dataset", frame, **roles)]
         reading = source.call("fb.read_table", source.literal(path), **self.reading.options())
         return [f"table = {reading}", "data = " + source.call("fb.Dataset", "table", **roles)]
+
+    def _levels(self) -> dict[Any, list[Any]]:
+        levels, frame = {}, self.frame
+        assert frame is not None
+        for part in filter(str.strip, self.levels.value.split(";")):
+            text, _, values = part.partition(":")
+            name = column_for(text.strip(), self.protected.options)
+            if name not in self.protected.options or not values.strip():
+                raise InputError(
+                    Parameter("levels"),
+                    f" takes a feature and its values, as in sex: F, M; not “{part.strip()}”.",
+                )
+            known = distinct_labels(frame[name].drop_duplicates().iloc[:1000])
+            levels[name] = [label_for(v, known, or_new=True) for v in source.typed_texts(values)]
+        return levels
 
     def _is_file(self) -> bool:
         text = path_in(self.path)
@@ -171,14 +211,12 @@ class TableForm:
         return name if name in TABLES and not self._is_file() else ""
 
 
-def _parquet_folders() -> list[str]:
-    """Those in the working folder."""
-    folders = sorted(entry.name for entry in os.scandir() if entry.is_dir())
-    return [name for name in folders if not name.startswith(".") and is_table(user_path(name))]
+def _holds_table(path: Path) -> bool:
+    return is_table(path) if path.is_dir() else path.name.lower().endswith(SUFFIXES)
 
 
-def _versions(table: str) -> list[tuple[str, int, int]]:
+def versions(name: str) -> list[tuple[str, int, int]]:
     """What changes when a file does, or any file in a folder."""
-    path = user_path(table)
+    path = user_path(name)
     stats = {str(file): file.stat() for file in (path, *path.rglob("*"))}
-    return sorted((name, stat.st_mtime_ns, stat.st_size) for name, stat in stats.items())
+    return sorted((file, stat.st_mtime_ns, stat.st_size) for file, stat in stats.items())

@@ -172,7 +172,7 @@ def _named_columns(names: list[Any], features: pd.Index, respelled: bool) -> pd.
             f"The model was fitted on {listing(absent)}, which the table's features lack. "
             "Add them to the table, or take them out of ",
             *(bare("target"), ", ", bare("decisions"), " and ", bare("ignore")),
-            ". If the model only drops them, fit it again on data.features.",
+            ". If the model only drops them, fit it again without them.",
         )
     return pd.Index(names)
 
@@ -195,4 +195,4 @@ def _check_fitted_classifier(estimator: Any) -> None:
     try:
         check_is_fitted(estimator)
     except NotFittedError:
-        raise InputError(f"The {name} is not fitted. Call its fit method first.") from None
+        raise InputError(f"The {name} is not fitted. Fit it first.") from None

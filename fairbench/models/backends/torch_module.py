@@ -48,8 +48,10 @@ class TorchModule(Backend):
         """A frame as the module takes it."""
         if text := [name for name, dtype in frame.dtypes.items() if dtype.kind not in "fiub"]:
             raise InputError(
-                f"A torch module takes numbers, and {listing(text)} hold none. "
-                "Pass a function that encodes a DataFrame and calls the module."
+                f"A torch module takes numbers, and {listing(text)} hold none. Encode them as "
+                "the module expects, in the table or in a function, or leave them out with ",
+                Parameter("ignore"),
+                ".",
             )
         return np.asarray(frame.to_numpy(dtype=float, na_value=np.nan))
 
