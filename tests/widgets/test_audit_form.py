@@ -159,12 +159,9 @@ def test_the_models_classes_and_columns_are_asked_for():
     joblib.dump(model, "m.pkl")
     audit = Audit(frame[["x", "w", "sex", "approved"]], model=Path("m.pkl"), **ROLES)
     control(audit, TRUST).value = True
-    replies = {"The model's classes": "No, Yes", "The model's columns": "x, sex, w"}
-    while replies:
-        with pytest.raises(fb.InputError):
-            audit.run()
-        label = next(label for label in replies if is_marked(audit, label))
-        control(audit, label).value = replies.pop(label)
+    control(audit, "The model's classes").value = "No, Yes"
+    asks(audit, "The model's columns")
+    control(audit, "The model's columns").value = "x, sex, w"
     audit.run()
     expected = answers.groupby(frame["sex"]).mean().tolist()
     assert audit.result.groups.rates["rate"].tolist() == expected
