@@ -15,6 +15,7 @@ from fairbench.experiments.expga_interface.run_expga import run_expga
 from fairbench.experiments.store import Store
 from fairbench.experiments.sweep import sweep
 from fairbench.group.fairsquare import FairSquare
+from fairbench.group.gap import explain_gap
 from fairbench.group.justicia import Enumeration, Learning
 from fairbench.group.stated import Population
 from fairbench.group.verifair import VeriFair
@@ -76,6 +77,7 @@ __all__ = [
     "certify",
     "compare",
     "explain",
+    "explain_gap",
     "flips",
     "load",
     "load_model",

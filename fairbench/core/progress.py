@@ -20,6 +20,7 @@ _STAGES = {
     "flips": "Asking about each row's twins",
     "search": "Searching",
     "certify": "Counting the space",
+    "causes": "Splitting the gap among the columns",
     "proxies": "Looking for proxies",
     "twins": "Looking into the flips",
     "rules": "Looking for rules",

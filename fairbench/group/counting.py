@@ -1,7 +1,9 @@
 """Counting a table's rows: who was favored, by the model or by the recorded decisions."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -15,9 +17,10 @@ from fairbench.core.wording import plural
 from fairbench.group.metrics import share
 from fairbench.group.task import Given
 from fairbench.models.adapter import Model
+from fairbench.models.answers import Scores
 from fairbench.models.confirmation import is_steady
 from fairbench.models.label_check import check_against_labels
-from fairbench.models.structure.forms import Floats, Mask
+from fairbench.models.structure.forms import Floats, Mask, Positions
 from fairbench.tables.dataset import (
     Dataset,
     favorable_decisions,
@@ -40,6 +43,8 @@ class Decisions:
         favorable: the favorable labels.
         repeatable: whether the model would decide the same again, as far as is known.
         labels: the decisions themselves, indexed by row position.
+        scores: what the decisions rest on, if known. The higher, the more favorable.
+        probabilities: whether each of those is the probability of a favorable label.
     """
 
     decided: Mask
@@ -49,35 +54,109 @@ class Decisions:
     notes: tuple[str, ...] = ()
     repeatable: bool = True
     labels: pd.Series | None = None
+    scores: Floats | None = None
+    probabilities: bool = False
+
+    def with_scores(self, model: Model, batches: list[tuple[Positions, Scores]]) -> Self:
+        """With the favorable labels' score, from each class's scores for some rows at a time."""
+        if not batches:
+            return self
+        rows, by_class = map(np.concatenate, zip(*batches, strict=True))
+        wanted = pd.Index(model.class_labels(by_class.shape[1])).isin(self.favorable)
+        if wanted.all() or not wanted.any():
+            return self
+        is_share = by_class.min() >= 0 and np.allclose(by_class.sum(axis=1), 1, atol=1e-3)
+        # A decision function is squashed into that range too, and means no probability there.
+        has = partial(hasattr, model.model)
+        probabilities = bool(is_share and (has("predict_proba") or not has("decision_function")))
+        scores = np.zeros(len(self.decided))
+        if is_share:
+            scores[rows] = by_class[:, wanted].sum(axis=1)
+        else:
+            scores[rows] = by_class[:, wanted].max(axis=1) - by_class[:, ~wanted].max(axis=1)
+        return replace(self, scores=scores, probabilities=probabilities)
+
+
+def batches_of(count: int, pacer: Pacer, run: Run) -> Iterator[slice]:
+    """Slices of so many rows, each timed as one call of a model. Raises `Stopped`."""
+    done = 0
+    while done < count:
+        run.check()
+        batch = slice(done, done := min(done + pacer.rows, count))
+        with pacer.timing(batch.stop - batch.start):
+            yield batch
+
+
+def favored_by(
+    model: Model, inputs: pd.DataFrame, favorable: list[Any], pacer: Pacer, run: Run
+) -> Mask:
+    """Whether the model gives each input a favorable label. Raises `Stopped`."""
+    favored = np.zeros(len(inputs), dtype=bool)
+    for batch in batches_of(len(inputs), pacer, run):
+        y_pred = model.predict(inputs.iloc[batch].reset_index(drop=True))
+        favored[batch] = pd.Series(y_pred).isin(favorable)
+    return favored
+
+
+def ask_scores(decisions: Decisions, model: Model, data: Dataset, run: Run) -> Decisions:
+    """With the scores of a model that gives them in a call of their own. Raises `Stopped`."""
+    features = _features(data)
+    batches = batches_of(len(data), Pacer(run, features.shape[1]), run)
+    scores = [(np.arange(b.start, b.stop), model.scores(features.iloc[b])) for b in batches]
+    return decisions.with_scores(model, scores)
+
+
+def _features(data: Dataset) -> pd.DataFrame:
+    """A model may align its own columns by the index, so that must not repeat."""
+    features = data.features
+    return features if features.index.is_unique else features.reset_index(drop=True)
 
 
 def decide(model: Model | None, data: Dataset, run: Run) -> Decisions:
-    """Ask the model about the rows, in random order; without one, read the recorded decisions."""
+    """Ask the model about the rows, in random order; without one, read the recorded decisions.
+
+    Where there are true labels, scores that take no further call are kept.
+    """
     if data.favorable is None and (data.target is not None or model is None):
         raise favorable_needed(data.classes or data.recorded_labels)
     if model is None:
         recorded = data.frame[data.decisions].reset_index(drop=True)
-        return run.insist(lambda: _decisions([recorded.dropna()], None, data, "done", True))
+        return run.insist(
+            lambda: _ranked(_decisions([recorded.dropna()], None, data, "done", True))
+        )
     batches: list[pd.Series] = []
+    scores: list[tuple[Positions, Scores]] = []
     repeatable = True
     with run.until_failed():
-        features = data.features
-        if not features.index.is_unique:  # a model may align its own columns by the index
-            features = features.reset_index(drop=True)
+        features, scored = _features(data), data.target is not None
         order = np.random.default_rng(0).permutation(len(features))
-        pacer, done = Pacer(run, features.shape[1]), 0
-        while done < len(order):
-            run.check()
-            report("groups", done / len(order))
-            rows = np.sort(order[done : done + pacer.rows])
-            with pacer.timing(len(rows)):
-                batches.append(pd.Series(model.predict(features.take(rows)), index=rows))
-            done += len(rows)
+        for batch in batches_of(len(order), Pacer(run, features.shape[1]), run):
+            report("groups", batch.start / len(order))
+            rows = np.sort(order[batch])
+            answer = model.answer(features.take(rows), scored=scored and model.passes == 1)
+            if scored and answer.scores is not None:
+                scores.append((rows, answer.scores))
+            batches.append(pd.Series(answer.labels, index=rows))
         repeatable = is_steady(model, data)
     if run.failure is not None and not batches:
         raise run.failure
     stopped_by = run.stopped_by or "done"
-    return run.insist(lambda: _decisions(batches, model, data, stopped_by, repeatable))
+    decisions = run.insist(lambda: _decisions(batches, model, data, stopped_by, repeatable))
+    return run.insist(lambda: decisions.with_scores(model, scores))
+
+
+def _ranked(decisions: Decisions) -> Decisions:
+    """Recorded grades, such as deciles of risk, are scores if the favorable ones lie at one end."""
+    labels = decisions.labels
+    if labels is None or labels.dtype.kind not in "iuf" or labels.nunique() < 3:
+        return decisions
+    for sign in (1, -1):
+        scores = np.zeros(len(decisions.decided))
+        scores[labels.index] = sign * labels.to_numpy(dtype=float)
+        favored, others = scores[decisions.favored], scores[decisions.decided & ~decisions.favored]
+        if len(favored) and len(others) and favored.min() > others.max():
+            return replace(decisions, scores=scores)
+    return decisions
 
 
 def _decisions(
@@ -133,6 +212,25 @@ def counted_rates(decisions: Decisions, data: Dataset, grouping: Grouping) -> pd
         counted |= {"negatives": negatives, "false_positives": negatives & decisions.favored}
         rates |= {name: grouping.count(mask) for name, mask in counted.items()}
     return pd.DataFrame(rates, index=grouping.keys)
+
+
+def accuracy(decisions: Decisions, data: Dataset) -> tuple[float, float]:
+    """The share of right decisions, and that of always giving the commonest true label.
+
+    On another scale than the true labels', a decision is right if both are favorable or neither.
+    """
+    if decisions.labels is None or not (labeled := true_labels(data)):
+        return np.nan, np.nan
+    known = (labeled["positives"] | labeled["negatives"]) & decisions.decided
+    y_true, y_pred = labeled["positives"][known], decisions.favored[known]
+    classes, answers = pd.Index(data.classes), decisions.labels
+    same_scale = len(classes) > 2 and set(decisions.favorable) == set(favorable_targets(data))
+    if same_scale and answers.isin(classes).all():
+        y_true = classes.get_indexer(data.frame[data.target][known])
+        y_pred = classes.get_indexer(answers[np.flatnonzero(known)])
+    if not len(y_true):
+        return np.nan, np.nan
+    return float((y_true == y_pred).mean()), float(np.bincount(y_true).max() / len(y_true))
 
 
 def class_rates(decisions: Decisions, data: Dataset, grouping: Grouping) -> pd.DataFrame | None:

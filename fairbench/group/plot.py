@@ -1,4 +1,4 @@
-"""The groups' rates as dots with their intervals."""
+"""The groups' rates and their calibration, as dots with their intervals."""
 
 import numpy as np
 import pandas as pd
@@ -7,6 +7,8 @@ from matplotlib.axes import Axes
 from fairbench.core import style
 from fairbench.core.wording import series
 from fairbench.tables.groups import group_names
+
+_LEAST_ROWS = 10  # in a bin that is drawn
 
 
 def draw_rates(
@@ -35,3 +37,23 @@ def draw_rates(
         sizes.append(subgroup["rows"])
     style.label_groups(ax, pd.Series(sizes, pd.Index(names, name=series(rates.index.names))))
     ax.set_xlabel(style.literal(f"Share of the group with the {decision}, in %"))
+
+
+def draw_calibration(ax: Axes, calibration: pd.DataFrame) -> None:
+    """A curve for each of the largest groups: the true labels against the scores."""
+    bins = calibration.assign(group=group_names(calibration.index)).reset_index(drop=True)
+    bins = bins[bins["rows"] >= _LEAST_ROWS]
+    are_probabilities = calibration["predicted"].notna().any()
+    largest = bins.groupby("group")["rows"].sum().nlargest(len(style.COLORS))
+    for name, color in zip(largest.index, style.COLORS, strict=False):
+        curve = bins[bins["group"] == name]
+        x = 100 * curve["predicted"] if are_probabilities else curve["bin"] + 1
+        y, low, high = 100 * curve[["observed", "lower", "upper"]].to_numpy().T
+        ax.plot(x, y, "o-", color=color, markersize=4, label=style.literal(name))
+        ax.vlines(x, low, high, color=color, alpha=0.4)
+    if are_probabilities:
+        ax.plot([0, 100], [0, 100], "--", color=style.GRAY, linewidth=1, label="calibrated")
+    scale = "Mean score, in %" if are_probabilities else "Bin of scores, from low to high"
+    ax.set(xlabel=scale, ylabel="Favorable true labels, in %")
+    if len(largest) or are_probabilities:
+        style.legend_above(ax)

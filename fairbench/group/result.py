@@ -14,9 +14,11 @@ from fairbench.core.ranges import Choice
 from fairbench.core.result import Result, by_group, plain
 from fairbench.core.settings import checked
 from fairbench.core.wording import percent, plural, series, words
+from fairbench.group.alike_blocks import controlled_blocks, controlled_text, score_blocks
 from fairbench.group.evidence import ratio_text
 from fairbench.group.metrics import (
     MEANINGS,
+    SMALL_GROUP,
     Verdict,
     compared_groups,
     metrics_of,
@@ -25,11 +27,13 @@ from fairbench.group.metrics import (
 )
 from fairbench.group.populations import POPULATIONS
 from fairbench.group.task import EXACT
+from fairbench.group.wording import decision_words
 from fairbench.ssat import Formula
 from fairbench.tables.groups import group_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _SHOWN_GROUPS, _SHOWN_CLASSES = 24, 12
 _ABOUT = 0.02  # the widest bounds whose middle is called "about" the rate
@@ -65,6 +69,22 @@ class GroupResult(Result):
             row has the `group` in words, the columns that it is `by`, its `rows`, `favored` and
             `rate`, the `others_rate`, a bound `ratio_at_most`, and a `verdict`.
         class_rates: with three or more labels, the share of each group's rows that gets each.
+        accuracy, baseline_accuracy: the share of right decisions in the table's rows, and that of
+            always giving the commonest true label.
+        reference: the group with which `controlled` and `scores` compare the others.
+        controlled: with `controls`, a row for each group: its `matched` rows, which are alike to
+            somebody of the reference group; their `rate`; the `reference_rate` of those alike; and
+            the `difference`, between `lower` and `upper`.
+        matching: its `population` and `guarantee`, and the `ranges` that numbers were cut into.
+        scores: for a model with scores and a table with labels, each group's `auc` and its mean
+            `predicted` and `observed` share of favorable true labels. Its `calibration_gap` is that
+            observed share minus the one of the reference group's people with the same scores. Both
+            figures come with `_lower` and `_upper` after their names.
+        calibration: for each group and `bin` of scores, the `rows`, the `predicted` share, and the
+            `observed` one with its 95% interval. `predicted` is NaN for scores that are no
+            probabilities.
+        auc, auc_difference, calibration_difference: everybody's AUC, the highest group's minus the
+            lowest, and the size of the widest calibration gap.
         confidence: for sampled rates, the probability that all of their bounds hold.
         agreement: with Justicia's coarse bins, the share of rows that its copy decides alike.
         formulas: Justicia's formulas, by position in `rates`; see `formula`.
@@ -90,6 +110,16 @@ class GroupResult(Result):
     reason: str = ""
     subgroups: pd.DataFrame = field(default_factory=pd.DataFrame)
     class_rates: pd.DataFrame | None = None
+    accuracy: float = np.nan
+    baseline_accuracy: float = np.nan
+    reference: Any = None
+    controlled: pd.DataFrame | None = None
+    matching: dict[str, Any] | None = None
+    scores: pd.DataFrame | None = None
+    calibration: pd.DataFrame | None = None
+    auc: float = np.nan
+    auc_difference: float = np.nan
+    calibration_difference: float = np.nan
     confidence: float | None = None
     agreement: float | None = None
     formulas: Mapping[int, tuple[Formula, ...]] = field(default_factory=dict)
@@ -114,7 +144,26 @@ class GroupResult(Result):
         text = f"{the} {self.decision}{copy} goes to {self._recipients(known, cut_short)}. "
         if cut_short and len(known) < self.compared["lower"].count():
             text += "Some groups were not reached. "
-        return text + self._judgment()
+        return f"{text}{self._judgment()} {self.controlled_text}".rstrip()
+
+    @property
+    def controlled_difference(self) -> float:
+        """The size of the widest gap among people alike; NaN without `controls`, or matches."""
+        widest = self.widest_controlled()
+        return np.nan if widest is None else abs(float(widest["difference"].iloc[0]))
+
+    def widest_controlled(self) -> pd.DataFrame | None:
+        """The one row of `controlled` with the widest gap, among groups with enough matches."""
+        if self.controlled is None:
+            return None
+        is_few = self.controlled["matched"] < max(self.settings["min_rows"] or 0, SMALL_GROUP)
+        known = self.controlled[~is_few].dropna(subset="difference")
+        return known.iloc[[known["difference"].abs().argmax()]] if len(known) else None
+
+    @property
+    def controlled_text(self) -> str:
+        """The widest gap among people alike, in a sentence; empty without `controls`."""
+        return "" if self.controlled is None else controlled_text(self)
 
     def _recipients(self, known: pd.DataFrame, cut_short: bool) -> str:
         """The lowest and the highest rate, each with its group."""
@@ -169,6 +218,10 @@ class GroupResult(Result):
         if self.class_rates is not None:  # nested, since a label may be "group"
             nested = pd.DataFrame({"rates": self.class_rates.to_dict("records")}, self.rates.index)
             values["class_rates"] = plain(by_group(nested))
+        for name in ("controlled", "scores", "calibration"):
+            if (table := getattr(self, name)) is not None:
+                values[name] = plain(by_group(table))
+        values["controlled_difference"] = plain(self.controlled_difference)
         del values["formulas"]
         return values
 
@@ -218,8 +271,7 @@ class GroupResult(Result):
     @property
     def decision(self) -> str:
         """What the rates are of, in words: "favorable decision (yes)", or "decision 1"."""
-        labels = series(np.ravel(self.settings["favorable"]), "or")
-        return f"decision {labels}" if self.assumes_favorable else f"favorable decision ({labels})"
+        return decision_words(self.settings)
 
     @property
     def undefined(self) -> dict[str, str]:
@@ -298,7 +350,12 @@ class GroupResult(Result):
             title = Message(title, shown, Parameter("rates", python="all are in .rates"), ")")
         blocks: list[Block] = [] if self.is_counted else [self._assurance()]
         blocks += [Table(Message(title, ":"), pd.DataFrame(table)), *self.class_tables()]
-        return [*blocks, self.metrics_table(), *self.metrics_notes()]
+        blocks += [self.metrics_table(), *self.metrics_notes()]
+        return [
+            *blocks,
+            *controlled_blocks(self, self._shown()),
+            *score_blocks(self, self._shown()),
+        ]
 
     def class_tables(self) -> list[Table]:
         """`class_rates` as it is shown; no table if there are none."""
@@ -350,6 +407,15 @@ class GroupResult(Result):
             table["counted"] = [_decimal(by_count[name]) for name in names]
         table["meaning"] = [MEANINGS[name].format(decision=self.decision) for name in names]
         return Table("Metrics:", pd.DataFrame(table))
+
+    def plot_calibration(self, ax: "Axes | None" = None) -> "Figure":
+        """Draw the largest groups' `calibration` on `ax`, or on a new figure, and return that."""
+        from fairbench.core.style import drawn
+        from fairbench.group.plot import draw_calibration
+
+        if (calibration := self.calibration) is None:
+            raise InputError("Calibration takes a model with scores, and a table with a target.")
+        return drawn(lambda axes: draw_calibration(axes, calibration), ax)
 
     def draw(self, ax: "Axes") -> None:
         from fairbench.core import style

@@ -13,6 +13,7 @@ from fairbench.core.messages import Parameter, bare
 from fairbench.core.ranges import Count, Number, Seed
 from fairbench.core.settings import checked
 from fairbench.core.wording import series, words
+from fairbench.group.bayesian_network import BayesianNetwork
 from fairbench.group.distributions import as_distribution, column_for, cut, in_words, network_of
 from fairbench.group.findings import Findings, Verification
 from fairbench.group.metrics import share
@@ -146,6 +147,25 @@ class StatedPopulation:
         groups = _groups_of_entries(population, data, keys)
         self._entries = np.argsort(groups, kind="stable")
         self._groups = groups[self._entries]
+
+    def network(self, group: int, names: Sequence[Hashable] = (), like: int = 0) -> BayesianNetwork:
+        """Without labels: a group's people, with the columns `names` as in the group `like`."""
+        stated = {
+            name: [by_entry[self._entries[like if name in names else group]]]
+            for name, by_entry in self._population.distributions.items()
+        }
+        return network_of(self.columns, stated, 0)
+
+    @property
+    def largest(self) -> int:
+        """The position of the group with the greatest share."""
+        shares = np.array(list(self._population.shares.values()))[self._entries]
+        return int(np.bincount(self._groups, shares).argmax())
+
+    def states(self, names: Sequence[Hashable]) -> bool:
+        """Whether these columns are stated, and independent of the others within each group."""
+        population = self._population
+        return population.target is None and set(names) <= population.distributions.keys()
 
     def findings(self, verification: Verification) -> Findings:
         """With labels, a group is a mixture of its labels' distributions, and so is its rate."""

@@ -1,19 +1,22 @@
 """`verify`: how do groups fare?"""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
 
 from fairbench.core.errors import InputError, show
-from fairbench.core.messages import Parameter, bare
+from fairbench.core.messages import Message, Parameter, Private, bare
 from fairbench.core.ranges import Choice, Count, Number, Seconds, Seed, Share
 from fairbench.core.run import Run, long_call
 from fairbench.core.settings import checked, settings_of
 from fairbench.core.wording import series
 from fairbench.group.auto import auto
 from fairbench.group.conclusions import conclusions
-from fairbench.group.counting import decide
+from fairbench.group.controls import control_columns, controlled_population, controlled_rows
+from fairbench.group.counting import accuracy, ask_scores, decide, true_labels
 from fairbench.group.findings import Findings, Verification
 from fairbench.group.fitted import FittedPopulation
 from fairbench.group.methods import resolve
@@ -21,10 +24,11 @@ from fairbench.group.metrics import compared_groups
 from fairbench.group.populations import FROM_OWN_ROWS, POPULATIONS
 from fairbench.group.result import GroupResult, position_of
 from fairbench.group.stated import Population, StatedPopulation
+from fairbench.group.sufficiency import sufficiency
 from fairbench.group.task import RateBounds, Subject, Verifier
 from fairbench.models.adapter import Model
 from fairbench.models.confirmation import is_steady
-from fairbench.tables.dataset import Dataset, check_dataset, roles_of
+from fairbench.tables.dataset import Dataset, Names, check_dataset, roles_of
 from fairbench.tables.groups import Grouping
 
 _NAMED = Choice(*(kind for kind in POPULATIONS if kind != "stated"))
@@ -41,6 +45,7 @@ def verify(
     min_ratio: Share = 0.8,
     min_rows: Annotated[int | None, Count(1)] = None,
     reference: Any = None,
+    controls: Names = (),
     max_seconds: Seconds = 60,
     max_width: Annotated[float | None, Number(0, 1, strict=True)] = None,
     seed: Seed = 0,
@@ -63,7 +68,10 @@ def verify(
         min_ratio: the disparate impact that passes.
         min_rows: smaller groups are shown, but left out of the metrics and the verdict. By default
             groups of under 10 rows set no metric, and still fail on conclusive evidence.
-        reference: a group with which `rates` compares each of the others.
+        reference: a group with which `rates` compares each of the others. `controlled` and `scores`
+            always have one: by default the largest group.
+        controls: columns that may justify a difference. `controlled` then has the gap among people
+            who are alike in them. It has no part in the verdict.
         max_seconds: a time limit.
         max_width: stop once each rate's bounds are this close. By default that is the method's
             choice; FairSquare and VeriFair then stop at the verdict.
@@ -91,7 +99,8 @@ def verify(
     adapted = None if model is None else Model(model, data)
     grouping = run.insist(lambda: Grouping.of(data))
     reference_group = None if reference is None else position_of(reference, grouping.keys)
-    stated = None
+    columns = control_columns(controls, data)
+    names, stated, verification = [column.name for column in columns], None, None
     if adapted and isinstance(population, Population):
         with run.until_stopped():
             stated = StatedPopulation(population, adapted, data, grouping.keys)
@@ -125,10 +134,34 @@ def verify(
             {"everyone": RateBounds.unknown(len(compared), run.stopped_by)}
         )
 
+    sizes = grouping.count(decisions.decided)
+    base = (
+        (stated.largest if stated else int(sizes.argmax()))
+        if reference_group is None
+        else reference_group
+    )
+    further: dict[str, Any] = {"reference": grouping.keys.tolist()[base]}
+    notes = []
+    # Neither of these bears on the verdict, which therefore stands if they cannot be finished.
+    if names and run.failure is None:
+        with _optional("gap among people alike", run, notes):
+            if stated and verification and stated.states(names):
+                found = controlled_population(names, stated, verification, base)
+            else:
+                found = controlled_rows(
+                    columns, adapted, data, grouping, decisions, base, run, seed
+                )
+            further["controlled"], further["matching"] = found
+    if adapted and adapted.passes == 2 and true_labels(data) and run.failure is None:
+        with _optional("scores by group", run, notes):
+            decisions = ask_scores(decisions, adapted, data, run)
+
     settings = adapted.settings() if adapted else {"decisions": data.decisions}
     settings |= roles_of(data, decisions.favorable) | {"bands": data.bands}
     settings |= {"population": kind, "method": name, "min_ratio": min_ratio}
     settings |= {"min_rows": min_rows, "reference": reference, "max_seconds": max_seconds}
+    if names:
+        settings["controls"] = names
     if not counting:
         settings |= {"max_width": max_width} | settings_of(verifier)
     if isinstance(population, Population):
@@ -136,11 +169,26 @@ def verify(
 
     def conclude() -> GroupResult:
         found = conclusions(data, grouping, decisions, findings, reference_group, settings)
-        found["notes"] += (*data.notes, *(adapted.notes if adapted else ()))
-        found["seed"] = None if counting else seed
+        found |= further | sufficiency(decisions, data, grouping, compared, base)
+        found["accuracy"], found["baseline_accuracy"] = accuracy(decisions, data)
+        found["notes"] += (*notes, *data.notes, *(adapted.notes if adapted else ()))
+        found["seed"] = None if counting and not names else seed
         return GroupResult(settings=settings, data_hash=data.hash, seconds=run.seconds, **found)
 
     return run.finish(conclude)
+
+
+@contextmanager
+def _optional(what: str, run: Run, notes: list[str]) -> Iterator[None]:
+    """Leave the block with a note, if the run ends or the model fails."""
+    try:
+        yield
+    except InputError as error:
+        notes.append(Message(f"Left out: the {what}. ", Private(str(error))))
+    except KeyboardInterrupt as interrupt:
+        with run.until_stopped():
+            raise interrupt
+        notes.append(f"The work ended before the {what} could be given.")
 
 
 def _kind(population: Any, verifier: Verifier, method: str) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 from fairbench.core.errors import InputError, show
 from fairbench.experiments.comparison import Comparison
 from fairbench.experiments.expga_result import ExpGARun
+from fairbench.group.gap_result import GapExplanation
 from fairbench.group.result import GroupResult
 from fairbench.individual.certify import Certificate
 from fairbench.individual.flips import FlipResult
@@ -41,6 +42,7 @@ CLASSES: dict[str, Any] = {
     "explanation": Explanation,
     "flips": FlipResult,
     "formula": Formula,
+    "gap": GapExplanation,
     "groups": GroupResult,
     "omitted": Omitted,
     "quantifier": Quantifier,

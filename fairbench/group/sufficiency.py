@@ -1,0 +1,107 @@
+"""Whether a score means the same in every group: calibration, and how well it ranks."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fairbench.core.intervals import exact_interval
+from fairbench.group.counting import Decisions, true_labels
+from fairbench.group.matching import matched_differences
+from fairbench.group.metrics import gap, share
+from fairbench.models.structure.forms import Floats, Mask, Positions
+from fairbench.tables.dataset import Dataset
+from fairbench.tables.groups import Grouping
+
+_BINS = 10
+_MOST_STRATA, _ROWS_PER_STRATUM = 200, 20
+_Z = 1.959964  # the normal distribution's 97.5% quantile
+
+
+class Auc(NamedTuple):
+    """The chance that a positive outscores a negative, with its 95% interval."""
+
+    auc: float
+    auc_lower: float
+    auc_upper: float
+
+
+def sufficiency(
+    decisions: Decisions, data: Dataset, grouping: Grouping, compared: Mask, reference: int
+) -> dict[str, Any]:
+    """The fields of a `GroupResult` that take scores and true labels; none without those."""
+    if decisions.scores is None or not (labeled := true_labels(data)):
+        return {}
+    known = decisions.decided & (labeled["positives"] | labeled["negatives"])
+    if not known.any():
+        return {}
+    order = np.flatnonzero(known)
+    order = order[np.argsort(decisions.scores[order])]
+    scores, y_true = decisions.scores[order], labeled["positives"][order]
+    rows = Grouping(grouping.keys, grouping.member[order])
+    predicted = scores if decisions.probabilities else np.full(len(scores), np.nan)
+
+    sizes = rows.count()
+    members = np.split(np.argsort(rows.member, kind="stable"), sizes.cumsum()[:-1])
+    table = pd.DataFrame([auc(scores[m], y_true[m]) for m in members], grouping.keys)
+    table.insert(0, "rows", sizes)
+    table["predicted"] = share(np.bincount(rows.member, predicted, len(sizes)), sizes)
+    table["observed"] = share(rows.count(y_true), sizes)
+    # Taking a probability off its label leaves little for the scores within a stratum to explain.
+    strata = _bins(scores, int(np.clip(sizes[reference] // _ROWS_PER_STRATUM, _BINS, _MOST_STRATA)))
+    alike = matched_differences(y_true - np.nan_to_num(predicted), strata, rows, reference)
+    table["matched"], table["calibration_gap"] = alike["matched"], alike["difference"]
+    table["calibration_gap_lower"], table["calibration_gap_upper"] = alike["lower"], alike["upper"]
+    gaps = table["calibration_gap"][compared].abs()
+    return {
+        "scores": table,
+        "calibration": _calibration(_bins(scores, _BINS), predicted, y_true, rows),
+        "auc": auc(scores, y_true).auc,
+        "auc_difference": gap(table["auc"].to_numpy()[compared]),
+        "calibration_difference": float(gaps.max()),
+    }
+
+
+def _bins(scores: Floats, most: int) -> Positions:
+    """For sorted scores, bins of about equal size. Equal scores share one."""
+    distinct = np.cumsum(np.append(False, scores[1:] != scores[:-1]))
+    if distinct[-1] < most:
+        return distinct
+    middles = (scores.searchsorted(scores) + scores.searchsorted(scores, "right")) / 2
+    bins = (middles * most / len(scores)).astype(np.intp)
+    return np.cumsum(np.append(False, bins[1:] != bins[:-1]))
+
+
+def _calibration(bins: Positions, predicted: Floats, y_true: Mask, rows: Grouping) -> pd.DataFrame:
+    cells, which = np.unique(rows.member * _BINS + bins, return_inverse=True)
+    sizes, positives = np.bincount(which), np.bincount(which, y_true)
+    table = {"bin": cells % _BINS, "rows": sizes}
+    table |= {"predicted": np.bincount(which, predicted) / sizes, "observed": positives / sizes}
+    table["lower"], table["upper"] = exact_interval(positives, sizes)
+    return pd.DataFrame(table, rows.keys[cells // _BINS])
+
+
+def auc(scores: Floats, y_true: Mask) -> Auc:
+    """The AUC of sorted scores, in which a tie counts half. NaN unless both labels occur.
+
+    The interval takes DeLong's variance on the logit scale. Where that has nothing to go on, it is
+    the exact interval of a share, with a trial for each row of the rarer label.
+
+    >>> round(auc(np.array([0.1, 0.35, 0.4, 0.8]), np.array([False, True, False, True])).auc, 2)
+    0.75
+    """
+    from scipy.special import expit, logit
+
+    positives, negatives = scores[y_true], scores[~y_true]
+    if not (fewer := min(len(positives), len(negatives))):
+        return Auc(np.nan, np.nan, np.nan)
+    placements = [
+        (other.searchsorted(one) + other.searchsorted(one, "right")) / (2 * len(other))
+        for one, other in ((positives, negatives), (negatives, positives))
+    ]
+    value = float(placements[0].mean())
+    variance = sum(each.var() / max(len(each) - 1, 1) for each in placements)
+    if not variance or fewer == 1:
+        return Auc(value, *map(float, exact_interval(value * fewer, fewer)))
+    margin = _Z * np.sqrt(variance) / (value * (1 - value))
+    return Auc(value, *map(float, expit(logit(value) + np.array([-margin, margin]))))
