@@ -18,8 +18,9 @@ from fairbench.reporting.audit import audit
 from fairbench.reporting.parts import PARTS
 from fairbench.reporting.result import AuditResult
 from fairbench.tables.dataset import Dataset
+from fairbench.tables.typed import column_for
 
-_WITHOUT_PAIRS = {"groups", "network", "proxies"}
+_WITHOUT_PAIRS = {"groups", "network", "causes", "proxies"}
 _NUMBERS = NumberFlags(
     audit,
     max_seconds="time limit, reading and training apart",
@@ -44,6 +45,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("the audit").add_argument
     about = f"run just this part; repeat for several: {', '.join(PARTS)}"
     add("--only", action="append", choices=PARTS, metavar="PART", help=about)
+    about = "also give the gap among people alike in this column; repeat for several"
+    add("--control", dest="controls", action="append", default=[], metavar="COL", help=about)
     _NUMBERS.add(add)
     _LIMITS.add(parser.add_argument_group("the limits within which a check passes").add_argument)
 
@@ -63,9 +66,10 @@ def run(args: argparse.Namespace) -> int:
     first_stage = "reading" if args.model_file is None else "loading"
     with console.progress_display(first_stage) as display, watching(display):
         subject, data = _subject(args)
+        keywords["stand_in"] = args.model_file is None and args.decisions is None
+        keywords["controls"] = [column_for(text, data.frame) for text in args.controls]
         with ctrl_c_as_stop(interrupt=False):
-            stand_in = args.model_file is None and args.decisions is None
-            result = audit(subject, data, only=args.only, stand_in=stand_in, **keywords)
+            result = audit(subject, data, only=args.only, **keywords)
         interrupted = Run().ended() == "user" or result.stopped_by == "user"
     _deliver(args, result)
     if interrupted:

@@ -10,6 +10,7 @@ from fairbench.core.settings import declared
 
 _RENAMED = {
     "sheet_name": "--sheet",
+    "controls": "--control",
     "n_jobs": "--jobs",
     "quoting": "--quotes",
     "header": "--no-header",

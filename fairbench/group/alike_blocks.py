@@ -10,6 +10,7 @@ import pandas as pd
 
 from fairbench.core.blocks import Block, Footnote, Table
 from fairbench.core.wording import percent, series, words
+from fairbench.group.metrics import SMALL_GROUP
 from fairbench.group.wording import points, points_span
 from fairbench.tables.groups import group_names
 
@@ -22,13 +23,28 @@ def reference_name(result: Any) -> str:
     return group_names(keys)[list(map(words, keys)).index(words(result.reference))]
 
 
+def well_matched(result: Any) -> pd.DataFrame:
+    """The rows of `controlled` for the groups with enough matches to set a figure."""
+    table: pd.DataFrame = result.controlled
+    is_few = table["matched"] < max(result.settings["min_rows"] or 0, SMALL_GROUP)
+    return table[~is_few].dropna(subset="difference")
+
+
+def surest(result: Any) -> pd.Series | None:
+    """Of those rows, the one whose interval lies furthest from 0, under its group's name."""
+    if (known := well_matched(result)).empty:
+        return None
+    place = int(np.maximum(known["lower"], -known["upper"]).argmax())
+    return known.iloc[place].rename(group_names(known.index)[place])
+
+
 def controlled_text(result: Any) -> str:
-    """The widest gap among people alike, in a sentence."""
+    """The `surest` gap among people alike, in a sentence."""
     alike = f"alike in {series(result.settings['controls'])}"
-    if (widest := result.widest_controlled()) is None:
+    if (row := surest(result)) is None:
         return f"Too few people of different groups are {alike} to be compared."
-    row, (name,) = widest.iloc[0], group_names(widest.index)
-    text = f"Among people {alike}, it goes to {percent(row['rate'])} of the group {name} and to "
+    name, text = str(row.name), f"Among people {alike}, the {result.decision} goes to "
+    text += f"{percent(row['rate'])} of the group {name} and to "
     text += f"{percent(row['reference_rate'])} of the group {reference_name(result)}: a gap of "
     text += f"{points(abs(row['difference']), signed=False)} points"
     if result.matching["guarantee"] == "exact":

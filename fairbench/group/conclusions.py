@@ -1,6 +1,7 @@
 """From the count and a verifier's findings to a result's rates, metrics, verdict and notes."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from fairbench.core.messages import Message, Parameter, Private, bare
 from fairbench.core.wording import plural, series
 from fairbench.group import metrics
 from fairbench.group.counting import Decisions, class_rates, counted_rates
-from fairbench.group.evidence import Judgment, judge_counts
+from fairbench.group.evidence import Judgment, count_doubt, judge_counts
 from fairbench.group.findings import Findings
 from fairbench.group.metrics import SMALL_GROUP, Ratio
 from fairbench.group.populations import FROM_OWN_ROWS
@@ -35,8 +36,8 @@ def conclusions(
     """The fields of a `GroupResult`. Without `findings`, the rates are the counted ones."""
     kind = settings["population"]
     rates = counted_rates(decisions, data, grouping)
-    judgment = by_count = _judge_count(rates, data, grouping, decisions, settings)
-    compared = judgment.compared
+    by_count, refusals = _judge_count(rates, data, grouping, decisions, settings)
+    judgment, compared = by_count, by_count.compared
     # Bonferroni: each group gets its part of the risk, so the intervals hold together.
     confidence = 1 - metrics.RISK / max((rates["rows"] >= (settings["min_rows"] or 1)).sum(), 1)
     lower, upper = exact_interval(rates["favored"], rates["rows"], confidence)
@@ -87,6 +88,7 @@ def conclusions(
             "verdict": verdict,
             "reason": reason,
             "subgroups": judgment.subgroups,
+            "refusal_subgroups": refusals,
             "class_rates": class_rates(decisions, data, grouping),
             "stopped_by": stopped_by,
             "rates": rates,
@@ -101,7 +103,8 @@ def _judge_count(
     grouping: Grouping,
     decisions: Decisions,
     settings: dict[str, Any],
-) -> Judgment:
+) -> tuple[Judgment, pd.DataFrame]:
+    """The judgment of the favorable decisions, and the subgroups that stand out by the others."""
     min_rows = settings["min_rows"]
     among = decisions.decided & (rates["rows"].to_numpy() >= (min_rows or 1))[grouping.member]
     least_rows = max(min_rows or 1, SMALL_GROUP)
@@ -110,22 +113,15 @@ def _judge_count(
         for name in data.default_bands
         for runs in inside_bands(data.frame[name], grouping, decisions.favored, among, least_rows)
     ]
-    judgment = judge_counts(
-        rates["favored"],
-        rates["rows"],
-        min_ratio=settings["min_ratio"],
-        min_rows=min_rows,
-        either_way=data.assumes_favorable,
-        further=further,
-    )
-    if not decisions.repeatable:
-        return judgment._replace(doubt="But the model does not always give a row the same answer.")
-    if "decisions" in settings and decisions.favored.sum() == decisions.decided.sum():
-        return judgment._replace(
-            doubt="But no unfavorable decision is recorded, so those who were turned down may be "
-            "missing from the table."
-        )
-    return judgment
+    favored, rows = rates["favored"], rates["rows"]
+    judge = partial(judge_counts, min_rows=min_rows, either_way=data.assumes_favorable)
+    judgment = judge(favored, rows, min_ratio=settings["min_ratio"], further=further)
+    refusals = judgment.subgroups.iloc[:0]
+    if limit := settings.get("min_refusal_ratio"):
+        refused = [kind._replace(favored=kind.rows - kind.favored) for kind in further]
+        refusals = judge(rows - favored, rows, min_ratio=limit, further=refused).subgroups
+    doubt = count_doubt(rates, settings, repeatable=decisions.repeatable)
+    return judgment._replace(doubt=doubt), refusals.rename(columns={"favored": "refused"})
 
 
 def _judge_findings(
@@ -216,7 +212,10 @@ def _group_notes(rates: pd.DataFrame, compared: Any, settings: dict[str, Any]) -
             Message(start, "rates are uncertain; ", bare("min_rows"), " leaves such groups out.")
         )
     labels = rates[compared].filter(["positives", "negatives"])
-    if kind != "pooled" and (undefined := int((labels == 0).any(axis=1).sum())):
+    lacking = (labels == 0).sum(axis=1)
+    if unlabeled := int((lacking == 2).sum()):
+        notes.append(f"In {plural(unlabeled, 'group')} no row has a true label, or an error rate.")
+    if kind != "pooled" and (undefined := int((lacking == 1).sum())):
         notes.append(
             f"In {plural(undefined, 'group')} all true labels are of one kind, so one error rate "
             "is undefined there and left out of its gap."

@@ -10,7 +10,7 @@ import pandas as pd
 
 from fairbench.core.errors import InputError, listing, show
 from fairbench.core.intervals import exact_interval
-from fairbench.core.messages import Parameter, Private
+from fairbench.core.messages import Message, Parameter, Private
 from fairbench.core.pacing import Pacer
 from fairbench.core.run import Run, StoppedBy, report
 from fairbench.core.wording import plural
@@ -180,7 +180,10 @@ def _decisions(
         notes.append(f"The count ended early, on {len(y_pred):,} random rows of {len(data):,}.")
     elif missing := len(data) - len(y_pred):
         have, are = ("has", "is") if missing == 1 else ("have", "are")
-        notes.append(f"{plural(missing, 'row')} {have} no decision, and {are} left out.")
+        left_out = f"{plural(missing, 'row')} {have} no decision, and {are} left out. If an empty "
+        notes.append(
+            Message(left_out, "cell stands for one, name it with ", Parameter("blank"), ".")
+        )
     if model is not None and (y_true := true_labels(data)):
         notes += check_against_labels(model, *(favored[decided & rows] for rows in y_true.values()))
     return Decisions(decided, favored, favorable, stopped_by, tuple(notes), repeatable, y_pred)
@@ -203,6 +206,8 @@ def counted_rates(decisions: Decisions, data: Dataset, grouping: Grouping) -> pd
     rows, favored = grouping.count(decisions.decided), grouping.count(decisions.favored)
     rates = {"rows": rows, "favored": favored, "counted": share(favored, rows)}
     rates["counted_lower"], rates["counted_upper"] = exact_interval(favored, rows)
+    if decisions.stopped_by == "done" and not decisions.decided.all():
+        rates["no_decision"] = grouping.count(~decisions.decided)
     if y_true := true_labels(data):
         positives, negatives = (labeled & decisions.decided for labeled in y_true.values())
         rates["true_positive_rate"] = among(decisions.favored, positives)

@@ -1,12 +1,12 @@
 """The verdict: the compared groups' ratio, weighed with all that the ratio could hide."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fairbench.core.intervals import ratio_range
+from fairbench.core.intervals import gap_range, ratio_range
 from fairbench.core.messages import Message, Private
 from fairbench.core.wording import percent, plural
 from fairbench.group import metrics
@@ -15,6 +15,7 @@ from fairbench.group.subgroups import Subgroups, small_groups, standing_out
 from fairbench.models.structure.forms import Mask
 
 _MOST_UNJUDGED = 0.05  # the share of all rows that may lie in small groups, for a pass
+_UNEVEN = 0.02  # how far apart the groups' shares without a decision may surely be
 
 
 class Judgment(NamedTuple):
@@ -99,6 +100,27 @@ def judge_counts(
     subgroups = standing_out(kinds, favored.sum(), rows.sum(), min_ratio, either_way=either_way)
     opposite = _counted_ratio(n - k, n) if either_way else None
     return Judgment(*_counted_ratio(k, n), min_ratio, compared, opposite, subgroups, unjudged)
+
+
+def count_doubt(rates: pd.DataFrame, settings: Mapping[str, Any], *, repeatable: bool) -> str:
+    """Why nothing can pass on the counts of some groups; empty if something can."""
+    if not repeatable:
+        return "But the model does not always give a row the same answer."
+    if "decisions" in settings and rates["favored"].equals(rates["rows"]):
+        return (
+            "But no unfavorable decision is recorded, so those who were turned down may be "
+            "missing from the table."
+        )
+    if "no_decision" not in rates:
+        return ""
+    everyone = rates["rows"] + rates["no_decision"]
+    rates = rates.assign(everyone=everyone)[compared_groups(everyone, settings["min_rows"])]
+    favored, missing, rows = rates[["favored", "no_decision", "everyone"]].to_numpy().T
+    if gap_range(missing, rows)[0] > _UNEVEN:
+        return "But some groups have far more rows without a decision than others."
+    if not reaches(metrics.ratio(favored / rows), settings["min_ratio"]):
+        return "But the groups are too far apart if the rows without a decision were refusals."
+    return ""
 
 
 def _counted_ratio(favored: np.ndarray, rows: np.ndarray) -> Ratio:

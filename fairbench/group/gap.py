@@ -86,7 +86,9 @@ def explain_gap(
         )
     adapted, grouping = Model(model, data), run.insist(lambda: Grouping.of(data))
     named = None if between is None else _named(between, grouping.keys)
-    decisions = decide(adapted, data, run)
+    counting = run.share(0.5)  # if that is too short for all rows, the gap is that of a sample
+    decisions = decide(adapted, data, counting)
+    run.stopped_by, run.failure = counting.stopped_by, counting.failure
     rows, favored = grouping.count(decisions.decided), grouping.count(decisions.favored)
     if run.stopped_by and (rows[named].min() == 0 if named else np.count_nonzero(rows) < 2):
         raise run.failure or InputError(
@@ -95,7 +97,7 @@ def explain_gap(
     groups = named or _extremes(favored, rows, min_rows)
     members = [np.flatnonzero(decisions.decided & (grouping.member == group)) for group in groups]
     walker = _Walker(adapted, data, decisions, members, walks, np.random.default_rng(seed))
-    if not run.stopped_by:
+    if run.stopped_by in (None, "time"):
         with run.until_failed():
             check_steady(adapted, data)
             walker.walk(run)

@@ -14,11 +14,15 @@ from fairbench.core.ranges import Choice
 from fairbench.core.result import Result, by_group, plain
 from fairbench.core.settings import checked
 from fairbench.core.wording import percent, plural, series, words
-from fairbench.group.alike_blocks import controlled_blocks, controlled_text, score_blocks
+from fairbench.group.alike_blocks import (
+    controlled_blocks,
+    controlled_text,
+    score_blocks,
+    well_matched,
+)
 from fairbench.group.evidence import ratio_text
 from fairbench.group.metrics import (
     MEANINGS,
-    SMALL_GROUP,
     Verdict,
     compared_groups,
     metrics_of,
@@ -53,6 +57,7 @@ class GroupResult(Result):
             labels, `true_positive_rate`, `false_positive_rate` and `precision` follow; for a
             population, each with `_lower` and `_upper` after its name and `counted_` before it.
             Their counts are `positives`, `true_positives`, `negatives` and `false_positives`.
+            If some recorded decisions are empty, `no_decision` counts those rows.
         disparate_impact: the lowest rate over the highest.
         disparate_impact_bounds: for counted rows its 95% interval; for a population, its range over
             all rates between `lower` and `upper`.
@@ -68,6 +73,7 @@ class GroupResult(Result):
         subgroups: small groups, and values inside a band, that stand out from all other rows. A
             row has the `group` in words, the columns that it is `by`, its `rows`, `favored` and
             `rate`, the `others_rate`, a bound `ratio_at_most`, and a `verdict`.
+        refusal_subgroups: with `min_refusal_ratio`, the same for the other decisions.
         class_rates: with three or more labels, the share of each group's rows that gets each.
         accuracy, baseline_accuracy: the share of right decisions in the table's rows, and that of
             always giving the commonest true label.
@@ -109,6 +115,7 @@ class GroupResult(Result):
     verdict: Verdict
     reason: str = ""
     subgroups: pd.DataFrame = field(default_factory=pd.DataFrame)
+    refusal_subgroups: pd.DataFrame = field(default_factory=pd.DataFrame)
     class_rates: pd.DataFrame | None = None
     accuracy: float = np.nan
     baseline_accuracy: float = np.nan
@@ -149,20 +156,13 @@ class GroupResult(Result):
     @property
     def controlled_difference(self) -> float:
         """The size of the widest gap among people alike; NaN without `controls`, or matches."""
-        widest = self.widest_controlled()
-        return np.nan if widest is None else abs(float(widest["difference"].iloc[0]))
-
-    def widest_controlled(self) -> pd.DataFrame | None:
-        """The one row of `controlled` with the widest gap, among groups with enough matches."""
         if self.controlled is None:
-            return None
-        is_few = self.controlled["matched"] < max(self.settings["min_rows"] or 0, SMALL_GROUP)
-        known = self.controlled[~is_few].dropna(subset="difference")
-        return known.iloc[[known["difference"].abs().argmax()]] if len(known) else None
+            return np.nan
+        return float(well_matched(self)["difference"].abs().max())
 
     @property
     def controlled_text(self) -> str:
-        """The widest gap among people alike, in a sentence; empty without `controls`."""
+        """The surest gap among people alike, in a sentence; empty without `controls`."""
         return "" if self.controlled is None else controlled_text(self)
 
     def _recipients(self, known: pd.DataFrame, cut_short: bool) -> str:

@@ -14,6 +14,7 @@ from fairbench.core.result import Result
 from fairbench.core.run import Run, Stopped, StoppedBy, long_call
 from fairbench.core.settings import checked
 from fairbench.core.wording import plural, series, words
+from fairbench.group.controls import control_columns
 from fairbench.models.adapter import Model
 from fairbench.models.provenance import provenance, versions_of
 from fairbench.models.structure import Parts
@@ -22,7 +23,7 @@ from fairbench.reporting.redaction import public_texts, reason_for, shared_value
 from fairbench.reporting.result import AuditResult
 from fairbench.reporting.steps import Steps
 from fairbench.tables.columns import Column
-from fairbench.tables.dataset import Dataset, check_dataset, favorable_decisions, roles_of
+from fairbench.tables.dataset import Dataset, Names, check_dataset, favorable_decisions, roles_of
 
 # The parts in their order, each with the share of the time left that it may take. The certificate
 # uses all that it gets, so it comes late. Explanation and rules get a second turn after it, in
@@ -31,6 +32,7 @@ _TURNS = [
     ("groups", 0.5),
     ("flips", 0.5),
     ("proxies", 0.25),
+    ("causes", 0.25),
     ("implausible", 0.4),
     ("search", 0.3),
     ("explanation", 0.25),
@@ -42,6 +44,7 @@ _TURNS = [
 ]
 _LAST_SHARE = 0.9  # for a part that no other follows; a model call under way is finished first
 _NEEDS = {"network": "groups", "implausible": "flips", "rules": "flips", "explanation": "flips"}
+_NEEDS |= {"causes": "groups"}
 _WITHOUT_MODEL = ("groups", "proxies")
 _MAIN = ("groups", "flips", "search", "certificate")
 _NAMED_VALUES = 12
@@ -64,6 +67,7 @@ def audit(
     max_error_gap: Share = 0.1,
     min_refusal_ratio: Share = 0.5,
     min_rows: Annotated[int | None, Count(1)] = None,
+    controls: Names = (),
     only: str | Iterable[str] | None = None,
     stand_in: bool = False,
 ) -> AuditResult:
@@ -83,7 +87,9 @@ def audit(
         min_refusal_ratio: the least ratio of the lowest group's rate of refusals to the highest.
         min_rows: the least size of a group that is compared. By default groups of fewer than 10
             rows set no figure, but can fail on conclusive evidence.
-        only: the parts to run, among groups, network, flips, implausible, search, rules,
+        controls: columns that may justify a difference. The report then also gives the gap among
+            people who are alike in them, which has no part in the verdict.
+        only: the parts to run, among groups, network, causes, flips, implausible, search, rules,
             explanation, proxies and certificate. One that builds on another brings it along.
         stand_in: whether the model was trained only for this audit. The title then says so.
 
@@ -103,7 +109,9 @@ def audit(
     asked = _asked(only)
     has_model = model is not None or data.decisions is None
     limits = {"min_ratio": min_ratio, "min_rows": min_rows}
-    steps, deadline = Steps(data, seed, limits), Deadline(run)
+    names = [column.name for column in control_columns(controls, data)]
+    of_groups = {"min_refusal_ratio": min_refusal_ratio, "controls": names}
+    steps, deadline = Steps(data, seed, limits, of_groups), Deadline(run)
     schedule = _Schedule(steps, _left_out(asked, has_model=has_model), run)
     with deadline.applied():
         stopped_by = schedule.work(lambda: Model(model, data) if has_model else None)
@@ -113,7 +121,7 @@ def audit(
     settings = {"model": type(model).__name__} if has_model else {"decisions": data.decisions}
     settings |= limits | {"max_flip_share": max_flip_share, "max_error_gap": max_error_gap}
     settings |= {"min_refusal_ratio": min_refusal_ratio, "max_seconds": max_seconds, "only": asked}
-    settings |= {"stand_in": stand_in} | provenance(steps.model, data)
+    settings |= {"controls": names, "stand_in": stand_in} | provenance(steps.model, data)
 
     def result() -> AuditResult:
         notes = [note for part in _MAIN if part in steps.done for note in steps.done[part].notes]

@@ -21,7 +21,7 @@ from fairbench.group.metrics import SMALL_GROUP, Verdict, compared_groups
 from fairbench.group.result import GroupResult
 from fairbench.reporting.parts import AuditParts
 from fairbench.reporting.redaction import FEW_ROWS, Redaction
-from fairbench.reporting.verdicts import Breakdown, count_doubt, extremes
+from fairbench.reporting.verdicts import Breakdown, doubt_on, extremes
 
 SELECTION, FLIPS, REFUSALS = "selection ratio", "flips", "refusal ratio"
 WORST_FIRST: tuple[Verdict, ...] = ("fails", "undecided", "passes")
@@ -33,7 +33,7 @@ _LIMITS = {SELECTION: "min_ratio", FLIPS: "max_flip_share", REFUSALS: "min_refus
 _LIMITS |= dict.fromkeys(_ERRORS, "max_error_gap")
 # The widest gap that chance may hide in a pass: between refusal rates, and in limits for errors.
 _HIDDEN_REFUSALS, _HIDDEN_LIMITS = 0.04, 2
-_LARGE = 30  # rows in a group whose rate is more than chance
+LARGE = 30  # rows in a group whose rate is more than chance
 _SMALL_FAILS = f"But a group with fewer than {SMALL_GROUP} such rows is surely beyond the limit."
 
 
@@ -128,7 +128,7 @@ def _of_groups(
             continue
         judge = _refusals if name == REFUSALS else _errors
         for check in judge(name, limit, groups, breakdown, redaction):
-            if check.verdict == "passes" and (doubt := count_doubt(groups)):
+            if check.verdict == "passes" and (doubt := doubt_on(groups, breakdown.rates)):
                 yield check._replace(verdict="undecided", detail=f"{check.detail} {doubt}")
             else:
                 yield check
@@ -138,7 +138,7 @@ def selection(groups: GroupResult, breakdown: Breakdown, redaction: Redaction) -
     """The verdict of `verify` on one way of grouping, in words that the redaction allows."""
     figures = breakdown.impact, *breakdown.bounds, groups.settings["min_ratio"]
     check = Check(SELECTION, breakdown.name, *figures, breakdown.verdict, "")
-    ends, large = breakdown.extremes(), breakdown.extremes(_LARGE)
+    ends, large = breakdown.extremes(), breakdown.extremes(LARGE)
     if ends.empty:
         detail = "There are not two groups to compare."
     elif np.isnan(check.figure):
@@ -146,8 +146,8 @@ def selection(groups: GroupResult, breakdown: Breakdown, redaction: Redaction) -
     else:
         detail = f"The {groups.decision} goes to {_rates(ends, redaction)}. {_interval(check)}"
         # A group of a few rows is often an extreme one by chance, and would hide the real gap.
-        if len(large) and ends["rows"].min() < _LARGE:
-            detail += f" Among groups of {_LARGE} rows or more, it goes to "
+        if len(large) and ends["rows"].min() < LARGE:
+            detail += f" Among groups of {LARGE} rows or more, it goes to "
             detail += f"{_rates(large, redaction)}."
     reason = breakdown.reason
     if not redaction.examples and len(subgroups := breakdown.subgroups):
@@ -164,7 +164,11 @@ def _refusals(
     """Where the favorable label is only assumed, either label may be the refusal."""
     rates, settings = breakdown.rates, groups.settings
 
-    def judged(refused: pd.Series, what: str) -> Check:
+    standing_out = groups.refusal_subgroups
+    if len(standing_out) and rates.index.nlevels < len(settings["protected"]):
+        standing_out = standing_out[standing_out["by"] == breakdown.name]
+
+    def judged(refused: pd.Series, what: str, hidden: pd.DataFrame) -> Check:
         counts = _Counts(refused, rates["rows"], rates, settings)
         lower, upper = ratio_range(*counts.compared)
         figure = metrics.ratio(counts.ends["rate"].to_numpy())
@@ -177,14 +181,22 @@ def _refusals(
             verdict, detail = "fails", f"{detail} {_SMALL_FAILS}"
         elif verdict == "undecided" and counts.is_alike(_HIDDEN_REFUSALS):
             verdict, detail = "passes", f"{detail} {counts.likeness}"
+        if len(hidden) and WORST_FIRST.index(hidden.iloc[0]["verdict"]) < WORST_FIRST.index(
+            verdict
+        ):
+            first = hidden.iloc[0]
+            who = first["group"] if redaction.named(first["rows"]) else "a few people"
+            verdict = first["verdict"]
+            detail += f" But among {who} it goes to {percent(first['rate'])}, against "
+            detail += f"{percent(first['others_rate'])} of all others: too far apart for chance."
         return check._replace(verdict=verdict, detail=detail)
 
     others = rates["rows"] - rates["favored"]
     if not groups.assumes_favorable:
-        yield judged(others, "A refusal")
+        yield judged(others, "A refusal", standing_out)
     else:
-        other = judged(others, f"Another than the {groups.decision}")
-        yield worst([other, judged(rates["favored"], f"The {groups.decision}")])
+        other = judged(others, f"Another than the {groups.decision}", standing_out)
+        yield worst([other, judged(rates["favored"], f"The {groups.decision}", standing_out[:0])])
 
 
 def _errors(
@@ -217,6 +229,11 @@ def _errors(
         verdict = "passes"
     elif figure <= limit and counts.is_alike(_HIDDEN_LIMITS * limit):
         verdict, detail = "passes", f"{detail} {counts.likeness}"
+    labeled = rates["positives"] + rates["negatives"]
+    unseen = rates["compared"] & (labeled < SMALL_GROUP) & (rates["rows"] >= labeled + SMALL_GROUP)
+    if verdict == "passes" and limit < 1 and unseen.any():
+        verdict = "undecided"
+        detail += f" But in {plural(int(unseen.sum()), 'group')} too few rows have a true label."
     yield check._replace(verdict=verdict, detail=detail)
 
 

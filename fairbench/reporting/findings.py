@@ -7,6 +7,8 @@ import pandas as pd
 
 from fairbench.core.blocks import Block, Card, Caution, Facts, Footnote, Heading, Lead, PageTable
 from fairbench.core.wording import percent, plural, series, words
+from fairbench.group.alike_blocks import surest
+from fairbench.group.wording import points
 from fairbench.individual.certify.result import Certificate, rounded_share
 from fairbench.models.provenance import provenance_facts
 from fairbench.reporting.checks import FLIPS, REFUSALS, SELECTION, Check, worst
@@ -36,7 +38,6 @@ _MEANINGS = {
     "true-positive gap": "The two gaps compare groups among people with the same true label.",
 }
 _REVEALS = 0.3  # a weaker proxy is said only to hint at an attribute
-_LEANS = 0.001  # the least share of decisions that counts as leaning on a column
 _ENDINGS = {
     "user": "The audit was stopped. This is what it had reached.",
     "time": "The time was up before every row was judged, so some rates are those of a sample.",
@@ -62,6 +63,7 @@ def opening(audit: AuditParts, checks: list[Check], redaction: Redaction) -> lis
             cards.append(None if audit.blind else _flips(audit, kind[0]))
         elif audit.groups is not None and worst(kind).verdict != "passes":
             cards.append(_check_card(worst(kind)))
+    cards += _causes(audit)
     if audit.blind:
         cards += [_proxies(audit), _blind(audit)]
     else:
@@ -106,7 +108,7 @@ def _facts(audit: AuditParts, redaction: Redaction) -> list[tuple[str, str]]:
         lines = [("Stand-in model" if settings.get("stand_in") else "Model", settings["model"])]
     else:
         lines = [("Decisions", f"recorded in the column {words(settings['decisions'])}")]
-    lines += provenance_facts(settings, "model")
+    lines += [*provenance_facts(settings, "model"), *_accuracy(audit)]
     table = plural(settings["rows"], "row")
     if "features" in settings:
         table += f" and {plural(settings['features'], 'feature')}"
@@ -282,18 +284,60 @@ def _proxies(audit: AuditParts) -> Card | None:
     if table.empty:
         title = "No single column was found to tell any two groups apart."
         return Card("0", "proxies", ROWS, title, "Several together still may.")
+    table = proxies_with_parts(audit)
     first = table.iloc[0]
     body = f"By itself it tells two of the groups apart {percent(first.reveals)} of the way from "
     body += f"guessing to certainty ({first.clue})." if first.clue else "guessing to certainty."
     verb = "reveals" if first.reveals >= _REVEALS else "hints at"
     title, tone = f"The column {words(first.column)} {verb} {words(first.attribute)}", ""
-    if first.leans >= _LEANS:
-        title, tone = f"{title}, and the model leans on it", "open"
-        body += f" If it looked alike in all groups, {percent(first.leans)} of the decisions "
-        body += "would change."
-    elif pd.notna(first.leans):
-        body += " The model hardly leans on it."
+    if first.widens:
+        title, tone = (
+            f"{title}, and has a part of {points(first.part, signed=False)} points in the gap",
+            "open",
+        )
     if len(others := table["column"][table["column"] != first.column].unique()):
         among = ", among more" if len(others) > 4 else ""
         body += f" Other revealing columns{among}: {series(others[:4])}."
     return Card(percent(first.reveals), "revealed", ROWS, f"{title}.", body, tone)
+
+
+def proxies_with_parts(audit: AuditParts) -> pd.DataFrame:
+    """The proxies, each with its `part` in the gap. Those that it `widens` beyond chance lead."""
+    assert audit.proxies is not None
+    parts = {
+        (name, row.column): (row.contribution, row.lower > 0)
+        for name, gap in (audit.causes or {}).items()
+        for row in gap.contributions.itertuples()
+    }
+    pairs = zip(audit.proxies["attribute"], audit.proxies["column"], strict=True)
+    part, widens = np.array([parts.get(pair, (np.nan, False)) for pair in pairs], float).T
+    table = audit.proxies.assign(part=part, widens=widens > 0)
+    return table.take(np.argsort(-np.where(widens, part, 0), kind="stable"))
+
+
+def _causes(audit: AuditParts) -> list[Card | None]:
+    """Where each gap that is beyond chance comes from, and what is left of it under controls."""
+    cards: list[Card | None] = []
+    for name, gap in (audit.causes or {}).items():
+        if gap.gap_bounds[0] > 0 and len(sure := gap.beyond_chance()):
+            column, part = sure.iloc[0][["column", "contribution"]]
+            title = f"By {words(name)}, the largest part of the gap comes from {words(column)}."
+            figure, unit = (points(share, signed=False) for share in (part, gap.gap))
+            cards.append(Card(figure, f"of {unit} points", ROWS, title, gap.headline))
+    if (groups := audit.groups) is not None and groups.controlled is not None:
+        gap_row = surest(groups)
+        figure = "–" if gap_row is None else points(abs(gap_row["difference"]), signed=False)
+        is_clear = gap_row is not None and (gap_row["lower"] > 0 or gap_row["upper"] < 0)
+        title = "A gap remains" if is_clear else "The rows show no gap beyond chance"
+        title += " among people who are alike."
+        cards.append(Card(figure, "points", ROWS, title, groups.controlled_text, "open" * is_clear))
+    return cards
+
+
+def _accuracy(audit: AuditParts) -> list[tuple[str, str]]:
+    groups = audit.groups
+    if groups is None or np.isnan(groups.accuracy):
+        return []
+    text = f"{percent(groups.accuracy)} on these rows, against "
+    text += f"{percent(groups.baseline_accuracy)} for always giving the commonest label"
+    return [("Accuracy", text if np.isnan(groups.auc) else f"{text}; AUC {groups.auc:.3f}")]

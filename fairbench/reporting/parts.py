@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from fairbench.core.result import Result
+from fairbench.group.gap_result import GapExplanation
 from fairbench.group.result import GroupResult
 from fairbench.individual.certify import Certificate
 from fairbench.individual.flips import FlipResult
@@ -17,6 +18,7 @@ from fairbench.reporting.verdicts import Breakdown, breakdowns_of
 PARTS = {
     "groups": "the groups' rates",
     "network": "verified rates",
+    "causes": "the columns' parts in the gap",
     "flips": "flips",
     "implausible": "implausible twins",
     "search": "the search",
@@ -33,6 +35,7 @@ class AuditParts(Result):
 
     groups: GroupResult | None = None
     network: GroupResult | None = None
+    causes: dict[Any, GapExplanation] | None = None
     flips: FlipResult | None = None
     implausible: pd.DataFrame | None = None
     flip_shares: pd.DataFrame | None = None

@@ -41,6 +41,7 @@ class AuditResult(AuditParts):
     Attributes:
         groups, flips, search, certificate: the results of the four calls.
         network: `verify` on the network population, for a model that can be read.
+        causes: `explain_gap` for each protected attribute, by its name.
         implausible: the combinations of a `group` and a `condition` that the table all but lacks,
             with the rows `seen` and `expected`.
         flip_shares: the rows that flip with every twin, with plausible twins only, and with each
@@ -51,8 +52,7 @@ class AuditResult(AuditParts):
             `lower` to `upper`, the `overall` ratio, and its `share` of all flips. It `favors` and
             `disfavors` groups; `gain` and `lose` count who would as some twin.
         explanation: `explain` for one pair, a real and plausible one if there is any.
-        proxies: a row for each `attribute` and `column`: how much it `reveals`, a `clue`, and how
-            much the model `leans` on it. The greatest product of the two comes first.
+        proxies: a row for each `attribute` and `column`: how much it `reveals`, and a `clue`.
         certificate_person: `real` and `ids` for the certificate's pair, as the others have them.
         reasons: for each part that is None, why it did not run.
         redacted: for each note and reason, its wording in a report without examples.

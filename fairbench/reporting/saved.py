@@ -8,8 +8,11 @@ from fairbench.reporting.redaction import FEW_ROWS, Redaction
 # The fields of the parts that are more than a number, and yet hold nothing about one person.
 _PUBLIC = {"guarantee", "stopped_by", "settings", "data_hash", "versions", "verdict", "undefined"}
 _PUBLIC |= {"disparate_impact_bounds", "interval", "history", "method", "caveat", "added"}
+_PUBLIC |= {"contributions", "gap_bounds", "matching"}
 _SENTENCES = ("headline", "reason", "uncovered")  # of a certificate
 _SIZES = {"rates": "rows", "subgroups": "rows", "by_group": "tests"}  # tables of groups
+_SIZES |= {"refusal_subgroups": "rows", "scores": "rows", "calibration": "rows"}
+_SIZES |= {"controlled": "matched"}
 
 
 def without_people(
@@ -23,6 +26,8 @@ def without_people(
     for name in ("groups", "network"):
         if whole[name] is not None:
             values[name] |= _of_groups(whole[name], getattr(audit, name))
+    if whole["causes"] is not None:
+        values["causes"] = {name: _part(gap, redaction) for name, gap in whole["causes"].items()}
     if audit.certificate is not None:
         proof = redaction.certificate(audit.certificate)
         values["certificate"] |= {name: str(getattr(proof, name)) for name in _SENTENCES}
@@ -39,7 +44,7 @@ def without_people(
 
 def _part(whole: dict[str, Any], redaction: Redaction) -> dict[str, Any]:
     def kept(name: str, value: Any) -> Any:
-        if name in _SIZES:
+        if name in _SIZES and value is not None:
             return [row for row in value if redaction.named(row[_SIZES[name]])]
         if name == "notes":
             return [str(redaction.text(note)) for note in value]
@@ -59,6 +64,10 @@ def _of_groups(whole: dict[str, Any], groups: Any) -> dict[str, Any]:
     sizes = [*groups.compared["rows"], *(row["rows"] for row in whole["subgroups"])]
     is_safe = min(sizes, default=FEW_ROWS) >= FEW_ROWS
     values = {name: whole[name] if is_safe else None for name in names}
+    values["reference"] = whole["reference"] if any(named) else None  # the largest group
+    for row in whole["scores"] or ():
+        if row["matched"] < FEW_ROWS:
+            row |= {name: None for name in row if name.startswith("calibration_gap")}
     if whole["class_rates"] is not None:
         rows = zip(whole["class_rates"], named, strict=True)
         values["class_rates"] = [row for row, is_named in rows if is_named]

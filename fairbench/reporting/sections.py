@@ -12,12 +12,14 @@ from fairbench.core.blocks import Block, Chart, Footnote, Mark, PageTable, PairT
 from fairbench.core.intervals import exact_interval
 from fairbench.core.messages import Message, Parameter
 from fairbench.core.wording import percent, plural, series, words
+from fairbench.group.alike_blocks import controlled_blocks, score_blocks
 from fairbench.group.metrics import SMALL_GROUP
 from fairbench.group.result import GroupResult
+from fairbench.group.wording import points
 from fairbench.individual.certify import Certificate
 from fairbench.individual.flips import FlipResult
 from fairbench.individual.pairs import PairsResult
-from fairbench.reporting.findings import proven_bounds, rule_card
+from fairbench.reporting.findings import proven_bounds, proxies_with_parts, rule_card
 from fairbench.reporting.parts import PARTS, AuditParts
 from fairbench.reporting.redaction import FEW_ROWS, Redaction
 from fairbench.reporting.verdicts import Breakdown
@@ -35,15 +37,13 @@ _SAMPLES = {
     "holds on the rows themselves",
     "space": "random inputs of the whole space, since no rule holds on the rows or near them",
 }
-_LEANS = (
-    "“Leans” is the share of decisions that would change if the column looked alike in all groups. "
-)
 
 
 def sections(audit: AuditParts, redaction: Redaction) -> list[Section]:
     """The sections that are not empty. A model without protected inputs gets none on twins."""
     writers = {
         "Groups": ("How do groups fare?", _groups),
+        "Causes": ("Where does the gap come from?", _causes),
         "People": ("Who would be decided otherwise?", _flips),
         "Nearby": ("Where else, near the table's rows?", _search),
         "Where": ("Where are the flips?", _rules),
@@ -119,6 +119,32 @@ def _groups(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
                 "An error rate is undefined where nobody in the group has that true label, and "
                 f"precision where nobody gets the {groups.decision}."
             )
+    yield from _on_page(score_blocks(groups, *_listed(groups, redaction)))
+
+
+def _listed(groups: GroupResult, redaction: Redaction) -> tuple[Any, int]:
+    """The positions of the groups that may be listed, and the least rows behind a figure."""
+    places = groups.rates.assign(place=range(len(groups.rates)))
+    return redaction.groups(places, "rows")[0]["place"], 1 if redaction.examples else FEW_ROWS
+
+
+def _on_page(blocks: list[Block]) -> list[Block]:
+    return [PageTable(b.title, b.frame) if isinstance(b, Table) else b for b in blocks]
+
+
+def _causes(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
+    if audit.causes:
+        yield (
+            "A column has a part in the gap if it differs between the groups and the model acts on "
+            "that. The parts are Shapley values, and add up to the gap. They say what the model "
+            "acts on, not whether that is justified."
+        )
+    for name, gap in (audit.causes or {}).items():
+        yield gap.headline
+        yield from gap.chart(f"By {words(name)}: each column's part in the gap, in points:")
+    if (groups := audit.groups) is not None and groups.controlled is not None:
+        yield groups.controlled_text
+        yield from _on_page(controlled_blocks(groups, *_listed(groups, redaction)))
 
 
 def _breakdown(breakdown: Breakdown, groups: GroupResult, redaction: Redaction) -> Iterator[Block]:
@@ -260,21 +286,20 @@ def _explanation(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
 
 
 def _proxies(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
-    found = audit.proxies
-    if found is None or found.empty:
+    if audit.proxies is None or audit.proxies.empty:
         return
-    asked = found["leans"].notna().any()
+    found = proxies_with_parts(audit)
     yield (
         "A proxy is a column from which a protected attribute can be guessed. “Reveals” runs from "
         "0% for guessing to 100% for certainty, on rows that the guess was not fitted on. "
-        f"{_LEANS if asked else ''}A proxy may still be a legitimate ground for a decision."
+        "A proxy may still be a legitimate ground for a decision."
     )
     table = {"column": list(map(words, found["column"]))}
     table["stands in for"] = list(map(words, found["attribute"]))
     if any(found["clue"]):
         table["clue"] = list(found["clue"])
-    if asked:
-        table["leans"] = ["not reached" if np.isnan(n) else percent(n) for n in found["leans"]]
+    if found["part"].notna().any():
+        table["part in the gap, points"] = list(map(points, found["part"]))
     table["reveals"] = list(map(percent, found["reveals"]))
     marks = list(map(Mark, found["reveals"]))
     yield Chart("In this table's rows:", pd.DataFrame(table), marks, in_percent=True)

@@ -10,6 +10,8 @@ from fairbench.core.errors import InputError
 from fairbench.core.result import Result
 from fairbench.core.run import Run, report
 from fairbench.core.wording import words
+from fairbench.group.gap import explain_gap
+from fairbench.group.gap_result import GapExplanation
 from fairbench.group.verify import verify
 from fairbench.individual.certify import certify
 from fairbench.individual.flips import flips
@@ -19,11 +21,14 @@ from fairbench.individual.search import search
 from fairbench.individual.table_domain import TableDomain
 from fairbench.mitigation.proxies import proxies
 from fairbench.models.structure import can_read
+from fairbench.reporting.checks import LARGE
 from fairbench.reporting.explain import explain
 from fairbench.reporting.plausibility import Plausibility
+from fairbench.reporting.redaction import FEW_ROWS
 from fairbench.reporting.rules import NEAR_CHANGES, find_rules
 from fairbench.reporting.twins import Judge, JudgedSample
 from fairbench.tables.dataset import Dataset, favorable_labels, renumbered
+from fairbench.tables.groups import Grouping
 
 _SEARCH_TESTS = 20_000
 _SOURCES = {
@@ -44,8 +49,11 @@ class Steps:
         out_of_time: whether time has cut any part short.
     """
 
-    def __init__(self, data: Dataset, seed: int, limits: dict[str, Any]) -> None:
-        self._data, self._seed, self._limits = data, seed, limits
+    def __init__(
+        self, data: Dataset, seed: int, limits: dict[str, Any], of_groups: dict[str, Any]
+    ) -> None:
+        """`limits` are for each call of `verify`, and `of_groups` for the one that counts."""
+        self._data, self._seed, self._limits, self._of_groups = data, seed, limits, of_groups
         self.model: Any = None
         self._rows: JudgedSample | None = None
         self._plausibility: Plausibility | None = None
@@ -53,7 +61,8 @@ class Steps:
         self.trusted, self.out_of_time = True, False
 
     def groups(self, turn: Run) -> Result:
-        return verify(self.model, self._data, max_seconds=turn.max_seconds, **self._limits)
+        keywords = self._limits | self._of_groups | {"seed": self._seed}
+        return verify(self.model, self._data, max_seconds=turn.max_seconds, **keywords)
 
     def network(self, turn: Run) -> Result:
         if not can_read(self.model):
@@ -65,6 +74,26 @@ class Steps:
         if result.rates["rate"].isna().all() and result.stopped_by != "user":
             raise InputError("The time was up before a rate was verified.")
         return result
+
+    def causes(self, turn: Run) -> dict[Any, GapExplanation]:
+        """For each attribute, between its extreme groups among those that are large enough."""
+        protected, found = self._data.protected, {}
+        for place, name in enumerate(protected):
+            alone = self._data.with_protected(name)
+            second = np.sort([0, *Grouping.of(alone).count()])[-2]
+            least = max(LARGE if second >= LARGE else FEW_ROWS, self._limits["min_rows"] or 0)
+            if second < least or turn.ended() == "user":
+                continue
+            seconds = turn.share(1 / (len(protected) - place)).max_seconds
+            gap = explain_gap(
+                self.model, alone, min_rows=least, max_seconds=seconds, seed=self._seed
+            )
+            self.out_of_time |= gap.stopped_by == "time"
+            parts = gap.contributions.assign(protected=lambda rows: rows["column"].isin(protected))
+            found[name] = replace(gap, contributions=parts)
+        if not found:
+            raise InputError("No attribute has two groups that are large enough.")
+        return found
 
     def flips(self, turn: Run) -> Result:
         return flips(self.model, self._data, max_seconds=turn.max_seconds)
@@ -88,10 +117,10 @@ class Steps:
 
     def proxies(self, turn: Run) -> pd.DataFrame:
         report("proxies")
-        model = self.model if self.trusted else None
-        table = proxies(model, self._data, max_seconds=turn.max_seconds, seed=self._seed)
-        harm = (table["reveals"] * table["leans"]).fillna(0).to_numpy()
-        return table.take(np.lexsort([-table["reveals"], -harm])).reset_index(drop=True)
+        table = proxies(None, self._data, seed=self._seed)[
+            ["attribute", "column", "reveals", "clue"]
+        ]
+        return table.sort_values("reveals", ascending=False, kind="stable", ignore_index=True)
 
     def implausible(self, turn: Run) -> pd.DataFrame:
         report("twins")
@@ -139,6 +168,7 @@ class Steps:
     def remarks(self) -> list[str]:
         """The parts' own sentences on the table or the model."""
         results = [part for part in self.done.values() if isinstance(part, Result)]
+        results += self.done.get("causes", {}).values()
         proof = self.done.get("certificate")
         reasons = [] if proof is None else [proof.reason, proof.uncovered]
         return [*(note for part in results for note in part.notes), *reasons]

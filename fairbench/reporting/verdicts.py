@@ -8,10 +8,11 @@ import pandas as pd
 from fairbench.core.intervals import exact_interval
 from fairbench.core.wording import series, words
 from fairbench.group import metrics
-from fairbench.group.evidence import judge_counts
+from fairbench.group.evidence import count_doubt, judge_counts
 from fairbench.group.result import GroupResult
 
 _COUNTS = ["rows", "favored", "positives", "true_positives", "negatives", "false_positives"]
+_COUNTS += ["no_decision"]
 _COLUMNS = ["groups", "least_favored", "lowest", "most_favored", "highest", "disparate_impact"]
 _COLUMNS += ["lower", "upper", "verdict"]
 
@@ -82,22 +83,18 @@ def _by_one(groups: GroupResult, compound: pd.DataFrame, level: int) -> Breakdow
         inside = groups.subgroups[groups.subgroups["by"] == name]
         subgroups = pd.concat([inside, subgroups]) if len(subgroups) else inside
         subgroups = subgroups.sort_values(["verdict", "ratio_at_most"])
-    judgment = judgment._replace(subgroups=subgroups, doubt=count_doubt(groups))
+    judgment = judgment._replace(subgroups=subgroups, doubt=doubt_on(groups, rates))
     rates["compared"] = judgment.compared
     return Breakdown(
         name, rates, judgment.ratio, judgment.bounds, judgment.verdict, judgment.reason, subgroups
     )
 
 
-def count_doubt(groups: GroupResult) -> str:
-    """Why no check can pass on these counts; empty if one can."""
+def doubt_on(groups: GroupResult, rates: pd.DataFrame) -> str:
+    """Why no check can pass on these `rates` of a breakdown; empty if one can."""
     if groups.stopped_by != "done":
         return "But not every row was counted."
-    if groups.guarantee != "exact":
-        return "But the model does not always give a row the same answer."
-    if "decisions" in groups.settings and groups.rates["favored"].equals(groups.rates["rows"]):
-        return "But all recorded decisions are the same, so some people may be missing."
-    return ""
+    return count_doubt(rates, groups.settings, repeatable=groups.guarantee == "exact")
 
 
 def verdict_table(breakdowns: list[Breakdown], least_rows: float) -> pd.DataFrame:

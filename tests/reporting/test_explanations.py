@@ -115,12 +115,13 @@ def test_a_planted_proxy_comes_out_on_top():
     def model(rows):
         return (rows["school"] + 6 * rows["club"] > 12).to_numpy()
 
-    audit = fb.audit(model, fb.Dataset(frame, protected="sex"), only="proxies", **LONG)
-    top, unused = audit.proxies.iloc[:2].itertuples()
+    audit = fb.audit(model, fb.Dataset(frame, protected="sex"), only=["causes", "proxies"], **LONG)
+    unused, top = audit.proxies.iloc[:2].itertuples()
+    parts = audit.causes["sex"].contributions.set_index("column")["contribution"]
     assert (top.column, top.reveals) == ("club", pytest.approx(0.7, abs=0.04))
-    assert top.leans == pytest.approx(0.7 * 6 / 16, abs=0.03)
-    assert (unused.column, unused.reveals, unused.leans) == ("title", 1, 0)
-    assert "club reveals sex, and the model leans on it" in repr(audit)
+    assert (parts.index[0], parts["club"]) == ("club", pytest.approx(0.7 * 6 / 16, abs=0.03))
+    assert (unused.column, unused.reveals, parts["title"]) == ("title", 1, 0)
+    assert "club reveals sex, and has a part of 2" in repr(audit)
 
 
 def test_flips_with_and_without_implausible_twins_equal_a_count_by_hand():
