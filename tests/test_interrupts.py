@@ -56,7 +56,7 @@ def test_flips(stage, time, tests, stopped_by):
     ("population", "stage", "rows", "stopped_by"),
     [
         ("rows", "Grouping.of", 0, "user"),
-        ("rows", "Model.predict", 0, "user"),
+        ("rows", "Model.answer", 0, "user"),
         ("rows", "_decisions", 400, "done"),
         ("rows", "Dataset.hash", 400, "done"),
         ("network", "_decisions", 400, "user"),

@@ -99,8 +99,8 @@ def explain_gap(
     walker = _Walker(adapted, data, decisions, members, walks, np.random.default_rng(seed))
     if run.stopped_by in (None, "time"):
         with run.until_failed():
-            check_steady(adapted, data)
-            walker.walk(run)
+            if decisions.repeatable:
+                walker.walk(run)
             check_steady(adapted, data)
     settings = adapted.settings() | roles_of(data, decisions.favorable)
     settings |= {"between": between, "min_rows": min_rows, "walks": walks}

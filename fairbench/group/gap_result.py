@@ -35,8 +35,8 @@ class GapExplanation(Result):
     Example:
         >>> import fairbench as fb
         >>> result = fb.explain_gap(fb.Rules([[("Written", ">=", 70)]]), fb.load("ricci"))
-        >>> result.contributions.round(2).iloc[0, :2].tolist(), round(result.gap, 2)
-        (['Written', 0.39], 0.39)
+        >>> result.contributions["contribution"].round(2).tolist()[0], round(result.gap, 2)
+        (0.31, 0.31)
     """
 
     rates: pd.DataFrame

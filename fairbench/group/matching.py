@@ -62,7 +62,7 @@ def matched_differences(
         + share(mean((others + 1) / sizes[strata]), matched) ** 2
     )
     variance = share(mean(residuals**2 + shared), matched) + 2 * unseen
-    margin = ndtri(1 - RISK / 2 / max(np.count_nonzero(matched), 1)) * np.sqrt(variance)
+    margin = ndtri(1 - RISK / 2 / max(int(np.count_nonzero(matched)), 1)) * np.sqrt(variance)
     table = {"matched": matched, "rate": rate, "reference_rate": reference_rate}
     table |= {"difference": difference, "lower": (difference - margin).clip(-1, 1)}
     return pd.DataFrame(table | {"upper": (difference + margin).clip(-1, 1)}, grouping.keys)

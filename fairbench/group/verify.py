@@ -144,7 +144,7 @@ def verify(
         else reference_group
     )
     further: dict[str, Any] = {"reference": grouping.keys.tolist()[base]}
-    notes = []
+    notes: list[str] = []
     # Neither of these bears on the verdict, which therefore stands if they cannot be finished.
     if names and run.failure is None:
         with _optional("gap among people alike", run, notes):

@@ -327,9 +327,9 @@ def _causes(audit: AuditParts) -> list[Card | None]:
     if (groups := audit.groups) is not None and groups.controlled is not None:
         gap_row = surest(groups)
         figure = "–" if gap_row is None else points(abs(gap_row["difference"]), signed=False)
-        is_clear = gap_row is not None and (gap_row["lower"] > 0 or gap_row["upper"] < 0)
+        is_clear = gap_row is not None and not gap_row["lower"] <= 0 <= gap_row["upper"]
         title = "A gap remains" if is_clear else "The rows show no gap beyond chance"
-        title += " among people who are alike."
+        title = f"{title if gap_row is not None else 'No gap is known'} among people who are alike."
         cards.append(Card(figure, "points", ROWS, title, groups.controlled_text, "open" * is_clear))
     return cards
 

@@ -61,7 +61,7 @@ class Steps:
         self.trusted, self.out_of_time = True, False
 
     def groups(self, turn: Run) -> Result:
-        keywords = self._limits | self._of_groups | {"seed": self._seed}
+        keywords: dict[str, Any] = self._limits | self._of_groups | {"seed": self._seed}
         return verify(self.model, self._data, max_seconds=turn.max_seconds, **keywords)
 
     def network(self, turn: Run) -> Result:

@@ -372,7 +372,7 @@ def test_a_small_group_keeps_its_counted_interval_and_its_undefined_rates():
 
 
 def test_the_result_names_its_population_and_keeps_markup_as_text():
-    frame = DATA.frame.replace({"group": {"a": "<b>a</b>"}})
+    frame = DATA.frame.replace({"group": {"c": "<b>a</b>"}})
     data = fb.Dataset(frame, protected="group", target="y", favorable="yes")
     result = fb.verify(RULES, data, population="network", reference="b")
     for page in (" ".join(repr(result).split()), result._repr_html_()):

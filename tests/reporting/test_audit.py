@@ -80,7 +80,7 @@ def test_a_part_that_cannot_run_gives_its_reason_and_the_others_go_on():
     audit = fb.audit(
         biased, fb.Dataset(loans(), protected="sex", target="approved"), max_seconds=600
     )
-    assert set(audit.reasons) == {"groups", "network"}
+    assert set(audit.reasons) == {"groups", "network", "causes"}
     assert "favorable=" in audit.reasons["groups"]
     assert (audit.verdict, len(audit.verdicts)) == ("fails", 0)
     assert audit.checks.query("verdict != 'undecided'")["check"].tolist() == ["flips"]

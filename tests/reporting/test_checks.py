@@ -298,3 +298,50 @@ def test_a_model_that_is_tied_to_its_thread_still_works():
 
     assert fb.audit(model, dataset(people()), **CHECKED).verdict == "passes"
     connection.close()
+
+
+@pytest.mark.parametrize(
+    ("cells", "verdict"),
+    [
+        (
+            {
+                ("F", 1): 310,
+                ("F", 0): 3,
+                ("F", None): 690,
+                ("M", 1): 620,
+                ("M", 0): 3,
+                ("M", None): 380,
+            },
+            "undecided",
+        ),
+        (
+            {("F", 1): 900, ("F", 0): 900, ("M", 1): 900, ("M", 0): 900, ("X", None): 50},
+            "undecided",
+        ),
+        ({(sex, d): 900 for sex in "FM" for d in (0, 1, None)}, "passes"),
+    ],
+)
+def test_rows_without_a_decision_cannot_hide_a_gap(cells, verdict):
+    frame = pd.DataFrame(list(cells), columns=["sex", "d"])
+    frame = frame.loc[frame.index.repeat(list(cells.values()))]
+    data = fb.Dataset(frame, protected="sex", decisions="d", favorable=1)
+    assert fb.audit(None, data, only="groups").verdict == fb.verify(None, data).verdict == verdict
+
+
+@pytest.mark.parametrize(("at_65", "verdict"), [(0.08, "fails"), (0.01, "passes")])
+def test_refusals_are_judged_inside_bands(at_65, verdict):
+    frame = people(100_000)
+    frame["d"] = (frame["merit"] > np.where(frame["age"] == 65, at_65, 0.01)).astype(int)
+    audit = fb.audit(
+        None, dataset(frame, protected="age", target=None, decisions="d"), only="groups"
+    )
+    assert (audit.groups.verdict, audit.verdict) == ("passes", verdict)
+    assert ("age=65" in audit.headline) == (verdict == "fails")
+
+
+def test_a_group_without_true_labels_leaves_the_error_gaps_undecided():
+    cells = {(sex, y, y): 1000 for sex in "FM" for y in (0, 1)}
+    assert counted(cells).verdict == "passes"
+    audit = counted(cells | {("X", None, d): 1000 for d in (0, 1)})
+    undecided = audit.checks.query("verdict == 'undecided'")["check"].tolist()
+    assert undecided == ["true-positive gap", "false-positive gap"]

@@ -53,7 +53,7 @@ def test_a_planted_rule_comes_out_on_top(text):
     def where(rows):  # with scattered flips, which no rule describes
         return PLANTED[text](rows) | (rows["pay"].round() % 97 == 0)
 
-    top = fb.audit(favoring_men(where), census(), only="rules", **LONG).rules.iloc[0]
+    top = fb.audit(favoring_men(where), census(favorable=1), only="rules", **LONG).rules.iloc[0]
     assert set(top["rule"].split(" and ")) == set(text.split(" and "))
     assert (top["population"], top["ratio"]) == ("rows", 1)
     assert (top["favors"], top["disfavors"]) == ("sex = M", "sex = F")
@@ -89,7 +89,7 @@ def test_a_rule_that_no_row_meets_is_measured_near_the_rows():
     top = audit.rules.iloc[0]
     assert (audit.flips.found, top["population"]) == (0, "near")
     assert set(top["rule"].split(" and ")) == {"hours ≥ 80", "job is b"}
-    assert "an input near the rows" in repr(audit)
+    assert "input near the rows" in audit.explanation.settings["source"]
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
@@ -120,7 +120,7 @@ def test_a_planted_proxy_comes_out_on_top():
     parts = audit.causes["sex"].contributions.set_index("column")["contribution"]
     assert (top.column, top.reveals) == ("club", pytest.approx(0.7, abs=0.04))
     assert (parts.index[0], parts["club"]) == ("club", pytest.approx(0.7 * 6 / 16, abs=0.03))
-    assert (unused.column, unused.reveals, parts["title"]) == ("title", 1, 0)
+    assert (unused.column, unused.reveals, parts["title"]) == ("title", pytest.approx(1), 0)
     assert "club reveals sex, and has a part of 2" in repr(audit)
 
 

@@ -58,7 +58,7 @@ def assert_shown_only_on_request(audit, folder):
 
 @pytest.mark.slow
 def test_a_whole_audit(tmp_path):
-    audit = fb.audit(decide, marked_table(), max_seconds=600)
+    audit = fb.audit(decide, marked_table(), controls=["town", "pay"], max_seconds=600)
     assert set(audit.reasons) == {"network"}
     assert len(audit.rules)
     assert len(audit.certificate.inputs)
@@ -70,8 +70,9 @@ def test_a_whole_audit(tmp_path):
 @pytest.mark.parametrize("min_rows", [None, 1])
 def test_tiny_groups_of_a_model_that_is_read(min_rows, tmp_path):
     data = marked_table(ignore=["name", "pay"])
-    parts = ["network", "implausible", "rules", "proxies"]
-    audit = fb.audit(fb.train(data, "dt"), data, only=parts, min_rows=min_rows, max_seconds=600)
+    parts = ["network", "implausible", "rules", "proxies", "causes"]
+    options = {"only": parts, "min_rows": min_rows, "controls": "town", "max_seconds": 600}
+    audit = fb.audit(fb.train(data, "dt"), data, **options)
     assert audit.network is not None
     assert_shown_only_on_request(audit, tmp_path)
 
