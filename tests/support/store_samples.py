@@ -47,6 +47,7 @@ def results():
         fb.audit(biased, data),
         fb.certify(fb.train(data, "dt"), data),
         fb.explain(biased, data, fb.flips(biased, data).inputs.iloc[0]),
+        fb.explain_gap(biased, data, walks=200),
         fb.ssat.solve(formula),
         fb.compare(biased, data, ["themis", "adf"], seeds=2, max_tests=50),
         expga_run(),
