@@ -1,7 +1,8 @@
 """How a model's decisions read, wherever they are shown."""
 
 from collections.abc import Collection
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, Self
 
 import pandas as pd
 
@@ -9,7 +10,8 @@ from fairbench.core.wording import words
 from fairbench.tables.dataset import Dataset, favorable_labels, renumbered
 
 
-class DecisionWords(NamedTuple):
+@dataclass(frozen=True)
+class DecisionWords:
     """Gives a decision in words, with the favorable one marked. No number stands alone.
 
     Attributes:

@@ -135,6 +135,8 @@ def test_blanks_that_mean_no(model):
     asks(audit, "Empty cells mean")
     choose(audit, Empty_cells_mean="no", Favorable=("yes",))
     assert rates(audit) == rates(whole)
+    control(audit, "Target").label = "job"
+    assert control(audit, "Empty cells mean").value == ""
 
 
 @pytest.mark.parametrize("answers", [(0, 1), ("grant", "deny")])

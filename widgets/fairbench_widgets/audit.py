@@ -194,7 +194,7 @@ class Audit(Panel[AuditResult]):
 
     def _changed(self) -> None:
         super()._changed()
-        if self.result is None:
+        if self.result is None or not self.ready:
             self._invite()
 
     def _job(self) -> Callable[[], AuditResult]:

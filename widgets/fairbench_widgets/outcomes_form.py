@@ -1,6 +1,7 @@
 """The controls for the true labels and the recorded decisions, and for what a person wants."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Literal
 
 import pandas as pd
@@ -53,7 +54,7 @@ class OutcomesForm:
 
     def __init__(self) -> None:
         self.audited: Audited = "outcomes"
-        self._frame = pd.DataFrame()
+        self._frame, self._blank_for = pd.DataFrame(), list[Any]()
         self.target, self.decisions = ColumnChoice("none"), ColumnChoice("choose…")
         self.threshold, self.blank = field(placeholder="none"), field(placeholder="unknown")
         self.favorable, self.favorable_decision = LabelTicks(), LabelTicks()
@@ -74,6 +75,9 @@ class OutcomesForm:
         self._frame, chosen = frame, self.columns()
         markup.visible(self.decisions, self.audited == "recorded")
         markup.visible(self.blank, self._blanks())
+        earlier, self._blank_for = self._blank_for, list(chosen.values())[-1:]
+        if earlier != self._blank_for:  # an empty cell may mean the opposite there
+            self.blank.value = ""
         roles = {ticks: role for role, ticks in self._ticks().items() if role in chosen}
         for ticks in (self.favorable, self.favorable_decision):
             role = roles.get(ticks, "")
@@ -83,7 +87,7 @@ class OutcomesForm:
             except InputError:  # `roles` raises it again
                 labels, cut = [], None
             names = {} if cut is None else {0: f"0: below {cut:g}", 1: f"1: {cut:g} or more"}
-            ticks.offer_labels(chosen.get(role), labels, lambda v, n=names: n.get(v, words(v)))
+            ticks.offer_labels(chosen.get(role), labels, partial(_named, names))
 
     def choose_favorable(self, favorable: Any) -> None:
         """Tick what `Dataset` would take this for. Where it would ask, nothing is ticked."""
@@ -99,7 +103,8 @@ class OutcomesForm:
                     raise unknown("label", label, dict.fromkeys(known))
         if len(ticks) > 1 and wanted is not favorable:
             try:
-                check_one_scale(*map(self._outcomes, chosen), as_names(favorable))
+                target, decisions = map(self._outcomes, chosen)
+                check_one_scale(target, decisions, as_names(favorable))
             except InputError:
                 return
         for name, labels in wanted.items():
@@ -167,3 +172,7 @@ class OutcomesForm:
             Parameter("decisions" if self._ticks()[role] is self.favorable_decision else "target"),
             ".",
         )
+
+
+def _named(names: Mapping[Any, str], label: Any) -> str:
+    return names.get(label, words(label))

@@ -13,6 +13,8 @@ from fairbench_widgets.controls import path_in
 class Trust(ui.Dropdown):
     """Yes holds for the file that `file` names when it is chosen, with the content it has then."""
 
+    value: bool
+
     def __init__(self, file: ui.Text) -> None:
         super().__init__(options=[("no", False), ("yes, let it run code", True)])
         self._file, self._trusted = file, ""
