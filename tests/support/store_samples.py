@@ -53,6 +53,7 @@ def results():
         expga_run(),
         fb.repair(biased, data.split()[0], "mask", holdout=data.split()[1]),
         fb.text.search(lambda texts: ["She" in text for text in texts], ["He left."], "mtnlp"),
+        fb.text.explain(lambda texts: ["She" in text for text in texts], "She left.", samples=100),
     ]
 
 

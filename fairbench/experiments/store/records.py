@@ -20,6 +20,7 @@ from fairbench.reporting.explain import Explanation
 from fairbench.reporting.result import AuditResult
 from fairbench.ssat.formula import Formula, Quantifier
 from fairbench.ssat.solver import SSATResult
+from fairbench.text.explanation import TextExplanation
 from fairbench.text.result import TextSearchResult
 
 
@@ -49,6 +50,7 @@ CLASSES: dict[str, Any] = {
     "repair": RepairResult,
     "search": SearchResult,
     "ssat": SSATResult,
+    "text-explanation": TextExplanation,
     "text-search": TextSearchResult,
 }
 NAMES: dict[type, str] = {kind: name for name, kind in CLASSES.items()}
