@@ -14,7 +14,7 @@ from fairbench.core.ranges import Flag, Number
 from fairbench.core.settings import checked
 from fairbench.core.wording import series
 from fairbench.models.answers import Answer, Labels, Scores
-from fairbench.models.backends import Backend, Estimator, Output, backend_for
+from fairbench.models.backends import Backend, Estimator, Function, Method, Output, backend_for
 from fairbench.models.backends.base import COLUMNS, Batch, Stated
 from fairbench.models.column_order import check_column_order
 from fairbench.models.deciders import TableDecider
@@ -104,8 +104,9 @@ class Model:
         self.stated_classes = classes
         self._columns = backend.columns.tolist()
         if backend.by_position and columns is None:
-            fitted = isinstance(backend, Estimator)
-            check_column_order(model, self.answer, self._columns, data, fitted=fitted)
+            owner = backend.owner if isinstance(backend, Method) else backend
+            fitted = isinstance(owner, Estimator)
+            check_column_order(owner.model, self.answer, self._columns, data, fitted=fitted)
         self.record = Record(steady=steady)
 
     @classmethod
@@ -366,7 +367,9 @@ def _threshold_label(backend: Backend, decider: TableDecider, data: Dataset) -> 
     if label is None:
         classes = decider.likely_classes(2)
         favorable = favorable_labels(data, classes)
-        if len(favorable) != 1 or (backend.lone_score and favorable[0] != classes[-1]):
+        # A function's one score is taken as the favorable label's only if labels can refute that.
+        unchecked = backend.lone_score or (isinstance(backend, Function) and data.labels is None)
+        if len(favorable) != 1 or (unchecked and favorable[0] != classes[-1]):
             raise InputError(
                 "Say which label the score is for, and the threshold decides, with ",
                 Parameter("pos_label"),

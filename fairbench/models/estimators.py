@@ -59,7 +59,8 @@ def _goes_row_by_row(part: Any) -> bool:
     function = getattr(part, "func", None) if type(part).__name__ == "FunctionTransformer" else None
     if function is not None and not isinstance(function, np.ufunc):
         return package_of(function) == "fairbench"
-    return package_of(part) in _LIBRARIES and type(part).__name__ != "DummyClassifier"
+    samples = type(part).__name__ == "DummyClassifier" or getattr(part, "sample_posterior", False)
+    return package_of(part) in _LIBRARIES and not samples
 
 
 def parts_of(part: Any) -> Iterator[Any]:

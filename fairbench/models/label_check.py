@@ -4,20 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError
-from fairbench.core.intervals import exact_interval
 from fairbench.core.messages import Message, Parameter
 from fairbench.core.wording import percent
 from fairbench.models.adapter import Model
 from fairbench.models.deciders import TableDecider
-
-_CONFIDENCE = 0.99
-
-
-def is_worse_than_chance(positives: NDArray[np.bool_], negatives: NDArray[np.bool_]) -> bool:
-    """Whether clearly fewer rows are favored among the positives than among the negatives."""
-    favored, rows = [positives.sum(), negatives.sum()], [len(positives), len(negatives)]
-    lower, upper = exact_interval(favored, rows, _CONFIDENCE)
-    return bool(upper[0] < lower[1])
+from fairbench.tables.labels import is_worse_than_chance
 
 
 def check_against_labels(

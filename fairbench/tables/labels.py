@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError, listing, show, unknown
 from fairbench.core.intervals import exact_interval
@@ -135,16 +136,18 @@ def _span(numbers: list[Any]) -> str:
 
 
 def check_one_scale(target: pd.Series, decisions: pd.Series, favorable: list[Any]) -> None:
-    """Refuse a favorable value that is in both columns, and seems to mean another thing in each."""
+    """Refuse a `favorable` that leaves out the target, or means another thing in each column."""
     classes, recorded = (set(column.dropna().unique()) for column in (target, decisions))
-    if not (shared := [label for label in favorable if label in classes and label in recorded]):
-        return
     names = show(target.name), show(decisions.name)
     advice = Message(
         " Name the favorable labels of each column, as in ",
         Parameter("favorable", f"{{{names[0]}: ..., {names[1]}: ...}}"),
         ".",
     )
+    if len(classes) > 1 and classes.isdisjoint(with_spellings(favorable, classes)):
+        raise InputError(f"No label of {names[0]} would be favorable.", advice)
+    if not (shared := [label for label in favorable if label in classes and label in recorded]):
+        return
     words = all(isinstance(label, str) and not label.isdigit() for label in shared)
     if not words and classes != recorded and min(len(classes), len(recorded)) > 1:
         raise InputError(
@@ -155,12 +158,17 @@ def check_one_scale(target: pd.Series, decisions: pd.Series, favorable: list[Any
     known = (target.notna() & decisions.notna()).to_numpy()
     y_true, favored = (column.isin(favorable).to_numpy(bool) for column in (target, decisions))
     positives, negatives = favored[known & y_true], favored[known & ~y_true]
-    counts = [positives.sum(), negatives.sum()], [len(positives), len(negatives)]
-    lower, upper = exact_interval(*counts, 0.99)
-    if upper[0] < lower[1]:
+    if is_worse_than_chance(positives, negatives):
         raise InputError(
             f"With {listing(shared)} favorable in both, {names[1]} favors "
             f"{percent(positives.mean())} of the rows that {names[0]} does, and "
             f"{percent(negatives.mean())} of the others. It may mean the opposite in one of them.",
             advice,
         )
+
+
+def is_worse_than_chance(positives: NDArray[np.bool_], negatives: NDArray[np.bool_]) -> bool:
+    """Whether clearly fewer rows are favored among the positives than among the negatives."""
+    favored, rows = [positives.sum(), negatives.sum()], [len(positives), len(negatives)]
+    lower, upper = exact_interval(favored, rows, 0.99)
+    return bool(upper[0] < lower[1])

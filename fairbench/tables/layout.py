@@ -36,11 +36,11 @@ def find_header(
     usual = statistics.median_high(_count(rows[number]) for number in filled)
     least = usual if usual < 4 else usual - 1
     first = next(number for number in filled if _count(rows[number]) >= least)
-    if _holds_values(rows[first], rows[first + 1 :]):
+    if _holds_values(rows, first):
         # Above an index, pandas leaves the header's first cells empty.
         above = max((number for number in filled if number < first), default=first)
         unnamed = next(place for place, cell in enumerate(rows[above]) if cell)
-        if unnamed + _count(rows[above]) < usual or _holds_values(rows[above], rows[above + 1 :]):
+        if unnamed + _count(rows[above]) < usual or _holds_values(rows, above):
             raise _no_header(first)
         first = above
     if titles := filled.index(first):
@@ -82,29 +82,36 @@ def _count(row: Sequence[str]) -> int:
     return sum(map(bool, row))
 
 
-def _holds_values(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+def _holds_values(rows: Sequence[Sequence[str]], number: int) -> bool:
     """Whether a row reads as one more of the rows below it, and not as their names."""
-    for_names = for_values = 0
-    numbers: dict[str, bool] = {}  # each with whether its column has it again
+    row, below = rows[number], rows[number + 1 :]
+    words_above_numbers = new_categories = repeated_words = 0
+    numbers: list[tuple[str, bool]] = []  # each with whether its column has it again
     for cell, *cells in zip_longest(row, *below, fillvalue=""):
         counts = Counter(filter(None, cells))
         if not cell or not counts:
             continue
         if 2 * sum(n for value, n in counts.items() if is_number(value)) > counts.total():
             if is_number(cell):
-                numbers[cell] = cell in counts
+                numbers.append((cell, cell in counts))
             elif cell.casefold() not in (*NO_ANSWER, "?", "-", "."):
-                for_names += 1
+                words_above_numbers += 1
         elif cell in counts:
-            for_values += 1
+            repeated_words += 1
         elif 2 * len(counts) <= counts.total() and sum(n == 1 for n in counts.values()) <= 1:
-            for_names += 1  # a column of a few categories, and this is none of them
-    if for_names and list(row) in below:  # files joined with their headers
+            new_categories += 1  # a column of a few categories, and this is none of them
+    names = words_above_numbers + new_categories
+    if names and list(row) in below:  # files joined with their headers
         return False
-    if for_names or for_values:
-        return for_values >= for_names
-    counted = list(numbers) == [str(n) for n in range(len(numbers))]  # pandas' names for an array
-    return bool(numbers) and (all(numbers.values()) or not counted)
+    # pandas names an array's columns 0, 1, 2 and so on, in the file's first row.
+    counts_up = all(cell == str(place) for place, (cell, _) in enumerate(numbers))
+    numbered = counts_up and not any(map(any, rows[:number]))
+    recurring = [again for _, again in numbers]
+    if any(recurring) and not numbered and not words_above_numbers:
+        return True  # a person may well have a rare category
+    if names or repeated_words:
+        return repeated_words >= names
+    return bool(numbers) and (all(recurring) or not numbered)
 
 
 def _no_header(row: int) -> InputError:

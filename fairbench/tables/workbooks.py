@@ -22,7 +22,9 @@ def read_workbook(file: Path, given: Mapping[str, Any], notes: list[str]) -> pd.
         header = find_header(head.fillna("").to_numpy().tolist(), options, notes)
         # As objects, since pandas would make a number of a text cell such as 007.
         frame = pd.read_excel(book, sheet, **(ONLY_EMPTY_IS_MISSING | {"dtype": object} | options))
-        if frame.isna().any(axis=None) and (above := _rows_above(options)) is not None:
+        # calamine does not read OpenDocument's merged cells.
+        may_have_merged = file.suffix.lower() != ".ods" and frame.isna().any(axis=None)
+        if may_have_merged and (above := _rows_above(options)) is not None:
             _fill_merged(frame, book.book.get_sheet_by_name(sheet).merged_cell_ranges or [], above)
     return without_copies(frame if "dtype" in options else frame.infer_objects(), header, notes)
 

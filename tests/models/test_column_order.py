@@ -93,3 +93,22 @@ def test_columns_may_be_some_of_the_features():
     for columns, message in (("x", "a list"), (["x", "x"], "twice"), (["x", "Sex"], "mean 'sex'")):
         with pytest.raises(fb.InputError, match=message):
             fb.Model(model, data, columns=columns)
+
+
+@pytest.mark.parametrize("method", ["predict", "predict_proba"])
+def test_a_classifiers_method_gets_its_columns_as_the_classifier_does(method):
+    swapped = table(["x", "w", "sex"])
+    with pytest.raises(fb.InputError, match="columns="):
+        fb.Model(getattr(MODELS["linear"](), method), swapped)
+    named = lightgbm.LGBMClassifier(n_estimators=10, n_jobs=1, verbose=-1).fit(X, Y)
+    asked = fb.Model(getattr(named, method), swapped).predict(swapped.features)
+    assert (asked == named.predict(HELD)).all()
+
+
+def test_a_boosters_method_gets_its_columns_and_scores_the_last_label():
+    booster = lightgbm.train({"objective": "binary", "verbose": -1}, lightgbm.Dataset(X, Y), 10)
+    swapped = table(["w", "sex", "x"])
+    asked = fb.Model(booster.predict, swapped, threshold=0.5).predict(swapped.features)
+    assert (asked == (booster.predict(HELD) >= 0.5)).all()
+    with pytest.raises(fb.InputError, match="pos_label="):
+        fb.Model(booster.predict, swapped.with_favorable(0), threshold=0.5)

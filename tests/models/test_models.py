@@ -307,3 +307,12 @@ def test_a_new_backend_is_a_class_and_a_line(monkeypatch):
     monkeypatch.setitem(BACKENDS, "table", [Formula, *BACKENDS["table"]])
     flipping = (X["income"] <= 6) & (X["income"] + 2 > 6)
     assert fb.flips("income + 2 * sex - 6", DATA).found == flipping.sum() > 0
+
+
+def test_without_true_labels_a_functions_score_is_not_taken_for_that_of_label_0():
+    frame = pd.DataFrame({"sex": list("FMFM"), "risk": [0.9, 0.1, 0.8, 0.3]})
+    data = fb.Dataset(frame, protected="sex", favorable=0)
+    with pytest.raises(fb.InputError, match="pos_label="):
+        fb.Model(lambda rows: rows["risk"], data, threshold=0.5)
+    model = fb.Model(lambda rows: rows["risk"], data, threshold=0.5, pos_label=1)
+    assert model.predict(frame).tolist() == [1, 0, 1, 0]

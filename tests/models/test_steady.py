@@ -6,6 +6,8 @@ import pytest
 import torch
 from helpers import Counting
 from scipy.stats import zscore
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -78,3 +80,11 @@ def test_library_models_are_not_asked():
     )
     assert is_steady(model, DATA)
     assert model.record.rows == 0
+
+
+def test_an_imputer_that_samples_is_asked():
+    holes = X.assign(x=X["x"].where(X.index % 2 == 0))[:300]
+    imputer = IterativeImputer(sample_posterior=True, max_iter=1, random_state=0)
+    fitted = make_pipeline(imputer, LogisticRegression()).fit(holes, Y[:300])
+    data = fb.Dataset(holes, protected="sex")
+    assert not is_steady(fb.Model(fitted, data), data)

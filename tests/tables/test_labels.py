@@ -62,6 +62,8 @@ def test_favorable_by_column():
         (REOFFENDED, DECILES, [1, 2, 3, 4], "different scales"),
         (REOFFENDED, DECILES, [0, 1, 2, 3, 4], "different scales"),
         ([1, 2] * 5, [0, 1] * 5, 1, "different scales"),
+        (["good", "bad"] * 5, ["approve", "deny"] * 5, "approve", "No label of 'y'"),
+        ([0, 1] * 5, ["No", "Yes"] * 5, "Yes", "No label of 'y'"),
         ([0, 1] * 30, [1, 0] * 30, 1, "opposite in one of them"),
         (["yes", "no"] * 30, ["no", "yes"] * 30, "yes", "opposite in one of them"),
         (REOFFENDED, DECILES, {"d": [1, 2]}, "Name a label for each"),

@@ -58,6 +58,18 @@ def test_a_header_is_told_from_a_person(sep, read):
         assert_frame_equal(read(bare, names=list(table)), table)
 
 
+def test_a_first_person_with_a_rare_category_is_no_header(read):
+    bare = PEOPLE[["age", "sex"]].to_csv(index=False, header=False)
+    with pytest.raises(fb.InputError, match="no header"):
+        read(f"38,X\n{bare}")
+
+
+@pytest.mark.parametrize("first", [[0], [1], [1, 1], [1, 2]])
+def test_a_first_person_whose_values_count_up_is_no_header(first, read):
+    table = pd.DataFrame([first, *np.eye(8, len(first), dtype=int)]).add_prefix("c")
+    assert_frame_equal(read(table.to_csv()).iloc[:, 1:], table)
+
+
 def test_the_remedies_for_a_missing_header(read, tmp_path):
     bare = PEOPLE.to_csv(index=False, header=False).replace(",", ", ")
     assert read(bare, header=None).shape == PEOPLE.shape

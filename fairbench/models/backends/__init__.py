@@ -11,15 +11,16 @@ from fairbench.models.backends.booster import Booster
 from fairbench.models.backends.estimator import Estimator
 from fairbench.models.backends.function import Function
 from fairbench.models.backends.hugging_face import HuggingFace
+from fairbench.models.backends.method import Method
 from fairbench.models.backends.text_estimator import TextEstimator
 from fairbench.models.backends.torch_module import TextModule, TorchModule
 from fairbench.models.backends.trained import Trained
 
-__all__ = ["BACKENDS", "Backend", "Estimator", "Function", "Output", "backend_for"]
+__all__ = ["BACKENDS", "Backend", "Estimator", "Function", "Method", "Output", "backend_for"]
 
 # For each kind of input, the first backend that accepts a model asks it.
 BACKENDS: dict[str, list[type[Backend]]] = {
-    "table": [TorchModule, Booster, Trained, Estimator, Function],
+    "table": [TorchModule, Booster, Trained, Estimator, Method, Function],
     "text": [HuggingFace, TextModule, TextEstimator, Function],
 }
 

@@ -15,8 +15,10 @@ class Function(Backend):
         return callable(model)
 
     def labels(self, batch: Batch) -> Output:
-        # The function may change its argument, which is used again afterwards.
-        copy = batch.copy(deep=not COPY_ON_WRITE) if isinstance(batch, pd.DataFrame) else batch[:]
-        output = read_output(self.model(copy), batch)
+        output = read_output(self.model(self._argument(batch)), batch)
         self.passes = 0 if output.scores is None else 1
         return output
+
+    def _argument(self, batch: Batch) -> Any:
+        """A copy, since the function may change its argument, which is used again afterwards."""
+        return batch.copy(deep=not COPY_ON_WRITE) if isinstance(batch, pd.DataFrame) else batch[:]
