@@ -61,6 +61,16 @@ def test_the_wheels_command_audits_and_reproduces(installed, tmp_path):
 def test_importing_loads_no_heavy_library():
     script = "import fairbench, fairbench.cli, json, sys; print(json.dumps(list(sys.modules)))"
     loaded = {name.split(".")[0] for name in json.loads(output_of(sys.executable, "-c", script))}
-    heavy = {"torch", "sklearn", "skops", "lime", "z3", "matplotlib", "IPython", "ipywidgets"}
+    heavy = {
+        "torch",
+        "numba",
+        "sklearn",
+        "skops",
+        "lime",
+        "z3",
+        "matplotlib",
+        "IPython",
+        "ipywidgets",
+    }
     assert "pandas" in loaded
     assert not [name for name in loaded if name in heavy or name.startswith("jupyter")]

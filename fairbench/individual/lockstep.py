@@ -27,12 +27,13 @@ def search_lockstep(
     max_queries: int | None = None,
     max_seconds: Seconds = None,
 ) -> list[SearchResult]:
-    """Run independent DQN agents side by side, with one model call a step for them all.
+    """Run independent DQN agents side by side, which share their model calls.
 
     Args:
         model, data: as in `search`.
         agents: one agent for each seed, or a single one to repeat with every seed. They may differ
-            in any setting but `steps`, `walkers`, `hidden`, `memory`, `batch_size` and `device`.
+            in any setting but `steps`, `walkers`, `delay`, `hidden`, `memory`, `batch_size` and
+            `device`.
         seeds: one for each agent, as in `range(5)`.
         max_tests, max_queries: the limits of each agent, as in `search`.
         max_seconds: the limit of the whole call.

@@ -14,6 +14,7 @@ from helpers import biased, loan_data, true_set, unprotected
 import fairbench as fb
 from fairbench.individual.methods.dqn_network import QNetworks
 from fairbench.individual.methods.dqn_replay import Transitions
+from fairbench.individual.methods.dqn_torch import TorchQNetworks
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no CUDA GPU")
 
@@ -83,12 +84,13 @@ def test_q_learning_takes_the_same_steps():
     errors = {}
     for device in ("cpu", "cuda"):
         rngs, rng = [np.random.default_rng(seed) for seed in (1, 2)], np.random.default_rng(0)
-        networks = QNetworks([5, 20, 10], [0.9, 0.5], [0.005, 0.001], rngs, device)
+        settings = [5, 20, 10], [0.9, 0.5], [0.005, 0.001], rngs
+        networks = QNetworks(*settings) if device == "cpu" else TorchQNetworks(*settings, device)
         errors[device] = []
         for step in range(12):
             states, next_states = rng.random((2, 2, 32, 5), dtype=np.float32)
             rewards, importance = rng.random((2, 2, 32), dtype=np.float32)
-            batch = Transitions(states, networks.best_actions(states), rewards, next_states)
+            batch = Transitions(states, rng.integers(10, size=(2, 32)), rewards, next_states)
             errors[device].append(networks.learn(batch, importance))
             networks.update_targets(np.array([step % 4 == 0, step % 5 == 0]))
     np.testing.assert_allclose(errors["cuda"], errors["cpu"], atol=1e-3)

@@ -5,6 +5,8 @@ TrustCom 2020, Algorithm 1. Where the paper is silent (the network, the optimize
 network, the priorities), the defaults are those of the DQN library that it builds on.
 
 Deviations from the paper:
+- The model is asked about `delay` moves at once. The agent acts and learns at every step all the
+  same, but a move reaches its memory only with its reward. `delay=1` is Algorithm 1 exactly.
 - Exploration decays once over the run. The paper has it decay in "each episode", over more steps
   than an episode has.
 - The state leaves out the columns that no action changes.
@@ -13,8 +15,9 @@ Deviations from the paper:
   nothing after `trial_steps`: all its rewards were alike, so it has had nothing to learn from.
 """
 
+import importlib
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
@@ -22,16 +25,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError, listing
-from fairbench.individual.methods.dqn_environment import Environment
-from fairbench.individual.methods.dqn_replay import Replay, Transitions
 from fairbench.individual.methods.dqn_settings import MOST_MEMORY, AgentSettings
 from fairbench.individual.oracle import Oracle
 from fairbench.individual.rounds import Rounds
 
 if TYPE_CHECKING:
+    from fairbench.individual.methods.dqn_environment import Environment
     from fairbench.individual.methods.dqn_network import QNetworks
+    from fairbench.individual.methods.dqn_torch import TorchQNetworks
 
-_SHARED = ("steps", "walkers", "hidden", "memory", "batch_size", "device")  # in lock-step
+_SHARED = ("steps", "walkers", "delay", "hidden", "memory", "batch_size", "device")  # in lock-step
 _MOST_ROWS = 2_000_000  # in a step's one model call
 _DRAWN_AHEAD = 64  # steps
 
@@ -50,6 +53,16 @@ class DQN(AgentSettings):
         >>> result.details["episodes"]["proposals"].tolist()
         [20, 20]
     """
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # These compile, or load what was compiled, before any search's clock has started.
+        for part in ("environment", "network"):
+            importlib.import_module(f"{__name__}_{part}")
+        if self.device != "cpu":
+            from fairbench.models.torch_setup import torch_device
+
+            torch_device(self.device)
 
     @classmethod
     def tuned(cls, **changes: Any) -> Self:
@@ -79,52 +92,65 @@ def run_agents(
     agents: Sequence[DQN],
     oracles: Sequence[Oracle],
     rngs: Sequence[np.random.Generator],
-    make_environment: Callable[..., Environment] = Environment,
-) -> "QNetworks":
+    environment: "Environment | None" = None,
+) -> "QNetworks | TorchQNetworks":
     """Algorithm 1, for independent agents in lock-step. Each oracle keeps its agent's `d_set`.
 
     Returns the networks as they were trained.
     """
-    from fairbench.individual.methods.dqn_network import QNetworks
-    from fairbench.models.torch_setup import one_thread
+    from fairbench.individual.methods.dqn_environment import Environment
+    from fairbench.individual.methods.dqn_replay import Replay
 
     _check_together(agents, len(oracles[0].space.variants))
-    shared = agents[0]
-    environment = make_environment(agents, oracles, rngs)
-    widths = [environment.width, *shared.hidden, 2 * environment.width]
-    gammas, rates = [agent.gamma for agent in agents], [agent.learning_rate for agent in agents]
-    networks = QNetworks(widths, gammas, rates, rngs, shared.device)
-    replay = Replay(len(agents), shared.memory, environment.width)
-    chances = _chances(agents, rngs, widths[-1])
+    environment = environment or Environment(agents, oracles, rngs)
+    networks = _networks(agents, rngs, environment.width)
+    replay = Replay(len(agents), agents[0].memory, environment.width)
+    chances = _chances(agents, rngs, 2 * environment.width)
     episodes = [Rounds(oracle, "episode", first=1) for oracle in oracles]
+    steps = agents[0].steps
 
     try:
-        with one_thread():
-            for episode in itertools.count(1):
-                states = environment.reset()
-                for explores, random_actions, draws, due in itertools.islice(chances, shared.steps):
-                    actions = np.where(explores, random_actions, networks.best_actions(states))
-                    next_states, rewards = environment.step(actions)
+        for episode in itertools.count(1):
+            environment.reset()
+            for step in range(1, steps + 1):
+                explores, random_actions, draws, due = next(chances)
+                values = networks.values(environment.states(environment.inputs))
+                environment.move(np.where(explores, random_actions, values.argmax(axis=2)))
+                if step % environment.delay == 0 or step == steps:
+                    replay.append(environment.judge())
                     if not environment.running:
                         return networks
-                    replay.append(Transitions(states, actions, rewards, next_states))
-                    states = next_states
+                if replay.written:
                     slots, batch, importance = replay.sample(draws)
                     replay.reprioritize(slots, networks.learn(batch, importance))
-                    if due.any():
-                        networks.update_targets(due)
+                if np.count_nonzero(due):
+                    networks.update_targets(due)
 
-                for rounds in episodes:
-                    rounds.close()
-                environment.running = [
-                    i for i in environment.running if _goes_on(agents[i], oracles[i], episode)
-                ]
-                if not environment.running:
-                    break
+            for rounds in episodes:
+                rounds.close()
+            environment.running = [
+                i for i in environment.running if _goes_on(agents[i], oracles[i], episode)
+            ]
+            if not environment.running:
+                break
     finally:
         for agent, oracle, rounds in zip(agents, oracles, episodes, strict=True):
             _record(agent, oracle, rounds)
     return networks
+
+
+def _networks(
+    agents: Sequence[DQN], rngs: Sequence[np.random.Generator], width: int
+) -> "QNetworks | TorchQNetworks":
+    from fairbench.individual.methods.dqn_network import QNetworks
+
+    widths, device = [width, *agents[0].hidden, 2 * width], agents[0].device
+    gammas, rates = [agent.gamma for agent in agents], [agent.learning_rate for agent in agents]
+    if device == "cpu":
+        return QNetworks(widths, gammas, rates, rngs)
+    from fairbench.individual.methods.dqn_torch import TorchQNetworks
+
+    return TorchQNetworks(widths, gammas, rates, rngs, device)
 
 
 def _goes_on(agent: DQN, oracle: Oracle, episode: int) -> bool:

@@ -6,17 +6,20 @@ Importance weights are scaled by the largest in the batch, not in the whole memo
 from the first step.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 Slots = NDArray[np.intp]
+# For each agent, a binary tree whose leaves are its priorities. Node k has the children 2k and
+# 2k + 1, and holds their sum or their maximum. The root is node 1.
+Trees = NDArray[np.int64]
 
 # A priority is min(|error| + _FLOOR, 1) ** _ALPHA, kept as a whole number of 1 / _ONE. Sums are
-# then exact: they never drift, and one agent's cannot disturb the rounding of another's.
+# then exact, so that a draw never lands on an empty slot.
 _FLOOR, _ALPHA, _ONE = 0.01, 0.6, 2**24
 _BETA, _BETA_GROWTH = 0.4, 0.001
 
@@ -30,72 +33,32 @@ class Transitions(NamedTuple):
     next_states: Floats
 
 
-class SumTree:
-    """A sum tree for each agent, all in one array. Leaves hang in blocks from a single level.
+class Replay:
+    """Each agent's last `capacity` transitions. Those it predicts badly are drawn more often.
 
-    A binary tree would take a pass of numpy calls for each of its 14 levels; this takes two.
+    Attributes:
+        written: how many transitions each agent has appended so far.
     """
 
-    def __init__(self, agents: int, capacity: int) -> None:
-        self._width = max(math.isqrt(capacity // 32), 1)
-        blocks = -(-capacity // self._width)
-        self._leaves = np.zeros((agents * blocks, self._width), dtype=np.int64)
-        self._sums = np.zeros((agents, blocks), dtype=np.int64)
-        self._maxima = np.zeros((agents, blocks), dtype=np.int64)
-        self._starts = np.arange(agents)[:, None] * blocks * self._width
-
-    def largest(self) -> NDArray[np.int64]:
-        """Each agent's highest priority, shape (agents, 1)."""
-        return np.asarray(self._maxima.max(axis=1, keepdims=True))
-
-    def set(self, slots: Slots, priorities: NDArray[np.int64]) -> None:
-        """Give each agent's slots, shape (agents, n), these priorities."""
-        leaves = self._starts + slots
-        self._leaves.reshape(-1)[leaves] = priorities
-        blocks = (leaves // self._width).ravel()
-        changed = np.ascontiguousarray(self._leaves.take(blocks, axis=0).T)
-        self._sums.put(blocks, changed.sum(axis=0))
-        self._maxima.put(blocks, changed.max(axis=0))
-
-    def find(self, shares: NDArray[np.float64]) -> tuple[Slots, NDArray[np.int64]]:
-        """The slots at these shares, (agents, n), of the total priority; and their priorities."""
-        ends = self._sums.cumsum()
-        totals = self._sums.sum(axis=1, keepdims=True)
-        # A mark is measured back from the end of the agent's priorities, then of its block's.
-        back = np.maximum(totals - (shares * totals).astype(np.int64), 1)
-        marks = (ends.reshape(self._sums.shape)[:, -1:] - back).ravel()
-        blocks = ends.searchsorted(marks, side="right")
-        inner = self._leaves.take(blocks, axis=0).cumsum()
-        marks += inner[self._width - 1 :: self._width] - ends.take(blocks)
-        leaves = blocks * self._width + inner.searchsorted(marks, side="right") % self._width
-        leaves = leaves.reshape(shares.shape)
-        return leaves - self._starts, self._leaves.take(leaves)
-
-
-class Replay:
-    """Each agent's last `capacity` transitions. Those it predicts badly are drawn more often."""
-
     def __init__(self, agents: int, capacity: int, width: int) -> None:
-        self._capacity, self._written, self._batches = capacity, 0, 0
-        self._tree = SumTree(agents, capacity)
-        self._starts = np.arange(agents)[:, None] * capacity
-        rows = agents * capacity
+        self._capacity, self.written, self._batches = capacity, 0, 0
+        self._sums, self._maxima = np.zeros((2, agents, 2 << (capacity - 1).bit_length()), np.int64)
         self._memory: tuple[NDArray[Any], ...] = Transitions(
-            np.zeros((rows, width), np.float32),
-            np.zeros(rows, np.intp),
-            np.zeros(rows, np.float32),
-            np.zeros((rows, width), np.float32),
+            np.zeros((agents, capacity, width), np.float32),
+            np.zeros((agents, capacity), np.intp),
+            np.zeros((agents, capacity), np.float32),
+            np.zeros((agents, capacity, width), np.float32),
         )
 
     def append(self, transitions: Transitions) -> None:
         """Write over the oldest transitions. The new ones get the agent's highest priority."""
-        count = transitions.actions.shape[1]
-        slots = np.arange(self._written, self._written + count) % self._capacity
-        rows = self._starts + slots
+        agents, count = transitions.actions.shape
+        slots = np.arange(self.written, self.written + count) % self._capacity
         for stored, values in zip(self._memory, transitions, strict=True):
-            stored[rows] = values
-        self._tree.set(slots, self._tree.largest() if self._written else np.array(_ONE))
-        self._written += count
+            stored[:, slots[-self._capacity :]] = values[:, -self._capacity :]
+        highest = self._maxima[:, 1:2] if self.written else np.full((agents, 1), _ONE)
+        _set(self._sums, self._maxima, slots[None].repeat(agents, 0), highest.repeat(count, 1))
+        self.written += count
 
     def sample(self, draws: NDArray[np.float64]) -> tuple[Slots, Transitions, Floats]:
         """One transition from each equal slice of the total priority, and its importance weight.
@@ -103,16 +66,78 @@ class Replay:
         Args:
             draws: uniform numbers from 0 to 1, shape (agents, batch size).
         """
-        size = draws.shape[1]
-        slots, priorities = self._tree.find((np.arange(size) + draws) / size)
         self._batches += 1
-        beta = min(_BETA + _BETA_GROWTH * self._batches, 1.0)
-        weights = (priorities.min(axis=1, keepdims=True) / priorities) ** beta
-        rows = self._starts + slots
-        batch = Transitions._make(stored.take(rows, axis=0) for stored in self._memory)
-        return slots, batch, weights.astype(np.float32)
+        slots, weights = _draw(self._sums, draws, min(_BETA + _BETA_GROWTH * self._batches, 1.0))
+        return slots, Transitions(*_gather(slots, *self._memory)), weights
 
     def reprioritize(self, slots: Slots, errors: Floats) -> None:
         """Set the priorities of sampled transitions from their latest errors."""
-        priorities = np.fmin(np.abs(errors, dtype=float) + _FLOOR, 1.0) ** _ALPHA
-        self._tree.set(slots, (priorities * _ONE).astype(np.int64))
+        _set_from_errors(self._sums, self._maxima, slots, errors)
+
+
+@njit("void(i8[:, ::1], i8[:, ::1], intp[:, ::1], i8[:, ::1])", cache=True)
+def _set(sums: Trees, maxima: Trees, slots: Slots, priorities: NDArray[np.int64]) -> None:
+    for agent in range(len(slots)):
+        total, most = sums[agent], maxima[agent]
+        for n in range(slots.shape[1]):
+            node = len(total) // 2 + slots[agent, n]
+            change = priorities[agent, n] - total[node]
+            if change:
+                total[node] = most[node] = priorities[agent, n]
+                while node > 1:
+                    node //= 2
+                    total[node] += change
+                    most[node] = max(most[2 * node], most[2 * node + 1])
+
+
+@njit("void(i8[:, ::1], i8[:, ::1], intp[:, ::1], f4[:, ::1])", cache=True)
+def _set_from_errors(sums: Trees, maxima: Trees, slots: Slots, errors: Floats) -> None:
+    priorities = np.empty(errors.shape, np.int64)
+    for agent in range(len(errors)):
+        for n in range(errors.shape[1]):
+            size = abs(errors[agent, n]) + _FLOOR
+            priorities[agent, n] = size**_ALPHA * _ONE if size < 1 else _ONE
+    _set(sums, maxima, slots, priorities)
+
+
+@njit("(i8[:, ::1], f8[:, ::1], f8)", cache=True, error_model="numpy")
+def _draw(sums: Trees, draws: NDArray[np.float64], beta: float) -> tuple[Slots, Floats]:
+    size, leaves = draws.shape[1], sums.shape[1] // 2
+    slots, weights = np.empty(draws.shape, np.intp), np.empty(draws.shape, np.float32)
+    marks = np.empty(size, np.int64)
+    for agent in range(len(draws)):
+        total, nodes = sums[agent], slots[agent]
+        for n in range(size):
+            marks[n], nodes[n] = min(int((n + draws[agent, n]) / size * total[1]), total[1] - 1), 1
+        # All marks descend a level together, so that their reads of memory overlap.
+        while nodes[0] < leaves:
+            for n in range(size):
+                left = total[2 * nodes[n]]
+                right = marks[n] >= left
+                marks[n] -= left * right
+                nodes[n] = 2 * nodes[n] + right
+        least = _ONE
+        for node in nodes:
+            least = min(least, total[node])
+        for n in range(size):
+            share = least / total[nodes[n]]
+            weights[agent, n] = share**beta if beta < 1 else share
+            nodes[n] -= leaves
+    return slots, weights
+
+
+@njit("(intp[:, ::1], f4[:, :, ::1], intp[:, ::1], f4[:, ::1], f4[:, :, ::1])", cache=True)
+def _gather(
+    slots: Slots, states: Floats, actions: NDArray[np.intp], rewards: Floats, next_states: Floats
+) -> tuple[Floats, NDArray[np.intp], Floats, Floats]:
+    shape = len(slots), slots.shape[1], states.shape[2]
+    before, after = np.empty(shape, np.float32), np.empty(shape, np.float32)
+    taken, earned = np.empty(slots.shape, np.intp), np.empty(slots.shape, np.float32)
+    for agent in range(shape[0]):
+        for n in range(shape[1]):
+            slot = slots[agent, n]
+            taken[agent, n], earned[agent, n] = actions[agent, slot], rewards[agent, slot]
+            for column in range(shape[2]):
+                before[agent, n, column] = states[agent, slot, column]
+                after[agent, n, column] = next_states[agent, slot, column]
+    return before, taken, earned, after

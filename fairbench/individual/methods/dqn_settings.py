@@ -14,7 +14,7 @@ MOST_MEMORY = 10_000_000  # transitions, of all agents together
 
 @dataclass(frozen=True, kw_only=True)
 class AgentSettings(Settings):
-    """The defaults are the paper's. A *move* is one step of one walker."""
+    """The defaults are the paper's, but for `delay`. A *move* is one step of one walker."""
 
     episodes: int | None = setting(
         200, "Episodes to run; None runs until the budget is spent", Count()
@@ -49,21 +49,20 @@ class AgentSettings(Settings):
         500, "Moves between copies to the target network; 1 for none", Count()
     )
     walkers: int = setting(1, "Walkers that share the agent's network and memory", Count(1, 10_000))
+    delay: int = setting(
+        100, "Moves that wait to share a model call; 1 is the paper's", Count(1, 10_000)
+    )
     patience: int | None = setting(2000, "End after this many steps without a new input", Count())
     trial_steps: int | None = setting(
         5000, "End if this many steps have found nothing at all", Count()
     )
-    device: str = setting("cpu", "The torch device of the network")
+    device: str = setting("cpu", "Where the network learns: 'cpu', or a torch device")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         Count(self.walkers, MOST_MEMORY).check("memory", self.memory)
         if self.exploration == "exponential" and not all(self.epsilon):
             raise InputError("An exponential fall cannot reach 0. Give epsilon two values above 0.")
-        # This loads torch, before any search's clock has started.
-        from fairbench.models.torch_setup import torch_device
-
-        torch_device(self.device)
 
     def epsilon_after(self, moves: NDArray[np.integer] | int) -> NDArray[np.float64]:
         """The chance of a random action after so many moves."""

@@ -3,13 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import fairbench as fb
 from fairbench.experiments.papers import Setup, dqn
 from fairbench.experiments.papers.dqn import published, summaries
-from fairbench.experiments.papers.dqn.runs import agent_of
-from fairbench.experiments.papers.dqn.subjects import model_of
-from fairbench.experiments.papers.dqn.walkers import COUNTS, Weights, walk_agents, walk_blindly
+from fairbench.experiments.papers.dqn.runs import COUNTS, Arm, agent_of, random_walker, stays, walks
+from fairbench.experiments.papers.dqn.subjects import model_of, table_of
+from fairbench.experiments.papers.dqn.walkers import Weights, staying_paths
 
 RECIPES = [("mlp", {"epochs": 8, "learning_rate": 0.01}), ("lr", {})]
 
@@ -34,47 +35,45 @@ def test_bare_weights_judge_as_the_model_does(credit, recipe):
     assert (Weights(model, credit).hits(codes) == expected).all()
 
 
-@pytest.mark.slow
-def test_agents_on_several_models_count_as_each_ones_own_search(credit):
-    agents = [agent_of(3, 30, exploration_moves=30, restart=how) for how in ("found", "fresh")]
-    walkers = [(recipe, agent, 1) for recipe in RECIPES for agent in agents]
-    runs = walk_agents(credit, walkers)
+def test_an_exhibits_agents_count_as_each_ones_own_search():
+    setup, agent = Setup("quick"), agent_of(3, 150, exploration_moves=300)
+    runs = walks(setup, [Arm({"arm": "a"}, "credit", RECIPES[1], agent)], 2)
     assert runs["refound"].any()
-    for number, (recipe, agent, seed) in enumerate(walkers):
-        alone = fb.search(model_of(credit, recipe), credit, agent, seed=seed).details["episodes"]
-        ours = runs.loc[runs["walker"] == number, COUNTS]
-        assert ours.to_numpy().tolist() == alone[COUNTS].cumsum().to_numpy().tolist()
+    model, data = dqn.subject(setup, "credit", "lr")
+    for seed, ours in runs.rename(columns={"steps": "proposals"}).groupby("seed"):
+        alone = fb.search(model, data, agent, seed=seed).details["episodes"]
+        assert ours[COUNTS].to_numpy().tolist() == alone[COUNTS].cumsum().to_numpy().tolist()
 
 
-@pytest.mark.parametrize("stays", [False, True])
-def test_a_control_walks_as_described(credit, stays):
-    model, space, rng = model_of(credit, RECIPES[1]), credit.space, np.random.default_rng(3)
-    weights, columns = Weights(model, credit), space.unprotected
-    start = place = space.encode(credit.frame)[rng.integers(len(credit), size=1)][0]
-    seen = {}
-    for _ in range(4):
-        place = place if stays else start
-        for action in rng.integers(2 * len(columns), size=100):
-            up, column = divmod(action, len(columns))
-            moved = place.copy()
-            moved[columns[column]] += 1 if up else -1
-            moved = moved.clip(0, space.sizes - 1)
-            seen[tuple(moved)] = weights.hits(moved[None])[0]
-            if not (stays and seen.get(tuple(place)) and not seen[tuple(moved)]):
-                place = moved
-    last = walk_blindly(credit, [(RECIPES[1], stays, 3)], 4, 100).iloc[-1]
-    assert 0 < last["found"] == sum(seen.values()) < last["tests"] == len(seen)
+def test_the_staying_walker_walks_as_described_from_an_agents_start():
+    setup = Setup("quick")
+    data = table_of(setup, "credit")
+    model, space = model_of(data, RECIPES[1]), data.space
+    path = staying_paths(model, data, 600, 2)[1].astype(int)
+    inputs = space.decode(path)
+    hits = model.predict(inputs.assign(sex=0)) != model.predict(inputs.assign(sex=1))
+    place, held = path[0], hits[0]
+    for tried, hit in zip(path[1:], hits[1:], strict=True):
+        assert np.abs(tried - place).sum() <= 1
+        if hit or not held:
+            place, held = tried, hit
+    counts = stays(setup, [("credit", "lr")], 600, 2).iloc[1]
+    assert 0 < counts["found"] == len(np.unique(path[hits], axis=0)) < counts["tests"]
+
+    asked = []
+    fb.search(lambda rows: asked.append(rows) or rows["age"] > 3, data, random_walker(1, 1), seed=1)
+    assert np.abs(space.encode(asked[0])[0] - path[0])[space.unprotected].sum() <= 2
 
 
-def test_the_published_counts_give_the_published_multiples():
-    times = summaries.gains({}).set_index(["table", "model"])
-    # As printed, but for two ratios that the paper takes from misprinted cells.
-    assert times["ratio, times"].tolist() == pytest.approx(
+def test_the_published_multiples_are_as_printed_and_two_of_them_are_wrong():
+    printed = summaries.gains({})
+    derived = summaries.multiples(summaries.published_runs())
+    assert printed["ratio, times"].tolist() == [2.27, 8.87, 0.82, 1.70, 0.43, 9.07]
+    assert derived["ratio, times"].tolist() == pytest.approx(
         [2.27, 5.41, 0.82, 1.70, 0.43, 4.91], abs=0.012
     )
-    assert times["found per second, times"].tolist() == pytest.approx(
-        [4.83, 4.87, 9.55, 11.23, 6.52, 8.70], abs=0.03
-    )
+    rates = "found per second, times"
+    assert derived[rates].tolist() == pytest.approx(printed[rates].tolist(), abs=0.03)
     ratios = summaries.measures(published.DQN)["ratio"].tolist()
     assert ratios == pytest.approx([0.454, 0.443, 0.581, 0.1578, 0.3012, 0.3629], abs=0.001)
 
@@ -84,12 +83,27 @@ def test_a_choice_is_compared_with_our_reading_seed_by_seed():
         {"choice": ["our reading"] * 3 + ["other"] * 3, "seed": [0, 1, 2, 2, 1, 0], "episode": 1}
     ).assign(tests=10, found=[1, 5, 9, 8, 6, 2], regions=1)
     other = summaries.choices({"this run": runs}).iloc[1]
-    assert (other["higher"], other["ratio"]) == ("2 of 3", pytest.approx(16 / 30))
+    low, high = stats.ttest_rel([0.2, 0.6, 0.8], [0.1, 0.5, 0.9]).confidence_interval()
+    assert other["change"] == pytest.approx(1 / 30)
+    assert other["95% interval"] == f"{low:+.1%} to {high:+.1%}"
+
+
+def test_a_multiples_interval_covers_the_true_one():
+    rng, sets = np.random.default_rng(0), 200
+    means = {"dqn": (0.4, 0.1), "sg": (0.2, 0.03)}
+    runs = pd.concat(
+        pd.DataFrame(
+            {"table": np.repeat(range(sets), 10), "found": rng.normal(*drawn, 10 * sets)}
+        ).assign(model="lr", method=method, tests=1)
+        for method, drawn in means.items()
+    )
+    ends = summaries.multiples(runs)["95% interval"].str.split(" to ", expand=True).astype(float)
+    assert 0.91 <= ((ends[0] <= 2) & (ends[1] >= 2)).mean() <= 0.99
 
 
 def test_a_walk_shows_the_steps_that_the_engine_counted():
     lender, applicants = dqn.toy()
-    agent = fb.DQN(episodes=3, steps=60, exploration_moves=360, gamma=0.5)
+    agent = fb.DQN(episodes=3, steps=60, exploration_moves=360, gamma=0.5, delay=7)
     walk = dqn.Walk(lender, applicants, agent, seed=1)
     found = set()
     for _, _, state, action, (income, debt), outcome, reward in walk.steps.itertuples():

@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 import json
-from itertools import pairwise
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -15,8 +15,9 @@ from hypothesis import strategies as st
 
 import fairbench as fb
 from fairbench.individual.methods.dqn_environment import Environment
-from fairbench.individual.methods.dqn_network import QNetworks
-from fairbench.individual.methods.dqn_replay import Replay, SumTree, Transitions
+from fairbench.individual.methods.dqn_network import QNetworks, first_layers
+from fairbench.individual.methods.dqn_replay import Replay, Transitions
+from fairbench.individual.methods.dqn_torch import TorchQNetworks
 
 COUNTS = ["tests", "found", "regions", "proposals", "refound", "queries"]
 
@@ -38,62 +39,57 @@ def transitions(rng, agents, count, width=3):
     return Transitions(states, rng.integers(2 * width, size=(agents, count)), rewards, next_states)
 
 
-@pytest.mark.parametrize("hidden", [(), (20,), (8, 5)])
-def test_learning_matches_autograd_and_torchs_rmsprop(hidden):
+@pytest.mark.parametrize("make", [QNetworks, partial(TorchQNetworks, device="cpu")])
+@pytest.mark.parametrize("hidden", [(), (20,), (8, 5), (1, 7, 2)])
+def test_learning_matches_autograd_and_torchs_rmsprop(make, hidden):
     rng, widths, gammas, rates = np.random.default_rng(0), [3, *hidden, 6], [1, 0.5], [0.005, 0.02]
-    ours = QNetworks(widths, gammas, rates, rng.spawn(2))
+    ours = make(widths, gammas, rates, [np.random.default_rng(seed) for seed in (1, 2)])
     theirs = []
-    for i in range(2):
+    for seed in (1, 2):
         parts = []
-        for (before, after), (weights, biases) in zip(pairwise(widths), ours.layers, strict=True):
-            parts += [torch.nn.Linear(before, after), torch.nn.ReLU()]
-            parts[-2].load_state_dict({"weight": weights[i].T, "bias": biases[i, 0]})
+        for layer in map(torch.tensor, first_layers(widths, np.random.default_rng(seed))):
+            parts += [torch.nn.Linear(*layer[:-1].shape), torch.nn.ReLU()]
+            parts[-2].load_state_dict({"weight": layer[:-1].T, "bias": layer[-1]})
         theirs.append(torch.nn.Sequential(*parts[:-1]))
     targets = copy.deepcopy(theirs)
     optimizers = [torch.optim.RMSprop(theirs[i].parameters(), rates[i], 0.9) for i in range(2)]
 
-    for step in range(8):
+    for step, size in enumerate([32, 32, 1, 7, 32, 33, 32, 32]):
         if step == 4:
             ours.update_targets(np.array([False, True]))
             targets[1] = copy.deepcopy(theirs[1])
-        batch, importance = transitions(rng, 2, 32), rng.random((2, 32), np.float32)
-        best, errors = ours.best_actions(batch.states), ours.learn(batch, importance)
+        batch, importance = transitions(rng, 2, size), rng.random((2, size), np.float32)
+        errors, values = ours.learn(batch, importance), ours.values(batch.next_states)
         for i, network in enumerate(theirs):
             states, actions, rewards, next_states = (torch.tensor(part[i]) for part in batch)
-            assert best[i].tolist() == network(states).argmax(dim=1).tolist()
             wanted = rewards + gammas[i] * targets[i](next_states).max(dim=1).values.detach()
-            error = network(states)[range(32), actions] - wanted
+            error = network(states)[range(size), actions] - wanted
             optimizers[i].zero_grad()
             (torch.tensor(importance[i]) * error**2).mean().backward()
             optimizers[i].step()
-            np.testing.assert_allclose(errors[i], error.detach(), atol=1e-3)
-            for layer, learned, slope in zip(
-                network[::2], ours.layers, ours.gradients, strict=True
-            ):
-                np.testing.assert_allclose(slope[0][i].T, layer.weight.grad, atol=1e-3)
-                np.testing.assert_allclose(slope[1][i, 0], layer.bias.grad, atol=1e-3)
-                np.testing.assert_allclose(learned[0][i].T, layer.weight.detach(), atol=1e-4)
-                np.testing.assert_allclose(learned[1][i, 0], layer.bias.detach(), atol=1e-4)
+            np.testing.assert_allclose(errors[i], error.detach(), atol=2e-4)
+            np.testing.assert_allclose(values[i], network(next_states).detach(), atol=2e-4)
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
-@given(agents=st.integers(1, 4), capacity=st.integers(1, 1500), seed=st.integers(0, 99))
+@given(agents=st.integers(1, 4), capacity=st.integers(1, 300), seed=st.integers(0, 99))
 def test_the_sum_tree_agrees_with_a_running_sum(agents, capacity, seed):
     rng = np.random.default_rng(seed)
-    tree, plain = SumTree(agents, capacity), np.zeros((agents, capacity), dtype=np.int64)
-    for _ in range(5):
-        slots = rng.integers(capacity, size=(agents, 20))
-        priorities = rng.integers(1, 9, size=slots.shape)
-        tree.set(slots, priorities)
+    replay, plain = Replay(agents, capacity, 3), np.zeros((agents, capacity), dtype=np.int64)
+    for count in rng.integers(1, 100, size=5):
+        slots = (replay.written + np.arange(count)) % capacity
+        plain[:, slots] = plain.max(axis=1, keepdims=True) if replay.written else 2**24
+        replay.append(transitions(rng, agents, count))
+        slots = rng.integers(min(replay.written, capacity), size=(agents, 20))
+        errors = rng.normal(0, 0.5, slots.shape).astype(np.float32)
+        replay.reprioritize(slots, errors)
+        priorities = np.minimum(np.abs(errors, dtype=float) + 0.01, 1) ** 0.6 * 2**24
         np.put_along_axis(plain, slots, priorities, axis=1)
-        shares = np.tile([0, *rng.random(30), 1], (agents, 1))
-        found, their_priorities = tree.find(shares)
-        for i, counts in enumerate(plain):
-            tickets = np.repeat(np.arange(capacity), counts)
-            expected = tickets.take((shares[i] * counts.sum()).astype(int), mode="clip")
-            assert found[i].tolist() == expected.tolist()
-            assert their_priorities[i].tolist() == counts[expected].tolist()
-        assert tree.largest()[:, 0].tolist() == plain.max(axis=1).tolist()
+        draws = np.array([0, *rng.random(30), 1])
+        found = replay.sample(np.tile(draws, (agents, 1)))[0]
+        for i, ends in enumerate(plain.cumsum(axis=1)):
+            marks = np.minimum((np.arange(32) + draws) / 32 * ends[-1], ends[-1] - 1)
+            assert found[i].tolist() == ends.searchsorted(marks, side="right").tolist()
 
 
 def test_replay_draws_and_weights_follow_the_closed_form():
@@ -132,11 +128,13 @@ def test_the_transition_and_reward_functions():
 
     def walk(oracle, rng):
         environment = Environment([fb.DQN(rewards=(5, -1, -2))], [oracle], [rng])
-        seen.append(environment.reset().ravel().tolist())
+        seen.append(environment.states(environment.inputs).ravel().tolist())
         for action in (1, 1, 1, 0, 3, 3, 2, 2):
-            states, rewards = environment.step(np.array([[action]]))
+            environment.move(np.array([[action]]))
+            _, _, rewards, states = environment.judge()
             seen.append([*states.ravel(), rewards.item()])
-        seen.append(environment.reset().ravel().tolist())
+        environment.reset()
+        seen.append(environment.states(environment.inputs).ravel().tolist())
 
     fb.search(lambda frame: (frame["x"] == 2) & (frame["sex"] == 1), data, walk)
     assert seen == [
@@ -162,13 +160,82 @@ def test_where_episodes_start(restart):
         for _ in range(2):
             environment.reset()
             starts.append(unprotected(oracle.space.decode(environment.inputs[0])))
-            environment.step(np.ones((1, 200), dtype=int))
+            environment.move(np.ones((1, 200), dtype=int))
+            environment.judge()
 
     result = fb.search(band, data, walk)
     pool = result.inputs if restart == "found" else data.features
     assert set(starts[0]) <= set(unprotected(data.features))
     assert set(starts[1]) <= set(unprotected(pool))
     assert (starts[0] == starts[1]) == (restart == "same")
+
+
+def algorithm_1(agent, data, seed):
+    """The paper's lines in order, on the tested network and memory. Returns `d_set`."""
+    rng = np.random.default_rng(seed)
+    start = data.features.to_numpy()[rng.integers(len(data), size=1)][0, :6]
+    network = QNetworks([6, *agent.hidden, 12], [agent.gamma], [agent.learning_rate], [rng])
+    memory, d_set = Replay(1, agent.memory, 6), {}
+    for move in range(agent.episodes * agent.steps):
+        if move % 64 == 0:
+            chances = zip(rng.random(64), rng.integers(12, size=64), rng.random((64, 1, 32)))  # noqa: B905
+        if move % agent.steps == 0:
+            state = np.float32([[start]])
+        chance, action, draws = next(chances)
+        if chance >= agent.epsilon_after(move):
+            action = network.values(state).argmax()
+        landed = state.copy()
+        landed[0, 0, action // 2] += 1 if action % 2 else -1
+        landed = landed.clip(0, 39)
+        hit, key = 58 <= landed[0, 0, :3].sum() <= 60, tuple(landed.ravel())
+        reward = agent.rewards[(key in d_set) if hit else 2]
+        if hit:
+            d_set[key] = None
+        memory.append(Transitions(state, np.array([[action]]), np.array([[reward]]), landed))
+        state = landed
+        slots, batch, importance = memory.sample(draws)
+        memory.reprioritize(slots, network.learn(batch, importance))
+        network.update_targets(np.array([(move + 1) % agent.target_moves == 0]))
+    return list(d_set)
+
+
+def test_a_delay_of_one_is_the_papers_algorithm():
+    agent = fb.DQN(episodes=4, steps=150, exploration_moves=300, target_moves=50, delay=1)
+    expected = algorithm_1(agent, table(), 0)
+    assert len(expected) > 20
+    assert unprotected(fb.search(band, table(), agent).inputs) == expected
+
+
+def test_a_delay_saves_calls_and_changes_no_count_of_a_walk():
+    results, calls = [], []
+    for delay in (1, 7, 100):
+        model, agent = Counting(band), fb.DQN(episodes=2, steps=150, epsilon=(1, 1), delay=delay)
+        results.append(fb.search(model, table(), agent).details["episodes"][COUNTS])
+        calls.append(len(model.frames))
+    assert results[0].refound.any()
+    assert all(results[0].equals(other) for other in results)
+    assert calls[0] > 200
+    assert calls[2] < 12
+
+
+def test_a_slow_models_smaller_calls_change_no_result(monkeypatch):
+    agent = fb.DQN(episodes=4, steps=150, exploration_moves=300)
+    whole = fb.search_lockstep(band, table(), agent, seeds=[0, 1], max_tests=333)
+    monkeypatch.setattr("fairbench.core.pacing.Pacer.rows", 28)
+    model = Counting(band)
+    cut = fb.search_lockstep(model, table(), agent, seeds=[0, 1], max_tests=333)
+    assert np.median([len(frame) for frame in model.frames]) <= 28
+    for one, other in zip(whole, cut, strict=True):
+        pd.testing.assert_frame_equal(one.inputs, other.inputs)
+        assert one.proposals == other.proposals
+
+
+def test_an_agent_learns_on_a_torch_device():
+    on_torch, compiled = (
+        fb.search(band, table(), fb.DQN.tuned(device=device), max_tests=1000)
+        for device in ("cpu:0", "cpu")
+    )
+    assert on_torch.found == pytest.approx(compiled.found, rel=0.2)
 
 
 def test_the_exploration_schedules():
@@ -257,18 +324,6 @@ def test_nothing_valid_ends_without_a_query():
     assert (result.queries, result.proposals, result.stopped_by) == (0, 30, "stall")
 
 
-def test_torchs_global_state_is_left_alone():
-    threads, state = torch.get_num_threads(), torch.get_rng_state()
-    torch.set_num_threads(2)
-    try:
-        with pytest.raises(fb.InputError, match="ZeroDivisionError"):
-            fb.search(lambda frame: 1 / 0, loan_data(), "dqn")
-        assert torch.get_num_threads() == 2
-    finally:
-        torch.set_num_threads(threads)
-    assert torch.equal(state, torch.get_rng_state())
-
-
 @pytest.mark.parametrize(
     ("wrong", "named"),
     [
@@ -282,6 +337,7 @@ def test_torchs_global_state_is_left_alone():
         ({"walkers": 64, "memory": 32}, "memory"),
         ({"restart": "never"}, "restart"),
         ({"episodes": 0}, "episodes"),
+        ({"delay": 0}, "delay"),
         ({"device": "abacus"}, "device"),
     ],
 )

@@ -15,6 +15,7 @@ from fairbench.experiments.papers.dqn.comparisons import (
 from fairbench.experiments.papers.dqn.ideal import against_ideal
 from fairbench.experiments.papers.dqn.lecture import Walk, figure_1, toy
 from fairbench.experiments.papers.dqn.studies import (
+    delays,
     figure_2,
     figure_3,
     figure_4,
@@ -28,7 +29,7 @@ from fairbench.experiments.papers.dqn.subjects import subject
 EXHIBITS = (
     *(figure_1, table_1, table_2, table_3, table_4, table_5, gains),
     *(figure_2, figure_3, figure_4, figure_5, figure_6, table_6, controls, open_choices),
-    against_ideal,
+    *(delays, against_ideal),
 )
 
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "Walk",
     "against_ideal",
     "controls",
+    "delays",
     "figure_1",
     "figure_2",
     "figure_3",

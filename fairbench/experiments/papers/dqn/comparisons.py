@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import product
-from typing import Annotated, Any
+from typing import Annotated
 
 import pandas as pd
 
@@ -10,9 +10,11 @@ import fairbench as fb
 from fairbench.core.ranges import Count
 from fairbench.experiments.papers.dqn import figures, published, summaries
 from fairbench.experiments.papers.dqn.runs import (
+    Arm,
     agent_of,
+    random_walker,
     searches,
-    seconds_per_step,
+    stays,
     thinned,
     uniform,
     walks,
@@ -33,21 +35,29 @@ Rewards = Annotated[tuple[float, float, float], None, "for a new find, a repeate
 Episodes = Annotated[int, Count(), "of each agent"]
 Steps = Annotated[int, Count(), "in each episode"]
 Repeats = Annotated[int, Count(1, 100), "runs of each kind, each with another seed and start"]
+Delay = Annotated[
+    int, Count(1, 10_000), "moves that share a model call; 1 is the paper's, and slow"
+]
 Tables = Annotated[Sequence[str], Listed(TABLE), "on which the models are trained"]
 AequitasTests = Annotated[int | None, None, "of an Aequitas run; None for the published number"]
 Draws = Annotated[int, None, "uniform ones, for each model"]
 SGTests = Annotated[int, None, "of an SG run"]
 
 REWARDS = (100, -3, -4)
-EPISODES = scaled(tiny=2, quick=20, paper=200)
+DELAY = fb.DQN.delay
+EPISODES = scaled(tiny=2, quick=200, paper=200)
 STEPS = scaled(tiny=20, quick=500, paper=500)
-REPEATS = scaled(tiny=1, quick=3, paper=3)
-_AEQUITAS_TESTS: int | None = scaled(tiny=40, quick=3000, paper=None)
+REPEATS = scaled(tiny=1, quick=3, paper=10)
+_AEQUITAS_TESTS: int | None = scaled(tiny=40, quick=None, paper=None)
 _SG_TESTS = scaled(tiny=10, quick=1000, paper=1000)
 _TABLES: Sequence[str] = scaled(tiny=("census",), quick=TABLES, paper=TABLES)
 
 _COUNTED = "Mean ± standard deviation over seeds. The ratio is found / tests."
-_SECONDS = "Our seconds are CPU seconds; the published are elapsed, on another machine."
+_SECONDS = (
+    "Seconds are not comparable with the published: ours are CPU seconds of rewrites that ask the "
+    "model in batches, and theirs are elapsed, for other programs on another machine."
+)
+_CORRECTED = "The published ratio of {} is our correction, from the paper's counts; it prints {}."
 
 
 @exhibit("Table I. The tables", table=summaries.tables, formats=summaries.FORMATS)
@@ -86,7 +96,7 @@ def table_2(
     "Table III. Aequitas",
     table=summaries.method_table(published.AEQUITAS),
     formats=summaries.FORMATS,
-    note=f"{_COUNTED} {_SECONDS}",
+    note=f"{_COUNTED} {_SECONDS} {_CORRECTED.format('census lr and credit lr', '5% and 4%')}",
 )
 def table_3(
     setup: Setup,
@@ -103,7 +113,7 @@ def table_3(
     "Table IV. SG",
     table=summaries.method_table(published.SG),
     formats=summaries.FORMATS,
-    note=f"{_COUNTED} {_SECONDS}",
+    note=f"{_COUNTED} {_SECONDS} {_CORRECTED.format('census lr and credit lr', '0.82% and 0.74%')}",
 )
 def table_4(
     setup: Setup,
@@ -121,8 +131,8 @@ def table_4(
     table=summaries.method_table(published.DQN),
     figure=figures.learning_curves,
     formats=summaries.FORMATS,
-    note=f"{_COUNTED} {_SECONDS} DQN's are estimated: the steps, times the cost of a step to one "
-    "agent that searches alone for an episode. A curve is one seed.",
+    note=f"{_COUNTED} {_SECONDS} The seeds run in lock-step, and share their seconds. A curve is "
+    "one seed.",
 )
 def table_5(
     setup: Setup,
@@ -131,10 +141,12 @@ def table_5(
     rewards: Rewards = REWARDS,
     episodes: Episodes = EPISODES,
     steps: Steps = STEPS,
+    delay: Delay = DELAY,
     repeats: Repeats = REPEATS,
 ) -> pd.DataFrame:
     """Algorithm 1 on each model, with its counts at ten points on the way."""
-    return thinned(_timed_agents(setup, tables, rewards, episodes, steps, repeats), 10)
+    agent = agent_of(episodes, steps, rewards=rewards, delay=delay)
+    return thinned(_on_each_model(setup, tables, agent, repeats), 10)
 
 
 @exhibit(
@@ -142,8 +154,9 @@ def table_5(
     table=summaries.gains,
     figure=figures.against_baselines,
     formats=summaries.FORMATS,
-    note="Multiples are of means over seeds. The published ones are recomputed from the "
-    "published counts. A dot is a seed, and a bar their mean.",
+    note="Multiples are of means over seeds, and the ratio's has its 95% interval. The published "
+    "row is as printed. Its 8.87 and 9.07 rest on misprinted cells of Tables III and IV; by the "
+    f"paper's own counts they are 5.41 and 4.91. {_SECONDS} A dot is a seed, and a bar their mean.",
 )
 def gains(
     setup: Setup,
@@ -152,18 +165,19 @@ def gains(
     rewards: Rewards = REWARDS,
     episodes: Episodes = EPISODES,
     steps: Steps = STEPS,
+    delay: Delay = DELAY,
     aequitas_tests: AequitasTests = _AEQUITAS_TESTS,
     sg_tests: SGTests = _SG_TESTS,
     repeats: Repeats = REPEATS,
 ) -> pd.DataFrame:
     """The runs of Tables III to V, side by side."""
+    agent = agent_of(episodes, steps, rewards=rewards, delay=delay)
     runs = {
         "aequitas": _aequitas(setup, tables, aequitas_tests, repeats),
         "sg": _sg(setup, tables, sg_tests, repeats),
-        "dqn": thinned(_timed_agents(setup, tables, rewards, episodes, steps, repeats)),
+        "dqn": thinned(_on_each_model(setup, tables, agent, repeats)),
     }
-    named = [frame.assign(method=method) for method, frame in runs.items()]
-    return pd.concat(named, ignore_index=True).drop(columns="episode")
+    return _by_method(runs)
 
 
 @exhibit(
@@ -172,8 +186,8 @@ def gains(
     figure=figures.against_controls,
     formats=summaries.FORMATS,
     note="All three have the same starts, moves and number of steps. The staying walker takes back "
-    "each step off a discriminatory input, and never starts over. A dot is a seed, and a bar "
-    "their mean.",
+    "each step off a discriminatory input, and never starts over. Its lead is over DQN's ratio, "
+    "with the 95% interval. A dot is a seed, and a bar their mean.",
 )
 def controls(
     setup: Setup,
@@ -182,12 +196,19 @@ def controls(
     rewards: Rewards = REWARDS,
     episodes: Episodes = EPISODES,
     steps: Steps = STEPS,
+    delay: Delay = DELAY,
     repeats: Repeats = REPEATS,
 ) -> pd.DataFrame:
     """What the paper lacks: is the ratio owed to learning, and how far do the finds spread?"""
-    agents = _agents(setup, tables, rewards, episodes, steps, repeats)
-    blind = _on_each_model(setup, tables, {"random walker": False, "staying walker": True}, repeats)
-    return thinned(pd.concat([walks(setup, blind, episodes=episodes, steps=steps), agents]))
+    agent = agent_of(episodes, steps, rewards=rewards, delay=delay)
+    runs = {
+        "dqn": thinned(_on_each_model(setup, tables, agent, repeats)),
+        "staying walker": stays(setup, _pairs(tables), episodes * steps, repeats),
+        "random walker": thinned(
+            _on_each_model(setup, tables, random_walker(episodes, steps), repeats)
+        ),
+    }
+    return _by_method(runs).drop(columns="cpu_seconds")
 
 
 def _pairs(tables: Sequence[str]) -> list[tuple[str, str]]:
@@ -206,31 +227,16 @@ def _sg(setup: Setup, tables: Sequence[str], tests: int, repeats: int) -> pd.Dat
     return searches(setup, fb.SG(), dict.fromkeys(_pairs(tables), tests), range(repeats))
 
 
-def _agents(
-    setup: Setup, tables: Sequence[str], rewards: Rewards, episodes: int, steps: int, repeats: int
-) -> pd.DataFrame:
-    agent = agent_of(episodes, steps, rewards=rewards)
-    return walks(setup, _on_each_model(setup, tables, {"dqn": agent}, repeats))
-
-
 def _on_each_model(
-    setup: Setup, tables: Sequence[str], walkers: dict[str, Any], repeats: int
-) -> dict[str, list[Any]]:
-    """What `walks` takes, to run each of these walkers on each model with each seed."""
-    return {
-        table: [
-            ({"table": table, "model": kind, "method": name}, recipe_of(setup, kind), walker, seed)
-            for kind, (name, walker), seed in product(KINDS, walkers.items(), range(repeats))
-        ]
-        for table in tables
-    }
-
-
-def _timed_agents(
-    setup: Setup, tables: Sequence[str], rewards: Rewards, episodes: int, steps: int, repeats: int
+    setup: Setup, tables: Sequence[str], agent: fb.DQN, repeats: int
 ) -> pd.DataFrame:
-    runs = _agents(setup, tables, rewards, episodes, steps, repeats)
-    costs = seconds_per_step(setup, agent_of(episodes, steps, rewards=rewards), _pairs(tables))
-    runs = runs.join(costs, on=["table", "model"])
-    runs["cpu_seconds"] = runs["steps"] * runs.pop(costs.name)
-    return runs.drop(columns="method")
+    arms = [
+        Arm({"table": table, "model": kind}, table, recipe_of(setup, kind), agent)
+        for table, kind in _pairs(tables)
+    ]
+    return walks(setup, arms, repeats)
+
+
+def _by_method(runs: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    named = [frame.assign(method=method) for method, frame in runs.items()]
+    return pd.concat(named, ignore_index=True).drop(columns="episode")

@@ -15,6 +15,7 @@ from fairbench.experiments.papers.dqn.summaries import (
     OUR_READING,
     PAIR,
     at_the_end,
+    margin,
     measures,
     published_runs,
 )
@@ -86,7 +87,8 @@ def zero_rewards(runs: Runs) -> Figure:
             ratios = measures(frame[frame["method"] == method]).groupby("episode")["ratio"]
             mean, color = ratios.mean(), _color(method)
             ax.plot(mean, color=color, ls="-" if method == "dqn" else "--", label=label)
-            ax.fill_between(mean.index, ratios.min(), ratios.max(), color=color, alpha=0.2, lw=0)
+            half = ratios.agg(margin)
+            ax.fill_between(mean.index, mean - half, mean + half, color=color, alpha=0.2, lw=0)
         ax.set(xlabel="Episodes")
         ax.locator_params(axis="x", integer=True)
         ax.set_title(_title(source, frame), fontsize="medium")
@@ -106,8 +108,10 @@ def reward(name: str) -> Callable[[Runs], Figure]:
             # Rewards are placed evenly, since the small ones would crowd together.
             places, values = pd.factorize(frame[name], sort=True)
             for ax, measure in zip(axes, shown, strict=True):
-                ax.plot(frame[measure].groupby(places).mean(), color=_color("dqn"))
-                ax.plot(places, frame[measure], "o", color=_color("dqn"), alpha=0.5, clip_on=False)
+                ax.plot(places, frame[measure], "o", color=_color("dqn"), alpha=0.3, clip_on=False)
+                seeds = frame[measure].groupby(places)
+                look = {"yerr": seeds.agg(margin), "color": _color("dqn"), "capsize": 3}
+                ax.errorbar(range(len(values)), seeds.mean(), **look)
                 ax.set_xticks(range(len(values)), [f"{value:g}" for value in values])
                 ax.set(xlabel=f"$r_{name[1]}$, for {_REWARDS[name]}", ylabel=_LABELS[measure])
                 ax.set_title(_title(source, frame), fontsize="medium")

@@ -23,8 +23,6 @@ from fairbench.experiments.papers.experiment import exhibit
 from fairbench.experiments.papers.frames import Runs
 from fairbench.experiments.papers.setups import Setup
 from fairbench.individual.methods.dqn import run_agents
-from fairbench.individual.methods.dqn_environment import Environment
-from fairbench.individual.methods.dqn_replay import Floats
 from fairbench.individual.methods.walks import movable
 from fairbench.individual.search import run_methods
 from fairbench.individual.table_domain import TableDomain
@@ -63,33 +61,6 @@ def toy() -> tuple[Any, fb.Dataset]:
 def _lender(applicants: pd.DataFrame) -> NDArray[np.int64]:
     income, debt, sex = (applicants[name].to_numpy() for name in ("income", "debt", "sex"))
     return np.asarray(income - debt + 8 * (sex == "man") >= 4, dtype=np.int64)
-
-
-class _Watched(Environment):
-    """An environment of one walker that notes each step."""
-
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self.notes: list[tuple[Codes, int, Codes, int, float]] = []
-        self._outcome = 0
-
-    def step(self, actions: NDArray[np.intp]) -> tuple[Floats, Floats]:
-        before = self.inputs[0, 0]
-        states, rewards = super().step(actions)
-        self.notes.append(
-            (before, actions.item(), self.inputs[0, 0], self._outcome, rewards.item())
-        )
-        return states, rewards
-
-    def judge(self, moved: Codes) -> tuple[NDArray[np.bool_], ...]:
-        hit, new, invalid = super().judge(moved)
-        self._outcome = int(not new.item()) if hit.item() else 2
-        return hit, new, invalid
-
-    def states_of(self, codes: Codes) -> Floats:
-        """These inputs as the network sees them."""
-        self.inputs = codes[None]
-        return self.states()
 
 
 class Walk:
@@ -138,19 +109,19 @@ class Walk:
         verdicts = TableDomain(fb.Model(model, data), self._space).judge(self._plane)
         self._hits = verdicts.hit.reshape(sizes)
 
-        notes = self._environment.notes[: self.result.proposals]
-        self._before, self._actions, self._after, outcomes, rewards = map(
-            np.array, zip(*notes, strict=True)
+        self._before, self._actions, self._after, outcomes = (
+            np.concatenate(part, axis=1)[0, : self.result.proposals]
+            for part in zip(*self._log, strict=True)
         )
         names = [f"{self._space.names[c]} {sign}" for c in self._columns for sign in ("down", "up")]
         self.steps = pd.DataFrame(
             {
-                "episode": np.arange(len(notes)) // agent.steps + 1,
+                "episode": np.arange(len(outcomes)) // agent.steps + 1,
                 "state": self._values_of(self._before),
                 "action": np.take(names, self._actions),
                 "next state": self._values_of(self._after),
                 "outcome": np.take(OUTCOMES, outcomes),
-                "reward": rewards,
+                "reward": np.take(agent.rewards, outcomes).astype(float),
             }
         ).rename_axis("step")
 
@@ -201,11 +172,16 @@ class Walk:
         return with_legend(figure)
 
     def _drive(self, oracles: Any, rngs: Any) -> None:
-        self._environment = _Watched([self._agent], oracles, rngs)
-        self._networks = run_agents([self._agent], oracles, rngs, lambda *_: self._environment)
+        from fairbench.individual.methods.dqn_environment import Environment
+
+        self._environment = Environment([self._agent], oracles, rngs)
+        self._log: list[Any] = []
+        self._environment.log = self._log
+        self._networks = run_agents([self._agent], oracles, rngs, self._environment)
 
     def _values(self, codes: Codes) -> NDArray[np.float64]:
-        return np.asarray(self._networks.values(self._environment.states_of(codes))[0], dtype=float)
+        states = self._environment.states(codes[None])
+        return np.asarray(self._networks.values(states)[0], dtype=float)
 
     def _values_of(self, codes: Codes) -> list[tuple[Any, ...]]:
         levels = (self._space.columns[c].levels.take(codes[:, c]).tolist() for c in self._columns)

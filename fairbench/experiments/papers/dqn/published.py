@@ -29,6 +29,12 @@ DQN = pd.DataFrame(_PAIRS).assign(
     found=[39_171, 37_689, 48_946, 12_659, 23_978, 30_801],
     seconds=[883, 753, 1029, 834, 871, 761],
 )
+# Table V's multiples as printed. The second and the last ratio divide by those 5% and 4%.
+MULTIPLES = pd.DataFrame(
+    _PAIRS
+    | {"ratio, times": [2.27, 8.87, 0.82, 1.70, 0.43, 9.07]}
+    | {"found per second, times": [4.83, 4.87, 9.55, 11.23, 6.52, 8.70]}
+)
 STARTS = pd.DataFrame(
     {"steps": [100_000, 150_000], "mean": [0.2101, 0.2743], "variance": [0.004, 0.005]}
 )

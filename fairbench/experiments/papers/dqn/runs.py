@@ -1,30 +1,40 @@
 """The exhibits' runs, of walkers and of searches, as flat frames."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 import fairbench as fb
 from fairbench.core.errors import unknown
+from fairbench.core.run import Run
+from fairbench.core.settings import declared
 from fairbench.experiments.papers.dqn.subjects import Recipe, model_of, recipe_of, table_of
-from fairbench.experiments.papers.dqn.walkers import COUNTS, walk_agents, walk_blindly
+from fairbench.experiments.papers.dqn.walkers import staying_paths
 from fairbench.experiments.papers.measuring import timed
 from fairbench.experiments.papers.setups import Setup
 from fairbench.individual.oracle import Oracle
 
-# What an experiment may change in an agent. The other settings are the same for all in lock-step.
-_OPEN = (
-    *("rewards", "gamma", "epsilon", "exploration_moves", "exploration", "start", "restart"),
-    *("stride", "scaling", "learning_rate", "target_moves"),
+COUNTS = ["proposals", "tests", "found", "refound", "regions", "queries"]
+
+# What an experiment may change in an agent. The others fix how many moves it makes.
+_OPEN = sorted(
+    declared(fb.DQN).keys() - {"episodes", "steps", "walkers", "patience", "trial_steps"}
 )
 
-Labels = dict[str, Any]  # the columns that name a walker in the runs
+
+class Arm(NamedTuple):
+    """An agent on a model, and the columns that name it in the runs."""
+
+    labels: dict[str, Any]
+    table: str
+    recipe: Recipe
+    agent: fb.DQN
 
 
-def agent_of(episodes: int, steps: int, **changes: Any) -> fb.DQN:
+def agent_of(episodes: int, steps: int, /, **changes: Any) -> fb.DQN:
     """The paper's agent, which never gives up early."""
     for name in changes:
         if name not in _OPEN:
@@ -32,27 +42,59 @@ def agent_of(episodes: int, steps: int, **changes: Any) -> fb.DQN:
     return fb.DQN(episodes=episodes, steps=steps, patience=None, trial_steps=None, **changes)
 
 
-def walks(
-    setup: Setup, by_table: Mapping[str, Sequence[tuple[Labels, Recipe, Any, int]]], **length: int
-) -> pd.DataFrame:
-    """The counts so far after each episode, for each (labels, model, walker, seed) of each table.
+def random_walker(episodes: int, steps: int) -> fb.DQN:
+    """An agent that only ever acts at random, and so needs no more than the least network."""
+    unused = {"hidden": (), "memory": 1, "batch_size": 1, "delay": 500}
+    return agent_of(episodes, steps, epsilon=(1, 1), **unused)
 
-    A walker is a DQN agent. Given `episodes` and `steps`, it is a control instead: True for the
-    staying walker, and False for the random one. Equal seeds start alike.
-    """
+
+def walks(setup: Setup, arms: Sequence[Arm], repeats: int) -> pd.DataFrame:
+    """The counts so far after each episode, for each arm and seed. Equal seeds start alike."""
     grid = [
-        {"data": table_of(setup, table), "walkers": [walker[1:] for walker in walkers], **length}
-        for table, walkers in by_table.items()
+        {"data": table_of(setup, table), "recipe": recipe, "agent": agent, "repeats": repeats}
+        for _, table, recipe, agent in arms
     ]
-    frames = []
-    for walkers, counts in zip(by_table.values(), setup.sweep(_walk, grid)["value"], strict=True):
-        names = pd.DataFrame([labels | {"seed": seed} for labels, _, _, seed in walkers])
-        frames.append(names.join(counts.set_index("walker")))
-    return pd.concat(frames, ignore_index=True).rename(columns={"proposals": "steps"})
+    return _labeled([arm.labels for arm in arms], setup.sweep(_walk, grid)["value"])
 
 
-def _walk(data: fb.Dataset, walkers: Sequence[Any], **length: int) -> pd.DataFrame:
-    return walk_blindly(data, walkers, **length) if length else walk_agents(data, walkers)
+def _walk(data: fb.Dataset, recipe: Recipe, agent: fb.DQN, repeats: int) -> pd.DataFrame:
+    model, episodes = model_of(data, recipe), agent.episodes or 1
+    search = partial(fb.search_lockstep, model, data, agent, max_tests=episodes * agent.steps)
+    results, seconds = timed(lambda: search(seeds=range(repeats)))
+    Run().check()
+    # An agent that has stalled keeps its last counts.
+    index = pd.RangeIndex(1, episodes + 1, name="episode")
+    added = [result.details["episodes"].set_index("episode")[COUNTS] for result in results]
+    totals = {seed: part.reindex(index, fill_value=0).cumsum() for seed, part in enumerate(added)}
+    runs = pd.concat(totals, names=["seed"]).reset_index()
+    return runs.assign(cpu_seconds=seconds / repeats * runs["episode"] / episodes)
+
+
+def stays(setup: Setup, pairs: Sequence[tuple[str, str]], steps: int, repeats: int) -> pd.DataFrame:
+    """The staying walker's counts on each (table, model), for each seed."""
+    shared = {"steps": steps, "repeats": repeats}
+    grid = [{"data": table_of(setup, t), "recipe": recipe_of(setup, k)} | shared for t, k in pairs]
+    labels = [{"table": table, "model": kind} for table, kind in pairs]
+    return _labeled(labels, setup.sweep(_stay, grid)["value"])
+
+
+def _stay(data: fb.Dataset, recipe: Recipe, steps: int, repeats: int) -> pd.DataFrame:
+    model, rows = model_of(data, recipe), []
+    for seed, path in enumerate(staying_paths(model, data, steps, repeats)):
+        result = fb.search(model, data, partial(_follow, path), max_tests=steps)
+        rows.append({"seed": seed} | {name: getattr(result, name) for name in COUNTS})
+    Run().check()
+    return pd.DataFrame(rows)
+
+
+def _follow(path: Any, oracle: Oracle, rng: np.random.Generator) -> None:
+    oracle.test(path)
+
+
+def _labeled(labels: Sequence[dict[str, Any]], frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    pairs = zip(labels, frames, strict=True)
+    named = [frame.assign(**names)[[*names, *frame]] for names, frame in pairs]
+    return pd.concat(named, ignore_index=True).rename(columns={"proposals": "steps"})
 
 
 def thinned(runs: pd.DataFrame, points: int = 1) -> pd.DataFrame:
@@ -84,13 +126,6 @@ def _timed_search(
     fb.search(model, data, method, max_tests=2)  # so that loading libraries is not on the clock
     result, seconds = timed(lambda: fb.search(model, data, method, max_tests=tests, seed=seed))
     return {"counts": {name: getattr(result, name) for name in COUNTS} | {"cpu_seconds": seconds}}
-
-
-def seconds_per_step(setup: Setup, agent: fb.DQN, pairs: Sequence[tuple[str, str]]) -> pd.Series:
-    """What a step costs one agent that searches alone, timed over its first episode."""
-    first = searches(setup, replace(agent, episodes=1), dict.fromkeys(pairs), range(1))
-    first = first.set_index(["table", "model"])
-    return (first["cpu_seconds"] / first["steps"]).rename("seconds_per_step")
 
 
 def uniform(oracle: Oracle, rng: np.random.Generator) -> None:

@@ -11,6 +11,7 @@ from fairbench.core.messages import bare
 from fairbench.core.ranges import Count
 from fairbench.experiments.papers.dqn import figures, summaries
 from fairbench.experiments.papers.dqn.comparisons import (
+    EPISODES,
     REPEATS,
     REWARDS,
     STEPS,
@@ -19,7 +20,7 @@ from fairbench.experiments.papers.dqn.comparisons import (
     Rewards,
     Steps,
 )
-from fairbench.experiments.papers.dqn.runs import Labels, agent_of, thinned, walks
+from fairbench.experiments.papers.dqn.runs import Arm, agent_of, random_walker, thinned, walks
 from fairbench.experiments.papers.dqn.subjects import recipe_of
 from fairbench.experiments.papers.experiment import exhibit
 from fairbench.experiments.papers.parameters import Listed, scaled
@@ -28,6 +29,7 @@ from fairbench.experiments.papers.setups import Setup
 Tried = Annotated[Sequence[float], Listed(), "this reward's values along the figure"]
 Fixed = Annotated[float, None, "the value at which this reward is held"]
 Ends = Annotated[Sequence[int], Listed(Count()), "where the ratio is read"]
+Delays = Annotated[Sequence[int], Listed(Count(1, 10_000)), "moves that share a model call"]
 Changes = Annotated[
     Mapping[str, Mapping[str, Any]] | None,
     None,
@@ -35,9 +37,9 @@ Changes = Annotated[
     "None takes all that docs/reproduction.md reports",
 ]
 
-_EPISODES = scaled(tiny=2, quick=8, paper=200)
+_MANY_REPEATS = scaled(tiny=1, quick=3, paper=16)
 _R2 = (-5, -3, -1, 0, 1, 5)
-_DOTS = "On the census network. A dot is a seed, and the line joins their means."
+_DOTS = "On the census network. A dot is a seed; the line joins their means, with 95% intervals."
 _DUPLICATES = f"{_DOTS} Duplicates are the steps that land on an input found before."
 
 _ADF = {"scale": False, "learning_rate": 0.01}  # how the network published with ADF is trained
@@ -65,22 +67,22 @@ _SLOW_CHOICES = {"model: unscaled, 200 epochs": {"model": _ADF | {"epochs": 200}
 @exhibit(
     "Figure 2. With no rewards, the agent against random actions",
     figure=figures.zero_rewards,
-    note="On the census network. Lines are means over seeds, in a band from the lowest to the "
-    "highest.",
+    note="On the census network. Lines are means over seeds, in their 95% intervals.",
 )
 def figure_2(
     setup: Setup,
     *,
-    episodes: Episodes = scaled(tiny=2, quick=16, paper=1000),
+    episodes: Episodes = scaled(tiny=2, quick=200, paper=1000),
     steps: Steps = STEPS,
     repeats: Repeats = REPEATS,
 ) -> pd.DataFrame:
     """An agent whose three rewards are 0, and one that only ever acts at random."""
-    variants: list[tuple[Labels, dict[str, Any]]] = [
-        ({"method": "dqn"}, {"rewards": (0, 0, 0)}),
-        ({"method": "random walker"}, {"rewards": (0, 0, 0), "epsilon": (1, 1)}),
-    ]
-    return thinned(_on_census(setup, variants, episodes, steps, repeats), 40)
+    agents = {
+        "dqn": agent_of(episodes, steps, rewards=(0, 0, 0)),
+        "random walker": random_walker(episodes, steps),
+    }
+    arms = [_arm(setup, {"method": name}, agent) for name, agent in agents.items()]
+    return thinned(_untimed(setup, arms, repeats), 20)
 
 
 @exhibit("Figure 3. The reward for a new find", figure=figures.reward("r1"), note=_DOTS)
@@ -88,7 +90,7 @@ def figure_3(
     setup: Setup,
     *,
     r1: Tried = (0, 1, 10, 50, 100),
-    episodes: Episodes = _EPISODES,
+    episodes: Episodes = EPISODES,
     steps: Steps = STEPS,
     repeats: Repeats = REPEATS,
 ) -> pd.DataFrame:
@@ -101,9 +103,9 @@ def figure_4(
     setup: Setup,
     *,
     r3: Tried = (-20, -10, -4, -1, 0),
-    episodes: Episodes = _EPISODES,
+    episodes: Episodes = EPISODES,
     steps: Steps = STEPS,
-    repeats: Repeats = REPEATS,
+    repeats: Repeats = _MANY_REPEATS,
 ) -> pd.DataFrame:
     """The ratio for each `r3`, the other rewards being 0."""
     return _rewarded(setup, [(0, 0, r) for r in r3], episodes, steps, repeats)
@@ -116,7 +118,7 @@ def figure_5(
     r1: Fixed = 50,
     r2: Tried = _R2,
     r3: Fixed = -2,
-    episodes: Episodes = _EPISODES,
+    episodes: Episodes = EPISODES,
     steps: Steps = STEPS,
     repeats: Repeats = REPEATS,
 ) -> pd.DataFrame:
@@ -135,7 +137,7 @@ def figure_6(
     r1: Fixed = 100,
     r2: Tried = _R2,
     r3: Fixed = -4,
-    episodes: Episodes = _EPISODES,
+    episodes: Episodes = EPISODES,
     steps: Steps = STEPS,
     repeats: Repeats = REPEATS,
 ) -> pd.DataFrame:
@@ -154,13 +156,15 @@ def table_6(
     setup: Setup,
     *,
     starts: Annotated[int, Count(1, 100), "one agent each"] = scaled(tiny=2, quick=10, paper=10),
-    after_episodes: Ends = scaled(tiny=(2, 3), quick=(10, 15), paper=(200, 300)),
+    after_episodes: Ends = scaled(tiny=(2, 3), quick=(200, 300), paper=(200, 300)),
     rewards: Rewards = REWARDS,
     steps: Steps = STEPS,
 ) -> pd.DataFrame:
     """Agents that each have their own start and seed, after so many episodes."""
-    runs = _on_census(setup, [({}, {"rewards": rewards})], max(after_episodes), steps, starts)
-    return runs[runs["episode"].isin(after_episodes)].reset_index(drop=True)
+    agent = agent_of(max(after_episodes), steps, rewards=rewards)
+    runs = _untimed(setup, [_arm(setup, {}, agent)], starts)
+    runs = runs[runs["episode"].isin(after_episodes)].reset_index(drop=True)
+    return runs.assign(steps=runs["episode"] * steps)  # alike for all, even if one has stalled
 
 
 @exhibit(
@@ -168,16 +172,16 @@ def table_6(
     table=summaries.choices,
     figure=figures.choices,
     formats=summaries.FORMATS,
-    note="On the census network. Higher counts the seeds on which a choice beats our reading. "
+    note="On the census network. The change is from our reading's ratio, with its 95% interval. "
     "A dot is a seed, and a bar their mean.",
 )
 def open_choices(
     setup: Setup,
     *,
     choices: Changes = None,
-    episodes: Episodes = _EPISODES,
+    episodes: Episodes = EPISODES,
     steps: Steps = STEPS,
-    repeats: Repeats = scaled(tiny=1, quick=3, paper=5),
+    repeats: Repeats = REPEATS,
 ) -> pd.DataFrame:
     """Our reading of the paper, and each choice in its place."""
     if choices is None:
@@ -190,32 +194,53 @@ def open_choices(
             f" must name settings, as in {{'slow': {{'gamma': 0.9}}}}, not {show(choices)}.",
         )
     named = {summaries.OUR_READING: {}, **choices}
-    variants = [({"choice": str(name)}, changes) for name, changes in named.items()]
-    return thinned(_on_census(setup, variants, episodes, steps, repeats), 4)
-
-
-def _rewarded(
-    setup: Setup, rewards: Iterable[Rewards], episodes: int, steps: int, repeats: int
-) -> pd.DataFrame:
-    variants = [(dict(zip(("r1", "r2", "r3"), r, strict=True)), {"rewards": r}) for r in rewards]
-    return thinned(_on_census(setup, variants, episodes, steps, repeats))
-
-
-def _on_census(
-    setup: Setup,
-    variants: Sequence[tuple[Labels, Mapping[str, Any]]],
-    episodes: int,
-    steps: int,
-    repeats: int,
-) -> pd.DataFrame:
-    walkers = []
-    for labels, changes in variants:
+    arms = []
+    for name, changes in named.items():
         settings = dict(changes)
         if not isinstance(training := settings.pop("model", {}), Mapping):
             raise fb.InputError(
                 f"'model' takes settings of fb.train, as in {{'epochs': 5}}, not {show(training)}."
             )
-        recipe = recipe_of(setup, "mlp", **training)
         agent = agent_of(episodes, steps, **settings)
-        walkers += [(labels, recipe, agent, seed) for seed in range(repeats)]
-    return walks(setup, {"census": walkers})
+        arms.append(_arm(setup, {"choice": str(name)}, agent, **training))
+    return thinned(_untimed(setup, arms, repeats))
+
+
+@exhibit(
+    "What it costs to ask the model about many moves at once",
+    table=summaries.delays,
+    formats=summaries.FORMATS,
+    note="On the census network. A delay of 1 is the paper's algorithm. The change is from the "
+    "first delay's ratio, with its 95% interval. Seconds are of CPU for each seed, in lock-step.",
+)
+def delays(
+    setup: Setup,
+    *,
+    delay: Delays = scaled(tiny=(1, 5), quick=(20, 100, 500), paper=(1, 20, 100, 500)),
+    episodes: Episodes = EPISODES,
+    steps: Steps = STEPS,
+    repeats: Repeats = _MANY_REPEATS,
+) -> pd.DataFrame:
+    """The ratio and the time, for each number of moves that share a model call."""
+    agents = {moves: agent_of(episodes, steps, delay=moves) for moves in delay}
+    arms = [_arm(setup, {"delay": moves}, agent) for moves, agent in agents.items()]
+    return thinned(walks(setup, arms, repeats))
+
+
+def _rewarded(
+    setup: Setup, rewards: Iterable[Rewards], episodes: int, steps: int, repeats: int
+) -> pd.DataFrame:
+    names = "r1", "r2", "r3"
+    arms = [
+        _arm(setup, dict(zip(names, three, strict=True)), agent_of(episodes, steps, rewards=three))
+        for three in rewards
+    ]
+    return thinned(_untimed(setup, arms, repeats))
+
+
+def _arm(setup: Setup, labels: dict[str, Any], agent: fb.DQN, /, **training: Any) -> Arm:
+    return Arm(labels, "census", recipe_of(setup, "mlp", **training), agent)
+
+
+def _untimed(setup: Setup, arms: Sequence[Arm], repeats: int) -> pd.DataFrame:
+    return walks(setup, arms, repeats).drop(columns="cpu_seconds")

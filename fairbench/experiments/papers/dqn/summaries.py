@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from fairbench.core.intervals import exact_interval
 from fairbench.experiments.papers.dqn import published
@@ -18,14 +19,16 @@ _MULTIPLES = {
     "found_per_query": "found per query",
     "regions_per_test": "regions per test",
 }
+_INTERVAL = "95% interval"
 _SHARES = ["accuracy", "ratio", "lowest", "highest"]
 _WALKERS = {"dqn": "DQN", "staying walker": "staying", "random walker": "random"}
 FORMATS = (
     dict.fromkeys([*_SHARES, *(f"{name}: ratio" for name in _WALKERS.values())], "{:.1%}")
     | dict.fromkeys(["tests", "found", "regions", "steps", "rows"], "{:,.0f}")
     | {f"{name}: regions": "{:,.0f}" for name in _WALKERS.values()}
-    | {f"{name}, times": "{:.2g}" for name in _MULTIPLES.values()}
+    | {f"{name}, times": "{:.2f}" for name in _MULTIPLES.values()}
     | dict.fromkeys(["share", "lower", "upper", "variance"], "{:.2%}")
+    | dict.fromkeys(["change", "staying: lead"], "{:+.1%}")
     | {"domain size": "{:.2e}"}
 )
 
@@ -47,6 +50,38 @@ def measures(runs: pd.DataFrame) -> pd.DataFrame:
 def at_the_end(runs: pd.DataFrame) -> pd.DataFrame:
     """The measures of each run, without the points on its way."""
     return measures(runs[runs["episode"] == runs["episode"].max()] if "episode" in runs else runs)
+
+
+def margin(values: pd.Series) -> float:
+    """Half the width of Student's 95% interval for the mean. NaN for a single value."""
+    return float(stats.t.ppf(0.975, len(values) - 1) * values.sem())
+
+
+def _interval(low: float, high: float, pattern: str) -> str:
+    return "too few seeds" if np.isnan(low) else f"{pattern} to {pattern}".format(low, high)
+
+
+def _change(ratios: pd.Series, reference: pd.Series) -> dict[str, object]:
+    """The mean change of a ratio, seed by seed, since equal seeds start alike."""
+    changes = ratios - reference
+    mean, half = changes.mean(), margin(changes)
+    return {"change": mean, _INTERVAL: _interval(mean - half, mean + half, "{:+.1%}")}
+
+
+def _multiple_interval(ours: pd.Series, theirs: pd.Series) -> str:
+    """Welch's interval for the logarithm of one mean over another, by the delta method."""
+    if not (ours.mean() and theirs.mean()):
+        return "none found"
+    one, other = (values / values.mean() for values in (ours, theirs))
+    if min(len(one), len(other)) < 2:
+        return _interval(np.nan, np.nan, "")
+    parts, freedom = np.array([one.sem(), other.sem()]) ** 2, np.array([len(one), len(other)]) - 1
+    with np.errstate(invalid="ignore"):
+        half = (
+            stats.t.ppf(0.975, parts.sum() ** 2 / (parts**2 / freedom).sum()) * parts.sum() ** 0.5
+        )
+    low, high = ours.mean() / theirs.mean() * np.exp([-half, half])
+    return _interval(low, high, "{:.2f}")
 
 
 def tables(runs: Runs) -> pd.DataFrame:
@@ -84,18 +119,27 @@ def published_runs() -> pd.DataFrame:
     return pd.concat([part.assign(method=name) for name, part in parts.items()], ignore_index=True)
 
 
-def gains(runs: Runs) -> pd.DataFrame:
+def multiples(runs: pd.DataFrame) -> pd.DataFrame:
     """DQN's mean of each measure, over that of the better baseline."""
+    runs = measures(runs)
+    names = [name for name in _MULTIPLES if name in runs]
+    means = runs.groupby(["method", *PAIR], sort=False)[names].mean()
+    best = means.drop("dqn").groupby(PAIR, sort=False).max()
+    times = (means.xs("dqn") / best.replace(0, np.nan)).reindex(best.index)
+    intervals = []
+    for _, rows in runs.groupby(PAIR, sort=False):
+        ratios = dict(list(rows.groupby("method")["ratio"]))
+        ours = ratios.pop("dqn")
+        intervals.append(_multiple_interval(ours, max(ratios.values(), key=pd.Series.mean)))
+    times.insert(1, _INTERVAL, intervals)
+    return times.rename(
+        columns={k: f"{name}, times" for k, name in _MULTIPLES.items()}
+    ).reset_index()
 
-    def multiples(frame: pd.DataFrame) -> pd.DataFrame:
-        frame = measures(frame)
-        names = [name for name in _MULTIPLES if name in frame]
-        means = frame.groupby(["method", *PAIR], sort=False)[names].mean()
-        best = means.drop("dqn").groupby(PAIR, sort=False).max()
-        times = means.xs("dqn") / best.replace(0, np.nan)
-        return times.rename(columns=lambda name: f"{_MULTIPLES[name]}, times").reset_index()
 
-    return beside(runs, PAIR, multiples, multiples(published_runs()))
+def gains(runs: Runs) -> pd.DataFrame:
+    """Table V's multiples."""
+    return beside(runs, PAIR, multiples, published.MULTIPLES)
 
 
 def controls(runs: Runs) -> pd.DataFrame:
@@ -110,7 +154,11 @@ def controls(runs: Runs) -> pd.DataFrame:
             .add_prefix(f"{name}: ")
             for method, name in _WALKERS.items()
         ]
-        return pd.concat(parts, axis=1).reset_index()
+        table = pd.concat(parts, axis=1).reset_index()
+        ratios = frame.pivot(index=[*PAIR, "seed"], columns="method", values="ratio")
+        pairs = (ratios.xs(tuple(pair)) for pair in table[PAIR].to_numpy())
+        leads = pd.DataFrame(_change(pair["staying walker"], pair["dqn"]) for pair in pairs)
+        return table.join(leads.rename(columns={"change": "staying: lead"}))
 
     return beside(runs, PAIR, wide)
 
@@ -127,14 +175,26 @@ def starts(runs: Runs) -> pd.DataFrame:
 
 
 def choices(runs: Runs) -> pd.DataFrame:
-    """Each choice's ratio and regions, and on how many seeds it beats our reading."""
+    """Each choice's ratio and regions, and its change from our reading."""
+    return _against_the_first(runs, "choice", ["regions"])
 
+
+def delays(runs: Runs) -> pd.DataFrame:
+    """Each delay's ratio, regions and seconds, and its change from the first."""
+    return _against_the_first(runs, "delay", ["regions", "seconds"])
+
+
+def _against_the_first(runs: Runs, arm: str, columns: list[str]) -> pd.DataFrame:
     def summary(frame: pd.DataFrame) -> pd.DataFrame:
         ends = at_the_end(frame)
-        table = spread(ends, ["choice"], ["ratio", "regions"]).set_index("choice")
-        ratios = ends.pivot(index="seed", columns="choice", values="ratio")
-        wins = ratios.gt(ratios[OUR_READING], axis=0).sum().drop(OUR_READING)
-        table.insert(2, "higher", wins.map(lambda count: f"{count} of {len(ratios)}"))
-        return table.join(ends.groupby("choice")[["found"]].mean()).reset_index()
+        table = spread(ends, [arm], ["ratio"])
+        ratios = ends.pivot(index="seed", columns=arm, values="ratio")
+        first, *others = table[arm]
+        changes = [
+            {_INTERVAL: "the reference"},
+            *(_change(ratios[a], ratios[first]) for a in others),
+        ]
+        table = table.join(pd.DataFrame(changes, columns=["change", _INTERVAL]))
+        return table.merge(spread(ends, [arm], columns))
 
-    return beside(runs, ["choice"], summary)
+    return beside(runs, [arm], summary)
