@@ -91,7 +91,7 @@ class Environment:
             self._found[i].extend([after[i][hit[i] & new[i]]])
         if self.space.valid is not None:
             self.inputs = after = np.where(invalid[:, :, None], before, after)
-        self._end_stalled(new.reshape(len(new), len(steps), -1).any(axis=2))
+        self._end_stalled(np.asarray(new.reshape(len(new), len(steps), -1).any(axis=2)))
         kinds = np.where(hit, ~new, 2)
         if self.log is not None:
             self.log.append((before, actions, after, kinds))
@@ -165,7 +165,7 @@ def _moved(inputs: Codes, moves: Codes, actions: NDArray[np.intp], highest: Code
     moved = np.empty(inputs.shape, np.int32)
     for agent, walker, column in np.ndindex(inputs.shape):
         code = inputs[agent, walker, column] + moves[agent, actions[agent, walker], column]
-        moved[agent, walker, column] = min(max(code, 0), highest[column])
+        moved[agent, walker, column] = min(max(int(code), 0), int(highest[column]))
     return moved
 
 

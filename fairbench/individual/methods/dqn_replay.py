@@ -55,7 +55,7 @@ class Replay:
         agents, count = transitions.actions.shape
         slots = np.arange(self.written, self.written + count) % self._capacity
         for stored, values in zip(self._memory, transitions, strict=True):
-            stored[:, slots[-self._capacity :]] = values[:, -self._capacity :]
+            stored[:, slots[-self._capacity :]] = np.asarray(values)[:, -self._capacity :]
         highest = self._maxima[:, 1:2] if self.written else np.full((agents, 1), _ONE)
         _set(self._sums, self._maxima, slots[None].repeat(agents, 0), highest.repeat(count, 1))
         self.written += count
