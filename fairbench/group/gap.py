@@ -272,7 +272,7 @@ class _Walker:
             credits, cases = np.concatenate(self._credits)[:done], self._cases[:done]
             weights = (self._shares / np.bincount(cases))[cases]
             mean = weights @ credits
-            margin = self._margin(weights[:, None] * (credits - mean)) * self._is_read
+            margin = self._margin(credits, weights, cases) * self._is_read
         table = pd.DataFrame({"column": pd.Series(names, dtype=object), "contribution": mean})
         table["lower"], table["upper"] = mean - margin, mean + margin
         table["protected"] = np.isin(np.arange(len(names)), self._space.protected)
@@ -280,20 +280,29 @@ class _Walker:
         order = np.lexsort([~self._is_read, -np.abs(mean)])
         return table.take(order).reset_index(drop=True)
 
-    def _margin(self, residuals: Floats) -> Floats:
+    def _margin(self, credits: Floats, weights: Floats, cases: Positions) -> Floats:
         """Half a 95% interval, which allows both for the sample of walks and for that of rows.
 
-        Walks that share a row are correlated, so the variance is clustered by their ends and by
-        their starts (Cameron, Gelbach and Miller, "Robust Inference with Multiway Clustering").
+        Walks that share a row are correlated, so the variance within the cases is clustered by
+        their ends and by their starts (Cameron, Gelbach and Miller, "Robust Inference with Multiway
+        Clustering"). The cases' shares vary with the rows alone.
         """
         from scipy.special import stdtrit
 
-        variance = alone = (residuals**2).sum(axis=0)
-        for rows, size in zip((self._ends, self._starts), self._sizes, strict=True):
-            by_row = pd.DataFrame(residuals).groupby(rows[: self.done]).sum().to_numpy()
-            shared = np.maximum((by_row**2).sum(axis=0) - alone, 0) * size / max(size - 1, 1)
-            # One more row, unlike any that were seen, for a column that seldom decides.
-            variance = variance + shared + 1 / min(size, self.done) ** 2
+        def sums(values: Floats, by: Any) -> Floats:
+            return np.asarray(pd.DataFrame(values).groupby(by).sum())
+
+        weighted = weights[:, None] * credits
+        within = weighted - (sums(weighted, cases) / np.bincount(cases)[:, None])[cases]
+        variance = alone = (within**2).sum(axis=0)
+        for all_rows, size in zip((self._ends, self._starts), self._sizes, strict=True):
+            rows = all_rows[: len(cases)]
+            shared = np.maximum((sums(within, rows) ** 2).sum(axis=0) - alone, 0)
+            shares, parts = (sums(v, self._decisions.favored[rows]) for v in (weights, weighted))
+            between = (shares * (parts / shares - parts.sum(axis=0)) ** 2).sum(axis=0)
+            # One more row, unlike any that were seen, allows for a column that seldom decides.
+            unseen = 1 / min(size, len(cases)) ** 2
+            variance = variance + (size * shared + between) / max(size - 1, 1) + unseen
         return np.asarray(stdtrit(max(min(self._sizes) - 1, 1), 0.975) * np.sqrt(variance))
 
     def notes(self) -> list[str]:

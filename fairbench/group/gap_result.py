@@ -72,9 +72,10 @@ class GapExplanation(Result):
             ]
             for side in (True, False)
         )
-        sentences = [f"The largest {_parts(widening)} of {series(widening)}."] if widening else []
-        if narrowing:
-            sentences.append(f"It is narrowed by {series(narrowing)}.")
+        sides = {"widens": widening, "narrows": narrowing}
+        sentences = [
+            f"The use of {series(some)} {verb} it." for verb, some in sides.items() if some
+        ]
         return " ".join(sentences) or "No single column's part in it is beyond chance."
 
     def beyond_chance(self, *, widening: bool = True) -> pd.DataFrame:
@@ -139,7 +140,3 @@ class GapExplanation(Result):
         groups = " minus ".join(group_names(self.rates.index))
         label = f"Part in the gap of {points(self.gap)} points, with 95% interval\n({groups})"
         ax.set_xlabel(style.literal(label))
-
-
-def _parts(names: list[str]) -> str:
-    return "part is that" if len(names) == 1 else "parts are those"

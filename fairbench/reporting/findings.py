@@ -321,8 +321,8 @@ def _causes(audit: AuditParts) -> list[Card | None]:
     for name, gap in (audit.causes or {}).items():
         if gap.gap_bounds[0] > 0 and len(sure := gap.beyond_chance()):
             column, part = sure.iloc[0][["column", "contribution"]]
-            title = f"By {words(name)}, the largest part of the gap comes from {words(column)}."
             figure, unit = (points(share, signed=False) for share in (part, gap.gap))
+            title = f"By {words(name)}, {figure} points of the gap come from {words(column)}."
             cards.append(Card(figure, f"of {unit} points", ROWS, title, gap.headline))
     if (groups := audit.groups) is not None and groups.controlled is not None:
         gap_row = surest(groups)
