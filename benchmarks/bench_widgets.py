@@ -152,5 +152,5 @@ def run() -> Iterator[Row]:
                 lab.run(page, *cells)
                 panel = page.locator(f".fairbench-{name}-panel")
                 expect(panel.locator(STATUS)).to_be_visible(timeout=600_000)
-                expect(page.locator(".jp-RenderedImage")).to_have_count(len(cells))
+                expect(page.locator(".fairbench-copy")).to_have_count(len(cells))
                 yield from measure(panel)

@@ -37,7 +37,7 @@ def check_outputs(notebook):
     assert not [o for o in shown if o.output_type == "error" or o.get("name") == "stderr"]
     for position, output in enumerate(shown):
         if WIDGET in output.get("data", {}):
-            assert "image/png" in shown[position + 1].data
+            assert {"text/html", "image/png"} & set(shown[position + 1].data)
 
 
 def set_scale(notebook, scale):

@@ -48,6 +48,22 @@ def gap(rates: Rates) -> float:
     return float(np.ptp(defined)) if len(defined) > 1 else np.nan
 
 
+def gap_bounds(lower: Rates, upper: Rates) -> tuple[float, float]:
+    """The least and the greatest `gap` of rates between these bounds; NaN unless two are defined.
+
+    >>> gap_bounds(np.array([0.0, 0.5]), np.array([1.0, 0.75]))
+    (0.0, 0.75)
+    """
+    defined = ~np.isnan(lower)
+    lower, upper = lower[defined], upper[defined]
+    if len(lower) < 2:
+        return np.nan, np.nan
+    # The highest and the lowest rate are two groups', so each group meets the others' lowest.
+    others_lowest = np.full(len(lower), lower.min())
+    others_lowest[lower.argmin()] = np.partition(lower, 1)[1]
+    return float(max(lower.max() - upper.min(), 0)), float((upper - others_lowest).max())
+
+
 def ratio(rates: Rates) -> float:
     """min / max over the groups whose rate is defined; NaN unless two are, and one is above 0."""
     defined = rates[~np.isnan(rates)]

@@ -430,6 +430,9 @@ class GroupResult(Result):
             line = 100 * needed * self.compared["rate"].max()
             label = f"{needed:g} × the highest rate"
             ax.axvline(line, color=style.RED, linestyle="--", linewidth=1.2, label=label)
+        if len(rates) < len(self.rates):
+            some = f"{len(rates)} of {len(self.rates):,} groups: the two extremes, and the largest"
+            ax.set_xlabel(f"{ax.get_xlabel()}\n{some}")
         ax.set_xlim(left=0)
         style.legend_above(ax)
 

@@ -8,6 +8,7 @@ A batch of proposals passes through a ledger in four steps:
 4. `add_proposals` counts the proposals, and looks up each one's verdict by its number.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -46,6 +47,8 @@ class Ledger:
 
     Attributes:
         stopped_by: why the search ended; None while it goes on.
+        stop_after: the tests after which it ends as at Stop. Unlike the budget, which methods
+            divide among their phases, this is hidden from them.
         details: what the method recorded.
         confirmed: whether the model has repeated its labels for some of the finds.
         steady: whether it was seen to decide each input by itself, as an exact count requires.
@@ -56,6 +59,7 @@ class Ledger:
         self.run, self._domain, self._stage = run, domain, stage
         self.tests = self.proposals = self.refound = self.queries = 0
         self.stopped_by: StoppedBy | None = None
+        self.stop_after: float = math.inf
         self.details: dict[str, Any] = {}
         self.confirmed = self.steady = False
         self.rounds: Callable[[], pd.DataFrame] | None = None
@@ -121,11 +125,13 @@ class Ledger:
             self.stopped_by = "done"
         elif unaffordable:
             self.stopped_by = "tests" if tests < 1 else "queries"
+        elif self.tests >= self.stop_after:
+            self.stopped_by = "user"
         elif not midway and self._stall.stalled(self.proposals, len(self._verdicts), self.tests):
             self.stopped_by = "stall"
         else:
             self.stopped_by = self.run.ended()
-        return 0 if self.stopped_by else min(tests, queries / cost)
+        return 0 if self.stopped_by else min(tests, queries / cost, self.stop_after - self.tests)
 
     def admit(self, keys: Keys, room: float) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
         """Number the proposals, up to the last new input that has room.

@@ -1,6 +1,7 @@
 """One person, edited by hand, and the decision that each of their twins gets."""
 
 from collections.abc import Hashable
+from contextlib import suppress
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -116,6 +117,16 @@ def edited(person: pd.DataFrame, column: Column, code: int) -> pd.DataFrame:
     parts: dict[Hashable, Any] = column.assign(person, np.array([code]))
     for name, array in parts.items():
         changed[name] = pd.Series(array, index=person.index, dtype=array.dtype)
+    return changed
+
+
+def with_number(person: pd.DataFrame, column: Column, number: float) -> pd.DataFrame:
+    """The person with any number in a numeric column, which keeps its dtype if that can hold it."""
+    changed, values = person.copy(), pd.Series([number], person.index)
+    with suppress(TypeError, ValueError):
+        typed = values.astype(person[column.name].dtype)
+        values = typed if typed.dtype.kind == "f" or typed.astype(float).equals(values) else values
+    changed[column.name] = values
     return changed
 
 

@@ -1,15 +1,16 @@
 """`search`: where else does the model discriminate?"""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 
 from fairbench.core.budget import Budget
 from fairbench.core.intervals import exact_interval
-from fairbench.core.ranges import Seconds, Seed
+from fairbench.core.ranges import Count, Seconds, Seed
 from fairbench.core.run import Run, long_call
 from fairbench.core.settings import checked, settings_of
 from fairbench.individual.arrays import Positions
@@ -43,6 +44,7 @@ def search(
     max_queries: int | None = None,
     max_seconds: Seconds = None,
     seed: Seed = 0,
+    stop_after: Annotated[int | None, Count()] = None,
 ) -> SearchResult:
     """Generate inputs whose decision changes when only protected attributes do.
 
@@ -58,6 +60,8 @@ def search(
         max_queries: the most rows to give the model.
         max_seconds: the most time to take.
         seed: fixes the result, unless the search ends by time.
+        stop_after: end after so many tests, as Stop would. The method still plans for the whole
+            budget, so this gives the finds of a stopped search again.
 
     Returns:
         The discriminatory inputs, each with a twin, and the counts of the search.
@@ -74,10 +78,12 @@ def search(
     """
     chosen = resolve(method)
     budget = Budget.of(max_tests, max_queries, max_seconds)
-    (result,) = run_methods(
-        model, data, [chosen], [seed], budget, lambda oracles, rngs: chosen(oracles[0], rngs[0])
-    )
-    return result
+
+    def drive(oracles: Sequence[Oracle], rngs: Sequence[np.random.Generator]) -> None:
+        oracles[0].ledger.stop_after = stop_after or math.inf
+        chosen(oracles[0], rngs[0])
+
+    return run_methods(model, data, [chosen], [seed], budget, drive)[0]
 
 
 def run_methods(

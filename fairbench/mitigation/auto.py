@@ -49,6 +49,8 @@ class AutoRepair(RepairMethod):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if isinstance(self.candidates, str):
+            object.__setattr__(self, "candidates", (self.candidates,))
         if self.candidates is not None:
             if not isinstance(self.candidates, list | tuple) or not self.candidates:
                 problem = " must be a list of repairs, or of lists of repairs."

@@ -72,15 +72,17 @@ def shared_values(values: pd.Series) -> pd.Index:
     return counts.index[counts.to_numpy() >= FEW_ROWS]
 
 
-def public_texts(texts: Iterable[str], data: Dataset) -> dict[str, str]:
+def public_texts(texts: Iterable[str], data: Dataset | None) -> dict[str, str]:
     """Each text without its `Private` parts, and without the strings that `show` has quoted in it.
 
     The names of columns stay, and so do the labels and protected values that many rows have.
     """
-    columns = [column.values(data.frame) for column in data.space.protected_columns]
-    columns += [data.frame[name] for name in (data.target, data.decisions) if name is not None]
-    shared = (value for column in columns for value in shared_values(column))
-    allowed = {*map(show, [*data.frame.columns, *data.space.names, *shared]), "'?'"}
+    allowed = {"'?'"}
+    if data is not None:
+        columns = [column.values(data.frame) for column in data.space.protected_columns]
+        columns += [data.frame[name] for name in (data.target, data.decisions) if name is not None]
+        shared = (value for column in columns for value in shared_values(column))
+        allowed.update(map(show, [*data.frame.columns, *data.space.names, *shared]))
 
     def unquoted(text: str) -> str:
         return _STRING_LITERAL.sub(lambda match: match[0] if match[0] in allowed else "'…'", text)

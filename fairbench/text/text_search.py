@@ -1,5 +1,6 @@
 """`search`: which texts get another label when only their sensitive words change?"""
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any
 
@@ -58,6 +59,7 @@ def search(
     max_queries: int | None = None,
     max_seconds: Seconds = None,
     seed: Seed = 0,
+    stop_after: Annotated[int | None, Count()] = None,
     min_closeness: Share = 0.8,
     max_twins: Annotated[int, Count()] = 3,
     neighbors: Neighbors | None = None,
@@ -70,8 +72,8 @@ def search(
         texts: a list, a Series or a `Corpus`.
         method: expga or mtnlp, its settings object, or a function of `(oracle, rng)`.
         attribute: gender, country, or your own pairs, as in [("church", "mosque")].
-        max_tests, max_queries, max_seconds, seed: as for `fairbench.search`. The built-in methods
-            also end when they have been through the texts.
+        max_tests, max_queries, max_seconds, seed, stop_after: as for `fairbench.search`. The
+            built-in methods also end when they have been through the texts.
         min_closeness: the least share of its source's words that a generated text keeps.
         max_twins: of an attribute with many levels, such as country, how many a text is tried at.
         neighbors: by default `Neighbors.learn(texts)`, which runs before the clock starts.
@@ -102,6 +104,7 @@ def search(
     sources = sources_of(distinct, words, neighbors, min_closeness)
     _check_testable(sources, words.name)
     oracle = TextOracle(TextDomain(adapted, sources, words, max_twins), neighbors, Run(budget))
+    oracle.ledger.stop_after = stop_after or math.inf
     settings = vars(budget) | {
         "threshold": None,
         **adapted.settings(),

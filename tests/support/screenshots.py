@@ -94,7 +94,7 @@ def launcher(lab, page):
 def widgets(lab, page, names):
     chosen = {steps: cell for steps, cell in CELLS.items() if steps.__name__ in names}
     lab.run(page, SETUP, *chosen.values())
-    expect(page.locator(".jp-RenderedImage")).to_have_count(len(chosen))
+    expect(page.locator(".fairbench-copy")).to_have_count(len(chosen))
     for steps in chosen:
         panel = Panel(page, steps.__name__)
         for name, theme in steps(panel):

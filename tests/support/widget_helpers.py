@@ -6,6 +6,8 @@ from unittest.mock import patch
 
 import ipywidgets as ui
 
+from fairbench_widgets.controls import NumberSlider
+
 EXAMPLES = "People's rows in the report and the result"
 
 
@@ -55,7 +57,7 @@ def tab_bars(widget):
 
 
 def sliders(widget):
-    return [part for part in parts(widget) if isinstance(part, ui.FloatSlider)]
+    return [part for part in parts(widget) if isinstance(part, NumberSlider)]
 
 
 def from_code(widget, **names):
@@ -64,7 +66,7 @@ def from_code(widget, **names):
 
 
 def tour(widget):
-    """Open every tab and draw the saved picture. Returns all that was shown."""
+    """Open every tab and draw the saved copy. Returns all that was shown."""
     pages, alerts = [shown(widget)], with_role(widget, "alert")
     for bar in tab_bars(widget):
         for name in bar.options:
@@ -72,10 +74,15 @@ def tour(widget):
             pages.append(shown(widget))
             assert with_role(widget, "alert") == alerts
     assert "That ended with" not in alerts
-    with patch("fairbench_widgets.snapshot.display") as display:
-        widget._ipython_display_()
-    assert display.call_args.args[0]["image/png"].startswith(b"\x89PNG")
+    assert "could not be drawn" not in saved(widget)["text/html"]
     return "".join(pages)
+
+
+def saved(widget):
+    """A widget's saved copy, by MIME type."""
+    with patch("fairbench_widgets.saved_copy.display", return_value=None) as display:
+        widget._ipython_display_()
+    return display.call_args.args[0]
 
 
 def timeless(value):

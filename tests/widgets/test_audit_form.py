@@ -26,6 +26,7 @@ from widget_helpers import (
     controls,
     from_code,
     parts,
+    saved,
     shown,
     tour,
     with_role,
@@ -217,20 +218,23 @@ def names_in(text):
 
 
 def pictured(widget):
-    """All the text in the widget's saved picture, and beside it."""
-    with patch("fairbench_widgets.snapshot._png", return_value=b"\x89PNG") as png:
-        tour(widget)
-    *_, figure, caption = png.call_args.args
-    texts = [] if figure is None else figure.findobj(Text)
-    return " ".join([caption, *(text.get_text() for text in texts)])
+    """The widget's saved copy and settings, with the text in its figures."""
+    texts = []
+
+    def png(figure):
+        texts.extend(text.get_text() for text in figure.findobj(Text))
+        return b""
+
+    with patch("fairbench.core.style.Picture._repr_png_", png):
+        return " ".join([*saved(widget).values(), json.dumps(widget.settings), *texts])
 
 
 @pytest.mark.slow
 def test_an_audit_saves_people_only_on_request():
     audit = Audit(named_people(), model=biased, id="name", **ROLES)
     audit.run()
-    assert any(name.startswith("Zed") for name in names_in(tour(audit)))
     assert not names_in(pictured(audit))
+    assert any(name.startswith("Zed") for name in names_in(tour(audit)))
     for ticked, stem in ((False, "public"), (True, "private")):
         choose(audit, **{EXAMPLES: ticked, "Save as": stem})
         for kind in ("report", "result"):
@@ -253,7 +257,7 @@ def test_pairs_carry_the_id_and_their_picture_only_on_request():
     assert names_in(shown(pairs)) == first
     assert not names_in(pictured(pairs))
     control(pairs, "People's rows in the saved notebook").value = True
-    assert names_in(pictured(pairs)) == first
+    assert names_in(pictured(pairs)) & set(data.frame.loc[pairs.result.inputs.index, "name"])
     choose(pairs, Finds_from="themis")
     pairs.run()
     control(pairs, "Where").label = "origin"
@@ -265,8 +269,8 @@ def test_the_picture_of_groups_names_none_that_points_to_a_person():
     frame = loans().assign(town=["Zed1", *["Oslo"] * 199, *["Rome"] * 200])
     groups = Groups(biased, fb.Dataset(frame, **ROLES | {"protected": "town"}), population="rows")
     groups.run()
-    assert names_in(tour(groups))
     assert "Oslo" in (text := pictured(groups))
+    assert names_in(tour(groups))
     pairs = Pairs(biased, fb.Dataset(frame, **ROLES | {"protected": "town"}))
     pairs.run()
     assert not names_in(text + pictured(pairs))
@@ -289,9 +293,9 @@ other = data.frame.assign(name=data.frame["name"].str.replace("Zed", "Asked"), n
 Pairs(rule, fb.Dataset(other, **roles), examples=True).run()
 """
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(cell)])
-    saved = json.dumps(NotebookClient(notebook, timeout=600).execute())
+    file = json.dumps(NotebookClient(notebook, timeout=600).execute())
     assert re.search(r"Asked\d", json.dumps(notebook.metadata.widgets))
-    assert not names_in(saved)
+    assert not names_in(file)
 
 
 def test_repair_asks_for_a_favorable_label_that_is_only_assumed():

@@ -41,6 +41,7 @@ from fairbench.individual.methods import METHODS
 from fairbench.widgets import SSAT, Audit, Groups, Pairs, Repair, Search, Sweep
 from fairbench_widgets import source
 from fairbench_widgets.arguments import Arguments
+from fairbench_widgets.calls import Call, Given
 from fairbench_widgets.charts import picture
 from fairbench_widgets.controls import USERS
 from fairbench_widgets.panel import Panel
@@ -62,7 +63,7 @@ SEARCH_CONTROLS = [
 @pytest.fixture(autouse=True)
 def charts(monkeypatch):
     """Drawing is most of a widget's time, so tests skip it unless they call this."""
-    monkeypatch.setattr("fairbench_widgets.charts.picture", lambda plot, description: "")
+    monkeypatch.setattr("fairbench_widgets.charts.picture", lambda plot, *_: "")
     return lambda: monkeypatch.setattr("fairbench_widgets.charts.picture", picture)
 
 
@@ -153,7 +154,7 @@ def test_stop_does_not_wait_for_training_and_the_next_run_takes_it_up(monkeypatc
         assert Run().ended() is None  # or a network would be left half trained
         return biased
 
-    monkeypatch.setattr("fairbench_widgets.subject_form.train", train)
+    monkeypatch.setattr("fairbench.train", train)
     search = Search("svm", loan_data()).start()
     assert begun.wait(60)
     search.stop()
@@ -230,7 +231,8 @@ def test_settings_come_from_the_method_with_their_help():
     search = Search(biased, loan_data(), fb.ExpGA(population=20, seeding="random"))
     inputs = {c.description: c for c in control(search, "Settings").inputs}
     assert list(inputs) == [field.name for field in dataclasses.fields(fb.ExpGA)]
-    assert (inputs["population"].value, inputs["seeding"].options) == ("20", ("lime", "random"))
+    assert (inputs["population"].value, inputs["seeding"].value) == ("20", "random")
+    assert "lime" in inputs["seeding"].options
     assert "The size of LIME&#39;s sample" in shown(search)
     assert inputs["population"].tooltip == repr(declared(fb.ExpGA)["population"].allowed)
     set_settings(search, generations="3", fitness="new")
@@ -280,7 +282,7 @@ def test_runs_stand_side_by_side_and_methods_show_their_workings(charts):
     for part in ("1. DQN", "rewards=(7, -1, -2)", "2. ExpGA", "Candidate seeds", "Mean fitness"):
         assert part in page
     assert ">protected<" not in page  # a column only for what differs
-    control(search, "Clear earlier runs").click()
+    control(search, "Remove the others").click()
     assert search.runs == [search.result]
 
 
@@ -312,7 +314,7 @@ def test_editing_a_person_changes_the_twins_decisions():
     assert "but the twin gets" in shown(pairs)
     control(pairs, "Why? Explain with LIME").click()
     assert fb.explain(biased, loan_data(), pairs.person).headline in shown(pairs)
-    control(pairs, "income").label, control(pairs, "years").label = "11", "9"
+    controls(pairs, "income")[-1].value, controls(pairs, "years")[-1].value = "11", "9"
     assert "This person gets yes (favorable), and so does the twin." in shown(pairs)
     assert "estimates" not in shown(pairs)  # they were about the person before
     assert Pairs(result).person is None
@@ -533,7 +535,7 @@ def test_a_click_shows_no_progress_bar_beside_the_widget(monkeypatch):
     assert "estimates" in shown(pairs)
 
 
-def test_a_new_widget_needs_only_its_controls_views_job_and_code():
+def test_a_new_widget_needs_only_its_controls_views_and_call():
     def squares(min_rows: Annotated[int, Count(1, 9)] = 3):
         return fb.verify(biased, loan_data(), min_rows=min_rows**2)
 
@@ -543,22 +545,19 @@ def test_a_new_widget_needs_only_its_controls_views_job_and_code():
             view = HtmlView(lambda result: f"<p>From {result.settings['min_rows']} rows</p>")
             super().__init__("Squares", "of a number", self._arguments.labeled(), [view])
 
-        def _job(self):
-            keywords = self._arguments.keywords()
-            return lambda: squares(**keywords)
-
-        def _code(self):
-            return source.call("squares", **self._arguments.keywords())
+        def _call(self):
+            return Call(Given(squares, "squares"), **self._arguments.keywords())
 
     widget = Squares()
-    assert (control(widget, "Smallest group").value, widget.code) == (3, "squares()")
+    assert (widget.settings, widget.code[-18:]) == ({"Smallest group": 3}, "result = squares()")
     choose(widget, Smallest_group=10)
     control(widget, "Run").click()
     refusal = "“Smallest group” must be a whole number from 1 to 9, not 10."
     assert with_role(widget, "alert") == refusal
     choose(widget, Smallest_group=4)
     widget.run()
-    assert ("From 16 rows" in shown(widget), widget.code) == (True, "squares(min_rows=4)")
+    assert "From 16 rows" in shown(widget)
+    assert widget.code.endswith("result = squares(min_rows=4)")
 
 
 @pytest.mark.parametrize("method", METHODS)

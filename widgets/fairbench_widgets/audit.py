@@ -1,23 +1,22 @@
 """The Audit widget."""
 
 import os
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
 import ipywidgets as ui
 import pandas as pd
 
-from fairbench.core.blocks import Table
-from fairbench.core.detached import stoppable
+from fairbench.core.blocks import Block, Heading
 from fairbench.core.errors import InputError
 from fairbench.core.messages import worded
-from fairbench.core.run import report
 from fairbench.reporting.audit import audit
 from fairbench.reporting.result import AuditResult
 from fairbench.tables.dataset import Names
-from fairbench_widgets import snapshot, source
+from fairbench_widgets import source
 from fairbench_widgets.arguments import Arguments, labeled, spelling
+from fairbench_widgets.calls import Call
 from fairbench_widgets.controls import divider
 from fairbench_widgets.model_form import ModelForm
 from fairbench_widgets.panel import Panel
@@ -90,7 +89,7 @@ class Audit(Panel[AuditResult]):
         about = "a model, or recorded outcomes, on your own table"
         views = [self._preview, self._saver, self._report]
         super().__init__("Audit", about, controls, views, further)
-        if unread is not None:
+        if unread is not None and form.frame is None:  # or the saved choices have put it right
             self._explain(unread)
         self._invite()
 
@@ -177,9 +176,8 @@ class Audit(Panel[AuditResult]):
     def _show_preview(self) -> None:
         self._preview.value = self._form.preview(self._spell, people=self._examples.on_screen)
 
-    def _figure(self, result: AuditResult) -> tuple[Any, str]:
-        checks = next(block for block in result.opening() if isinstance(block, Table))
-        return snapshot.table(checks.frame), result.headline
+    def _saved(self, result: AuditResult) -> list[Block]:
+        return [block for block in result.opening() if not isinstance(block, Heading)]
 
     def _invite(self) -> None:
         next_step = "Choose a table." if self._form.frame is None else self._missing()
@@ -187,29 +185,18 @@ class Audit(Panel[AuditResult]):
 
     def _missing(self) -> str:
         try:
-            self._job()
+            self._call()
         except InputError as error:
             return worded(error.message, self._spell)
         return ""
 
     def _changed(self) -> None:
         super()._changed()
-        if self.result is None or not self.ready:
+        if self._record is None or not self.ready:
             self._invite()
 
-    def _job(self) -> Callable[[], AuditResult]:
-        dataset, keywords = self._form.job(**self._model.roles()), self._arguments.keywords()
-        table = repr([self._form.stamp, self._form.roles()])
-        subject = self._model.job(table, self._arguments["seed"].value)
-
-        def job() -> AuditResult:
-            report("reading")
-            return audit(*subject(stoppable(dataset)), **keywords)
-
-        return job
-
-    def _code(self) -> str:
-        table, keywords = self._form.code(**self._model.roles()), self._arguments.keywords()
-        lines, model, data = self._model.code(self._arguments["seed"].value)
-        call = source.call("fb.audit", model, data, **keywords)
-        return source.program([*table, *lines, f"result = {call}"])
+    def _call(self) -> Call:
+        data, keywords = self._form.call(**self._model.roles()), self._arguments.keywords()
+        subject = self._model.calls(data, self._arguments["seed"].value)
+        stand_in = source.unusual({"stand_in": self._model.is_stand_in}, stand_in=False)
+        return Call("fb.audit", *subject, **stand_in, **keywords)

@@ -2,16 +2,21 @@
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import SymmetricalLogLocator
 
 from fairbench.core import style
+from fairbench.core.render import Html
 from fairbench_widgets import markup
 
 Drawing = Callable[[Axes], None]
 
 FULL_WIDTH = 9.6  # inches
+_ALONE = 7.0  # a wider chart would shrink too far in a window of 1,000 pixels
 _THEMED = {style.BLUE: "var(--blue)", "#FFFFFF": "var(--paper)", style.BLACK: "currentColor"}
 
 lock = threading.RLock()  # matplotlib's parser of labels serves one thread at a time
@@ -26,15 +31,41 @@ def figure_of(draws: Sequence[Drawing], height: float) -> Figure:
 
 
 def chart(draws: Sequence[Drawing], description: str, height: float) -> str:
-    """HTML of plots side by side."""
-    return picture(lambda: figure_of(draws, height), description)
+    """HTML of plots, side by side where the panel is wide enough."""
+    width = min(FULL_WIDTH / len(draws), _ALONE)
+
+    def plot(draw: Drawing) -> Figure:
+        return style.drawn(draw, style.new_figure(width, height).subplots())
+
+    row = (picture(partial(plot, draw), description, width) for draw in draws)
+    return markup.html("charts", Html("".join(row)))
 
 
-def picture(plot: Callable[[], Figure], description: str) -> str:
-    """HTML of the figure that `plot` returns, as wide as a panel."""
+def picture(plot: Callable[[], Figure], description: str, width: float = _ALONE) -> str:
+    """HTML of the figure that `plot` returns, so many inches wide."""
     with lock:
-        (figure := plot()).set_figwidth(FULL_WIDTH)
-        return markup.html("chart", style.as_svg(figure, description, _THEMED))
+        (figure := plot()).set_figwidth(width)
+        return markup.html("chart", style.as_svg(figure, description, _THEMED), width)
+
+
+def logarithmic(draw: Drawing) -> Drawing:
+    """The same curves on a logarithmic y axis, which is linear near 0 so that no point is lost."""
+
+    def drawn(ax: Axes) -> None:
+        draw(ax)
+        form = ax.yaxis.get_major_formatter()
+        sizes = np.abs(np.concatenate([np.asarray(line.get_ydata(), float) for line in ax.lines]))
+        least = np.min(sizes[sizes > 0], initial=np.inf)
+        if np.isfinite(least):
+            ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(least)), linscale=0.3)
+            if np.nanmax(sizes) < 100 * least:  # or the axis may have no number at all
+                scale = ax.yaxis.get_transform()
+                steps = range(1, 10) if np.nanmax(sizes) < 4 * least else (1, 2, 5)
+                ax.yaxis.set_major_locator(SymmetricalLogLocator(scale, subs=list(steps)))
+            ax.yaxis.set_major_formatter(form)
+            ax.autoscale(axis="y")
+
+    return drawn
 
 
 def legend(keys: Iterable[tuple[str, str]]) -> str:

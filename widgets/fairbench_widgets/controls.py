@@ -1,11 +1,14 @@
 """Controls that several widgets use. Each has a `value` and can be `disabled`, as Panel expects."""
 
+import math
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import ipywidgets as ui
+import numpy as np
 import traitlets
 
 from fairbench.core.errors import unknown
@@ -19,10 +22,15 @@ Guarded = Callable[[Callable[[], None]], Callable[..., None]]
 USERS = "user's"  # a dropdown's value for the object that the user passed
 
 _MOST_BOXES = 40
+_SEVERAL = "Ctrl-click for several"
 
 
 class Composite(ui.VBox):
-    """Several inputs that act as one control, across the panel's width."""
+    """Several inputs that act as one control, across the panel's width.
+
+    For the panel's settings, a subclass gives its choice in JSON's types as `saved()`, and takes
+    that back in `restore(choice)`.
+    """
 
     value = traitlets.Any(())
     disabled = traitlets.Bool(False)
@@ -35,7 +43,7 @@ class Composite(ui.VBox):
         self.observe(lambda _: self._pass_disabled(), "disabled")
 
     def summary(self) -> str:
-        """The value in words, for a saved picture."""
+        """The value in words, for a saved copy."""
         return ", ".join(map(words, self.value))
 
     def _adopt(self, inputs: Iterable[ui.Widget], changed: Callable[[], None]) -> None:
@@ -57,6 +65,7 @@ class Ticks(Composite):
 
     def __init__(self, *, folded: bool = False) -> None:
         self.options: list[Any] = []
+        self._names: list[str] | None = None
         self._syncing = False
         self._label, self._boxes = ui.HTML(), markup.row("ticks", [])
         self._unfold = link("", lambda _: self.remove_class("fairbench-folded"))
@@ -73,15 +82,25 @@ class Ticks(Composite):
     ) -> None:
         """Replace the options, each of which is shown as its `name`."""
         self.options = list(options)
-        if len(self.options) > _MOST_BOXES:
-            names = [(name(option), n) for n, option in enumerate(self.options)]
-            inputs = [ui.SelectMultiple(options=names, rows=6, tooltip="Ctrl-click for several")]
-        else:
-            inputs = [markup.described(ui.Checkbox(indent=False), name(o)) for o in self.options]
-        self._adopt(inputs, self._read)
-        replace_children(self._boxes, inputs)
+        names = list(map(name, self.options))
+        if names != self._names:  # a click may be on its way to the boxes that are there
+            if len(names) > _MOST_BOXES:
+                numbered = [(text, n) for n, text in enumerate(names)]
+                inputs = [ui.SelectMultiple(options=numbered, rows=6, tooltip=_SEVERAL)]
+            else:
+                inputs = [markup.described(ui.Checkbox(indent=False), text) for text in names]
+            self._adopt(inputs, self._read)
+            replace_children(self._boxes, inputs)
+        self._names = names
         self.value = tuple(option for option in ticked if option in self.options)
         self._tick()
+
+    def saved(self) -> list[str]:
+        return list(map(words, self.value))
+
+    def restore(self, choice: list[Any]) -> None:
+        options = {words(option): option for option in self.options}
+        self.value = tuple(options[name] for name in map(str, choice) if name in options)
 
     def _tick(self) -> None:
         self._unfold.description = "Choose others…" if self.value else "Choose…"
@@ -174,6 +193,67 @@ class MoreOptions(ui.VBox):
     def _unfold(self) -> None:
         self._link.description = "Fewer options" if self._link.value else "More options"
         markup.visible(self._controls, self._link.value)
+
+
+class Notice(ui.HBox):
+    """A line of text before a link. Without text it takes no room."""
+
+    def __init__(self, label: str, clicked: Callable[..., None]) -> None:
+        super().__init__([ui.HTML(), link(label, clicked)])
+        self.add_class("fairbench-notice")
+        self.show("")
+
+    def show(self, text: str) -> None:
+        self.children[0].value = text and markup.html("label", text)
+        markup.visible(self, text)
+
+
+class NumberSlider(ui.VBox):
+    """A number to type, or to slide among some levels. The slider never rounds what was typed."""
+
+    value = traitlets.Float()
+
+    def __init__(self, label: str, levels: Sequence[float], value: float, *, live: bool) -> None:
+        self._levels = np.asarray(levels, dtype=float)  # rising; a missing value comes last
+        self._number = markup.described(field(), label)
+        self._slider = ui.IntSlider(max=len(levels) - 1, readout=False, continuous_update=live)
+        super().__init__([self._number, self._slider], value=value)
+        self.add_class("fairbench-number")
+        self._follow()
+        self._number.observe(lambda _: self._read_number(), "value")
+        self._slider.observe(lambda _: self._read_slider(), "value")
+        self.observe(lambda _: self._follow(), "value")
+
+    @property
+    def disabled(self) -> bool:
+        return bool(self._number.disabled)
+
+    @disabled.setter
+    def disabled(self, disabled: bool) -> None:
+        self._number.disabled = self._slider.disabled = disabled
+
+    def _text(self) -> str:
+        return "" if math.isnan(self.value) else repr(self.value).removesuffix(".0")
+
+    def _nearest(self) -> int:
+        """The nearest level's position. Beside a missing value, that is the missing one."""
+        apart = np.isnan(self._levels) != math.isnan(self.value)
+        return int(np.where(apart, np.inf, np.nan_to_num(abs(self._levels - self.value))).argmin())
+
+    def _follow(self) -> None:
+        self._number.value, self._slider.value = self._text(), self._nearest()
+
+    def _read_slider(self) -> None:
+        if self._slider.value != self._nearest():
+            self.value = float(self._levels[self._slider.value])
+
+    def _read_number(self) -> None:
+        """Take the typed number. Anything else gives way to the one that holds."""
+        if self._number.value != self._text():
+            with suppress(ValueError):
+                if math.isfinite(typed := float(self._number.value)):
+                    self.value = typed
+            self._follow()
 
 
 def divider() -> ui.Widget:

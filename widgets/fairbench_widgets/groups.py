@@ -1,18 +1,20 @@
 """The Groups widget."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import ipywidgets as ui
+import numpy as np
 import pandas as pd
 
-from fairbench.core.blocks import Lead
+from fairbench.core.blocks import Lead, Table
 from fairbench.core.ranges import Choice
 from fairbench.core.render import as_text
 from fairbench.core.wording import percent, plural, words
 from fairbench.group.derivation import derivation
 from fairbench.group.methods import METHODS
+from fairbench.group.metrics import gap_bounds
 from fairbench.group.result import GroupResult
 from fairbench.group.stated import Population
 from fairbench.group.task import Verifier
@@ -20,8 +22,9 @@ from fairbench.group.verify import verify
 from fairbench.reporting.redaction import FEW_ROWS
 from fairbench.tables.dataset import Dataset, Names
 from fairbench.tables.groups import group_names
-from fairbench_widgets import charts, markup, snapshot, source
+from fairbench_widgets import charts, markup
 from fairbench_widgets.arguments import Arguments
+from fairbench_widgets.calls import Call, Given
 from fairbench_widgets.controls import USERS, Guarded, dropdown, offer
 from fairbench_widgets.method_form import MethodForm
 from fairbench_widgets.panel import Panel
@@ -38,7 +41,8 @@ _POPULATIONS = {
 _OFFERED = {"max_seconds": (5, 60, 600)}
 _RATES = "Each group's rate, with its interval"
 _SHOWN_CLAUSES = 200
-_PICTURED_GROUPS = 12
+_SAVED_GROUPS = 12
+_ABOUT = 0.02  # the widest bounds whose middle stands for a figure
 _MOST_LISTED_GROUPS = 1000
 
 
@@ -121,38 +125,29 @@ class Groups(Panel[GroupResult]):
         if not self._suited():
             other.value = fallback
 
-    def _job(self) -> Callable[[], GroupResult]:
-        subject, method = self._subject.job(), self._method.job()
-        keywords = self._arguments.keywords()
-        population = self._stated if self._population.value == USERS else self._population.value
+    def _call(self) -> Call:
+        model, data, _ = self._subject.calls()
+        population = self._population.value
+        if population == USERS:
+            population = Given(self._stated, "population")
+        chosen = {"population": population, "method": self._method.call()}
+        return Call("fb.verify", model, data, **chosen, **self._arguments.keywords())
 
-        def job() -> GroupResult:
-            verifier = method()
-            model, data, _ = subject()
-            return verify(model, data, population=population, method=verifier, **keywords)
-
-        return job
+    def _is_empty(self, result: GroupResult) -> bool:
+        return bool(result.rates["rate"].isna().all())
 
     def _show(self, result: GroupResult | None) -> None:
         super()._show(None if self._screen_is_saved and _names_people(result) else result)
 
-    def _figure(self, result: GroupResult) -> tuple[Any, str]:
+    def _saved(self, result: GroupResult) -> list[Any]:
         if not _names_people(result):
-            return result.plot(), result.headline
-        rates = result.rates[result.rates["rows"] >= FEW_ROWS].nlargest(_PICTURED_GROUPS, "rows")
+            return [Lead(result.headline), result.plot(), *result.detail_blocks(), *result.notes]
+        rates = result.rates[result.rates["rows"] >= FEW_ROWS].nlargest(_SAVED_GROUPS, "rows")
         columns = {"group": group_names(rates.index), "rows": rates["rows"].to_numpy()}
-        table = pd.DataFrame(columns | {"rate": list(map(percent, rates["rate"]))})
-        left_out = f"Groups of under {FEW_ROWS} rows could point to a person, and are left out."
-        return snapshot.table(table), f"Verdict: {result.verdict}. {left_out}"
-
-    def _code(self) -> str:
-        lines, model, data = self._subject.code()
-        population = source.literal(self._population.value)
-        if self._population.value == USERS:
-            population = source.name_of(self._stated, "population")
-        arguments = model, data, f"population={population}", f"method={self._method.code()}"
-        call = source.call("fb.verify", *arguments, **self._arguments.keywords())
-        return source.program([*lines, f"result = {call}"])
+        table = pd.DataFrame(columns | {"counted rate": list(map(percent, rates["counted"]))})
+        title = f"{len(table)} of {plural(len(result.rates), 'group')}. "
+        title += f"Those of under {FEW_ROWS} rows could point to a person, and are left out:"
+        return [Lead(f"Verdict: {result.verdict}."), Table(title, table), *result.notes]
 
 
 def _names_people(result: GroupResult | None) -> bool:
@@ -161,17 +156,30 @@ def _names_people(result: GroupResult | None) -> bool:
 
 
 def _figures(result: GroupResult) -> str:
-    def metric(value: float) -> str:
-        about = "" if result.guarantee == "exact" else "≈ "
-        return "undefined" if math.isnan(value) else f"{about}{value:.3f}"
+    def figure(value: float, bounds: Sequence[float]) -> str:
+        """A computed rate is the middle of its bounds, which says nothing if they are wide."""
+        if math.isnan(value):
+            return "undefined"
+        if result.is_counted or result.guarantee == "exact":
+            return f"{value:.3f}"
+        low, high = bounds
+        if result.guarantee == "estimated" or high - low <= _ABOUT:
+            return f"≈ {value:.3f}"
+        return f"{math.floor(100 * low) / 100:.2f} to {math.ceil(100 * high) / 100:.2f}"
+
+    def gaps(*prefixes: str) -> list[float]:
+        rates = result.compared
+        ends = ((f"{prefix}lower", f"{prefix}upper") for prefix in prefixes)
+        each = [gap_bounds(*rates.reindex(columns=pair).to_numpy(float).T) for pair in ends]
+        return list(np.max(each, axis=0))
 
     verdict = f"verdict, at {result.settings['min_ratio']:g}"
-    bounds = "{:.2f} to {:.2f}".format(*result.disparate_impact_bounds)
+    odds = gaps("true_positive_rate_", "false_positive_rate_")
     values = {
         verdict: result.verdict,
-        "disparate impact": bounds if result.has_wide_bounds else metric(result.disparate_impact),
-        "parity difference": metric(result.statistical_parity_difference),
-        "equalized odds difference": metric(result.equalized_odds_difference),
+        "disparate impact": figure(result.disparate_impact, result.disparate_impact_bounds),
+        "parity difference": figure(result.statistical_parity_difference, gaps("")),
+        "equalized odds difference": figure(result.equalized_odds_difference, odds),
     }
     return markup.html("figures", values, {verdict: result.verdict})
 

@@ -8,13 +8,16 @@ import ipywidgets as ui
 
 from fairbench.core.detached import stoppable
 from fairbench.core.errors import InputError
-from fairbench.core.run import report
 from fairbench.core.settings import Declaration, declared, settings_of
 from fairbench.core.wording import plural
+from fairbench.individual.search_result import SearchResult
 from fairbench_widgets import markup, source
+from fairbench_widgets.calls import Call, Given, Piece
 from fairbench_widgets.controls import USERS, Composite, dropdown, field, replace_children
+from fairbench_widgets.settings import Choices, read, restore
 
 _FIRST = 4  # settings in view until all are asked for
+_A_DAY = 86_400
 
 
 def declared_settings(kind: Any) -> dict[str, Declaration]:
@@ -63,6 +66,13 @@ class SettingsGrid(Composite):
     def summary(self) -> str:
         changed = source.unusual(self._values(), **self._usual)
         return ", ".join(f"{name}={source.literal(value)}" for name, value in changed.items())
+
+    def saved(self) -> Choices:
+        return read(self._controls)
+
+    def restore(self, choice: Choices) -> None:
+        restore(self._controls, choice)
+        self._fold()
 
     def _values(self) -> dict[str, Any]:
         return {name: self._value(name) for name in self._controls}
@@ -140,7 +150,8 @@ class MethodForm:
         users = f"your {getattr(given, '__name__', type(given).__name__)}"
         self.dropdown, self.settings = dropdown(what, first, labels, users), SettingsGrid()
         self._first = self.dropdown.value
-        self.dropdown.observe(lambda _: self._show(), "value")
+        self._typed: dict[str, Choices] = {}  # for the methods that were chosen before
+        self.dropdown.observe(lambda change: self._turn(change.old), "value")
         self._show()
 
     @property
@@ -148,37 +159,36 @@ class MethodForm:
         """The chosen method's name among the known ones, or USERS."""
         return next((name for name, kind in self._known.items() if kind is self.kind), USERS)
 
-    def job(self) -> Callable[[], Any]:
-        """The work that gives the method. Checking some settings loads torch, which takes long."""
-        kind, name, changes = self.kind, self.name, self._changes()
+    def call(self, **further: Any) -> Piece | str:
+        """The method, or only its name. `further` settings take the place of their controls."""
+        changes = self._changes() | further
+        given = Given(self._given, "method")
+        if not changes:
+            return given if self.name == USERS else self.name
+        if self.name == USERS:
+            call, make = Call("dataclasses:replace", given, **changes), dataclasses.replace
+        else:
+            kind = make = self.kind
+            name = source.exported(kind) or f"{kind.__module__}:{kind.__name__}"
+            call = Call(name, **changes)
 
-        def made() -> Any:
-            report("loading the method")
+        def made(*arguments: Any, **settings: Any) -> Any:
             try:
-                if name == USERS:
-                    return dataclasses.replace(kind, **changes) if changes else kind
-                return kind(**changes) if isinstance(kind, type) else name
+                return stoppable(lambda: make(*arguments, **settings))  # a check may load torch
             except InputError as error:
                 # It names a setting's control, even if another control sets a parameter so named.
                 raise InputError(str(error)) from None
 
-        return lambda: stoppable(made)
-
-    def code(self, **further: str) -> str:
-        """Python for the method. `further` gives settings as Python, in place of their controls."""
-        changes = {name: value for name, value in self._changes().items() if name not in further}
-        spelled = [f"{name}={python}" for name, python in further.items()]
-        if self.name == USERS:
-            variable = source.name_of(self._given, "method")
-            changed = source.call("dataclasses.replace", variable, *spelled, **changes)
-            return changed if changes or spelled else variable
-        if not changes and not spelled:
-            return source.literal(self.name)
-        return source.call(source.exported(self.kind), *spelled, **changes)
+        return call.run_as(made)
 
     def _changes(self) -> dict[str, Any]:
         """Settings that have no control, such as a function, are handed on as they came."""
         return self._untyped | self.settings.changes()
+
+    def _turn(self, last_method: str) -> None:
+        self._typed[last_method] = self.settings.saved()
+        self._show()
+        self.settings.restore(self._typed.get(self.dropdown.value, {}))
 
     def _show(self) -> None:
         chosen, values = self.dropdown.value, None
@@ -194,3 +204,11 @@ class MethodForm:
             if not source.is_literal(value) and value != getattr(self.kind, name, None)
         }
         self.settings.show(self.kind, given, preset=chosen in self._presets)
+
+
+def search_again(call: Call, result: SearchResult) -> Call:
+    """The search that ends after the same tests as this result's, however fast the machine is."""
+    if call.keywords.get("max_seconds") is not None:
+        # With no limit at all, the method would plan for the default budget.
+        call = call.changed(max_seconds=None if call.keywords.get("max_tests") else _A_DAY)
+    return call.changed(stop_after=max(result.tests, 1))

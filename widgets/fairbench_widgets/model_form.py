@@ -1,7 +1,6 @@
 """The form that says what to audit: a table's own outcomes or decisions, a model, or a stand-in."""
 
 import os
-from collections.abc import Callable, Hashable
 from contextlib import suppress
 from typing import Any
 
@@ -9,11 +8,10 @@ import ipywidgets as ui
 import pandas as pd
 
 from fairbench.core.deadline import Deadline
-from fairbench.core.detached import stoppable
 from fairbench.core.errors import InputError
 from fairbench.core.paths import user_path
 from fairbench.core.ranges import Choice
-from fairbench.core.run import Run, report
+from fairbench.core.run import Run
 from fairbench.models.adapter import Model
 from fairbench.models.files import load_model
 from fairbench.tables.columns import as_names
@@ -21,10 +19,11 @@ from fairbench.tables.dataset import Dataset
 from fairbench.tables.labels import distinct_labels
 from fairbench.tables.typed import model_keywords
 from fairbench_widgets import markup, source
+from fairbench_widgets.calls import Call, Given, Piece, Scope, Script
 from fairbench_widgets.controls import USERS, dropdown, field, path_in
 from fairbench_widgets.file_list import FileList
 from fairbench_widgets.outcomes_form import Audited, LabelTicks
-from fairbench_widgets.subject_form import MODELS, Trainer, trained, training_code
+from fairbench_widgets.subject_form import MODELS, trained
 from fairbench_widgets.table_form import TableForm, versions
 from fairbench_widgets.trust import Trust
 
@@ -45,6 +44,26 @@ _SUFFIXES = (".skops", ".joblib", ".pkl", ".pickle", ".pt", ".pth")
 _STAND_IN = "This audits a stand-in trained on 70% of the table, not a model of yours."
 
 
+class _WithNote(Piece):
+    """A variable's table, which is given the note on the stand-in."""
+
+    def __init__(self, data: Piece) -> None:
+        self._data = data
+
+    def value(self, scope: Scope) -> Dataset:
+        data: Dataset = scope.value(self._data)
+        data.notes = tuple(dict.fromkeys([_STAND_IN, *data.notes]))
+        return data
+
+    def python(self, script: Script) -> str:
+        name = script.python(self._data)
+        if (
+            line := f"{name}.notes = ({source.literal(_STAND_IN)}, *{name}.notes)"
+        ) not in script.lines:
+            script.lines.append(line)
+        return name
+
+
 class ModelForm:
     """Controls for the model. `model` is a kind, a saved model's Path, a model, or None.
 
@@ -55,7 +74,7 @@ class ModelForm:
     """
 
     def __init__(self, model: Any, table: TableForm, *, recorded: bool) -> None:
-        self._model, self._table, self._trainer = model, table, Trainer()
+        self._model, self._table = model, table
         saved = isinstance(model, os.PathLike)
         first = _FILE if saved else _OUTCOMES if model is None else model
         if isinstance(model, str):
@@ -140,49 +159,29 @@ class ModelForm:
                 self._tried = setting, error
         return self._tried[1]
 
-    def job(self, table: Hashable, seed: int) -> Callable[[Dataset], tuple[Any, Dataset]]:
-        """The work that gives the model and the rows to audit it on.
+    @property
+    def is_stand_in(self) -> bool:
+        """Whether the model is trained for the audit."""
+        return self.kind.value in MODELS
 
-        A stand-in is kept for the next run with the same `table` and `seed`.
-        """
-        kind, keywords = self.kind.value, self._keywords()
-        path = self._path() if kind == _FILE else ""
-
-        def job(data: Dataset) -> tuple[Any, Dataset]:
-            model = self._model if kind == USERS else None
-            if kind == _FILE:
-                report("loading")
-                model = stoppable(lambda: load_model(path, trust=self.trust.confirmed()))
-            elif kind in MODELS:
-                training, data = data.split(seed=seed)
-                data.notes = (_STAND_IN, *data.notes)
-                model = self._trainer.model(
-                    (kind, table, seed), lambda: trained(training, kind, seed=seed)
-                )
-            return Model(model, data, **keywords) if keywords else model, data
-
-        return job
-
-    def code(self, seed: int) -> tuple[list[str], str, str]:
-        """Lines that do the same with `data`, and Python for the model and for the rows."""
+    def calls(self, data: Piece, seed: int) -> tuple[Piece, Piece]:
+        """The model, and the rows of `data` to audit it on."""
         kind, seeded = self.kind.value, source.unusual({"seed": seed}, seed=0)
-        lines, model, data = [], "None" if kind in (_OUTCOMES, _RECORDED) else "model", "data"
-        if kind == USERS:
-            model = source.name_of(self._model, "model")
-        elif kind == _FILE:
+        model: Piece = Given(self._model if kind == USERS else None, "model")
+        if kind == _FILE:
             trust = source.unusual({"trust": self.trust.holds()}, trust=False)
-            loading = source.call("fb.load_model", source.literal(self._path()), **trust)
-            lines = [f"model = {loading}"]
-        elif kind in MODELS:
-            data = "test"
-            lines = [
-                "train, test = " + source.call("data.split", **seeded),
-                training_code(kind, **seeded),
-                f"test.notes = ({source.literal(_STAND_IN)}, *test.notes)",
-            ]
+            loading = Call("fb.load_model", self._path(), **trust).staged("loading")
+            model = loading.run_as(self._load).named("model")
+        elif self.is_stand_in:
+            training, held_out = data.method("split", **seeded).unpacked("train", "test")
+            model, data = trained(training, kind, **seeded), _WithNote(held_out)
         if keywords := self._keywords():
-            model = source.call("fb.Model", model, data, **keywords)
-        return lines, model, data
+            model = Call("fb.Model", model, data, **keywords)
+        return model, data
+
+    def _load(self, path: str, trust: bool = False) -> Any:
+        """Trust is checked again at the last moment, since the file may have changed."""
+        return load_model(path, trust=self.trust.confirmed())
 
     def _keywords(self) -> dict[str, Any]:
         """The arguments of `Model` that the user has set."""

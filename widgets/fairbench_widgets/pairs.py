@@ -1,24 +1,23 @@
 """The Pairs widget."""
 
-from collections.abc import Callable
 from typing import Any
 
 import ipywidgets as ui
-import numpy as np
 
-from fairbench.core.blocks import Lead
+from fairbench.core.blocks import Block, Lead
 from fairbench.core.budget import Budget
-from fairbench.core.errors import InputError
 from fairbench.individual.flips import FlipResult
 from fairbench.individual.pairs import PairsResult
 from fairbench.individual.search import search
-from fairbench.tables.dataset import Names
-from fairbench_widgets import markup, snapshot, source
+from fairbench.individual.search_result import SearchResult
+from fairbench.tables.dataset import Dataset, Names
+from fairbench_widgets import markup, source
 from fairbench_widgets.arguments import Arguments
-from fairbench_widgets.method_form import SettingsGrid
-from fairbench_widgets.pager import PAGE, PairsPager
-from fairbench_widgets.pairs_forms import Examined, TableFinder, TextFinder, are_texts, examined_for
-from fairbench_widgets.panel import Panel, reached
+from fairbench_widgets.calls import Call, Given
+from fairbench_widgets.method_form import SettingsGrid, search_again
+from fairbench_widgets.pager import PairsPager
+from fairbench_widgets.pairs_forms import TableFinder, TextFinder, are_texts, examined_for
+from fairbench_widgets.panel import Panel
 from fairbench_widgets.person import PersonEditor, TextEditor
 from fairbench_widgets.privacy import ExamplesTick, points_to_people
 
@@ -62,9 +61,9 @@ class Pairs(Panel[PairsResult]):
     ) -> None:
         first = Budget.of(max_tests, None, None).max_tests
         self._arguments = Arguments(search, offered=_OFFERED, max_tests=first, seed=seed)
-        self._examined: Examined | None = None
+        self._given_subject: tuple[Any, ...] = ()
         self._given = next((r for r in (model, finds) if isinstance(r, PairsResult)), None)
-        self._finding = self._blocks_view(lambda result: [Lead(result.headline)])
+        self._finding = self._blocks_view(_finding)
         self._pager = PairsPager(self._guarded, self._edit)
         self._editor, self._text_editor = PersonEditor(self._guarded), TextEditor(self._guarded)
         self._examples = ExamplesTick(examples, "People's rows in the saved notebook")
@@ -83,12 +82,13 @@ class Pairs(Panel[PairsResult]):
             controls |= self._arguments.labeled() | self._table.last | self._texts.last
             self._show_controls()
         elif self._given is not model:
-            self._examined = examined_for(model, data, self._given)
+            self._given_subject = examined_for(model, data, self._given)
         views: list[Any] = [self._finding, self._pager, self._editor, self._text_editor]
         super().__init__("Pairs", _ABOUT, controls, [*views, self._examples])
         if self._given is not None:
-            self.result = self._given
-            self._guarded(lambda: self._show(self.result))()
+            record = self._new_record()
+            record.result = self._evaluate(record)
+            self._guarded(lambda: self._present(record))()
             self._say("These are your result's pairs.", 1)
 
     @property
@@ -106,30 +106,27 @@ class Pairs(Panel[PairsResult]):
         return self._text_editor.text if self._editor.person is None else self._editor.person
 
     @property
+    def code(self) -> str:
+        if self._given is None:
+            return super().code
+        return f"result = {source.name_of(self._given, 'result')}"
+
+    @property
+    def _examined(self) -> tuple[Any, ...]:
+        """The model that gave the pairs on screen, and its data; nothing if they are unknown."""
+        return () if self._record is None else self._record.arguments[:2]
+
+    @property
     def _finder(self) -> TableFinder | TextFinder:
         return self._texts if self._inputs.value == "texts" else self._table
 
-    def _job(self) -> Callable[[], PairsResult]:
-        if (given := self._given) is not None:
-            return lambda: given
-        prepare = self._finder.job(self._arguments.keywords())
-
-        def job() -> PairsResult:
-            examined, find = prepare()
-            try:
-                found = find()
-            except InputError as error:
-                self._examined = self._examined if reached(error) is None else examined
-                raise
-            self._examined = examined
-            return found
-
-        return job
-
-    def _code(self) -> str:
+    def _call(self) -> Call:
         if self._given is not None:
-            return f"result = {source.name_of(self._given, 'result')}"
-        return source.program(self._finder.code(self._arguments.keywords()))
+            return Call(Given(lambda *_: self._given, "result"), *self._given_subject)
+        return self._finder.call(self._arguments.keywords())
+
+    def _cut_short(self, call: Call, result: PairsResult) -> Call | None:
+        return search_again(call, result) if isinstance(result, SearchResult) else None
 
     def _changed(self) -> None:
         self._show_controls()
@@ -148,7 +145,7 @@ class Pairs(Panel[PairsResult]):
         self._finding.show(result)
         self._examples.show(result)
         people = self._examples.on_screen
-        self._pager.show(result if people else None, editable=self._examined is not None)
+        self._pager.show(result if people else None, editable=bool(self._examined))
         self._editor.hide()
         self._text_editor.hide()
         if people and not self._stop.is_set() and self._error is None:  # it asks the model again
@@ -157,14 +154,16 @@ class Pairs(Panel[PairsResult]):
     def _examples_changed(self) -> None:
         if self._examples.screen_is_saved:
             self._show(self.result)
-        self._update_snapshot()
+        if self._record is not None:
+            self._record.page = None
+        self._update_copy()
 
     def _edit(self, position: int) -> None:
-        if (result := self.result) is None or self._examined is None:
+        if (result := self.result) is None or not self._examined:
             return
         model, data = self._examined
         which = f"of pair {position + 1:,}"
-        if data is None:
+        if not isinstance(data, Dataset):
             text = result.inputs.iloc[position] if result.found else ""
             heading = f"Edit the text {which}" if result.found else "Type a text"
             self._text_editor.show(model, result.settings, text, heading)
@@ -176,9 +175,18 @@ class Pairs(Panel[PairsResult]):
         else:
             self._editor.show(model, data, data.features.iloc[:1], "Edit the table's first person")
 
-    def _figure(self, result: PairsResult) -> tuple[Any, str]:
-        if result.found and self._examples.value:
-            shown = result.pairs_at(np.arange(min(result.found, PAGE)))
-            return snapshot.table(shown), result.headline
-        names_people = isinstance(result, FlipResult) and points_to_people(result.by_group["tests"])
-        return None if names_people else result.plot(), result.headline
+    def _saves_people(self) -> bool:
+        return bool(self._examples.value)
+
+    def _saved(self, result: PairsResult) -> list[Any]:
+        if self._saves_people():
+            return [*result.blocks()]
+        if isinstance(result, FlipResult) and points_to_people(result.by_group["tests"]):
+            return [*_finding(result)]
+        lead, *cautions = _finding(result)
+        return [lead, result.plot(), *cautions]
+
+
+def _finding(result: PairsResult) -> list[Block]:
+    meaning = result.meaning() if isinstance(result, SearchResult) else []
+    return [Lead(result.headline), *meaning, *result.notes]

@@ -1,34 +1,28 @@
 """Where the Pairs widget gets its pairs: a table, texts, or a result that the user has."""
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
 from fairbench import text
-from fairbench.core.detached import stoppable
 from fairbench.core.errors import InputError, listing
-from fairbench.core.run import report
-from fairbench.individual.flips import flips
 from fairbench.individual.methods import METHODS, resolve
 from fairbench.individual.pairs import PairsResult
-from fairbench.individual.search import search
 from fairbench.models.adapter import Model
 from fairbench.tables.dataset import Dataset, Names
 from fairbench.text import text_search, training
 from fairbench.text.attributes import ATTRIBUTES, attribute_of
 from fairbench.text.corpus import BUNDLED, corpus_of
-from fairbench_widgets import source
+from fairbench_widgets.calls import Call, Given, Piece
 from fairbench_widgets.controls import USERS, dropdown
 from fairbench_widgets.method_form import MethodForm
-from fairbench_widgets.subject_form import SubjectForm, Trainer
+from fairbench_widgets.subject_form import SubjectForm
 
 _corpus = functools.cache(text.load)
 
 
 Examined = tuple[Any, Dataset | None]  # the model that gave some pairs, and its table if it has one
-Job = Callable[[], tuple[Examined, Callable[[], PairsResult]]]
 
 
 class TableFinder:
@@ -51,26 +45,12 @@ class TableFinder:
         """Whether a budget and a seed apply."""
         return self._method.name != "flips"
 
-    def job(self, keywords: dict[str, Any]) -> Job:
-        """The work that gives the model, and the work that then gives the pairs."""
-        subject, method, searches = self._subject.job(), self._method.job(), self.searches
-
-        def job() -> tuple[Examined, Callable[[], PairsResult]]:
-            chosen = method()
-            model, data, _ = subject()
-            if searches:
-                return (model, data), lambda: search(model, data, chosen, **keywords)
-            return (model, data), lambda: flips(model, data)
-
-        return job
-
-    def code(self, keywords: dict[str, Any]) -> list[str]:
-        """Lines that do the same."""
-        lines, model, data = self._subject.code()
-        call = source.call("fb.flips", model, data)
+    def call(self, keywords: dict[str, Any]) -> Call:
+        """The call that gives the pairs."""
+        model, data, _ = self._subject.calls()
         if self.searches:
-            call = source.call("fb.search", model, data, self._method.code(), **keywords)
-        return [*lines, f"result = {call}"]
+            return Call("fb.search", model, data, self._method.call(), **keywords)
+        return Call("fb.flips", model, data)
 
 
 class TextFinder:
@@ -92,7 +72,6 @@ class TextFinder:
         self._corpus = dropdown("bundled corpus", texts, {n: n for n in BUNDLED}, users)
         self._kind = dropdown("kind of text model", model, training.KINDS, "your model")
         self._attribute = dropdown("attribute", attribute, {n: n for n in ATTRIBUTES}, "your words")
-        self._trainer = Trainer()
         self.first = {
             "Corpus": self._corpus,
             "Classifier": self._kind,
@@ -101,41 +80,24 @@ class TextFinder:
         }
         self.last = {"Its settings": self._method.settings}
 
-    def job(self, keywords: dict[str, Any]) -> Job:
-        """The work that gives the model, and the work that then gives the pairs."""
-        name, kind, method = self._corpus.value, self._kind.value, self._method.job()
-        words = self._words if self._attribute.value == USERS else self._attribute.value
-
-        def job() -> tuple[Examined, Callable[[], PairsResult]]:
-            chosen, model = method(), self._model
-            report("reading the texts")
-            texts = self._users_corpus if name == USERS else stoppable(lambda: _corpus(name))
-            if kind != USERS:
-                known, texts = texts.split()
-                model = self._trainer.model((name, kind), lambda: text.train(known, kind))
-            report("learning which words are alike")
-            near = stoppable(lambda: text.Neighbors.learn(texts))
-            return (model, None), lambda: text.search(
-                model, texts, chosen, attribute=words, neighbors=near, **keywords
-            )
-
-        return job
-
-    def code(self, keywords: dict[str, Any]) -> list[str]:
-        """Lines that do the same."""
-        texts = source.call("fb.text.load", source.literal(self._corpus.value))
-        if self._corpus.value == USERS:
-            texts = source.name_of(self._texts, "data")
-        model, lines = source.name_of(self._model, "model"), []
+    def call(self, keywords: dict[str, Any]) -> Call:
+        """The call that gives the pairs."""
+        model: Piece = Given(self._model, "model")
+        texts: Piece = Given(self._texts, "data")
+        if self._corpus.value != USERS:
+            loading = Call("fb.text.load", self._corpus.value).run_as(_corpus)
+            texts = loading.staged("reading the texts").named("texts")
+        elif self._kind.value != USERS and not isinstance(self._texts, text.Corpus):
+            raise InputError("Training needs labeled texts. Choose a bundled corpus.")
         if self._kind.value != USERS:
-            training_call = source.call("fb.text.train", "train", source.literal(self._kind.value))
-            lines = [f"train, test = {texts}.split()", f"model = {training_call}"]
-            model, texts = "model", "test"
-        words = source.literal(self._attribute.value)
-        if self._attribute.value == USERS:
-            words = source.literal([list(row) for row in attribute_of(self._words).rows])
-        arguments = model, texts, self._method.code(), f"attribute={words}"
-        return [*lines, "result = " + source.call("fb.text.search", *arguments, **keywords)]
+            known, texts = texts.method("split").unpacked("train", "test")
+            model = Call("fb.text.train", known, self._kind.value).kept("training").named("model")
+        words = self._attribute.value
+        if words == USERS:
+            words = [list(row) for row in attribute_of(self._words).rows]
+        near = Call("fb.text.Neighbors.learn", texts).staged("learning which words are alike")
+        given = {"attribute": words, "neighbors": near}
+        return Call("fb.text.search", model, texts, self._method.call(), **given, **keywords)
 
 
 def are_texts(data: Any) -> bool:

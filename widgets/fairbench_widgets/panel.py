@@ -1,4 +1,4 @@
-"""What every widget shares: Run, Stop, progress, errors, Show code and the saved picture."""
+"""What every widget shares: Run, Stop, progress, errors, Show code and the saved copy."""
 
 import sys
 import textwrap
@@ -6,24 +6,30 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from typing import Any, Generic, Self, TypeVar
 
 import ipywidgets as ui
 from IPython.core.getipython import get_ipython
+from matplotlib.figure import Figure
 
-from fairbench.core.blocks import Block
+from fairbench.core.blocks import Block, Caution
 from fairbench.core.configuration import configured, current_configuration
 from fairbench.core.deadline import Deadline
 from fairbench.core.errors import InputError
 from fairbench.core.messages import Message, Parameter, worded
 from fairbench.core.progress import Listener, Progress, progress_text
-from fairbench.core.render import as_html
+from fairbench.core.render import Html, as_html
 from fairbench.core.run import Run, watching
-from fairbench_widgets import markup
+from fairbench.core.wording import series
+from fairbench_widgets import charts, markup, saved_copy, settings
 from fairbench_widgets.arguments import LABELS, spelling
-from fairbench_widgets.controls import MoreOptions, button
-from fairbench_widgets.snapshot import Snapshot
+from fairbench_widgets.calls import Call, Scope, program
+from fairbench_widgets.controls import MoreOptions, Notice, button
+from fairbench_widgets.privacy import without_quotes
+from fairbench_widgets.saved_copy import Page, SavedCopy
+from fairbench_widgets.settings import Choices
 from fairbench_widgets.views import HtmlView, ResultView
 
 R = TypeVar("R")
@@ -33,20 +39,22 @@ _DRAWING_SHARE = 0.1  # of a run's time, which its result reports
 _FIRST_DRAWING_SECONDS = 0.3  # so that a short run spends nothing on drawing
 
 
-def reached(error: Exception) -> Any:
-    """What a run had reached when it failed; None if that was before its first test."""
-    partial = getattr(error, "partial", None)
-    return partial if getattr(partial, "tests", 1) else None
+@dataclass(eq=False)
+class RunRecord(Generic[R]):
+    """One run. Its result is never shown or saved under other settings than its own.
 
+    Attributes:
+        words: the settings for reading.
+        arguments: the values of the call's positional arguments, once they are computed.
+        page: its saved copy, once that is drawn.
+    """
 
-def _leavable(job: Callable[[], R]) -> Callable[[], R]:
-    """The job for a thread, which no Ctrl-C reaches: Stop ends it even if its model hangs."""
-
-    def work() -> R:
-        with Deadline(Run()).applied():
-            return job()
-
-    return work
+    settings: Choices
+    words: dict[str, str]
+    call: Call
+    arguments: tuple[Any, ...] = ()
+    result: R | None = None
+    page: Page | None = None
 
 
 class Panel(ui.VBox, Generic[R]):
@@ -54,16 +62,16 @@ class Panel(ui.VBox, Generic[R]):
 
     A widget is a subclass in a file of its own, exported from `fairbench.widgets`; repair.py is a
     short one. It calls the library and computes nothing itself. It hands its controls and views to
-    this constructor, and supplies `_job` and `_code`. The other methods under "What a subclass
-    supplies" are optional.
+    this constructor, and supplies `_call`. The other methods under "What a subclass supplies" are
+    optional.
+
+    The controls hold the `settings`, which give the call; Run evaluates that and Show code prints
+    it. The notebook keeps the settings, and they fill the controls when the cell is run again.
 
     Args:
         controls: by label. SubjectForm, MethodForm and Arguments make the usual ones.
         views: each is given every result, and None when there is none.
         further: controls that are folded away at first.
-
-    Attributes:
-        result: what the last run gave, also if it was stopped; None before that and during a run.
     """
 
     _TIME_UP = "Time was up after {}."
@@ -77,18 +85,24 @@ class Panel(ui.VBox, Generic[R]):
         further: Mapping[str, ui.Widget] | None = None,
     ) -> None:
         further = further or {}
-        self.result: R | None = None
+        self._heading = title, about
+        self._record: RunRecord[R] | None = None  # the run on screen, which may be under way
+        self._earlier: RunRecord[R] | None = None  # the one before it, while it is
+        self._scope = Scope()
         self._controls, self._views = {**controls, **further}, views
         self._spell = spelling(self._controls)
         self._stop, self._busy = threading.Event(), threading.Lock()
         self._viewing = threading.RLock()  # the run and the user's clicks both draw the views
         self._ending_lock = threading.Lock()  # so that "Stopping…" never replaces "Done"
-        self._running = False
-        # The last problems with a view and with the settings. Each goes when its cause changes.
-        self._view_problem = self._refusal = ""
+        self._running = self._touched = False
+        self._held: list[bool] | None = None  # the changes that are yet to be heard of
+        # A problem goes when its cause changes: a view's own controls, or these values.
+        self._view_problem, self._problem_values = "", list[Any]()
         self._error: BaseException | None = None
         self._configuration = current_configuration()
-        self._snapshot = Snapshot(f"{title} {about}", self._controls, self._pictured)
+        self._first = self.settings
+        self._copy = SavedCopy(title, self._first, self._inherit)
+        self._inherited: Page | None = None
         self._stage, self._next_report, self._next_drawing = "", 0.0, 0.0
 
         self._run_button = button("Run", self._click_run, icon="play", button_style="primary")
@@ -96,30 +110,63 @@ class Panel(ui.VBox, Generic[R]):
         self._code_button = ui.ToggleButton(description="Show code", icon="code")
         self._more = MoreOptions(further)
         self._status, self._problem, self._listing = ui.HTML(), ui.HTML(), ui.HTML()
+        self._restored = Notice("Reset", self._guarded(self._reset))
+        self._outdated = Notice("Use its settings", self._guarded(self._revert))
+        self._earlier_copy = ui.HTML()
         self._code_button.observe(lambda _: self._list_code(), "value")
         for control in self._controls.values():
-            control.observe(lambda _: self._changed(), "value")
+            control.observe(lambda _: self._hear(), "value")
 
         buttons = [self._run_button, self._stop_button, self._status, self._code_button]
         super().__init__(
             [
                 ui.HTML(markup.html("header", title, about)),
+                self._restored,
                 markup.fields("controls", controls),
                 self._more,
                 markup.row("actions", buttons),
                 self._listing,
                 self._problem,
+                self._outdated,
+                self._earlier_copy,
                 *views,
             ]
         )
         self.add_class("fairbench-panel").add_class(f"fairbench-{title.lower()}-panel")
         self._say("Ready. Press Run.", 0)
         self._show(None)
+        if self._copy.remembered not in (None, self._first):
+            self._guarded(self._remember)()
+
+    @property
+    def result(self) -> R | None:
+        """What the run on screen gave, also if it was stopped; None before and during a run."""
+        return None if self._record is None else self._record.result
+
+    @property
+    def settings(self) -> Choices:
+        """Each control's choice under its label, ready for JSON. Assign some or all to set them."""
+        return settings.read(self._controls)
+
+    @settings.setter
+    def settings(self, wanted: Mapping[str, Any]) -> None:
+        if self._running:
+            raise InputError("The widget is running. Call .stop() or .wait() first.")
+        if refused := self._restore(wanted):
+            raise InputError(f"The widget offers no such choice for {series(refused)}.")
 
     @property
     def code(self) -> str:
-        """The plain calls that do what Run does with the present settings."""
-        return self._code()
+        """The plain calls for the result on screen; after a change, for the new settings."""
+        call, record = self._call(), self._record
+        if record is None or record.result is None or record.settings != self.settings:
+            return program(call)
+        if (stopped_by := self._stopped_by(record.result)) not in ("user", "time"):
+            return program(call)
+        ended = "Stop" if stopped_by == "user" else "The time limit"
+        if (again := self._cut_short(call, record.result)) is not None:
+            return program(again, f"{ended} ended the run early, and this ends where it did.")
+        return program(call, f"{ended} ended the run early, so this may get further than it did.")
 
     def run(self) -> None:
         """Show the widget and run it before the cell ends: for Run All, graders and Colab.
@@ -127,17 +174,15 @@ class Panel(ui.VBox, Generic[R]):
         Interrupting the kernel stops it and keeps what was found. An error is raised too.
         """
         if get_ipython() is not None:
-            self._snapshot.display(self, blank=True)
-        if job := self._begin(blocking=True):
-            self._work(job)
-        else:
-            self._update_snapshot()
+            self._ipython_display_()
+        if record := self._begin(blocking=True):
+            self._work(record)
         self.wait()
 
     def start(self) -> Self:
         """Run in the background, as the Run button does, unless it runs already. Returns itself."""
-        if job := self._begin(blocking=False):
-            threading.Thread(target=self._work, args=[_leavable(job)], daemon=True).start()
+        if record := self._begin(blocking=False):
+            threading.Thread(target=self._work, args=[record, True], daemon=True).start()
         return self
 
     def stop(self) -> None:
@@ -171,13 +216,12 @@ class Panel(ui.VBox, Generic[R]):
 
     # What a subclass supplies.
 
-    def _job(self) -> Callable[[], R]:
-        """Check the controls, and return the work that they describe. It reads no control."""
+    def _call(self) -> Call:
+        """Check the controls, and return the call that they describe."""
         raise NotImplementedError
 
-    def _code(self) -> str:
-        """Python that does the same work."""
-        raise NotImplementedError
+    def _calling(self, *arguments: Any) -> None:
+        """Take in the values of the call's positional arguments, just before it is made."""
 
     def _show(self, result: R | None) -> None:
         """Fill the views with a result, or empty them."""
@@ -190,9 +234,21 @@ class Panel(ui.VBox, Generic[R]):
     def _draw_live(self, progress: Progress) -> None:
         """Redraw the views during a run. The slower it is, the less often it is called."""
 
-    def _figure(self, result: Any) -> tuple[Any, str]:
-        """A result's figure and caption, for the saved picture."""
-        return result.plot(), result.headline
+    def _saved(self, result: Any) -> Sequence[Block | Figure]:
+        """What the saved copy shows of a result: no person's row, unless `_saves_people`."""
+        return [*result.blocks(examples=False), result.plot()]
+
+    def _saves_people(self) -> bool:
+        """Whether the user has asked for people's rows in the saved copy."""
+        return False
+
+    def _is_empty(self, result: Any) -> bool:
+        """Whether a run that failed or was stopped reached nothing, so that the last one stays."""
+        return not getattr(result, "tests", 1)
+
+    def _cut_short(self, call: Call, result: Any) -> Call | None:
+        """The call that ends where Stop or the time limit ended this result's, if there is one."""
+        return None
 
     def _stopped_by(self, result: Any) -> str:
         """Why the run that gave this result ended."""
@@ -200,11 +256,28 @@ class Panel(ui.VBox, Generic[R]):
 
     # What a subclass uses.
 
+    def _new_record(self) -> RunRecord[R]:
+        """A run with the present settings, which has no result yet."""
+        call = self._call()
+        return RunRecord(self.settings, settings.in_words(self._controls), call)
+
+    def _present(self, record: RunRecord[R] | None) -> None:
+        """Put a run on screen, and into the saved copy."""
+        with self._viewing, self._as_in_a_cell():
+            self._record = record
+            if record is not None:
+                record.page = self._inherited = None
+            self._show_inherited()
+            try:
+                self._show(self.result)
+            finally:
+                self._follow_settings()
+
     def _guarded(self, action: Callable[[], object]) -> Callable[..., None]:
         """A handler for a view's own controls, whose errors are shown in place."""
 
         def handler(*_: object) -> None:
-            with self._viewing, self._as_in_a_cell():
+            with self._viewing, self._as_in_a_cell(), self._as_one_change():
                 try:
                     if self._problem.value == self._view_problem:
                         self._problem.value = ""
@@ -221,6 +294,7 @@ class Panel(ui.VBox, Generic[R]):
 
     def _explain(self, error: Exception) -> None:
         """Show bad input in the controls' words, and any other error with its traceback."""
+        self._problem_values = self._values()
         if isinstance(error, InputError):
             error.args = (worded(error.message, self._spell),)  # `wait` raises it in those too
             self._problem.value = markup.html("problem", str(error))
@@ -249,42 +323,46 @@ class Panel(ui.VBox, Generic[R]):
     def _click_run(self, _: ui.Button) -> None:
         if "google.colab" not in sys.modules:
             self.start()
-        elif job := self._begin(blocking=True):  # Colab shows no updates from threads
-            self._work(job)
+        elif record := self._begin(blocking=True):  # Colab shows no updates from threads
+            self._work(record)
 
-    def _begin(self, *, blocking: bool) -> Callable[[], R] | None:
+    def _begin(self, *, blocking: bool) -> RunRecord[R] | None:
         if self._busy.locked():
             return None
         try:
-            job = self._job()
+            record = self._new_record()
         except Exception as error:  # the last result stays
             self._fail(error)
-            self._refusal = self._problem.value
             return None
         if not self._busy.acquire(blocking=False):
             return None
-        self._earlier, self.result = self.result, None
+        self._earlier, self._record = self._record, record
         self._stage, self._running = "", True
         self._clear_error()
+        self._outdated.show("")
+        self._show_inherited()
         self._stop.clear()
         self._say("Starting…", None)
         # A kernel that is busy with a cell does not hear the Stop button.
         self._run_button.disabled, self._stop_button.disabled = True, blocking
         self._update_controls()
         self._read_configuration()
-        return job
+        return record
 
-    def _work(self, job: Callable[[], R]) -> None:
+    def _work(self, record: RunRecord[R], on_a_thread: bool = False) -> None:
         began = time.monotonic()
         self._next_drawing = began + _FIRST_DRAWING_SECONDS
         try:
-            self.result = self._attempt(job)
+            record.result = self._attempt(record, on_a_thread)
             with self._ending_lock:
                 self._running, self._stop_button.disabled = False, True
-                self._say(*self._ending(time.monotonic() - began))
-            with self._viewing, self._as_in_a_cell():
-                self._show(self.result)
-            self._update_snapshot()
+                ending = self._ending(record.result, time.monotonic() - began)
+                # Whoever saves on reading "Done" has to find the copy drawn. Stop answers at once.
+                self._say(*ending if self._stop.is_set() else ("Drawing…", 1))
+            try:
+                self._present(self._earlier if record.result is None else record)
+            finally:
+                self._say(*ending)
         except Exception as error:  # on a thread, nobody would see it otherwise
             self._fail(error)
         finally:
@@ -293,18 +371,29 @@ class Panel(ui.VBox, Generic[R]):
             self._busy.release()
             self._run_button.disabled = False
 
-    def _attempt(self, job: Callable[[], R]) -> R | None:
-        """What the job gives or had reached. If that is nothing, the result before it."""
-        partial: R | None = None
+    def _attempt(self, record: RunRecord[R], on_a_thread: bool) -> R | None:
+        """What the call gives or had reached. None if that is nothing."""
+        result: R | None = None
         try:
-            with self._as_in_a_cell(self._listen, self._stop), Run().until_stopped():
+            with self._as_in_a_cell(self._listen, self._stop), ExitStack() as stack:
+                stack.enter_context(Run().until_stopped())
+                if on_a_thread:  # which no Ctrl-C reaches, so Stop has to leave a model that hangs
+                    stack.enter_context(Deadline(Run()).applied())
                 with self._viewing:
                     self._show(None)
-                return job()
+                result = self._evaluate(record)
         except Exception as error:
             self._fail(error)
-            partial = reached(error)
-        return self._earlier if partial is None else partial
+            result = getattr(error, "partial", None)
+        ended_early = result is not None and (self._error or self._stopped_by(result) == "user")
+        return None if ended_early and self._is_empty(result) else result
+
+    def _evaluate(self, record: RunRecord[R]) -> Any:
+        self._scope.variables.clear()
+        work = record.call.prepared(self._scope)
+        record.arguments = work.args
+        self._calling(*work.args)
+        return work()
 
     @contextmanager
     def _as_in_a_cell(
@@ -327,14 +416,14 @@ class Panel(ui.VBox, Generic[R]):
         self._error = error
         self._explain(error)
 
-    def _ending(self, seconds: float) -> tuple[str, float]:
+    def _ending(self, result: R | None, seconds: float) -> tuple[str, float]:
         took = f"{seconds:.1f} s" if seconds >= 0.1 else "under 0.1 s"
-        if self.result is self._earlier:
+        if result is None:
             text = "Could not finish." if self._error else "Stopped before there was a result."
-            return text + ("" if self.result is None else " The last one stays."), 0
+            return text + ("" if self._earlier is None else " The last one stays."), 0
         if self._error is not None:
             return "Could not finish. What was reached is kept.", 0
-        stopped_by = self._stopped_by(self.result)
+        stopped_by = self._stopped_by(result)
         if stopped_by == "user":
             return f"Stopped after {took}. What was reached is kept.", 0
         return (self._TIME_UP if stopped_by == "time" else "Done in {}.").format(took), 1
@@ -358,14 +447,84 @@ class Panel(ui.VBox, Generic[R]):
         for control in self._controls.values():
             control.disabled = self._running
 
+    # The settings, and the saved copy.
+
+    def _values(self) -> list[Any]:
+        return [control.value for control in self._controls.values()]
+
+    def _hear(self) -> None:
+        self._touched = True
+        if self._held is None:
+            self._changed()
+        else:
+            self._held.append(True)
+
+    @contextmanager
+    def _as_one_change(self) -> Iterator[None]:
+        """Follow the controls once all have settled, since they pass through states on the way."""
+        if self._held is not None:
+            yield
+            return
+        self._held = held = []
+        try:
+            yield
+        finally:
+            self._held = None
+        if held:
+            self._changed()
+
     def _changed(self) -> None:
-        if self._problem.value == self._refusal:  # it was about the settings before
-            self._problem.value = ""
-            self._point_out(Message())
+        if self._running:
+            return
+        if self._problem.value and self._problem_values != self._values():
+            self._clear_error()
         self._update_controls()
-        self._list_code()
-        if self.result is not None:
+        self._follow_settings()
+        if self._problem.value:
+            self._say("See the problem below.", 0)
+        elif self._record is not None and self._record.settings != self.settings:
             self._say("Settings changed. Press Run to renew the result below.", 0)
+        else:
+            self._say("Ready. Press Run." if self._record is None else "Ready.", 0)
+
+    def _follow_settings(self) -> None:
+        """Say how the result's settings differ from the controls', and renew code and copy."""
+        text, record = "", self._record
+        if record is not None and record.settings != (now := self.settings):
+            others = [n for n, choice in record.settings.items() if choice != now.get(n)]
+            some = (f"{n}: {record.words.get(n, '–')[:80]}" for n in others)
+            text = f"The result below has other settings. {' · '.join(some)}"
+        self._outdated.show(text)
+        self._list_code()
+        self._update_copy()
+
+    def _restore(self, wanted: Mapping[str, Any]) -> list[str]:
+        with self._viewing, self._as_one_change():
+            touched, refused = self._touched, settings.restore(self._controls, wanted)
+            if refused:  # a widget may offer further options once it has heard of the others
+                self._touched = touched
+                self._changed()
+                refused = settings.restore(self._controls, wanted)
+            self._touched = touched or not refused  # or the saved ones would be lost
+        return refused
+
+    def _remember(self) -> None:
+        refused = self._restore(self._copy.remembered or {})
+        changed = (label for label, choice in self.settings.items() if choice != self._first[label])
+        self._more.reveal([self._controls[label] for label in changed])
+        if refused:
+            self._restored.show(f"Your earlier choices are back, except for {series(refused)}.")
+        else:
+            self._restored.show("Your earlier choices are back, in place of the code's.")
+
+    def _reset(self) -> None:
+        if not self._busy.locked():
+            self._restore(self._first)
+            self._restored.show("")
+
+    def _revert(self) -> None:
+        if self._record is not None and not self._busy.locked():
+            self.settings = self._record.settings
 
     def _list_code(self) -> None:
         try:
@@ -375,16 +534,45 @@ class Panel(ui.VBox, Generic[R]):
         self._listing.value = code and markup.html("listing", "code", code)
 
     def _ipython_display_(self) -> None:
-        self._snapshot.display(self)
-
-    def _update_snapshot(self) -> None:
         with self._viewing:
-            try:
-                self._snapshot.update()
-            except Exception as error:  # the result stays, although its picture failed
-                self._explain(error)
+            self._copy.display(self, self._page(), self.settings if self._touched else None)
 
-    def _pictured(self) -> tuple[Any, str]:
-        if self.result is None:
-            return None, "Run this cell to use the controls."
-        return self._figure(self.result)
+    def _update_copy(self) -> None:
+        with self._viewing:
+            if self._copy.is_shown:
+                self._copy.update(self._page(), self.settings if self._touched else None)
+
+    def _inherit(self, page: Page) -> None:
+        """Keep the result from before the cell was run again, until there is a new one."""
+        with self._viewing:
+            if self.result is None and not self._running:
+                self._inherited = page
+                self._show_inherited()
+                self._update_copy()
+
+    def _show_inherited(self) -> None:
+        page = None if self._running else self._inherited
+        self._earlier_copy.value = "" if page is None else markup.html("inherited", Html(page.html))
+
+    def _page(self) -> Page:
+        record = self._earlier if self._running else self._record
+        if record is None or (self._running and record.page is None):
+            words, parts = settings.in_words(self._controls), ["It has no result yet."]
+            return self._inherited or saved_copy.page(self._heading, words, parts, self._spell)
+        if record.page is None:
+            try:
+                record.page = self._drawn(record, self._saved)
+            except Exception as error:  # the result stays, although its copy failed
+                self._explain(error)
+                record.page = self._drawn(record, lambda _: ["Its result could not be drawn."])
+        return record.page
+
+    def _drawn(self, record: RunRecord[R], saved: Callable[[Any], Sequence[Any]]) -> Page:
+        with charts.lock:
+            parts, people = list(saved(record.result)), self._saves_people()
+            if not people:
+                parts = without_quotes(parts, record.result, record.arguments)
+            if self._stopped_by(record.result) == "user":
+                parts.insert(0, Caution("The run was stopped before its end."))
+            page = saved_copy.page(self._heading, record.words, parts, self._spell)
+        return page._replace(lasting=not people)

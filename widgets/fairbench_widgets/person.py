@@ -1,5 +1,6 @@
 """The editor of one person, and a card for each of their twins."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,13 +10,13 @@ import pandas as pd
 from fairbench.core.blocks import Lead
 from fairbench.core.render import as_html
 from fairbench.core.wording import words
-from fairbench.individual.person import Twins, choices, edited, twins_of
+from fairbench.individual.person import Twins, choices, edited, twins_of, with_number
 from fairbench.reporting.explain import explain
 from fairbench.tables.dataset import Dataset
 from fairbench.text.explanation import explain as explain_text
 from fairbench.text.single_text import twins_of_text
 from fairbench_widgets import markup
-from fairbench_widgets.controls import Guarded, Sheets, link
+from fairbench_widgets.controls import Guarded, NumberSlider, Sheets, link
 
 _MOST_CARDS = 200
 _EXPLAINING_SECONDS = 10
@@ -54,20 +55,24 @@ class PersonEditor(ui.VBox):
     def _control(self, position: int) -> ui.Widget:
         space = self._subject[1].space
         column, first = choices(space.columns[position], self.person)
-        options = [(words(level), code) for code, level in enumerate(column.levels)]
-        if column.numeric and len(options) > 1:
-            control = ui.SelectionSlider(options=options, value=first, continuous_update=False)
+        levels, label = column.levels, words(column.name)
+        control: ui.Widget
+        if slides := column.numeric and len(levels) > 1 and levels.dtype.kind in "iuf":
+            numbers = levels.to_numpy(dtype=float, na_value=math.nan)
+            control = NumberSlider(label, numbers, numbers[first], live=False)
         else:
-            control = ui.Dropdown(options=options, value=first)
+            options = [(words(level), code) for code, level in enumerate(levels)]
+            control = markup.labeled(label, ui.Dropdown(options=options, value=first))
 
         def change() -> None:
-            self.person = edited(self.person, column, control.value)
+            if slides:
+                self.person = with_number(self.person, column, control.value)
+            else:
+                self.person = edited(self.person, column, int(control.value))
             self._ask()
 
         control.observe(self._guarded(change), "value")
-        if position in space.protected:
-            control.add_class("fairbench-protected")
-        return markup.labeled(words(column.name), control)
+        return control.add_class("fairbench-protected") if position in space.protected else control
 
     def _ask(self) -> None:
         page = self._explanation.value = ""

@@ -1,6 +1,7 @@
 """Keeping people's rows out of what is saved, unless the user asks for them."""
 
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import ipywidgets as ui
@@ -8,7 +9,9 @@ import pandas as pd
 from IPython.core.getipython import get_ipython
 
 from fairbench.core.ranges import Flag
-from fairbench.reporting.redaction import FEW_ROWS
+from fairbench.core.result import Result
+from fairbench.reporting.redaction import FEW_ROWS, public_texts
+from fairbench.tables.dataset import Dataset
 from fairbench_widgets import markup
 
 
@@ -26,6 +29,17 @@ def screen_is_saved() -> bool:
 def points_to_people(rows: pd.Series) -> bool:
     """Whether any group of these sizes is so small that its name could point to a person."""
     return bool(rows.between(1, FEW_ROWS - 1).any())
+
+
+def without_quotes(parts: Iterable[Any], result: Any, arguments: Iterable[Any]) -> list[Any]:
+    """The parts of a saved copy, with the result's notes cleared of the cells that they quote.
+
+    Args:
+        arguments: of the call that gave the result. Its table tells what many rows share.
+    """
+    data = next((argument for argument in arguments if isinstance(argument, Dataset)), None)
+    public = public_texts(result.notes, data) if isinstance(result, Result) else {}
+    return [public.get(part, part) if isinstance(part, str) else part for part in parts]
 
 
 class ExamplesTick(ui.Checkbox):

@@ -1,6 +1,5 @@
 """The Repair widget."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -13,9 +12,9 @@ from fairbench.mitigation.plots import draw_changes
 from fairbench.mitigation.repair import repair
 from fairbench.mitigation.result import RepairResult
 from fairbench.tables.dataset import Dataset, Names, check_dataset
-from fairbench_widgets import charts, markup, source
+from fairbench_widgets import charts, markup
 from fairbench_widgets.arguments import Arguments
-from fairbench_widgets.controls import USERS
+from fairbench_widgets.calls import Call, Given
 from fairbench_widgets.method_form import MethodForm
 from fairbench_widgets.panel import Panel
 from fairbench_widgets.subject_form import SubjectForm
@@ -90,30 +89,18 @@ class Repair(Panel[RepairResult]):
         about = "a model, and check both kinds of fairness again"
         super().__init__("Repair", about, controls, [HtmlView(_figures), self._tabs, finding])
 
-    def _job(self) -> Callable[[], RepairResult]:
+    def _call(self) -> Call:
         self._subject.check_favorable()
-        subject, method = self._subject.job(), self._method.job()
-        keywords, with_roles = self._arguments.keywords(), self._subject.applied()
-
-        def job() -> RepairResult:
-            chosen = method()
-            model, data, training = subject()
-            if training is not None:
-                return repair(model, training, chosen, holdout=data, **keywords)
+        model, holdout, training = self._subject.calls()
+        if training is None:
             assert self._holdout is not None
-            return repair(model, data, chosen, holdout=with_roles(self._holdout), **keywords)
+            given = Given(self._holdout, "holdout")
+            training, holdout = holdout, self._subject.with_roles(given, self._holdout)
+        method, keywords = self._method.call(), self._arguments.keywords()
+        return Call("fb.repair", model, training, method, holdout=holdout, **keywords)
 
-        return job
-
-    def _code(self) -> str:
-        lines, model, data = self._subject.code()
-        training, holdout = "train", data
-        if self._subject.kind.value == USERS and self._holdout is not None:
-            name = source.name_of(self._holdout, "holdout")
-            training, holdout = data, self._subject.applied_code(name, self._holdout)
-        arguments = model, training, self._method.code(), f"holdout={holdout}"
-        call = source.call("fb.repair", *arguments, **self._arguments.keywords())
-        return source.program([*lines, f"result = {call}"])
+    def _saved(self, result: RepairResult) -> list[Any]:
+        return [Lead(result.headline), result.plot(), result.detail_blocks()[0], *result.notes]
 
     def _show(self, result: RepairResult | None) -> None:
         if result is not None:
@@ -135,7 +122,7 @@ def _figures(result: RepairResult) -> str:
 def _tradeoff(result: RepairResult) -> str:
     about = "Each candidate's accuracy against both kinds of unfairness"
     note = "Candidates are measured on validation rows; the figures above, on held-out rows."
-    return charts.picture(result.plot, about) + markup.text("help", note)
+    return charts.picture(result.plot, about, charts.FULL_WIDTH) + markup.text("help", note)
 
 
 def _changes(result: RepairResult) -> str:

@@ -1,25 +1,27 @@
 """The Search widget."""
 
-from collections.abc import Callable
 from typing import Any
 
 import ipywidgets as ui
 
 from fairbench.core.blocks import Lead
 from fairbench.core.budget import Budget
+from fairbench.core.detached import stoppable
 from fairbench.core.progress import Progress
+from fairbench.core.run import report
 from fairbench.individual.engine import Method
 from fairbench.individual.methods import METHODS, resolve
 from fairbench.individual.methods.dqn import DQN
 from fairbench.individual.search import search
 from fairbench.individual.search_result import SearchResult
 from fairbench.tables.dataset import Dataset, Names
-from fairbench_widgets import markup, source
+from fairbench_widgets import markup
 from fairbench_widgets.arguments import Arguments
+from fairbench_widgets.calls import Call
 from fairbench_widgets.finds_map import FindsMap
-from fairbench_widgets.method_form import MethodForm
+from fairbench_widgets.method_form import MethodForm, search_again
 from fairbench_widgets.pager import PairsPager
-from fairbench_widgets.panel import Panel
+from fairbench_widgets.panel import Panel, RunRecord
 from fairbench_widgets.search_traces import ORIGIN, WORKINGS, Traces, Workings, spelled
 from fairbench_widgets.subject_form import SubjectForm
 from fairbench_widgets.views import HtmlView, ResultView, Tabs
@@ -75,7 +77,7 @@ class Search(Panel[SearchResult]):
             "Protected": self._subject.protected,
             "Settings": self._method.settings,
         }
-        self._traces = Traces(self._guarded)
+        self._traces = Traces(self._guarded, self._select)
         self._finds = {
             "Map": _OfFinds(FindsMap(self._guarded)),
             "Pairs": _OfFinds(PairsPager(self._guarded)),
@@ -85,34 +87,36 @@ class Search(Panel[SearchResult]):
         self._counts = HtmlView(lambda counts: markup.html("figures", spelled(counts)))
         self._finding = self._blocks_view(lambda r: [Lead(r.headline), *r.meaning(), *r.notes])
         about = "for inputs whose decision changes when only a protected attribute does"
-        super().__init__("Search", about, controls, [self._counts, self._tabs, self._finding])
+        views: list[ResultView] = [self._traces.chooser, self._counts, self._tabs, self._finding]
+        super().__init__("Search", about, controls, views)
 
     @property
     def runs(self) -> list[SearchResult]:
         """The results that are shown side by side, oldest first: the last six."""
         return self._traces.results
 
-    def _job(self) -> Callable[[], SearchResult]:
-        subject, method = self._subject.job(), self._method.job()
-        keywords, name = self._arguments.keywords(), self._method.dropdown.label
-        choices = self._subject.summary() | {"seed": str(self._arguments["seed"].value)}
-        choices["settings"] = self._method.settings.summary()
+    def _call(self) -> Call:
+        model, data, _ = self._subject.calls()
+        return Call("fb.search", model, data, self._method.call(), **self._arguments.keywords())
 
-        def job() -> SearchResult:
-            chosen = resolve(method())
-            model, data, _ = subject()
-            with self._viewing:
-                self._traces.begin(name, choices, chosen)
-                self._offer_tabs()
-            return search(model, data, chosen, **keywords)
+    def _cut_short(self, call: Call, result: SearchResult) -> Call | None:
+        return search_again(call, result)
 
-        return job
+    def _calling(self, *arguments: Any) -> None:
+        report("loading the method")
+        method = stoppable(lambda: resolve(arguments[2]))
+        assert self._record is not None
+        with self._viewing:
+            self._traces.begin(self._record, method)
+            self._offer_tabs()
 
-    def _code(self) -> str:
-        lines, model, data = self._subject.code()
-        keywords = self._arguments.keywords()
-        call = source.call("fb.search", model, data, self._method.code(), **keywords)
-        return source.program([*lines, f"result = {call}"])
+    def _select(self, record: RunRecord[SearchResult]) -> None:
+        """Show a run again, with its settings."""
+        if not self._busy.locked():
+            if record is not self._record:
+                self._record = record
+                self._restore(record.settings)
+            self._present(record)
 
     def _note(self, progress: Progress) -> None:
         if progress.stage == "search" and self._traces.live is not None:
@@ -125,25 +129,27 @@ class Search(Panel[SearchResult]):
             self._tabs.renew(None)
 
     def _show(self, result: SearchResult | None) -> None:
-        self._traces.end(result)
+        self._traces.end(self._record)
         for view in self._finds.values():
             view.show(None)
         self._counts.show(ORIGIN if result is None else vars(result))
         self._finding.show(result)
+        self._traces.chooser.show(result)
         if not self._running:
             self._offer_tabs()
         # The earlier curves stay while a run begins, since drawing them again would delay it.
         self._tabs.renew(result, at_once=not self._running)
 
     def _offer_tabs(self) -> None:
-        """Offer the latest method's workings, and put them in front during the first run."""
-        latest = self._traces.latest
-        workings = [WORKINGS[latest.method]] if latest and latest.method in WORKINGS else []
+        """Offer the current method's workings, and put them in front during the first run."""
+        trace = self._traces.current
+        workings = [WORKINGS[trace.method]] if trace and trace.method in WORKINGS else []
         front = workings[0] if workings and not self.runs else None
         self._tabs.offer(["Curves", *workings, *self._finds], front)
 
-    def _figure(self, result: SearchResult) -> tuple[Any, str]:
-        return self._traces.figure(), result.headline
+    def _saved(self, result: SearchResult) -> list[Any]:
+        drawn = self._traces.figure(), *self._traces.comparison()
+        return [Lead(result.headline), *drawn, *result.meaning(), *result.notes]
 
 
 class _OfFinds(ui.VBox):

@@ -4,8 +4,9 @@ import ast
 import csv
 import dataclasses
 import datetime
+import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -19,6 +20,7 @@ from fairbench.core.settings import settings_of
 
 _WIDTH = 88
 _LONGEST_TYPED = 10_000
+_MOST_ITEMS = 1000  # of a list or a dict, among which a user's object is looked for
 
 
 def literal(value: Any) -> str:
@@ -37,7 +39,7 @@ def literal(value: Any) -> str:
         usual = {item.name: item.default for item in dataclasses.fields(value)}
         return call(exported(type(value)), **unusual(settings_of(value), **usual))
     if callable(value):
-        return name_of(value, getattr(value, "__name__", "method"))
+        return name_of(value, getattr(value, "__name__", "method").strip("<>"))
     if isinstance(value, float) and not math.isfinite(value):
         return f'float("{value}")'
     if isinstance(value, datetime.datetime):
@@ -78,25 +80,59 @@ def unusual(values: Mapping[str, Any], **defaults: Any) -> dict[str, Any]:
     return {k: v for k, v in values.items() if k not in defaults or v != defaults[k]}
 
 
-def program(lines: Iterable[str]) -> str:
-    """Lines, under the imports that they need."""
+def program(lines: Iterable[str], imports: Iterable[str] = ()) -> str:
+    """Lines, under these imports and those that their literals need."""
     body = "\n".join(lines)
     needs = {
-        "dataclasses.replace(": "import dataclasses",
         "datetime.": "import datetime",
         "Decimal(": "from decimal import Decimal",
         "pd.Time": "import pandas as pd",
     }
-    imports = [line for sign, line in needs.items() if sign in body]
-    return "\n".join([*imports, "import fairbench as fb", "", body])
+    first = [*(line for sign, line in needs.items() if sign in body), "import fairbench as fb"]
+    return "\n".join([*dict.fromkeys([*first, *imports]), "", body])
 
 
 def name_of(value: Any, otherwise: str) -> str:
-    """The notebook's variable that holds `value`, so that shown code can be pasted."""
+    """Python for `value` in the notebook: a variable, or an attribute or item of one.
+
+    If there is none, a name that stands for nothing else. Outside a notebook, `otherwise`.
+    """
+    if not (variables := _variables()):
+        return otherwise
+    public = {name: held for name, held in variables.items() if name[0] != "_" and name != "Out"}
+    parts = (part for name, held in public.items() for part in _parts(name, held))
+    names = (name for name, held in itertools.chain(public.items(), parts) if held is value)
+    return next(names, None) or unused(f"your_{otherwise}", variables)
+
+
+def is_placeholder(python: str) -> bool:
+    """Whether `name_of` found nothing."""
+    return python.isidentifier() and bool(variables := _variables()) and python not in variables
+
+
+def unused(name: str, taken: Container[str]) -> str:
+    """The name, with a number if it is taken."""
+    numbered = (f"{name}_{number}" for number in itertools.count(2))
+    return next(each for each in itertools.chain([name], numbered) if each not in taken)
+
+
+def _variables() -> dict[str, Any]:
     shell: Any = get_ipython()
-    variables = list(shell.user_ns.items()) if shell else []
-    names = (name for name, held in variables if held is value and not name.startswith("_"))
-    return next(names, otherwise)
+    return dict(shell.user_ns) if shell else {}
+
+
+def _parts(name: str, held: Any) -> Iterator[tuple[str, Any]]:
+    """An object's items or attributes, each with its Python. None of the user's code runs."""
+    if type(held) in (dict, list, tuple):
+        items = held.items() if isinstance(held, dict) else enumerate(held)
+        for key, item in list(itertools.islice(items, _MOST_ITEMS)):
+            if is_literal(key):
+                yield f"{name}[{literal(key)}]", item
+        return
+    with suppress(AttributeError):
+        for key, item in list(object.__getattribute__(held, "__dict__").items()):
+            if key.isidentifier() and key[0] != "_":
+                yield f"{name}.{key}", item
 
 
 def typed(name: str, text: str) -> list[Any]:

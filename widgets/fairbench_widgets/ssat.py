@@ -1,7 +1,7 @@
 """The SSAT widget."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
 import ipywidgets as ui
@@ -13,9 +13,10 @@ from fairbench.ssat.formula import check_formula
 from fairbench.ssat.notation import from_text, is_sdimacs, to_text
 from fairbench.ssat.solver import SSATResult
 from fairbench.ssat.tree import Tree
-from fairbench_widgets import markup, source
+from fairbench_widgets import markup
 from fairbench_widgets.arguments import Arguments
-from fairbench_widgets.controls import Composite, Sheets
+from fairbench_widgets.calls import Call, Given, Piece
+from fairbench_widgets.controls import Composite, NumberSlider, Sheets
 from fairbench_widgets.panel import Panel
 from fairbench_widgets.views import HtmlView
 
@@ -34,7 +35,8 @@ _TOO_LARGE = "Too large to edit here. Type to replace it."
 _YOURS = "your formula"
 _MOST_EDITED = 5000  # variables and literals; a larger formula is held, but not put into the page
 _MOST_AT_ONCE = 200  # likewise; a larger one waits for Run
-_QUIET_SECONDS = 0.5  # without a change, after which the saved picture is drawn again
+_QUIET_SECONDS = 0.5  # without a change, after which the saved copy is drawn again
+_HUNDREDTHS = [n / 100 for n in range(101)]
 _OFFERED = {"max_seconds": (5, 30, 600)}
 
 
@@ -45,26 +47,34 @@ class Sliders(Composite):
         self._sheets = Sheets(9)
         super().__init__([self._sheets])
 
-    def show(self, formula: Formula) -> None:
-        """Offer a formula's random variables, at its probabilities."""
-        coins = [q for q in formula.prefix if q.kind == "random"]
-        self.value, self.inputs = {}, []
+    def show(self, formula: Formula, moved: Mapping[int, float] | None = None) -> None:
+        """Offer a formula's random variables, at its probabilities unless they were `moved`."""
+        self._formula, coins = formula, [q for q in formula.prefix if q.kind == "random"]
+        self.value, self.inputs = dict(moved or {}), []
 
         def make(number: int) -> ui.Widget:
             _, variable, probability = coins[number]
-            first = self.value.get(variable, probability)
-            slider = ui.FloatSlider(first, min=0, max=1, step=0.01, readout_format=".3f")
+            label, first = f"P({formula.spelled(variable)})", self.value.get(variable, probability)
+            slider = NumberSlider(label, _HUNDREDTHS, first, live=True)
             slider.observe(lambda change: self._move(variable, change.new), "value")
             self.inputs = [*(earlier for earlier in self.inputs if earlier.comm), slider]
-            return markup.labeled(f"P({formula.spelled(variable)})", slider)
+            return slider
 
         self._sheets.show(len(coins), "Variables", make)
 
     def summary(self) -> str:
         return ""
 
+    def saved(self) -> dict[str, float]:
+        return {self._formula.spelled(variable): p for variable, p in self.value.items()}
+
+    def restore(self, choice: dict[str, Any]) -> None:
+        variables = {self._formula.spelled(q.variable): q.variable for q in self._formula.prefix}
+        moved = {variables[name]: float(p) for name, p in choice.items() if name in variables}
+        self.show(self._formula, moved)
+
     def _move(self, variable: int, probability: float) -> None:
-        self.value = self.value | {variable: round(probability, 10)}
+        self.value = self.value | {variable: probability}
 
 
 class SSAT(Panel[SSATResult]):
@@ -149,41 +159,41 @@ class SSAT(Panel[SSATResult]):
         if self._writing:
             return
         super()._changed()
-        if not self._busy.locked() and self._typed is not None and _tree_of(self.formula):
-            self._clear_error()
+        if not self._busy.locked() and self._typed is not None:
             self._guarded(self._solve_at_once)()
 
     def _solve_at_once(self) -> None:
-        self.result = self._job()()
-        self._show(self.result)
-        self._say("Solved. It follows every change.", 1)
+        if _tree_of(self.formula):
+            self._clear_error()
+            record = self._new_record()
+            record.result = self._evaluate(record)
+            self._present(record)
+            self._say("Solved. It follows every change.", 1)
+
+    def _update_copy(self) -> None:
+        """Drawing it at every step of a slider would make that lag."""
         if self._timer is not None:
             self._timer.cancel()
-        self._timer = threading.Timer(_QUIET_SECONDS, self._update_snapshot)
-        self._timer.daemon = True
-        self._timer.start()
-
-    def _job(self) -> Callable[[], SSATResult]:
-        formula, keywords = self.formula, self._arguments.keywords()
-
-        def job() -> SSATResult:
-            result = solve(formula, **keywords)
-            self._solved = formula
-            return result
-
-        return job
-
-    def _code(self) -> str:
-        formula = self.formula
-        if self._too_large:
-            made = source.name_of(self._examples[_YOURS], "formula")
-            if self._sliders.value:
-                made += f".with_probabilities({source.literal(self._sliders.value)})"
+        if self._busy.locked() or not self._copy.is_shown:
+            super()._update_copy()
         else:
-            made = _spelled_out(formula)
-        solving = source.call("fb.ssat.solve", "chosen", **self._arguments.keywords())
-        tree = ["tree = fb.ssat.unfold(chosen)"] if _tree_of(formula) else []
-        return source.program([f"chosen = {made}", f"result = {solving}", *tree])
+            self._timer = threading.Timer(_QUIET_SECONDS, super()._update_copy)
+            self._timer.daemon = True
+            self._timer.start()
+
+    def _call(self) -> Call:
+        formula: Piece = Given(self._examples.get(_YOURS), "formula")
+        if not self._too_large:
+            formula = _spelled_out(self.formula).named("chosen")
+        elif self._sliders.value:
+            formula = formula.method("with_probabilities", self._sliders.value)
+        return Call("fb.ssat.solve", formula, **self._arguments.keywords())
+
+    @property
+    def _solved(self) -> Formula:
+        assert self._record is not None
+        formula: Formula = self._record.arguments[0]
+        return formula
 
     def _solution(self, result: SSATResult) -> str:
         tree = _tree_of(self._solved)
@@ -203,11 +213,9 @@ class SSAT(Panel[SSATResult]):
         drawn = markup.html("tree", tree) + markup.text("help", key)
         return figures + formula + drawn + as_html(result.notes, self._spell)
 
-    def _figure(self, result: SSATResult) -> tuple[Any, str]:
+    def _saved(self, result: SSATResult) -> list[Any]:
         tree = _tree_of(self._solved)
-        if tree is None:
-            return result.plot(), result.headline
-        return tree.plot(), f"{result.headline} {self._solved!r}"
+        return [*result.blocks(), (tree or result).plot()]
 
 
 def _size(formula: Formula) -> int:
@@ -221,8 +229,8 @@ def _tree_of(formula: Formula) -> Tree | None:
         return None
 
 
-def _spelled_out(formula: Formula) -> str:
-    """Python for a formula: with its variables' names if those are unambiguous, else numbers."""
+def _spelled_out(formula: Formula) -> Call:
+    """A formula's call: with its variables' names if those are unambiguous, else numbers."""
     names, prefix = formula.names, formula.prefix[len(formula.free) :]
     hows = [q.probability if q.kind == "random" else q.kind for q in prefix]
     in_order = [q.variable for q in prefix] == list(range(1, len(prefix) + 1))
@@ -230,8 +238,7 @@ def _spelled_out(formula: Formula) -> str:
     if in_order and unambiguous and not formula.free and len(names) == len(prefix):
         pairs: list[Any] = [(how, names[q.variable]) for how, q in zip(hows, prefix, strict=True)]
         clauses = [["~" * (n < 0) + names[abs(n)] for n in clause] for clause in formula.clauses]
-        return source.call("fb.ssat.Formula", source.literal(pairs), source.literal(clauses))
+        return Call("fb.ssat.Formula", pairs, clauses)
     pairs = [(how, q.variable) for how, q in zip(hows, prefix, strict=True)]
-    numbered = source.literal([list(clause) for clause in formula.clauses])
     named = {"names": dict(names)} if names else {}
-    return source.call("fb.ssat.Formula", source.literal(pairs), numbered, **named)
+    return Call("fb.ssat.Formula", pairs, list(map(list, formula.clauses)), **named)

@@ -1,17 +1,15 @@
 """The choice of a table, its protected columns and a model, which most widgets begin with."""
 
 import functools
-from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
-from fairbench.core.detached import Detached
 from fairbench.core.errors import InputError
-from fairbench.core.run import report
 from fairbench.models.adapter import Model
-from fairbench.models.training import KINDS, train
+from fairbench.models.training import KINDS
 from fairbench.tables.bundled import TABLES, load
 from fairbench.tables.dataset import Dataset, Names, check_dataset
-from fairbench_widgets import markup, source
+from fairbench_widgets import markup
+from fairbench_widgets.calls import Call, Given, Piece
 from fairbench_widgets.controls import USERS, Ticks, disable_while, dropdown
 
 # The kinds of model on offer: those of `train`, and some with settings of their own.
@@ -24,25 +22,9 @@ bundled = functools.cache(load)
 class Prepared(NamedTuple):
     """A model, and the rows to examine it with. Those it was trained on, if it was trained here."""
 
-    model: Any
-    data: Dataset
-    training: Dataset | None = None
-
-
-class Trainer:
-    """Trains on a thread, so that Stop need not wait. The next run takes up the same training."""
-
-    def __init__(self) -> None:
-        self._last: tuple[Hashable, Detached[Any]] | None = None
-
-    def model(self, choice: Hashable, fit: Callable[[], Any]) -> Any:
-        """What `fit` gives, unless the last `choice` was the same."""
-        if self._last is None or self._last[0] != choice or self._last[1].failed:
-            if self._last is not None:
-                self._last[1].cancel()
-            report("training")
-            self._last = choice, Detached(fit)
-        return self._last[1].result()
+    model: Piece
+    data: Piece
+    training: Piece | None = None
 
 
 class SubjectForm:
@@ -56,7 +38,8 @@ class SubjectForm:
     ) -> None:
         if not isinstance(data, str):
             check_dataset(data)
-        self._model, self._data, self._trainer = model, data, Trainer()
+        self._model, self._data = model, data
+        self._ticked: dict[str, tuple[Any, ...]] = {}  # for the tables that were chosen before
         tables = {name: name for name in TABLES}
         self.table = dropdown("bundled table", data, tables, f"your table ({len(data):,} rows)")
         self._first_table, first = self.table.value, self._dataset()
@@ -69,7 +52,7 @@ class SubjectForm:
         self.protected.offer(first.space.names, ticked)
         self.favorable = Ticks()
         self.favorable.offer(self._unstated(first))
-        self.table.observe(lambda _: self._offer_columns(), "value")
+        self.table.observe(lambda change: self._offer_columns(change.old), "value")
         self.kind.observe(lambda _: self._hold_table(), "value")
         disable_while(self.table, self.kind, USERS)
 
@@ -82,54 +65,25 @@ class SubjectForm:
         if self.table.value == USERS and self.favorable.options and not self.favorable.value:
             raise InputError("Under Favorable, tick the label that a person wants.")
 
-    def applied(self) -> Callable[[Dataset], Dataset]:
-        """Gives a table the ticked roles."""
-        protected, favorable = self._roles()
-
-        def apply(data: Dataset) -> Dataset:
-            data = data if protected == data.protected else data.with_protected(protected)
-            return data if favorable is None else data.with_favorable(favorable)
-
-        return apply
-
-    def applied_code(self, name: str, data: Dataset) -> str:
-        """Python that does the same with the table of this name."""
+    def with_roles(self, piece: Piece, data: Dataset) -> Piece:
+        """A table with the ticked roles. `data` is the value of `piece`."""
         protected, favorable = self._roles()
         if protected != data.protected:
-            name += f".with_protected({source.literal(protected)})"
-        return name if favorable is None else f"{name}.with_favorable({source.literal(favorable)})"
+            piece = piece.method("with_protected", protected)
+        return piece if favorable is None else piece.method("with_favorable", favorable)
 
-    def summary(self) -> dict[str, str]:
-        """The choice in a few words."""
-        labels = self.table.label, self.kind.label, self.protected.summary()
-        return dict(zip(("data", "model", "protected"), labels, strict=True))
-
-    def job(self) -> Callable[[], Prepared]:
-        """The work that gives the chosen model and rows. The model is kept for the next run."""
-        table, choice, data = self.table.value, self.kind.value, self.applied()(self._dataset())
-
-        def prepared() -> Prepared:
-            if choice == USERS:
-                return Prepared(self._model, data)
-            training, held_out = data.split()
-            model = self._trainer.model((table, choice), lambda: trained(training, choice))
-            return Prepared(model, held_out, training)
-
-        return prepared
-
-    def code(self) -> tuple[list[str], str, str]:
-        """Lines that do the same, and the names that they give the model and the data."""
-        if (table := self.table.value) != USERS:
-            roles = source.unusual(
-                {"protected": self._roles()[0]}, protected=bundled(table).protected
-            )
-            data = source.call("fb.load", source.literal(table), **roles)
-        else:
-            data = self.applied_code(source.name_of(self._data, "data"), self._dataset())
+    def calls(self) -> Prepared:
+        """The chosen model and rows."""
+        table: Piece = Given(self._data, "data")
+        if self.table.value != USERS:
+            table = Call("fb.load", self.table.value).run_as(bundled)
+        data = self.with_roles(table, self._dataset())
         if self.kind.value == USERS:
-            model = "None" if self._model is None else source.name_of(self._model, "model")
-            return ([], model, data) if data.isidentifier() else ([f"rows = {data}"], model, "rows")
-        return [f"train, test = {data}.split()", training_code(self.kind.value)], "model", "test"
+            return Prepared(
+                Given(self._model, "model"), data if data is table else data.named("rows")
+            )
+        training, held_out = data.method("split").unpacked("train", "test")
+        return Prepared(trained(training, self.kind.value), held_out, training)
 
     def _dataset(self) -> Dataset:
         table = self.table.value
@@ -153,20 +107,13 @@ class SubjectForm:
             return []
         return data.classes or data.recorded_labels
 
-    def _offer_columns(self) -> None:
-        data = self._dataset()
-        self.protected.offer(data.space.names, data.protected)
+    def _offer_columns(self, last_table: str) -> None:
+        data, self._ticked[last_table] = self._dataset(), self.protected.value
+        self.protected.offer(data.space.names, self._ticked.get(self.table.value, data.protected))
         markup.visible(self.favorable, self.table.value == USERS)
 
 
-def trained(data: Dataset, choice: str, **keywords: Any) -> Any:
+def trained(data: Piece, choice: str, **keywords: Any) -> Piece:
     """One of MODELS, trained on `data`."""
     kind, settings = _PRESETS.get(choice, (choice, {}))
-    return train(data, kind, **settings | keywords)
-
-
-def training_code(choice: str, **keywords: Any) -> str:
-    """The line that does the same with `train`."""
-    kind, settings = _PRESETS.get(choice, (choice, {}))
-    call = source.call("fb.train", "train", source.literal(kind), **settings | keywords)
-    return f"model = {call}"
+    return Call("fb.train", data, kind, **settings | keywords).kept("training").named("model")

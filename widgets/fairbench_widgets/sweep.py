@@ -10,20 +10,21 @@ import ipywidgets as ui
 import pandas as pd
 
 from fairbench.core import style
-from fairbench.core.blocks import Table
+from fairbench.core.blocks import Caution, Table
 from fairbench.core.progress import Progress
 from fairbench.core.render import as_html
 from fairbench.core.wording import plural, series, words
 from fairbench.experiments import surfaces
 from fairbench.experiments.grid import combinations
-from fairbench.experiments.sweep import quiet_sweep, troubles
+from fairbench.experiments.sweep import troubles
 from fairbench.individual.engine import Method
 from fairbench.tables.dataset import Dataset, Names
-from fairbench_widgets import charts, markup, source
+from fairbench_widgets import charts, markup
+from fairbench_widgets.calls import Call
 from fairbench_widgets.controls import offer
 from fairbench_widgets.panel import Panel
 from fairbench_widgets.subject_form import SubjectForm
-from fairbench_widgets.sweep_forms import FunctionGrid, SearchGrid, varied
+from fairbench_widgets.sweep_forms import FunctionGrid, Grid, SearchGrid, varied
 from fairbench_widgets.views import HtmlView, Tabs
 
 _SHOWN_ROWS = 50
@@ -70,34 +71,41 @@ class Sweep(Panel[pd.DataFrame]):
         self._table: pd.DataFrame | None = None  # the result, or during a run the rows so far
         self._measure = ui.Dropdown(description="Show")
         self._across = ui.Dropdown(description="Across")
-        for control in (self._measure, self._across):
+        self._scale = ui.Dropdown(options=["linear", "log"], description="Scale")
+        for control in (self._measure, self._across, self._scale):
             control.observe(self._guarded(self._redraw), "value")
         self._legend = ui.HTML()
         tabs = {"Curves": self._curves, "Heat map": self._heat_map, "Table": _rows}
         self._tabs = Tabs({name: HtmlView(html) for name, html in tabs.items()}, self._guarded)
         self._tabs.bar.observe(lambda tab: self._place_legend(tab.new), "value")
-        tools = markup.row("pager", [self._legend, self._measure, self._across])
+        tools = markup.row("pager", [self._legend, self._measure, self._across, self._scale])
         self._tabs.children = (self._tabs.bar, tools, *self._tabs.children[1:])
         self._notes = HtmlView(self._problems)
         about = "one or two parameters, and see what they change"
         form = self._form
         super().__init__("Sweep", about, form.controls, [self._tabs, self._notes], form.further)
 
-    def _job(self) -> Callable[[], pd.DataFrame]:
+    @property
+    def _grid(self) -> Grid:
+        """That of the run on screen."""
+        assert self._record is not None
+        grid: Grid = self._record.arguments[1]
+        return grid
+
+    def _call(self) -> Call:
         grid = self._form.grid()
         combinations(grid)
         varied(grid)
-        prepare = self._form.job(grid)
+        return self._form.call(grid)
 
-        def job() -> pd.DataFrame:
-            cell = prepare()
-            self._grid = grid
-            return quiet_sweep(cell, grid)
+    def _cut_short(self, call: Call, result: pd.DataFrame) -> Call | None:
+        function, grid = call.arguments
+        if not isinstance(grid, dict):
+            return None
+        return call.changed(function, list(itertools.compress(combinations(grid), _ended(result))))
 
-        return job
-
-    def _code(self) -> str:
-        return source.program(self._form.code(self._form.grid()))
+    def _is_empty(self, result: pd.DataFrame) -> bool:
+        return not _ended(result).any()
 
     def _stopped_by(self, result: pd.DataFrame) -> str:
         return str(result.attrs["stopped_by"])
@@ -129,10 +137,14 @@ class Sweep(Panel[pd.DataFrame]):
     def _redraw(self) -> None:
         if self._table is not None:
             self._wanted = self._measure.value
-            self._tabs.show(self._table)
+            if self._running:
+                self._tabs.show(self._table)
+            else:
+                self._present(self._record)
 
     def _place_legend(self, tab: str) -> None:
-        self._legend.layout.visibility = None if tab == "Curves" else "hidden"
+        for part in (self._legend, self._scale):
+            part.layout.visibility = None if tab == "Curves" else "hidden"
 
     def _parameters(self) -> list[str]:
         return sorted(varied(self._grid), key=lambda name: name != self._across.value)
@@ -146,34 +158,51 @@ class Sweep(Panel[pd.DataFrame]):
         draw = functools.partial(draw, table=table, parameters=self._parameters())
         return [functools.partial(draw, measure=measure) for measure in self._measures(table)]
 
-    def _caption(self, *, band: bool = False) -> str:
-        seeds = 1 if "seed" in self._parameters() else len(self._grid.get("seed", [0]))
-        text = f"The mean of {seeds:,} seeds" if seeds > 1 else "One run for each combination"
-        return text + (", in a band from the lowest to the highest." if band and seeds > 1 else ".")
+    def _curve_drawings(self, table: pd.DataFrame) -> list[charts.Drawing]:
+        draws = self._drawings(surfaces.draw_curves, table)
+        return list(map(charts.logarithmic, draws)) if self._scale.value == "log" else draws
+
+    def _caption(self, table: pd.DataFrame, *, band: bool = False) -> str:
+        """How many runs stand behind each mean. Cells that failed or were not reached do not."""
+        if self._measure.value is None:
+            return ""
+        counts = surfaces.summary(table, self._parameters(), self._measure.value)["count"]
+        least, most = counts[counts > 0].min(), counts.max()
+        if most < 2:
+            return "One run for each point."
+        seeds = f"{most:,}" if least == most else f"{least:,} to {most:,}"
+        return f"The mean of {seeds} seeds{', in a band from the lowest to the highest' * band}."
 
     def _curves(self, table: pd.DataFrame) -> str:
         _, *second = self._parameters()
         values = dict.fromkeys(map(surfaces.value_name, self._grid[second[0]])) if second else ()
         names = (f"{second[0]} = {value}" for value in values)
         self._legend.value = charts.legend(zip(names, itertools.cycle(style.COLORS)))
-        draws = self._drawings(surfaces.draw_curves, table)
+        draws = self._curve_drawings(table)
         chart = charts.chart(draws, "Curves over the parameter", 3.0) if draws else ""
-        return chart + markup.text("help", self._caption(band=True))
+        return chart + markup.text("help", self._caption(table, band=True))
 
     def _heat_map(self, table: pd.DataFrame) -> str:
         draws = self._drawings(surfaces.draw_heat, table)
         height = 1.7 if len(self._parameters()) < 2 else 3.0
         chart = charts.chart(draws, "A heat map over the parameters", height) if draws else ""
-        return chart + markup.text("help", self._caption())
+        return chart + markup.text("help", self._caption(table))
 
-    def _figure(self, result: pd.DataFrame) -> tuple[Any, str]:
-        if not (draws := self._drawings(surfaces.draw_curves, result)):
-            return None, " ".join(troubles(result)) or "The function returned no number."
+    def _saved(self, result: pd.DataFrame) -> list[Any]:
+        cautions = list(map(Caution, troubles(result)))
+        if not (draws := self._curve_drawings(result)):
+            return [*cautions] or ["The function returned no number."]
         figure, (first, *second) = charts.figure_of(draws, 3.0), self._parameters()
         if second:
             figure.axes[0].legend(title=style.literal(second[0]), frameon=False, fontsize=8)
-        shown = f"Shown: {series(self._measures(result))} against {series([first, *second])}."
-        return figure, " ".join([shown, self._caption(band=True), *troubles(result)])
+        shown = f"{series(self._measures(result))} against {series([first, *second])}."
+        return [figure, f"Shown: {shown} {self._caption(result, band=True)}", *cautions]
+
+
+def _ended(table: pd.DataFrame) -> pd.Series:
+    """Which cells gave a value or failed, as opposed to not being reached."""
+    errors = table.get("error", pd.Series(None, table.index, dtype=object))
+    return errors.isna() | table.index.isin(table.attrs["tracebacks"])
 
 
 def _rows(table: pd.DataFrame) -> str:

@@ -1,12 +1,12 @@
 """What the Sweep widget sweeps: the user's function, or a search method's settings."""
 
-import dataclasses
 import functools
-import itertools
+import textwrap
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import ipywidgets as ui
+import pandas as pd
 
 from fairbench.core.budget import Budget
 from fairbench.core.detached import stoppable
@@ -14,11 +14,12 @@ from fairbench.core.errors import InputError, show, unknown
 from fairbench.core.ranges import Choice, Count, Range
 from fairbench.core.wording import series
 from fairbench.experiments.grid import axis_values, check_function, combinations
-from fairbench.individual.engine import Method
+from fairbench.experiments.sweep import quiet_sweep
 from fairbench.individual.methods import METHODS, resolve
 from fairbench.individual.search import search
 from fairbench_widgets import source
 from fairbench_widgets.arguments import Arguments
+from fairbench_widgets.calls import Call, Given, Piece, Scope, Script
 from fairbench_widgets.controls import disable_while, field, offer
 from fairbench_widgets.method_form import MethodForm, declared_settings
 from fairbench_widgets.subject_form import SubjectForm
@@ -39,8 +40,8 @@ _FIRST_GRIDS: dict[str, Grid] = {
 class FunctionGrid:
     """The user's function, with a field for each parameter whose values can be typed.
 
-    Like SearchGrid it has `controls` and `further` ones, the `grid` that they state, a `job` that
-    gives the function of one cell, and the `code` for the whole sweep.
+    Like SearchGrid it has `controls` and `further` ones, the `grid` that they state, and the
+    `call` that sweeps it.
     """
 
     def __init__(self, function: Callable[..., Any], grid: Any) -> None:
@@ -58,20 +59,60 @@ class FunctionGrid:
     def grid(self) -> Grid:
         return self._first | {n: source.typed(n, text.value) for n, text in self._fields.items()}
 
-    def job(self, grid: Grid) -> Callable[[], Callable[..., Any]]:
-        @functools.wraps(self._function)
-        def cell(**parameters: Any) -> Any:
-            return stoppable(lambda: self._function(**parameters))  # it may never look at Stop
+    def call(self, grid: Grid) -> Call:
+        def swept(function: Callable[..., Any], grid: Grid) -> pd.DataFrame:
+            @functools.wraps(function)
+            def cell(**parameters: Any) -> Any:
+                return stoppable(lambda: function(**parameters))  # it may never look at Stop
 
-        return lambda: cell
+            return quiet_sweep(cell, grid)
 
-    def code(self, grid: Grid) -> list[str]:
-        given = source.name_of(self._given, "grid")
-        spelled = source.literal({name: grid[name] for name in self._fields})
-        if len(self._fields) < len(grid):
-            spelled = f"{{**{given}, **{spelled}}}"
-        call = source.call("fb.sweep", source.name_of(self._function, "function"), spelled)
-        return [f"result = {call}"]
+        typed = {name: grid[name] for name in self._fields}
+        values = grid if len(typed) == len(grid) else _Merged(self._given, typed, grid)
+        return Call("fb.sweep", Given(self._function, "function"), values).run_as(swept)
+
+
+class _Merged(Piece):
+    """The user's grid, of which some values cannot be typed, with those that were."""
+
+    def __init__(self, given: Any, typed: Grid, whole: Grid) -> None:
+        self._given, self._typed, self._whole = given, typed, whole
+
+    def value(self, scope: Scope) -> Grid:
+        return self._whole
+
+    def python(self, script: Script) -> str:
+        return f"{{**{script.given(self._given, 'grid')}, **{script.python(self._typed)}}}"
+
+
+class _Parameter(Piece):
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def value(self, scope: Scope) -> Any:
+        raise NotImplementedError  # a cell is computed with plain values in these places
+
+    def python(self, script: Script) -> str:
+        return self._name
+
+
+class _Cell(Piece):
+    """A function of a grid's parameters, which makes the call that `search` gives for them."""
+
+    def __init__(self, grid: Grid, search: Callable[..., Call]) -> None:
+        self._grid, self._search = grid, search
+
+    def value(self, scope: Scope) -> Callable[..., Any]:
+        for cell in combinations(self._grid | {"seed": [0]}):
+            self._search(**cell).prepared(scope)  # trains, and refuses bad values before any search
+        return lambda **cell: self._search(**cell).value(scope)
+
+    def python(self, script: Script) -> str:
+        body = self._search(**{name: _Parameter(name) for name in self._grid}).python(script)
+        name = script.free("cell")
+        head = f"def {name}({', '.join(self._grid)}):"
+        script.lines += ["", head, textwrap.indent(f"return {body}", "    "), ""]
+        return name
 
 
 class SearchGrid:
@@ -115,44 +156,16 @@ class SearchGrid:
         grid = {name: source.typed(name, text) for name, text in axes}
         return grid | {"seed": list(range(self._seeds.value))}
 
-    def job(self, grid: Grid) -> Callable[[], Callable[..., Any]]:
-        subject, method, tests = self._subject.job(), self._method.job(), self._tests.value
-        names = [name for name in grid if name not in ("seed", "max_tests")]
+    def call(self, grid: Grid) -> Call:
+        (model, data, _), tests = self._subject.calls(), self._tests.value
         for budget in grid.get("max_tests", ()):
             Budget.of(budget, None, None)  # refuses a bad one before any search
 
-        def checked() -> Method:
-            """The method, once every combination has proved to be settings that it takes."""
-            usual: Any = resolve(method())
-            for values in itertools.product(*(grid[name] for name in names)) if names else ():
-                dataclasses.replace(usual, **dict(zip(names, values, strict=True)))
-            return resolve(usual)
+        def cell(seed: Any, max_tests: Any = tests, **settings: Any) -> Call:
+            method = self._method.call(**settings)
+            return Call("fb.search", model, data, method, max_tests=max_tests, seed=seed)
 
-        def job() -> Callable[..., Any]:
-            usual: Any = stoppable(checked)
-            model, data, _ = subject()
-
-            def cell(seed: int, max_tests: int = tests, **settings: Any) -> Any:
-                chosen = dataclasses.replace(usual, **settings) if settings else usual
-                return search(model, data, chosen, max_tests=max_tests, seed=seed)
-
-            return cell
-
-        return job
-
-    def code(self, grid: Grid) -> list[str]:
-        lines, model, data = self._subject.code()
-        method = self._method.code(**{n: n for n in grid if n not in ("seed", "max_tests")})
-        tests = "max_tests" if "max_tests" in grid else source.literal(self._tests.value)
-        return [
-            *lines,
-            "",
-            f"def cell({', '.join(grid)}):",
-            "    method = " + method.replace("\n", "\n    "),
-            f"    return fb.search({model}, {data}, method, max_tests={tests}, seed=seed)",
-            "",
-            "result = " + source.call("fb.sweep", "cell", source.literal(grid)),
-        ]
+        return Call("fb.sweep", _Cell(grid, cell), grid).run_as(quiet_sweep)
 
     def _offer(self, grid: Grid | None) -> None:
         names = [*declared_settings(self._method.kind), "max_tests"]
@@ -209,4 +222,6 @@ def _around(usual: Any, allowed: Range | None) -> list[Any]:
     values = [None, 1, 2] if usual is None else [0.0, 0.25, 0.5] if usual == 0 else [usual]
     if isinstance(usual, int | float) and usual:
         values = list(dict.fromkeys([type(usual)(usual / 2) or usual, usual, usual * 2]))
+    if allowed is not None and isinstance(usual, float) and usual / 2 not in allowed:
+        values = [round(usual * 0.9, 2), round(usual * 0.95, 2), usual]  # as for a confidence
     return [value for value in values if value == usual or allowed is None or value in allowed]

@@ -1,8 +1,6 @@
 """The form that turns a file into a Dataset: its path, and the roles of its columns."""
 
 import os
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +21,7 @@ from fairbench.tables.labels import distinct_labels
 from fairbench.tables.reading import SUFFIXES, is_table, read_with_notes
 from fairbench.tables.typed import column_for, label_for
 from fairbench_widgets import markup, source
+from fairbench_widgets.calls import Call, Given, Piece
 from fairbench_widgets.controls import ColumnChoice, Ticks, field, path_in
 from fairbench_widgets.file_list import FileList
 from fairbench_widgets.outcomes_form import OutcomesForm
@@ -163,29 +162,24 @@ class TableForm:
             return data.with_rows(np.arange(len(data)) < rows)
         return Dataset(frame.sample(min(rows, len(frame)), random_state=0), **roles)
 
-    def job(self, **further: Any) -> Callable[[], Dataset]:
-        """The work that gives the Dataset, with these `further` roles."""
+    def call(self, **further: Any) -> Piece:
+        """The Dataset with these `further` roles, which a run makes of the table in hand."""
         roles, frame, notes = self.roles() | further, self.frame, self._notes
-        if name := self._bundled():
-            return partial(load, name, **roles)
 
-        def job() -> Dataset:
-            data = Dataset(frame, **roles)
-            data.notes = (*notes, *data.notes)
+        def with_notes(table: pd.DataFrame, **roles: Any) -> Dataset:
+            data = Dataset(table, **roles)
+            data.notes = (*notes, *data.notes)  # `read_table` gives these as warnings
             return data
 
-        return job
-
-    def code(self, **further: Any) -> list[str]:
-        """Lines that give the same Dataset the name `data`."""
-        roles, path = self.roles() | further, path_in(self.path)
-        if self._bundled():
-            return ["data = " + source.call("fb.load", source.literal(path), **roles)]
-        if not path:
-            frame = source.name_of(self._given_frame, "frame")
-            return ["data = " + source.call("fb.Dataset", frame, **roles)]
-        reading = source.call("fb.read_table", source.literal(path), **self.reading.options())
-        return [f"table = {reading}", "data = " + source.call("fb.Dataset", "table", **roles)]
+        if name := self._bundled():
+            call = Call("fb.load", name, **roles)
+        elif path := path_in(self.path):
+            table = Call("fb.read_table", path, **self.reading.options())
+            in_hand = table.run_as(lambda *_, **__: frame).named("table")
+            call = Call("fb.Dataset", in_hand, **roles).run_as(with_notes)
+        else:
+            call = Call("fb.Dataset", Given(frame, "frame"), **roles)
+        return call.staged("reading").named("data")
 
     def _levels(self) -> dict[Any, list[Any]]:
         levels, frame = {}, self.frame

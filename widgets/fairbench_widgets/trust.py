@@ -14,6 +14,7 @@ class Trust(ui.Dropdown):
     """Yes holds for the file that `file` names when it is chosen, with the content it has then."""
 
     value: bool
+    is_saved = False  # a notebook's file cannot give consent
 
     def __init__(self, file: ui.Text) -> None:
         super().__init__(options=[("no", False), ("yes, let it run code", True)])

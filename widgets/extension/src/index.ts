@@ -8,8 +8,11 @@ import { ISessionContext, Notification, showErrorMessage } from '@jupyterlab/app
 import { URLExt } from '@jupyterlab/coreutils';
 import { IFileBrowserFactory } from '@jupyterlab/filebrowser';
 import { ILauncher } from '@jupyterlab/launcher';
+import { INotebookTracker } from '@jupyterlab/notebook';
 import { ServerConnection } from '@jupyterlab/services';
 import { LabIcon } from '@jupyterlab/ui-components';
+
+import { keepCopies } from './saved';
 
 interface Card {
   notebook: string;
@@ -140,4 +143,15 @@ const plugin: JupyterFrontEndPlugin<void> = {
   }
 };
 
-export default plugin;
+const savedCopies: JupyterFrontEndPlugin<void> = {
+  id: 'fairbench-lab:saved-copies',
+  description: "Keeps the results and settings of fairbench's widgets in the notebook.",
+  autoStart: true,
+  requires: [INotebookTracker],
+  activate: (_, notebooks: INotebookTracker) => {
+    notebooks.forEach(keepCopies);
+    notebooks.widgetAdded.connect((_, notebook) => keepCopies(notebook));
+  }
+};
+
+export default [plugin, savedCopies];

@@ -1,0 +1,374 @@
+"""A widget's settings, its code, its result and its saved copy always belong together."""
+
+import json
+import pickle
+import re
+import threading
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import joblib
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import Counting, biased, biased_scores, blind, loan_data, loans
+from widget_helpers import (
+    assert_same,
+    choose,
+    control,
+    controls,
+    from_code,
+    saved,
+    set_settings,
+    shown,
+    sliders,
+    with_role,
+)
+
+import fairbench as fb
+from fairbench import widgets
+from fairbench.core import style
+from fairbench.core.settings import declared
+from fairbench.group.metrics import gap, gap_bounds
+from fairbench.individual.methods import METHODS
+from fairbench.widgets import SSAT, Audit, Groups, Pairs, Repair, Search, Sweep
+from fairbench_widgets import charts, source
+
+ROLES = {"target": "approved", "favorable": "yes", "protected": "sex"}
+
+
+@pytest.fixture(autouse=True)
+def no_drawing(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("fairbench_widgets.charts.picture", lambda plot, *_: "")
+    monkeypatch.setattr("fairbench.core.style.Picture._repr_png_", lambda figure: b"")
+
+
+@pytest.fixture
+def notebook(monkeypatch):
+    """The variables of a notebook."""
+    shell = SimpleNamespace(user_ns={"fb": fb})
+    monkeypatch.setattr("fairbench_widgets.source.get_ipython", lambda: shell)
+    return shell.user_ns
+
+
+def audit_of_a_sheet():
+    with pd.ExcelWriter("book.xlsx") as book:
+        pd.DataFrame({"a": [1, 2], "b": [3, 4]}).to_excel(book, sheet_name="Notes", index=False)
+        loans().to_excel(book, sheet_name="Loans", index=False)
+    return Audit("ricci")
+
+
+# Each widget, and choices other than its first. Some are on offer only after a later one is made.
+USES = {
+    "Search": (
+        lambda: Search("lr", "ricci", max_tests=90),
+        {"Protected": ["age"], "Settings": {"confidence": "0.9"}, "Method": "THEMIS", "Seed": 3}
+        | {"Data": "german"},
+    ),
+    "Pairs": (
+        lambda: Pairs("dt", loan_data(), max_tests=90),
+        {"Finds from": "Frontier", "Protected": ["job", "sex"], "Seed": 2},
+    ),
+    "Groups": (
+        lambda: Groups("dt", loan_data()),
+        {"Population": "rows: the table itself", "Method": "auto", "Required ratio": 0.5},
+    ),
+    "SSAT": (
+        SSAT,
+        {"Example": "toss, then guess", "Formula": "random 0.004 x y, (x or y)"},
+    ),
+    "Repair": (lambda: Repair("lr", loan_data()), {"Repair": "Reweighing", "Seed": 1}),
+    "Sweep": (
+        lambda: Sweep(model="dt", data=loan_data(), max_tests=40, seeds=1),
+        {"Values": "0.8, 0.9", "Parameter": "confidence", "Method": "THEMIS"},
+    ),
+    "Audit": (
+        audit_of_a_sheet,
+        {"Favorable": ["yes"], "Protected": ["sex"], "Target": "approved", "Table": "book.xlsx"}
+        | {"Sheet": "“Loans”"},
+    ),
+}
+
+
+def use(widget, choices):
+    if "Settings" in choices:
+        widget.settings = {"Method": choices["Method"]}
+        choices = choices | {"Settings": widget.settings["Settings"] | choices["Settings"]}
+    widget.settings = choices
+
+
+@pytest.mark.parametrize("name", widgets.__all__)
+def test_saved_settings_restore_a_widget_whose_code_gives_its_result(name):
+    make, choices = USES[name]
+    used, restored = make(), make()
+    use(used, choices)
+    assert used.code != restored.code
+    restored.settings = json.loads(json.dumps(used.settings, allow_nan=False))
+    assert (restored.settings, restored.code) == (used.settings, used.code)
+    restored.run()
+    again = from_code(used, data=loan_data())
+    if isinstance(again, pd.DataFrame):
+        counts = [column for column in again if "second" not in column]
+        pd.testing.assert_frame_equal(restored.result[counts], again[counts])
+    else:
+        assert_same(restored.result, again)
+    assert "could not be drawn" not in saved(restored)["text/html"]
+
+
+def test_choices_that_are_not_on_offer_are_refused():
+    search = Search(biased, loan_data())
+    first = search.settings
+    for wrong in ({"Method": "Guess"}, {"Seed": "x"}, {"Protected": "sex"}, {"Color": 1}):
+        with pytest.raises(fb.InputError, match=f"no such choice for {next(iter(wrong))}"):
+            search.settings = wrong
+    assert search.settings == first
+
+
+class Marker:
+    def __reduce__(self):
+        return Path.touch, (Path("ran"),)
+
+
+def test_trust_is_neither_saved_nor_restored():
+    loans().to_csv("loans.csv", index=False)
+    joblib.dump(fb.train(loan_data(), "dt"), "model.pkl")
+    trusting = Audit("loans.csv", model=Path("model.pkl"), **ROLES)
+    control(trusting, "Trust this file").value = True
+    assert not [label for label in trusting.settings if "Trust" in label]
+    Path("model.pkl").write_bytes(pickle.dumps(Marker()))
+    audit = Audit("loans.csv")
+    with pytest.raises(fb.InputError, match="no such choice for Trust this file"):
+        audit.settings = trusting.settings | {"Trust this file": "yes, let it run code"}
+    with pytest.raises(fb.InputError, match="Trust this file"):
+        audit.run()
+    assert not Path("ran").exists()
+
+
+def test_a_failed_run_leaves_the_last_result_under_its_own_settings():
+    search = Search(biased, loan_data(), max_tests=100)
+    search.run()
+    choose(search, Seed=5, Method="expga")
+    set_settings(search, mutation="2")
+    with pytest.raises(fb.InputError):
+        search.run()
+    assert re.search("Method: Frontier.*Seed: 0", saved(search)["text/html"])
+    assert search.result.headline in saved(search)["text/html"]
+    assert "The result below has other settings. Method: Frontier · Seed: 0" in shown(search)
+    control(search, "Use its settings").click()
+    assert (with_role(search, "alert"), with_role(search, "status")) == ("", "Ready.")
+    assert_same(search.result, from_code(search, model=biased, data=loan_data()))
+
+
+def test_a_refused_model_leaves_the_last_groups():
+    real = set(loan_data().features.itertuples(False, None))
+
+    def model(frame):
+        if set(frame.itertuples(False, None)) - real:
+            raise ValueError("unknown person")
+        return biased(frame)
+
+    groups = Groups(model, loan_data(), population="rows")
+    groups.run()
+    before = groups.result
+    choose(groups, Population="pooled")
+    with pytest.raises(fb.InputError, match="unknown person"):
+        groups.run()
+    assert groups.result is before
+    assert "Population: rows" in saved(groups)["text/html"]
+
+
+def test_an_error_goes_with_the_settings_that_caused_it():
+    audit = Audit(loans(), model=lambda frame: 1 / 0, **ROLES)
+    with pytest.raises(fb.InputError):
+        audit.run()
+    choose(audit, Model="lr")
+    assert (with_role(audit, "alert"), with_role(audit, "status")) == ("", "Ready. Press Run.")
+
+
+def test_code_names_the_very_objects_that_the_widget_was_given(notebook):
+    notebook |= {"model": biased, "repaired": SimpleNamespace(model=blind), "test": loan_data()}
+    notebook["tables"] = {"all": loan_data()}
+    search = Search(blind, notebook["test"], max_tests=50)
+    assert "fb.search(repaired.model, test, " in search.code
+    assert from_code(search, **notebook).found == 0
+    assert 'tables["all"].split()' in Search("lr", notebook["tables"]["all"]).code
+    assert "train, test_2 = test.split()" in Search("lr", notebook["test"]).code
+
+    nameless = Search(Counting(blind), notebook["test"])
+    assert "# Set your_model to the widget's model" in nameless.code
+    with pytest.raises(NameError, match="your_model"):
+        from_code(nameless, **notebook)
+
+
+QUICK = {"dqn": fb.DQN(steps=20), "sg": fb.SG(samples=100), "expga": fb.ExpGA(samples=50)}
+
+
+@pytest.mark.parametrize(
+    "method", [pytest.param(name, marks=[pytest.mark.slow] * (name == "dqn")) for name in METHODS]
+)
+def test_after_stop_the_code_gives_the_result_on_screen(method, monkeypatch):
+    data = fb.Dataset(loans().assign(extra=np.arange(400)), **ROLES)
+    model = fb.train(data, "lr")
+    search = Search(model, data, QUICK.get(method, method), max_tests=4000)
+
+    def press_stop(ledger):
+        if ledger.tests >= 150:
+            search.stop()
+
+    with monkeypatch.context() as patched:
+        patched.setattr("fairbench.individual.ledger.Ledger.report", press_stop)
+        patched.setattr("fairbench.core.pacing.Pacer.rows", 64, raising=False)
+        result = search.start().wait()
+    assert (result.stopped_by, result.found > 0, result.tests < 4000) == ("user", True, True)
+    again = from_code(search, model=model, data=data)
+    assert (again.tests, again.regions) == (result.tests, result.regions)
+    pd.testing.assert_frame_equal(again.inputs, result.inputs)
+    choose(search, Seed=1)
+    assert "stop_after" not in search.code
+
+
+def test_after_the_time_limit_the_code_gives_the_result_on_screen():
+    def slow(frame):
+        time.sleep(0.02)
+        return biased(frame)
+
+    def one_at_a_time(oracle, rng):
+        while True:
+            oracle.test(oracle.space.sample(1, rng))
+
+    search = Search(slow, loan_data(), one_at_a_time, max_tests=None, max_seconds=0.5)
+    search.run()
+    again = from_code(search, model=biased, data=loan_data(), method=one_at_a_time)
+    assert (search.result.stopped_by, again.tests) == ("time", max(search.result.tests, 1))
+
+
+def test_a_stopped_sweep_counts_the_seeds_that_ran_and_its_code_runs_those():
+    released = threading.Event()
+
+    def function(a, seed):
+        if (a, seed) == (2, 4):
+            sweep.stop()
+            released.wait(60)
+        return {"y": a * seed}
+
+    sweep = Sweep(function, {"a": [1, 2, 3], "seed": range(10)})
+    table = sweep.start().wait()
+    released.set()
+    for page in (shown(sweep), saved(sweep)["text/html"]):
+        assert "The mean of 4 to 10 seeds" in page
+    again = from_code(sweep, function=lambda a, seed: {"y": a * seed})
+    assert again["y"].tolist() == table["y"].dropna().tolist()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_sweep_starts_from_values_that_the_method_takes(method):
+    sweep = Sweep(model=biased, data=loan_data())
+    choose(sweep, Method=method)
+    assert len(source.typed("", control(sweep, "Values").value)) > 1
+    for name in declared(METHODS[method]).keys() - {"device"}:
+        choose(sweep, Parameter=name)
+        for value in source.typed(name, control(sweep, "Values").value):
+            METHODS[method](**{name: value})
+
+
+def test_repair_takes_one_candidate():
+    repair = Repair("lr", loan_data())
+    set_settings(repair, candidates="mask")
+    repair.run()
+    assert repair.result.candidates.index.tolist() == ["unchanged", "mask"]
+
+
+def test_ticks_and_settings_come_back_with_their_table_and_method():
+    search = Search("lr", "german", "themis", protected="age")
+    set_settings(search, margin="0.2")
+    before = search.code
+    choose(search, Data="ricci", Method="frontier")
+    choose(search, Data="german", Method="themis")
+    assert search.code == before
+
+
+def test_an_earlier_run_is_selected_with_its_settings_or_removed():
+    search = Search(biased, loan_data(), max_tests=60)
+    for seed in range(3):
+        choose(search, Seed=seed)
+        search.run()
+    first, second, third = search.runs
+    choose(search, Run_shown="1. Frontier")
+    assert (search.result, search.settings["Seed"]) == (first, 0)
+    assert_same(first, from_code(search, model=biased, data=loan_data()))
+    assert first.headline in saved(search)["text/html"]
+    control(search, "Remove this run").click()
+    assert (search.runs, search.result, search.settings["Seed"]) == ([second, third], third, 2)
+    assert with_role(search, "alert") == ""
+
+
+@pytest.mark.parametrize("values", [[0, 1, 5000], [0.2, 0.3], [0, 0], [-3, np.nan, 40]])
+def test_a_log_scale_loses_no_point_and_has_numbers(values):
+    ax = style.drawn(charts.logarithmic(lambda ax: ax.plot(values))).axes[0]
+    low, high = ax.get_ylim()
+    assert low <= np.nanmin(values) <= np.nanmax(values) <= high
+    assert sum(low <= tick <= high for tick in ax.get_yticks()) >= 2
+    assert (ax.get_yscale() == "symlog") == any(values)
+
+
+def test_a_slider_never_rounds_a_typed_probability():
+    ssat = SSAT("random 0.004 x, random 0.5 y, (x) and (y)")
+    sliders(ssat)[1].children[1].value = 25
+    assert ssat.result.probability == pytest.approx(0.001)
+    choose(ssat, **{"P(x)": "0.0125"})
+    assert "random 0.0125 x" in control(ssat, "Formula").value
+    choose(ssat, **{"P(x)": "much"})
+    assert control(ssat, "P(x)").value == "0.0125"
+    choose(ssat, **{"P(x)": "2"})
+    assert "probabilit" in with_role(ssat, "alert")
+
+
+def test_a_typed_number_is_what_the_model_is_asked_about():
+    model = Counting(biased_scores)
+    pairs = Pairs(fb.Model(model, loan_data(), classes=["no", "yes"]), loan_data())
+    pairs.run()
+    controls(pairs, "income")[-1].value = "40"  # the table's go up to 11
+    assert (set(model.frames[-1]["income"]), with_role(pairs, "alert")) == ({40}, "")
+    controls(pairs, "income")[-1].value = "6.5"
+    assert "has 6.5 in the column" in with_role(pairs, "alert")
+    assert "This person gets" not in shown(pairs)
+
+
+def test_cautions_are_shown_and_saved_without_the_cells_that_they_quote():
+    data = loan_data()
+    data.notes = ("The column 'job' has the odd value 'Zed1'.",)
+    pairs = Pairs(biased, data)
+    pairs.run()
+    assert "has the odd value &#39;Zed1&#39;" in shown(pairs)
+    assert "'job' has the odd value '…'" in saved(pairs)["text/plain"]
+    assert "Zed1" not in json.dumps(saved(pairs))
+
+
+def test_groups_show_wide_bounds_and_not_their_middle(monkeypatch):
+    data = fb.load("german", protected="sex")
+    model = fb.train(data, "lr")
+    truth = fb.verify(model, data, population="independent").statistical_parity_difference
+    monkeypatch.setattr("fairbench.group.justicia.verifiers._WIDTH", 0.9)
+    groups = Groups(model, data)
+    groups.run()
+    assert groups.result.has_wide_bounds
+    low, high = re.search(r"([\d.]+) to ([\d.]+)</b><span>parity", shown(groups)).groups()
+    assert float(low) <= truth <= float(high)
+    assert "≈" not in shown(groups)
+
+
+def test_gap_bounds_against_brute_force():
+    rng = np.random.default_rng(0)
+    for _ in range(30):
+        lower, upper = np.sort(rng.integers(0, 6, (2, 3)), axis=0).astype(float)
+        grid = np.meshgrid(*(np.arange(a, b + 1) for a, b in zip(lower, upper, strict=True)))
+        gaps = list(map(gap, np.reshape(grid, (3, -1)).T))
+        assert gap_bounds(lower, upper) == (min(gaps), max(gaps))
+
+
+def test_a_chart_of_some_groups_says_so():
+    data = fb.Dataset(loans(2000), **ROLES | {"protected": ["sex", "job", "income", "years"]})
+    result = fb.verify(biased, data)
+    assert f"24 of {len(result.rates)} groups" in result.plot().axes[0].get_xlabel()
