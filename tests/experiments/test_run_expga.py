@@ -16,6 +16,7 @@ from hypothesis import strategies as st
 import fairbench as fb
 from fairbench.core.run import Run, watching
 from fairbench.experiments.expga_interface import pairs, run_expga, training
+from fairbench.experiments.expga_interface.pairs import PairLog
 
 ATTRIBUTES = {"age": False, "gender": True, "race": True, "income": False, "debt": False}
 FEATURES = list(ATTRIBUTES)
@@ -105,9 +106,22 @@ def test_counts_are_those_of_the_tested_pairs(tmp_path_factory, singly, most, se
     assert by_attribute["total"] == metrics["DSN"]
     for name in ("gender", "race"):
         tested, found = differs[name].sum(), (differs[name] & differs["outcome"]).sum()
-        seconds = metrics["total_time"] / found if found else math.inf
+        seconds = metrics["total_time"] * (tested / len(first)) / found if found else math.inf
         wanted = {"TSN": tested, "DSN": found, "SUR": found / max(tested, 1), "DSS": seconds}
         assert by_attribute[name] == wanted
+
+
+def test_the_counts_of_the_interfaces_example_give_its_metrics():
+    space = fb.Dataset(
+        pd.DataFrame({"gender": [0, 1], "race": [0, 1]}), protected=["gender", "race"]
+    ).space
+    log = PairLog(space, Run(), None, None)
+    for twin in ([1, 0], [0, 1]):
+        log.add(np.tile([[0, 0], twin], (2500, 1, 1)), np.zeros((2500, 2)), np.arange(2500) < 1)
+    each = {"TSN": 2500, "DSN": 1, "SUR": 0.0004, "DSS": 12.5}
+    assert log.metrics(25.0) == each | {"TSN": 5000, "DSN": 2, "total_time": 25.0} | {
+        "dsn_by_attr_value": {"gender": each, "race": each, "total": 2}
+    }
 
 
 def seeds(**given):

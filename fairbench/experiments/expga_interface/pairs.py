@@ -125,9 +125,10 @@ class PairLog:
                 self._closing_cost = _MARGIN * self._time_closing() / tested
 
     def metrics(self, seconds: float) -> dict[str, Any]:
-        """The interface's dictionary of counts."""
+        """The interface's dictionary of counts. An attribute has its pairs' share of the time."""
+        total = max(int(self._counts[0, 0]), 1)
         overall, *each = (
-            dict(zip(METRICS, _measures(tested, found, seconds), strict=True))
+            dict(zip(METRICS, _measures(tested, found, seconds * (tested / total)), strict=True))
             for tested, found in self._counts.T.tolist()
         )
         names = [self.space.names[position] for position in self.space.protected]
