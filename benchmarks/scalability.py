@@ -14,4 +14,5 @@ CELLS = [(table, kind) for table in subjects.TABLES for kind in subjects.MODELS]
 def cell(table: str, kind: str, protected: tuple[str, ...] = ()) -> tuple[Any, fb.Dataset]:
     """The paper's model and held-out rows, for the first fold."""
     train, test = subjects.split(subjects.table(Setup(), table, protected))
-    return subjects.model(train, kind), test
+    depth = {"max_depth": 5} if kind == "dt" else {}  # as in the authors' later code
+    return subjects.model(train, kind, **depth), test

@@ -7,9 +7,12 @@ Ctrl-C.
 
 import argparse
 import ast
-from collections.abc import Callable
+import itertools
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from fairbench.cli import console
@@ -17,10 +20,14 @@ from fairbench.core.errors import InputError, show
 from fairbench.core.paths import user_path
 from fairbench.core.progress import Progress
 from fairbench.core.ranges import Choice
+from fairbench.core.result import plain
 from fairbench.core.run import Run, watching
 from fairbench.experiments.papers import PAPERS, Exhibit, Setup, experiments_of
+from fairbench.experiments.papers.exhibits import Measurements
 from fairbench.experiments.papers.setups import SCALES
 from fairbench.experiments.store import Store
+
+_LONGEST_NAME = 120
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -60,8 +67,10 @@ def run(args: argparse.Namespace) -> int:
     with run.until_stopped():
         for experiment in chosen:
             stage = f"{experiment.name} ({written + 1} of {len(chosen)})"
+            if parameters and (usual := out / f"{experiment.name}.json").exists():
+                setup.history[experiment] = [Measurements.read(usual)]
             exhibit = _with_progress(stage, partial(experiment, setup, **parameters))
-            files = exhibit.save(out)
+            files = exhibit.save(out, _file_name(exhibit, parameters, out))
             written += 1
             console.show(f"{exhibit!r}\n")
             console.say(f"Wrote {out / files[0].name}, {', '.join(f.suffix for f in files[1:])}")
@@ -82,6 +91,22 @@ def _parameter(text: str) -> tuple[str, Any]:
         return name.strip(), ast.literal_eval(value)
     except (ValueError, SyntaxError):  # a bare word
         return name.strip(), value
+
+
+def _file_name(exhibit: Exhibit, changed: Iterable[str], folder: Path) -> str:
+    """The exhibit's name with the parameters that were set, and a number if another run has it."""
+    ours = exhibit.measurements
+    stated = [f"{name}={plain(ours.parameters[name])}" for name in sorted(changed)]
+    spelled = (
+        re.sub(r"[^\w=,.+-]", "", text.replace(": ", "="), flags=re.ASCII) for text in stated
+    )
+    stem = "-".join([exhibit.name, *spelled])[:_LONGEST_NAME]
+
+    def is_free(name: str) -> bool:
+        file = folder / f"{name}.json"
+        return not file.exists() or Measurements.read(file).repeats(ours)
+
+    return next(filter(is_free, (stem + f"-{n}" * (n > 1) for n in itertools.count(1))))
 
 
 def _with_progress(stage: str, experiment: Callable[[], Exhibit]) -> Exhibit:

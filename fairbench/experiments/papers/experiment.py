@@ -1,5 +1,6 @@
 """`@exhibit` makes an experiment of a function that measures: called, it returns an Exhibit."""
 
+import copy
 import functools
 import inspect
 import textwrap
@@ -13,15 +14,16 @@ from fairbench.core.errors import InputError, unknown
 from fairbench.core.result import library_versions
 from fairbench.core.run import Run, ctrl_c_as_stop, long_call
 from fairbench.experiments.papers.exhibits import Exhibit, Measurements, Presentation
-from fairbench.experiments.papers.frames import OURS, RECORDED, Runs
-from fairbench.experiments.papers.parameters import Scaled, declarations
-from fairbench.experiments.papers.setups import Setup
+from fairbench.experiments.papers.frames import EARLIER, OURS, RECORDED, Runs
+from fairbench.experiments.papers.parameters import Listed, Repetitions, Scaled, declarations
+from fairbench.experiments.papers.reruns import Measure
+from fairbench.experiments.papers.setups import Setup, briefly
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 P = ParamSpec("P")
-Measure = Callable[Concatenate[Setup, P], pd.DataFrame]
+Measuring = Callable[Concatenate[Setup, P], pd.DataFrame]
 
 
 class Experiment(Generic[P]):
@@ -32,7 +34,7 @@ class Experiment(Generic[P]):
         file: where its recorded runs are, if it has any.
     """
 
-    def __init__(self, measure: Measure[P], presentation: Presentation) -> None:
+    def __init__(self, measure: Measuring[P], presentation: Presentation) -> None:
         functools.update_wrapper(self, measure)
         self._measure, self.presentation = measure, presentation
         self.name, self.title = presentation.name, presentation.title
@@ -40,6 +42,7 @@ class Experiment(Generic[P]):
         self.file = Path(inspect.getfile(measure)).with_name("recorded") / f"{self.name}.json"
         self.__doc__ = self._docstring()
 
+    @briefly()
     def __call__(self, setup: Setup, /, *args: P.args, **kwargs: P.kwargs) -> Exhibit:
         if not isinstance(setup, Setup) or args:
             raise InputError(
@@ -47,11 +50,8 @@ class Experiment(Generic[P]):
             )
         for name in kwargs.keys() - self.parameters.keys():
             raise unknown(f"{self.name} parameter", name, self.parameters)
-        given, checked = {}, {}
-        for name, declaration in self.parameters.items():
-            value = kwargs.get(name, declaration.default)
-            given[name] = value.values[setup.scale] if isinstance(value, Scaled) else value
-            checked[name] = declaration.check(name, given[name])
+        given = self.defaults(setup.scale) | kwargs
+        checked = {name: self.parameters[name].check(name, value) for name, value in given.items()}
         setup = setup.for_one_exhibit()
         with long_call("sweeping"), ctrl_c_as_stop(interrupt=True):
             runs = cast(Any, self._measure)(setup, **checked)
@@ -61,8 +61,27 @@ class Experiment(Generic[P]):
             reuse = (
                 f"Reused {usage.reused:,} of {usage.cells:,} cells from {setup.store.path.name}."
             )
-        ours = Measurements(runs, setup.scale, given, usage.tables, dict(library_versions()))
-        return Exhibit(self.presentation, {OURS: ours} | self._recorded(), reuse)
+        made = copy.deepcopy(checked)  # the reader may go on to edit a dict, and run again
+        ours = Measurements(runs, setup.scale, made, usage.tables, dict(library_versions()))
+        sources = {OURS: ours} | self._earlier(setup, ours) | self._recorded()
+        kinds = {name: declaration.allowed for name, declaration in self.parameters.items()}
+        selecting = [name for name, kind in kinds.items() if isinstance(kind, Listed | Repetitions)]
+        return Exhibit(self.presentation, sources, reuse, selecting)
+
+    def defaults(self, scale: str) -> dict[str, Any]:
+        """Each parameter's default at a scale."""
+        stated = {name: declaration.default for name, declaration in self.parameters.items()}
+        return {k: v.values[scale] if isinstance(v, Scaled) else v for k, v in stated.items()}
+
+    def _earlier(self, setup: Setup, ours: Measurements) -> dict[str, Measurements]:
+        """The Setup's last run of this exhibit that was made otherwise. It remembers `ours` too."""
+        others = [
+            each
+            for each in setup.history.get(self, [])
+            if not each.repeats(ours) and set(each.runs) == set(ours.runs)
+        ]
+        setup.history[self] = [*others[-1:], ours]
+        return {EARLIER: others[-1]} if others else {}
 
     def recorded(self) -> Exhibit:
         """The exhibit from the recorded runs at paper scale alone. Nothing is run."""
@@ -86,7 +105,7 @@ class Experiment(Generic[P]):
         sections = [
             inspect.getdoc(self._measure) or self.title,
             "\n".join(["Args:", *map(fill, arguments)]),
-            "Returns:\n    An Exhibit of this run, beside the recorded and the published values.",
+            "Returns:\n    An Exhibit of this run, beside the values to compare it with.",
             f"Example:\n    >>> {self.name}{call}.title\n    {self.title!r}",
         ]
         return "\n\n".join(sections)
@@ -99,14 +118,18 @@ def exhibit(
     figure: Callable[[Runs], "Figure"] | None = None,
     formats: Mapping[str, str] | None = None,
     note: str = "",
-) -> Callable[[Measure[P]], Experiment[P]]:
+    measure: Measure | None = None,
+    blanks: Mapping[str, str] | None = None,
+) -> Callable[[Measuring[P]], Experiment[P]]:
     """Make an Experiment of a function that returns runs. Its name is that of its files.
 
     Args:
         table, figure: what to show of the runs; either or both.
         formats: a pattern such as "{:.1%}" for any of the table's columns.
         note: what a reader needs to know to read it.
+        measure: what is held against the seeds' noise when a rerun stands beside the earlier run.
+        blanks: why a column can lack a value, in a word or two; under "published NAME", why the
+            paper's does. Otherwise such a cell says "undefined", or "not given".
     """
-    return lambda measure: Experiment(
-        measure, Presentation(measure.__name__, title, table, figure, formats or {}, note)
-    )
+    shown = title, table, figure, formats or {}, note, measure, blanks or {}
+    return lambda function: Experiment(function, Presentation(function.__name__, *shown))

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import takewhile
 from numbers import Integral, Real
 from typing import Any
 
@@ -11,10 +13,11 @@ import pandas as pd
 from fairbench.core.wording import words
 from fairbench.experiments.latex import escaped, tabular
 
-OURS, RECORDED, PUBLISHED = "this run", "recorded", "published"
+OURS, EARLIER, RECORDED, PUBLISHED = "this run", "earlier run", "recorded", "published"
 SPREAD = "_std"
+_LINE = 116  # characters, beyond which the renderer leaves columns out
 
-# Runs by their source: OURS, RECORDED or both, in that order.
+# Runs by their source: any of OURS, EARLIER and RECORDED, in that order.
 Runs = Mapping[str, pd.DataFrame]
 
 
@@ -25,14 +28,28 @@ def spread(runs: pd.DataFrame, by: Sequence[str], columns: Sequence[str]) -> pd.
     return both[[name + end for name in columns for end in ("", SPREAD)]].reset_index()
 
 
+def mean_interval(runs: pd.DataFrame, by: Sequence[str], column: str) -> pd.DataFrame:
+    """For each group, a column's mean and its 95% t interval over the seeds, or folds.
+
+    A seed's runs in a group, such as those on several subjects, are averaged first.
+    """
+    from scipy.special import stdtrit
+
+    seeds = runs.groupby([*by, "seed" if "seed" in runs else "fold"], sort=False)[column].mean()
+    groups = seeds.groupby(list(by), sort=False)
+    mean, margin = groups.mean(), groups.sem() * stdtrit(groups.count() - 1, 0.975)
+    return pd.DataFrame({column: mean, "lower": mean - margin, "upper": mean + margin})
+
+
 def matching(runs: Runs, by: Sequence[str], other: pd.DataFrame) -> pd.DataFrame:
     """The rows of `other` for the groups of the first source, so that a part shows as a part."""
     return next(iter(runs.values()))[list(by)].drop_duplicates().merge(other)
 
 
 def alike(runs: Runs, by: Sequence[str]) -> dict[str, pd.DataFrame]:
-    """Of each source, only the groups that the first source has."""
-    return {source: matching(runs, by, frame) for source, frame in runs.items()}
+    """Of each source, only the groups that the first source has. One with none is left out."""
+    shared = {source: matching(runs, by, frame) for source, frame in runs.items()}
+    return {source: frame for source, frame in shared.items() if len(frame)}
 
 
 def beside(
@@ -60,39 +77,77 @@ def beside(
     return table[[*first, *table.columns.drop(first)]].reset_index(drop=True)
 
 
-def for_reading(table: pd.DataFrame, formats: Mapping[str, str]) -> pd.DataFrame:
-    """Cells as text, with each spread after its mean and no key repeated from the row above."""
+def keys_of(table: pd.DataFrame) -> list[str]:
+    """The columns that name a row: those up to `source`, or else the text at the table's left."""
+    if "source" in table:
+        return list(table.loc[:, :"source"])
+    return list(takewhile(lambda name: not pd.api.types.is_numeric_dtype(table[name]), table))
+
+
+def for_reading(
+    table: pd.DataFrame, formats: Mapping[str, str], blanks: Mapping[str, str], unlike: pd.Series
+) -> pd.DataFrame:
+    """Cells as text, with each spread after its mean and no key repeated from the row above.
+
+    A source is named in the column `source`, or else begins the names of its columns.
+
+    Args:
+        blanks: why a column lacks a value; under "published NAME", why the paper's does.
+        unlike: the rows whose recorded and published values get an asterisk.
+    """
+    sources = table.get("source", pd.Series(OURS, table.index))
     cells = {}
     for name in table:
         if name.endswith(SPREAD) and name.removesuffix(SPREAD) in table:
             continue
-        cells[name] = [_text(value, formats.get(name)) for value in table[name]]
+        whose = next((s for s in ("earlier", RECORDED, PUBLISHED) if name.startswith(f"{s} ")), "")
+        measure = name.removeprefix(whose).strip()
+        text = partial(number, pattern=formats.get(measure))
+        shown = table[name].astype(object).map(text)
         if name + SPREAD in table:
-            spreads = [_text(value, formats.get(name)) for value in table[name + SPREAD]]
-            pairs = zip(cells[name], spreads, strict=True)
-            cells[name] = [f"{mean} ± {std}" if std else mean for mean, std in pairs]
-    shown = pd.DataFrame(cells, dtype=object)
-    keys = list(shown)[: list(shown).index("source")] if "source" in shown else []
-    repeated = (shown[keys] == shown[keys].shift()).cummin(axis=1)
-    shown[keys] = shown[keys].mask(repeated, "")
-    return shown
+            spreads = table[name + SPREAD].map(text)
+            shown = shown.where(spreads == "", shown + " ± " + spreads)
+        if name == "source" or whose in (RECORDED, PUBLISHED):
+            theirs = sources.isin([RECORDED, PUBLISHED]) | bool(whose)
+            shown = shown.mask(unlike & theirs & (shown != ""), shown + "*")
+        ours = blanks.get(measure, "not run" if whose else "undefined")
+        papers = blanks.get(f"{PUBLISHED} {measure}", "not given")
+        why = np.where((sources == PUBLISHED) | (whose == PUBLISHED), papers, ours)
+        cells[name] = shown.where(shown != "", why)
+    readable = pd.DataFrame(cells, dtype=object)
+    keys = keys_of(table)[:-1]
+    repeated = (readable[keys] == readable[keys].shift()).cummin(axis=1)
+    readable[keys] = readable[keys].mask(repeated, "")
+    return readable
+
+
+def in_bands(shown: pd.DataFrame, keys: list[str]) -> list[pd.DataFrame]:
+    """A table of text, cut into as many as it takes to fit a terminal. Each has the keys."""
+    widths = {name: 2 + max([len(name), *map(len, shown[name])]) for name in shown}
+    bands: list[list[str]] = [keys]
+    for name in shown.columns.drop(keys):
+        if sum(widths[each] for each in [*bands[-1], name]) > _LINE and bands[-1] != keys:
+            bands.append(keys)
+        bands[-1] = [*bands[-1], name]
+    return [shown[band] for band in bands]
 
 
 def as_latex(shown: pd.DataFrame) -> str:
     """A table of text as a `tabular`, for a document that loads the package booktabs."""
-    numbers = [shown[name].str.fullmatch(r"[-+\d.,%± ]*").all() for name in shown]
-    alignment = "".join("r" if number else "l" for number in numbers)
+    numbers = [shown[name].str.fullmatch(r"[-+\d.,%± *]+").any() for name in shown]
+    alignment = "".join("r" if numeric else "l" for numeric in numbers)
     rows = [map(escaped, row) for row in shown.to_numpy()]
     return tabular(alignment, map(escaped, shown.columns), rows)
 
 
-def _text(value: Any, pattern: str | None) -> str:
+def number(value: Any, pattern: str | None) -> str:
+    """A cell as text; a missing one is empty."""
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return ""
     if not isinstance(value, Real) or isinstance(value, bool):
         return words(value)
     if pattern is not None:
         return pattern.format(value)
-    number = float(value)
-    whole = isinstance(value, Integral) or (math.isfinite(number) and abs(number) >= 100)
-    return f"{number:,.0f}" if whole else f"{number:.3g}"
+    real = float(value)
+    whole = isinstance(value, Integral) or (math.isfinite(real) and abs(real) >= 100)
+    return f"{real:,.0f}" if whole else f"{real:.3g}"

@@ -11,10 +11,13 @@ Rows = TypeVar("Rows", fb.Dataset, fb.text.Corpus)
 
 
 def timed(call: Callable[[], T]) -> tuple[T, float]:
-    """What a call returns, and the CPU seconds that it took."""
-    start = time.process_time()
+    """What a call returns, and the CPU seconds that it took.
+
+    Windows' CPU clock ticks every 16 ms. A call that it misses counts with its elapsed time.
+    """
+    start, elapsed = time.process_time(), time.perf_counter()
     value = call()
-    return value, time.process_time() - start
+    return value, time.process_time() - start or time.perf_counter() - elapsed
 
 
 def sampled(data: Rows, rows: int | None) -> Rows:

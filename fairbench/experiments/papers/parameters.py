@@ -18,7 +18,12 @@ from fairbench.core.settings import Declaration
 
 T = TypeVar("T")
 
-Repeats = Annotated[int, Count(), "runs of each kind, each with another seed"]
+
+class Repetitions(Count):
+    """How many times something is measured. Runs that differ only in this are comparable."""
+
+
+Repeats = Annotated[int, Repetitions(), "runs of each kind, each with another seed"]
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,10 @@ def declarations(measure: Callable[..., Any]) -> dict[str, Declaration]:
 
 @dataclass(frozen=True, repr=False)
 class Listed(Range):
-    """At least one value, each of them in a range if one is given. They are kept as a list."""
+    """At least one value, each of them in a range if one is given. They are kept as a list.
+
+    They choose an exhibit's rows, so runs that differ only in them are comparable.
+    """
 
     each: Range | None = None
 
@@ -70,15 +78,15 @@ class Names(Listed):
 
     def __init__(self, *options: str, noun: str, sort: bool = False) -> None:
         super().__init__(Choice(*options, noun=noun))
-        self._options, self._noun, self._sort = options, noun, sort
+        self.options, self._noun, self._sort = options, noun, sort
 
     def __repr__(self) -> str:
-        return f"one or more of {listing(self._options)}"
+        return f"one or more of {listing(self.options)}"
 
     def check(self, name: str, value: Any) -> list[Any]:
         names = list(value) if np.iterable(value) and not isinstance(value, str) else [value]
         if not names:
-            choices = listing(self._options)
+            choices = listing(self.options)
             raise InputError(f"Name at least one {self._noun}. Choose from {choices}.")
         names = list(dict.fromkeys(super().check(name, names)))
-        return sorted(names, key=self._options.index) if self._sort else names
+        return sorted(names, key=self.options.index) if self._sort else names

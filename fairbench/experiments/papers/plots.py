@@ -1,10 +1,21 @@
 """What the papers' figures share."""
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
 
 from fairbench.core import style
+from fairbench.experiments.papers.frames import EARLIER, OURS, PUBLISHED, RECORDED
+
+_MARKERS: dict[str, dict[str, Any]] = {
+    OURS: {"marker": "o", "zorder": 5},
+    EARLIER: {"marker": "s", "alpha": 0.45, "markeredgewidth": 0, "zorder": 3},
+    RECORDED: {"marker": "D", "markerfacecolor": "white", "markersize": 5, "zorder": 4},
+    PUBLISHED: {"marker": "x", "markeredgewidth": 1.6, "zorder": 6},
+}
 
 
 def panels(
@@ -25,3 +36,19 @@ def legend_entries(figure: Figure) -> dict[str, Any]:
         for ax in figure.axes
         for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
     }
+
+
+def marked(source: str, color: str = style.BLACK) -> dict[str, Any]:
+    """Arguments of `plot`. In every figure, a marker names a source and a color names a series."""
+    return {"color": color, "linestyle": "none", "markersize": 5.5} | _MARKERS[source]
+
+
+def with_key(figure: Figure, colors: Mapping[str, str], sources: Iterable[str]) -> Figure:
+    """The figure, with a legend above it of the series' colors and the sources' markers."""
+    handles: list[Any] = [Patch(color=color, label=name) for name, color in colors.items()]
+    handles += [Line2D([], [], label=source, **marked(source)) for source in sources]
+    look = {"fontsize": 9, "handlelength": 1, "handletextpad": 0.4, "columnspacing": 1.2}
+    figure.legend(
+        handles=handles, loc="outside upper center", ncols=len(handles), frameon=False, **look
+    )
+    return figure

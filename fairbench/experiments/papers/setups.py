@@ -6,7 +6,8 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
@@ -23,6 +24,7 @@ from fairbench.core.settings import checked
 from fairbench.experiments.checkpoints import Checkpoint, StoreOrPath, opened
 from fairbench.experiments.digests import digest
 from fairbench.experiments.grid import Grid
+from fairbench.experiments.papers.exhibits import Measurements
 from fairbench.experiments.sweep import quiet_sweep
 from fairbench.experiments.workers import Jobs
 
@@ -42,8 +44,20 @@ class ExhibitUsage:
     reused: int = 0
 
 
+@contextmanager
+def briefly() -> Iterator[None]:
+    """Have a notebook show a mistyped value's message alone, without fairbench's frames."""
+    try:
+        yield
+    except InputError as error:
+        vars(error)["_render_traceback_"] = functools.partial(list, [f"InputError: {error}"])
+        raise
+
+
 class Setup:
     """What all of a paper's tables and figures share.
+
+    It remembers each one's last run, beside which a run with other parameters then stands.
 
     Args:
         scale: `quick` runs a notebook in a few minutes, `paper` has the paper's own counts and
@@ -61,6 +75,7 @@ class Setup:
         (20, 118)
     """
 
+    @briefly()
     @checked
     def __init__(
         self,
@@ -80,6 +95,7 @@ class Setup:
         self.scale, self.n_jobs, self.store = scale, n_jobs, opened(store)
         self.path = None if path is None else user_path(path)
         self.usage = ExhibitUsage()
+        self.history: dict[object, list[Measurements]] = {}  # each experiment's last two runs
         self._scratch: fb.Store | None = None
 
     def __repr__(self) -> str:

@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import sys
+import time
 import types
 from pathlib import Path
 
@@ -21,8 +22,10 @@ from fairbench.experiments.papers import PAPERS, Setup, experiments_of
 from fairbench.experiments.papers.caching import trained
 from fairbench.experiments.papers.exhibits import Measurements
 from fairbench.experiments.papers.experiment import exhibit
-from fairbench.experiments.papers.frames import beside
-from fairbench.experiments.papers.parameters import Listed, Names, scaled
+from fairbench.experiments.papers.frames import beside, mean_interval
+from fairbench.experiments.papers.measuring import timed
+from fairbench.experiments.papers.parameters import Listed, Names, Repeats, scaled
+from fairbench.experiments.papers.reruns import Measure, differences
 
 PUBLISHED = pd.DataFrame({"name": ["a_b & 5%"], "share": [0.9]})
 
@@ -51,10 +54,11 @@ def shares(tmp_path):
         table=lambda runs: beside(runs, ["name"], ["share"], PUBLISHED),
         figure=draw,
         formats={"share": "{:.0%}"},
+        measure=Measure("share", ["name"]),
     )
-    def shares(setup, *, size=scaled(tiny=4, quick=10, paper=100)):
+    def shares(setup, *, size=scaled(tiny=4, quick=10, paper=100), repeats: Repeats = 3):
         setup.load("ricci")
-        grid = {"name": ["a_b & 5%", "c"], "seed": range(3)}
+        grid = {"name": ["a_b & 5%", "c"], "seed": range(repeats)}
         return setup.sweep(functools.partial(cell, str(tmp_path), size=size), grid)
 
     shares.file = tmp_path / "recorded" / "shares.json"
@@ -81,9 +85,91 @@ def test_a_table_has_ours_the_recorded_and_the_published(shares):
     assert shown.table["share"].tolist() == pytest.approx([0.2, 0.02, 0.9, 0.2, 0.02])
     assert shown.table["share_std"][0] == pytest.approx(0.1)
     assert r"a\_b \& 5\% & this run & 20\% $\pm$ 10\% \\" in shown.to_latex()
-    assert "This run: quick scale. size=10. ricci: 118 rows, bundled." in repr(shown)
-    assert "Recorded: paper scale. size=100." in repr(shown)
+    assert "This run: quick scale. size=10; repeats=3; ricci: 118 rows, bundled." in repr(shown)
+    assert "Recorded: paper scale. size=100. Otherwise as above." in repr(shown)
     assert set(shares.recorded().runs["source"]) == {"recorded"}
+
+
+def said(shown):
+    return " ".join(repr(shown).split())
+
+
+def test_a_rerun_stands_beside_the_last_run_that_was_made_otherwise(shares):
+    setup = Setup()
+    assert "earlier" not in said(shares(setup)) + said(shares(setup))
+    for _ in range(2):
+        shown = shares(setup, size=9)
+        assert shown.table["source"].tolist()[:3] == ["this run", "earlier run", "published"]
+        assert shown.table["share"].tolist()[:2] == pytest.approx([2 / 9, 0.2])
+        assert "Changed since the earlier run: size from 10 to 9." in said(shown)
+        assert "c 20% 22% within the noise" in said(shown)
+    shares(setup, size=9, repeats=20)
+    shown = said(shares(setup, size=1, repeats=20))
+    assert "size from 9 to 1." in shown
+    assert "c 117% 1050% beyond the noise" in shown
+    shares(setup, repeats=1)
+    assert "c 10% 100% too few seeds to tell" in said(shares(setup, size=1, repeats=1))
+
+    shares(Setup(), repeats=5).save(shares.file.parent)  # its seeds show the spread
+    assert "c 100% 10% beyond the noise" in said(shares(setup, repeats=1))
+
+
+def test_the_noise_is_judged_by_students_test_with_holms_correction():
+    from scipy.stats import ttest_ind
+
+    rng = np.random.default_rng(0)
+    earlier = pd.DataFrame(rng.normal(size=(4, 3)), columns=list("abc")).assign(same=1.0)
+    now = pd.DataFrame(rng.normal([9, 1, 0], size=(6, 3)), columns=list("abc")).assign(same=1.0)
+    table = differences(earlier, now.assign(new=2.0))
+    before, after = earlier[list("abc")], now[list("abc")]
+    each = np.maximum.accumulate(np.sort(ttest_ind(before, after).pvalue) * [3, 2, 1]).clip(max=1)
+    whole = ttest_ind(before.mean(axis=1), after.mean(axis=1)).pvalue
+    assert table["p"].tolist() == pytest.approx([whole, *each])
+    assert table["result"].tolist()[:2] == ["mean of 3", "a"]
+
+
+def test_an_interval_is_over_the_seeds_means():
+    from scipy.stats import ttest_1samp
+
+    runs = pd.DataFrame({"arm": "a", "seed": [0, 0, 1, 1, 2, 2], "x": [0, 2, 1, 3, 6, 6]})
+    wanted = [3, *ttest_1samp([1, 2, 6], 0).confidence_interval()]
+    assert mean_interval(runs, ["arm"], "x").loc["a"].tolist() == pytest.approx(wanted)
+
+
+def test_values_of_another_experiment_are_marked_as_not_comparable(shares, tmp_path):
+    shares(Setup("paper")).save(shares.file.parent)
+    assert "*" not in said(shares(Setup(), size=100, repeats=2))
+    other = shares(Setup())
+    for text in ("recorded* 2%", "published* 90%", "The recording has size=100 (here 10)."):
+        assert text in said(other)
+    assert "not comparable" in other.to_latex()
+    assert "not comparable" in other.plot().get_supxlabel()
+    fb.load("ricci").frame.head(50).to_csv(tmp_path / "ricci.csv", index=False)
+    fewer = said(shares(Setup("paper", path=tmp_path)))
+    assert "recorded*" in fewer
+    assert "118 rows of ricci (here 50)" in fewer
+
+
+def test_print_drops_no_column_and_a_blank_cell_says_why():
+    names = [f"measure number {n}" for n in range(12)]
+    theirs = pd.DataFrame({"name": ["a"], names[11]: [0.987]})
+
+    @exhibit(
+        "Wide",
+        table=lambda runs: beside(runs, ["name"], names, theirs),
+        blanks={names[0]: "no finds", f"published {names[1]}": "timed out"},
+    )
+    def wide(setup):
+        return pd.DataFrame([dict.fromkeys(names, 1.0) | {"name": "a", names[0]: np.nan}])
+
+    shown = said(wide(Setup()))
+    for text in [*names, "0.987", "this run no finds 1", "published not given timed out"]:
+        assert text in shown
+
+
+def test_a_call_that_the_cpu_clock_misses_still_takes_time(monkeypatch):
+    monkeypatch.setattr(time, "process_time", lambda: 7.0)
+    assert timed(lambda: time.sleep(0.001))[1] > 0
 
 
 def test_a_setup_runs_a_cell_once(shares, tmp_path):
@@ -146,8 +232,9 @@ def test_bad_input_is_refused(shares):
         (lambda: shares(Setup(), sise=3), "Did you mean 'size'"),
         (lambda: shares(Setup(), size=-1), "must not be negative"),
     ]:
-        with pytest.raises(fb.InputError, match=message):
+        with pytest.raises(fb.InputError, match=message) as caught:
             call()
+        assert caught.value._render_traceback_() == [f"InputError: {caught.value}"]
     with pytest.raises(RuntimeError, match="ZeroDivisionError"):
         shares(Setup(), size=0)
 
@@ -211,9 +298,28 @@ def test_the_command_checks_its_flags_before_it_writes(reproduce, tmp_path, caps
 def test_a_changed_parameter_is_used_and_saved_with_the_table(reproduce, shares, tmp_path, capsys):
     assert "Default: <tiny: 4, quick: 10, paper: 100>" in shares.__doc__
     assert reproduce("--set", "size=20") == 0
-    latex = (tmp_path / "out" / "shares.tex").read_text()
-    assert "% This run: quick scale. size=20." in latex
+    latex = (tmp_path / "out" / "shares-size=20.tex").read_text()
+    assert "% This run: quick scale. size=20; repeats=3;" in latex
     assert r"c & this run & 10\%" in latex
     for flag, message in [("size", "NAME=VALUE"), ("sizes=2", "Did you mean 'size'")]:
         assert reproduce("--set", flag) == 2
         assert message in capsys.readouterr().err
+
+
+def test_the_command_replaces_no_other_runs_files(reproduce, tmp_path, capsys):
+    for flags in (
+        "",
+        "--set size=20",
+        "--set size=20",
+        "--scale tiny",
+        "--set size=20 --scale tiny",
+    ):
+        assert reproduce(*flags.split()) == 0
+    made = {path.stem: Measurements.read(path) for path in (tmp_path / "out").glob("*.json")}
+    assert {stem: (each.scale, each.parameters["size"]) for stem, each in made.items()} == {
+        "shares": ("quick", 10),
+        "shares-2": ("tiny", 4),
+        "shares-size=20": ("quick", 20),
+        "shares-size=20-2": ("tiny", 20),
+    }
+    assert "size from 10 to 20" in capsys.readouterr().out

@@ -1,12 +1,10 @@
 """The exhibits' figures: dot plots of runs, beside the recorded and the published."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
 from fairbench.core import style
@@ -16,27 +14,23 @@ from fairbench.experiments.papers.expga.summaries import (
     REPAIR,
     SEARCH,
     over_subjects,
-    with_rates,
 )
-from fairbench.experiments.papers.frames import OURS, PUBLISHED, RECORDED, Runs, alike
-from fairbench.experiments.papers.plots import panels
+from fairbench.experiments.papers.frames import EARLIER, OURS, PUBLISHED, RECORDED, Runs, alike
+from fairbench.experiments.papers.plots import marked, panels, with_key
 
 _NAMES = {"expga": "ExpGA", "aequitas": "Aequitas", "sg": "SG", "adf": "ADF", "mtnlp": "MT-NLP"}
 _NAMES |= {"expga-screened": "ExpGA, screened", "another seed": "no repair, another seed"}
 _COLORS = {"before": style.GRAY, "after": style.method_color("expga"), "another seed": style.BLUE}
-# A series has a shape as well as a color, and a source has a filling.
-_SHAPES = "osD^"
-_SOURCES = {OURS: "this run", RECORDED: "recorded, at paper scale", PUBLISHED: "published"}
-_LOGARITHMIC = {"regions": 1.0, "found_per_second": 0.01}  # from these values on
+_COLORS |= {"expga-screened": style.BLUE, "mtnlp": style.RED}
+_SHIFTS = {OURS: -0.25, EARLIER: 0, RECORDED: 0.25}  # within a series' line
 _RATIO = {"ratio": "Found / tests"}
 _REGIONS = {"regions": "Regions"}
-_RATE = {"found_per_second": "Found per second"}
 
 
 def searches(runs: Runs) -> Figure:
-    """Ratio, regions and rate, with a band of panels for each model."""
-    sources = alike(with_rates(runs) | {PUBLISHED: ALL_SEARCHES}, SEARCH)
-    return _dots(sources, "model", "subject", _RATIO | _REGIONS | _RATE, series="method")
+    """Ratio and regions, with a band of panels for each model."""
+    sources = alike({**runs, PUBLISHED: ALL_SEARCHES}, SEARCH)
+    return _dots(sources, "model", "subject", _RATIO | _REGIONS, series="method")
 
 
 def ablation(runs: Runs) -> Figure:
@@ -86,7 +80,7 @@ def _dots(
     every = pd.concat(frame[[band, group, key]] for frame in sources.values())
     kinds, bands = list(every[key].unique()), dict(list(every.groupby(band, sort=False)))
     heights = [
-        0.8 + frame[group].nunique() * (0.14 + 0.11 * frame[key].nunique())
+        0.8 + frame[group].nunique() * (0.14 + 0.13 * frame[key].nunique())
         for frame in bands.values()
     ]
     layout = {"sharex": "col", "sharey": "row", "height_ratios": heights}
@@ -100,41 +94,21 @@ def _dots(
                     continue
                 runs = runs[runs[band] == name].dropna(subset=measure)
                 for (place, kind), values in runs.groupby([group, key])[measure]:
-                    y = groups.index(place) + (present.index(kind) + 0.5) / len(present) * 0.8 - 0.4
-                    if series is None and len(sources) > 1:
-                        y += 0.18 if source == RECORDED else -0.18
-                    look = _look(source, _color(str(kind)), _SHAPES[kinds.index(kind)])
-                    ax.hlines(y, values.min(), values.max(), look["color"], lw=1, zorder=2)
-                    ax.plot(values.mean(), y, clip_on=False, **look)
+                    line = present.index(kind) + 0.5 + _SHIFTS.get(source, 0) * (len(sources) > 1)
+                    y = groups.index(place) + line / len(present) * 0.8 - 0.4
+                    color = _color(str(kind))
+                    ax.hlines(y, values.min(), values.max(), color, lw=1, zorder=2)
+                    ax.plot(values.mean(), y, clip_on=False, **marked(source, color))
         row[0].set_ylabel(group.capitalize() + (f" ({str(name).upper()})" if name else ""))
     for ax in grid[0]:
         ax.set_xlim(0, min(ax.get_xlim()[1], 1) if ax.get_xscale() == "linear" else None)
 
-    handles = [
-        Line2D([], [], label=_NAMES.get(kind, kind), **_look(RECORDED, _color(kind), shape))
-        for kind, shape in zip(kinds if series else (), _SHAPES, strict=False)
-    ]
-    handles += [Line2D([], [], label=_SOURCES[s], **_look(s, style.BLACK, "o")) for s in sources]
-    look = {"frameon": False, "fontsize": 9, "handletextpad": 0.1, "columnspacing": 1}
-    figure.legend(handles=handles, loc="outside upper center", ncols=len(handles), **look)
-    return figure
+    colors = {_NAMES.get(kind, kind): _color(kind) for kind in kinds if series}
+    return with_key(figure, colors, sources)
 
 
 def _color(kind: str) -> str:
-    return _COLORS.get(kind) or style.method_color(kind.removesuffix("-screened"))
-
-
-def _look(source: str, color: str, shape: str) -> dict[str, Any]:
-    look = {"linestyle": "", "color": color, "marker": shape, "markersize": 5.5}
-    if source == PUBLISHED:
-        return look | {
-            "color": style.BLACK,
-            "marker": "|",
-            "markersize": 7,
-            "mew": 1.6,
-            "zorder": 5,
-        }
-    return look | ({"markerfacecolor": "white", "zorder": 3} if source == OURS else {"zorder": 4})
+    return _COLORS.get(kind) or style.method_color(kind)
 
 
 def _label_axes(ax: Axes, groups: list[str], measure: str, label: str) -> None:
@@ -145,7 +119,7 @@ def _label_axes(ax: Axes, groups: list[str], measure: str, label: str) -> None:
         ax.axhspan(place - 0.5, place + 0.5, color="#8C8C8C14", lw=0)
     ax.set_xlabel(label)
     ax.tick_params(labelbottom=True, labelsize=9)
-    if measure in _LOGARITHMIC:
-        ax.set_xscale("symlog", linthresh=_LOGARITHMIC[measure], linscale=0.6)
+    if measure == "regions":
+        ax.set_xscale("symlog", linthresh=1, linscale=0.6)
     else:
         ax.xaxis.set_major_formatter(PercentFormatter(1))

@@ -7,10 +7,13 @@ from typing import Annotated, Any
 import pandas as pd
 
 import fairbench as fb
+from fairbench.core.ranges import Choice, Number
 from fairbench.experiments.papers.experiment import exhibit
 from fairbench.experiments.papers.expga import figures, summaries
 from fairbench.experiments.papers.expga.searches import (
     EPOCHS,
+    MAX_TESTS,
+    REPEATS,
     ROWS,
     SAMPLES,
     SOME_SUBJECTS,
@@ -26,10 +29,15 @@ from fairbench.experiments.papers.expga.subjects import (
     TableSubject,
     at_most,
 )
-from fairbench.experiments.papers.parameters import Repeats, scaled
+from fairbench.experiments.papers.parameters import Repeats
 from fairbench.experiments.papers.setups import Setup
+from fairbench.mitigation.pair_source import LABEL_RULES
 from fairbench.mitigation.result import RepairResult
 from fairbench.mitigation.rows import with_rows
+
+Label = Annotated[
+    str, Choice(*LABEL_RULES, noun="label rule"), "of a pair; the paper gives no rule"
+]
 
 
 def before_and_after(result: RepairResult) -> dict[str, Any]:
@@ -54,13 +62,15 @@ def _cell(
     label: str,
 ) -> dict[str, Any]:
     table = subjects[subject]
-    model, method = table.model("mlp"), table.expga(samples=samples)
+    model, method = table.model("mlp", seed), table.expga(samples=samples)
     budget = at_most(published_tests("mlp", subject, "expga"), max_tests)
     settings = fb.Retrain(search=method, share=share, label=label, max_tests=budget)
     row = before_and_after(fb.repair(model, table.train, settings, holdout=table.test, seed=seed))
     found = fb.search(model, table.train, method, max_tests=budget, seed=seed).inputs
     control = (
-        fb.flips(table.model("mlp", seed=1), with_rows(table.train, found)) if len(found) else None
+        fb.flips(table.model("mlp", 0 if seed else 1), with_rows(table.train, found))
+        if len(found)
+        else None
     )
     return row | {"left_by_chance": control.ratio if control is not None else float("nan")}
 
@@ -70,6 +80,8 @@ def _cell(
     table=summaries.repairs,
     figure=figures.repairs,
     formats=summaries.FORMATS,
+    measure=summaries.REPAIRED,
+    blanks=summaries.NO_FINDS,
     note="left is the share of the first search's finds that still discriminate. left_by_chance is "
     "the same for a network trained on the old rows from another seed, with no repair. The ratios "
     "and regions are those of a search before, and of a fresh one after.",
@@ -78,16 +90,17 @@ def retraining(
     setup: Setup,
     *,
     subjects: Subjects = SOME_SUBJECTS,
-    share: Annotated[float, None, "of rows to add, as in `fb.Retrain`"] = 0.1,
-    label: Annotated[str, None, "as in `fb.Retrain`; the paper does not give its rule"] = "average",
-    max_tests: MaxTests = scaled(tiny=200, quick=3_000, paper=None),
-    repeats: Repeats = scaled(tiny=1, quick=2, paper=3),
+    share: Annotated[
+        float, Number(0, 100, strict=True), "pairs to add, as a share of the rows"
+    ] = 0.1,
+    label: Label = "average",
+    max_tests: MaxTests = MAX_TESTS,
+    repeats: Repeats = REPEATS,
     rows: Rows = ROWS,
     epochs: Epochs = EPOCHS,
     samples: Samples = SAMPLES,
 ) -> pd.DataFrame:
     """Search, add found pairs to the training rows, train anew, and search again."""
-    fb.Retrain(share=share, label=label)  # refuses bad ones before anything is trained
     loaded = load_subjects(setup, subjects, rows, epochs)
     cell = partial(_cell, loaded, max_tests=max_tests, samples=samples, share=share, label=label)
     return setup.sweep(cell, {"subject": list(loaded), "seed": range(repeats)})

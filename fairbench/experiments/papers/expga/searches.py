@@ -25,6 +25,7 @@ from fairbench.experiments.papers.expga.subjects import (
 )
 from fairbench.experiments.papers.measuring import timed
 from fairbench.experiments.papers.parameters import Names, Repeats, scaled
+from fairbench.experiments.papers.reruns import Measure
 from fairbench.experiments.papers.setups import Setup
 from fairbench.individual.engine import Method
 from fairbench.individual.methods import resolve
@@ -53,9 +54,12 @@ Samples = Annotated[int, Count(), "the size of LIME's sample"]
 Changes = Annotated[Mapping[str, Any] | None, None, "changes, such as {'fitness': 'hit'}"]
 
 SOME_SUBJECTS: Sequence[str] = scaled(tiny=("credit age",), quick=SUBJECTS, paper=SUBJECTS)
-ROWS = scaled(tiny=300, quick=4_000, paper=None)
-EPOCHS = scaled(tiny=3, quick=20, paper=None)
-SAMPLES = scaled(tiny=100, quick=1_000, paper=5_000)
+# The quick scale runs the first of the recorded seeds.
+REPEATS = scaled(tiny=1, quick=1, paper=5)
+MAX_TESTS: int | None = scaled(tiny=200, quick=10_000, paper=10_000)
+ROWS = scaled(tiny=300, quick=None, paper=None)
+EPOCHS = scaled(tiny=3, quick=None, paper=None)
+SAMPLES = scaled(tiny=100, quick=5_000, paper=5_000)
 
 _EARLY_TESTS = 1000
 _COSTS = {"mlp": 1, "rf": 2, "svm": 4}  # of a test, roughly
@@ -86,7 +90,7 @@ def _search_cell(
     settings: Mapping[str, Any],
 ) -> dict[str, Any]:
     table = subjects[subject]
-    fitted, tester = table.model(model), _method(table, method, samples, settings)
+    fitted, tester = table.model(model, seed), _method(table, method, samples, settings)
     fb.search(fitted, table.train, tester, max_queries=20)  # libraries load off the clock
     result, seconds = timed(
         lambda: fb.search(fitted, table.train, tester, max_tests=budget, seed=seed)
@@ -97,7 +101,9 @@ def _search_cell(
 def _checked(settings: Mapping[str, Any] | None) -> dict[str, Any]:
     """Changes to ExpGA's settings, refused before anything is trained if they are wrong."""
     if not isinstance(settings or {}, Mapping):
-        raise fb.InputError(bare("settings"), " must be a dict changes, such as {'mutation': 0.1}.")
+        raise fb.InputError(
+            bare("settings"), " must be a dict of changes, such as {'mutation': 0.1}."
+        )
     for name in settings or {}:
         Choice(*vars(fb.ExpGA()), noun="ExpGA setting").check("settings", name)
     fb.ExpGA(**settings or {})
@@ -109,8 +115,10 @@ def _checked(settings: Mapping[str, Any] | None) -> dict[str, Any]:
     table=summaries.searches,
     figure=figures.searches,
     formats=summaries.FORMATS,
-    note="Ours are means ± standard deviations over seeds, and our seconds are CPU seconds. The "
-    "paper's runs last an hour, on its own models and machine, and it does not report regions.",
+    measure=summaries.RATIO,
+    note="Ours are means ± standard deviations over seeds, each of which also trains its own "
+    "network and forest. Our seconds are CPU seconds. The paper's runs last an hour, so compare "
+    "its ratio and not its finds.",
 )
 def tabular(
     setup: Setup,
@@ -118,9 +126,9 @@ def tabular(
     models: Models = MODELS,
     subjects: Subjects = SOME_SUBJECTS,
     methods: Methods = METHODS,
-    tests: Tests = scaled(tiny=100, quick=2_000, paper=None),
-    max_tests: MaxTests = None,
-    repeats: Repeats = scaled(tiny=1, quick=2, paper=3),
+    tests: Tests = None,
+    max_tests: MaxTests = MAX_TESTS,
+    repeats: Repeats = REPEATS,
     rows: Rows = ROWS,
     epochs: Epochs = EPOCHS,
     samples: Samples = SAMPLES,
@@ -154,11 +162,11 @@ def load_subjects(
 
 
 def _model_cell(
-    subjects: Mapping[str, TableSubject], *, model: str, subject: str, draws: int
+    subjects: Mapping[str, TableSubject], *, model: str, subject: str, seed: int, draws: int
 ) -> dict[str, Any]:
     table = subjects[subject]
-    fitted = fb.Model(table.model(model), table.test)
-    uniform = fb.search(fitted, table.train, "themis", max_tests=draws)
+    fitted = fb.Model(table.model(model, seed), table.test)
+    uniform = fb.search(fitted, table.train, "themis", max_tests=draws, seed=seed)
     return {
         "training_rows": len(table.train),
         "accuracy": np.mean(fitted.predict(table.test.features) == table.test.labels),
@@ -172,8 +180,9 @@ def _model_cell(
     "The models under test",
     table=summaries.models,
     formats=summaries.FORMATS,
-    note="of_rows is the discriminatory share of the held-out rows. of_space is that of so many "
-    "uniform draws, an estimate of what a blind search finds.",
+    measure=Measure("of_space", ["model", "subject"]),
+    note="Accuracy is on the held-out rows, and of_rows is their discriminatory share. of_space is "
+    "that of uniform draws, an estimate of what a blind search finds.",
 )
 def models(
     setup: Setup,
@@ -181,15 +190,16 @@ def models(
     models: Models = MODELS,
     subjects: Subjects = SOME_SUBJECTS,
     draws: Annotated[int, Count(), "uniform, for each model"] = scaled(
-        tiny=200, quick=4_000, paper=10_000
+        tiny=200, quick=5_000, paper=5_000
     ),
+    repeats: Repeats = REPEATS,
     rows: Rows = ROWS,
     epochs: Epochs = EPOCHS,
 ) -> pd.DataFrame:
     """How accurate each model is, and how much there is to find."""
     loaded = load_subjects(setup, subjects, rows, epochs)
     cell = partial(_model_cell, loaded, draws=draws)
-    return setup.sweep(cell, {"model": models, "subject": list(loaded)})
+    return setup.sweep(cell, {"model": models, "subject": list(loaded), "seed": range(repeats)})
 
 
 def _arm_cell(
@@ -204,7 +214,7 @@ def _arm_cell(
 ) -> dict[str, Any]:
     table = subjects[subject]
     method = table.expga(samples=samples, **ARMS[arm])
-    result = fb.search(table.model(model), table.train, method, max_tests=tests, seed=seed)
+    result = fb.search(table.model(model, seed), table.train, method, max_tests=tests, seed=seed)
     so_far = result.details["generations"][["tests", "found"]].cumsum()
     early = so_far.iloc[: so_far["tests"].searchsorted(_EARLY_TESTS) + 1].iloc[-1]
     return counts(result) | {"early_ratio": early["found"] / early["tests"]}
@@ -215,6 +225,7 @@ def _arm_cell(
     table=summaries.ablation,
     figure=figures.ablation,
     formats=summaries.FORMATS,
+    measure=Measure("ratio", ["model", "subject", "arm"]),
     note="The paper has no such experiment. The table has means over the subjects, ± the standard "
     "deviation of that mean over seeds. early_ratio is the ratio after about 1,000 tests. The "
     "first two arms test the 100 seeds and stop.",
@@ -225,8 +236,8 @@ def ablation(
     models: Models = scaled(tiny=("mlp",), quick=("mlp",), paper=MODELS),
     subjects: Subjects = SOME_SUBJECTS,
     arms: Arms = tuple(ARMS),
-    tests: Annotated[int, Count(), "of every run"] = scaled(tiny=200, quick=3_000, paper=10_000),
-    repeats: Repeats = scaled(tiny=1, quick=2, paper=3),
+    tests: Annotated[int, Count(), "of every run"] = scaled(tiny=200, quick=5_000, paper=5_000),
+    repeats: Repeats = REPEATS,
     rows: Rows = ROWS,
     epochs: Epochs = EPOCHS,
     samples: Samples = SAMPLES,

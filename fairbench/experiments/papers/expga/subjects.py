@@ -1,7 +1,7 @@
 """The paper's tables and models, and what its experiments share."""
 
 from dataclasses import dataclass, replace
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import fairbench as fb
 from fairbench.core.ranges import Choice, Count
@@ -14,34 +14,71 @@ from fairbench.individual.search_result import SearchResult
 from fairbench.models.estimators import mark_trained
 
 MODELS = ("mlp", "rf", "svm")
-HIDDEN = (128,) * 5
 
-Epochs = Annotated[int | None, Count(), "of the network; None is the library's default"]
-Rows = Annotated[int | None, Count(100), "the most to train on; None takes 80% of all"]
+Epochs = Annotated[int | None, Count(), "of the network, at most; None is 20, or 200 on credit"]
+Rows = Annotated[int | None, Count(100), "the most to train on; None takes the authors' share"]
 MaxTests = Annotated[int | None, Count(), "a search gets the paper's count, but at most this"]
+
+
+class Recipe(NamedTuple):
+    """How the authors trained their models on one table, read from those that they saved."""
+
+    held_out: float
+    layers: int  # of 128 units
+    solver: str
+    epochs: int  # at most; these are ours, for 600 to 3,400 steps
+    trees: int  # of depth 5
+    kernel: str
+
+
+# Their forest for census could not be read. It gets the paper's 100 trees, and the others' depth.
+RECIPES = {
+    "census": Recipe(1 / 4, layers=5, solver="adam", epochs=20, trees=100, kernel="rbf"),
+    "credit": Recipe(1 / 12, layers=5, solver="sgd", epochs=200, trees=100, kernel="linear"),
+    "bank": Recipe(1 / 4, layers=4, solver="adam", epochs=20, trees=20, kernel="rbf"),
+}
 
 
 @dataclass(frozen=True)
 class TableSubject:
-    """A table with one protected column, split 80 to 20.
+    """A table with one protected column, split as the authors split it.
 
     Attributes:
         rank: the paper's threshold for seeds on this table.
-        epochs: of the network; None is `fb.train`'s default.
+        epochs: the most that the network trains; None allows 20, or 200 on credit.
     """
 
     train: fb.Dataset
     test: fb.Dataset
     rank: int
     epochs: int | None
+    recipe: Recipe
 
     def model(self, kind: str, seed: int = 0) -> Any:
-        """The paper's mlp, rf or svm, which take the integer codes as they are. Trained once."""
+        """The authors' mlp, rf or svm, on the unscaled codes. An svm is the same for any seed."""
         Choice(*MODELS).check("model", kind)
-        if kind == "mlp":
-            settings = {"hidden": HIDDEN, "scale": False, "epochs": self.epochs}
-            return trained(self.train, "mlp", seed=seed, **settings)
-        return trained(self.train, "rf", seed=seed) if kind == "rf" else _svm(self.train)
+        if kind == "rf":
+            return trained(self.train, "rf", seed=seed, n_estimators=self.recipe.trees, max_depth=5)
+        fresh = self._network(seed) if kind == "mlp" else self._svm()
+        key = self.train.hash, kind, fresh.get_params()
+        return once(key, lambda: fresh.fit(self.train.features, self.train.labels))
+
+    def _network(self, seed: int) -> Any:
+        from fairbench.experiments.papers.expga.network import QuickNetwork
+
+        return QuickNetwork(
+            (128,) * self.recipe.layers,
+            solver=self.recipe.solver,
+            learning_rate_init=0.01,
+            max_iter=self.epochs or self.recipe.epochs,
+            random_state=seed,
+        )
+
+    def _svm(self) -> Any:
+        """Its score is the logistic of the decision value, where theirs fits that curve's slope."""
+        from sklearn.svm import SVC
+
+        return mark_trained(SVC(kernel=self.recipe.kernel, gamma="auto"))
 
     def expga(self, **changes: Any) -> fb.ExpGA:
         """The paper's algorithm, with any settings changed."""
@@ -61,8 +98,8 @@ def subject(
     Args:
         setup: the scale and the tables.
         name: a table and its protected column, such as "census sex".
-        rows: the most training rows; None takes 80% of the table.
-        epochs: of the network; None is `fb.train`'s default.
+        rows: the most training rows; None takes as many as the authors did.
+        epochs: the most that the network trains; None allows 20, or 200 on credit.
 
     Returns:
         Its rows as `.train` and `.test`, with `.model(kind)` and the paper's `.expga()`.
@@ -73,15 +110,19 @@ def subject(
         (200, 14)
     """
     table, column = name.split()
-    train, test = setup.load(f"{table}-encoded", protected=column).split(0.2)
-    return TableSubject(sampled(train, rows), test, RANKS[table], epochs)
+    data, recipe = setup.load(f"{table}-encoded", protected=column), RECIPES[table]
+    if table == "credit":
+        data = _balanced(data)
+        setup.note("credit-encoded", len(data), setup.file("credit-encoded"))
+    train, test = data.split(recipe.held_out)
+    return TableSubject(sampled(train, rows), test, RANKS[table], epochs, recipe)
 
 
-def _svm(data: fb.Dataset) -> Any:
-    """An RBF SVM without the scaling that `fb.train` puts before it, and as quick to ask."""
-    from sklearn.svm import SVC
-
-    return once((data.hash, "svm"), lambda: mark_trained(SVC()).fit(data.features, data.labels))
+def _balanced(data: fb.Dataset) -> fb.Dataset:
+    """As many rows of each label as the rarer has. The authors' credit file has 300 of each."""
+    by_label = data.frame.groupby(data.target)
+    kept = by_label.sample(by_label.size().min(), random_state=0)
+    return data.with_rows(data.frame.index.isin(kept.index))
 
 
 def at_most(count: int, max_tests: int | None) -> int:

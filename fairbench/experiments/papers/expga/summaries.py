@@ -3,21 +3,26 @@
 import pandas as pd
 
 from fairbench.experiments.papers.expga import published
-from fairbench.experiments.papers.frames import PUBLISHED, SPREAD, Runs, alike, beside, spread
+from fairbench.experiments.papers.frames import (
+    PUBLISHED,
+    SPREAD,
+    Runs,
+    alike,
+    beside,
+    matching,
+    spread,
+)
+from fairbench.experiments.papers.reruns import Measure
 
 _SHARES = (
     "ratio early_ratio ratio_before ratio_after left left_by_chance accuracy_before accuracy_after"
 )
-_COUNTS = "tests found regions queries regions_before regions_after added draws"
-_UNPREFIXED = dict.fromkeys([*_SHARES.split(), "accuracy", "of_rows", "of_space"], "{:.1%}")
-_UNPREFIXED |= dict.fromkeys(_COUNTS.split(), "{:,.0f}")
-FORMATS = {
-    prefix + name: pattern
-    for name, pattern in _UNPREFIXED.items()
-    for prefix in ("", "recorded ", "published ")
-}
+_COUNTS = "tests found regions queries regions_before regions_after added training_rows"
+FORMATS = dict.fromkeys([*_SHARES.split(), "accuracy", "of_rows", "of_space"], "{:.1%}")
+FORMATS |= dict.fromkeys(_COUNTS.split(), "{:,.0f}")
 
 SEARCH = ["model", "subject", "method"]
+RATIO = Measure("ratio", SEARCH)
 ALL_SEARCHES = pd.concat([published.TABULAR, published.TEXT], ignore_index=True)
 ALL_REPAIRS = pd.concat([published.RETRAINING, published.TEXT_RETRAINING], ignore_index=True)
 
@@ -29,33 +34,36 @@ def with_rates(runs: Runs) -> dict[str, pd.DataFrame]:
     }
 
 
+def _side_by_side(parts: dict[str, pd.DataFrame], by: list[str]) -> pd.DataFrame:
+    """The first source's rows, with the others' values right after each of its columns."""
+    (_, first), *others = parts.items()
+    table, order = first, []
+    for source, part in others:
+        named = source.removesuffix(" run")
+        table = table.join(part.set_index(by).add_prefix(f"{named} "), on=by)
+    for name in first:
+        order += [each for each in table if name in (each, each.partition(" ")[2])]
+    return table[order]
+
+
 def searches(runs: Runs) -> pd.DataFrame:
-    """A row for each model, subject and method: the first source in full, then the others."""
-    (_, first), *others = with_rates(runs).items()
-    table = spread(first, SEARCH, ["tests", "found", "ratio", "regions", "found_per_second"])
-    table = table.drop(columns=[name + SPREAD for name in ("tests", "found", "found_per_second")])
-    parts = {
-        source: spread(frame, SEARCH, ["tests", "ratio", "regions"]).drop(
-            columns=["tests" + SPREAD, "regions" + SPREAD]
-        )
-        for source, frame in others
-    }
-    parts[PUBLISHED] = ALL_SEARCHES[[*SEARCH, "found", "ratio"]]
-    for source, part in parts.items():
-        table = table.join(part.set_index(SEARCH).add_prefix(f"{source} "), on=SEARCH)
-    return table
+    """A row for each model, subject and method."""
+    columns = ["ratio", "found", "tests", "regions", "found_per_second"]
+    parts = {source: spread(frame, SEARCH, columns) for source, frame in with_rates(runs).items()}
+    for place, (source, part) in enumerate(parts.items()):
+        parts[source] = part[
+            [*SEARCH, "ratio", "ratio" + SPREAD, *(["regions"] if place else columns[1:])]
+        ]
+    return _side_by_side(parts | {PUBLISHED: ALL_SEARCHES[[*SEARCH, "ratio", "found"]]}, SEARCH)
 
 
 def models(runs: Runs) -> pd.DataFrame:
-    """A row for each model and subject, with the recorded and the published beside it."""
-    by = ["model", "subject"]
-    (_, table), *others = alike(runs, by).items()
-    parts = {source: frame.drop(columns="training_rows") for source, frame in others}
-    accuracy = published.RETRAINING["accuracy_before"]
-    parts[PUBLISHED] = published.RETRAINING[["subject"]].assign(model="mlp", accuracy=accuracy)
-    for source, part in parts.items():
-        table = table.join(part.set_index(by).add_prefix(f"{source} "), on=by)
-    return table
+    """A row for each model, subject and source."""
+    by, theirs = ["model", "subject"], published.RETRAINING
+    theirs = theirs[["subject"]].assign(model="mlp", accuracy=theirs["accuracy_before"])
+    columns = ["training_rows", "accuracy", "of_rows", "of_space"]
+    table = beside(alike(runs, by), by, columns, matching(runs, by, theirs))
+    return table.drop(columns="training_rows" + SPREAD)
 
 
 def over_subjects(runs: Runs) -> dict[str, pd.DataFrame]:
@@ -78,6 +86,10 @@ REPAIR = [
     *("ratio_before", "ratio_after", "regions_before", "regions_after"),
     *("left", "left_by_chance", "accuracy_before", "accuracy_after"),
 ]
+
+
+REPAIRED = Measure("ratio_after", ["subject"])
+NO_FINDS = dict.fromkeys(["left", "left_by_chance"], "no finds")
 
 
 def repairs(runs: Runs) -> pd.DataFrame:

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 import fairbench as fb
+from fairbench.core.ranges import Count
 from fairbench.experiments.papers.caching import once
 from fairbench.experiments.papers.experiment import exhibit
 from fairbench.experiments.papers.expga import figures, published, summaries
 from fairbench.experiments.papers.expga.published import TEXT_SUBJECTS
 from fairbench.experiments.papers.expga.repairs import before_and_after
-from fairbench.experiments.papers.expga.subjects import Epochs, MaxTests, Rows, at_most, counts
+from fairbench.experiments.papers.expga.subjects import MaxTests, at_most, counts
 from fairbench.experiments.papers.measuring import sampled, timed
 from fairbench.experiments.papers.parameters import Names, Repeats, scaled
 from fairbench.experiments.papers.setups import Setup
@@ -37,6 +38,8 @@ Methods = Annotated[Sequence[str], Names(*METHODS, noun="method", sort=True), "t
 Subjects = Annotated[
     Sequence[str], Names(*TEXT_SUBJECTS, noun="text subject", sort=True), "corpus and attribute"
 ]
+Rows = Annotated[int | None, Count(100), "the most to train on; None takes 80% of all"]
+Epochs = Annotated[int | None, Count(), "of the CNN; None is the library's default"]
 
 ROWS = scaled(tiny=200, quick=2_000, paper=None)
 EPOCHS = scaled(tiny=1, quick=4, paper=None)
@@ -108,6 +111,7 @@ def _search_cell(
     table=summaries.searches,
     figure=figures.searches,
     formats=summaries.FORMATS,
+    measure=summaries.RATIO,
     note="expga has the paper's settings, and may replace a word by any near one. expga-screened "
     "has fairbench's defaults, and keeps to synonyms. A region is a distinct review. Ours are "
     "means ± standard deviations over seeds, and our seconds are CPU seconds. The paper copies "
@@ -168,6 +172,8 @@ def _share_left(model: Any, found: TextSearchResult, attribute: str, seed: int) 
     table=summaries.repairs,
     figure=figures.repairs,
     formats=summaries.FORMATS,
+    measure=summaries.REPAIRED,
+    blanks=summaries.NO_FINDS,
     note="left is the share of the other half that still discriminates. left_by_chance is that of "
     "all finds, for a network trained on the old texts from another seed, with no repair. The "
     "ratios and regions are those of a search before, and of a fresh one after.",

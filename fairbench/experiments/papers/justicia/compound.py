@@ -12,12 +12,13 @@ from fairbench.core.ranges import Count
 from fairbench.experiments.papers.experiment import exhibit
 from fairbench.experiments.papers.justicia import figures, subjects, summaries
 from fairbench.experiments.papers.justicia.subjects import COMPOUND, Folds, measured
-from fairbench.experiments.papers.parameters import Listed, scaled
+from fairbench.experiments.papers.parameters import Listed, Repetitions, scaled
+from fairbench.experiments.papers.reruns import Measure
 from fairbench.experiments.papers.setups import Setup
 from fairbench.tables.columns import as_names
 
 Groupings = Annotated[Sequence[Sequence[str]], Listed(), "the protected columns at each point"]
-Depth = Annotated[int, Count(), "of the tree"]
+Depth = Annotated[int | None, Count(), "of the tree; None takes the best from 2 to 9"]
 
 _AGE_BANDS = 4
 _GROUPINGS = scaled(tiny=COMPOUND[1:2], quick=COMPOUND, paper=COMPOUND)
@@ -32,7 +33,7 @@ def _grouped(data: fb.Dataset, protected: Sequence[Any]) -> fb.Dataset:
     return fb.Dataset(frame, protected=protected, categorical=["age"], **roles)
 
 
-def _verifier(data: fb.Dataset, fold: int, depth: int) -> Callable[..., dict[str, Any]]:
+def _verifier(data: fb.Dataset, fold: int, depth: int | None) -> Callable[..., dict[str, Any]]:
     train, test = subjects.split(data, fold)
     tree = subjects.model(train, "dt", max_depth=depth)
     return partial(measured, tree, subjects.without_labels(test))
@@ -44,7 +45,7 @@ def _metrics(
     variant: str,
     fold: int,
     *,
-    depth: int,
+    depth: int | None,
     min_rows: int,
 ) -> dict[str, Any]:
     found = _verifier(data[protected], fold, depth)(variant, min_rows=min_rows)
@@ -52,7 +53,7 @@ def _metrics(
 
 
 def _times(
-    data: dict[str, fb.Dataset], protected: str, fold: int, *, depth: int, repeats: int
+    data: dict[str, fb.Dataset], protected: str, fold: int, *, depth: int | None, repeats: int
 ) -> dict[str, Any]:
     verify = _verifier(data[protected], fold, depth)
     turns = [{variant: verify(variant) for variant in summaries.ENCODINGS} for _ in range(repeats)]
@@ -72,6 +73,7 @@ def _adult(setup: Setup, groupings: Sequence[Sequence[str]]) -> dict[str, fb.Dat
     table=summaries.compound_groups,
     figure=figures.compound_groups,
     formats={"groups": "{:.0f}", "DI": "{:.2f}", "SP": "{:.2f}"},
+    measure=Measure("DI", ["variant", "protected"]),
     note="Mean ± standard deviation over folds. A group with no held-out row is left out. The "
     "published values are read off plots.",
 )
@@ -79,7 +81,7 @@ def compound_groups(
     setup: Setup,
     *,
     groupings: Groupings = _GROUPINGS,
-    depth: Depth = 5,
+    depth: Depth = None,
     min_rows: Annotated[int, Count(), "smaller groups are left out of the metrics"] = 1,
     folds: Folds = scaled(tiny=1, quick=3, paper=5),
 ) -> pd.DataFrame:
@@ -95,6 +97,7 @@ def compound_groups(
     figure=figures.encodings,
     formats={"groups": "{:.0f}", "enum / learn": "{:.1f}"}
     | dict.fromkeys(summaries.ENCODINGS, "{:.3f}"),
+    measure=Measure("enum", ["protected"]),
     note="Ours are CPU seconds, mean ± standard deviation over folds, without reading the model "
     "and counting the rows. The published values are read off a plot.",
 )
@@ -102,9 +105,9 @@ def encodings(
     setup: Setup,
     *,
     groupings: Groupings = _GROUPINGS,
-    depth: Depth = 5,
+    depth: Depth = None,
     folds: Folds = scaled(tiny=1, quick=2, paper=5),
-    repeats: Annotated[int, Count(), "turns of each; the median counts"] = scaled(
+    repeats: Annotated[int, Repetitions(), "turns of each; the median counts"] = scaled(
         tiny=1, quick=1, paper=3
     ),
 ) -> pd.DataFrame:

@@ -20,6 +20,7 @@ from fairbench.experiments.papers.justicia.subjects import (
     measured,
 )
 from fairbench.experiments.papers.parameters import Repeats, scaled
+from fairbench.experiments.papers.reruns import Measure
 from fairbench.experiments.papers.setups import Setup
 
 SampleRows = Annotated[int, Count(2), "in the sample, whose size the paper does not give"]
@@ -87,6 +88,7 @@ def _insurance(
     "Accuracy: the insurance example by each verifier",
     table=summaries.accuracy,
     formats=dict.fromkeys(["DI", "SP", "DI error", "SP error"], "{:.3f}"),
+    measure=Measure("DI error", ["verifier"]),
     note="Mean ± standard deviation over seeds. An error is the absolute difference from the "
     "closed form. cond (Justicia), enum and counting (AIF360 in the paper) see a sample of rows; "
     "FairSquare and VeriFair are given the distributions. The last two verifiers are given wrong "
@@ -98,7 +100,7 @@ def accuracy(
     deviation: Annotated[float, Number(0.01, 100), "of fitness and income in a group"] = 0.1,
     rows: SampleRows = scaled(tiny=500, quick=10_000, paper=10_000),
     width: Width = scaled(tiny=0.2, quick=0.01, paper=0.01),
-    repeats: Repeats = scaled(tiny=1, quick=5, paper=20),
+    repeats: Repeats = scaled(tiny=1, quick=20, paper=20),
 ) -> pd.DataFrame:
     """Disparate impact and statistical parity where a closed form gives the truth."""
     cells = [
@@ -121,6 +123,7 @@ def _real(
     "Disparate impact on real tables, by the population assumed (not in the paper)",
     table=summaries.populations,
     formats=dict.fromkeys(subjects.VARIANTS, "{:.2f}"),
+    measure=Measure("DI", ["table", "model", "variant"]),
     note="Mean ± standard deviation over folds. All columns are for the same model and the same "
     "held-out rows. “cond, 4 bins” verifies a coarse copy of a linear model, as the original does.",
 )

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import pandas as pd
 
 import fairbench as fb
-from fairbench.core.ranges import Choice, Count, Number
+from fairbench.core.ranges import Choice, Number
 from fairbench.core.run import Stopped
 from fairbench.experiments.papers.experiment import exhibit
 from fairbench.experiments.papers.justicia import figures, published, subjects, summaries
@@ -19,7 +19,8 @@ from fairbench.experiments.papers.justicia.subjects import (
     Models,
     measured,
 )
-from fairbench.experiments.papers.parameters import Listed, Names, scaled
+from fairbench.experiments.papers.parameters import Listed, Names, Repetitions, scaled
+from fairbench.experiments.papers.reruns import Measure
 from fairbench.experiments.papers.setups import Setup
 from fairbench.mitigation.reweighing import Reweighing
 
@@ -33,7 +34,7 @@ _FOLDS = scaled(tiny=1, quick=2, paper=5)
 Tables = Annotated[Sequence[str], Names(*COARSE_TABLES, noun="table"), "in their coarse form"]
 Protected = Annotated[Sequence[str], Names(*ATTRIBUTES, noun="protected attribute"), "each alone"]
 Fractions = Annotated[Sequence[float], Listed(Number(0, 1, strict=True)), "of the rows, to sample"]
-Samples = Annotated[int, Count(2), "samples of each size, whose number the paper does not give"]
+Samples = Annotated[int, Repetitions(2), "of each size; the paper does not give their number"]
 
 
 @lru_cache(maxsize=1)
@@ -87,6 +88,7 @@ def _before_and_after(
     table=summaries.algorithms,
     figure=figures.algorithms,
     formats=dict.fromkeys(summaries.BEFORE_AND_AFTER, "{:.2f}"),
+    measure=Measure("DI", [*summaries.CASE, "algorithm", "variant"]),
     note="The table has cond's means over folds, and the figure their standard deviations. The "
     "paper does not say which encoding it used. As there, COMPAS's rates are of predicted "
     "reoffending.",
@@ -137,6 +139,7 @@ def _on_sample(
     table=summaries.robustness,
     figure=figures.robustness,
     formats={"fraction": "{:g}"} | dict.fromkeys(summaries.STABILITY, "{:.4f}"),
+    measure=Measure("DI", ["variant", "fraction"], of=lambda runs: runs[runs["fraction"] < 1]),
     note="The table is for the smallest fraction. A spread is the standard deviation over "
     "samples; an error is the root mean square difference from counting all rows. The published "
     f"spreads at the smallest fractions, read off a plot, are {published.ROBUSTNESS}.",

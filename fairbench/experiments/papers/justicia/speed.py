@@ -20,11 +20,13 @@ from fairbench.experiments.papers.justicia.subjects import (
     measured,
 )
 from fairbench.experiments.papers.parameters import scaled
+from fairbench.experiments.papers.reruns import Measure
 from fairbench.experiments.papers.setups import Setup
 
 Limit = Annotated[float, Number(0, strict=True), "the CPU seconds that a run may take"]
 
 _FORMATS = dict.fromkeys(summaries.VERIFIERS.values(), "{:.2f}")
+_SECONDS = Measure("seconds", ["table", "model", "variant"])
 _CUT = "A run that was cut short counts with the seconds that it was given."
 
 _warm: set[tuple[str, str]] = set()
@@ -72,8 +74,10 @@ def _race(
     table=summaries.scalability,
     figure=figures.scalability,
     formats=_FORMATS,
+    measure=_SECONDS,
+    blanks={"published FairSquare": "over 900"},
     note=f"Ours are CPU seconds, mean ± standard deviation over folds. {_CUT} The published "
-    "seconds are those of other programs on another machine, with a limit of 900.",
+    "seconds are those of other programs on another machine, so they cannot be held against ours.",
 )
 def scalability(
     setup: Setup,
@@ -81,7 +85,7 @@ def scalability(
     tables: Tables = scaled(tiny=("ricci",), quick=TABLES, paper=TABLES),
     models: Models = MODELS,
     folds: Folds = scaled(tiny=1, quick=2, paper=5),
-    limit: Limit = scaled(tiny=0.5, quick=4, paper=20),
+    limit: Limit = scaled(tiny=0.5, quick=10, paper=10),
 ) -> pd.DataFrame:
     """The time that each verifier takes, on each group's own distribution of each column."""
     return _race(setup, tables, models, folds, limit, None)
@@ -92,6 +96,7 @@ def scalability(
     table=summaries.equal_width,
     figure=figures.equal_width,
     formats=_FORMATS,
+    measure=_SECONDS,
     note=f"CPU seconds, mean ± standard deviation over folds. {_CUT}",
 )
 def equal_width(
@@ -101,7 +106,7 @@ def equal_width(
     tables: Tables = scaled(tiny=("ricci",), quick=TABLES[3:], paper=TABLES),
     models: Models = scaled(tiny=("dt",), quick=MODELS, paper=MODELS),
     folds: Folds = scaled(tiny=1, quick=2, paper=2),
-    limit: Limit = scaled(tiny=0.5, quick=4, paper=5),
+    limit: Limit = scaled(tiny=0.5, quick=5, paper=5),
 ) -> pd.DataFrame:
     """As `scalability`, but every verifier goes on until its bounds are `width` apart."""
     return _race(setup, tables, models, folds, limit, width)

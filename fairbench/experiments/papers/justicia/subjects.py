@@ -1,6 +1,6 @@
 """The paper's tables, folds and models, and one measured verification.
 
-The columns and the models' settings are those of Justicia's published code.
+The columns and the models' settings are those of Justicia's code of December 2020.
 """
 
 import time
@@ -14,8 +14,9 @@ import fairbench as fb
 from fairbench.core.ranges import Choice, Count, Number
 from fairbench.core.run import Run, Stopped
 from fairbench.core.settings import checked
-from fairbench.experiments.papers.caching import trained
-from fairbench.experiments.papers.parameters import Names
+from fairbench.experiments.papers.caching import once, trained
+from fairbench.experiments.papers.measuring import timed
+from fairbench.experiments.papers.parameters import Names, Repetitions
 from fairbench.experiments.papers.setups import Setup
 from fairbench.group.methods import resolve
 from fairbench.group.result import GroupResult
@@ -30,9 +31,10 @@ _COLUMNS = {
     "adult": "sex race age education-num capital-gain capital-loss hours-per-week",
 }
 _SETTINGS: dict[str, dict[str, Any]] = {
-    "dt": {"max_depth": 5},
+    "dt": {"max_depth": None},
     "lr": {"solver": "liblinear", "class_weight": "balanced"},
 }
+_DEPTHS = range(2, 10)
 TABLES, MODELS = tuple(_COLUMNS), tuple(_SETTINGS)
 COMPOUND: tuple[tuple[str, ...], ...] = (
     ("race",),
@@ -62,7 +64,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
 
 Tables = Annotated[Sequence[str], Names(*TABLES, noun="table"), "on which models are trained"]
 Models = Annotated[Sequence[str], Names(*MODELS, noun="model"), "a tree, or logistic regression"]
-Folds = Annotated[int, Count(1, FOLDS), "how many of the five to use"]
+Folds = Annotated[int, Repetitions(1, FOLDS), "how many of the five to use"]
 Width = Annotated[float, Number(0, 1, strict=True), "of a rate's bounds, at which to stop"]
 
 
@@ -122,9 +124,26 @@ def split(
 
 
 def model(data: fb.Dataset, kind: str, **changes: Any) -> Any:
-    """The paper's tree ("dt") or logistic regression ("lr"), trained on these rows."""
-    Choice(*MODELS).check("model", kind)
-    return trained(data, kind, **_SETTINGS[kind] | changes)
+    """The paper's tree ("dt") or logistic regression ("lr"), trained on these rows.
+
+    Unless `max_depth` is given, a tree has the depth from 2 to 9 that cross-validates best.
+    """
+    settings = _SETTINGS[Choice(*MODELS).check("model", kind)] | changes
+    if kind == "dt" and settings["max_depth"] is None:
+        kinds = [column.numeric for column in data.space.columns]
+        key = "depth", data.hash, kinds
+        settings["max_depth"] = once(key, lambda: _best_depth(data))
+    return trained(data, kind, **settings)
+
+
+def _best_depth(data: fb.Dataset) -> int:
+    from sklearn.model_selection import GridSearchCV
+
+    stump = fb.train(data, "dt", max_depth=1)
+    numbers = stump[:-1].transform(data.features) if len(stump) > 1 else data.features
+    classes, _ = data.labels.factorize()
+    search = GridSearchCV(stump[-1], {"max_depth": _DEPTHS}, refit=False).fit(numbers, classes)
+    return int(search.best_params_["max_depth"])
 
 
 def without_labels(data: fb.Dataset) -> fb.Dataset:
@@ -157,16 +176,15 @@ def measured(
 
     def limited(task: Task) -> RateBounds:
         _ = task.subject.reading  # reads the model before `solving` begins
-        start = time.process_time()
-        bounds = verifier(replace(task, run=run))
-        solving.append(time.process_time() - start)
+        bounds, seconds = timed(lambda: verifier(replace(task, run=run)))
+        solving.append(seconds)
         return bounds
 
     run = CpuRun(limit)
     if variant != "counting":
         options["method"] = limited
-    result = fb.verify(fitted, data, **options)
-    return {"seconds": run.seconds, "solving": sum(solving)} | _numbers(result)
+    result, seconds = timed(lambda: fb.verify(fitted, data, **options))
+    return {"seconds": seconds, "solving": sum(solving)} | _numbers(result)
 
 
 def _numbers(result: GroupResult) -> dict[str, Any]:

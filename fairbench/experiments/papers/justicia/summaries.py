@@ -51,6 +51,7 @@ def _seconds(runs: pd.DataFrame) -> pd.DataFrame:
             for name, cut, size in counts.loc[cell].itertuples(name=None)
             if cut
         )
+        or "none"
         for cell in table[_CELL].itertuples(index=False, name=None)
     ]
     return table
@@ -58,7 +59,7 @@ def _seconds(runs: pd.DataFrame) -> pd.DataFrame:
 
 def scalability(runs: Runs) -> pd.DataFrame:
     theirs = matching(runs, _CELL, published.SCALABILITY)
-    theirs["cut short"] = np.where(theirs["FairSquare"].isna(), "FairSquare", "")
+    theirs["cut short"] = np.where(theirs["FairSquare"].isna(), "FairSquare", "none")
     return beside(alike(runs, _CELL), _CELL, _seconds, theirs)
 
 
