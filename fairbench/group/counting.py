@@ -260,8 +260,12 @@ def check_labels(seen: list[Any], favorable: list[Any], data: Dataset, model: Mo
     possible = (model.classes if model else None) or distinct_labels(pd.Series(seen))
 
     def unmatched(expected: str) -> InputError:
-        advice = f", but {expected}. Give the table's name for each of its classes: "
-        return InputError("The model answers ", Private(listing(possible)), advice, _CLASSES, ".")
+        problem = "The model answers ", Private(listing(possible)), f", but {expected}. "
+        if model and not model.classes and isinstance(possible[0], str):  # words have no order
+            return InputError(*problem, "Have it answer in the table's labels.")
+        return InputError(
+            *problem, "Give the table's name for each of its classes: ", _CLASSES, "."
+        )
 
     if model and renumbered(possible, data):
         raise unmatched(f"the table's labels are {listing(data.classes)}")

@@ -159,7 +159,8 @@ def _label_array(labels: Sequence[Any] | Labels) -> Labels:
 
 
 def _check_classes(stated: Sequence[Any], given: Labels | None) -> None:
-    if not pd.api.types.is_list_like(stated) or not 2 <= len(set(stated)) == len(stated):
+    is_ordered = pd.api.types.is_list_like(stated) and not isinstance(stated, dict | set)
+    if not is_ordered or not 2 <= len(set(stated)) == len(stated):
         raise InputError(
             bare("classes"), f" must list two or more different labels, not {show(stated)}."
         )

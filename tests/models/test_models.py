@@ -316,3 +316,17 @@ def test_without_true_labels_a_functions_score_is_not_taken_for_that_of_label_0(
         fb.Model(lambda rows: rows["risk"], data, threshold=0.5)
     model = fb.Model(lambda rows: rows["risk"], data, threshold=0.5, pos_label=1)
     assert model.predict(frame).tolist() == [1, 0, 1, 0]
+
+
+def test_words_for_other_labels_get_a_remedy_that_works():
+    frame = pd.DataFrame({"sex": ["F", "M"] * 20, "x": range(40), "y": [0, 0, 1, 1] * 10})
+    data = fb.Dataset(frame, target="y", protected="sex", favorable=1)
+
+    def words(rows):
+        return np.where(rows["x"] > 9, "accept", "reject")
+
+    with pytest.raises(fb.InputError, match="Have it answer in the table's labels"):
+        fb.verify(words, data)
+    for unordered in ({"accept": 1, "reject": 0}, {0, 1}):
+        with pytest.raises(fb.InputError, match="must list two or more"):
+            fb.Model(words, data, classes=unordered)
