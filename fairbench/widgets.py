@@ -4,8 +4,9 @@ from fairbench_widgets.audit import Audit
 from fairbench_widgets.groups import Groups
 from fairbench_widgets.pairs import Pairs
 from fairbench_widgets.repair import Repair
+from fairbench_widgets.reproduce import Reproduce
 from fairbench_widgets.search import Search
 from fairbench_widgets.ssat import SSAT
 from fairbench_widgets.sweep import Sweep
 
-__all__ = ["SSAT", "Audit", "Groups", "Pairs", "Repair", "Search", "Sweep"]
+__all__ = ["SSAT", "Audit", "Groups", "Pairs", "Repair", "Reproduce", "Search", "Sweep"]

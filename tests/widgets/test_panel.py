@@ -30,9 +30,10 @@ import fairbench as fb
 from fairbench import widgets
 from fairbench.core import style
 from fairbench.core.settings import declared
+from fairbench.experiments.papers import Exhibit, Setup, justicia
 from fairbench.group.metrics import gap, gap_bounds
 from fairbench.individual.methods import METHODS
-from fairbench.widgets import SSAT, Audit, Groups, Pairs, Repair, Search, Sweep
+from fairbench.widgets import SSAT, Audit, Groups, Pairs, Repair, Reproduce, Search, Sweep
 from fairbench_widgets import charts, source
 
 ROLES = {"target": "approved", "favorable": "yes", "protected": "sex"}
@@ -80,6 +81,10 @@ USES = {
         {"Example": "toss, then guess", "Formula": "random 0.004 x y, (x or y)"},
     ),
     "Repair": (lambda: Repair("lr", loan_data()), {"Repair": "Reweighing", "Seed": 1}),
+    "Reproduce": (
+        lambda: Reproduce(justicia.populations, Setup("tiny"), tables="ricci"),
+        {"tables": ["titanic"]},
+    ),
     "Sweep": (
         lambda: Sweep(model="dt", data=loan_data(), max_tests=40, seeds=1),
         {"Values": "0.8, 0.9", "Parameter": "confidence", "Method": "THEMIS"},
@@ -108,10 +113,12 @@ def test_saved_settings_restore_a_widget_whose_code_gives_its_result(name):
     restored.settings = json.loads(json.dumps(used.settings, allow_nan=False))
     assert (restored.settings, restored.code) == (used.settings, used.code)
     restored.run()
-    again = from_code(used, data=loan_data())
+    again = from_code(used, data=loan_data(), setup=Setup("tiny"))
     if isinstance(again, pd.DataFrame):
         counts = [column for column in again if "second" not in column]
         pd.testing.assert_frame_equal(restored.result[counts], again[counts])
+    elif isinstance(again, Exhibit):
+        assert repr(restored.result) == repr(again)
     else:
         assert_same(restored.result, again)
     assert "could not be drawn" not in saved(restored)["text/html"]

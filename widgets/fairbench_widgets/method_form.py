@@ -40,8 +40,20 @@ class SettingsGrid(Composite):
         The values of a `preset` count as usual: they stay folded away, and out of the summary.
         """
         settings = declared_settings(kind)
-        self._defaults = {name: getattr(kind, name, dataclasses.MISSING) for name in settings}
-        self._given = given = self._defaults | dict(values)
+        defaults = {name: getattr(kind, name, dataclasses.MISSING) for name in settings}
+        self.show_declared(settings, defaults, values, preset=preset)
+
+    def show_declared(
+        self,
+        settings: Mapping[str, Declaration],
+        defaults: dict[str, Any],
+        values: Mapping[str, Any] | None = None,
+        *,
+        preset: bool = False,
+    ) -> None:
+        """As `show`, for parameters that belong to no class."""
+        self._defaults = defaults
+        self._given = given = defaults | dict(values or {})
         self._usual = given if preset else self._defaults
         self._controls = {
             name: markup.labeled(name, _control(declaration, given[name]))

@@ -60,6 +60,8 @@ def is_literal(value: Any) -> bool:
     """Whether a value can be typed."""
     if isinstance(value, list | tuple):
         return all(map(is_literal, value))
+    if isinstance(value, dict):
+        return is_literal(list(value.items()))
     if isinstance(value, float | np.floating):
         return math.isfinite(value)
     return value is None or isinstance(value, str | int | np.integer | np.bool_)

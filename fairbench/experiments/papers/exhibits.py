@@ -127,6 +127,7 @@ class Exhibit:
     Attributes:
         name: of the experiment, and of the files that `save` writes.
         title: the caption.
+        has_figure: whether it can be plotted.
 
     Example:
         >>> from fairbench.experiments.papers import justicia
@@ -146,6 +147,7 @@ class Exhibit:
     ) -> None:
         self._shown, self._sources, self._reuse = presentation, sources, reuse
         self.name, self.title = presentation.name, presentation.title
+        self.has_figure = presentation.figure is not None
         self._selecting = selecting
         ours, recorded = sources.get(OURS), sources.get(RECORDED)
         self._changed = self._since_recording(ours) if ours and recorded else {}

@@ -48,10 +48,7 @@ class Experiment(Generic[P]):
             raise InputError(
                 f"{self.name} takes a Setup and then keywords, as in {self.name}(Setup('quick'))."
             )
-        for name in kwargs.keys() - self.parameters.keys():
-            raise unknown(f"{self.name} parameter", name, self.parameters)
-        given = self.defaults(setup.scale) | kwargs
-        checked = {name: self.parameters[name].check(name, value) for name, value in given.items()}
+        checked = self.checked(setup.scale, kwargs)
         setup = setup.for_one_exhibit()
         with long_call("sweeping"), ctrl_c_as_stop(interrupt=True):
             runs = cast(Any, self._measure)(setup, **checked)
@@ -68,10 +65,17 @@ class Experiment(Generic[P]):
         selecting = [name for name, kind in kinds.items() if isinstance(kind, Listed | Repetitions)]
         return Exhibit(self.presentation, sources, reuse, selecting)
 
-    def defaults(self, scale: str) -> dict[str, Any]:
-        """Each parameter's default at a scale."""
-        stated = {name: declaration.default for name, declaration in self.parameters.items()}
-        return {k: v.values[scale] if isinstance(v, Scaled) else v for k, v in stated.items()}
+    def checked(self, scale: str, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Each parameter's value: the given one if that is allowed, or else the scale's default."""
+        for name in given.keys() - self.parameters.keys():
+            raise unknown(f"{self.name} parameter", name, self.parameters)
+        values = {}
+        for name, declaration in self.parameters.items():
+            value = given.get(name, declaration.default)
+            values[name] = declaration.check(
+                name, value.values[scale] if isinstance(value, Scaled) else value
+            )
+        return values
 
     def _earlier(self, setup: Setup, ours: Measurements) -> dict[str, Measurements]:
         """The Setup's last run of this exhibit that was made otherwise. It remembers `ours` too."""

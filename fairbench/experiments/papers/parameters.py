@@ -78,15 +78,22 @@ class Names(Listed):
 
     def __init__(self, *options: str, noun: str, sort: bool = False) -> None:
         super().__init__(Choice(*options, noun=noun))
-        self.options, self._noun, self._sort = options, noun, sort
+        self._options, self._noun, self._sort = options, noun, sort
 
     def __repr__(self) -> str:
-        return f"one or more of {listing(self.options)}"
+        return f"one or more of {listing(self._options)}"
 
     def check(self, name: str, value: Any) -> list[Any]:
         names = list(value) if np.iterable(value) and not isinstance(value, str) else [value]
         if not names:
-            choices = listing(self.options)
+            choices = listing(self._options)
             raise InputError(f"Name at least one {self._noun}. Choose from {choices}.")
         names = list(dict.fromkeys(super().check(name, names)))
-        return sorted(names, key=self.options.index) if self._sort else names
+        return sorted(names, key=self._options.index) if self._sort else names
+
+
+def options_of(declaration: Declaration) -> tuple[str, ...]:
+    """The names of which a parameter takes several; none for any other parameter."""
+    allowed = declaration.allowed
+    listed = isinstance(allowed, Listed) and allowed.each
+    return listed.options if isinstance(listed, Choice) else ()
