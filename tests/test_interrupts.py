@@ -112,7 +112,7 @@ def test_audit(stage):
     assert (result.stopped_by, result.groups.rates["rows"].sum()) == ("user", 400)
 
 
-@pytest.mark.parametrize("stage", ["_proxies", "changes"])
+@pytest.mark.parametrize("stage", ["Proxies.__init__", "changes"])
 def test_a_repair_that_is_being_checked(stage):
     data = loan_data()
     result = pressed(lambda: fb.repair(TREE, data, "mask", holdout=data), stage)

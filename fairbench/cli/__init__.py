@@ -8,7 +8,7 @@ import argparse
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from fairbench.cli import audit, course, lab, reproduce, solve
+from fairbench.cli import audit, course, lab, repair, reproduce, solve
 from fairbench.cli.console import BAD_INPUT, INTERRUPTED, say
 from fairbench.cli.flags import spelling
 from fairbench.core.errors import InputError
@@ -17,7 +17,14 @@ from fairbench.core.run import Run
 
 __all__ = ["main"]
 
-_COMMANDS = {"audit": audit, "course": course, "lab": lab, "reproduce": reproduce, "solve": solve}
+_COMMANDS = {
+    "audit": audit,
+    "course": course,
+    "lab": lab,
+    "repair": repair,
+    "reproduce": reproduce,
+    "solve": solve,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -2,7 +2,7 @@
 
 import datetime
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from fairbench.core.blocks import Block, Section
 from fairbench.core.paths import write_text
@@ -20,6 +20,7 @@ def write_page(
     opening: Sequence[Block],
     sections: Sequence[Section],
     remark: str = "",
+    figures: Mapping[str, str] | None = None,
 ) -> None:
     """Write the page. Its footer has the result's time, seed, fingerprint and versions.
 
@@ -28,8 +29,10 @@ def write_page(
         subject: the line under the title.
         badge: the outcome in a word or two, a caption, and its tone: "good", "bad" or "open".
         remark: a sentence to open the footer with.
+        figures: by a section's name, the `style.as_svg` to put under its heading.
     """
     if result.settings.get("stand_in"):
         title += " of a stand-in model"
-    parts = result, title, subject, badge, opening, sections, remark, datetime.date.today()
-    write_text(path, fragment("fairbench.core/templates/page.jinja", "page", *parts))
+    parts = result, title, subject, badge, opening, sections, figures or {}, remark
+    today = datetime.date.today()
+    write_text(path, fragment("fairbench.core/templates/page.jinja", "page", *parts, today))

@@ -1,34 +1,49 @@
-"""`auto`: try several repairs, and take the most accurate one that is fair in both ways."""
+"""`auto`: the search for a less discriminatory alternative to a model."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from fairbench.core.errors import InputError
+from fairbench.core.errors import InputError, unknown
 from fairbench.core.messages import Message, bare
 from fairbench.core.ranges import Number
-from fairbench.core.run import Stopped, report
+from fairbench.core.run import report
 from fairbench.core.settings import setting
-from fairbench.core.wording import percent, plural
-from fairbench.mitigation.check import Evaluation, evaluate
+from fairbench.core.wording import plural
+from fairbench.group.metrics import compared_groups
+from fairbench.mitigation.alternatives import Drop, Hold, Reduce, Reweigh, simpler
+from fairbench.mitigation.choice import NoHarm, Parity, candidates_table
 from fairbench.mitigation.draft import Draft, Job, RepairMethod
-from fairbench.mitigation.measures import FEW_ROWS, GAP, MEASURES
-from fairbench.mitigation.methods import METHODS, Chain, apply, chain_of, check_chain, name_of
+from fairbench.mitigation.gaps import chance_gap
+from fairbench.mitigation.group_thresholds import GroupThresholds
+from fairbench.mitigation.mask import Mask
+from fairbench.mitigation.measures import UNCHANGED
+from fairbench.mitigation.methods import METHODS, Chain, chain_of, check_chain, name_of
 from fairbench.mitigation.offset import Offset
+from fairbench.mitigation.optimized import Optimized
+from fairbench.mitigation.reductions import Reductions
+from fairbench.mitigation.repaired import read_columns, unprotected
 from fairbench.mitigation.retrain import Retrain
-from fairbench.mitigation.rows import folds, labels_of, last_of_their_kind
+from fairbench.mitigation.rows import is_favorable, labels_of
+from fairbench.mitigation.trial import Outcome, Trial, at_rate, finished
+from fairbench.mitigation.unaware import Unaware
+from fairbench.tables.columns import Column
 from fairbench.tables.dataset import Dataset
 
-_UNCHANGED = "unchanged"
 _LEAST_ROWS = 40
-_NEARLY = 0.05  # of the way to the targets, within which the more accurate candidate wins
+_MANY_ROWS = 20_000
+_SINGLE_PROXIES = 3
+_STRENGTHS = (0.25, 0.5, 0.75, 1.0, 1.5)
+_MULTIPLIERS = (0.3, 0.6)
 
 
 @dataclass(frozen=True, kw_only=True)
 class AutoRepair(RepairMethod):
-    """Fit candidate repairs on part of the rows, choose on the rest, and fit the choice on all.
+    """Cross-validate alternatives to a model, and take the fairest that does no harm.
+
+    With `max_gap`, take the best one that reaches that gap, whatever else it costs.
 
     Example:
         >>> import fairbench as fb
@@ -41,11 +56,18 @@ class AutoRepair(RepairMethod):
     name = "auto"
     refits = False
 
-    max_flips: float = setting(0.001, "The target for the share of people who flip", Number(0, 1))
-    max_gap: float = setting(0.02, "The target for the parity gap", Number(0, 1))
-    validation: float = setting(0.25, "The share of the rows on which to choose", Number(0.05, 0.5))
+    max_auc_loss: float = setting(0.01, "The AUC that may be lost, without max_gap", Number(0, 1))
+    max_gap: float | None = setting(None, "A parity gap to reach at any cost", Number(0, 1))
+    max_flips: float | None = setting(
+        None, "The share who may flip; by default as many as before, or 0.001", Number(0, 1)
+    )
+    validation: float | None = setting(
+        None,
+        "The share of the rows in a fold; by default a third, or half of many",
+        Number(0.05, 0.5),
+    )
     candidates: Any = setting(None, "The repairs, or lists of repairs, to try")
-    thorough: bool = setting(False, "Try reductions even if a quicker repair meets the targets")
+    thorough: bool = setting(False, "Also try the slow repairs: retrain, optimized, reductions")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -61,175 +83,159 @@ class AutoRepair(RepairMethod):
     def check(self, data: Dataset) -> None:
         if len(data) < _LEAST_ROWS:
             raise InputError(
-                f"'auto' sets rows aside to choose on, and needs {_LEAST_ROWS} labeled ones, not "
+                f"'auto' chooses by cross-validation, and needs {_LEAST_ROWS} labeled rows, not "
                 f"{len(data)}. Name a repair, such as 'reweighing'."
             )
 
     def __call__(self, draft: Draft, job: Job) -> Draft:
-        chains = self._chains(draft)
-        trial = _Trial(self, draft, job)
-        notes = self._try_all(chains, trial)
-        table = pd.DataFrame.from_dict(trial.rows, orient="index").rename_axis("candidate")
-        name = table.index[_choice(table, self.max_flips, trial.max_gap)]
-        table["chosen"] = table.index == name
-
-        final = draft
-        if name != _UNCHANGED:
-            chain = next(chain for chain in chains if name_of(chain) == name)
-            # 'unaware' leaves a blind model as it is, so the candidate was built on a refit.
-            refit_first = trial.refitted and draft.model.blind and chain[0].name == "unaware"
-            with job.run.until_stopped():
-                if trial.job.run.stopped_by == "user":
-                    raise Stopped
-                final = apply(chain, draft.refitted(job) if refit_first else draft, job)
-            if job.run.stopped_by:
-                final = trial.drafts[name]
-                notes.append("The chosen repair was fitted without the validation rows.")
-        job.run.stopped_by = job.run.stopped_by or trial.job.run.stopped_by
-        return replace(
-            final.noting(max_flips=self.max_flips, max_gap=trial.max_gap),
-            candidates=table[[*MEASURES, "meets", "chosen"]],
-            chosen=name,
-            notes=(trial.reason_for(name), *notes, *final.notes),
-        )
-
-    def _chains(self, draft: Draft) -> list[Chain]:
-        """The candidates, the most promising first."""
-        if self.candidates is not None:
-            stated = [chain_of(each) for each in self.candidates]
-            for chain in stated:
-                check_chain(chain, draft)
-            return stated
-        hide = "mask" if draft.learner is None else "unaware"
-        gaps = dict.fromkeys([self.max_gap / 2, self.max_gap, 0.0, min(2 * self.max_gap, 1)])
-        methods: list[Any] = [hide, *([hide, Offset(max_gap=gap)] for gap in gaps)]
-        methods.append("group_thresholds")
-        if draft.learner is not None:
-            # Frontier's pairs repair about as well as ExpGA's, and take far fewer model calls.
-            methods += [["unaware", "reweighing"], "reweighing", Retrain(search="frontier")]
-            if len(draft.data.classes) == 2:
-                methods += [["unaware", "optimized"], ["unaware", "reductions"]]
-        return [chain_of(each) for each in methods]
-
-    def _try_all(self, chains: list[Chain], trial: "_Trial") -> list[str]:
-        """Add the candidates to the trial, and return notes on those that it lacks."""
-        notes: list[str] = []
-        with trial.job.run.until_stopped():
-            for number, chain in enumerate(chains):
-                optional = self.candidates is None and not self.thorough
-                if optional and chain[-1].name == "reductions" and trial.has_succeeded:
-                    continue
-                report("repairing", number / (len(chains) + 1), candidates=number)
-                try:
-                    trial.add(chain)
-                except InputError as error:
-                    notes.append(Message(f"Not tried, {name_of(chain)}: ", error.message))
-        if trial.job.run.stopped_by:
-            notes.append(f"Only {len(trial.rows) - 1} of {len(chains)} candidates were tried.")
-        return notes
+        for each in self.candidates or ():
+            check_chain(chain_of(each), draft)
+        run = job.run.share(0.8)  # the rest is kept for fitting the choice on all rows
+        search = _Search(self, draft, replace(job, run=run))
+        with run.until_stopped():
+            search.try_all()
+        name = search.rule.choice(search.outcomes)
+        with job.run.until_stopped():
+            job.run.check()
+            final = search.fitted(name, job)
+        if job.run.stopped_by:
+            name, final = search.standby(job)
+        job.run.stopped_by = job.run.stopped_by or run.stopped_by
+        return search.described(final, name, search.rule.reason(search.outcomes, name))
 
 
 REPAIRS: dict[str, type[RepairMethod]] = {"auto": AutoRepair} | METHODS
 
 
-class _Trial:
-    """Candidates that are fitted on part of the rows, and measured on the others.
+class _Search:
+    """One call's candidates, as far as they have been tried."""
 
-    Attributes:
-        drafts, rows: each candidate's model and measures by its name, the unchanged model first.
-        refitted: whether a copy stands in for the user's model, which saw the validation rows.
-        max_gap: the target for the parity gap, raised to what chance alone gives.
-    """
+    def __init__(self, settings: AutoRepair, draft: Draft, job: Job) -> None:
+        self._settings, self._original, self._job = settings, draft, job
+        if draft.learner is not None:  # so that each refit picks its columns by itself
+            draft = replace(draft, learner=draft.learner.without(pd.DataFrame(index=[0])))
+        share = settings.validation or (1 / 3 if len(job.data) < _MANY_ROWS else 1 / 2)
+        self._start, self._folds = draft, round(1 / share)
+        self._trial = Trial(draft, job, self._folds)
+        self._rate = is_favorable(draft.model.predict(job.data.features), job.data).mean()
+        self._notes: list[str] = []
+        self.outcomes = {UNCHANGED: self._trial.unchanged}
+        self.rule, self._standby = self._rule(), (UNCHANGED, draft)
 
-    def __init__(self, targets: AutoRepair, draft: Draft, job: Job) -> None:
-        self._targets = targets
-        training, self._validation = _split(job, targets.validation)
-        run = job.run.share(2 / 3)  # the rest is kept for fitting the choice on all rows
-        self.job, self._start = Job(training, job.seed, run), replace(draft, data=training)
-        self.refitted = draft.learner is not None and draft.learner.original is draft.model
-        unchanged = self._start.refitted(self.job) if self.refitted else self._start
+    def try_all(self) -> None:
+        expected = len(self._settings.candidates or range(20)) + 1
+        for number, chain in enumerate(self._chains()):
+            if (name := name_of(chain)) in self.outcomes or not chain:
+                continue
+            report("repairing", min(number / expected, 0.95), candidates=number)
+            try:
+                self.outcomes[name] = self._trial.outcome(chain)
+            except InputError as error:
+                self._notes.append(Message(f"Not tried, {name}: ", error.message))
+                continue
+            if self.rule.choice(self.outcomes) == name:
+                self._standby = name, self._trial.last
 
-        first = evaluate(unchanged.model, self._validation)
-        self._sizes = first.rates["rows"].to_numpy()
-        self._min_rows = FEW_ROWS if (self._sizes >= FEW_ROWS).sum() > 1 else 1
-        compared = self._sizes[self._sizes >= self._min_rows]
-        self.max_gap = max(targets.max_gap, _chance_gap(compared, first.favored.mean(), job.rng()))
-        self.drafts, self.rows = {_UNCHANGED: unchanged}, {_UNCHANGED: self._row(first)}
+    def standby(self, job: Job) -> tuple[str, Draft]:
+        """The last candidate that was the best when it was tried, as fitted for one fold."""
+        name, draft = self._standby
+        if name == UNCHANGED:
+            return name, self._original
+        note = "The chosen repair was fitted without the rows of one fold."
+        return name, self._at_rate(draft, self.outcomes[name], job).noting(note)
 
-    @property
-    def has_succeeded(self) -> bool:
-        return any(row["meets"] and row["useful"] for row in self.rows.values())
+    def fitted(self, name: str, job: Job) -> Draft:
+        """A candidate, fitted on all rows."""
+        if name == UNCHANGED:
+            return self._original
+        outcome = self.outcomes[name]
+        return self._at_rate(finished(outcome.chain, self._start, job), outcome, job)
 
-    def add(self, chain: Chain) -> None:
-        """Fit and measure a candidate. First steps that it shares with others are fitted once."""
-        check_chain(chain, self._start)
-        draft = self.drafts[_UNCHANGED]
-        for length, step in enumerate(chain, 1):
-            if (name := name_of(chain[:length])) not in self.drafts:
-                self.drafts[name] = apply((step,), draft, self.job)
-                if self.job.run.stopped_by:
-                    raise Stopped(self.job.run.stopped_by)
-            draft = self.drafts[name]
-        self.rows[name] = self._row(evaluate(draft.model, self._validation))
+    def described(self, draft: Draft, name: str, reason: str) -> Draft:
+        """A candidate's draft, with the search that led to it."""
+        table = candidates_table(self.outcomes, self.rule)
+        tried = (
+            f"{plural(len(table) - 1, 'candidate')} cross-validated on the "
+            f"{plural(len(self._job.data), 'row')} of data, in {self._folds} folds."
+        )
+        if self._job.run.stopped_by:
+            tried += " The search ended before it had tried all."
+        return replace(
+            draft,
+            candidates=table.assign(chosen=table.index == name),
+            chosen=name,
+            pick=self._picked,
+            notes=(f"{tried} {reason}", *self._notes, *draft.notes),
+        )
 
-    def reason_for(self, chosen: str) -> str:
-        targets = f"at most {percent(self._targets.max_flips)} flips"
-        targets += f" and a parity gap of {self.max_gap:.3f}"
-        if self.max_gap > self._targets.max_gap:
-            targets += ", which chance alone gives on so few rows"
-        text = f"On {plural(len(self._validation), 'validation row')}, the targets were {targets}. "
-        if self.rows[chosen]["meets"] and chosen == _UNCHANGED:
-            text += "The model meets them as it is."
-        elif self.rows[chosen]["meets"]:
-            text += "The most accurate candidate that meets them was chosen."
-        elif chosen == _UNCHANGED:
-            text += "No useful candidate meets them, and none helps one kind without harming the "
-            text += "other, so none was chosen."
-        else:
-            text += "No useful candidate meets them; the one that comes nearest on both was chosen."
-        if (self._sizes < self._min_rows).any():
-            text += f" Groups of fewer than {self._min_rows} such rows were left out of that gap."
-        return text
+    def _picked(self, name: str, job: Job) -> Draft:
+        if name not in self.outcomes:
+            raise unknown("candidate", name, self.outcomes)
+        chosen = self.rule.choice(self.outcomes)
+        reason = f"This one was picked; the search's own choice was {chosen}."
+        if objections := self.rule.objections(self.outcomes[name], self._trial.unchanged):
+            reason += f" It was ruled out, since it {'; '.join(objections)}."
+        return self.described(self.fitted(name, job), name, reason)
 
-    def _row(self, evaluation: Evaluation) -> dict[str, Any]:
-        row: dict[str, Any] = evaluation.measures(self._min_rows)
-        majority = pd.Series(labels_of(evaluation.data)).value_counts(normalize=True).iloc[0]
-        row["meets"] = row["flip_ratio"] <= self._targets.max_flips and not row[GAP] > self.max_gap
-        row["useful"] = 0 < evaluation.favored.mean() < 1
-        row["skilled"] = row["accuracy"] > majority
-        return row
+    def _at_rate(self, draft: Draft, outcome: Outcome, job: Job) -> Draft:
+        if outcome.cut is None:
+            return draft
+        # A model that memorizes favors another share of its own rows than of new ones.
+        rates = [self._rate, self._rate + self._trial.drift]
+        return at_rate(draft, job.data, rates, outcome.cut)
 
+    def _rule(self) -> NoHarm | Parity:
+        settings, job, measures = self._settings, self._job, self._trial.unchanged.measures
+        if settings.max_gap is None:
+            return NoHarm(settings.max_auc_loss, settings.max_flips)
+        rate, most = measures["favorable_rate"], {}
+        for name, sizes in self._trial.group_sizes.items():
+            compared = sizes[compared_groups(sizes, job.min_rows)]
+            most[name] = max(settings.max_gap, chance_gap(compared, rate, job.rng()))
+        guessing = pd.Series(labels_of(job.data)).value_counts(normalize=True).iloc[0]
+        flips = 0.001 if settings.max_flips is None else settings.max_flips
+        return Parity(settings.max_gap, most, flips, guessing)
 
-def _split(job: Job, share: float) -> tuple[Dataset, Dataset]:
-    """Training rows, and that share of validation rows, stratified by group and true label."""
-    rank = folds(2 * job.grouping.member + job.y_true, len(job.data), job.rng())
-    held = np.floor((rank + 1) * share) > np.floor(rank * share)
-    held &= ~last_of_their_kind(job.data, ~held)
-    training = job.data.with_rows(~held)
-    training.frame = training.frame.reset_index(drop=True)
-    return training, job.data.with_rows(held)
+    def _chains(self) -> Iterator[Chain]:
+        """The candidates, the plainest first. Later ones build on what the earlier ones showed."""
+        settings, learner = self._settings, self._start.learner
+        if settings.candidates is not None:
+            yield from map(chain_of, settings.candidates)
+            return
+        hide: Chain = () if self._start.model.blind else (Unaware() if learner else Mask(),)
+        yield hide
+        if settings.max_gap is not None:
+            for gap in (settings.max_gap / 2, settings.max_gap, 0.0):
+                yield (*hide, Offset(max_gap=gap))
+            yield (GroupThresholds(),)
+        if learner is None:
+            yield from ((*hide, Hold(columns)) for columns in self._proxy_sets())
+            return
+        yield from ((*hide, Reweigh(strength)) for strength in _STRENGTHS)
+        steps = [*map(Drop, self._proxy_sets()), *simpler(learner)]
+        yield from ((*hide, step) for step in steps)
+        yield from ((*hide, Reduce(multiplier)) for multiplier in _MULTIPLIERS)
+        if best := self._most_promising([(*hide, step) for step in steps]):
+            yield from ((*best, Reweigh(strength)) for strength in (0.5, 1.0))
+        if settings.thorough:
+            # Frontier's pairs repair about as well as ExpGA's, and take far fewer model calls.
+            yield (Retrain(search="frontier"),)
+            if len(self._job.data.classes) == 2:
+                yield from ((*hide, step) for step in (Optimized(), Reductions()))
 
+    def _proxy_sets(self) -> list[tuple[Column, ...]]:
+        """The most revealing columns that the model reads: each alone, and several together."""
+        found, model, data = self._trial.proxies, self._start.model, self._job.data
+        read = set(read_columns(model)) & set(unprotected(model, data))
+        order = (-found.table["reveals"]).to_numpy().argsort(kind="stable")
+        ranked = {found.columns[place].name: found.columns[place] for place in order}
+        proxies = tuple(column for column in ranked.values() if read & set(column.parts))
+        sets = [*((each,) for each in proxies[:_SINGLE_PROXIES]), proxies[:2], proxies]
+        return [each for each in sets if each and read - {p for c in each for p in c.parts}]
 
-def _chance_gap(sizes: Any, rate: float, rng: np.random.Generator) -> float:
-    """The gap that groups of these sizes and one true rate stay under two times in three."""
-    rates = rng.binomial(sizes, rate, (1000, len(sizes))) / sizes
-    return float(np.quantile(np.ptp(rates, axis=1), 2 / 3))
-
-
-def _choice(table: pd.DataFrame, max_flips: float, max_gap: float) -> int:
-    """The position of the best candidate; the first row is the unchanged model."""
-    first = table.iloc[0]
-    if first["meets"]:
-        return 0
-    # Deciding everybody alike, or no better than that, is fair in both ways and of no use.
-    allowed = (table["useful"] & (table["skilled"] | (not first["skilled"]))).to_numpy(dtype=bool)
-    left = np.zeros(len(table))  # the share of the way to the targets that remains, at worst
-    for name, target in (("flip_ratio", max_flips), (GAP, max_gap)):
-        excess = (table[name].fillna(0).to_numpy() - target).clip(min=0)
-        left = np.maximum(left, excess / excess[0] if excess[0] else np.where(excess, np.inf, 0))
-    allowed = allowed & (left < 1)
-    if not allowed.any():
-        return 0
-    best = left[allowed].min()
-    nearest = allowed & (left <= (best + _NEARLY if best else 0))
-    return int(np.where(nearest, table["accuracy"], -1).argmax())
+    def _most_promising(self, chains: list[Chain]) -> Chain:
+        """Of those that keep enough AUC, the one with the smallest gap."""
+        least = self._trial.unchanged.measures["auc"] - self._settings.max_auc_loss
+        tried = [self.outcomes[name] for name in map(name_of, chains) if name in self.outcomes]
+        allowed = [outcome for outcome in tried if outcome.measures["auc"] >= least]
+        return min(allowed, key=lambda each: each.measures["gap"]).chain if allowed else ()

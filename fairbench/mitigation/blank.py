@@ -1,11 +1,11 @@
-"""A Pipeline step that hides columns. Importing this loads scikit-learn."""
+"""The Pipeline step that hides columns in the first release's pickles of repaired models."""
 
 from typing import Any, Self
 
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from fairbench.mitigation.mask import with_constants
+from fairbench.mitigation.repaired import with_constants
 
 
 class Blank(TransformerMixin, BaseEstimator):

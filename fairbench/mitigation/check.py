@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from fairbench.core.intervals import paired_interval
 from fairbench.core.pacing import Pacer
@@ -14,25 +13,33 @@ from fairbench.core.run import Run, report, watching
 from fairbench.group import metrics
 from fairbench.group.counting import Decisions, check_labels, counted_rates
 from fairbench.individual.flips import flips
+from fairbench.mitigation.auc import auc, auc_interval
+from fairbench.mitigation.gaps import Paired
 from fairbench.mitigation.measures import GROUP_MEASURES, HIGHER_IS_BETTER, MEASURES
+from fairbench.mitigation.repaired import are_probabilities, margins_of
 from fairbench.mitigation.rows import Bools, Floats, is_favorable, with_rows
 from fairbench.models.adapter import Model
-from fairbench.models.answers import Labels
+from fairbench.models.answers import Answer, Labels
 from fairbench.tables.dataset import Dataset, favorable_labels
 from fairbench.tables.groups import Grouping
 
 _DRAWS = 2000
-_MOST_CELLS = 2**23
-_PRIOR = 0.25  # of a person in each cell, so that a group of one row is not taken as certain
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """What a model did on a Dataset or a Corpus: each input's label, and whether it flips."""
+    """What a model did on a Dataset or a Corpus: each input's label, and whether it flips.
+
+    Attributes:
+        scores: each row's support for the favorable labels, if the model has scores.
+        swaps: `Proxies.changes`, once that is measured.
+    """
 
     data: Any
     labels: Labels
     flipped: Bools
+    scores: Floats | None = None
+    swaps: Floats | None = None
 
     @property
     def has_groups(self) -> bool:
@@ -54,13 +61,36 @@ class Evaluation:
         rates = counted_rates(decisions, self.data, Grouping.of(self.data))
         return rates.rename(columns={"counted": "rate"})
 
-    def measures(self, min_rows: int) -> dict[str, float]:
-        """The value of each of `MEASURES`; NaN where it is undefined."""
-        values = {}
+    @cached_property
+    def y_true(self) -> Bools:
+        """For the rows that have a true label, whether it is favorable."""
+        return is_favorable(self.data.labels.dropna(), self.data)
+
+    @property
+    def ranked(self) -> Floats:
+        """The scores of those rows."""
+        assert self.scores is not None
+        return np.asarray(self.scores[self.data.labels.notna().to_numpy()])
+
+    @cached_property
+    def shares(self) -> dict[str, Bools]:
+        """The measures that are a share of some inputs, each with the inputs' part in it."""
+        shares = {"accuracy": self.correct, "flip_ratio": self.flipped}
         if self.has_groups:
-            values = metrics.metrics_of(self.rates[self.rates["rows"] >= min_rows])
-        values["accuracy"] = float(self.correct.mean()) if len(self.correct) else np.nan
-        values["flip_ratio"] = float(self.flipped.mean())
+            shares["favorable_rate"] = self.favored
+            shares["recall"] = self.favored[self.data.labels.notna().to_numpy()][self.y_true]
+        if self.swaps is not None and not np.isnan(self.swaps).any():
+            shares["proxy_reliance"] = self.swaps.any(axis=1)
+        return {name: inputs for name, inputs in shares.items() if len(inputs)}
+
+    def measures(self, min_rows: int | None) -> dict[str, float]:
+        """The value of each of `MEASURES`; NaN where it is undefined."""
+        values = {name: float(inputs.mean()) for name, inputs in self.shares.items()}
+        if self.has_groups:
+            compared = metrics.compared_groups(self.rates["rows"], min_rows)
+            values |= metrics.metrics_of(self.rates[compared])
+        if self.scores is not None:
+            values["auc"] = auc(self.ranked, self.y_true)
         return {name: values.get(name, np.nan) for name in MEASURES}
 
 
@@ -75,37 +105,41 @@ def evaluate(model: Model, data: Dataset, run: Run | None = None) -> Evaluation:
     features, order = data.features, np.random.default_rng(0).permutation(len(data))
     variants = len(data.space.variants)
     pacer = Pacer(Run(), features.shape[1], first=256 if run else 2**14)
-    labels, flipped = [], []
+    answers, flipped = [], []
     done = 0
     while done < len(data) and not (done and run and run.ended()):
         report("checking", done / len(data))
         batch = features.take(order[done : done + max(pacer.rows // variants, 1)])
         with watching(), pacer.timing(len(batch) * variants):  # a batch is finished despite Stop
-            labels.append(model.predict(batch.reset_index(drop=True)))
+            answers.append(model.answer(batch.reset_index(drop=True)))
             found = flips(model, with_rows(data, batch))
         if found.stopped_by != "done":
             raise KeyboardInterrupt  # the Ctrl-C that `flips` caught
         flipped.append(np.isin(np.arange(len(batch)), found.inputs.index))
         done += len(batch)
     in_order = np.argsort(order[:done])
-    decided = np.concatenate(labels)[in_order]
+    decided = np.concatenate([answer.labels for answer in answers])[in_order]
     check_labels(pd.unique(decided).tolist(), favorable_labels(data), data, model)
     rows = data.with_rows(np.isin(np.arange(len(data)), order[:done]))
-    return Evaluation(rows, decided, np.concatenate(flipped)[in_order])
+    scores = _support(answers, data)
+    scores = None if scores is None else scores[in_order]
+    return Evaluation(rows, decided, np.concatenate(flipped)[in_order], scores)
 
 
-def changes(before: Evaluation, after: Evaluation, min_rows: int, seed: int) -> pd.DataFrame:
+def changes(before: Evaluation, after: Evaluation, min_rows: int | None, seed: int) -> pd.DataFrame:
     """Each measure's change with its 95% interval, and the verdict that follows from that.
 
-    Both models decided the same inputs, so the intervals are paired. For accuracy and flips they
-    agree with McNemar's exact test. For the group metrics they come from a Bayesian bootstrap.
-    A change is real only if its interval lies on the same side of zero.
+    Both models decided the same inputs, so the intervals are paired. For shares they agree with
+    McNemar's exact test, for AUC they are DeLong's, and for the group metrics they come from a
+    Bayesian bootstrap. A change is real only if its interval lies on the same side of zero.
     """
     old, new = before.measures(min_rows), after.measures(min_rows)
     intervals = {
-        "accuracy": paired_interval(before.correct, after.correct),
-        "flip_ratio": paired_interval(before.flipped, after.flipped),
+        name: paired_interval(before.shares[name], after.shares[name])
+        for name in before.shares.keys() & after.shares.keys()
     }
+    if not np.isnan(old["auc"] + new["auc"]):
+        intervals["auc"] = auc_interval(before.ranked, after.ranked, before.y_true)
     if before.has_groups:
         intervals |= _group_intervals(before, after, min_rows, np.random.default_rng(seed))
     rows = []
@@ -116,42 +150,42 @@ def changes(before: Evaluation, after: Evaluation, min_rows: int, seed: int) -> 
             verdict = "undefined"
         elif abs(change) < 1e-12:
             verdict = "same"
-        elif (lower > 0) if change > 0 else (upper < 0):
-            verdict = "better" if (change > 0) == (name in HIGHER_IS_BETTER) else "worse"
-        else:
+        elif lower <= 0 <= upper:
             verdict = "noise"
-        rows.append((change, lower, upper, verdict))
+        elif name == "favorable_rate":
+            verdict = "moved"
+        else:
+            verdict = "better" if (change > 0) == (name in HIGHER_IS_BETTER) else "worse"
+        rows.append((change, min(lower, change), max(upper, change), verdict))
     return pd.DataFrame(rows, MEASURES, ["change", "lower", "upper", "verdict"])
 
 
 def _group_intervals(
-    before: Evaluation, after: Evaluation, min_rows: int, rng: np.random.Generator
+    before: Evaluation, after: Evaluation, min_rows: int | None, rng: np.random.Generator
 ) -> dict[str, tuple[float, float]]:
-    data, grouping = before.data, Grouping.of(before.data)
-    y_true = np.where(data.labels.isna(), 2, is_favorable(data.labels, data))
-    # By group, true label (unfavorable, favorable, unknown), favored before, and favored after.
-    counts = np.zeros((len(grouping.keys), 3, 2, 2))
-    np.add.at(counts, (grouping.member, y_true, before.favored * 1, after.favored * 1), 1)
-    counts = counts[grouping.count() >= min_rows]
-    if len(counts) < 2 or (before.favored == after.favored).all():
+    if (before.favored == after.favored).all():
         return dict.fromkeys(GROUP_MEASURES, (0.0, 0.0))
-    shape = counts + _PRIOR * counts.any(axis=(2, 3), keepdims=True)
-    draws = rng.gamma(shape, size=(min(_DRAWS, max(_MOST_CELLS // shape.size, 200)), *shape.shape))
-    old, new = _group_metrics(draws.sum(axis=4)), _group_metrics(draws.sum(axis=3))
-    ends = np.quantile(new - old, [0.025, 0.975], axis=1).T
-    return {name: (float(a), float(b)) for name, (a, b) in zip(GROUP_MEASURES, ends, strict=True)}
+    data = before.data
+    y_true = np.where(data.labels.isna(), 2, is_favorable(data.labels, data))
+    paired = Paired(Grouping.of(data).member, y_true, before.favored, after.favored, min_rows)
+    both, drawn = paired.gaps(), paired.draws(_DRAWS, rng)
+    intervals = {}
+    for name, kind in zip(GROUP_MEASURES, ("ratio", "parity", "equalized_odds"), strict=True):
+        change, draws = (getattr(new, kind) - getattr(old, kind) for old, new in (both, drawn))
+        lower, middle, upper = np.quantile(draws, [0.025, 0.5, 0.975])
+        # Noise widens the gap of the highest and the lowest, so with many or small groups the
+        # draws lie to one side of the estimate. The interval covers them, and them around it.
+        intervals[name] = lower + min(change - middle, 0), upper + max(change - middle, 0)
+    return intervals
 
 
-def _group_metrics(people: Floats) -> NDArray[Any]:
-    """`GROUP_MEASURES` of each draw, from people by (draw, group, true label, favored)."""
-
-    def rates(part: Floats) -> Floats:
-        total = part.sum(axis=-1)
-        return np.asarray(part[..., 1] / np.where(total > 0, total, np.nan))
-
-    def gap(values: Floats) -> Floats:
-        return np.asarray(np.fmax.reduce(values, axis=1) - np.fmin.reduce(values, axis=1))
-
-    rate = rates(people.sum(axis=2))
-    odds = np.maximum(gap(rates(people[:, :, 0])), gap(rates(people[:, :, 1])))
-    return np.array([rate.min(axis=1) / rate.max(axis=1), gap(rate), odds])
+def _support(answers: list[Answer], data: Dataset) -> Floats | None:
+    """One score a row that rises with the favorable labels; None for a model without scores."""
+    parts = [answer.scores for answer in answers if answer.scores is not None]
+    favorable = is_favorable(answers[0].classes, data) if parts else np.zeros(0, dtype=bool)
+    if len(parts) < len(answers) or favorable.all() or not favorable.any():
+        return None
+    scores = np.concatenate(parts)
+    if are_probabilities(scores):
+        return np.asarray(scores[:, favorable].sum(axis=1), dtype=float)
+    return margins_of(scores, favorable)

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from fairbench.core.detached import stoppable
+from fairbench.core.errors import show
 from fairbench.core.messages import Parameter
 from fairbench.core.run import Run
-from fairbench.core.settings import Settings
+from fairbench.core.settings import Settings, declared, settings_of
 from fairbench.mitigation.learner import Learner
 from fairbench.mitigation.rows import Bools, Floats, is_favorable, labels_of
 from fairbench.models.adapter import Model
@@ -32,6 +33,7 @@ class Job:
 
     Attributes:
         accuracy: a model's accuracy on the held-out rows, to report and never to choose by.
+        min_rows: smaller groups set no gap, as in `verify`.
         cache: work that several of `auto`'s candidates share.
     """
 
@@ -39,6 +41,7 @@ class Job:
     seed: int
     run: Run
     accuracy: Callable[[Model], float] = lambda model: np.nan
+    min_rows: int | None = None
     cache: dict[Any, Any] = field(default_factory=dict)
 
     @cached_property
@@ -72,6 +75,7 @@ class Draft:
         is_plain_fit: whether `model` is `learner` as fitted here on those, with nothing around it.
         details: what the repairs computed, such as their weights or thresholds.
         rounds, candidates, chosen: what `retrain` and `auto` add to the result.
+        pick: after `auto`, what fits any of its candidates, given its name.
     """
 
     model: Model
@@ -84,13 +88,21 @@ class Draft:
     rounds: pd.DataFrame | None = None
     candidates: pd.DataFrame | None = None
     chosen: str | None = None
+    pick: "Callable[[str, Job], Draft] | None" = None
+
+    @property
+    def is_unrepaired(self) -> bool:
+        """Whether `model` is the learner's original, with no repair in it or around it."""
+        if self.learner is None or self.learner.original is not self.model:
+            return False
+        return not hasattr(self.model.model, "repaired_by_fairbench")
 
     def refitted(self, job: Job, **changes: Any) -> Self:
         """The draft with another learner, data or weights, and the model that they give."""
         draft = replace(self, **changes)
         assert draft.learner is not None
         model = job.fit(draft.learner, draft.data, draft.weights)
-        if draft.weights is not None and draft.learner.weight_argument is None:
+        if draft.weights is not None and not draft.learner.takes_weights:
             draft = draft.noting(RESAMPLED)
         return replace(draft, model=model, is_plain_fit=True)
 
@@ -114,6 +126,7 @@ class RepairMethod(Settings):
         refits: whether it needs a model that can be fitted again.
         undone_by_refit: whether it must come after every repair that refits.
         uses_scores: whether it is fitted to the model's scores on the training rows.
+        sets_rates: whether it sets the groups' rates, which another threshold would undo.
         two_labels: whether it takes only tables with two labels.
     """
 
@@ -121,13 +134,36 @@ class RepairMethod(Settings):
     refits: ClassVar[bool] = True
     undone_by_refit: ClassVar[bool] = False
     uses_scores: ClassVar[bool] = False
+    sets_rates: ClassVar[bool] = False
     two_labels: ClassVar[bool] = False
+
+    @property
+    def label(self) -> str:
+        """Its name, with the settings that are not the defaults."""
+        settings, declarations = settings_of(self).items(), declared(self)
+        changed = [f"{k}={show(v)}" for k, v in settings if v != declarations[k].default]
+        return f"{self.name}({', '.join(changed)})" if changed else self.name
 
     def check(self, data: Dataset) -> None:
         """Refuse settings that do not suit the table, before any long work."""
 
     def __call__(self, draft: Draft, job: Job) -> Draft:
         raise NotImplementedError
+
+
+class Recipe(RepairMethod):
+    """A repair that changes the learner or the weights. Several in a row share one fit."""
+
+    def changed(self, draft: Draft, job: Job) -> Draft:
+        """The draft with its new learner or weights, and still with its old model."""
+        raise NotImplementedError
+
+    def __call__(self, draft: Draft, job: Job, *following: "Recipe") -> Draft:
+        new = draft
+        for step in (self, *following):
+            new = step.changed(new, job)
+        is_same = new.learner is draft.learner and new.weights is draft.weights
+        return new if is_same else new.refitted(job)
 
 
 def setting_of(method: RepairMethod, name: str) -> Parameter:

@@ -27,14 +27,11 @@ def folded(scorer: Scorer, cuts: dict[Any, float], other: float, data: Dataset) 
     from sklearn.preprocessing import OneHotEncoder
 
     model, features, name = scorer.model, data.features, data.protected[0]
-    plain = isinstance(model.backend, Estimator) and not (
-        model.backend.takes_array or model.backend.casts
-    )
+    plain = isinstance(model.backend, Estimator) and not model.backend.takes_array
+    plain &= not getattr(model.backend, "casts", None)
     plain &= model.stated_classes is None and all(isinstance(column, str) for column in features)
-    one_column = [type(column) for column in data.space.protected_columns] == [
-        Column
-    ] and not data.bands
-    if not plain or not one_column or len(scorer.classes) != 2 or features[name].isna().any():
+    plain &= [type(each) for each in data.space.protected_columns] == [Column] and not data.bands
+    if not plain or len(scorer.classes) != 2 or features[name].isna().any():
         return None
     try:
         parts = Parts.of(model)

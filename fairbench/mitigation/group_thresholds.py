@@ -17,6 +17,7 @@ from fairbench.core.errors import InputError
 from fairbench.core.ranges import Choice, Count, Number
 from fairbench.core.settings import setting
 from fairbench.core.wording import plural
+from fairbench.mitigation.cut import possible_cuts, rates_above
 from fairbench.mitigation.draft import Draft, Job, RepairMethod, setting_of
 from fairbench.mitigation.folding import folded
 from fairbench.mitigation.repaired import Scorer, Wrapper, protected_parts, row_draws, unprotected
@@ -49,6 +50,7 @@ class GroupThresholds(RepairMethod):
     refits = False
     undone_by_refit = True
     uses_scores = True
+    sets_rates = True
 
     constraint: str = setting("demographic_parity", "The rates to make equal", Choice(*CONSTRAINTS))
     tolerance: float = setting(
@@ -131,15 +133,11 @@ def compared_sets(constraint: str, y_true: Bools) -> list[Bools]:
 
 def _nearest(scores: Floats, parts: list[Bools], targets: list[float]) -> tuple[float, float]:
     """The threshold whose rates are nearest to the targets, and by how much it misses them."""
-    distinct = np.unique(scores)
-    # Halfway between scores that differ by more than rounding, which may vary with the batch.
-    between = (distinct[:-1] / 2 + distinct[1:] / 2)[np.diff(distinct) > 1e-9]
-    cuts = np.concatenate([[-np.inf], between, [np.inf]])
+    cuts = possible_cuts(scores)
     misses = 1e-12 * np.minimum(np.abs(cuts - 0.5), 1)
     for part, target in zip(parts, targets, strict=True):
         if part.any():
-            rates = 1 - np.searchsorted(np.sort(scores[part]), cuts, side="right") / part.sum()
-            misses = np.maximum(misses, np.abs(rates - target))
+            misses = np.maximum(misses, np.abs(rates_above(scores[part], cuts) - target))
     return float(cuts[misses.argmin()]), float(misses.min())
 
 

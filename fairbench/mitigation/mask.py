@@ -8,9 +8,8 @@ import pandas as pd
 from fairbench.core.errors import InputError
 from fairbench.core.wording import series, words
 from fairbench.mitigation.draft import Draft, Job, RepairMethod
-from fairbench.mitigation.repaired import Wrapper, protected_parts, unprotected
+from fairbench.mitigation.repaired import Masked, protected_parts, unprotected
 from fairbench.models.adapter import Model
-from fairbench.models.answers import Answer
 from fairbench.tables.dataset import Dataset
 
 
@@ -25,7 +24,7 @@ class Mask(RepairMethod):
     def __call__(self, draft: Draft, job: Job) -> Draft:
         if note := nothing_to_hide(draft.model, job.data):
             return draft.noting(note)
-        constants = commonest(job.data)
+        constants = commonest_protected(job.data)
         space = job.data.space
         held = (
             f"{column.name} = {words(column.values(constants).iloc[0])}"
@@ -33,19 +32,6 @@ class Mask(RepairMethod):
         )
         masked = Masked(draft.model, constants, job.data)
         return draft.with_model(masked).noting(f"Everybody is decided as if {series(held)}.")
-
-
-class Masked(Wrapper):
-    """A model that is given the same protected values for every row."""
-
-    def __init__(self, base: Model, constants: pd.DataFrame, data: Dataset) -> None:
-        scored = base.answer(data.features.iloc[:2], scored=True).scores is not None
-        classes = base.classes or data.classes
-        super().__init__(base, unprotected(base, data), classes, scored=scored)
-        self.constants = constants
-
-    def answer(self, frame: pd.DataFrame, *, scored: bool) -> Answer:
-        return self.base.answer(with_constants(frame, self.constants), scored=scored)
 
 
 def nothing_to_hide(model: Model, data: Dataset) -> str | None:
@@ -60,18 +46,14 @@ def nothing_to_hide(model: Model, data: Dataset) -> str | None:
     return None
 
 
-def commonest(data: Dataset) -> pd.DataFrame:
+def commonest_protected(data: Dataset) -> pd.DataFrame:
     """The commonest combination of protected values, as one row with the table's types."""
-    values = data.features[protected_parts(data)]
+    return commonest(data.features[protected_parts(data)])
+
+
+def commonest(values: pd.DataFrame) -> pd.DataFrame:
+    """The commonest row without a missing value."""
     codes = pd.factorize(pd.util.hash_pandas_object(values, index=False))[0]
     complete = values.notna().all(axis=1).to_numpy()
     best = np.bincount(codes, weights=complete).argmax()
     return values.iloc[[int((codes == best).argmax())]].reset_index(drop=True)
-
-
-def with_constants(frame: pd.DataFrame, constants: pd.DataFrame) -> pd.DataFrame:
-    """`frame` with the one row of `constants` in each of its rows."""
-    filled = frame.copy(deep=False)
-    for name, column in constants.items():
-        filled[name] = column.take(np.zeros(len(frame), dtype=np.intp)).set_axis(frame.index)
-    return filled

@@ -11,16 +11,29 @@ NAMES = {
     "disparate_impact": "disparate impact",
     GAP: "the parity gap",
     "equalized_odds_difference": "the equalized-odds gap",
+    "favorable_rate": "the favorable rate",
+    "auc": "AUC",
+    "recall": "recall",
+    "proxy_reliance": "reliance on proxies",
 }
 MEASURES = list(NAMES)
-GROUP_MEASURES = MEASURES[2:]
-HIGHER_IS_BETTER = ("accuracy", "disparate_impact")
-VERDICTS = {"better": "better", "worse": "worse", "noise": "within noise", "same": "unchanged"}
+GROUP_MEASURES = MEASURES[2:5]
+FAIRNESS = ("flip_ratio", *GROUP_MEASURES, "proxy_reliance")
+HIGHER_IS_BETTER = ("accuracy", "disparate_impact", "auc", "recall")
+VERDICTS = {
+    "better": "better",
+    "worse": "worse",
+    "moved": "moved",
+    "noise": "within noise",
+    "same": "unchanged",
+}
+UNCHANGED = "unchanged"  # the name of `auto`'s first candidate
+_SHARES = ("accuracy", "flip_ratio", "favorable_rate", "recall", "proxy_reliance")
 FEW_ROWS = 30  # under which a group's rate says little
 
 
 def shown(name: str, value: float) -> str:
     """A measure's value for reading."""
-    if name not in GROUP_MEASURES:
-        return percent(value)
-    return "undefined" if pd.isna(value) else f"{value:.3f}"
+    if pd.isna(value):
+        return "undefined"
+    return percent(value) if name in _SHARES else f"{value:.3f}"

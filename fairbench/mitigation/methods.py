@@ -1,13 +1,15 @@
 """The table of repairs, and running several in a row."""
 
+from itertools import takewhile
 from typing import Any
 
 from fairbench.core.errors import InputError, listing, show
 from fairbench.core.messages import Parameter
-from fairbench.core.settings import chosen, declared, settings_of
+from fairbench.core.settings import chosen
 from fairbench.core.wording import series
-from fairbench.mitigation.draft import Draft, Job, RepairMethod
+from fairbench.mitigation.draft import Draft, Job, Recipe, RepairMethod
 from fairbench.mitigation.group_thresholds import GroupThresholds
+from fairbench.mitigation.learner import REFIT
 from fairbench.mitigation.mask import Mask
 from fairbench.mitigation.offset import Offset
 from fairbench.mitigation.optimized import Optimized
@@ -55,9 +57,9 @@ def check_chain(chain: Chain, draft: Draft) -> None:
             others = (show(name) for name, kind in METHODS.items() if not kind.refits)
             raise InputError(
                 f"{show(step.name)} fits the model again, and {draft.model.name} cannot "
-                "be refitted: that takes a scikit-learn estimator or Pipeline, or a model from "
-                f"fb.train. Use {series(others, 'or')}, which need no refit, or 'auto' to choose "
-                "among them."
+                "be refitted as a scikit-learn estimator can. Pass your own training as ",
+                REFIT,
+                f", or use {series(others, 'or')}, which need no refit.",
             )
         if step.two_labels and len(draft.data.classes) != 2:
             raise InputError(
@@ -69,22 +71,16 @@ def check_chain(chain: Chain, draft: Draft) -> None:
 
 
 def name_of(chain: Chain) -> str:
-    """A chain for reading, with the settings that are not the defaults."""
-
-    def name(step: RepairMethod) -> str:
-        settings, declarations = settings_of(step).items(), declared(step)
-        changed = [f"{k}={show(v)}" for k, v in settings if v != declarations[k].default]
-        return f"{step.name}({', '.join(changed)})" if changed else step.name
-
-    return " + ".join(map(name, chain))
+    """A chain for reading."""
+    return " + ".join(step.label for step in chain)
 
 
 def apply(chain: Chain, draft: Draft, job: Job) -> Draft:
     """The draft after each repair in turn; if the run ends early, the last that was finished."""
     with job.run.until_stopped():
-        for step in chain:
+        while chain and not job.run.stopped_by:
             job.run.check()
-            draft = step(draft, job)
-            if job.run.stopped_by:
-                break
+            recipes: list[Any] = list(takewhile(lambda step: isinstance(step, Recipe), chain))
+            first, *following = recipes or chain[:1]
+            draft, chain = first(draft, job, *following), chain[1 + len(following) :]
     return draft

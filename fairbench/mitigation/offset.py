@@ -4,8 +4,8 @@ For a model that sees no protected column, this is the form of the most accurate
 rates that sees none either. It closes the gap through proxies, and on purpose.
 
 A row is favored if s(x) - Σ λ_g (P(g | x) / P(g) - 1) is above the model's threshold. P(g | x) is
-a boosted model of the unprotected columns. λ is fitted on probabilities from the other folds, and
-on such scores too if the model was refitted here.
+a boosted model of the unprotected columns that the model reads. λ is fitted on probabilities from
+the other folds, and on such scores too if the model was refitted here.
 """
 
 from dataclasses import dataclass
@@ -18,10 +18,10 @@ from fairbench.core.errors import InputError
 from fairbench.core.ranges import Count, Number
 from fairbench.core.settings import setting
 from fairbench.mitigation.draft import Draft, Job, RepairMethod, setting_of
-from fairbench.mitigation.repaired import Scorer, Wrapper
+from fairbench.mitigation.repaired import Scorer, Wrapper, read_columns
 from fairbench.mitigation.rows import Floats, Positions, folds, is_favorable, last_of_their_kind
 from fairbench.models.answers import Answer
-from fairbench.tables.columns import as_numbers
+from fairbench.tables.columns import Column, as_numbers
 from fairbench.tables.dataset import Dataset
 from fairbench.tables.groups import Grouping
 
@@ -46,6 +46,7 @@ class Offset(RepairMethod):
     refits = False
     undone_by_refit = True
     uses_scores = True
+    sets_rates = True
 
     max_gap: float = setting(
         0.01, "The parity gap that may remain on the training rows", Number(0, 1)
@@ -53,8 +54,6 @@ class Offset(RepairMethod):
     min_rows: int = setting(30, "Smaller groups get no offset", Count(10))
 
     def check(self, data: Dataset) -> None:
-        if not len(data.space.unprotected):
-            raise InputError("'offset' needs unprotected columns. Use 'group_thresholds'.")
         if not 2 <= (count := (Grouping.of(data).count() >= self.min_rows).sum()) <= _MOST_GROUPS:
             raise InputError(
                 f"'offset' takes from 2 to {_MOST_GROUPS} groups of at least {self.min_rows} rows, "
@@ -66,8 +65,14 @@ class Offset(RepairMethod):
     def __call__(self, draft: Draft, job: Job) -> Draft:
         large = job.grouping.count() >= self.min_rows
         member = np.where(large, np.cumsum(large) - 1, -1)[job.grouping.member]
-        if (key := ("groups", self.min_rows)) not in job.cache:
-            groups = GroupModel(job.data)
+        read, space = set(read_columns(draft.model)), job.data.space
+        columns = [space.columns[place] for place in space.unprotected]
+        if not (columns := [column for column in columns if read.issuperset(column.parts)]):
+            raise InputError(
+                "'offset' needs a model that reads unprotected columns. Use 'group_thresholds'."
+            )
+        if (key := (self.min_rows, *(column.name for column in columns))) not in job.cache:
+            groups = GroupModel(columns, job.data.features)
             job.cache[key] = groups, groups.cross_fit(member, job)
         groups, lifts = job.cache[key]
         scorer = Scorer.of(draft.model, job.data)
@@ -89,9 +94,8 @@ class Offset(RepairMethod):
 class GroupModel:
     """P(group | unprotected columns) / P(group) - 1: the *lift* of each group."""
 
-    def __init__(self, data: Dataset) -> None:
-        space, features = data.space, data.features
-        self.columns = [space.columns[place] for place in space.unprotected]
+    def __init__(self, columns: list[Column], features: pd.DataFrame) -> None:
+        self.columns = columns
         self._categories = {
             column.name: pd.Index(
                 column.values(features).astype(object).value_counts().index[:_MOST_CATEGORIES],
@@ -151,8 +155,7 @@ class Shifted(Wrapper):
     """A model whose score is moved by the groups' lifts."""
 
     def __init__(self, scorer: Scorer, cut: float, groups: GroupModel, lambdas: Floats) -> None:
-        read = [part for column in groups.columns for part in column.parts]
-        super().__init__(scorer.model, [*scorer.model.columns, *read], scorer.classes.tolist())
+        super().__init__(scorer.model, scorer.model.columns, scorer.classes.tolist())
         self._scorer, self._cut, self._groups, self._lambdas = scorer, cut, groups, lambdas
 
     def answer(self, frame: pd.DataFrame, *, scored: bool) -> Answer:

@@ -1,19 +1,20 @@
 """A repair's pictures. Importing this loads matplotlib."""
 
 import functools
+import textwrap
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
 from fairbench.core import style
-from fairbench.mitigation.measures import GAP, HIGHER_IS_BETTER, NAMES, VERDICTS, shown
+from fairbench.mitigation.measures import NAMES, VERDICTS, shown
+from fairbench.mitigation.tables import with_gap
 
-_VERDICT_COLORS = {"better": style.BLUE, "worse": style.RED}
-_AXES = {"flip_ratio": ("People who flip (%)", 100), GAP: ("Parity gap", 1)}
-_MARKERS = "osD^vP<X>ph"
-_COLORS = [style.BLUE, style.ORANGE, style.GREEN, style.RED, style.PURPLE, style.SKY]
+_VERDICT_COLORS = {"better": style.BLUE, "worse": style.RED, "moved": style.ORANGE}
 
 
 def draw_changes(ax: Axes, comparison: pd.DataFrame, changes: pd.DataFrame) -> None:
@@ -25,43 +26,63 @@ def draw_changes(ax: Axes, comparison: pd.DataFrame, changes: pd.DataFrame) -> N
         ax.plot([before, after], [place, place], color=color, linewidth=2.5)
         ax.plot(before, place, "o", color="white", markeredgecolor=style.BLACK, markersize=9)
         ax.plot(after, place, "o", color=color, markersize=6)
-        text = f"{shown(name, before)} → {shown(name, after)}\n{VERDICTS[verdict]}"
+        text = f"{shown(name, before)} → {shown(name, after)}, {VERDICTS[verdict]}"
         ax.text(1.02, place, text, transform=ax.get_yaxis_transform(), va="center", color=color)
     ax.plot([], [], "o", color="white", markeredgecolor=style.BLACK, markersize=9, label="before")
     ax.plot([], [], "o", color=style.BLACK, markersize=6, label="after")
-    aims = ["higher" if name in HIGHER_IS_BETTER else "lower" for name in names]
-    labels = [
-        f"{NAMES[name].removeprefix('the ')}\n({aim} is better)"
-        for name, aim in zip(names, aims, strict=True)
-    ]
-    ax.set_yticks(range(len(names)), labels)
+    ax.set_yticks(range(len(names)), [NAMES[name].removeprefix("the ") for name in names])
     ax.set(ylim=(max(len(names), 1) - 0.5, -0.5), xlim=(-0.03, 1.03), xlabel="On held-out rows")
     ax.grid(False, axis="y")
     style.legend_above(ax)
 
 
-def draw_tradeoff(ax: Axes, candidates: pd.DataFrame, measure: str) -> None:
-    """Accuracy against `flip_ratio` or the parity gap. Each candidate has a label for a legend."""
-    title, factor = _AXES[measure]
-    points = np.column_stack([factor * candidates[measure], 100 * candidates["accuracy"]])
-    for place, (name, point) in enumerate(zip(candidates.index, points, strict=True)):
-        marker = _MARKERS[(place - 1) % len(_MARKERS)] if place else "*"
-        color = _COLORS[(place - 1) % len(_COLORS)] if place else style.BLACK
-        size = 7 if place else 12
-        ax.plot(*point, marker, color=color, markersize=size, alpha=0.85, label=style.literal(name))
-    chosen = points[candidates["chosen"].to_numpy(dtype=bool)].T
-    ax.plot(*chosen, "o", color=style.BLACK, fillstyle="none", markersize=16, label="chosen")
-    ax.margins(0.08)
-    ax.set(xlabel=title, ylabel="Accuracy on validation rows (%)")
+def draw_frontier(ax: Axes, candidates: pd.DataFrame) -> None:
+    """Each candidate's gap against its AUC, numbered by its place in the table."""
+    candidates = with_gap(candidates).assign(number=range(len(candidates)))
+    quality = "auc" if "auc" in candidates else "accuracy"
+    others, first = candidates.iloc[1:], candidates.iloc[:1]
+
+    def points(rows: pd.DataFrame, marker: str, label: str, **look: Any) -> None:
+        if len(rows):
+            ax.plot(rows["gap"], rows[quality], marker, label=label, **look)
+
+    if "frontier" in candidates:
+        line = candidates[candidates["frontier"]].sort_values("gap")
+        points(line, "-", "frontier", color=style.SKY, linewidth=1.5)
+    points(others[~others["meets"]], "x", "ruled out", color=style.GRAY)
+    points(others[others["meets"]], "o", "qualifies", color=style.BLUE)
+    points(first, "*", "unchanged", color=style.BLACK, markersize=12)
+    ring = {"color": style.ORANGE, "fillstyle": "none", "markersize": 15, "markeredgewidth": 2}
+    points(candidates[candidates["chosen"]], "o", "chosen", **ring)
+    _number(ax, candidates[["gap", quality]].to_numpy(dtype=float), candidates["chosen"].argmax())
+    ax.margins(0.1)
+    ax.set_xlabel("Parity gap (lower is better)")
+    ax.set_ylabel(f"{NAMES[quality]} (higher is better)")
+    ax.legend(frameon=False, loc="lower left", bbox_to_anchor=(0, 1), ncols=5, columnspacing=1)
 
 
-def tradeoffs(candidates: pd.DataFrame) -> Figure:
-    """Accuracy against each kind of unfairness, for all candidates."""
-    figure = style.new_figure(10, 3.9)
-    left, right = figure.subplots(1, 2, sharey=True)
-    for ax, measure in ((left, "flip_ratio"), (right, GAP)):
-        style.drawn(functools.partial(draw_tradeoff, candidates=candidates, measure=measure), ax)
-    right.set_ylabel("")
-    handles = left.get_legend_handles_labels()
-    figure.legend(*handles, loc="outside right center", frameon=False, labelspacing=0.7, fontsize=9)
+def frontier(candidates: pd.DataFrame, *, named: bool = True) -> Figure:
+    """`draw_frontier`, and if `named` the candidates' names beside it."""
+    figure = style.new_figure(10.5 if named else 8, max(4.2, named * 0.2 * len(candidates)))
+    ax = figure.subplots()
+    style.drawn(functools.partial(draw_frontier, candidates=candidates), ax)
+    if named:
+        names = (textwrap.shorten(name, 58, placeholder=" …") for name in candidates.index)
+        key = "\n".join(f"{place}  {style.literal(name)}" for place, name in enumerate(names))
+        ax.text(1.03, 1, key, transform=ax.transAxes, va="top", fontsize=8.5, linespacing=1.45)
     return figure
+
+
+def _number(ax: Axes, points: NDArray[np.float64], chosen: int) -> None:
+    """Points that nearly coincide share one label."""
+    known = np.flatnonzero(~np.isnan(points).any(axis=1))
+    if not len(known):
+        return
+    scaled = points / np.maximum(np.ptp(points[known], axis=0), 1e-9)
+    clusters: dict[int, list[int]] = {}
+    for place in sorted(known.tolist(), key=lambda place: place != chosen):
+        near = (first for first in clusters if np.abs(scaled[first] - scaled[place]).max() < 0.035)
+        clusters.setdefault(next(near, place), []).append(place)
+    for first, places in clusters.items():
+        text, offset = ",".join(map(str, sorted(places))), (0, 10 if first == chosen else 6)
+        ax.annotate(text, points[first], offset, textcoords="offset points", ha="center", size=8)

@@ -8,7 +8,7 @@ import pandas as pd
 from fairbench.core.pacing import Pacer
 from fairbench.core.run import Run, report
 from fairbench.core.wording import words
-from fairbench.mitigation.rows import Floats, Positions, folds
+from fairbench.mitigation.rows import Bools, Floats, Positions, folds
 from fairbench.models.adapter import Model
 from fairbench.models.answers import Labels
 from fairbench.tables.bins import binned
@@ -23,8 +23,6 @@ _NUMBER_BINS, _CATEGORY_BINS = 10, 64
 _FEW_ROWS = 10
 _LEAST_REVEALED = 0.1
 _STANDARD_ERRORS = 3
-
-_Swap = tuple[Column, Positions]  # a column, and for each row the row whose value it takes
 
 
 def proxies(
@@ -45,28 +43,92 @@ def proxies(
             time ran out. The same seed changes the same rows for every model.
     """
     run = Run(max_seconds)
-    adapted = None if model is None else Model(model, data)
-    rng = np.random.default_rng(seed)
-    rows = rng.permutation(len(data))[:_MOST_ROWS]
-    features = data.features.take(rows).reset_index(drop=True)
-    columns = [data.space.columns[place] for place in data.space.unprotected]
-    bins = [binned(c, features, _NUMBER_BINS if c.numeric else _CATEGORY_BINS) for c in columns]
+    adapted, found = None if model is None else Model(model, data), Proxies(data, seed)
+    if adapted is None:
+        return found.table.assign(leans=np.nan)
+    return found.table.assign(leans=found.changes(adapted, run).mean(axis=0))
 
-    found, swaps = [], []
-    for attribute, values in data.groups.take(rows).items():
-        member, groups = pd.factorize(values, use_na_sentinel=False)
-        fold = folds(member, 5, rng)
-        judged = [(*_revealed(codes, member, fold), place) for place, codes in enumerate(bins)]
-        for reveals, *pair, place in sorted(judged, key=lambda each: -each[0])[:_MOST_COLUMNS]:
-            if reveals >= _LEAST_REVEALED:
-                column, codes = columns[place], bins[place]
-                names = {group: words(groups[group]) for group in pair}
-                clue = _clue(column.values(features), codes, member, names)
-                found.append([attribute, column.name, reveals, clue])
-                swaps.append((column, _donors(codes, member, rng)))
-    table = pd.DataFrame(found, columns=["attribute", "column", "reveals", "clue"])
-    table["leans"] = _leanings(adapted, data, features, swaps, run) if adapted and found else np.nan
-    return table.astype({"reveals": float, "leans": float})
+
+class Proxies:
+    """A table's proxies, and a sample of its rows with other groups' values in each.
+
+    Attributes:
+        table: what `proxies` returns, without `leans`.
+        columns: the column of each of its rows.
+    """
+
+    def __init__(self, data: Dataset, seed: int) -> None:
+        rng = np.random.default_rng(seed)
+        rows = rng.permutation(len(data))[:_MOST_ROWS]
+        features = data.features.take(rows).reset_index(drop=True)
+        columns = [data.space.columns[place] for place in data.space.unprotected]
+        bins = [binned(c, features, _NUMBER_BINS if c.numeric else _CATEGORY_BINS) for c in columns]
+        self._rows, self._people = rows[:_ASKED_ROWS], features.iloc[:_ASKED_ROWS]
+        self.columns: list[Column] = []
+        self._swapped: list[pd.DataFrame] = []
+
+        found = []
+        for attribute, values in data.groups.take(rows).items():
+            member, groups = pd.factorize(values, use_na_sentinel=False)
+            fold = folds(member, 5, rng)
+            judged = [(*_revealed(codes, member, fold), place) for place, codes in enumerate(bins)]
+            for reveals, *pair, place in sorted(judged, key=lambda each: -each[0])[:_MOST_COLUMNS]:
+                if reveals >= _LEAST_REVEALED:
+                    column, codes = columns[place], bins[place]
+                    names = {group: words(groups[group]) for group in pair}
+                    clue = _clue(column.values(features), codes, member, names)
+                    found.append([attribute, column.name, reveals, clue])
+                    swapped = _swapped(features, column, _donors(codes, member, rng)[:_ASKED_ROWS])
+                    self.columns.append(column)
+                    self._swapped.append(swapped[data.space.allows(swapped)])
+        table = pd.DataFrame(found, columns=["attribute", "column", "reveals", "clue"])
+        self.table = table.astype({"reveals": float})
+
+    def changes(self, model: Model, run: Run, among: Bools | None = None) -> Floats:
+        """By sampled row and proxy, 1 if the swap changes the decision; NaN if not reached.
+
+        Args:
+            among: the rows of the table to ask about, if not all.
+        """
+        asked = np.ones(len(self._rows), dtype=bool) if among is None else among[self._rows]
+        is_read = np.array([not set(c.parts).isdisjoint(model.columns) for c in self.columns], bool)
+        changes = np.tile(np.where(is_read, np.nan, 0.0), (len(asked), 1))
+        numbers = np.flatnonzero(is_read).tolist()
+        if not numbers:
+            return np.asarray(changes[asked])
+        frames = [self._people, *(self._swapped[number] for number in numbers)]
+        frames = [frame[asked[frame.index]] for frame in frames]
+        inputs = pd.concat(frames)
+        labels = _decided(model, inputs, run, announced=among is None)
+        before = np.empty(len(asked), dtype=object)
+        for number, end, frame in zip(
+            [None, *numbers], np.cumsum([len(frame) for frame in frames]), frames, strict=True
+        ):
+            if end > len(labels):
+                break
+            decided = labels[end - len(frame) : end]
+            if number is None:
+                before[frame.index] = decided
+            else:
+                changes[:, number] = 0
+                changes[frame.index, number] = decided != before[frame.index]
+        return np.asarray(changes[asked])
+
+
+def _decided(model: Model, inputs: pd.DataFrame, run: Run, *, announced: bool) -> Labels:
+    """The labels of as many of the first inputs as the run has time for."""
+    pacer = Pacer(run, inputs.shape[1]) if announced else Pacer(run, inputs.shape[1], first=2**13)
+    parts, done = [np.empty(0, dtype=object)], 0
+    with run.until_stopped():
+        while done < len(inputs):
+            if announced:
+                report("proxies", done / len(inputs))
+            run.check()
+            batch = inputs.iloc[done : done + pacer.rows].reset_index(drop=True)
+            with pacer.timing(len(batch)):
+                parts.append(model.predict(batch).astype(object))
+            done += len(batch)
+    return np.concatenate(parts)
 
 
 def _counts(bins: Positions, member: Positions, shape: tuple[int, int]) -> Floats:
@@ -140,34 +202,10 @@ def _donors(bins: Positions, member: Positions, rng: np.random.Generator) -> Pos
     return donors
 
 
-def _leanings(
-    model: Model, data: Dataset, features: pd.DataFrame, swaps: list[_Swap], run: Run
-) -> list[float]:
-    """For each swap, the share of decisions that it changes; NaN if the run ended before."""
-    pacer, people = Pacer(run, features.shape[1]), features.iloc[:_ASKED_ROWS]
-
-    def decided(frame: pd.DataFrame) -> Labels:
-        parts, done = [], 0
-        while done < len(frame):
-            run.check()
-            batch = frame.iloc[done : done + pacer.rows].reset_index(drop=True)
-            with pacer.timing(len(batch)):
-                parts.append(model.predict(batch))
-            done += len(batch)
-        return np.concatenate(parts) if parts else np.empty(0)
-
-    is_read = [not set(column.parts).isdisjoint(model.columns) for column, _ in swaps]
-    leanings = [np.nan if read else 0.0 for read in is_read]
-    with run.until_stopped():
-        before = decided(people)
-        for number in np.flatnonzero(is_read).tolist():
-            report("proxies", number / len(swaps))
-            column, donors = swaps[number]
-            moved = np.flatnonzero(donors[: len(people)] != np.arange(len(people)))
-            swapped = people.take(moved)
-            for part in column.parts:
-                swapped[part] = features[part].take(donors[moved]).set_axis(swapped.index)
-            valid = data.space.allows(swapped)
-            changed = decided(swapped[valid]) != before[moved[valid]]
-            leanings[number] = np.count_nonzero(changed) / len(people)
-    return leanings
+def _swapped(features: pd.DataFrame, column: Column, donors: Positions) -> pd.DataFrame:
+    """The rows whose donor is somebody else, with the donor's value in `column`."""
+    moved = np.flatnonzero(donors != np.arange(len(donors)))
+    swapped = features.take(moved)
+    for part in column.parts:
+        swapped[part] = features[part].take(donors[moved]).set_axis(swapped.index)
+    return swapped

@@ -47,6 +47,7 @@ class Reductions(RepairMethod):
 
     name = "reductions"
     undone_by_refit = True
+    sets_rates = True
     two_labels = True
 
     constraint: str = setting("demographic_parity", "The rates to make equal", Choice(*CONSTRAINTS))
@@ -93,7 +94,7 @@ class Reductions(RepairMethod):
             search.fit(rows, y_true.astype(int), sensitive_features=member)
         if job.run.stopped_by and not fits:
             return draft
-        if draft.learner.weight_argument is None:
+        if not draft.learner.takes_weights:
             draft = draft.noting(RESAMPLED)
         if job.run.stopped_by:
             note = f"Of {plural(len(fits), 'finished fit')}, this has the least error plus gap."

@@ -12,7 +12,8 @@ from fairbench.core.run import Run, long_call, report
 from fairbench.core.settings import checked
 from fairbench.mitigation.auto import REPAIRS, AutoRepair
 from fairbench.mitigation.check import changes
-from fairbench.mitigation.draft import RepairMethod
+from fairbench.mitigation.draft import Draft, RepairMethod
+from fairbench.mitigation.learner import Refit
 from fairbench.mitigation.methods import chain_of
 from fairbench.mitigation.result import RepairResult
 from fairbench.mitigation.table_task import TableTask
@@ -29,11 +30,16 @@ def repair(
     method: str | RepairMethod | Sequence[str | RepairMethod] = "auto",
     *,
     holdout: Dataset | Corpus,
+    refit: Refit | None = None,
     seed: Annotated[int, Count(0, 2**31 - 1)] = 0,
-    min_rows: Annotated[int, Count(1)] = 1,
+    min_rows: Annotated[int | None, Count(1)] = None,
     max_seconds: Seconds = None,
+    stand_in: bool = False,
 ) -> RepairResult:
     """Repair a model on `data`, and compare it with the original on `holdout`.
+
+    By default that is a search for a less discriminatory alternative: one that favors as many
+    people, has a smaller gap, loses at most a point of AUC, and widens no error-rate gap.
 
     Args:
         model: a fitted classifier, which stays as it is.
@@ -42,14 +48,17 @@ def repair(
         method: auto, retrain, reweighing, optimized, unaware, reductions, group_thresholds, offset
             or mask; its settings object; or a list of them, which are applied in order.
         holdout: other labeled rows. They are only measured on, and no choice depends on them.
+        refit: your own training, as a function from `X`, `y` and `sample_weight` to a new fitted
+            model. By default a scikit-learn estimator is cloned and fitted.
         seed: decides every random choice, and each `random_state` that the model leaves at None.
-        min_rows: groups with fewer held-out rows are left out of the group metrics.
+        min_rows: groups with fewer rows set no gap. By default 10, if that leaves two groups.
         max_seconds: no fit or search starts after this long. The last model that was finished is
             then checked and returned.
+        stand_in: whether the model was trained only for this repair. The page's title then says so.
 
     Returns:
-        A `RepairResult`: the repaired `.model`, and its accuracy, flips and group metrics beside
-        the original's.
+        A `RepairResult`: the repaired `.model`, and its accuracy, AUC, flips and group metrics
+        beside the original's.
 
     Example:
         >>> import fairbench as fb
@@ -62,16 +71,21 @@ def repair(
     if len(chain) > 1 and any(isinstance(step, AutoRepair) for step in chain):
         candidates = Parameter("candidates", python="fb.AutoRepair(candidates=...)")
         raise InputError("'auto' stands alone. List its choices as ", candidates, ".")
-    kind = TextTask if isinstance(data, Corpus) else TableTask
-    task = kind(model, data, holdout, chain, seed, run)
-    before = task.evaluate_original()
+    given = (model, data, holdout, chain, seed, run)
+    task: TextTask | TableTask
+    if isinstance(data, Corpus):
+        task = TextTask(*given, refit=refit)
+    else:
+        task = TableTask(*given, refit=refit, min_rows=min_rows)
+    original = task.evaluate_original()
     report("repairing", 0)
-    draft = task.repaired()
 
-    def conclude() -> RepairResult:
-        after = before if draft.model is task.original else task.evaluate(draft.model, before.data)
+    def concluded(draft: Draft, run: Run) -> RepairResult:
+        before, after = task.compared(original, draft.model)
         measures = [before.measures(min_rows), after.measures(min_rows)]
-        return RepairResult(
+        described = task.describe(draft, before, after)
+        described["settings"]["stand_in"] = stand_in
+        result = RepairResult(
             guarantee="estimated",
             stopped_by=run.stopped_by or "done",
             seed=seed,
@@ -83,8 +97,17 @@ def repair(
             candidates=draft.candidates,
             rounds=draft.rounds,
             details=draft.details,
-            **task.describe(draft, before, after, min_rows),
+            **described,
             seconds=run.seconds,
         )
+        return result.with_model(task.for_the_user(draft.model), draft.pick and picked)
 
-    return run.finish(conclude).with_model(task.for_the_user(draft.model))
+    @long_call("repairing")
+    def picked(name: str) -> RepairResult:
+        assert isinstance(task, TableTask)
+        again = Run()
+        other = task.picked(repaired, name, again)
+        return again.finish(lambda: concluded(other, again))
+
+    repaired = task.repaired()
+    return run.finish(lambda: concluded(repaired, run))

@@ -1,6 +1,7 @@
 """Models that decide on top of another: their common interface, and the parts that they share.
 
-Users pickle these, so every `Wrapper`, and what it holds, keeps its module, name and attributes.
+Users pickle these, so every `Wrapper`, and what it holds, keeps its name and attributes, and
+can still be imported from the module that had it.
 """
 
 from collections.abc import Iterable, Sequence
@@ -15,6 +16,7 @@ from fairbench.core.errors import InputError, listing
 from fairbench.mitigation.rows import Bools, Floats, is_favorable, labels_of
 from fairbench.models.adapter import Model
 from fairbench.models.answers import Answer, Labels
+from fairbench.models.lineage import kept_positions
 from fairbench.tables.columns import as_numbers
 from fairbench.tables.dataset import Dataset, favorable_labels
 
@@ -61,6 +63,20 @@ class Wrapper:
         raise NotImplementedError
 
 
+class Masked(Wrapper):
+    """A model that is given the same values of some columns for every row."""
+
+    def __init__(self, base: Model, constants: pd.DataFrame, data: Dataset) -> None:
+        scored = base.answer(data.features.iloc[:2], scored=True).scores is not None
+        classes = base.classes or data.classes
+        shown = [name for name in base.columns if name not in constants.columns]
+        super().__init__(base, shown, classes, scored=scored)
+        self.constants = constants
+
+    def answer(self, frame: pd.DataFrame, *, scored: bool) -> Answer:
+        return self.base.answer(with_constants(frame, self.constants), scored=scored)
+
+
 @dataclass(frozen=True, eq=False)
 class Scorer:
     """Gives any model one score from 0 to 1 for the favorable labels together: its *support*.
@@ -79,7 +95,8 @@ class Scorer:
 
     @classmethod
     def of(cls, model: Model, data: Dataset) -> Self:
-        scores = model.answer(data.features.iloc[:2048], scored=True).scores
+        rows = 16 if hasattr(model.model, "predict_proba") else 2048  # which show a score's scale
+        scores = model.answer(data.features.iloc[:rows], scored=True).scores
         known = data.classes if scores is None else model.classes
         classes = pd.Series(known).to_numpy()
         favorable = is_favorable(classes, data)
@@ -91,9 +108,9 @@ class Scorer:
         if scores is None:
             counts = pd.Series(labels_of(data)).value_counts().reindex(classes, fill_value=0)
             return cls(model, classes, favorable, (counts.to_numpy() + 1.0) / (len(data) + 1))
-        if scores.min() >= 0 and np.allclose(scores.sum(axis=1), 1, atol=1e-4):
+        if are_probabilities(scores):
             return cls(model, classes, favorable)
-        margins = _margins(scores, favorable)
+        margins = margins_of(scores, favorable)
         margins = margins[np.isfinite(margins)]
         return cls(model, classes, favorable, None, (margins.mean(), margins.std() or 1.0))
 
@@ -106,7 +123,7 @@ class Scorer:
             support, weights = chosen[:, self.favorable].any(axis=1) * 1.0, chosen + self.prior / 2
         elif self.scale is not None:
             scores, (center, spread) = self._scores(frame), self.scale
-            support = expit((_margins(scores, self.favorable) - center) / spread)
+            support = expit((margins_of(scores, self.favorable) - center) / spread)
             weights = softmax(np.nan_to_num(scores / spread), axis=1)
         else:
             weights = self._scores(frame)
@@ -129,7 +146,13 @@ class Scorer:
         return Answer(labels, shares * sides)
 
 
-def _margins(scores: NDArray[np.floating], favorable: Bools) -> Floats:
+def are_probabilities(scores: NDArray[np.floating]) -> bool:
+    """Whether each row of scores is a distribution over the classes."""
+    return bool(scores.min() >= 0 and np.allclose(scores.sum(axis=1), 1, atol=1e-4))
+
+
+def margins_of(scores: NDArray[np.floating], favorable: Bools) -> Floats:
+    """Each row's best favorable score, less its best other one."""
     return np.asarray(scores[:, favorable].max(axis=1) - scores[:, ~favorable].max(axis=1), float)
 
 
@@ -167,3 +190,19 @@ def unprotected(model: Model, data: Dataset) -> list[Any]:
     """The model's columns that hold no protected attribute."""
     hidden = protected_parts(data)
     return [name for name in model.columns if name not in hidden]
+
+
+def with_constants(frame: pd.DataFrame, constants: pd.DataFrame) -> pd.DataFrame:
+    """`frame` with the one row of `constants` in each of its rows."""
+    filled = frame.copy(deep=False)
+    for name, column in constants.items():
+        filled[name] = column.take(np.zeros(len(frame), dtype=np.intp)).set_axis(frame.index)
+    return filled
+
+
+def read_columns(model: Model) -> list[Any]:
+    """The model's columns, less those that its steps surely drop."""
+    if isinstance(model.model, Wrapper):
+        return model.columns
+    kept = kept_positions(model.model, len(model.columns))
+    return [name for place, name in enumerate(model.columns) if place in kept]

@@ -1,23 +1,31 @@
 """What `repair` returns."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from fairbench.core.blocks import Block, Table
+from fairbench.core.blocks import Block
 from fairbench.core.errors import InputError
+from fairbench.core.ranges import Count
 from fairbench.core.result import Result, by_group
-from fairbench.core.wording import percent, plural, series, words
-from fairbench.mitigation.measures import FEW_ROWS, GAP, HIGHER_IS_BETTER, NAMES, VERDICTS, shown
+from fairbench.core.wording import plural, series
+from fairbench.mitigation import tables
+from fairbench.mitigation.measures import (
+    FAIRNESS,
+    FEW_ROWS,
+    GAP,
+    HIGHER_IS_BETTER,
+    NAMES,
+    UNCHANGED,
+    shown,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-_SHOWN_GROUPS = 12
-_count = "{:,.0f}".format
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -28,14 +36,17 @@ class RepairResult(Result):
         method: the repair that was applied; after `auto`, the one that it chose.
         rows, changed: the held-out rows, and how many of them are now decided otherwise.
         comparison: rows `before` and `after`; columns `accuracy`, `flip_ratio`,
-            `disparate_impact`, `statistical_parity_difference` and `equalized_odds_difference`.
+            `disparate_impact`, `statistical_parity_difference`, `equalized_odds_difference`,
+            `favorable_rate`, `auc`, `recall` and `proxy_reliance`.
         changes: for each of those measures its `change`, the `lower` and `upper` end of a 95%
-            interval for that, and a `verdict`: better, worse, noise, same or undefined.
+            interval for that, and a `verdict`: better, worse, noise, same or undefined; for
+            the favorable rate, moved.
         rates: for each group its `rows`, and its favorable rate `before` and `after`.
         proxies: the columns that reveal a protected attribute, with `leans_before` and
             `leans_after`: the share of decisions that depend on them.
-        candidates: after `auto`, each candidate's measures on the validation rows, whether it
-            `meets` the targets, and whether it was `chosen`.
+        candidates: after `auto`, each candidate's cross-validated `gap`, `auc` and other measures,
+            whether it is on their `frontier`, why it is `ruled_out` or else that it `meets` the
+            conditions, and whether it was `chosen`.
         rounds: after `retrain`, for the original model and each round: the pairs `added`,
             `accuracy`, the share of the first search's finds that are `gone` (`gone_unseen` among
             those never trained on), and a fresh search's `tests`, `found`, `ratio` and `regions`.
@@ -78,18 +89,50 @@ class RepairResult(Result):
         text = early.get(self.stopped_by, "The repair was stopped before it was finished. ")
         people = plural(self.rows, "held-out row")
         if not self.changed and self.changes.loc["flip_ratio", "verdict"] == "same":
-            return f"{text}Nothing changed: all {people} are decided as before."
+            same = f"Nothing changed: all {people} are decided as before."
+            return text + (self._not_found() or same) + self._missed_gap()
         text += f"After {self.method}, {self.changed:,} of {people} are decided otherwise."
-        better = self._with_verdict("better")
-        if better:
-            text += f" Better: {series(map(self._move, better))}."
-        if self.worse:
-            text += f" Got worse: {series(map(self._move, self.worse))}."
-        if not self.worse:
+        better, moved = self._with_verdict("better"), self._with_verdict("moved")
+        for title, names in (("Better", better), ("Got worse", self.worse), ("Moved", moved)):
+            if names:
+                text += f" {title}: {series(map(self._move, names))}."
+        if not self.worse and not moved:
             text += f" Nothing {'got worse' if better else 'changed'} by more than sampling noise."
-        if (better or self.worse) and not set(better) - {"accuracy"}:
+        if (better or self.worse or moved) and set(better).isdisjoint(FAIRNESS):
             text += " No measure of fairness improved by more than sampling noise."
-        return text + self._without_small_groups()
+        return text + self._without_small_groups() + self._missed_gap()
+
+    def pick(self, candidate: str | int) -> "RepairResult":
+        """Fit another of `auto`'s candidates on `data`, and check it on the held-out rows.
+
+        Args:
+            candidate: its name or its position in `candidates`, whether or not it qualified.
+
+        Returns:
+            A result like this one, with that candidate as its `model`.
+        """
+        if self.candidates is None:
+            raise InputError("Only 'auto' has candidates to pick from. Run fb.repair with that.")
+        if vars(self).get("_pick") is None:
+            raise InputError(
+                "A stored or pickled result keeps no rows to fit on. Run fb.repair again, and pick "
+                "from its result."
+            )
+        if not isinstance(candidate, str):
+            place = Count(0, len(self.candidates) - 1).check("candidate", candidate)
+            candidate = self.candidates.index[place]
+        picked: RepairResult = vars(self)["_pick"](candidate)
+        return picked
+
+    def to_html(self, path: str | os.PathLike[str]) -> None:
+        """Write the check, every alternative tried and the reason for the choice, as one page.
+
+        Args:
+            path: the file to write. It works offline, and holds nobody's row.
+        """
+        from fairbench.mitigation.page import write_record
+
+        write_record(path, self)
 
     def to_dict(self) -> dict[str, Any]:
         """The result as values that `json.dumps` takes, without the model."""
@@ -110,11 +153,11 @@ class RepairResult(Result):
         )
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
-        """Before and after; after `auto`, accuracy against each kind for all candidates."""
+        """Before and after; or after `auto`, the candidates' frontier of gap against AUC."""
         if ax is None and self.candidates is not None:
-            from fairbench.mitigation.plots import tradeoffs
+            from fairbench.mitigation.plots import frontier
 
-            return tradeoffs(self.candidates)
+            return frontier(self.candidates)
         return super().plot(ax)
 
     def draw(self, ax: "Axes") -> None:
@@ -122,10 +165,13 @@ class RepairResult(Result):
 
         draw_changes(ax, self.comparison, self.changes)
 
-    def with_model(self, model: Any) -> Self:
-        """Set `model`. It is no field, since fields are stored and exported, and it never is."""
-        object.__setattr__(self, "_model", model)
+    def with_model(self, model: Any, pick: Callable[[str], "RepairResult"] | None = None) -> Self:
+        """Set `model` and what `pick` calls. They are no fields, which are stored and exported."""
+        vars(self).update(_model=model, _pick=pick)
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_pick": None}  # which holds the rows
 
     def _with_verdict(self, verdict: str) -> list[str]:
         return list(self.changes.index[self.changes["verdict"] == verdict])
@@ -134,7 +180,7 @@ class RepairResult(Result):
         """If a small group sets the parity gap, a sentence that gives the gap among the others."""
         if self.rates is None:
             return ""
-        large = self.rates[self.rates["rows"] >= max(FEW_ROWS, self.settings["min_rows"])]
+        large = self.rates[self.rates["rows"] >= max(FEW_ROWS, self.settings["min_rows"] or 0)]
         gaps = large[["before", "after"]].max() - large[["before", "after"]].min()
         if len(large) < 2 or not (self.comparison[GAP] - gaps > 1e-9).any():
             return ""
@@ -147,89 +193,53 @@ class RepairResult(Result):
         before, after = (shown(name, value) for value in self.comparison[name])
         return f"{NAMES[name]} ({before} to {after})"
 
-    def detail_blocks(self) -> list[Block]:
-        blocks: list[Block] = [Table("On the held-out rows:", self._measures_table())]
+    def _not_found(self) -> str:
+        """What the search found in place of an alternative, and what the next step would cost."""
+        candidates, asked = self.candidates, self.settings["method"][0]
+        if candidates is None or "ruled_out" not in candidates or self.method != UNCHANGED:
+            return ""
+        if asked["max_gap"] is not None:
+            return ""
+        text = (
+            "No less discriminatory alternative that does no harm was found among "
+            f"{plural(len(candidates) - 1, 'candidate')}, so the model is unchanged."
+        )
+        gap = candidates["gap"].iloc[0]
+        further = candidates[(candidates["gap"] < gap - 0.01) & ~candidates["meets"]]
+        if len(further):
+            step = further.iloc[further["auc"].fillna(0).argmax()]
+            text += f" The cheapest further step, {step.name}, takes the cross-validated gap from "
+            text += f"{gap:.3f} to {step['gap']:.3f}, but {step['ruled_out']}."
+        return text
+
+    def _missed_gap(self) -> str:
+        asked, gap = self.settings["method"][0], self.comparison.loc["after", GAP]
+        if asked["name"] != "auto" or asked["max_gap"] is None or not gap > asked["max_gap"]:
+            return ""
+        return f" The held-out parity gap is {gap:.3f}, above the {asked['max_gap']:g} asked for."
+
+    def check_blocks(self) -> list[Block]:
+        """The part of `detail_blocks` that compares both models on the held-out rows."""
+        blocks: list[Block] = [tables.measures_table(self.comparison, self.changes)]
         doubtful = [
             name
             for name in self._with_verdict("noise")
             if (self.changes.loc[name, "change"] > 0) != (name in HIGHER_IS_BETTER)
+            and name != "favorable_rate"
         ]
         if doubtful:
             moves = series(map(self._move, doubtful))
             blocks.append(f"Moved the wrong way, though chance could explain it: {moves}.")
         if self.rates is not None:
-            blocks += _rates_blocks(self.rates)
-        if self.rounds is not None:
-            blocks.append(_rounds_table(self.rounds))
-        if self.candidates is not None:
-            blocks.append(_candidates_table(self.candidates))
-        if self.proxies is not None:
-            blocks.append(_proxies_block(self.proxies))
+            blocks += tables.rates_blocks(self.rates, self.settings["min_rows"])
         return blocks
 
-    def _measures_table(self) -> pd.DataFrame:
-        rows = []
-        for name, (_, lower, upper, verdict) in self.changes.iterrows():
-            if self.comparison[name].notna().any():
-                values = [shown(name, value) for value in self.comparison[name]]
-                span = "" if pd.isna(lower) else f"{lower:+.3f} to {upper:+.3f}"
-                said = VERDICTS.get(verdict, verdict)
-                rows.append([NAMES[name].removeprefix("the "), *values, span, said])
-        return pd.DataFrame(rows, columns=["measure", "before", "after", "change (95%)", "verdict"])
-
-
-def _cells(values: pd.Series, wording: Callable[[Any], str], missing: str = "") -> list[str]:
-    return [missing if pd.isna(value) else wording(value) for value in values]
-
-
-def _rates_blocks(rates: pd.DataFrame) -> list[Block]:
-    largest = rates.iloc[sorted((-rates["rows"].to_numpy()).argsort(kind="stable")[:_SHOWN_GROUPS])]
-    table = {"group": list(map(words, largest.index)), "people": _cells(largest["rows"], _count)}
-    table |= {when: list(map(percent, largest[when])) for when in ("before", "after")}
-    where = "by group" if len(largest) == len(rates) else "in the largest groups"
-    blocks: list[Block] = [Table(f"Favored, {where}:", pd.DataFrame(table))]
-    for rate, who in enumerate(["nobody", "everybody"]):
-        if (rates["after"] == rate).all() and (rates["before"] != rate).any():
-            blocks.append(f"The repaired model favors {who}, so its equal rates are of no use.")
-    return blocks
-
-
-def _rounds_table(rounds: pd.DataFrame) -> Table:
-    table = {
-        "round": rounds.index.tolist(),
-        "pairs added": _cells(rounds["added"], _count),
-        "accuracy": _cells(rounds["accuracy"], percent),
-        "first finds gone": _cells(rounds["gone"], percent),
-        "of those not added": _cells(rounds["gone_unseen"], percent),
-        "fresh finds": _cells(rounds["found"], _count),
-        "per test": _cells(rounds["ratio"], percent),
-        "regions": _cells(rounds["regions"], _count),
-    }
-    title = "Earlier finds checked again, and a fresh search (round 0 is the original model):"
-    return Table(title, pd.DataFrame(table))
-
-
-def _candidates_table(candidates: pd.DataFrame) -> Table:
-    table = {"candidate": candidates.index.tolist()}
-    for name, title in (("accuracy", "accuracy"), ("flip_ratio", "flip"), (GAP, "parity gap")):
-        table[title] = [shown(name, value) for value in candidates[name]]
-    table["outcome"] = [
-        "chosen" if chosen else "meets the targets" if meets else ""
-        for chosen, meets in candidates[["chosen", "meets"]].to_numpy()
-    ]
-    return Table("The candidates, on validation rows cut from data:", pd.DataFrame(table))
-
-
-def _proxies_block(proxies: pd.DataFrame) -> Block:
-    if proxies.empty:
-        return "No single column reveals a protected attribute; several together still may."
-    table = {name: proxies[name].map(words).tolist() for name in ("attribute", "column")}
-    table["reveals"] = _cells(proxies["reveals"], percent)
-    for when in ("before", "after"):
-        table[f"leans {when}"] = _cells(proxies[f"leans_{when}"], percent, "not reached")
-    table["clue"] = proxies["clue"].tolist()
-    title = (
-        "Columns that reveal the group (0% is chance), and how much the model leans on them (the "
-        "decisions that change when a group's values are made to look like the others'):"
-    )
-    return Table(title, pd.DataFrame(table))
+    def detail_blocks(self) -> list[Block]:
+        blocks = self.check_blocks()
+        if self.rounds is not None:
+            blocks.append(tables.rounds_table(self.rounds))
+        if self.candidates is not None:
+            blocks += tables.candidates_blocks(self.candidates)
+        if self.proxies is not None:
+            blocks.append(tables.proxies_block(self.proxies))
+        return blocks

@@ -2,27 +2,36 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairbench.core.errors import InputError, listing
+from fairbench.core.errors import InputError, listing, show
 from fairbench.core.messages import Message, Parameter, bare
 from fairbench.core.run import Run
 from fairbench.core.settings import settings_of
 from fairbench.core.wording import percent, plural
 from fairbench.group.counting import favorable_needed
+from fairbench.group.metrics import SMALL_GROUP, compared_groups
 from fairbench.individual.twin_limit import check_twins
+from fairbench.mitigation.auto import AutoRepair
 from fairbench.mitigation.check import Evaluation, are_correct, evaluate
 from fairbench.mitigation.draft import Draft, Job
-from fairbench.mitigation.learner import Learner
+from fairbench.mitigation.learner import Learner, Refit
 from fairbench.mitigation.measures import FEW_ROWS
 from fairbench.mitigation.methods import Chain, apply, check_chain, name_of
-from fairbench.mitigation.proxies import proxies
+from fairbench.mitigation.narrowing import picks_its_columns
+from fairbench.mitigation.plain_refit import check_plain_refit
+from fairbench.mitigation.proxies import Proxies
 from fairbench.mitigation.repaired import Wrapper
 from fairbench.mitigation.rows import is_favorable, labeled
 from fairbench.models.adapter import Model
+from fairbench.models.backends import Estimator
+from fairbench.models.provenance import provenance, versions_of
 from fairbench.tables.dataset import Dataset, check_dataset, favorable_labels, roles_of
 
 _SAMPLE = 2000  # training rows that are asked about, to see whether the model memorized them
@@ -31,15 +40,28 @@ _SAMPLE = 2000  # training rows that are asked about, to see whether the model m
 class TableTask:
     """One call of `repair` on a Dataset. Making it refuses bad input, before any long work."""
 
-    evaluate = staticmethod(evaluate)
-
-    def __init__(self, model: Any, data: Any, holdout: Any, chain: Chain, seed: int, run: Run):
+    def __init__(
+        self,
+        model: Any,
+        data: Any,
+        holdout: Any,
+        chain: Chain,
+        seed: int,
+        run: Run,
+        *,
+        refit: Refit | None,
+        min_rows: int | None,
+    ) -> None:
         _check_tables(data, holdout)
         check_twins(max(data, holdout, key=len))
+        if refit is not None and not callable(refit):
+            problem = f" must be a function of X, y and sample_weight, not {show(refit)}."
+            raise InputError(bare("refit"), problem)
         self._data, self._holdout, self._chain = data, holdout, chain
         self.original = Model(model, data)
-        self._job = Job(labeled(data), seed, run, lambda model: _accuracy(model, holdout))
-        self._start = Draft(self.original, Learner.of(self.original, seed), self._job.data)
+        self._job = Job(labeled(data), seed, run, partial(_accuracy, data=holdout), min_rows)
+        self._start = Draft(self.original, Learner.of(self.original, seed, refit), self._job.data)
+        self._refit_notes: list[str] = []
         check_chain(chain, self._start)
 
     def evaluate_original(self) -> Evaluation:
@@ -47,22 +69,57 @@ class TableTask:
         return evaluate(self.original, self._holdout, self._job.run)
 
     def repaired(self) -> Draft:
+        learner, is_auto = self._start.learner, isinstance(self._chain[0], AutoRepair)
+        if learner and (is_auto or (self._refits and not learner.is_ours)):
+            with self._job.run.until_stopped():
+                self._refit_notes = check_plain_refit(self._start, self._job)
         return apply(self._chain, self._start, self._job)
 
-    def describe(
-        self, draft: Draft, before: Evaluation, after: Evaluation, min_rows: int
-    ) -> dict[str, Any]:
+    def picked(self, draft: Draft, name: str, run: Run) -> Draft:
+        """Another of the candidates of `auto`'s draft, in a run of its own."""
+        assert draft.pick is not None
+        self._job = replace(self._job, run=run)
+        return draft.pick(name, self._job)
+
+    def compared(self, before: Evaluation, model: Model) -> tuple[Evaluation, Evaluation]:
+        """Both models on the same held-out rows, with their reliance on proxies."""
+
+        def with_swaps(evaluation: Evaluation, model: Model) -> Evaluation:
+            run = Run(self._job.run.passed_on)
+            return replace(evaluation, swaps=self._proxies.changes(model, run))
+
+        if model is self.original:
+            return (before := with_swaps(before, model)), before
+        after = evaluate(model, before.data)
+        return with_swaps(before, self.original), with_swaps(after, model)
+
+    @cached_property
+    def _proxies(self) -> Proxies:
+        return Proxies(self._holdout, self._job.seed)
+
+    @property
+    def _refits(self) -> bool:
+        return any(step.refits for step in self._chain)
+
+    def describe(self, draft: Draft, before: Evaluation, after: Evaluation) -> dict[str, Any]:
         """The fields of the result that differ between tables and texts."""
         rates = before.rates[["rows", "rate"]].rename(columns={"rate": "before"})
         rates["after"] = after.rates["rate"].to_numpy()
         settings = self.original.settings() | roles_of(self._data)
+        settings |= provenance(self.original, self._data)
+        if self._holdout.file not in (None, self._data.file):
+            settings["holdout_file"] = self._holdout.file
         settings["holdout_hash"] = self._holdout.hash
         settings["method"] = [{"name": step.name} | settings_of(step) for step in self._chain]
-        revealing = _proxies(self.original, draft.model, self._holdout, self._job)
-        cautions = [*self._holdout_cautions(before, min_rows), *self._model_cautions(draft, before)]
+        settings |= {"min_rows": self._job.min_rows, "max_seconds": self._job.run.max_seconds}
+        revealing = self._proxies.table.assign(
+            leans_before=np.mean(before.swaps, axis=0), leans_after=np.mean(after.swaps, axis=0)
+        )
+        cautions = [*self._holdout_cautions(before), *self._model_cautions(draft, before)]
         return {
             "method": draft.chosen or name_of(self._chain),
-            "settings": settings | {"min_rows": min_rows, "max_seconds": self._job.run.max_seconds},
+            "settings": settings,
+            "versions": versions_of(settings),
             "notes": (*draft.notes, *cautions, *self.original.notes, *self._data.notes),
             "rates": rates,
             "proxies": revealing,
@@ -70,31 +127,32 @@ class TableTask:
 
     def for_the_user(self, model: Model) -> Any:
         """The bare estimator, if its `predict` takes the table and gives the table's labels."""
-        estimator = first = model.model
+        estimator, backend = model.model, model.backend
+        if estimator is not self.original.model and isinstance(backend, Estimator):
+            with suppress(AttributeError):  # a later repair then knows why a refit differs
+                estimator.repaired_by_fairbench = True
         if model.threshold is not None or model.stated_classes is not None:
             return model
-        if isinstance(estimator, Wrapper):
-            return estimator
-        if not hasattr(estimator, "feature_names_in_"):
+        if not isinstance(backend, Estimator) or not hasattr(estimator, "feature_names_in_"):
             return model
-        while hasattr(first, "steps"):
-            first = first.steps[0][1]
-        selects_columns = type(first).__name__ in ("ColumnTransformer", "Blank")
-        takes_all = model.columns == self._data.features.columns.tolist()
-        return estimator if selects_columns or takes_all else model
+        if self._data.features.columns.tolist() == model.columns or isinstance(estimator, Wrapper):
+            return model if backend.takes_array else estimator
+        return estimator if picks_its_columns(estimator) else model
 
-    def _holdout_cautions(self, before: Evaluation, min_rows: int) -> Iterator[str]:
+    def _holdout_cautions(self, before: Evaluation) -> Iterator[str]:
         checked, rows, sizes = len(before.data), len(self._holdout), before.rates["rows"]
+        compared = sizes[compared_groups(sizes, self._job.min_rows)]
         if checked < rows:
             yield f"The check ended early, on {checked:,} random rows of {rows:,}."
-        if (sizes >= min_rows).sum() < 2:
+        if len(compared) < 2:
             yield "Fewer than two groups are compared, so the group metrics are undefined."
-        if small := int((sizes < min_rows).sum()):
+        if small := len(sizes) - len(compared):
+            least = plural(self._job.min_rows or SMALL_GROUP, "row")
             yield (
-                f"Left out of the group metrics for having fewer than {plural(min_rows, 'row')}: "
+                f"Left out of the group metrics for having fewer than {least}: "
                 f"{plural(small, 'group')}."
             )
-        if few := int(sizes.between(min_rows, FEW_ROWS - 1).sum()):
+        if few := int((compared < FEW_ROWS).sum()):
             yield Message(
                 f"The group metrics include {plural(few, 'group')} of fewer than {FEW_ROWS} "
                 "held-out rows, whose rates are uncertain; ",
@@ -110,8 +168,9 @@ class TableTask:
     def _model_cautions(self, draft: Draft, before: Evaluation) -> Iterator[str]:
         if draft.model is self.original:
             return
-        refitted = any(step.refits for step in self._chain) or draft.candidates is not None
-        if refitted and self._start.learner and isinstance(self.original.model, Wrapper):
+        yield from self._refit_notes
+        refitted = self._refits or draft.candidates is not None
+        if refitted and self._start.learner and not self._start.is_unrepaired:
             yield "The refit started from the model under the earlier repair, without it."
         if draft.model.blind:
             yield (
@@ -166,16 +225,6 @@ def _check_tables(data: Dataset, holdout: Any) -> None:
 
 def _accuracy(model: Model, data: Dataset) -> float:
     return float(are_correct(model.predict(data.features), data).mean())
-
-
-def _proxies(before: Model, after: Model, data: Dataset, job: Job) -> pd.DataFrame:
-    def measured(model: Model) -> pd.DataFrame:
-        asked = None if job.run.ended() else model
-        return proxies(asked, data, max_seconds=job.run.passed_on, seed=job.seed)
-
-    table = measured(before)
-    table["leans_after"] = (table if after is before else measured(after))["leans"]
-    return table.rename(columns={"leans": "leans_before"})
 
 
 def _overlap(data: Dataset, holdout: Dataset) -> bool:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairbench.core.detached import stoppable
 from fairbench.core.errors import InputError, listing
-from fairbench.core.messages import Parameter
+from fairbench.core.messages import Parameter, bare
 from fairbench.core.run import Run, report
 from fairbench.core.settings import settings_of
 from fairbench.mitigation.auto import AutoRepair
@@ -33,7 +33,11 @@ class TextTask:
     most_added = 0.5  # ExpGA's paper adds half of its finds, and holds the others back
     label_note = "Both twins of an added pair have the true label of the text that they came from."
 
-    def __init__(self, model: Any, data: Any, holdout: Any, chain: Chain, seed: int, run: Run):
+    def __init__(
+        self, model: Any, data: Any, holdout: Any, chain: Chain, seed: int, run: Run, *, refit: Any
+    ) -> None:
+        if refit is not None:
+            raise InputError(bare("refit"), " is for the models of tables. Leave it out.")
         if len(chain) > 1 or not isinstance(chain[0], Retrain | AutoRepair):
             raise InputError("Texts have no groups, so their one repair is 'retrain'. Pass that.")
         self._method = chain[0] if isinstance(chain[0], Retrain) else Retrain()
@@ -58,9 +62,10 @@ class TextTask:
     def repaired(self) -> Draft:
         return self._method.retrained(Draft(self.original, None, self._training), self, self._run)
 
-    def describe(
-        self, draft: Draft, before: Evaluation, after: Evaluation, min_rows: int
-    ) -> dict[str, Any]:
+    def compared(self, before: Evaluation, model: Model) -> tuple[Evaluation, Evaluation]:
+        return before, self.evaluate(model, self._held)
+
+    def describe(self, draft: Draft, before: Evaluation, after: Evaluation) -> dict[str, Any]:
         method, words = self._method, self._method.neighbors
         recorded = {"name": method.name} | settings_of(method)
         recorded["neighbors"] = words.settings() if isinstance(words, Neighbors) else None

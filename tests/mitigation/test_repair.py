@@ -36,8 +36,9 @@ def agrees_with_the_other_calls(result, holdout):
     model, frame = pickle.loads(pickle.dumps(result.model)), holdout.features
     labels, groups = model.predict(frame), fb.verify(model, holdout)
     expected = [(labels == holdout.labels).mean(), fb.flips(model, holdout).ratio]
-    expected += [getattr(groups, name) for name in result.comparison.columns[2:]]
-    assert result.comparison.loc["after"].tolist() == pytest.approx(expected, nan_ok=True)
+    expected += [getattr(groups, name) for name in result.comparison.columns[2:5]]
+    expected.append(np.isin(labels, holdout.favorable).mean())
+    assert result.comparison.loc["after"].tolist()[:6] == pytest.approx(expected, nan_ok=True)
     assert (model.predict(frame.iloc[::-1]) == labels[::-1]).all()
     assert [model.predict(frame.iloc[[i]])[0] for i in range(3)] == labels[:3].tolist()
     assert json.loads(json.dumps(result.to_dict()))["headline"] in " ".join(repr(result).split())
@@ -219,7 +220,7 @@ def proxied(rows=3000):
     club = np.where(man ^ (rng.random(rows) < 0.1), "golf", "choir")
     hired = skill + 1.2 * man + rng.normal(0, 0.4, rows) > 0.6
     frame = pd.DataFrame({"man": man, "skill": skill, "club": club, "hired": hired})
-    return fb.Dataset(frame, target="hired", protected="man").split()
+    return fb.Dataset(frame, target="hired", favorable=True, protected="man").split()
 
 
 @pytest.mark.slow
@@ -236,8 +237,10 @@ def test_auto_mends_both_kinds_and_never_looks_at_the_holdout():
     assert "accuracy" in result.worse
     assert "Got worse: accuracy" in result.headline
     assert result.proxies["column"].tolist() == ["club"]
-    assert len(result.plot().axes) == 2
-    wrong = fb.Dataset(test.frame.assign(hired=~test.labels), target="hired", protected="man")
+    assert len(result.plot().axes) == 1
+    wrong = fb.Dataset(
+        test.frame.assign(hired=~test.labels), target="hired", favorable=True, protected="man"
+    )
     other = fb.repair(model, train, settings, holdout=wrong)
     assert other.candidates.equals(result.candidates)
     assert (other.model.predict(test.features) == result.model.predict(test.features)).all()
@@ -249,13 +252,6 @@ def test_auto_keeps_a_category_that_a_strict_encoder_needs():
     model = encoded(LogisticRegression()).fit(data.features, data.labels)
     result = fb.repair(model, data, fb.AutoRepair(candidates=["unaware"]), holdout=data.split()[1])
     assert result.candidates.index.tolist() == ["unchanged", "unaware"]
-
-
-def test_auto_on_a_function_tries_only_what_needs_no_refit():
-    result = fb.repair(biased_scores, TRAIN, holdout=TEST)
-    firsts = {name.split()[0] for name in result.candidates.index}
-    assert firsts == {"unchanged", "mask", "group_thresholds"}
-    assert result.comparison.loc["after", "flip_ratio"] == 0
 
 
 def test_retraining_counts_the_old_finds_and_searches_afresh():
@@ -326,10 +322,8 @@ def test_stop_lets_auto_choose_among_the_candidates_so_far():
         "unaware",
         ["unchanged", "unaware"],
     )
-    assert result.notes[1:3] == (
-        "Only 1 of 3 candidates were tried.",
-        "The chosen repair was fitted without the validation rows.",
-    )
+    assert "ended before it had tried all" in result.notes[0]
+    assert result.notes[1] == "The chosen repair was fitted without the rows of one fold."
 
 
 def test_a_refit_of_a_trained_forest_answers_as_fast_as_the_original():
@@ -442,16 +436,14 @@ def test_headlines_give_the_gap_without_a_few_rows_that_widen_it():
     sex = ["F"] * 100 + ["M"] * 100 + [None] * 4
     good = [*(np.arange(100) < 40), *(np.arange(100) < 50), *[True] * 4]
     frame = pd.DataFrame({"sex": sex, "good": good, "y": good}).astype({"good": int, "y": int})
-    data = fb.Dataset(frame, target="y", protected="sex")
+    data = fb.Dataset(frame, target="y", favorable=1, protected="sex")
 
     def model(rows):
         return ((rows["good"] == 1) | (rows["sex"] == "M")).to_numpy(dtype=int)
 
-    repaired = fb.repair(model, data, "mask", holdout=data)
+    repaired = fb.repair(model, data, "mask", holdout=data, min_rows=1)
     assert repaired.comparison.loc["after", GAP] == pytest.approx(0.6)
     assert "among the others it goes from 0.600 to 0.100" in repaired.headline
-    audit = " ".join(repr(fb.audit(repaired.model, data, only=["groups"])).split())
-    assert "a ratio of 0.80. With the group “(missing)”, the ratio is 0.40" in audit
 
 
 @pytest.mark.slow
@@ -465,7 +457,7 @@ def test_a_refit_that_changes_nothing_gives_the_boosters_own_scores(kind):
     half = pd.DataFrame({"code": rng.integers(20, size=400), "x": rng.normal(size=400)})
     half["y"] = (half["code"] % 2 + half["x"] + rng.normal(size=400) > 0.5) * 1
     frame = pd.concat([half.assign(g=0), half.assign(g=1)], ignore_index=True)  # all weights are 1
-    data = fb.Dataset(frame, protected="g", target="y")
+    data = fb.Dataset(frame, protected="g", target="y", favorable=1)
     watched = [(data.features, np.where(rng.random(800) < 0.3, 1 - frame["y"], frame["y"]))]
     model = lightgbm.LGBMClassifier(n_estimators=40, n_jobs=1, verbose=-1, min_data_per_group=5)
     if kind == "categories":

@@ -28,7 +28,7 @@ def table(rows):
     sex, skill = rng.integers(2, size=rows), rng.normal(size=rows)
     hired = (skill + sex + rng.normal(size=rows) > 0.8) * 1
     frame = pd.DataFrame({"sex": sex, "skill": skill, "hired": hired})
-    data = fb.Dataset(frame, target="hired", protected="sex")
+    data = fb.Dataset(frame, target="hired", favorable=1, protected="sex")
     return data, LogisticRegression().fit(data.features, hired)
 
 
@@ -107,7 +107,7 @@ def test_the_linear_program_keeps_its_constraints_and_is_optimal(most):
     grade = rng.binomial(2, 0.3 + 0.4 * sex)
     hired = (rng.random(1500) < 0.1 + 0.15 * grade + 0.22 * sex) * 1
     frame = pd.DataFrame({"sex": sex, "grade": grade, "hired": hired})
-    data = fb.Dataset(frame, target="hired", protected="sex")
+    data = fb.Dataset(frame, target="hired", favorable=1, protected="sex")
     method = fb.Optimized(max_distortion=most)
     details = fb.repair(fb.train(data, "dt"), data, method, holdout=data).details
     moves = details["transitions"].assign(spent=lambda t: t["chance"] * t["distortion"])

@@ -52,7 +52,7 @@ class Repair(Panel[RepairResult]):
         *,
         holdout: Dataset | None = None,
         protected: Names = None,
-        min_rows: int = 1,
+        min_rows: int | None = None,
         max_seconds: float | None = None,
         seed: int = 0,
     ) -> None:
