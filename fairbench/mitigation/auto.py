@@ -11,7 +11,7 @@ from fairbench.core.messages import Message, bare
 from fairbench.core.ranges import Number
 from fairbench.core.run import report
 from fairbench.core.settings import setting
-from fairbench.core.wording import plural
+from fairbench.core.wording import plural, series
 from fairbench.group.metrics import compared_groups
 from fairbench.mitigation.alternatives import Drop, Hold, Reduce, Reweigh, simpler
 from fairbench.mitigation.choice import NoHarm, Parity, candidates_table
@@ -172,9 +172,11 @@ class _Search:
         if name not in self.outcomes:
             raise unknown("candidate", name, self.outcomes)
         chosen = self.rule.choice(self.outcomes)
-        reason = f"This one was picked; the search's own choice was {chosen}."
-        if objections := self.rule.objections(self.outcomes[name], self._trial.unchanged):
-            reason += f" It was ruled out, since it {'; '.join(objections)}."
+        reason = self.rule.reason(self.outcomes, chosen)
+        if name != chosen:
+            reason += f" The search's own choice was {chosen}, and {name} was picked instead"
+            objections = self.rule.objections(self.outcomes[name], self._trial.unchanged)
+            reason += f", although it {series(objections)}." if objections else "."
         return self.described(self.fitted(name, job), name, reason)
 
     def _at_rate(self, draft: Draft, outcome: Outcome, job: Job) -> Draft:

@@ -388,7 +388,7 @@ def test_bad_input(arguments, message):
         (fb.GroupThresholds, {"constraint": "parity"}),
         (fb.Offset, {"min_rows": 9}),
         (fb.AutoRepair, {"validation": 0.9}),
-        (fb.AutoRepair, {"candidates": "mask"}),
+        (fb.AutoRepair, {"candidates": []}),
     ],
 )
 def test_a_bad_setting_is_refused_by_its_name(method, settings):

@@ -25,6 +25,7 @@ from widget_helpers import (
     control,
     controls,
     from_code,
+    parts,
     set_settings,
     shown,
     sliders,
@@ -431,7 +432,27 @@ def test_repair(users, charts):
     assert_same(repair.result, from_code(repair, **names if users else {"data": loan_data()}))
     page = tour(repair)
     assert "→ 0%" in page if users else "unaware + reweighing" in page
-    assert ("Trade-off" in tab_bars(repair)[0].options) != users
+    assert ("Frontier" in tab_bars(repair)[0].options) != users
+
+
+@pytest.mark.slow
+def test_a_click_on_the_frontier_gives_that_model_without_another_search(monkeypatch):
+    def make():
+        return Repair("lr", loan_data(), fb.AutoRepair(candidates=["unaware", "mask"]))
+
+    repair, restored = make(), make()
+    repair.run()
+    (point,) = [each for each in parts(repair) if getattr(each, "tooltip", "") == "mask"]
+    with monkeypatch.context() as patch:
+        patch.setattr(fb.AutoRepair, "__call__", None)
+        point.click()
+        assert repair.wait().method == "mask"
+    assert repair.result.comparison.loc["after", "flip_ratio"] == 0
+    assert repair.code.endswith('result = search.pick("mask")')
+    restored.settings = repair.settings
+    assert restored.start().wait().comparison.equals(repair.result.comparison)
+    repair.settings = {"Seed": 1}
+    assert "pick" not in repair.code
 
 
 @pytest.fixture
