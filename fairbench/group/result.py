@@ -21,6 +21,7 @@ from fairbench.group.alike_blocks import (
     well_matched,
 )
 from fairbench.group.evidence import ratio_text
+from fairbench.group.gap_result import GapExplanation
 from fairbench.group.metrics import (
     MEANINGS,
     Verdict,
@@ -82,6 +83,7 @@ class GroupResult(Result):
             somebody of the reference group; their `rate`; the `reference_rate` of those alike; and
             the `difference`, between `lower` and `upper`.
         matching: its `population` and `guarantee`, and the `ranges` that numbers were cut into.
+        explanation: with `explain`, each column's part in the gap between the counted rates.
         scores: for a model with scores and a table with labels, each group's `auc` and its mean
             `predicted` and `observed` share of favorable true labels. Its `calibration_gap` is that
             observed share minus the one of the reference group's people with the same scores. Both
@@ -122,6 +124,7 @@ class GroupResult(Result):
     reference: Any = None
     controlled: pd.DataFrame | None = None
     matching: dict[str, Any] | None = None
+    explanation: GapExplanation | None = None
     scores: pd.DataFrame | None = None
     calibration: pd.DataFrame | None = None
     auc: float = np.nan
@@ -327,6 +330,10 @@ class GroupResult(Result):
         return np.sort(np.argsort(-weight, kind="stable")[:_SHOWN_GROUPS])
 
     def detail_blocks(self) -> list[Block]:
+        return [*self.rate_blocks(), *self.cause_blocks(), *self.score_blocks()]
+
+    def rate_blocks(self) -> list[Block]:
+        """The rates and the metrics as they are shown."""
         rates = self.rates.iloc[self._shown()]
         table = {
             "group": group_names(rates.index),
@@ -350,12 +357,17 @@ class GroupResult(Result):
             title = Message(title, shown, Parameter("rates", python="all are in .rates"), ")")
         blocks: list[Block] = [] if self.is_counted else [self._assurance()]
         blocks += [Table(Message(title, ":"), pd.DataFrame(table)), *self.class_tables()]
-        blocks += [self.metrics_table(), *self.metrics_notes()]
-        return [
-            *blocks,
-            *controlled_blocks(self, self._shown()),
-            *score_blocks(self, self._shown()),
-        ]
+        return [*blocks, self.metrics_table(), *self.metrics_notes()]
+
+    def cause_blocks(self) -> list[Block]:
+        """The `explanation` and the gaps among people alike, as far as they were asked for."""
+        gap = self.explanation
+        parts = [] if gap is None else [gap.headline, *gap.detail_blocks()]
+        return [*parts, *controlled_blocks(self, self._shown())]
+
+    def score_blocks(self) -> list[Block]:
+        """`scores` as it is shown; nothing if there are none."""
+        return score_blocks(self, self._shown())
 
     def class_tables(self) -> list[Table]:
         """`class_rates` as it is shown; no table if there are none."""

@@ -19,6 +19,7 @@ from fairbench.group.controls import control_columns, controlled_population, con
 from fairbench.group.counting import accuracy, ask_scores, decide, true_labels
 from fairbench.group.findings import Findings, Verification
 from fairbench.group.fitted import FittedPopulation
+from fairbench.group.gap import explain_gap
 from fairbench.group.methods import resolve
 from fairbench.group.metrics import compared_groups
 from fairbench.group.populations import FROM_OWN_ROWS, POPULATIONS
@@ -47,6 +48,7 @@ def verify(
     min_rows: Annotated[int | None, Count(1)] = None,
     reference: Any = None,
     controls: Names = (),
+    explain: bool = False,
     max_seconds: Seconds = 60,
     max_width: Annotated[float | None, Number(0, 1, strict=True)] = None,
     seed: Seed = 0,
@@ -75,6 +77,7 @@ def verify(
             always have one: by default the largest group.
         controls: columns that may justify a difference. `controlled` then has the gap among people
             who are alike in them. It has no part in the verdict.
+        explain: also give `explain_gap` as `explanation`, unless the decisions are recorded ones.
         max_seconds: a time limit.
         max_width: stop once each rate's bounds are this close. By default that is the method's
             choice; FairSquare and VeriFair then stop at the verdict.
@@ -145,7 +148,7 @@ def verify(
     )
     further: dict[str, Any] = {"reference": grouping.keys.tolist()[base]}
     notes: list[str] = []
-    # Neither of these bears on the verdict, which therefore stands if they cannot be finished.
+    # None of these bears on the verdict, which therefore stands if they cannot be finished.
     if names and run.failure is None:
         with _optional("gap among people alike", run, notes):
             if stated and verification and stated.states(names):
@@ -158,6 +161,12 @@ def verify(
     if adapted and adapted.passes == 2 and true_labels(data) and run.failure is None:
         with _optional("scores by group", run, notes):
             decisions = ask_scores(decisions, adapted, data, run)
+    if explain and adapted and run.failure is None:
+        with _optional("columns' parts in the gap", run, notes):
+            run.check()
+            further["explanation"] = explain_gap(
+                adapted, data, min_rows=min_rows, max_seconds=run.passed_on, seed=seed
+            )
 
     settings = adapted.settings() if adapted else {"decisions": data.decisions}
     settings |= roles_of(data, decisions.favorable) | {"bands": data.bands}

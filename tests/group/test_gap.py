@@ -144,6 +144,14 @@ def test_the_result_is_shown_drawn_and_stored(tmp_path):
     assert [row["group"] for row in saved["rates"]] == [{"sex": "M"}, {"sex": "F"}]
 
 
+def test_verify_explains_its_own_gap_on_request():
+    result = fb.verify(biased, loan_data(), explain=True)
+    parts = result.explanation.contributions["contribution"]
+    assert parts.sum() == pytest.approx(result.statistical_parity_difference)
+    assert "sex (protected)" in repr(result)
+    assert result.to_dict()["explanation"]["gap"] == result.explanation.gap
+
+
 @pytest.mark.parametrize(
     ("model", "options", "said"),
     [
