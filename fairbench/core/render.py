@@ -170,11 +170,13 @@ def _kind(block: Block) -> str:
 
 
 def _column_kinds(cells: list[list[str]]) -> list[str]:
-    """Each column's class: changes stand out, and numbers align right."""
+    """Each column's class: changes and verdicts stand out, and numbers align right."""
 
     def kind(column: list[str]) -> str:
         if all(" → " in cell for cell in column):
             return "change"
+        if set(column) <= {"passes", "undecided", "fails"}:
+            return "ruling"
         return "number" if all(map(_NUMBER.fullmatch, column)) else ""
 
     return [kind(column) for _, *column in zip(*cells, strict=True)]

@@ -176,7 +176,9 @@ def _decisions(
     decided[y_pred.index] = True
     favored[y_pred.index] = y_pred.isin(favorable)
     notes = []
-    if stopped_by != "done":
+    if stopped_by != "done" and len(y_pred) == len(data):
+        notes.append("All rows were counted, but the model was not seen to repeat its answers.")
+    elif stopped_by != "done":
         notes.append(f"The count ended early, on {len(y_pred):,} random rows of {len(data):,}.")
     elif missing := len(data) - len(y_pred):
         have, are = ("has", "is") if missing == 1 else ("have", "are")

@@ -14,6 +14,7 @@ from fairbench.models.answers import Labels
 from fairbench.tables.bins import binned
 from fairbench.tables.columns import Column
 from fairbench.tables.dataset import Dataset
+from fairbench.tables.people import least_rows, public_values
 
 _MOST_ROWS = 20_000  # that are read; a larger table is sampled
 _ASKED_ROWS = 4_000
@@ -76,7 +77,7 @@ class Proxies:
                 if reveals >= _LEAST_REVEALED:
                     column, codes = columns[place], bins[place]
                     names = {group: words(groups[group]) for group in pair}
-                    clue = _clue(column.values(features), codes, member, names)
+                    clue = _clue(column, features, codes, member, names, data)
                     found.append([attribute, column.name, reveals, clue])
                     swapped = _swapped(features, column, _donors(codes, member, rng)[:_ASKED_ROWS])
                     self.columns.append(column)
@@ -166,20 +167,29 @@ def _revealed(bins: Positions, member: Positions, fold: Positions) -> tuple[floa
     return float(reveals[best]) * bool(beyond_chance[best] > 0), first[best], second[best]
 
 
-def _clue(cells: pd.Series, bins: Positions, member: Positions, names: dict[int, str]) -> str:
+def _clue(
+    column: Column,
+    rows: pd.DataFrame,
+    bins: Positions,
+    member: Positions,
+    names: dict[int, str],
+    data: Dataset,
+) -> str:
     """The values that say most between the two named groups. None that few people share."""
     counts = _counts(bins, member, (member.max() + 1, bins.max() + 1))[list(names)]
     shares = _shares(counts)
-    excess = (shares - shares[::-1]) * (counts >= _FEW_ROWS)
+    excess = (shares - shares[::-1]) * (counts >= max(_FEW_ROWS, least_rows(data)))
     excess = excess[:, : _CATEGORY_BINS - 1]  # the last bin mixes the rare categories
     side, place = np.unravel_index(excess.argmax(), excess.shape)
     if excess[side, place] <= 0:
         return ""
-    values = cells[bins == place]
+    values = column.values(rows)[bins == place]
     value = words(values.iloc[0])
     if values.nunique() > 1:
         middle = (bins < place).mean() + (bins == place).mean() / 2
         value = f"a {('low', 'middling', 'high')[int(3 * middle)]} value"
+    elif not values.isin(public_values(column, data)).all():
+        return ""
     suggested, other = np.roll(list(names.values()), side)
     return f"{value} suggests {suggested}" + (f" rather than {other}" if member.max() > 1 else "")
 

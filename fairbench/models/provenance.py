@@ -49,7 +49,9 @@ def provenance_facts(settings: Mapping[str, Any], of: str | None = None) -> list
     facts = []
     for kind in [of] if of else ["model", "table"]:
         if file := settings.get(f"{kind}_file"):
-            facts += [(f"{kind.capitalize()} file", file["name"]), ("SHA-256", file["sha256"])]
+            changed = "" if "sha256" in file else ", changed after it was read"
+            facts.append((f"{kind.capitalize()} file", file["name"] + changed))
+            facts += [] if changed else [("SHA-256", file["sha256"])]
         if kind == "model" and (libraries := settings.get("libraries")):
             facts.append(("Run with", series(map(" ".join, libraries.items()))))
     return facts

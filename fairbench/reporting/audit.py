@@ -19,11 +19,12 @@ from fairbench.models.adapter import Model
 from fairbench.models.provenance import provenance, versions_of
 from fairbench.models.structure import Parts
 from fairbench.reporting.parts import PARTS
-from fairbench.reporting.redaction import public_texts, reason_for, shared_values
+from fairbench.reporting.redaction import public_texts, reason_for
 from fairbench.reporting.result import AuditResult
 from fairbench.reporting.steps import Steps
 from fairbench.tables.columns import Column
 from fairbench.tables.dataset import Dataset, Names, check_dataset, favorable_decisions, roles_of
+from fairbench.tables.people import least_rows, shared_values
 
 # The parts in their order, each with the share of the time left that it may take. The certificate
 # uses all that it gets, so it comes late. Explanation and rules get a second turn after it, in
@@ -257,8 +258,8 @@ def _subject(model: Model | None, data: Dataset) -> dict[str, Any]:
         label = model.class_labels(2).tolist()[wrapped.positive]  # in a scikit-learn wrapper
         settings |= {"threshold": float(wrapped.value), "pos_label": label}
     settings |= roles_of(data, () if model else favorable_decisions(data))
-    size = {"rows": len(data), "features": len(data.space.columns)}
-    shared = set() if data.labels is None else set(shared_values(data.labels))
+    size = {"rows": len(data), "features": len(data.space.columns), "least_rows": least_rows(data)}
+    shared = set() if data.labels is None else set(shared_values(data.labels, data))
     labels = [label for label in data.classes if label in shared]
     return settings | size | {"columns": list(data.frame.columns), "labels": labels}
 
@@ -267,7 +268,7 @@ def _levels_tried(data: Dataset) -> tuple[dict[Any, str], dict[str, str]]:
     """Each protected column's levels in words; and for each such text, one without rare values."""
     tried, shared = {}, {}
     for column in data.space.protected_columns:
-        is_shared = column.levels.isin(shared_values(column.values(data.frame)))
+        is_shared = column.levels.isin(shared_values(column.values(data.frame), data))
         tried[column.name] = text = _levels_in_words(column, column.levels)
         shared[text] = _levels_in_words(column, column.levels[is_shared.to_numpy()])
     return tried, shared

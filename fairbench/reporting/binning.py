@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.wording import series, words
-from fairbench.reporting.redaction import FEW_ROWS
 from fairbench.tables.bands import banded
 from fairbench.tables.columns import Column, as_numbers
 from fairbench.tables.dataset import Dataset
+from fairbench.tables.people import public_values
 
 Mask = NDArray[np.bool_]
 Positions = NDArray[np.intp]
@@ -22,15 +22,17 @@ _MOST_CATEGORIES = 256
 class Binning:
     """The bins of one column. The last holds the missing values.
 
-    Quantities are cut at round numbers. Each category that enough rows share has a bin, and the
-    others share the last but one.
+    Quantities are cut at round numbers. Each category that is among the `public` ones has a bin,
+    and the others share the last but one.
 
     Attributes:
         ordered: whether the bins are ranges.
         size: the number of bins.
     """
 
-    def __init__(self, column: Column, frame: pd.DataFrame, most_ranges: int) -> None:
+    def __init__(
+        self, column: Column, frame: pd.DataFrame, most_ranges: int, public: Any = ()
+    ) -> None:
         self.column = column
         values = column.values(frame).dropna()
         counts = values.value_counts(sort=False)
@@ -38,7 +40,7 @@ class Binning:
         if self.ordered:
             self._cuts, self._names = _cuts(pd.Series(counts.index), most_ranges)
         else:
-            common = counts[counts.to_numpy() >= FEW_ROWS].nlargest(_MOST_CATEGORIES)
+            common = counts[counts.index.isin(public)].nlargest(_MOST_CATEGORIES)
             self._categories = pd.Index(common.index, dtype=object)
             self._names = [words(value) for value in self._categories]
         self.size = len(self._names) + 2
@@ -71,6 +73,11 @@ class Binning:
         else:
             text = f"{name} ≥ {low}" if high is None else f"{low} ≤ {name} < {high}"
         return f"({text} or is missing)" if chosen[-1] else text
+
+
+def binnings_of(data: Dataset, frame: pd.DataFrame, most_ranges: int) -> list[Binning]:
+    """For each attribute, bins over some of the table's rows that name nothing of a few people."""
+    return [Binning(c, frame, most_ranges, public_values(c, data)) for c in data.space.columns]
 
 
 def places_among(values: pd.Series, known: pd.Index) -> Positions:

@@ -20,7 +20,7 @@ from fairbench.group.evidence import ratio_text
 from fairbench.group.metrics import SMALL_GROUP, Verdict, compared_groups
 from fairbench.group.result import GroupResult
 from fairbench.reporting.parts import AuditParts
-from fairbench.reporting.redaction import FEW_ROWS, Redaction
+from fairbench.reporting.redaction import Redaction
 from fairbench.reporting.verdicts import Breakdown, doubt_on, extremes
 
 SELECTION, FLIPS, REFUSALS = "selection ratio", "flips", "refusal ratio"
@@ -152,9 +152,9 @@ def selection(groups: GroupResult, breakdown: Breakdown, redaction: Redaction) -
     reason = breakdown.reason
     if not redaction.examples and len(subgroups := breakdown.subgroups):
         first = subgroups.iloc[0]
-        if first["rows"] < FEW_ROWS and first["group"] in reason:
-            reason = f"But a group of fewer than {FEW_ROWS} rows differs from all others by more "
-            reason += "than chance explains."
+        if not redaction.named(first["rows"]) and first["group"] in reason:
+            reason = f"But a group of fewer than {redaction.least_rows} rows differs from all "
+            reason += "others by more than chance explains."
     return check._replace(detail=f"{detail} {reason}".strip())
 
 

@@ -28,6 +28,7 @@ _TITLES = {
     "passes": "{} is within the limit",
     "undecided": "the rows do not settle whether {} is too wide",
 }
+_FLIPS_IN_WORDS = "decisions that change with protected values alone"
 _GAPS = {SELECTION: "the gap between groups", REFUSALS: "the gap in refusals"}
 _MEANINGS = {
     SELECTION: "The selection ratio is the lowest group's rate of favorable decisions over the "
@@ -76,9 +77,13 @@ def verdict_text(checks: list[Check]) -> str:
     """The verdict, and the checks that set it, in a sentence."""
     verdict = worst(checks).verdict
     if verdict == "passes":
-        return f"Passes: each of {plural(len(checks), 'check')} is met."
+        text = f"Passes: each of {plural(len(checks), 'check')} is met."
+        for check in checks:
+            if check.check == FLIPS and check.figure > 0:
+                text += f" Even so, {check.detail[:-1]}, which is within the limit."
+        return text
     names = dict.fromkeys(check.check for check in checks if check.verdict == verdict)
-    which = series(f"the {name}" for name in names)
+    which = series(_FLIPS_IN_WORDS if name == FLIPS else f"the {name}" for name in names)
     return f"Fails on {which}." if verdict == "fails" else f"Undecided on {which}. No check fails."
 
 

@@ -13,10 +13,17 @@ from numpy.typing import NDArray
 
 from fairbench.core.wording import words
 from fairbench.individual.table_domain import TableDomain
-from fairbench.reporting.binning import Binning, Mask, Positions, groups_in, places_among
-from fairbench.reporting.redaction import FEW_ROWS
+from fairbench.reporting.binning import (
+    Binning,
+    Mask,
+    Positions,
+    binnings_of,
+    groups_in,
+    places_among,
+)
 from fairbench.reporting.twins import JudgedSample
 from fairbench.tables.dataset import Dataset
+from fairbench.tables.people import least_rows
 
 _MOST_SEEN = 0.02  # of the expected rows
 _RISK = 0.01  # that any combination is named by chance
@@ -47,8 +54,8 @@ class Plausibility:
         self._data, space = data, data.space
         self._crosstabs: list[_Crosstab] = []
         frame = data.features.take(np.random.default_rng(0).permutation(len(data))[:_MOST_ROWS])
-        binnings = [Binning(column, frame, _RANGES) for column in space.columns]
-        bins = [binning.bins(frame) for binning in binnings]
+        binnings = binnings_of(data, frame, _RANGES)
+        bins, least = [binning.bins(frame) for binning in binnings], least_rows(data)
         all_bins, found = sum(binning.size for binning in binnings), []
         for position in space.protected.tolist():
             values = groups_in(data, frame, position)
@@ -61,7 +68,7 @@ class Plausibility:
                 cells = member * binning.size + bins[other]
                 seen = np.bincount(cells, minlength=len(names) * binning.size)
                 seen = seen.reshape(len(names), binning.size)
-                rare, expected = _rare_cells(seen, risk)
+                rare, expected = _rare_cells(seen, risk, least)
                 rare[:, -2] &= binning.ordered  # the rare categories have no name in common
                 if rare.any():
                     self._crosstabs.append(_Crosstab(position, groups, binning, rare))
@@ -109,13 +116,15 @@ class Plausibility:
         )
 
 
-def _rare_cells(seen: NDArray[np.intp], risk: float) -> tuple[Mask, NDArray[np.float64]]:
+def _rare_cells(
+    seen: NDArray[np.intp], risk: float, least: int
+) -> tuple[Mask, NDArray[np.float64]]:
     """Which counts lie far under their expectation, by Fisher's exact test; and the latter."""
     from scipy.stats import hypergeom
 
     in_group, in_bin, total = seen.sum(axis=1), seen.sum(axis=0), seen.sum()
     expected = np.outer(in_group, in_bin) / total
-    rare = (seen <= _MOST_SEEN * expected) & (expected >= 1) & (in_group[:, None] >= FEW_ROWS)
+    rare = (seen <= _MOST_SEEN * expected) & (expected >= 1) & (in_group[:, None] >= least)
     groups, bins = np.nonzero(rare)
     rare[rare] = hypergeom.cdf(seen[rare], total, in_group[groups], in_bin[bins]) < risk
     return rare, expected

@@ -15,8 +15,9 @@ from fairbench.core.wording import plural
 from fairbench.individual.certify import Certificate
 from fairbench.tables.dataset import Dataset
 from fairbench.tables.groups import group_names
+from fairbench.tables.people import FEW_PEOPLE, shared_values
 
-FEW_ROWS = 5  # what fewer people share is never named, since it could point to one of them
+FEW_ROWS = FEW_PEOPLE  # where each row is a person
 
 _MOST_GROUPS = 24
 _STRING_LITERAL = re.compile(r"""(?<!\w)b?(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
@@ -28,10 +29,12 @@ class Redaction:
 
     Args:
         redacted: the `public_texts` of an audit. Any other remark is withheld whole.
+        least_rows: the size from which a group has enough people to be named.
     """
 
-    def __init__(self, redacted: Mapping[str, str], *, examples: bool) -> None:
+    def __init__(self, redacted: Mapping[str, str], least_rows: int, *, examples: bool) -> None:
         self.examples, self._redacted = examples, redacted
+        self.least_rows = 0 if examples else least_rows
 
     def text(self, remark: str, otherwise: str = _WITHHELD) -> str:
         """A note or a reason, without what it quotes."""
@@ -44,17 +47,17 @@ class Redaction:
 
     def named(self, rows: Any) -> Any:
         """Whether groups of so many rows may be named."""
-        return self.examples | (np.asarray(rows) >= FEW_ROWS)
+        return np.asarray(rows) >= self.least_rows
 
     def group_phrases(self, groups: pd.DataFrame) -> list[str]:
         """How a sentence refers to each group of a table with `rows`."""
         names = zip(group_names(groups.index), self.named(groups["rows"]), strict=True)
-        unnamed = f"a group of fewer than {FEW_ROWS} rows"
+        unnamed = f"a group of fewer than {self.least_rows} rows"
         return [f"the group “{name}”" if named else unnamed for name, named in names]
 
     def count(self, rows: int) -> int | str:
         """A number of rows in a table."""
-        return rows if self.named(rows) else f"under {FEW_ROWS}"
+        return rows if self.named(rows) else f"under {self.least_rows}"
 
     def groups(self, table: pd.DataFrame, sizes: str, first: Any = ()) -> tuple[pd.DataFrame, str]:
         """The groups to list: those in `first` and the largest. And a remark on the others."""
@@ -66,22 +69,16 @@ class Redaction:
         return shown, f" ({plural(left, 'smaller group')} not shown)" if left else ""
 
 
-def shared_values(values: pd.Series) -> pd.Index:
-    """The values that enough rows have for a report to name them."""
-    counts = values.value_counts(dropna=False)
-    return counts.index[counts.to_numpy() >= FEW_ROWS]
-
-
 def public_texts(texts: Iterable[str], data: Dataset | None) -> dict[str, str]:
     """Each text without its `Private` parts, and without the strings that `show` has quoted in it.
 
-    The names of columns stay, and so do the labels and protected values that many rows have.
+    The names of columns stay, and so do the labels and protected values that many people have.
     """
     allowed = {"'?'"}
     if data is not None:
         columns = [column.values(data.frame) for column in data.space.protected_columns]
         columns += [data.frame[name] for name in (data.target, data.decisions) if name is not None]
-        shared = (value for column in columns for value in shared_values(column))
+        shared = (value for column in columns for value in shared_values(column, data))
         allowed.update(map(show, [*data.frame.columns, *data.space.names, *shared]))
 
     def unquoted(text: str) -> str:

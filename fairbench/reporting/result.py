@@ -113,7 +113,7 @@ class AuditResult(AuditParts):
             plausible={part: flags.iloc[:most] for part, flags in self.plausible.items()},
             verdict=self.verdict,
             checks=self.checks,
-            verdicts=self._verdicts(0 if examples else FEW_ROWS),
+            verdicts=self._verdicts(self._redaction(examples).least_rows),
         )
         del values["redacted"], values["certificate_person"]
         return values if examples else without_people(values, self, self._redaction(False))
@@ -182,7 +182,9 @@ class AuditResult(AuditParts):
         return sections(self, self._redaction(examples))
 
     def _redaction(self, examples: bool) -> Redaction:
-        return Redaction(self.redacted, examples=examples)
+        return Redaction(
+            self.redacted, self.settings.get("least_rows", FEW_ROWS), examples=examples
+        )
 
     def detail_blocks(self) -> list[Block]:
         return self.blocks()

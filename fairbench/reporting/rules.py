@@ -15,11 +15,12 @@ from fairbench.core.errors import InputError
 from fairbench.core.intervals import exact_interval
 from fairbench.core.run import Run, report
 from fairbench.core.wording import series, words
-from fairbench.reporting.binning import Binning, Mask, groups_in
-from fairbench.reporting.redaction import FEW_ROWS, shared_values
+from fairbench.reporting.binning import Binning, Mask, binnings_of, groups_in
+from fairbench.reporting.redaction import FEW_ROWS
 from fairbench.reporting.subgroups import covered, discover
 from fairbench.reporting.twins import Judge, JudgedSample
 from fairbench.tables.dataset import Dataset
+from fairbench.tables.people import shared_values
 
 NEAR_CHANGES = 2
 _COLUMNS = ["rule", "population", "tests", "found", "ratio", "lower", "upper", "overall", "share"]
@@ -52,7 +53,8 @@ def _samples(
     """Each population's sample, the half of it that is held out, and the columns' bins."""
     data, space = judge.data, judge.data.space
     table = data.features.take(rng.permutation(len(data))[:_MOST_INPUTS])
-    binnings = [Binning(space.columns[position], table, _RANGES) for position in space.unprotected]
+    every = binnings_of(judge.data, table, _RANGES)
+    binnings = [every[position] for position in space.unprotected]
     yield "rows", rows, rng.permutation(len(rows.hit)) % 2 == 1, binnings
 
     def drawn(population: str, count: int) -> tuple[JudgedSample, Mask]:
@@ -126,7 +128,9 @@ def _winners(data: Dataset, sample: JudgedSample, hits: Mask) -> dict[str, Any]:
     for position in space.protected.tolist():
         member, groups = pd.factorize(groups_in(data, variants, position), use_na_sentinel=False)
         asked = np.bincount(member, valid.sum(axis=0))
-        named = (asked > 0) & groups.isin(shared_values(groups_in(data, data.frame, position)))
+        named = (asked > 0) & groups.isin(
+            shared_values(groups_in(data, data.frame, position), data)
+        )
         chances = np.bincount(member, twin_favored.sum(axis=0))[named] / asked[named]
         if len(chances) and np.ptp(chances) >= _CLEAR_GAP:
             for end, best in zip(ends, (chances.max(), chances.min()), strict=True):

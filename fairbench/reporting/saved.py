@@ -3,7 +3,7 @@
 from typing import Any
 
 from fairbench.reporting.parts import AuditParts
-from fairbench.reporting.redaction import FEW_ROWS, Redaction
+from fairbench.reporting.redaction import Redaction
 
 # The fields of the parts that are more than a number, and yet hold nothing about one person.
 _PUBLIC = {"guarantee", "stopped_by", "settings", "data_hash", "versions", "verdict", "undefined"}
@@ -25,7 +25,7 @@ def without_people(
             values[name] = _part(whole[name], redaction)
     for name in ("groups", "network"):
         if whole[name] is not None:
-            values[name] |= _of_groups(whole[name], getattr(audit, name))
+            values[name] |= _of_groups(whole[name], getattr(audit, name), redaction)
     if whole["causes"] is not None:
         values["causes"] = {name: _part(gap, redaction) for name, gap in whole["causes"].items()}
     if audit.certificate is not None:
@@ -38,7 +38,9 @@ def without_people(
         "tried": {name: str(redaction.text(levels, "")) for name, levels in tried.items()}
     }
     for combination in values["implausible"] or ():
-        combination["seen"] = None if combination["seen"] < FEW_ROWS else combination["seen"]
+        combination["seen"] = (
+            None if combination["seen"] < redaction.least_rows else combination["seen"]
+        )
     return values
 
 
@@ -57,16 +59,16 @@ def _part(whole: dict[str, Any], redaction: Redaction) -> dict[str, Any]:
     return {name: kept(name, value) for name, value in whole.items()}
 
 
-def _of_groups(whole: dict[str, Any], groups: Any) -> dict[str, Any]:
+def _of_groups(whole: dict[str, Any], groups: Any, redaction: Redaction) -> dict[str, Any]:
     """The fields that name a group, where those that they can name are large enough."""
-    named = [row["rows"] >= FEW_ROWS for row in whole["rates"]]
+    named = [row["rows"] >= redaction.least_rows for row in whole["rates"]]
     names = ["most_favored", "least_favored", "headline", "reason"]
     sizes = [*groups.compared["rows"], *(row["rows"] for row in whole["subgroups"])]
-    is_safe = min(sizes, default=FEW_ROWS) >= FEW_ROWS
+    is_safe = min(sizes, default=redaction.least_rows) >= redaction.least_rows
     values = {name: whole[name] if is_safe else None for name in names}
     values["reference"] = whole["reference"] if any(named) else None  # the largest group
     for row in whole["scores"] or ():
-        if row["matched"] < FEW_ROWS:
+        if row["matched"] < redaction.least_rows:
             row |= {name: None for name in row if name.startswith("calibration_gap")}
     if whole["class_rates"] is not None:
         rows = zip(whole["class_rates"], named, strict=True)

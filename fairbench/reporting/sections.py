@@ -21,7 +21,7 @@ from fairbench.individual.flips import FlipResult
 from fairbench.individual.pairs import PairsResult
 from fairbench.reporting.findings import proven_bounds, proxies_with_parts, rule_card
 from fairbench.reporting.parts import PARTS, AuditParts
-from fairbench.reporting.redaction import FEW_ROWS, Redaction
+from fairbench.reporting.redaction import Redaction
 from fairbench.reporting.verdicts import Breakdown
 from fairbench.tables.groups import group_names
 
@@ -125,7 +125,7 @@ def _groups(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
 def _listed(groups: GroupResult, redaction: Redaction) -> tuple[Any, int]:
     """The positions of the groups that may be listed, and the least rows behind a figure."""
     places = groups.rates.assign(place=range(len(groups.rates)))
-    return redaction.groups(places, "rows")[0]["place"], 1 if redaction.examples else FEW_ROWS
+    return redaction.groups(places, "rows")[0]["place"], max(redaction.least_rows, 1)
 
 
 def _on_page(blocks: list[Block]) -> list[Block]:
@@ -366,6 +366,8 @@ def _unchecked(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
     if not redaction.examples:
         request = Parameter("examples", "True", "audit.report(examples=True)")
         yield Footnote(
-            f"People's rows and groups of under {FEW_ROWS} are left out; see ", request, "."
+            f"People's rows and groups of under {redaction.least_rows} are left out; see ",
+            request,
+            ".",
         )
     yield " ".join([*limits, "The audit measures differences; it does not say what justifies one."])

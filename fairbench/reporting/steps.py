@@ -24,11 +24,11 @@ from fairbench.models.structure import can_read
 from fairbench.reporting.checks import LARGE
 from fairbench.reporting.explain import explain
 from fairbench.reporting.plausibility import Plausibility
-from fairbench.reporting.redaction import FEW_ROWS
 from fairbench.reporting.rules import NEAR_CHANGES, find_rules
 from fairbench.reporting.twins import Judge, JudgedSample
 from fairbench.tables.dataset import Dataset, favorable_labels, renumbered
 from fairbench.tables.groups import Grouping
+from fairbench.tables.people import least_rows
 
 _SEARCH_TESTS = 20_000
 _SOURCES = {
@@ -81,7 +81,11 @@ class Steps:
         for place, name in enumerate(protected):
             alone = self._data.with_protected(name)
             second = np.sort([0, *Grouping.of(alone).count()])[-2]
-            least = max(LARGE if second >= LARGE else FEW_ROWS, self._limits["min_rows"] or 0)
+            least = max(
+                LARGE if second >= LARGE else 0,
+                least_rows(self._data),
+                self._limits["min_rows"] or 0,
+            )
             if second < least or turn.ended() == "user":
                 continue
             seconds = turn.share(1 / (len(protected) - place)).max_seconds

@@ -93,7 +93,7 @@ def _by_one(groups: GroupResult, compound: pd.DataFrame, level: int) -> Breakdow
 def doubt_on(groups: GroupResult, rates: pd.DataFrame) -> str:
     """Why no check can pass on these `rates` of a breakdown; empty if one can."""
     if groups.stopped_by != "done":
-        return "But not every row was counted."
+        return "But the count was not finished."
     return count_doubt(rates, groups.settings, repeatable=groups.guarantee == "exact")
 
 

@@ -18,7 +18,7 @@ from fairbench.resources import data_path
 from fairbench.tables import encodings
 from fairbench.tables.columns import as_names
 from fairbench.tables.dataset import Dataset, Names
-from fairbench.tables.reading import read_table
+from fairbench.tables.reading import origin_of, read_table
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def load(
     """
     table = TABLES[name]
     frame = _read(data_path(table.file) if path is None else path)
-    attrs = frame.attrs
+    file = origin_of(frame)
     protected = table.protected if protected is None else protected
     apart = [roles.get("target", table.target), roles.get("decisions"), roles.get("id")]
     ignore = [name for name in table.ignore if name not in (*apart, *as_names(protected))]
@@ -116,8 +116,9 @@ def load(
         rules = {name: rule for name, rule in table.encoding.items() if name not in dropped}
         bounds = {name: range(rule.low, rule.high + 1) for name, rule in rules.items()}
         roles["levels"] = bounds | dict(roles.get("levels") or {})
-    frame.attrs = attrs
+    frame.attrs = {}
     data = Dataset(frame, protected=protected, **(usual | roles))
+    data.file = file
     if table.note and path is None:
         data.notes += (table.note,)
     return data

@@ -35,6 +35,7 @@ from fairbench.tables.labels import (
     read_decisions,
 )
 from fairbench.tables.limits import check_size
+from fairbench.tables.reading import origin_of
 from fairbench.tables.space import Space, Validity
 from fairbench.tables.splitting import HeldShare, held_out
 
@@ -70,7 +71,8 @@ class Dataset:
 
     Attributes:
         frame: a copy of the table.
-        file: the `name` and `sha256` of the file that `read_table` read it from, if it did.
+        file: the `name` of the file that `read_table` read it from, and its `sha256` unless the
+            frame was changed since.
         classes, recorded_labels: the labels of the target and of the decisions, sorted.
         assumes_favorable: whether `favorable` was left unstated.
         default_bands: the columns that are cut at their quartiles, since no cuts were stated.
@@ -110,7 +112,8 @@ class Dataset:
     ) -> None:
         _check_frame(frame)
         self.frame = _sortable_copy(frame)
-        self.file = self.frame.attrs.pop("fairbench_file", None)
+        self.file = origin_of(frame)
+        self.frame.attrs.pop("fairbench_file", None)
         self.target, self.decisions, self.id = target, decisions, id
         self.threshold, self.blank = threshold, blank
         self.protected, self.ignore = _protected_names(protected), as_names(ignore)

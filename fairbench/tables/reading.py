@@ -1,6 +1,7 @@
 """Reading a table from a file as people save it."""
 
 import gzip
+import hashlib
 import io
 import os
 import warnings
@@ -105,7 +106,7 @@ def read_with_notes(
         ) from error
     if frame.empty:
         raise InputError(f"{file.name} has no rows under its header. Check that it is the table.")
-    frame.attrs["fairbench_file"] = file_record(file)
+    frame.attrs["fairbench_file"] = file_record(file) | {"cells": _digest(frame)}
     return frame, [Message(f"{file.name}: ", note) for note in notes]
 
 
@@ -115,6 +116,23 @@ def sheet_names(path: str | os.PathLike[str]) -> list[str]:
         with suppress(Exception), pd.ExcelFile(file, engine="calamine") as book:
             return list(book.sheet_names)
     return []
+
+
+def origin_of(frame: pd.DataFrame) -> dict[str, str] | None:
+    """The `name` of the file that a frame was read from; and its `sha256`, if it is as read."""
+    if (record := frame.attrs.get("fairbench_file")) is None:
+        return None
+    unchanged = record.get("cells") == _digest(frame) != ""
+    return {key: record[key] for key in ("name", "sha256")[: 1 + unchanged]}
+
+
+def _digest(frame: pd.DataFrame) -> str:
+    """A fingerprint of the names and the cells; empty if some cells are containers."""
+    try:
+        rows = pd.util.hash_pandas_object(frame, index=False).to_numpy()
+    except TypeError:
+        return ""
+    return hashlib.sha256(repr(list(frame.columns)).encode() + rows.tobytes()).hexdigest()
 
 
 def is_table(path: Path) -> bool:

@@ -91,7 +91,8 @@ def test_everybody_flips():
     data = dataset(people().drop(columns="repaid"), target=None)
     audit = fb.audit(model, data, **CHECKED)
     assert (audit.groups.verdict, failed(audit), audit.verdict) == ("passes", ["flips"], "fails")
-    assert audit.headline.startswith("Fails on the flips. 4,000 of 4,000 people would get another")
+    assert audit.headline.startswith("Fails on decisions that change with protected values alone. ")
+    assert "4,000 of 4,000 people would get another" in audit.headline
     assert fb.audit(model, data, max_flip_share=1, **CHECKED).verdict == "passes"
 
 
@@ -345,3 +346,29 @@ def test_a_group_without_true_labels_leaves_the_error_gaps_undecided():
     audit = counted(cells | {("X", None, d): 1000 for d in (0, 1)})
     undecided = audit.checks.query("verdict == 'undecided'")["check"].tolist()
     assert undecided == ["true-positive gap", "false-positive gap"]
+
+
+def test_a_pass_says_how_many_flip_and_a_failure_stands_out():
+    def nearly(rows):
+        return fair(rows) | ((rows["age"] == 79) & (rows["sex"] == "F") & (rows["merit"] > 0.2))
+
+    data = dataset(people())
+    audit = fb.audit(lambda rows: nearly(rows).astype(int), data, **CHECKED)
+    assert audit.verdict == "passes"
+    assert f"Even so, {audit.flips.found} of 4,000 people" in audit.headline
+    strict = fb.audit(lambda rows: nearly(rows).astype(int), data, max_flip_share=0, **CHECKED)
+    assert strict._repr_html_().count('class="ruling fails"') == 1
+
+
+def test_a_count_that_is_stopped_after_its_last_row_is_not_called_a_sample():
+    asked = []
+
+    def model(rows):
+        if sum(asked) >= 4000:
+            raise KeyboardInterrupt
+        asked.append(len(rows))
+        return fair(rows)
+
+    result = fb.verify(model, dataset(people()))
+    assert (result.rates["rows"].sum(), result.verdict) == (4000, "undecided")
+    assert result.notes[0].startswith("All rows were counted")

@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 
 import fairbench as fb
 from fairbench.core.run import Run, watching
-from fairbench.reporting.binning import Binning
+from fairbench.reporting.binning import Binning, binnings_of
 from fairbench.reporting.rules import confirmed_rules
 from fairbench.reporting.twins import JudgedSample
 from fairbench.tables.columns import observed_column
@@ -64,7 +64,7 @@ def test_a_planted_rule_comes_out_on_top(text):
 def test_a_rule_is_found_without_the_held_out_half_and_measured_without_the_other():
     data = census()
     frame, held = data.features, np.arange(len(data)) % 2 == 1
-    binnings = [Binning(data.space.columns[p], frame, 128) for p in data.space.unprotected]
+    binnings = [binnings_of(data, frame, 128)[p] for p in data.space.unprotected]
 
     def found(hit):
         hit = hit.to_numpy()
@@ -98,7 +98,7 @@ def test_a_rule_that_no_row_meets_is_measured_near_the_rows():
 )
 def test_a_range_means_what_it_says(numbers, drawn):
     frame = pd.DataFrame({"x": np.array(numbers, dtype=float)})
-    binning = Binning(observed_column(frame["x"], categorical=False), frame, 8)
+    binning = Binning(observed_column(frame["x"], categorical=False), frame, 8, frame["x"])
     if binning.ordered and binning.size > 2:
         start = drawn.draw(st.integers(0, binning.size - 2))
         end = drawn.draw(st.integers(start + 1, binning.size - 1 - (start == 0)))

@@ -48,9 +48,19 @@ def test_both_files_are_named_with_their_hashes(booster, tmp_path):
     assert "model_file" not in fb.audit(booster, test, only="groups").settings
 
 
+def test_a_frame_that_was_changed_gets_no_hash(tmp_path):
+    loans().to_csv(tmp_path / "loans.csv", index=False)
+    frame = fb.read_table(tmp_path / "loans.csv")
+    for changed in (frame.assign(income=2 * frame["income"]), frame[frame["years"] > 2]):
+        text = repr(fb.audit(biased, fb.Dataset(changed, **ROLES), only="groups"))
+        assert "loans.csv, changed after it was read" in text
+        assert "SHA-256" not in text
+
+
 def test_a_bundled_table_names_its_file_and_a_frame_none():
     assert fb.load("credit-encoded").file == fb.load("german").file
     assert fb.load("german").file["name"] == "german.csv"
+    assert len(fb.load("german").file["sha256"]) == 64
     assert loan_data().file is None
 
 

@@ -153,3 +153,18 @@ def test_pairs_carry_ids_and_keep_real_people_apart(tmp_path):
     assert real["number"].tolist() == frame.loc[real.index, "number"].tolist()
     assert generated.merge(frame, on=features).empty
     assert "a row of the table (number 1152921504" in audit.explanation.settings["source"]
+
+
+@pytest.mark.parametrize(("people", "id"), [(10, None), (30, None), (60, None), (30, "case")])
+def test_people_with_many_rows_are_not_named(people, id, tmp_path):
+    frame = loans(people * 40)
+    person = np.arange(len(frame)) % people
+    frame = frame.assign(sex=np.where(person % 2, "F", "M"), years=person % 7)
+    frame["case"] = [f"case-{number}" for number in person]
+    frame["faith"] = np.where((person < 2) & bool(id), "Yazidi", "none")
+    frame["town"] = np.where((person == 3) & bool(id), "Hamlet", "City")
+    roles = {"protected": ["sex", "faith"], "target": "approved", "favorable": "yes", "id": id}
+    parts = {"only": ["causes", "proxies", "implausible"], "max_seconds": 600}
+    audit = fb.audit(biased, fb.Dataset(frame, **roles), **parts)
+    assert id or "case" in audit.proxies["column"].tolist()
+    assert not any(map(MARKERS.search, outputs(audit, tmp_path).values()))

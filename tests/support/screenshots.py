@@ -48,6 +48,9 @@ def pairs(panel):
 def groups(panel):
     panel.run()
     yield "groups", "Light"
+    panel.root.get_by_role("button", name="Cause").click()
+    expect(panel.root.get_by_text("among those alike").first).to_be_visible(timeout=60_000)
+    yield "groups-cause", "Light"
 
 
 def ssat(panel):
@@ -69,7 +72,8 @@ CELLS = {
     audit: 'Audit("adult", model="lr", protected="sex", max_seconds=60)',
     search: 'Search("lr", "census-encoded", "sg", max_seconds=120)',
     pairs: "Pairs()",
-    groups: 'Groups("shallow-dt", "compas", protected=["sex", "race"], min_rows=30)',
+    groups: 'Groups("shallow-dt", "compas", protected=["sex", "race"], min_rows=30, '
+    'controls="priors_count")',
     ssat: "SSAT()",
     repair: 'Repair("lr", "adult", protected="sex")',
     sweep: 'Sweep(grid={"mutation": [0.01, 0.05, 0.1, 0.2, 0.4], "fitness": ["gap", "new", "flat"]}'

@@ -74,7 +74,12 @@ USES = {
     ),
     "Groups": (
         lambda: Groups("dt", loan_data()),
-        {"Population": "rows: the table itself", "Method": "auto", "Required ratio": 0.5},
+        {
+            "Population": "rows: the table itself",
+            "Method": "auto",
+            "Required ratio": 0.5,
+            "Alike in": ["job"],
+        },
     ),
     "SSAT": (
         SSAT,
@@ -166,6 +171,15 @@ def test_a_failed_run_leaves_the_last_result_under_its_own_settings():
     control(search, "Use its settings").click()
     assert (with_role(search, "alert"), with_role(search, "status")) == ("", "Ready.")
     assert_same(search.result, from_code(search, model=biased, data=loan_data()))
+
+
+def test_groups_shows_the_cause_and_offers_no_protected_control():
+    groups = Groups("lr", loan_data(), population="rows", controls="income")
+    groups.run()
+    assert groups.result.settings["controls"] == ["income"]
+    assert groups.result.explanation.contributions["column"][0] == "sex"
+    choose(groups, Protected=["income"])
+    assert groups.settings["Alike in"] == []
 
 
 def test_a_refused_model_leaves_the_last_groups():

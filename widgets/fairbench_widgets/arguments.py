@@ -50,6 +50,7 @@ LABELS = {
     "trust": "Trust this file",
     "method": "Method",
     "population": "Population",
+    "controls": "Alike in",
 }
 # How a control offers a value that a message suggests, if not as in Python.
 _OPTIONS = {

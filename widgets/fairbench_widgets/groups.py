@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from fairbench.core.blocks import Lead, Table
-from fairbench.core.ranges import Choice
-from fairbench.core.render import as_text
+from fairbench.core.ranges import Choice, Flag
+from fairbench.core.render import as_html, as_text
 from fairbench.core.wording import percent, plural, words
+from fairbench.group.controls import control_columns
 from fairbench.group.derivation import derivation
 from fairbench.group.methods import METHODS
 from fairbench.group.metrics import gap_bounds
@@ -25,7 +26,7 @@ from fairbench.tables.groups import group_names
 from fairbench_widgets import charts, markup
 from fairbench_widgets.arguments import Arguments
 from fairbench_widgets.calls import Call, Given
-from fairbench_widgets.controls import USERS, Guarded, dropdown, offer
+from fairbench_widgets.controls import USERS, Guarded, Ticks, dropdown, offer
 from fairbench_widgets.method_form import MethodForm
 from fairbench_widgets.panel import Panel
 from fairbench_widgets.privacy import points_to_people, screen_is_saved
@@ -40,6 +41,8 @@ _POPULATIONS = {
 }
 _OFFERED = {"max_seconds": (5, 60, 600)}
 _RATES = "Each group's rate, with its interval"
+_CALIBRATION = "Each group's true labels against its scores"
+_NO_CAUSE = "To compare people who are alike in some columns, tick those under “Alike in”."
 _SHOWN_CLAUSES = 200
 _SAVED_GROUPS = 12
 _ABOUT = 0.02  # the widest bounds whose middle stands for a figure
@@ -47,7 +50,7 @@ _MOST_LISTED_GROUPS = 1000
 
 
 class Groups(Panel[GroupResult]):
-    """`fb.verify` with controls: each group's rate with its interval, and the formula behind it.
+    """`fb.verify` with controls: each group's rate, the cause of the gap, and each rate's formula.
 
     The arguments are the controls' first values.
 
@@ -55,7 +58,8 @@ class Groups(Panel[GroupResult]):
         model: a kind of model, which is trained on a split of the table; or your own model.
         data: a bundled table's name, or your own Dataset.
         protected: the columns to tick, in place of the table's own.
-        population, method, min_ratio, min_rows, max_seconds, seed: as in `fb.verify`.
+        population, method, controls, explain, min_ratio, min_rows, max_seconds, seed: as in
+            `fb.verify`.
 
     Example:
         >>> result = Groups("shallow-dt", "german", protected="sex").start().wait()
@@ -71,6 +75,8 @@ class Groups(Panel[GroupResult]):
         protected: Names = None,
         population: str | Population = "independent",
         method: str | Verifier = "enumeration",
+        controls: Names = (),
+        explain: bool = True,
         min_ratio: float = 0.8,
         min_rows: int | None = None,
         max_seconds: float | None = 60,
@@ -85,25 +91,36 @@ class Groups(Panel[GroupResult]):
         self._population = dropdown("population", population, _POPULATIONS, users)
         self._method = MethodForm("verification method", method, METHODS)
         self._subject = SubjectForm(model, data, protected, folded=False)
+        self._alike, self._splits = (
+            Ticks(folded=True),
+            ui.Checkbox(Flag().check("explain", explain), indent=False),
+        )
+        self._offer_controls([c.name for c in control_columns(controls, self._subject.dataset())])
+        self._subject.protected.observe(lambda _: self._offer_controls(), "value")
+        self._subject.table.observe(lambda _: self._offer_controls(), "value")
         methods = self._method.dropdown
         self._population.observe(lambda _: self._suit(methods, "auto"), "value")
         methods.observe(lambda _: self._suit(self._population, "independent"), "value")
         if not self._suited() and method == "enumeration":
             methods.value = "auto"
-        controls = {
+        form = {
             "Data": self._subject.table,
             "Model": self._subject.kind,
             "Population": self._population,
             "Method": methods,
             **self._arguments.labeled("min_rows"),
             "Protected": self._subject.protected,
+            "Alike in": self._alike,
             **self._subject.favorable_control(),
         }
         further = self._arguments.labeled("min_ratio", "max_seconds", "seed")
+        further["Split the gap among the columns"] = self._splits
         further["Settings"] = self._method.settings
         tabs: dict[str, ResultView] = {
             "Rates": HtmlView(lambda r: charts.picture(r.plot, _RATES)),
-            "Table and metrics": self._blocks_view(GroupResult.detail_blocks),
+            "Table and metrics": self._blocks_view(GroupResult.rate_blocks),
+            "Cause": self._blocks_view(lambda result: result.cause_blocks() or [_NO_CAUSE]),
+            "Scores": HtmlView(_scores),
             "Formula": _Derivation(self._guarded),
         }
         views: list[ResultView] = [
@@ -114,7 +131,14 @@ class Groups(Panel[GroupResult]):
         ]
         self._screen_is_saved = screen_is_saved()
         about = "and how often each gets the favorable decision"
-        super().__init__("Groups", about, controls, views, further)
+        super().__init__("Groups", about, form, views, further)
+
+    def _offer_controls(self, ticked: Sequence[Any] | None = None) -> None:
+        """Any unprotected attribute, and any other column that the user has named."""
+        data, protected = self._subject.dataset(), self._subject.protected.value
+        ticked = self._alike.value if ticked is None else ticked
+        names = dict.fromkeys([*data.space.names, *(n for n in ticked if n in data.frame)])
+        self._alike.offer([name for name in names if name not in protected], ticked)
 
     def _suited(self) -> bool:
         chosen = "stated" if self._population.value == USERS else self._population.value
@@ -131,6 +155,8 @@ class Groups(Panel[GroupResult]):
         if population == USERS:
             population = Given(self._stated, "population")
         chosen = {"population": population, "method": self._method.call()}
+        chosen |= {"explain": True} if self._splits.value else {}
+        chosen |= {"controls": list(self._alike.value)} if self._alike.value else {}
         return Call("fb.verify", model, data, **chosen, **self._arguments.keywords())
 
     def _is_empty(self, result: GroupResult) -> bool:
@@ -153,6 +179,12 @@ class Groups(Panel[GroupResult]):
 def _names_people(result: GroupResult | None) -> bool:
     tables = [] if result is None else [result.rates, result.subgroups]
     return any(points_to_people(table["rows"]) for table in tables if len(table))
+
+
+def _scores(result: GroupResult) -> str:
+    if result.calibration is None:
+        return markup.text("help", "This takes a model with scores, and a table with true labels.")
+    return as_html(result.score_blocks()) + charts.picture(result.plot_calibration, _CALIBRATION)
 
 
 def _figures(result: GroupResult) -> str:
@@ -181,6 +213,10 @@ def _figures(result: GroupResult) -> str:
         "parity difference": figure(result.statistical_parity_difference, gaps("")),
         "equalized odds difference": figure(result.equalized_odds_difference, odds),
     }
+    if result.controlled is not None:
+        gap = result.controlled_difference
+        about = "" if (result.matching or {}).get("guarantee") == "exact" else "≈ "
+        values["gap among people alike"] = "undefined" if math.isnan(gap) else f"{about}{gap:.3f}"
     return markup.html("figures", values, {verdict: result.verdict})
 
 

@@ -42,7 +42,7 @@ class SubjectForm:
         self._ticked: dict[str, tuple[Any, ...]] = {}  # for the tables that were chosen before
         tables = {name: name for name in TABLES}
         self.table = dropdown("bundled table", data, tables, f"your table ({len(data):,} rows)")
-        self._first_table, first = self.table.value, self._dataset()
+        self._first_table, first = self.table.value, self.dataset()
         users = "recorded decisions" if model is None else "your model"
         self.kind = dropdown("kind of model", model, MODELS, users)
         if not isinstance(model, str) and (model is not None or first.decisions is None):
@@ -77,7 +77,7 @@ class SubjectForm:
         table: Piece = Given(self._data, "data")
         if self.table.value != USERS:
             table = Call("fb.load", self.table.value).run_as(bundled)
-        data = self.with_roles(table, self._dataset())
+        data = self.with_roles(table, self.dataset())
         if self.kind.value == USERS:
             return Prepared(
                 Given(self._model, "model"), data if data is table else data.named("rows")
@@ -85,7 +85,8 @@ class SubjectForm:
         training, held_out = data.method("split").unpacked("train", "test")
         return Prepared(trained(training, self.kind.value), held_out, training)
 
-    def _dataset(self) -> Dataset:
+    def dataset(self) -> Dataset:
+        """The chosen table, with its own roles."""
         table = self.table.value
         return self._data if table == USERS and isinstance(self._data, Dataset) else bundled(table)
 
@@ -108,7 +109,7 @@ class SubjectForm:
         return data.classes or data.recorded_labels
 
     def _offer_columns(self, last_table: str) -> None:
-        data, self._ticked[last_table] = self._dataset(), self.protected.value
+        data, self._ticked[last_table] = self.dataset(), self.protected.value
         self.protected.offer(data.space.names, self._ticked.get(self.table.value, data.protected))
         markup.visible(self.favorable, self.table.value == USERS)
 

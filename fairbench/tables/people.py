@@ -1,0 +1,74 @@
+"""Counting people rather than rows, so that a report names nothing that could point to a few.
+
+Rows with the same `id` are one person's. Without an id each row counts as a person, and a column
+that looks like names is kept back whole.
+"""
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairbench.tables.columns import Column
+from fairbench.tables.dataset import Dataset
+
+FEW_PEOPLE = 5  # what fewer people share is never named
+
+_MANY_TEXTS, _MANY_TELLING_TEXTS = 50, 12
+
+Codes = NDArray[np.intp]
+
+
+def shared_values(values: pd.Series, data: Dataset) -> pd.Index:
+    """The values that enough people have. `values` has one for each of the table's rows."""
+    if data.ids is not None:
+        values = values[~pd.Index(_codes(values) * len(data) + _codes(data.ids)).duplicated()]
+    counts = values.value_counts(dropna=False)
+    return counts.index[counts.to_numpy() >= FEW_PEOPLE]
+
+
+def public_values(column: Column, data: Dataset) -> pd.Index:
+    """An attribute's `shared_values`; none if it is unprotected and looks like names."""
+    values = column.values(data.frame)
+    may_name = not column.numeric and column.name not in data.protected
+    hidden = may_name and _are_names(_codes(values), column, data)
+    return pd.Index([]) if hidden else shared_values(values, data)
+
+
+def least_rows(data: Dataset) -> int:
+    """So many rows, chosen by their protected values, belong to enough people."""
+    if data.ids is None:
+        return FEW_PEOPLE
+    person, cell = _codes(data.ids), _protected_codes(data)
+    members = np.bincount(np.unique(cell * len(data) + person) // len(data))
+    sizes = np.bincount(person), np.bincount(cell)[members < FEW_PEOPLE]
+    most = min(np.sort(rows)[1 - FEW_PEOPLE :].sum() for rows in sizes)
+    return max(FEW_PEOPLE, int(most) + 1)
+
+
+def _are_names(texts: Codes, column: Column, data: Dataset) -> bool:
+    """Names are very many; or give away the protected values, and are many or give away more."""
+    if (count := texts.max() + 1) > _MANY_TEXTS:
+        return True
+    if count < FEW_PEOPLE or not _gives_away(texts, _protected_codes(data)):
+        return False
+    others = (_codes(c.values(data.frame)) for c in data.space.columns if c is not column)
+    varied = (codes for codes in others if codes.max() + 1 >= FEW_PEOPLE)
+    return count > _MANY_TELLING_TEXTS or any(_gives_away(texts, codes) for codes in varied)
+
+
+def _gives_away(texts: Codes, codes: Codes) -> bool:
+    """Whether nine in ten texts go with one code alone. Namesakes are the others."""
+    example = np.empty(texts.max() + 1, dtype=np.intp)
+    example[texts] = codes
+    return 10 * len(np.unique(texts[example[texts] != codes])) <= len(example)
+
+
+def _protected_codes(data: Dataset) -> Codes:
+    cells = np.zeros(len(data), dtype=np.intp)
+    for column in data.space.protected_columns:
+        cells = _codes(cells * len(data) + _codes(column.values(data.frame)))
+    return cells
+
+
+def _codes(values: pd.Series | Codes) -> Codes:
+    return np.asarray(pd.factorize(values, use_na_sentinel=False)[0])
