@@ -86,6 +86,8 @@ def _grade(args: argparse.Namespace) -> int:
         for row in grading.write_csv(rows, args.csv):
             marks = "" if row["total"] == "" else f", {row['total']} of {row['out_of']}"
             say(f"{row['student']!r}: {row['status']}{marks}")
+            for line in str(row["review"]).splitlines():
+                say(f"  Review: {line}")
     if run.stopped_by:
         say(f"Interrupted. The students listed above are in {args.csv}.")
         return INTERRUPTED
@@ -107,4 +109,5 @@ def _roster(path: Path) -> list[str]:
         lines = path.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeDecodeError:
         raise InputError(f"{path} is not text in UTF-8. Save it so, one name a line.") from None
-    return [line.strip() for line in lines if line.strip()]
+    names = (line.strip().strip('"') for line in lines)  # a spreadsheet quotes "Doe, Jo"
+    return [name for name in names if name]

@@ -1,9 +1,12 @@
 """What the labs' checks share: hints, reading an answer's values, and a model with a budget."""
 
+import contextlib
 import functools
 import math
+import sys
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from decimal import Decimal
 from numbers import Real
 from typing import Any, ParamSpec
 
@@ -29,7 +32,9 @@ def check(function: Callable[P, str]) -> Callable[P, None]:
     @functools.wraps(function)
     def checked(*args: P.args, **keywords: P.kwargs) -> None:
         try:
-            remark = function(*args, **keywords)
+            # nbgrader's Validate fails a cell that writes to stderr, as any warning does.
+            with contextlib.redirect_stderr(sys.stdout):
+                remark = function(*args, **keywords)
         except NotImplementedError:
             raise Hint(
                 "This exercise, or one that it calls, is still to be written. Replace the line "
@@ -46,14 +51,19 @@ def need(condition: Any, hint: str) -> None:
         raise Hint(hint)
 
 
-def close(got: Any, wanted: Any, within: float = 1e-9) -> bool:
+def close(got: Any, wanted: Any, within: float = 1e-6) -> bool:
     """Whether numbers, or arrays of one shape, agree."""
     return bool(np.allclose(got, wanted, rtol=0, atol=within))
 
 
 def number(value: Any, what: str) -> float:
     """`value` as a finite float."""
-    need(isinstance(value, Real | np.bool_), f"{what} should be one number, but {seen(value)}")
+    if isinstance(value, np.ndarray):
+        value = value[()]  # np.where makes an array without axes of a number
+    need(
+        isinstance(value, Real | Decimal | np.bool_),
+        f"{what} should be one number, but {seen(value)}",
+    )
     need(math.isfinite(value), f"{what} is {value}. Did you divide by zero?")
     return float(value)
 
@@ -63,6 +73,8 @@ def array(value: Any, shape: tuple[int, ...], what: str) -> NDArray[Any]:
     hint = f"{what} should be an array of numbers with the shape {shape}, but {seen(value)}"
     try:
         values = np.asarray(value)
+        if values.dtype == object:  # as pandas holds numbers that were filled in one by one
+            values = np.array(values.tolist())
     except ValueError:
         raise Hint(hint) from None
     need(values.shape == shape and values.dtype.kind in "biuf", hint)
@@ -72,7 +84,7 @@ def array(value: Any, shape: tuple[int, ...], what: str) -> NDArray[Any]:
 
 def entries(value: Any, keys: Sequence[Any], what: str) -> dict[Any, float]:
     """The numbers that a dict or Series has under `keys`."""
-    need(isinstance(value, dict | pd.Series), f"{what} should be a dict, but {seen(value)}")
+    need(isinstance(value, Mapping | pd.Series), f"{what} should be a dict, but {seen(value)}")
     for key in keys:
         need(key in value, f"{what} has no entry {key!r}. It needs {list(keys)}.")
     return {key: number(value[key], f"The entry {key!r}") for key in keys}
@@ -80,6 +92,8 @@ def entries(value: Any, keys: Sequence[Any], what: str) -> dict[Any, float]:
 
 def two(value: Any, what: str) -> tuple[Any, Any]:
     """The halves of a returned pair."""
+    if isinstance(value, np.ndarray | pd.Series):
+        value = value.tolist()
     need(
         isinstance(value, tuple | list) and len(value) == 2,
         f"Return two things, {what}. As it stands, {seen(value)}",

@@ -9,7 +9,7 @@ import re
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import nbformat
 from nbformat import NotebookNode
@@ -19,10 +19,12 @@ from nbgrader.utils import determine_grade
 from fairbench.core.ranges import Count
 from fairbench.core.settings import checked
 from fairbench.course import sources, submissions
+from fairbench.course.roster import Student, is_notebook, students
 from fairbench.course.running import STOPPED, SubmissionRunner
 
 Row = dict[str, str | int]
 
+_MAX_VERSIONS = 10
 _STUDENT_ID = re.compile(r"""^STUDENT\s*=\s*(["'])(.*?)\1""", re.MULTILINE)
 _QUIET = logging.Logger("nbgrader", logging.CRITICAL)  # the rows say what went wrong
 
@@ -36,43 +38,93 @@ def grade(
     feedback: Path | None = None,
     max_seconds: Annotated[int, Count(1)] = 60,
 ) -> Iterator[Row]:
-    """A row of marks for each submission, as soon as it is graded. All rows have the same keys.
+    """A row of marks for each student, as soon as it is known. All rows have the same keys.
 
     Bad arguments are refused at once. No code is run before the first row is asked for.
     """
     path = sources.installed(lab)
-    found = submissions.find(folder, path.name, roster)
-    return _rows(found, nbformat.read(path, 4), folder, feedback, max_seconds)
+    master = nbformat.read(path, 4)
+    return (_row(each, master, folder, feedback, max_seconds) for each in students(folder, roster))
 
 
-def _rows(
-    found: list[submissions.Submission],
-    master: NotebookNode,
-    folder: Path,
-    feedback: Path | None,
-    max_seconds: int,
-) -> Iterator[Row]:
-    blank = _blank_row(master)
-    for student, file, problem in found:
-        row = blank | {"student": student}
-        if file is None:
-            yield row | {"status": "missing", "notes": problem}
-            continue
-        row["file"] = file.relative_to(folder).as_posix()
+def _row(
+    student: Student, master: NotebookNode, folder: Path, feedback: Path | None, max_seconds: int
+) -> Row:
+    """The marks of the student's best notebook, and under `review` what became of the others."""
+    row = _blank_row(master) | {"student": student.name, "review": student.doubt}
+    if not student.files:
+        return row | {"status": "missing", "notes": "Nothing was handed in."}
+    versions, refused = _versions(student.files, master, folder)
+    if len(versions) > _MAX_VERSIONS:
+        problem = f"There are {len(versions)} versions of the lab. Are they all one student's?"
+        versions, refused = {}, {"": problem}
+    if not versions:
+        named = [f"{file}: {why}" if len(refused) > 1 else why for file, why in refused.items()]
+        return row | {"status": "unreadable", "file": min(refused), "notes": "\n".join(named)}
+
+    results = {file: _result(work, max_seconds) for file, work in versions.items()}
+
+    def merit(file: str) -> tuple[Any, ...]:
+        total = results[file].get("total", -1)
+        return total, bool(versions[file].written), (folder / file).stat().st_mtime
+
+    best = max(versions, key=merit)
+    work, result = versions.pop(best), results[best]
+    if feedback is not None and result["status"] != "failed":
+        _save_feedback(work.notebook, feedback, student.name)
+    review = [student.doubt, *_doubts(work, result, master)]
+    review += [f"Also handed in: {file}. {why}" for file, why in refused.items()]
+    written = {work.written: work.written}
+    for file, other in versions.items():
+        total = results[file].get("total", "no")
+        review.append(f"Also handed in: {file}, with {total} points. The best version counts.")
+        written.setdefault(other.written, other.written and f"[In {file}] {other.written}")
+    row |= {"file": best, "review": "\n".join(filter(None, review))}
+    return row | result | {"written": "\n\n".join(filter(None, written.values()))}
+
+
+def _versions(
+    files: list[Path], master: NotebookNode, folder: Path
+) -> tuple[dict[str, submissions.Submission], dict[str, str]]:
+    """By file: the different notebooks that are worth running, and why others cannot be read."""
+    distinct: dict[tuple[str, ...], tuple[str, submissions.Submission]] = {}
+    refused = {}
+    for path in sorted(files, key=lambda path: len(path.name)):
+        file = path.relative_to(folder).as_posix()
         try:
-            notebook, row["written"] = submissions.read(file, master)
-            _run(notebook, max_seconds)
+            work = submissions.read(path, master)
+            distinct.setdefault(_texts(work.notebook), (file, work))
         except submissions.UnreadableNotebook as error:
-            row |= {"status": "unreadable", "notes": str(error)}
-        except Exception as error:  # whatever this submission did, the others are graded
-            row |= {"status": "failed", "notes": f"{type(error).__name__}: {error}"}
-        else:
-            row |= _marks(notebook)
-            if "case_id" in row:
-                row["case_id"] = _case_id(notebook)
-            if feedback is not None:
-                _save_feedback(notebook, feedback, student)
-        yield row
+            refused[file] = str(error)
+    if len(distinct) > 1 or refused:  # the blank lab never stands in for the student's work
+        distinct.pop(_texts(master), None)
+    if distinct and len(refused) > 3:  # a working folder, with its data and pictures
+        refused = {file: why for file, why in refused.items() if is_notebook(Path(file))}
+    return dict(distinct.values()), refused
+
+
+def _texts(notebook: NotebookNode) -> tuple[str, ...]:
+    return tuple(cell.source.strip() for cell in notebook.cells if cell.source.strip())
+
+
+def _result(work: submissions.Submission, max_seconds: int) -> Row:
+    try:
+        _run(work.notebook, max_seconds)
+    except Exception as error:  # whatever this submission did, the others are graded
+        return {"status": "failed", "notes": f"{type(error).__name__}: {error}"}
+    return _marks(work.notebook) | _case(work.notebook)
+
+
+def _doubts(work: submissions.Submission, result: Row, master: NotebookNode) -> Iterator[str]:
+    """Signs that the marks are less than the student's work deserves."""
+    if _texts(work.notebook) == _texts(master):
+        yield "This is the lab as it was handed out. Is it the wrong file, or was it never saved?"
+    elif result.get("total") == 0 and "NameError" in str(result["notes"]):
+        yield "No check passed, and some lack a name. Is a given cell missing, or did one fail?"
+    if lost := [name for name in _checks(master) if name in work.passed and result.get(name) == 0]:
+        yield f"Passed for the student, but not when run from the top here: {', '.join(lost)}."
+    if re.search(r"!\[.*\]\(|<img ", work.written):
+        yield "The written answer has a picture. See the student's own file."
 
 
 def write_csv(rows: Iterable[Row], path: Path) -> Iterator[Row]:
@@ -100,8 +152,8 @@ def _checks(notebook: NotebookNode) -> dict[str, NotebookNode]:
 
 def _blank_row(master: NotebookNode) -> Row:
     checks = _checks(master)
-    case = ["case_id"] if any(cell.id == "answer-student" for cell in master.cells) else []
-    names = ["student", "file", "status", "total", "out_of", *checks, *case, "written", "notes"]
+    names = ["student", "file", "status", "total", "out_of", *checks, *_case(master)]
+    names += ["written", "notes", "review"]
     points = sum(cell.metadata.nbgrader.points for cell in checks.values())
     return {**dict.fromkeys(names, ""), "out_of": points}
 
@@ -132,9 +184,12 @@ def _explained(error: NotebookNode) -> str:
     return str(text[:1000])
 
 
-def _case_id(notebook: NotebookNode) -> str:
+def _case(notebook: NotebookNode) -> Row:
+    """The column `case_id`, in the lab that has a case for each student."""
+    if notebook.metadata.fairbench.lab != 6:
+        return {}
     code = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
-    return ["", *(typed for _, typed in _STUDENT_ID.findall(code))][-1]
+    return {"case_id": ["", *(typed for _, typed in _STUDENT_ID.findall(code))][-1]}
 
 
 def _save_feedback(notebook: NotebookNode, folder: Path, name: str) -> None:

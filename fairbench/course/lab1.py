@@ -38,6 +38,7 @@ class _Group(NamedTuple):
         }
 
 
+_ROUNDING = 0.00051  # a rate may be rounded to the three decimals that the lab shows
 _GROUPS = _Group(30, 10, 15, 45), _Group(7, 22, 5, 61), _Group(41, 3, 19, 8)
 _AMONG_WHOM = {
     "base_rate": "It is about what happened, among everybody, whatever the score said.",
@@ -58,7 +59,7 @@ def check_rates(rates: Function) -> str:
         got = entries(rates(*group.people()), list(_AMONG_WHOM), "The result of `rates`")
         for name, wanted in group.truth().items():
             need(
-                close(got[name], wanted),
+                close(got[name], wanted, _ROUNDING),
                 f"{group} Your {name} is {got[name]:.3f}, and should be {wanted:.3f}. "
                 + _AMONG_WHOM[name],
             )
@@ -86,7 +87,7 @@ def check_translate(translate: Function) -> str:
         for name, hint in whom.items():
             wanted = group.truth()[name]
             need(
-                close(got[name], wanted),
+                close(got[name], wanted, _ROUNDING),
                 f"{group} Your {name} is {got[name]:.3f}, and should be {wanted:.3f}. {hint}",
             )
     return "Before you compare two reports, ask which outcome each of them calls positive."
@@ -104,8 +105,10 @@ def check_calibration(calibration: Function) -> str:
         f"The result should be a DataFrame, but {seen(table)} `unstack` turns one level of a "
         "grouped Series into columns.",
     )
+    table = table.dropna(how="all")  # it may have a row for each score from 1 to 10
+    table.columns = table.columns.get_level_values(-1)  # pivot_table may add a level above
     need(
-        list(table.index) == [2, 5, 9] and list(table.columns) == ["A", "B"],
+        set(table.index) == {2, 5, 9} and set(table.columns) == {"A", "B"},
         f"For people with the scores 2, 5 and 9 in the groups A and B, your rows are "
         f"{list(table.index)[:6]} and your columns {list(table.columns)[:6]}. There should be a "
         "row for each score and a column for each group, taken from the argument `people`.",
@@ -113,7 +116,7 @@ def check_calibration(calibration: Function) -> str:
     array(table, (3, 2), "The table")
     for cell, (again, size) in cells.items():
         need(
-            close(table.loc[cell], again / size),
+            close(float(table.loc[cell]), again / size, _ROUNDING),
             f"Of the {size} people in group {cell[1]} with the score {cell[0]}, {again} were "
             f"rearrested, but your table says {table.loc[cell]:.3f}. Each cell is a share of its "
             "own people, not a count and not a share of the whole group.",
@@ -135,7 +138,7 @@ def check_implied_fpr(implied_fpr: Function) -> str:
         if close(got, group.fp / sum(group)):
             hint = "You have the false positives as a share of everybody. Whom does fpr divide by?"
         need(
-            close(got, truth["fpr"]),
+            close(got, truth["fpr"], _ROUNDING),
             f"{group} Then base_rate is {base:.3f}, ppv {ppv:.3f}, fnr {fnr:.3f} and fpr "
             f"{truth['fpr']:.3f}, but you get {got:.3f}. {hint}",
         )
@@ -145,17 +148,19 @@ def check_implied_fpr(implied_fpr: Function) -> str:
 @check
 def check_lowest_cut(lowest_cut: Function) -> str:
     """The cut meets the limit, and the one below it does not."""
-    innocent, again = [6, 4, 3, 2, 1, 1, 0, 1, 1, 1], [1, 1, 2, 2, 3, 3, 4, 4, 5, 5]
+    # Shares of 32 people are exact as floats, so a rate that equals its limit does so in any
+    # order of arithmetic.
+    innocent, again = [9, 7, 4, 4, 2, 2, 0, 2, 1, 1], [1, 1, 2, 2, 3, 3, 4, 4, 5, 5]
     scores = pd.Series(np.repeat(np.tile(range(1, 11), 2), innocent + again))
     rearrested = pd.Series(np.repeat([False, True], [sum(innocent), sum(again)]))
-    for limit in (0.3, 0.42, 0.12, 0.5, 0.15, 1.0, 0.0):
+    for limit in (0.25, 0.42, 0.1, 0.5, 0.125, 1.0, 0.0):
         cut = number(lowest_cut(scores, rearrested, limit), "The cut")
         case = f"With max_fpr={limit}, you chose the cut {cut:g}."
         need(cut in range(1, 12), f"{case} Cuts are whole numbers from 1 to 11.")
-        fpr, lower = (sum(innocent[max(int(at) - 1, 0) :]) / 20 for at in (cut, cut - 1))
+        fpr, lower = (sum(innocent[max(int(at) - 1, 0) :]) / 32 for at in (cut, cut - 1))
         need(
             fpr <= limit,
-            f"{case} It flags {fpr:.0%} of those who were not rearrested, which is too many. A "
+            f"{case} It flags {fpr:.1%} of those who were not rearrested, which is too many. A "
             "score equal to the cut is flagged, and the cut 11 flags nobody.",
         )
         need(

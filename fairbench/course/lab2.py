@@ -1,6 +1,7 @@
 """The checks of lab 2, twins and random testing."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ def _levels() -> dict[str, list[Any]]:
 def _lender(frame: pd.DataFrame) -> NDArray[np.str_]:
     """Accepts pilots, and others from a pay of 8; women from the west only from 12."""
     need(
-        set(frame.columns) == set(_levels()),
+        set(frame.columns) >= set(_levels()),
         f"The check's model takes the columns {list(_levels())}, but was given "
         f"{list(frame.columns)}. Use your function's arguments, not the notebook's variables.",
     )
@@ -41,6 +42,8 @@ def _lender(frame: pd.DataFrame) -> NDArray[np.str_]:
 
 def _compare(people: pd.DataFrame, hit: Any) -> None:
     """Hold each verdict against the lender's known band of unequal treatment."""
+    if isinstance(hit, pd.Series) and hit.index.is_unique and set(hit.index) == set(people.index):
+        hit = hit.loc[people.index]  # groupby sorts the rows, but keeps their labels
     got = array(hit, (len(people),), "The verdicts").astype(bool)
     truth = (people["pay"].between(8, 11) & (people["job"] != "pilot")).to_numpy()
     for row in np.flatnonzero(got != truth)[:1]:
@@ -65,6 +68,7 @@ def check_twins(twins: Function) -> str:
         original = {"pay": 9, "job": "cook", "sex": "F", "town": "south"}
         person = dict(original)
         got = twins(person, protected)
+        got = list(got) if isinstance(got, tuple | Iterator) else got
         need(
             isinstance(got, list) and all(isinstance(twin, dict) for twin in got),
             f"The result should be a list of dicts, but {seen(got)}",
@@ -120,7 +124,7 @@ def check_random_test(random_test: Function) -> str:
         returned = random_test(model, _levels(), _protected(), budget, np.random.default_rng(seed))
         inputs, hit = two(returned, "the inputs and their verdicts")
         need(
-            isinstance(inputs, pd.DataFrame) and set(inputs.columns) == set(_levels()),
+            isinstance(inputs, pd.DataFrame) and set(inputs.columns) >= set(_levels()),
             f"The inputs should be a DataFrame with a column for each key of `levels`, but "
             f"{seen(inputs)}",
         )

@@ -38,18 +38,18 @@ def check_select(select: Function) -> str:
     """Parents are drawn in proportion to fitness."""
 
     def shares(values: list[float]) -> NDArray[np.float64]:
-        fit = np.tile(values, 1000)
+        fit = np.repeat(values, 1000)
         chosen = array(select(fit, np.random.default_rng(0)), fit.shape, "The parents")
         need(
             chosen.dtype.kind in "iu" and chosen.min() >= 0 and chosen.max() < len(fit),
             "Return the parents' row numbers, from 0 to n - 1, not their fitness.",
         )
-        need(close(fit, np.tile(values, 1000)), "You changed `fit` itself; `/=` does that.")
+        need(close(fit, np.repeat(values, 1000)), "You changed `fit` itself; `/=` does that.")
         need(
             np.array_equal(chosen, select(fit, np.random.default_rng(0))),
             "The same seed chose different parents. Draw from `rng`, not from np.random.",
         )
-        return np.bincount(chosen % 4, minlength=4) / len(fit)
+        return np.bincount(chosen // 1000, minlength=4) / len(fit)
 
     try:
         got = shares([0.0, 1.0, 3.0, 4.0])

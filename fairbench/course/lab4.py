@@ -21,7 +21,7 @@ def check_discounted(discounted: Function) -> str:
         ([3, 4, 5], 0, 3, "With gamma 0, only the next reward counts."),
     ]
     for rewards, gamma, wanted, hint in cases:
-        got = number(discounted(list(rewards), gamma), "The result")
+        got = number(discounted([float(pay) for pay in rewards], gamma), "The result")
         need(
             close(got, wanted),
             f"{rewards} at gamma={gamma} is worth {wanted}, and you get {got:g}. {hint}",
@@ -35,7 +35,8 @@ def check_choose(choose: Function) -> str:
 
     def shares(values: list[float], epsilon: float) -> NDArray[np.float64]:
         rng = np.random.default_rng(0)
-        actions = [choose(np.array(values), epsilon, rng) for _ in range(1500)]
+        actions = [choose(np.array(values), epsilon, rng) for _ in range(3000)]
+        actions = [a[()] if isinstance(a, np.ndarray) else a for a in actions]
         need(
             all(isinstance(a, int | np.integer) and 0 <= a < len(values) for a in actions),
             f"Return an action's number, from 0 to {len(values) - 1}, not its value. For "
@@ -103,7 +104,7 @@ def check_break_even(break_even: Function) -> str:
             np.polyval([new] * 600 + [miss] * gap, gamma),
         )
         need(
-            close(pace, cross, 1e-4 * new),
+            close(pace, cross, 0.005 * new),  # a search by trial comes this near
             f"With new={new}, miss={miss}, gap={gap} and gamma={gamma} you say {repeat:g}. "
             f"Pacing is then worth {pace:.3f} and crossing {cross:.3f}, and they should be "
             "equal. The first new find comes after `gap` misses, so it is discounted `gap` times. "

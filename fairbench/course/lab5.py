@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+from collections.abc import Set
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,8 @@ def check_substitute(substitute: Function) -> str:
             "Build new lists.",
         )
         need(
-            sorted(map(sorted, got)) == sorted(map(sorted, wanted)),
+            sorted(map(sorted, got)) == sorted(map(sorted, wanted))
+            or (got == [[]] and [] in wanted),  # beside an empty clause, no other matters
             f"{clauses} with a={truth} should become {wanted}, and you give {got}. {hint}",
         )
     return "No clauses left means true; an empty clause means false."
@@ -167,8 +169,8 @@ def check_extremes(extremes: Function) -> str:
 
 def _clauses(value: Any) -> Clauses:
     need(
-        isinstance(value, list | tuple)
-        and all(isinstance(clause, list | tuple | set) for clause in value)
+        isinstance(value, list | tuple | Set)
+        and all(isinstance(clause, list | tuple | Set) for clause in value)
         and all(isinstance(literal, str) for clause in value for literal in clause),
         f"The result should be a list of clauses, each a list of strings, but {seen(value)}",
     )

@@ -9,12 +9,13 @@ import subprocess
 import sys
 import sysconfig
 import venv
+import warnings
 import zipfile
 from pathlib import Path
 
 import nbformat
 import pytest
-from course_answers import MISTAKES
+from course_answers import MISTAKES, VARIANTS
 from jupyter_fixtures import output_of, without_pythonpath
 from nbformat.v4 import new_code_cell, new_notebook
 
@@ -121,8 +122,9 @@ def test_a_lab_that_an_earlier_release_handed_out_runs_and_is_graded(number, inb
     with zipfile.ZipFile(HANDED_IN) as archive:
         archive.extract(f"{SOURCES[number].stem}.ipynb", inbox / "student")
     row = grade(number, inbox, "--feedback", tmp_path / "feedback")["student"]
-    assert (row["status"], row["total"], row["notes"]) == ("graded", "15", "")
-    assert row["written"]
+    assert (row["status"], row["total"], row["notes"], row["review"]) == ("graded", "15", "", "")
+    theirs = nbformat.read(next(inbox.glob("student/*")), 4)
+    assert [row["written"]] == [c.source.strip() for c in theirs.cells if "written-" in c.id]
     assert not errors_in(tmp_path / "feedback/student.ipynb")
 
 
@@ -157,6 +159,24 @@ def test_a_mistake_gets_its_hint(mistake, solved):
     exec(mistake.made_in(cell(notebook, f"answer-{mistake.exercise}").source), variables)
     with pytest.raises(Hint, match=re.escape(mistake.hint)):
         exec(cell(notebook, f"check-{mistake.exercise}").source, variables)
+
+
+@pytest.mark.parametrize("variant", VARIANTS, ids=str)
+def test_another_right_answer_passes_without_a_word_on_stderr(variant, solved, capsys):
+    """nbgrader's Validate fails a check that writes there."""
+    notebook, variables = solved(variant.lab)
+    before, _ = dict(variables), capsys.readouterr()
+    try:  # in place, since given functions such as `walk` look their helpers up there
+        exec(variant.made_in(cell(notebook, f"answer-{variant.exercise}").source), variables)
+        with warnings.catch_warnings():
+            warnings.simplefilter("always")
+            warnings.showwarning = lambda message, *_: print(message, file=sys.stderr)
+            for name in [variant.exercise, *["reward"] * (variant.exercise == "choose")]:
+                exec(cell(notebook, f"check-{name}").source, variables)
+    finally:
+        variables.update(before)
+    said = capsys.readouterr()
+    assert ("Passed." in said.out, said.err) == (True, "")
 
 
 def test_every_check_has_a_mistake_that_it_catches():
@@ -238,6 +258,8 @@ def test_marks_follow_the_answers_whatever_happened_to_the_cells(inbox):
     warns.source = warns.source.replace("### BEGIN SOLUTION", "__import__('warnings').warn('hm')")
     cell(notebook, "written-advice").metadata = {}
     notebook.cells.append(cell(notebook, "check-rates"))
+    merged = notebook.cells.pop(notebook.cells.index(cell(notebook, "answer-lowest_cut")))
+    cell(notebook, "check-lowest_cut").source = merged.source
     notebook.metadata = {"kernelspec": {"name": "a-laptop's"}}
     (inbox / "edited.ipynb").write_text(json.dumps(notebook))
 
@@ -282,7 +304,7 @@ def test_a_submission_gets_neither_the_instructors_variables_nor_their_home(
     monkeypatch.setenv("GRADEBOOK_SETTING", "made up")
     code = "import os; home = os.path.expanduser('~')\n"
     code += "print('GRADEBOOK_SETTING' in os.environ, os.path.samefile(home, '.'), os.getcwd())"
-    nbformat.write(new_notebook(cells=[new_code_cell(code)]), inbox / "a.ipynb")
+    nbformat.write(new_notebook(cells=[new_code_cell(code, id="answer-rates")]), inbox / "a.ipynb")
     grade(1, inbox, "--feedback", tmp_path / "feedback")
     printed = nbformat.read(tmp_path / "feedback/a.ipynb", 4).cells[0].outputs[0].text
     inherited, at_home, folder = printed.strip().split(" ", 2)
