@@ -98,9 +98,8 @@ def _versions(
             refused[file] = str(error)
     if len(distinct) > 1 or refused:  # the blank lab never stands in for the student's work
         distinct.pop(_texts(master), None)
-    if distinct and len(refused) > 3:  # a working folder, with its data and pictures
-        refused = {file: why for file, why in refused.items() if is_notebook(Path(file))}
-    return dict(distinct.values()), refused
+    named = sorted(refused, key=lambda file: not is_notebook(Path(file)))[:_MAX_VERSIONS]
+    return dict(distinct.values()), {file: refused[file] for file in named}
 
 
 def _texts(notebook: NotebookNode) -> tuple[str, ...]:

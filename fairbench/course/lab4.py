@@ -7,7 +7,10 @@ from numpy.typing import NDArray
 
 from fairbench.course.checking import Function, check, close, need, number
 
-_FINDS = 160
+# A walk's finds vary by 25, and depend on the order in which `choose` draws. Rewards that punish a
+# repeat average 156 to 160, and those that leave it free 138. Telling them apart takes many seeds.
+_FINDS, _SEEDS = 148, 100
+_SURELY_WRONG, _SURELY_RIGHT = 100, 160  # over the first eight seeds
 
 
 @check
@@ -121,7 +124,10 @@ def check_reward(reward: Function, walk: Function, hits: NDArray[np.bool_]) -> s
         for hit, fresh in ((True, True), (True, False), (False, True))
     )
     number(reward(False, False), "reward(False, False)")
-    finds, repeats, misses = np.mean([_tally(walk(reward, seed), hits) for seed in range(8)], 0)
+    tallies = [_tally(walk(reward, seed), hits) for seed in range(8)]
+    if _SURELY_WRONG <= np.mean(tallies, axis=0)[0] < _SURELY_RIGHT:
+        tallies += [_tally(walk(reward, seed), hits) for seed in range(8, _SEEDS)]
+    finds, repeats, misses = np.mean(tallies, axis=0)
     if new <= repeat:
         hint = "A repeat pays as well as a new find, and is easier to get. Why would it move on?"
     elif new <= miss:
@@ -136,11 +142,12 @@ def check_reward(reward: Function, walk: Function, hits: NDArray[np.bool_]) -> s
         hint = "The order is sensible. Are the penalties large enough to matter beside the prize?"
     need(
         finds >= _FINDS,
-        f"On average your agent's moves are {finds:.0f} new finds, {repeats:.0f} repeats and "
+        f"On average your agent's moves are {finds:.1f} new finds, {repeats:.0f} repeats and "
         f"{misses:.0f} misses. It needs {_FINDS} finds. {hint} (If no reward helps, make sure "
         "that `choose` and `learn` pass their checks.)",
     )
-    return f"{finds:.0f} finds, {repeats:.0f} repeats and {misses:.0f} misses, over eight seeds."
+    seeds = len(tallies)
+    return f"{finds:.0f} finds, {repeats:.0f} repeats and {misses:.0f} misses, over {seeds} seeds."
 
 
 def _tally(path: Any, hits: NDArray[np.bool_]) -> tuple[int, int, int]:

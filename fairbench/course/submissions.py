@@ -78,7 +78,9 @@ def _written(given: list[_Cell], master: NotebookNode) -> str:
     for number, (name, kind, text, _) in enumerate(given, 1):
         is_asked = is_asked or name.startswith("written-") or bool(_QUESTION.search(text))
         lines = text.replace(UNANSWERED, "").splitlines()
-        own = "\n".join(line for line in lines if line.strip() not in handed_out).strip()
+        if not name.startswith("written-"):
+            lines = [line for line in lines if line.strip() not in handed_out]
+        own = "\n".join(lines).strip()
         if own and is_asked and not name.startswith(("answer-", "check-")):
             answer.append(own)
         elif own and kind != "code" and not _GIVEN.fullmatch(name):

@@ -282,7 +282,7 @@ _RIGHT = {
     (5, "evaluate"): [("return 1.0", "return True")],
     (5, "encode"): [("passing + [[test, *clause]", "passing + [(*clause, test)")],
     (5, "group_rate"): ["return evaluate([(p, name) for name, p in rows.mean().items()], clauses)"],
-    (5, "extremes"): [("return lowest, highest", "return np.array([lowest, highest])")],
+    (5, "extremes"): [("return lowest, highest", "return pd.Series([lowest, highest])")],
     (6, "weights"): [
         "n = pd.crosstab(groups, labels)\n"
         "return pd.Series([n.loc[g].sum() * n[y].sum() / n.loc[g, y] / len(labels) "
