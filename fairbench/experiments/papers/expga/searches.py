@@ -51,7 +51,7 @@ Subjects = Annotated[
 ]
 Tests = Annotated[int | None, Count(), "of every run; None gives each the paper's own count"]
 Samples = Annotated[int, Count(), "the size of LIME's sample"]
-Changes = Annotated[Mapping[str, Any] | None, None, "changes, such as {'fitness': 'hit'}"]
+Changes = Annotated[Mapping[str, Any] | None, None, "of ExpGA to change, such as {'fitness': 'hit'}"]
 
 SOME_SUBJECTS: Sequence[str] = scaled(tiny=("credit age",), quick=SUBJECTS, paper=SUBJECTS)
 # The quick scale runs the first of the recorded seeds.
@@ -126,13 +126,13 @@ def tabular(
     models: Models = MODELS,
     subjects: Subjects = SOME_SUBJECTS,
     methods: Methods = METHODS,
-    tests: Tests = None,
-    max_tests: MaxTests = MAX_TESTS,
+    settings: Changes = None,
     repeats: Repeats = REPEATS,
+    max_tests: MaxTests = MAX_TESTS,
+    tests: Tests = None,
     rows: Rows = ROWS,
     epochs: Epochs = EPOCHS,
     samples: Samples = SAMPLES,
-    settings: Changes = None,
 ) -> pd.DataFrame:
     """Each method on each model and subject. ADF needs gradients, and runs on the mlp alone."""
     settings = _checked(settings)
@@ -140,6 +140,7 @@ def tabular(
     cells: list[dict[str, Any]] = [
         {"model": model, "subject": name, "method": method, "seed": seed}
         | {"budget": at_most(tests or published_tests(model, name, method), max_tests)}
+        | {"settings": settings if method == "expga" else {}}  # so that the others' runs are reused
         for model in models
         for name in loaded
         for method in methods
@@ -149,9 +150,9 @@ def tabular(
     if not cells:
         raise fb.InputError("ADF needs gradients. Add the model 'mlp', or another method.")
     order = np.argsort([c["budget"] * _COSTS[c["model"]] for c in cells], kind="stable")
-    cell = partial(_search_cell, loaded, samples=samples, settings=settings)
+    cell = partial(_search_cell, loaded, samples=samples)
     runs = setup.sweep(cell, [cells[place] for place in order])  # the cheap ones first
-    return runs.set_axis(order).sort_index().reset_index(drop=True)
+    return runs.drop(columns="settings").set_axis(order).sort_index().reset_index(drop=True)
 
 
 def load_subjects(
