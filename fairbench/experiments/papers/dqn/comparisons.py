@@ -7,7 +7,7 @@ from typing import Annotated
 import pandas as pd
 
 import fairbench as fb
-from fairbench.core.ranges import Count
+from fairbench.core.ranges import Count, Number, Several
 from fairbench.experiments.papers.dqn import figures, published, summaries
 from fairbench.experiments.papers.dqn.runs import (
     Arm,
@@ -28,20 +28,24 @@ from fairbench.experiments.papers.dqn.subjects import (
     table_of,
 )
 from fairbench.experiments.papers.experiment import exhibit
-from fairbench.experiments.papers.parameters import Listed, scaled
+from fairbench.experiments.papers.parameters import Listed, Repetitions, scaled
+from fairbench.experiments.papers.reruns import Measure
 from fairbench.experiments.papers.setups import Setup
 
-Rewards = Annotated[tuple[float, float, float], None, "for a new find, a repeated one and a miss"]
+REWARD = Number(-1e6, 1e6)
+Rewards = Annotated[
+    tuple[float, float, float], Several(REWARD, 3), "for a new find, a repeated one and a miss"
+]
 Episodes = Annotated[int, Count(), "of each agent"]
 Steps = Annotated[int, Count(), "in each episode"]
-Repeats = Annotated[int, Count(1, 100), "runs of each kind, each with another seed and start"]
+Repeats = Annotated[int, Repetitions(1, 100), "runs of each kind, each with another seed and start"]
 Delay = Annotated[
     int, Count(1, 10_000), "moves that share a model call; 1 is the paper's, and slow"
 ]
 Tables = Annotated[Sequence[str], Listed(TABLE), "on which the models are trained"]
-AequitasTests = Annotated[int | None, None, "of an Aequitas run; None for the published number"]
-Draws = Annotated[int, None, "uniform ones, for each model"]
-SGTests = Annotated[int, None, "of an SG run"]
+AequitasTests = Annotated[int | None, Count(), "of an Aequitas run; None for the published number"]
+Draws = Annotated[int, Count(), "uniform ones, for each model"]
+SGTests = Annotated[int, Count(), "of an SG run"]
 
 REWARDS = (100, -3, -4)
 DELAY = fb.DQN.delay
@@ -52,6 +56,8 @@ _AEQUITAS_TESTS: int | None = scaled(tiny=40, quick=None, paper=None)
 _SG_TESTS = scaled(tiny=10, quick=1000, paper=1000)
 _TABLES: Sequence[str] = scaled(tiny=("census",), quick=TABLES, paper=TABLES)
 
+_BY_MODEL = Measure("ratio", summaries.PAIR, summaries.at_the_end)
+_BY_METHOD = Measure("ratio", [*summaries.PAIR, "method"], summaries.at_the_end)
 _COUNTED = "Mean ± standard deviation over seeds. The ratio is found / tests."
 _SECONDS = (
     "Seconds are not comparable with the published: ours are CPU seconds of rewrites that ask the "
@@ -82,7 +88,7 @@ def table_2(
     setup: Setup,
     *,
     tables: Tables = _TABLES,
-    draws: Draws = scaled(tiny=1000, quick=20_000, paper=100_000),
+    draws: Draws = scaled(tiny=1000, quick=100_000, paper=100_000),
 ) -> pd.DataFrame:
     """Each model's accuracy, and how much of its input space is discriminatory."""
     pairs = _pairs(tables)
@@ -97,6 +103,7 @@ def table_2(
     table=summaries.method_table(published.AEQUITAS),
     formats=summaries.FORMATS,
     note=f"{_COUNTED} {_SECONDS} {_CORRECTED.format('census lr and credit lr', '5% and 4%')}",
+    measure=_BY_MODEL,
 )
 def table_3(
     setup: Setup,
@@ -114,6 +121,7 @@ def table_3(
     table=summaries.method_table(published.SG),
     formats=summaries.FORMATS,
     note=f"{_COUNTED} {_SECONDS} {_CORRECTED.format('census lr and credit lr', '0.82% and 0.74%')}",
+    measure=_BY_MODEL,
 )
 def table_4(
     setup: Setup,
@@ -133,6 +141,7 @@ def table_4(
     formats=summaries.FORMATS,
     note=f"{_COUNTED} {_SECONDS} The seeds run in lock-step, and share their seconds. A curve is "
     "one seed.",
+    measure=_BY_MODEL,
 )
 def table_5(
     setup: Setup,
@@ -157,6 +166,7 @@ def table_5(
     note="Multiples are of means over seeds, and the ratio's has its 95% interval. The published "
     "row is as printed. Its 8.87 and 9.07 rest on misprinted cells of Tables III and IV; by the "
     f"paper's own counts they are 5.41 and 4.91. {_SECONDS} A dot is a seed, and a bar their mean.",
+    measure=_BY_METHOD,
 )
 def gains(
     setup: Setup,
@@ -188,6 +198,7 @@ def gains(
     note="All three have the same starts, moves and number of steps. The staying walker takes back "
     "each step off a discriminatory input, and never starts over. Its lead is over DQN's ratio, "
     "with the 95% interval. A dot is a seed, and a bar their mean.",
+    measure=_BY_METHOD,
 )
 def controls(
     setup: Setup,

@@ -20,10 +20,9 @@ from fairbench.experiments.papers.dqn.summaries import (
     published_runs,
 )
 from fairbench.experiments.papers.frames import PUBLISHED, Runs
-from fairbench.experiments.papers.plots import legend_entries, panels
+from fairbench.experiments.papers.plots import legend_entries, marked, panels, with_key
 
 _NAMES = {"dqn": "DQN", "sg": "SG", "aequitas": "Aequitas"}
-_MARKERS = {"dqn": "o", "sg": "s", "aequitas": "^", "staying walker": "D", "random walker": "v"}
 _LABELS = {
     "ratio": "Ratio (found / tests)",
     "regions": "Regions",
@@ -41,9 +40,10 @@ def learning_curves(runs: Runs) -> Figure:
         for ax, (table, kind) in zip(axes, pairs, strict=True):
             seeds = measures(frame[(frame["table"] == table) & (frame["model"] == kind)])
             for _, run in seeds.groupby("seed"):
-                ax.plot(run["steps"] / 1000, run["ratio"], color=_color("dqn"), label="DQN, ours")
-            label = "published, after 100,000 steps"
-            ax.axhline(theirs[table, kind], color="black", ls="--", lw=1, label=label)
+                ax.plot(
+                    run["steps"] / 1000, run["ratio"], color=_color("dqn"), lw=1, label="a seed"
+                )
+            ax.plot(100, theirs[table, kind], label=PUBLISHED, clip_on=False, **marked(PUBLISHED))
             ax.set(xlabel="Steps (thousands)")
             ax.set_title(f"{table} {kind}", fontsize="medium")
         axes[0].set_ylabel(f"Ratio, {source}")
@@ -57,13 +57,13 @@ def against_baselines(runs: Runs) -> Figure:
     """The three methods' ratios, beside the published ones."""
     sources = {**runs, PUBLISHED: published_runs()}
     figure, grid = grid_of(1, len(sources), 3.2, 4.2, sharex=True, sharey=True)
-    rows = _rows(sources)
+    rows, methods = _rows(sources), ("dqn", "sg", "aequitas")
     for ax, (source, frame) in zip(grid[0], sources.items(), strict=True):
-        _dots(ax, _with_row(measures(frame)), rows, "ratio", ("dqn", "sg", "aequitas"))
+        _dots(ax, _with_row(measures(frame)), rows, "ratio", methods, source)
         ax.set_title(source.capitalize(), fontsize="medium")
     grid[0, 0].set_ylabel("Table and model")
     _scale(grid[0, 0], "x", "ratio")
-    return with_legend(figure)
+    return with_key(figure, _colors(methods), sources)
 
 
 def against_controls(runs: Runs) -> Figure:
@@ -72,11 +72,11 @@ def against_controls(runs: Runs) -> Figure:
     rows, methods = _rows(runs), ("dqn", "staying walker", "random walker")
     for axes, (source, frame) in zip(grid, runs.items(), strict=True):
         for ax, measure in zip(axes, ("ratio", "regions"), strict=True):
-            _dots(ax, _with_row(measures(frame)), rows, measure, methods)
+            _dots(ax, _with_row(measures(frame)), rows, measure, methods, source)
             ax.set_title(_title(source, frame), fontsize="medium")
             _scale(ax, "x", measure)
         axes[0].set_ylabel("Table and model")
-    return with_legend(figure)
+    return with_key(figure, _colors(methods), runs)
 
 
 def zero_rewards(runs: Runs) -> Figure:
@@ -102,21 +102,26 @@ def reward(name: str) -> Callable[[Runs], Figure]:
 
     def draw(runs: Runs) -> Figure:
         shown = ["duplicates", "ratio", "regions"] if name == "r2" else ["ratio", "regions"]
-        figure, grid = grid_of(len(runs), len(shown), 9.2 / len(shown), 2.6)
-        for axes, (source, frame) in zip(grid, runs.items(), strict=True):
-            frame = measures(frame)
-            # Rewards are placed evenly, since the small ones would crowd together.
-            places, values = pd.factorize(frame[name], sort=True)
-            for ax, measure in zip(axes, shown, strict=True):
-                ax.plot(places, frame[measure], "o", color=_color("dqn"), alpha=0.3, clip_on=False)
-                seeds = frame[measure].groupby(places)
-                look = {"yerr": seeds.agg(margin), "color": _color("dqn"), "capsize": 3}
-                ax.errorbar(range(len(values)), seeds.mean(), **look)
-                ax.set_xticks(range(len(values)), [f"{value:g}" for value in values])
-                ax.set(xlabel=f"$r_{name[1]}$, for {_REWARDS[name]}", ylabel=_LABELS[measure])
-                ax.set_title(_title(source, frame), fontsize="medium")
-                _scale(ax, "y", measure)
-        return figure
+        figure, grid = grid_of(1, len(shown), 9.6 / len(shown), 3.2)
+        # Rewards are placed evenly, since the small ones would crowd together.
+        values = np.unique(pd.concat(runs.values())[name])
+        for ax, measure in zip(grid[0], shown, strict=True):
+            for number, (source, frame) in enumerate(runs.items()):
+                places = values.searchsorted(frame[name]) + 0.25 * (number - (len(runs) - 1) / 2)
+                ends, color = measures(frame)[measure], _color("dqn")
+                seeds = ends.groupby(places)
+                means, half = seeds.mean(), seeds.agg(margin)
+                ax.plot(places, ends, ".", color=style.GRAY, ms=3, alpha=0.6, clip_on=False)
+                # An interval of three seeds can be wider than all the rest, and may be cut off.
+                ax.vlines(means.index, means - half, means + half, color=color, lw=1.2, zorder=3)
+                ax.plot(means, **marked(source, color))
+            ax.set_xticks(range(len(values)), [f"{value:g}" for value in values])
+            ax.set(xlabel=f"$r_{name[1]}$, for {_REWARDS[name]}", ylabel=_LABELS[measure])
+            _scale(ax, "y", measure)
+            ax.set_ylim(
+                0, 1.1 * max(measures(frame)[measure].max() for frame in runs.values()) or 1
+            )
+        return with_key(figure, {}, runs)
 
     return draw
 
@@ -131,7 +136,7 @@ def choices(runs: Runs) -> Figure:
     for axes, (source, frame) in zip(grid, ends.items(), strict=True):
         frame = frame.assign(row=frame["choice"], method="dqn")
         for ax, measure in zip(axes, ("ratio", "regions"), strict=True):
-            _dots(ax, frame, list(frame["choice"].unique()), measure, ["dqn"])
+            _dots(ax, frame, list(frame["choice"].unique()), measure, ["dqn"], source)
             ours = frame.loc[frame["choice"] == OUR_READING, measure].mean()
             ax.axvline(ours, color="black", ls=":", lw=1, label=OUR_READING)
             if measure == "ratio":
@@ -150,7 +155,7 @@ def grid_of(
 
 
 def _dots(
-    ax: Axes, runs: pd.DataFrame, rows: list[str], measure: str, methods: Sequence[str]
+    ax: Axes, runs: pd.DataFrame, rows: list[str], measure: str, methods: Sequence[str], source: str
 ) -> None:
     """For each row and method, a bar to the mean and a dot for each seed."""
     thickness = 0.8 / len(methods)
@@ -159,8 +164,7 @@ def _dots(
         heights = frame["row"].map(rows.index) + (place - (len(methods) - 1) / 2) * thickness
         means, color = frame[measure].groupby(heights).mean(), _color(method)
         ax.barh(means.index, means, 0.9 * thickness, color=color, alpha=0.35)
-        look = {"ls": "", "ms": 4, "color": color, "marker": _MARKERS[method], "clip_on": False}
-        ax.plot(frame[measure], heights, label=_NAMES.get(method, method), **look)  # type: ignore[arg-type]
+        ax.plot(frame[measure], heights, clip_on=False, **marked(source, color) | {"markersize": 4})
     ax.set_yticks(np.arange(len(rows)), [style.literal(row) for row in rows])
     ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel=_LABELS[measure])
     ax.grid(False, axis="y")
@@ -176,6 +180,10 @@ def _rows(runs: Runs) -> list[str]:
 
 def _title(source: str, runs: pd.DataFrame) -> str:
     return f"{source.capitalize()}: {runs['steps'].max():,} steps"
+
+
+def _colors(methods: Sequence[str]) -> dict[str, str]:
+    return {_NAMES.get(method, method): _color(method) for method in methods}
 
 
 def _color(method: str) -> str:

@@ -17,6 +17,8 @@ from fairbench.experiments.papers.dqn.subjects import Recipe, model_of, recipe_o
 from fairbench.experiments.papers.experiment import exhibit
 from fairbench.experiments.papers.frames import Runs, beside
 from fairbench.experiments.papers.parameters import Listed, scaled
+from fairbench.experiments.papers.plots import marked
+from fairbench.experiments.papers.reruns import Measure
 from fairbench.experiments.papers.setups import Setup
 from fairbench.individual.methods import resolve
 
@@ -105,7 +107,7 @@ def _figure(runs: Runs) -> Figure:
             means = rows.groupby("method", sort=False)["ratio"].mean()
             colors = [style.method_color(name) for name in means.index]
             ax.barh(means.index, means, color=colors, height=0.6)
-            ax.plot(rows["ratio"], rows["method"], "|", color=style.BLACK, label="one seed")
+            ax.plot(rows["ratio"], rows["method"], label=f"a seed, {source}", **marked(source))
             tests = rows["tests"].max()
             ideal = np.minimum(rows["upper"] * rows["inputs"] / tests, 1).iloc[0]
             ax.axvline(rows["upper"].iloc[0], color=style.BLACK, ls=":", lw=1, label="true share")
@@ -128,13 +130,14 @@ def _figure(runs: Runs) -> Figure:
     "columns. The ideal tester wastes no test while a discriminatory input is left. Recall is "
     "found / all discriminatory inputs; it and 'of ideal' use the upper bound, so neither is "
     "overstated. Means over seeds.",
+    measure=Measure("ratio", ["model", "method"]),
 )
 def against_ideal(
     setup: Setup,
     *,
     models: Models = scaled(tiny=("dt",), quick=tuple(_SUBJECTS), paper=tuple(_SUBJECTS)),
     methods: Methods = scaled(tiny=("themis", "frontier"), quick=_QUICK, paper=_METHODS),
-    tests: Annotated[int, Count(), "of each run"] = scaled(tiny=200, quick=1500, paper=10_000),
+    tests: Annotated[int, Count(), "of each run"] = scaled(tiny=200, quick=10_000, paper=10_000),
     repeats: Repeats = scaled(tiny=1, quick=1, paper=3),
 ) -> pd.DataFrame:
     """Each tester's finds, graded by `certify`."""

@@ -13,6 +13,7 @@ from fairbench.experiments.papers.dqn import figures, summaries
 from fairbench.experiments.papers.dqn.comparisons import (
     EPISODES,
     REPEATS,
+    REWARD,
     REWARDS,
     STEPS,
     Episodes,
@@ -23,11 +24,12 @@ from fairbench.experiments.papers.dqn.comparisons import (
 from fairbench.experiments.papers.dqn.runs import Arm, agent_of, random_walker, thinned, walks
 from fairbench.experiments.papers.dqn.subjects import recipe_of
 from fairbench.experiments.papers.experiment import exhibit
-from fairbench.experiments.papers.parameters import Listed, scaled
+from fairbench.experiments.papers.parameters import Listed, Repetitions, scaled
+from fairbench.experiments.papers.reruns import Measure
 from fairbench.experiments.papers.setups import Setup
 
-Tried = Annotated[Sequence[float], Listed(), "this reward's values along the figure"]
-Fixed = Annotated[float, None, "the value at which this reward is held"]
+Tried = Annotated[Sequence[float], Listed(REWARD), "this reward's values along the figure"]
+Fixed = Annotated[float, REWARD, "the value at which this reward is held"]
 Ends = Annotated[Sequence[int], Listed(Count()), "where the ratio is read"]
 Delays = Annotated[Sequence[int], Listed(Count(1, 10_000)), "moves that share a model call"]
 Changes = Annotated[
@@ -39,7 +41,7 @@ Changes = Annotated[
 
 _MANY_REPEATS = scaled(tiny=1, quick=3, paper=16)
 _R2 = (-5, -3, -1, 0, 1, 5)
-_DOTS = "On the census network. A dot is a seed; the line joins their means, with 95% intervals."
+_DOTS = "On the census network. Markers are means, with 95% intervals; a faint dot is a seed."
 _DUPLICATES = f"{_DOTS} Duplicates are the steps that land on an input found before."
 
 _ADF = {"scale": False, "learning_rate": 0.01}  # how the network published with ADF is trained
@@ -64,10 +66,15 @@ _CHOICES: dict[str, dict[str, Any]] = {
 _SLOW_CHOICES = {"model: unscaled, 200 epochs": {"model": _ADF | {"epochs": 200}}}
 
 
+def _by(name: str, column: str = "ratio") -> Measure:
+    return Measure(column, [name], summaries.at_the_end)
+
+
 @exhibit(
     "Figure 2. With no rewards, the agent against random actions",
     figure=figures.zero_rewards,
     note="On the census network. Lines are means over seeds, in their 95% intervals.",
+    measure=_by("method"),
 )
 def figure_2(
     setup: Setup,
@@ -85,7 +92,12 @@ def figure_2(
     return thinned(_untimed(setup, arms, repeats), 20)
 
 
-@exhibit("Figure 3. The reward for a new find", figure=figures.reward("r1"), note=_DOTS)
+@exhibit(
+    "Figure 3. The reward for a new find",
+    figure=figures.reward("r1"),
+    note=_DOTS,
+    measure=_by("r1"),
+)
 def figure_3(
     setup: Setup,
     *,
@@ -98,7 +110,9 @@ def figure_3(
     return _rewarded(setup, [(r, 0, 0) for r in r1], episodes, steps, repeats)
 
 
-@exhibit("Figure 4. The penalty for a miss", figure=figures.reward("r3"), note=_DOTS)
+@exhibit(
+    "Figure 4. The penalty for a miss", figure=figures.reward("r3"), note=_DOTS, measure=_by("r3")
+)
 def figure_4(
     setup: Setup,
     *,
@@ -111,7 +125,12 @@ def figure_4(
     return _rewarded(setup, [(0, 0, r) for r in r3], episodes, steps, repeats)
 
 
-@exhibit("Figure 5. The reward for a repeated find", figure=figures.reward("r2"), note=_DUPLICATES)
+@exhibit(
+    "Figure 5. The reward for a repeated find",
+    figure=figures.reward("r2"),
+    note=_DUPLICATES,
+    measure=_by("r2", "duplicates"),
+)
 def figure_5(
     setup: Setup,
     *,
@@ -130,6 +149,7 @@ def figure_5(
     "Figure 6. The reward for a repeated find, the others doubled",
     figure=figures.reward("r2"),
     note=_DUPLICATES,
+    measure=_by("r2", "duplicates"),
 )
 def figure_6(
     setup: Setup,
@@ -151,11 +171,15 @@ def figure_6(
     formats=summaries.FORMATS,
     note="The ratio on the census network, over starts drawn from its rows. The paper's counts of "
     "test inputs are read as steps. Its variances are 0.4% and 0.5%.",
+    measure=Measure("ratio", ["steps"], summaries.measures),
+    blanks={"variance": "one seed"},
 )
 def table_6(
     setup: Setup,
     *,
-    starts: Annotated[int, Count(1, 100), "one agent each"] = scaled(tiny=2, quick=10, paper=10),
+    starts: Annotated[int, Repetitions(1, 100), "one agent each"] = scaled(
+        tiny=2, quick=10, paper=10
+    ),
     after_episodes: Ends = scaled(tiny=(2, 3), quick=(200, 300), paper=(200, 300)),
     rewards: Rewards = REWARDS,
     steps: Steps = STEPS,
@@ -174,6 +198,8 @@ def table_6(
     formats=summaries.FORMATS,
     note="On the census network. The change is from our reading's ratio, with its 95% interval. "
     "A dot is a seed, and a bar their mean.",
+    measure=_by("choice"),
+    blanks={"change": "the reference"},
 )
 def open_choices(
     setup: Setup,
@@ -212,6 +238,8 @@ def open_choices(
     formats=summaries.FORMATS,
     note="On the census network. A delay of 1 is the paper's algorithm. The change is from the "
     "first delay's ratio, with its 95% interval. Seconds are of CPU for each seed, in lock-step.",
+    measure=_by("delay"),
+    blanks={"change": "the reference"},
 )
 def delays(
     setup: Setup,
