@@ -181,7 +181,7 @@ def choices(runs: Runs) -> pd.DataFrame:
 
 def delays(runs: Runs) -> pd.DataFrame:
     """Each delay's ratio, regions and seconds, and its change from the first."""
-    return _against_the_first(runs, "delay", ["regions", "seconds"])
+    return _against_the_first(runs, "delay", ["regions", "seconds"]).drop(columns="seconds_std")
 
 
 def _against_the_first(runs: Runs, arm: str, columns: list[str]) -> pd.DataFrame:
