@@ -39,6 +39,7 @@ JUPYTER_FILES = [
     "share/jupyter/labextensions/@jupyter-widgets",
     "share/jupyter/labextensions/jupyterlab_pygments",
     "etc/jupyter/jupyter_server_config.d/jupyterlab.json",
+    "etc/jupyter/jupyter_server_config.d/notebook.json",
     "etc/jupyter/jupyter_server_config.d/jupyter_server_terminals.json",
 ]
 KERNEL_IS_IDLE = """() => {

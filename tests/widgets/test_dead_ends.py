@@ -108,6 +108,8 @@ def test_amounts_and_a_last_line_are_asked_about_and_the_given_roles_wait():
     control(audit, "Decimal mark").label = "point"
     assert ">75130<" in shown(audit).replace(",", "")
     assert "Read as numbers: income, years and pay." in shown(audit)
+    (again := Audit("ricci")).settings = audit.settings
+    assert again.code == audit.code
     assert rates(audit) == RATES
 
 
@@ -135,6 +137,8 @@ def test_blanks_that_mean_no(model):
     asks(audit, "Empty cells mean")
     choose(audit, Empty_cells_mean="no", Favorable=("yes",))
     assert rates(audit) == rates(whole)
+    whole.settings = audit.settings
+    assert whole.code == audit.code
     control(audit, "Target").label = "job"
     assert control(audit, "Empty cells mean").value == ""
 
@@ -151,6 +155,10 @@ def test_which_of_a_models_answers_is_favorable(answers, outcomes):
     choose(audit, Trust_this_file=True)
     asks(audit, "Favorable answer")
     choose(audit, Favorable_answer=answers[:1])
+    again = Audit("t.csv", model=model)
+    choose(again, Trust_this_file=True)
+    again.settings = audit.settings
+    assert again.code == audit.code
     assert rates(audit) == favored.groupby(LOANS["sex"]).mean().tolist()
 
 

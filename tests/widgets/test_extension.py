@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 from urllib.error import HTTPError
+from urllib.parse import quote
 
 import nbformat
 import pytest
@@ -243,6 +244,18 @@ def test_the_menu_entry_audits_tables_and_only_tables(lab, page, folder):
     (copy,) = folder.glob("audit-*.ipynb")
     assert table_in(nbformat.read(copy, 4)) == ODD
     assert page.locator("img[src=x]").count() == 0
+
+
+def test_the_menu_entry_shows_the_form_in_notebook_7_and_only_once(lab, page, folder):
+    (folder / "ricci.csv").write_bytes(data_path("ricci.csv").read_bytes())
+    with page.expect_request_finished(lambda request: ROUTE in request.url):
+        page.goto(f"{lab.url}tree/{quote(folder.name)}?token={lab.token}")
+    with page.expect_popup() as opened:
+        menu_entry(page, "ricci.csv").click()
+    tab = opened.value
+    expect(tab.locator(".fairbench-panel").first).to_contain_text("118 rows")
+    assert "/notebooks/" in tab.url
+    assert [key for key in tab.evaluate("Object.keys(localStorage)") if "fairbench" in key] == []
 
 
 def test_fairbench_lab_has_the_extension_in_an_editable_install(browser, tmp_path):

@@ -192,7 +192,7 @@ class Audit(Panel[AuditResult]):
 
     def _changed(self) -> None:
         super()._changed()
-        if self._record is None or not self.ready:
+        if not (self._running or self._problem.value) and (not self.ready or self._record is None):
             self._invite()
 
     def _call(self) -> Call:

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from html import escape
 
 import ipywidgets as ui
 
 from fairbench.core.render import fragment
 
 html = partial(fragment, "fairbench_widgets/markup.jinja")  # takes a macro's name and arguments
+# ipywidgets 7, which Colab has, writes labels and a field's suggestions into the page as HTML.
+_TAKES_HTML = ui.__version__.startswith("7.")
 
 
 def text(kind: str, words: str) -> str:
@@ -22,10 +25,15 @@ def row(kind: str, children: Sequence[ui.Widget]) -> ui.Widget:
 
 def described(control: ui.Widget, label: str) -> ui.Widget:
     """A control with a label that stays text, also where MathJax would see a formula in it."""
-    if "$" in label or "\\" in label:
+    if set(label) & set("$\\" + "<&" * _TAKES_HTML):
         control.description_allow_html, label = True, html("label", label)
     control.description = label
     return control
+
+
+def suggest(field: ui.Combobox, texts: Sequence[str]) -> None:
+    """Have a field suggest these, as text."""
+    field.options = list(map(escape, texts) if _TAKES_HTML else texts)
 
 
 def labeled(label: str, control: ui.Widget) -> ui.Widget:

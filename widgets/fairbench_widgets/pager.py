@@ -117,7 +117,9 @@ class PairsPager(ui.VBox):
         if self._result is not None and not self._setting_up:
             values = self._browser.values(self._browser.keys[self.column.value])
             self._quietly(self.text, "")
-            self.text.options = list(map(words, values)) if len(values) <= _MOST_OFFERED else []
+            markup.suggest(
+                self.text, list(map(words, values)) if len(values) <= _MOST_OFFERED else []
+            )
 
     def _select(self) -> None:
         if self._result is None or self._setting_up:

@@ -4,11 +4,11 @@
  */
 
 import { JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
-import { ISessionContext, Notification, showErrorMessage } from '@jupyterlab/apputils';
+import { Notification, showErrorMessage } from '@jupyterlab/apputils';
 import { URLExt } from '@jupyterlab/coreutils';
 import { IFileBrowserFactory } from '@jupyterlab/filebrowser';
 import { ILauncher } from '@jupyterlab/launcher';
-import { INotebookTracker } from '@jupyterlab/notebook';
+import { INotebookTracker, NotebookActions, NotebookPanel } from '@jupyterlab/notebook';
 import { ServerConnection } from '@jupyterlab/services';
 import { LabIcon } from '@jupyterlab/ui-components';
 
@@ -29,6 +29,8 @@ interface Offer {
 
 /** JupyterLab gives Notebook the rank 0 and Console 20. */
 const SECTION_RANK = 10;
+/** After that, a notebook of the same name may be another one. */
+const FORM_WAITS_MS = 5 * 60 * 1000;
 
 /** GET our route, or POST to it when there is a body. */
 async function ask<T>(app: JupyterFrontEnd, body?: object): Promise<T> {
@@ -48,7 +50,8 @@ async function ask<T>(app: JupyterFrontEnd, body?: object): Promise<T> {
 async function openCopy(
   app: JupyterFrontEnd,
   place: string,
-  request: (localPath: string) => object
+  request: (localPath: string) => object,
+  isForm = false
 ): Promise<unknown> {
   const { contents } = app.serviceManager;
   try {
@@ -59,23 +62,37 @@ async function openCopy(
     }
     const { path } = await ask<{ path: string }>(app, request(contents.localPath(place)));
     void app.commands.execute('filebrowser:refresh');
-    return await app.commands.execute('docmanager:open', {
-      path: drive ? `${drive}:${path}` : path,
-      factory: 'Notebook'
-    });
+    const copy = drive ? `${drive}:${path}` : path;
+    if (isForm) {
+      localStorage.setItem(formKey(app, copy), String(Date.now()));
+    }
+    return await app.commands.execute('docmanager:open', { path: copy, factory: 'Notebook' });
   } catch (error) {
     void showErrorMessage('The notebook could not be opened', (error as Error).message);
   }
 }
 
-/** The audit notebook is a form, which needs its cells run. They are ours, and only show it. */
-async function showForm(app: JupyterFrontEnd, opened: unknown): Promise<void> {
-  const notebook = opened as { sessionContext: ISessionContext } | undefined;
-  await notebook?.sessionContext.ready;
-  await notebook?.sessionContext.session?.kernel?.info;
-  // The command acts on whichever notebook is in front.
-  if (notebook && app.shell.currentWidget === opened) {
-    await app.commands.execute('notebook:run-all-cells');
+/**
+ * The audit notebook is a form, which needs its cells run. Notebook 7 opens it in another browser
+ * tab, so the menu entry leaves word in localStorage. A mark in the notebook itself would let any
+ * notebook run its code on opening.
+ */
+function formKey(app: JupyterFrontEnd, path: string): string {
+  return `fairbench:form:${app.serviceManager.serverSettings.baseUrl}${path}`;
+}
+
+async function showForm(app: JupyterFrontEnd, notebook: NotebookPanel): Promise<void> {
+  // Notebook 7's file browser makes a panel too, which it disposes of before it is ready.
+  await Promise.all([notebook.revealed, notebook.sessionContext.ready]);
+  if (notebook.isDisposed) {
+    return;
+  }
+  const key = formKey(app, notebook.context.path);
+  const madeAt = Number(localStorage.getItem(key));
+  localStorage.removeItem(key);
+  if (Date.now() - madeAt < FORM_WAITS_MS) {
+    await notebook.sessionContext.session?.kernel?.info;
+    await NotebookActions.runAll(notebook.content, notebook.sessionContext);
   }
 }
 
@@ -110,7 +127,7 @@ function addMenuEntry(app: JupyterFrontEnd, browsers: IFileBrowserFactory, audit
     execute: async () => {
       const path = selectedTable();
       if (path) {
-        await showForm(app, await openCopy(app, path, table => ({ table })));
+        await openCopy(app, path, table => ({ table }), true);
       }
     }
   });
@@ -154,4 +171,15 @@ const savedCopies: JupyterFrontEndPlugin<void> = {
   }
 };
 
-export default [plugin, savedCopies];
+const forms: JupyterFrontEndPlugin<void> = {
+  id: 'fairbench-lab:forms',
+  description: 'Runs the notebook that "Audit fairness" has just made.',
+  autoStart: true,
+  requires: [INotebookTracker],
+  activate: (app, notebooks: INotebookTracker) => {
+    notebooks.forEach(notebook => void showForm(app, notebook));
+    notebooks.widgetAdded.connect((_, notebook) => void showForm(app, notebook));
+  }
+};
+
+export default [plugin, savedCopies, forms];
