@@ -43,7 +43,9 @@ def controlled_text(result: Any) -> str:
     alike = f"alike in {series(result.settings['controls'])}"
     if (row := surest(result)) is None:
         return f"Too few people of different groups are {alike} to be compared."
-    name, text = str(row.name), f"Among people {alike}, the {result.decision} goes to "
+    is_other = result.matching["population"] == "rows" and not result.is_counted
+    people = "the table's own people who are" if is_other else "people"
+    name, text = str(row.name), f"Among {people} {alike}, the {result.decision} goes to "
     text += f"{percent(row['rate'])} of the group {name} and to "
     text += f"{percent(row['reference_rate'])} of the group {reference_name(result)}: a gap of "
     text += f"{points(abs(row['difference']), signed=False)} points"

@@ -84,8 +84,8 @@ class GapExplanation(Result):
         return table[table["lower"] > 0 if (self.gap >= 0) == widening else table["upper"] < 0]
 
     def _shown(self) -> pd.DataFrame:
-        """The largest parts of the columns that the model reads, and the others' as one."""
-        table = self.contributions[self.contributions["read"]].dropna(subset="contribution")
+        """The largest parts that are not 0, and the others as one."""
+        table = self.contributions[self.contributions["contribution"].abs() > 0]
         names = zip(map(words, table["column"]), table["protected"], strict=True)
         table = table.assign(column=[name + " (protected)" * flag for name, flag in names])
         if len(table) <= _SHOWN + 1:
@@ -116,8 +116,8 @@ class GapExplanation(Result):
         about += f"{points(self.gap)} points (95% interval {points_span(*self.gap_bounds)}). They "
         about += f"are Shapley values, estimated from {plural(self.walks, 'walk')}"
         about += "." if self.stopped_by == "done" else ", after which the work ended early."
-        if unread := int((~self.contributions["read"]).sum()):
-            about += f" The model does not read {plural(unread, 'further column')}."
+        if idle := int((self.contributions["contribution"] == 0).sum()):
+            about += f" Left out, with a part of 0: {plural(idle, 'column')}."
         about += " A part says what the model acts on, not whether that is justified."
         return [*chart, Footnote(about)] if (chart := self.chart()) else []
 

@@ -9,6 +9,7 @@ from fairbench.core.wording import series
 from fairbench.tables.groups import group_names
 
 _LEAST_ROWS = 10  # in a bin that is drawn
+_MOST_CURVES = 4
 
 
 def draw_rates(
@@ -44,7 +45,7 @@ def draw_calibration(ax: Axes, calibration: pd.DataFrame) -> None:
     bins = calibration.assign(group=group_names(calibration.index)).reset_index(drop=True)
     bins = bins[bins["rows"] >= _LEAST_ROWS]
     are_probabilities = calibration["predicted"].notna().any()
-    largest = bins.groupby("group")["rows"].sum().nlargest(len(style.COLORS))
+    largest = bins.groupby("group")["rows"].sum().nlargest(_MOST_CURVES)
     for name, color in zip(largest.index, style.COLORS, strict=False):
         curve = bins[bins["group"] == name]
         x = 100 * curve["predicted"] if are_probabilities else curve["bin"] + 1
@@ -56,4 +57,4 @@ def draw_calibration(ax: Axes, calibration: pd.DataFrame) -> None:
     scale = "Mean score, in %" if are_probabilities else "Bin of scores, from low to high"
     ax.set(xlabel=scale, ylabel="Favorable true labels, in %")
     if len(largest) or are_probabilities:
-        style.legend_above(ax)
+        ax.legend(frameon=False, loc="best", fontsize="small")

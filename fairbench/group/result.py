@@ -363,6 +363,8 @@ class GroupResult(Result):
         """The `explanation` and the gaps among people alike, as far as they were asked for."""
         gap = self.explanation
         parts = [] if gap is None else [gap.headline, *gap.detail_blocks()]
+        if parts and not self.is_counted:
+            parts[0] = f"This is about the table's own rows. {parts[0]}"
         return [*parts, *controlled_blocks(self, self._shown())]
 
     def score_blocks(self) -> list[Block]:
