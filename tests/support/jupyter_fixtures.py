@@ -157,10 +157,10 @@ class Lab:
 class Panel:
     """One widget on the page."""
 
-    def __init__(self, page, name):
+    def __init__(self, page, name, status="Ready"):
         self.root = page.locator(f".fairbench-{name}-panel")
         self.status = self.root.get_by_role("status")
-        expect(self.status).to_contain_text("Ready")
+        expect(self.status).to_contain_text(status)
         self.root.scroll_into_view_if_needed()
 
     def __getitem__(self, label):
@@ -174,6 +174,7 @@ class Panel:
         self[label].blur()
 
     def shows(self, text):
+        self.root.scroll_into_view_if_needed()  # JupyterLab lays out only the cells in view
         expect(self.root).to_contain_text(text, use_inner_text=True)
 
     def run(self):

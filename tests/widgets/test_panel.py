@@ -350,6 +350,7 @@ def test_a_typed_number_is_what_the_model_is_asked_about():
     model = Counting(biased_scores)
     pairs = Pairs(fb.Model(model, loan_data(), classes=["no", "yes"]), loan_data())
     pairs.run()
+    assert controls(pairs, "income")[-1].value == str(pairs.person["income"].iloc[0])
     controls(pairs, "income")[-1].value = "40"  # the table's go up to 11
     assert (set(model.frames[-1]["income"]), with_role(pairs, "alert")) == ({40}, "")
     controls(pairs, "income")[-1].value = "6.5"

@@ -233,7 +233,7 @@ class NumberSlider(ui.VBox):
         self._number.disabled = self._slider.disabled = disabled
 
     def _text(self) -> str:
-        return "" if math.isnan(self.value) else repr(self.value).removesuffix(".0")
+        return "" if math.isnan(self.value) else words(float(self.value))
 
     def _nearest(self) -> int:
         """The nearest level's position. Beside a missing value, that is the missing one."""
