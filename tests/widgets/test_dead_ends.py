@@ -73,6 +73,9 @@ def test_the_first_offer_is_the_tables_own_outcomes():
     choose(audit, Favorable=("yes",), Protected=("sex",))
     assert rates(audit) == RATES
     assert (audit.result.flips, audit.result.settings["decisions"]) == (None, "approved")
+    choose(audit, Alike_in=("job",))
+    assert rates(audit) == RATES
+    assert audit.result.groups.settings["controls"] == ["job"]
     choose(audit, Model="lr")
     assert audit.ready
 

@@ -117,6 +117,7 @@ class Audit(Panel[AuditResult]):
         return {
             "The limits within which a check passes": divider(),
             **self._arguments.labeled(*_LIMITS),
+            **labeled(controls=form.alike),
             "The model, or the recorded decisions": divider(),
             **labeled(threshold=outcomes.threshold, **self._model.answers),
             "Reading the file": form.reading.heading,
@@ -198,5 +199,6 @@ class Audit(Panel[AuditResult]):
     def _call(self) -> Call:
         data, keywords = self._form.call(**self._model.roles()), self._arguments.keywords()
         subject = self._model.calls(data, self._arguments["seed"].value)
-        stand_in = source.unusual({"stand_in": self._model.is_stand_in}, stand_in=False)
-        return Call("fb.audit", *subject, **stand_in, **keywords)
+        further = {"controls": list(self._form.alike.value), "stand_in": self._model.is_stand_in}
+        keywords |= source.unusual(further, controls=[], stand_in=False)
+        return Call("fb.audit", *subject, **keywords)

@@ -55,7 +55,7 @@ class TableForm:
         self.levels.add_class("fairbench-long")
         self.reading, self.outcomes = ReadingForm(), OutcomesForm()
         self.id, self.ignore = ColumnChoice("none"), Ticks(folded=True)
-        self.protected, self.codes = Ticks(), Ticks()
+        self.protected, self.codes, self.alike = Ticks(), Ticks(), Ticks(folded=True)
         self.one_hot = ui.Dropdown(options=[("find their sets", True), ("keep apart", False)])
         outcomes = self.outcomes
         self._choices = {"target": outcomes.target, "decisions": outcomes.decisions, "id": self.id}
@@ -117,14 +117,15 @@ class TableForm:
     def offer_roles(self) -> None:
         """Offer the labels, and the features that the target, the decisions and the id leave."""
         labels = self.outcomes.favorable, self.outcomes.favorable_decision, self.outcomes.blank
-        for control in (*self._choices.values(), *labels, self.protected, self.ignore, self.codes):
+        of_features = self.protected, self.ignore, self.alike
+        for control in (*self._choices.values(), *labels, *of_features, self.codes):
             markup.visible(control, self.frame is not None)
         if self.frame is None:
             return
         self.outcomes.offer_labels(self.frame)
         taken = [*self.outcomes.columns().values(), self.id.column]
         features = {name: dtype for name, dtype in self.frame.dtypes.items() if name not in taken}
-        for ticks in (self.protected, self.ignore):
+        for ticks in of_features:
             ticks.offer(features, ticks.value)
         self.codes.offer([n for n in features if features[n].kind in "iuf"], self.codes.value)
 
