@@ -51,7 +51,7 @@ Subjects = Annotated[
 ]
 Tests = Annotated[int | None, Count(), "of every run; None gives each the paper's own count"]
 Samples = Annotated[int, Count(), "the size of LIME's sample"]
-Changes = Annotated[Mapping[str, Any] | None, None, "of ExpGA to change, such as {'fitness': 'hit'}"]
+Changes = Annotated[Mapping[str, Any] | None, None, "of ExpGA, such as {'fitness': 'hit'}"]
 
 SOME_SUBJECTS: Sequence[str] = scaled(tiny=("credit age",), quick=SUBJECTS, paper=SUBJECTS)
 # The quick scale runs the first of the recorded seeds.
