@@ -86,8 +86,9 @@ def label_groups(ax: Axes, sizes: pd.Series) -> None:
 
 
 def legend_above(ax: Axes) -> None:
-    """A legend in one row over the axes, where it hides nothing."""
-    ax.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1), ncols=3, borderaxespad=0)
+    """A legend over the axes, where it hides nothing. Long labels take two rows."""
+    ncols = 3 if len("".join(ax.get_legend_handles_labels()[1])) < 60 else 2
+    ax.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1), ncols=ncols, borderaxespad=0)
 
 
 def heat_map(ax: Axes, cells: pd.DataFrame, label: str, form: str = "{x:.3g}") -> None:

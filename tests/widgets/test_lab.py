@@ -199,7 +199,7 @@ def test_charts_take_the_themes_color(notebook):
     expect(chart).to_have_css("fill", re.compile(r"rgba?\(0, 0, 0"))
 
 
-# Other settings for some widgets: a control, what to type into it, and how its saved copy says that.
+# Other settings for some widgets: a control, what to type, and how the saved copy says that.
 CHANGES = {
     "search": ("Seed", "41", "Seed: 41"),
     "groups": ("Smallest group", "42", "Smallest group: 42"),
@@ -232,6 +232,19 @@ def test_the_file_has_what_is_on_screen_also_after_a_reload(notebook):
         expect(page.locator(COPY, has_text=said)).to_have_count(1)
     copies = saved_copies(page, path)
     assert all(said in copies[name] for name, (_, _, said) in CHANGES.items())
+
+
+def test_a_failed_run_saves_the_last_result_under_its_own_settings(notebook):
+    page, path = notebook
+    search, before = Panel(page, "search", status=""), saved_copies(page, path)["search"]
+    search.type("confidence", "7")
+    search.button("Run").click()
+    expect(search.status).to_contain_text("The last one stays")
+    search.shows("The result below has other settings")
+    assert saved_copies(page, path)["search"] == before
+    search.button("Use its settings").click()
+    expect(search["confidence"]).to_have_value("0.9")
+    expect(search.root.get_by_role("alert")).to_have_count(0)
 
 
 def test_a_run_that_ends_while_the_page_is_closed_is_saved(notebook, lab):

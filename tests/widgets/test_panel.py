@@ -83,7 +83,7 @@ USES = {
     ),
     "SSAT": (
         SSAT,
-        {"Example": "toss, then guess", "Formula": "random 0.004 x y, (x or y)"},
+        {"Formula": "random 0.004 x y, (x or y)", "Time limit": "5 s"},
     ),
     "Repair": (lambda: Repair("lr", loan_data()), {"Repair": "Reweighing", "Seed": 1}),
     "Reproduce": (
@@ -250,6 +250,23 @@ def test_after_stop_the_code_gives_the_result_on_screen(method, monkeypatch):
     assert "stop_after" not in search.code
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["expga", "mtnlp"])
+def test_after_stop_the_code_gives_the_texts_on_screen(method, monkeypatch):
+    def model(texts):
+        return [int("she" in text.lower().split()) for text in texts]
+
+    texts = [f"She sang {a} and {b} songs." for a in ("long", "loud", "low", "old") for b in "xyz"]
+    pairs = Pairs(model, texts, method, max_tests=500)
+    with monkeypatch.context() as patched:
+        stop = lambda ledger: ledger.tests >= 5 and pairs.stop()  # noqa: E731
+        patched.setattr("fairbench.individual.ledger.Ledger.report", stop)
+        result = pairs.start().wait()
+    assert (result.stopped_by, result.found > 0) == ("user", True)
+    again = from_code(pairs, model=model, data=texts)
+    assert (again.tests, again.inputs.tolist()) == (result.tests, result.inputs.tolist())
+
+
 def test_after_the_time_limit_the_code_gives_the_result_on_screen():
     def slow(frame):
         time.sleep(0.02)
@@ -340,8 +357,15 @@ def test_a_slider_never_rounds_a_typed_probability():
     assert ssat.result.probability == pytest.approx(0.001)
     choose(ssat, **{"P(x)": "0.0125"})
     assert "random 0.0125 x" in control(ssat, "Formula").value
+    restored = SSAT()
+    restored.settings = json.loads(json.dumps(ssat.settings))
+    assert restored.result.probability == ssat.result.probability
     choose(ssat, **{"P(x)": "much"})
     assert control(ssat, "P(x)").value == "0.0125"
+    edited = control(ssat, "Example").value
+    choose(ssat, Example="toss, then guess")
+    choose(ssat, Example=edited)
+    assert ssat.result.probability == pytest.approx(0.0125 * 0.25)
     choose(ssat, **{"P(x)": "2"})
     assert "probabilit" in with_role(ssat, "alert")
 
@@ -368,6 +392,7 @@ def test_cautions_are_shown_and_saved_without_the_cells_that_they_quote():
     assert "Zed1" not in json.dumps(saved(pairs))
 
 
+@pytest.mark.slow
 def test_groups_show_wide_bounds_and_not_their_middle(monkeypatch):
     data = fb.load("german", protected="sex")
     model = fb.train(data, "lr")

@@ -22,23 +22,24 @@ _THEMED = {style.BLUE: "var(--blue)", "#FFFFFF": "var(--paper)", style.BLACK: "c
 lock = threading.RLock()  # matplotlib's parser of labels serves one thread at a time
 
 
-def figure_of(draws: Sequence[Drawing], height: float) -> Figure:
-    """Plots side by side, as wide as a panel and so many inches high."""
-    figure = style.new_figure(FULL_WIDTH, height)
-    for draw, ax in zip(draws, figure.subplots(1, len(draws), squeeze=False)[0], strict=True):
-        style.drawn(draw, ax)
-    return figure
+def figures(draws: Sequence[Drawing], height: float) -> list[Figure]:
+    """A figure for each plot, so many inches high. Together they are as wide as a panel."""
+    return [_figure(draw, _width(draws), height) for draw in draws]
 
 
 def chart(draws: Sequence[Drawing], description: str, height: float) -> str:
     """HTML of plots, side by side where the panel is wide enough."""
-    width = min(FULL_WIDTH / len(draws), _ALONE)
-
-    def plot(draw: Drawing) -> Figure:
-        return style.drawn(draw, style.new_figure(width, height).subplots())
-
-    row = (picture(partial(plot, draw), description, width) for draw in draws)
+    width = _width(draws)
+    row = (picture(partial(_figure, draw, width, height), description, width) for draw in draws)
     return markup.html("charts", Html("".join(row)))
+
+
+def _width(draws: Sequence[Drawing]) -> float:
+    return min(FULL_WIDTH / len(draws), _ALONE)
+
+
+def _figure(draw: Drawing, width: float, height: float) -> Figure:
+    return style.drawn(draw, style.new_figure(width, height).subplots())
 
 
 def picture(plot: Callable[[], Figure], description: str, width: float = _ALONE) -> str:
@@ -54,16 +55,19 @@ def logarithmic(draw: Drawing) -> Drawing:
     def drawn(ax: Axes) -> None:
         draw(ax)
         form = ax.yaxis.get_major_formatter()
-        sizes = np.abs(np.concatenate([np.asarray(line.get_ydata(), float) for line in ax.lines]))
+        values = np.concatenate([np.asarray(line.get_ydata(), float) for line in ax.lines])
+        sizes = np.abs(values)
         least = np.min(sizes[sizes > 0], initial=np.inf)
         if np.isfinite(least):
-            ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(least)), linscale=0.3)
+            ax.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(least)), linscale=0.6)
             if np.nanmax(sizes) < 100 * least:  # or the axis may have no number at all
                 scale = ax.yaxis.get_transform()
                 steps = range(1, 10) if np.nanmax(sizes) < 4 * least else (1, 2, 5)
                 ax.yaxis.set_major_locator(SymmetricalLogLocator(scale, subs=list(steps)))
             ax.yaxis.set_major_formatter(form)
             ax.autoscale(axis="y")
+            if np.nanmin(values) > 0:
+                ax.set_ylim(bottom=0.85 * least)
 
     return drawn
 

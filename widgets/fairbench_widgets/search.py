@@ -148,7 +148,7 @@ class Search(Panel[SearchResult]):
         self._tabs.offer(["Curves", *workings, *self._finds], front)
 
     def _saved(self, result: SearchResult) -> list[Any]:
-        drawn = self._traces.figure(), *self._traces.comparison()
+        drawn = *self._traces.figures(), *self._traces.comparison()
         return [Lead(result.headline), *drawn, *result.meaning(), *result.notes]
 
 

@@ -143,14 +143,14 @@ class Traces(ui.VBox):
             self._chart.value = markup.text("empty", "Each run draws its curves here.")
         self._table.value = as_html(tables) if (tables := self.comparison()) else ""
 
-    def figure(self) -> Figure:
+    def figures(self) -> list[Figure]:
         """The curves and the current search's workings, for the saved copy."""
         draws = self._curve_drawings()
         if self.current and (workings := self.current.drawings()):
             draws = [draws[0], *workings[-2:]]
-        figure = charts.figure_of(draws, 2.9)
-        figure.axes[0].legend(frameon=False, loc="upper left")
-        return figure
+        figures = charts.figures(draws, 2.9)
+        figures[0].axes[0].legend(frameon=False)
+        return figures
 
     def comparison(self) -> list[Table]:
         """Of several runs: their counts, and of their settings those that differ."""

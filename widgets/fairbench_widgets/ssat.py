@@ -16,7 +16,7 @@ from fairbench.ssat.tree import Tree
 from fairbench_widgets import markup
 from fairbench_widgets.arguments import Arguments
 from fairbench_widgets.calls import Call, Given, Piece
-from fairbench_widgets.controls import Composite, NumberSlider, Sheets
+from fairbench_widgets.controls import Composite, NumberSlider, Sheets, offer
 from fairbench_widgets.panel import Panel
 from fairbench_widgets.views import HtmlView
 
@@ -32,7 +32,7 @@ EXAMPLES = {
 }
 _NOTATION = "Quantifiers, then clauses: in words, in the signs ∃ ∀ R ∧ ∨ ¬, or in SDIMACS"
 _TOO_LARGE = "Too large to edit here. Type to replace it."
-_YOURS = "your formula"
+_YOURS, _EDITED = "your formula", "as you edited it"
 _MOST_EDITED = 5000  # variables and literals; a larger formula is held, but not put into the page
 _MOST_AT_ONCE = 200  # likewise; a larger one waits for Run
 _QUIET_SECONDS = 0.5  # without a change, after which the saved copy is drawn again
@@ -125,6 +125,8 @@ class SSAT(Panel[SSATResult]):
         return typed.with_probabilities(self._sliders.value) if self._sliders.value else typed
 
     def _load(self) -> None:
+        if self._writing:
+            return
         chosen = self._examples[self._example.value]
         formula = from_text(chosen) if isinstance(chosen, str) else chosen
         self._too_large = not isinstance(chosen, str) and _size(formula) > _MOST_EDITED
@@ -139,6 +141,13 @@ class SSAT(Panel[SSATResult]):
             self._too_large = False
             self._clear_error()
             self._take(from_text(self._text.value))
+            self._note_edit()
+
+    def _note_edit(self) -> None:
+        """The text is no longer the example's. It stays on offer while others are looked at."""
+        self._examples[_EDITED], self._writing = self._text.value, True
+        offer(self._example, [(name, name) for name in self._examples], _EDITED)
+        self._writing = False
 
     def _take(self, formula: Formula) -> None:
         self._typed, self._writing = formula, True
@@ -149,6 +158,7 @@ class SSAT(Panel[SSATResult]):
         if not self._writing and not self._too_large and self._typed is not None:
             formula = self.formula
             self._write(formula.to_sdimacs() if is_sdimacs(self._text.value) else to_text(formula))
+            self._note_edit()
 
     def _write(self, text: str) -> None:
         self._writing = True
@@ -156,8 +166,6 @@ class SSAT(Panel[SSATResult]):
         self._writing = False
 
     def _changed(self) -> None:
-        if self._writing:
-            return
         super()._changed()
         if not self._busy.locked() and self._typed is not None:
             self._guarded(self._solve_at_once)()

@@ -192,11 +192,11 @@ class Sweep(Panel[pd.DataFrame]):
         cautions = list(map(Caution, troubles(result)))
         if not (draws := self._curve_drawings(result)):
             return [*cautions] or ["The function returned no number."]
-        figure, (first, *second) = charts.figure_of(draws, 3.0), self._parameters()
+        figures, (first, *second) = charts.figures(draws, 3.0), self._parameters()
         if second:
-            figure.axes[0].legend(title=style.literal(second[0]), frameon=False, fontsize=8)
+            figures[0].axes[0].legend(title=style.literal(second[0]), frameon=False, fontsize=8)
         shown = f"{series(self._measures(result))} against {series([first, *second])}."
-        return [figure, f"Shown: {shown} {self._caption(result, band=True)}", *cautions]
+        return [*figures, f"Shown: {shown} {self._caption(result, band=True)}", *cautions]
 
 
 def _ended(table: pd.DataFrame) -> pd.Series:
