@@ -37,6 +37,7 @@ class ReportView(ui.VBox):
 
 def _tabs(result: AuditResult, examples: bool) -> dict[str, list[Block]]:
     opening, sections = result.opening(examples), result.sections(examples)
+    tabs: dict[str, list[Block]]
     tabs = {"Findings": [block for block in opening if not isinstance(block, Heading | Facts)]}
     tabs |= {name: [Heading(title), *blocks] for name, title, blocks in sections}
     facts = [block for block in opening if isinstance(block, Facts)]
