@@ -48,11 +48,11 @@ def admissions(rows: int = 20_000) -> fb.Dataset:
     frame = pd.DataFrame(
         {
             "group": np.where(minority, "minority", "majority"),
-            "test": (ability - 0.5 * minority + rng.normal(0, 0.7, rows)).round(1),
-            "grades": (ability + rng.normal(0, 0.9, rows)).round(1),
+            "test": (ability - 0.5 * minority + rng.normal(0, 0.5, rows)).round(1),
+            "grades": (ability + rng.normal(0, 0.7, rows)).round(1),
             "district": np.where(rng.random(rows) < 0.2 + 0.5 * minority, "east", "west"),
             "income": (rng.normal(size=rows) - 0.6 * minority).round(1),
-            "passed": rng.logistic(size=rows) < 3 + 1.3 * ability - 0.7 * minority,
+            "passed": rng.logistic(size=rows) < 4.7 + 3 * ability - minority,
         }
     )
     return fb.Dataset(frame, target="passed", favorable=True, protected="group")
