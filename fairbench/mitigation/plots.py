@@ -81,8 +81,10 @@ def _number(ax: Axes, points: NDArray[np.float64], chosen: int) -> None:
     scaled = points / np.maximum(np.ptp(points[known], axis=0), 1e-9)
     clusters: dict[int, list[int]] = {}
     for place in sorted(known.tolist(), key=lambda place: place != chosen):
-        near = (first for first in clusters if np.abs(scaled[first] - scaled[place]).max() < 0.035)
+        near = (first for first in clusters if np.abs(scaled[first] - scaled[place]).max() < 0.05)
         clusters.setdefault(next(near, place), []).append(place)
     for first, places in clusters.items():
-        text, offset = ",".join(map(str, sorted(places))), (0, 10 if first == chosen else 6)
+        runs = np.split(np.sort(places), np.flatnonzero(np.diff(np.sort(places)) > 1) + 1)
+        text = ", ".join(f"{run[0]}–{run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs)
+        offset = (0, 10 if first == chosen else 6)
         ax.annotate(text, points[first], offset, textcoords="offset points", ha="center", size=8)

@@ -231,7 +231,8 @@ class RepairResult(Result):
             moves = series(map(self._move, doubtful))
             blocks.append(f"Moved the wrong way, though chance could explain it: {moves}.")
         if self.rates is not None:
-            blocks += tables.rates_blocks(self.rates, self.settings["min_rows"])
+            least_named = self.settings.get("least_named", 0)
+            blocks += tables.rates_blocks(self.rates, self.settings["min_rows"], least_named)
         return blocks
 
     def detail_blocks(self) -> list[Block]:

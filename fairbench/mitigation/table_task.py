@@ -33,6 +33,7 @@ from fairbench.models.adapter import Model
 from fairbench.models.backends import Estimator
 from fairbench.models.provenance import provenance, versions_of
 from fairbench.tables.dataset import Dataset, check_dataset, favorable_labels, roles_of
+from fairbench.tables.people import least_rows
 
 _SAMPLE = 2000  # training rows that are asked about, to see whether the model memorized them
 
@@ -109,7 +110,7 @@ class TableTask:
         settings |= provenance(self.original, self._data)
         if self._holdout.file not in (None, self._data.file):
             settings["holdout_file"] = self._holdout.file
-        settings["holdout_hash"] = self._holdout.hash
+        settings |= {"holdout_hash": self._holdout.hash, "least_named": least_rows(self._holdout)}
         settings["method"] = [{"name": step.name} | settings_of(step) for step in self._chain]
         settings |= {"min_rows": self._job.min_rows, "max_seconds": self._job.run.max_seconds}
         revealing = self._proxies.table.assign(

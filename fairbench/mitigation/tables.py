@@ -39,10 +39,10 @@ def measures_table(comparison: pd.DataFrame, changes: pd.DataFrame) -> Table:
     return Table("On the held-out rows:", pd.DataFrame(rows, columns=columns))
 
 
-def rates_blocks(rates: pd.DataFrame, min_rows: int | None) -> list[Block]:
+def rates_blocks(rates: pd.DataFrame, min_rows: int | None, least_named: int) -> list[Block]:
     """The largest groups' rates, and each attribute's own gap. Very small groups go unnamed."""
     largest = rates.iloc[sorted((-rates["rows"].to_numpy()).argsort(kind="stable")[:_SHOWN_GROUPS])]
-    largest = largest[largest["rows"] >= SMALL_GROUP]
+    largest = largest[largest["rows"] >= max(SMALL_GROUP, least_named)]
     table = {"group": group_names(largest.index), "people": _cells(largest["rows"], _count)}
     table |= {when: list(map(percent, largest[when])) for when in _WHEN}
     where = "by group" if len(largest) == len(rates) else "in the largest groups"

@@ -43,8 +43,8 @@ class Frontier(ui.VBox):
     def __init__(self, pick: Callable[[str], None]) -> None:
         self._pick = pick
         self._plot, self._table = ui.Box().add_class("fairbench-frontier"), ui.HTML()
-        about = "Click a point to get that model. The points are cross-validated on the training "
-        about += "rows, and the figures above are measured on the held-out rows."
+        about = "Click a point, or choose a Candidate, to get that model. The points are "
+        about += "cross-validated on the training rows; the figures above are from held-out rows."
         super().__init__([self._plot, ui.HTML(markup.text("help", about)), self._table])
 
     def show(self, result: RepairResult | None) -> None:
@@ -56,7 +56,8 @@ class Frontier(ui.VBox):
             figure = frontier(candidates, named=False)
             about = "Each candidate's gap against its AUC"
             children = [ui.HTML(charts.picture(lambda: figure, about, figure.get_figwidth()))]
-        points = candidates[["gap", "auc"]].dropna()
+        # Where points overlap, the last button gets the click.
+        points = candidates.sort_values(["meets", "frontier", "chosen"])[["gap", "auc"]].dropna()
         places = (figure.axes[0].transData - figure.transFigure).transform(points.to_numpy())
         for name, (x, y) in zip(points.index, places, strict=True):
             place = ui.Layout(left=f"{x:.2%}", top=f"{1 - y:.2%}")

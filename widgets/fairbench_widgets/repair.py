@@ -93,9 +93,10 @@ class Repair(Panel[RepairResult]):
             "Details": self._blocks_view(RepairResult.detail_blocks),
         }
         self._tabs = Tabs(tabs, self._guarded)
-        finding = self._blocks_view(lambda result: [Lead(result.headline), *result.notes])
+        finding = self._blocks_view(lambda result: [Lead(result.headline)])
+        views = [HtmlView(_figures), finding, self._tabs, self._blocks_view(lambda r: r.notes)]
         about = "a model, and check both kinds of fairness again"
-        super().__init__("Repair", about, controls, [HtmlView(_figures), self._tabs, finding])
+        super().__init__("Repair", about, controls, views)
 
     def _call(self) -> Call:
         self._subject.check_favorable()
