@@ -18,6 +18,7 @@ from fairbench.mitigation.choice import NoHarm, Parity, candidates_table
 from fairbench.mitigation.draft import Draft, Job, RepairMethod
 from fairbench.mitigation.gaps import chance_gap
 from fairbench.mitigation.group_thresholds import GroupThresholds
+from fairbench.mitigation.learner import REFIT
 from fairbench.mitigation.mask import Mask
 from fairbench.mitigation.measures import UNCHANGED
 from fairbench.mitigation.methods import METHODS, Chain, chain_of, check_chain, name_of
@@ -119,6 +120,9 @@ class _Search:
         self._trial = Trial(draft, job, self._folds)
         self._rate = is_favorable(draft.model.predict(job.data.features), job.data).mean()
         self._notes: list[str] = []
+        if draft.learner is None and settings.candidates is None:
+            reason = "Few candidates were tried, since the model cannot be refitted. Pass "
+            self._notes.append(Message(reason, REFIT, " for the others."))
         self.outcomes = {UNCHANGED: self._trial.unchanged}
         self.rule, self._standby = self._rule(), (UNCHANGED, draft)
 

@@ -140,6 +140,8 @@ class Estimator(Backend):
 
     def _fitted_inputs(self, keeper: Any) -> tuple[Any, int | None]:
         """The names and the number of the columns of `keeper`'s training, if it keeps them."""
+        if package_of(keeper) == "catboost" and (names := keeper.feature_names_):
+            return None if names == list(map(str, range(len(names)))) else names, len(names)
         return getattr(keeper, "feature_names_in_", None), getattr(keeper, "n_features_in_", None)
 
     def _fitted_columns(self, features: pd.Index) -> tuple[pd.Index, bool]:
