@@ -108,7 +108,7 @@ def test_pairs_filters_and_edits_a_person(panel):
 
 def test_groups_takes_a_tick_and_shows_the_formula(panel):
     groups = panel("groups")
-    groups[ODD].check()  # found by its name, so neither HTML nor MathJax has read it
+    groups[ODD].first.check()  # found by its name, so neither HTML nor MathJax has read it
     groups["Population"].select_option(index=1)
     groups.run()
     groups.shows("drawn column by column from the whole table")
@@ -279,7 +279,7 @@ def test_without_its_kernel_the_copies_show_and_run_all_loses_nothing(notebook, 
     for name, panel in panels.items():
         panel.shows("mean = 0.43" if name == "ssat" else "From before this cell was run again")
     expect(panels["search"]["Seed"]).to_have_value("45")
-    expect(panels["groups"][ODD]).to_be_checked()
+    expect(panels["groups"][ODD].first).to_be_checked()
     expect(panels["audit"]["Table"]).to_have_value(FILE)
     expect(panels["audit"].status).to_contain_text("Ready")
     expect(page.locator(COPY, has_text="no result yet")).to_have_count(0)

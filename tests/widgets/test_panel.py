@@ -223,6 +223,18 @@ def test_code_names_the_very_objects_that_the_widget_was_given(notebook):
         from_code(nameless, **notebook)
 
 
+def press_stop_at(tests, widget, monkeypatch):
+    """Press Stop once a search has made so many tests, in batches that are small beside those."""
+
+    def report(ledger):
+        if ledger.tests >= tests:
+            widget.stop()
+
+    monkeypatch.setattr("fairbench.individual.ledger.Ledger.report", report)
+    size = property(lambda oracle: max(tests // 4, 1))
+    monkeypatch.setattr("fairbench.individual.base_oracle.BaseOracle.batch_size", size)
+
+
 QUICK = {"dqn": fb.DQN(steps=20), "sg": fb.SG(samples=100), "expga": fb.ExpGA(samples=50)}
 
 
@@ -234,13 +246,8 @@ def test_after_stop_the_code_gives_the_result_on_screen(method, monkeypatch):
     model = fb.train(data, "lr")
     search = Search(model, data, QUICK.get(method, method), max_tests=4000)
 
-    def press_stop(ledger):
-        if ledger.tests >= 150:
-            search.stop()
-
     with monkeypatch.context() as patched:
-        patched.setattr("fairbench.individual.ledger.Ledger.report", press_stop)
-        patched.setattr("fairbench.core.pacing.Pacer.rows", 64, raising=False)
+        press_stop_at(150, search, patched)
         result = search.start().wait()
     assert (result.stopped_by, result.found > 0, result.tests < 4000) == ("user", True, True)
     again = from_code(search, model=model, data=data)
@@ -259,8 +266,7 @@ def test_after_stop_the_code_gives_the_texts_on_screen(method, monkeypatch):
     texts = [f"She sang {a} and {b} songs." for a in ("long", "loud", "low", "old") for b in "xyz"]
     pairs = Pairs(model, texts, method, max_tests=500)
     with monkeypatch.context() as patched:
-        stop = lambda ledger: ledger.tests >= 5 and pairs.stop()  # noqa: E731
-        patched.setattr("fairbench.individual.ledger.Ledger.report", stop)
+        press_stop_at(5, pairs, patched)
         result = pairs.start().wait()
     assert (result.stopped_by, result.found > 0) == ("user", True)
     again = from_code(pairs, model=model, data=texts)
