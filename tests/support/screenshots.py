@@ -75,7 +75,7 @@ CELLS = {
     groups: 'Groups("shallow-dt", "compas", protected=["sex", "race"], min_rows=30, '
     'controls="priors_count")',
     ssat: "SSAT()",
-    repair: 'Repair("lr", "adult", protected="sex")',
+    repair: 'Repair("lr", "compas", protected=["sex", "race"])',
     sweep: 'Sweep(grid={"mutation": [0.01, 0.05, 0.1, 0.2, 0.4], "fitness": ["gap", "new", "flat"]}'
     ", max_tests=1_000, seeds=2)",
 }
