@@ -465,7 +465,7 @@ class Panel(ui.VBox, Generic[R]):
         if self._held is not None:
             yield
             return
-        self._held = held = []
+        self._held = held = list[bool]()
         try:
             yield
         finally:
