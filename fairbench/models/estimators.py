@@ -34,6 +34,17 @@ def method_owner(owner: Any, name: str) -> str:
     return ""
 
 
+def is_regressor(model: Any) -> bool:
+    """Whether it is a regressor by scikit-learn's rules, or a Pipeline that ends in one."""
+    while derives_from(model, "sklearn", "Pipeline"):
+        model = model[-1]
+    if not derives_from(model, "sklearn", "BaseEstimator"):
+        return False
+    from sklearn import base
+
+    return bool(base.is_regressor(model))
+
+
 def mark_trained(classifier: Any) -> Any:
     """Mark a classifier as fairbench's. It stays a plain estimator, which opens anywhere."""
     classifier.trained_by_fairbench = True

@@ -330,3 +330,23 @@ def test_words_for_other_labels_get_a_remedy_that_works():
     for unordered in ({"accept": 1, "reject": 0}, {0, 1}):
         with pytest.raises(fb.InputError, match="must list two or more"):
             fb.Model(words, data, classes=unordered)
+
+
+@pytest.mark.parametrize("regressor", [linear_model.Ridge(), tree.DecisionTreeRegressor()])
+def test_a_regressor_with_a_threshold_is_a_classifier(regressor):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"sex": rng.integers(2, size=400), "income": rng.integers(50, size=400)})
+    limit = 100 * frame["income"] + 900 * frame["sex"]
+    regressor = make_pipeline(regressor).fit(frame, limit)
+    data = fb.Dataset(frame[["income", "sex"]], protected="sex", favorable=1)
+    granted, twins = (
+        regressor.predict(rows) >= 2950 for rows in (frame, frame.assign(sex=1 - frame["sex"]))
+    )
+    for asked in (regressor, regressor.predict):
+        model = fb.Model(asked, data, threshold=2950)
+        assert (model.predict(data.features) == granted).all()
+        assert fb.flips(model, data).found == (granted != twins).sum() > 0
+        assert fb.certify(model, data).lower > 0
+    with pytest.raises(fb.InputError) as refused:
+        fb.flips(regressor, data)
+    assert refused.value.parameter == "threshold"

@@ -61,7 +61,7 @@ class Estimator(Backend):
         while method_owner(final, "predict") == "sklearn:Pipeline.predict":
             final = final[-1]
         self.name = type(final).__name__ + ("" if final is model else " in a Pipeline")
-        _check_fitted_classifier(final)
+        _check_fitted(final)
         self.columns, self.by_position = self._fitted_columns(features)
         self.takes_array = self.by_position and all(isinstance(name, str) for name in features)
         self.casts: dict[Hashable, Cast] = {}
@@ -179,21 +179,15 @@ def _named_columns(names: list[Any], features: pd.Index, respelled: bool) -> pd.
     return pd.Index(names)
 
 
-def _check_fitted_classifier(estimator: Any) -> None:
+def _check_fitted(estimator: Any) -> None:
     if package_of(estimator) not in ESTIMATOR_LIBRARIES or not hasattr(estimator, "fit"):
         return
-    from sklearn.base import is_regressor
     from sklearn.exceptions import NotFittedError
     from sklearn.utils.validation import check_is_fitted
 
     name = type(estimator).__name__
     if name == "FixedThresholdClassifier" and not hasattr(estimator, "estimator_"):
-        return _check_fitted_classifier(estimator.estimator)  # it needs no fit of its own
-    if is_regressor(estimator):
-        raise InputError(
-            f"{name} is a regressor, and fairbench audits classifiers. Pass a function that turns "
-            "its predictions into decisions."
-        )
+        return _check_fitted(estimator.estimator)  # it needs no fit of its own
     try:
         check_is_fitted(estimator)
     except NotFittedError:

@@ -1,4 +1,4 @@
-"""A fitted classifier's method that is passed as a function, such as `model.predict_proba`."""
+"""A fitted estimator's method that is passed as a function, such as `model.predict_proba`."""
 
 from types import MethodType
 from typing import Any
@@ -9,6 +9,7 @@ from fairbench.models.backends.base import Stated
 from fairbench.models.backends.booster import Booster
 from fairbench.models.backends.estimator import Estimator
 from fairbench.models.backends.function import Function
+from fairbench.models.estimators import is_regressor
 from fairbench.tables.dataset import Dataset
 
 _METHODS = ("predict", "predict_proba", "predict_log_proba", "decision_function")
@@ -32,7 +33,8 @@ class Method(Function):
     def accepts(model: Any) -> bool:
         if not isinstance(model, MethodType) or model.__name__ not in _METHODS:
             return False
-        return hasattr(model.__self__, "classes_") or Booster.accepts(model.__self__)
+        owner = model.__self__
+        return hasattr(owner, "classes_") or Booster.accepts(owner) or is_regressor(owner)
 
     def adapt(self, data: Dataset, stated: Stated) -> None:
         self.owner.adapt(data, stated)

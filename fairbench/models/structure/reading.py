@@ -136,6 +136,8 @@ def _giving(forms: Forms) -> list[Reader]:
 
 
 def _reader(parts: Parts, readers: list[Reader]) -> Reader | None:
+    if not isinstance(parts.model.backend, Estimator):
+        return None
     return next((reader for reader in readers if reader.recognizes(parts)), None)
 
 
@@ -143,7 +145,7 @@ def _reader_giving(parts: Parts, forms: Forms) -> Reader:
     if reader := _reader(parts, _giving(forms)):
         return reader
     if not isinstance(parts.model.backend, Estimator):
-        raise Unreadable("it is a function or a network, and no tree, linear model or Rules")
+        raise Unreadable("it is a function, a regressor or a network")
     families = dict.fromkeys(reader.family for reader in _giving(forms))
     raise Unreadable(f"{type(parts.classifier).__name__} is no {series(families, 'or')}")
 
