@@ -9,7 +9,8 @@ import pandas as pd
 from fairbench.core.wording import series, words
 from fairbench.mitigation.draft import Draft, Job, Recipe, RepairMethod
 from fairbench.mitigation.learner import Learner, final_step
-from fairbench.mitigation.mask import Masked, commonest
+from fairbench.mitigation.mask import commonest
+from fairbench.mitigation.repaired import Masked
 from fairbench.mitigation.reweighing import reweighed
 from fairbench.tables.columns import Column, as_numbers
 from fairbench.tables.dataset import Dataset

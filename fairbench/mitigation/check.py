@@ -80,7 +80,7 @@ class Evaluation:
             shares["favorable_rate"] = self.favored
             shares["recall"] = self.favored[self.data.labels.notna().to_numpy()][self.y_true]
         if self.swaps is not None and not np.isnan(self.swaps).any():
-            shares["proxy_reliance"] = self.swaps.any(axis=1)
+            shares["proxy_reliance"] = np.asarray(self.swaps.any(axis=1))
         return {name: inputs for name, inputs in shares.items() if len(inputs)}
 
     def measures(self, min_rows: int | None) -> dict[str, float]:

@@ -113,6 +113,8 @@ class TableTask:
         settings |= {"holdout_hash": self._holdout.hash, "least_named": least_rows(self._holdout)}
         settings["method"] = [{"name": step.name} | settings_of(step) for step in self._chain]
         settings |= {"min_rows": self._job.min_rows, "max_seconds": self._job.run.max_seconds}
+        assert before.swaps is not None
+        assert after.swaps is not None
         revealing = self._proxies.table.assign(
             leans_before=np.mean(before.swaps, axis=0), leans_after=np.mean(after.swaps, axis=0)
         )

@@ -94,7 +94,8 @@ class Repair(Panel[RepairResult]):
         }
         self._tabs = Tabs(tabs, self._guarded)
         finding = self._blocks_view(lambda result: [Lead(result.headline)])
-        views = [HtmlView(_figures), finding, self._tabs, self._blocks_view(lambda r: r.notes)]
+        notes = self._blocks_view(lambda result: result.notes)
+        views: list[ResultView] = [HtmlView(_figures), finding, self._tabs, notes]
         about = "a model, and check both kinds of fairness again"
         super().__init__("Repair", about, controls, views)
 
