@@ -20,8 +20,8 @@ from fairbench.tables.labels import check_decisions, distinct_labels, read_decis
 from fairbench.tables.reading import is_table, read_with_notes
 from fairbench.tables.typed import column_for, label_for
 
-_READING = ("sep", "encoding", "decimal", "quoting", "sheet_name")
-_READING += ("skiprows", "skipfooter", "header", "names")
+_READING = ["sep", "encoding", "decimal", "quoting", "sheet_name"]
+_READING += ["skiprows", "skipfooter", "header", "names"]
 _SEPARATORS = {r"\t": "\t", "tab": "\t", "spaces": " "}
 _QUOTING = {"enclose": csv.QUOTE_MINIMAL, "text": csv.QUOTE_NONE}
 

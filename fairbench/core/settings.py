@@ -69,7 +69,9 @@ class Settings:
     """
 
     def __init_subclass__(cls) -> None:
-        inherited = {item.name: item for item in fields(cls)} if is_dataclass(cls) else {}
+        inherited: dict[str, Any] = {}
+        if is_dataclass(cls):
+            inherited = {item.name: item for item in fields(cls)}
         members = (inherited | dict(vars(cls))).items()
         lines = [_described(name, item) for name, item in members if isinstance(item, Field)]
         about, heading, example = inspect.cleandoc(cls.__doc__ or "").partition("\n\nExample:")
