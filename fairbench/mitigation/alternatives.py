@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairbench.core.wording import series, words
-from fairbench.mitigation.draft import Draft, Job, Recipe, RepairMethod
+from fairbench.mitigation.draft import Draft, FitChange, Job, RepairMethod
 from fairbench.mitigation.learner import Learner, final_step
 from fairbench.mitigation.mask import commonest
 from fairbench.mitigation.repaired import Masked
@@ -17,7 +17,7 @@ from fairbench.tables.dataset import Dataset
 
 
 @dataclass(frozen=True)
-class Drop(Recipe):
+class Drop(FitChange):
     """Refit without some proxies."""
 
     name = "drop"
@@ -52,7 +52,7 @@ class Hold(RepairMethod):
 
 
 @dataclass(frozen=True)
-class Reweigh(Recipe):
+class Reweigh(FitChange):
     """Reweighing's weights, raised to a power."""
 
     name = "reweighing"
@@ -67,7 +67,7 @@ class Reweigh(Recipe):
 
 
 @dataclass(frozen=True)
-class Reduce(Recipe):
+class Reduce(FitChange):
     """Agarwal et al.'s reduction of parity to weighted classification, at one multiplier.
 
     That is one point of Fairlearn's `GridSearch`: a single fit, and no random draw. Favoring a
@@ -94,7 +94,7 @@ class Reduce(Recipe):
 
 
 @dataclass(frozen=True)
-class Simpler(Recipe):
+class Simpler(FitChange):
     """The same learner, with a setting of its final step that makes it less flexible."""
 
     name = "simpler"

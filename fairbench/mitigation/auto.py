@@ -28,7 +28,7 @@ from fairbench.mitigation.reductions import Reductions
 from fairbench.mitigation.repaired import read_columns, unprotected
 from fairbench.mitigation.retrain import Retrain
 from fairbench.mitigation.rows import is_favorable, labels_of
-from fairbench.mitigation.trial import Outcome, Trial, at_rate, finished
+from fairbench.mitigation.trial import Trial, Tried, at_rate, finished
 from fairbench.mitigation.unaware import Unaware
 from fairbench.tables.columns import Column
 from fairbench.tables.dataset import Dataset
@@ -183,7 +183,7 @@ class _Search:
             reason += f", although it {series(objections)}." if objections else "."
         return self.described(self.fitted(name, job), name, reason)
 
-    def _at_rate(self, draft: Draft, outcome: Outcome, job: Job) -> Draft:
+    def _at_rate(self, draft: Draft, outcome: Tried, job: Job) -> Draft:
         if outcome.cut is None:
             return draft
         # A model that memorizes favors another share of its own rows than of new ones.

@@ -7,7 +7,7 @@ import pandas as pd
 
 from fairbench.core.wording import percent, series
 from fairbench.mitigation.measures import GAP, UNCHANGED
-from fairbench.mitigation.trial import Outcome
+from fairbench.mitigation.trial import Tried
 
 _RATE_SLACK = 0.1  # of the favored, or of the others if they are fewer
 _LEVEL = 0.01  # gaps this near count as equal
@@ -21,7 +21,7 @@ class NoHarm:
     max_auc_loss: float
     max_flips: float | None
 
-    def objections(self, outcome: Outcome, unchanged: Outcome) -> list[str]:
+    def objections(self, outcome: Tried, unchanged: Tried) -> list[str]:
         """Why a candidate does not qualify."""
         new, old, found = outcome.measures, unchanged.measures, []
         if outcome is unchanged:
@@ -39,7 +39,7 @@ class NoHarm:
             found.append("narrows no gap by more than noise")
         return found
 
-    def choice(self, outcomes: dict[str, Outcome]) -> str:
+    def choice(self, outcomes: dict[str, Tried]) -> str:
         unchanged = outcomes[UNCHANGED]
         allowed = {
             name: outcome.measures
@@ -55,7 +55,7 @@ class NoHarm:
         level = [name for name, row in narrowing.items() if row["gap"] <= least + _LEVEL]
         return min(level, key=lambda name: (allowed[name]["proxy_reliance"], allowed[name]["gap"]))
 
-    def reason(self, outcomes: dict[str, Outcome], chosen: str) -> str:
+    def reason(self, outcomes: dict[str, Tried], chosen: str) -> str:
         flips = "adds no flips"
         if self.max_flips is not None:
             flips = f"lets at most {percent(self.max_flips)} flip"
@@ -90,7 +90,7 @@ class Parity:
     max_flips: float
     guessing: float
 
-    def objections(self, outcome: Outcome, unchanged: Outcome) -> list[str]:
+    def objections(self, outcome: Tried, unchanged: Tried) -> list[str]:
         """Why a candidate does not qualify."""
         row, found = outcome.measures, []
         if wide := [row[name] for name, most in self.max_gaps.items() if row[name] > most]:
@@ -101,7 +101,7 @@ class Parity:
             found.append("is no better than deciding everybody alike")
         return found
 
-    def choice(self, outcomes: dict[str, Outcome]) -> str:
+    def choice(self, outcomes: dict[str, Tried]) -> str:
         unchanged = outcomes[UNCHANGED]
         if not self.objections(unchanged, unchanged):
             return UNCHANGED
@@ -118,7 +118,7 @@ class Parity:
         nearest = allowed & (left <= (best + _NEARLY if best else 0))
         return str(table.index[np.where(nearest, table["auc"].fillna(0), -1).argmax()])
 
-    def reason(self, outcomes: dict[str, Outcome], chosen: str) -> str:
+    def reason(self, outcomes: dict[str, Tried], chosen: str) -> str:
         text = f"The targets were at most {percent(self.max_flips)} flips and a parity gap of "
         text += f"{self.max_gap:.3f}"
         if self.max_gaps[GAP] > self.max_gap:
@@ -131,13 +131,13 @@ class Parity:
             return f"{text}. No useful candidate comes nearer to one without leaving the other."
         return f"{text}. No useful candidate meets them; this one comes nearest on both."
 
-    def _is_useful(self, outcome: Outcome, unchanged: Outcome) -> bool:
+    def _is_useful(self, outcome: Tried, unchanged: Tried) -> bool:
         """Deciding everybody alike, or no better than that, is fair in both ways and of no use."""
         skilled = [each.measures["accuracy"] > self.guessing for each in (outcome, unchanged)]
         return 0 < outcome.measures["favorable_rate"] < 1 and (skilled[0] or not skilled[1])
 
 
-def candidates_table(outcomes: dict[str, Outcome], rule: NoHarm | Parity) -> pd.DataFrame:
+def candidates_table(outcomes: dict[str, Tried], rule: NoHarm | Parity) -> pd.DataFrame:
     """`RepairResult.candidates`, without `chosen`."""
     names = pd.Index(list(outcomes), name="candidate")
     table = pd.DataFrame([outcome.measures for outcome in outcomes.values()], names)
@@ -150,9 +150,9 @@ def candidates_table(outcomes: dict[str, Outcome], rule: NoHarm | Parity) -> pd.
     return table
 
 
-def _narrows(outcome: Outcome, unchanged: Outcome) -> bool:
+def _narrows(outcome: Tried, unchanged: Tried) -> bool:
     return outcome.narrows and outcome.measures["gap"] < unchanged.measures["gap"]
 
 
-def _ends_flips(outcome: Outcome, unchanged: Outcome) -> bool:
+def _ends_flips(outcome: Tried, unchanged: Tried) -> bool:
     return outcome.measures["flip_ratio"] == 0 < unchanged.measures["flip_ratio"]

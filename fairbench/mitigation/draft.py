@@ -151,14 +151,14 @@ class RepairMethod(Settings):
         raise NotImplementedError
 
 
-class Recipe(RepairMethod):
+class FitChange(RepairMethod):
     """A repair that changes the learner or the weights. Several in a row share one fit."""
 
     def changed(self, draft: Draft, job: Job) -> Draft:
         """The draft with its new learner or weights, and still with its old model."""
         raise NotImplementedError
 
-    def __call__(self, draft: Draft, job: Job, *following: "Recipe") -> Draft:
+    def __call__(self, draft: Draft, job: Job, *following: "FitChange") -> Draft:
         new = draft
         for step in (self, *following):
             new = step.changed(new, job)

@@ -7,7 +7,7 @@ from fairbench.core.errors import InputError, listing, show
 from fairbench.core.messages import Parameter
 from fairbench.core.settings import chosen
 from fairbench.core.wording import series
-from fairbench.mitigation.draft import Draft, Job, Recipe, RepairMethod
+from fairbench.mitigation.draft import Draft, FitChange, Job, RepairMethod
 from fairbench.mitigation.group_thresholds import GroupThresholds
 from fairbench.mitigation.learner import REFIT
 from fairbench.mitigation.mask import Mask
@@ -80,7 +80,7 @@ def apply(chain: Chain, draft: Draft, job: Job) -> Draft:
     with job.run.until_stopped():
         while chain and not job.run.stopped_by:
             job.run.check()
-            recipes: list[Any] = list(takewhile(lambda step: isinstance(step, Recipe), chain))
-            first, *following = recipes or chain[:1]
+            changes: list[Any] = list(takewhile(lambda step: isinstance(step, FitChange), chain))
+            first, *following = changes or chain[:1]
             draft, chain = first(draft, job, *following), chain[1 + len(following) :]
     return draft

@@ -12,13 +12,13 @@ import numpy as np
 import pandas as pd
 
 from fairbench.core.wording import plural
-from fairbench.mitigation.draft import Draft, Job, Recipe
+from fairbench.mitigation.draft import Draft, FitChange, Job
 from fairbench.mitigation.rows import labels_of
 from fairbench.tables.groups import Grouping
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reweighing(Recipe):
+class Reweighing(FitChange):
     """Refit with the weight P(group) P(label) / P(group, label) on each row."""
 
     name = "reweighing"

@@ -31,7 +31,7 @@ _SURE = 2.5  # standard errors of a real gain; more than 2, since many candidate
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class Tried:
     """What a candidate did on rows that it was not fitted on.
 
     Attributes:
@@ -94,7 +94,7 @@ class Trial:
         ]
         return float(self.unchanged.measures["favorable_rate"] - np.mean(seen))
 
-    def outcome(self, chain: Chain) -> Outcome:
+    def outcome(self, chain: Chain) -> Tried:
         """Cross-validate a candidate."""
         data, y_true = self._job.data, self._job.y_true
         favored, correct, flipped = np.zeros((3, len(data)), dtype=bool)
@@ -131,7 +131,7 @@ class Trial:
             "proxy_reliance": np.concatenate(relying).mean(),
         }
         cut = float(np.clip(cuts, 0, 1).mean()) if cuts else None
-        return Outcome(chain, measures, widened, narrows, cut)
+        return Tried(chain, measures, widened, narrows, cut)
 
     def _fold(self, draft: Draft, held: Bools) -> _Fold:
         data = self._job.data

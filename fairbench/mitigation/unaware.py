@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from fairbench.mitigation.draft import Draft, Job, Recipe
+from fairbench.mitigation.draft import Draft, FitChange, Job
 from fairbench.mitigation.mask import commonest_protected, nothing_to_hide
 
 
 @dataclass(frozen=True, kw_only=True)
-class Unaware(Recipe):
+class Unaware(FitChange):
     """Refit without the protected columns. Nobody flips afterwards, but proxies remain."""
 
     name = "unaware"

@@ -37,7 +37,7 @@ class Candidate(ui.Dropdown):
         self.label = label
 
 
-class Frontier(ui.VBox):
+class FrontierView(ui.VBox):
     """The plot of gap against AUC with a button over each point, and the table of the points."""
 
     def __init__(self, pick: Callable[[str], None]) -> None:

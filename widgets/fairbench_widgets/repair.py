@@ -15,7 +15,7 @@ from fairbench.tables.dataset import Dataset, Names, check_dataset
 from fairbench_widgets import charts, markup
 from fairbench_widgets.arguments import Arguments
 from fairbench_widgets.calls import Call, Given
-from fairbench_widgets.frontier import Candidate, Frontier
+from fairbench_widgets.frontier import Candidate, FrontierView
 from fairbench_widgets.method_form import MethodForm
 from fairbench_widgets.panel import Panel
 from fairbench_widgets.subject_form import SubjectForm
@@ -88,7 +88,7 @@ class Repair(Panel[RepairResult]):
             control.observe(lambda _: self._candidate.among(()), "value")
         controls[_CANDIDATE] = self._candidate
         tabs: dict[str, ResultView] = {
-            "Frontier": Frontier(self._pick),
+            "Frontier": FrontierView(self._pick),
             "Before and after": HtmlView(_changes),
             "Details": self._blocks_view(RepairResult.detail_blocks),
         }
