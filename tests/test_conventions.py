@@ -29,7 +29,7 @@ def nodes(kind):
                     yield path.relative_to(ROOT).as_posix(), node
 
 
-@pytest.mark.parametrize("item", public())
+@pytest.mark.parametrize("item", list(public()))
 def test_a_public_name_documents_its_arguments_its_value_and_an_example(item):
     text = inspect.getdoc(item)
     headings = " ".join(re.findall(r"^ {4}([\w*, ]+):", text, re.MULTILINE))

@@ -101,7 +101,7 @@ def audit(
     Example:
         >>> import fairbench as fb
         >>> data = fb.load("german", protected="sex")
-        >>> result = fb.audit(fb.train(data, "dt"), data, only=["groups", "flips"])
+        >>> result = fb.audit(fb.train(data, "lr"), data, only=["groups", "flips"])
         >>> result.verdict, result.checks.query("verdict == 'fails'")["check"].tolist()
         ('fails', ['flips'])
     """

@@ -50,7 +50,7 @@ def test_in_a_browser_nothing_is_fetched_and_markup_stays_text(marked, tmp_path)
         assert page.locator("script, img, iframe").count() == 0
         assert page.title().startswith("Fairness audit")
         sections = page.locator("section").all_inner_texts()
-        assert len(sections) == 9
+        assert len(sections) == 10
         assert all(MARKUP in text for text in sections)
         assert page.locator("svg circle").first.is_visible()
         assert page.evaluate("document.documentElement.scrollWidth") <= 700
