@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairbench.core.messages import Message, Private
 from fairbench.core.result import Result
 from fairbench.core.run import Stopped, long_call
 from fairbench.core.settings import checked
@@ -94,7 +95,7 @@ def troubles(table: pd.DataFrame) -> Iterator[str]:
     if failed := table.attrs["tracebacks"]:
         row = next(iter(failed))
         text = f"{len(failed):,} of {len(table):,} cells failed; see the column 'error'. "
-        yield f"{text}Row {row}: {table['error'][row]}"
+        yield Message(f"{text}Row {row}: ", Private(table["error"][row]))
     if table.attrs["stopped_by"] == "user":
         missing = table["error"].notna().sum() - len(failed)
         yield f"The sweep was stopped with {missing:,} of {len(table):,} cells to go."

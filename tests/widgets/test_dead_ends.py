@@ -12,6 +12,8 @@ import pytest
 import skops.io
 from helpers import biased, loans
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.tree import DecisionTreeClassifier
 from widget_helpers import assert_same, choose, control, from_code, parts, shown, with_role
 
@@ -174,6 +176,31 @@ def test_a_favorable_answer_may_be_given_and_a_threshold_follows_it():
         assert audit.ready == (table is features)
         choose(audit, Threshold="0.8", Favorable_answer=(0,))
         assert rates(audit, frame=table, model=model) == expected.tolist()
+
+
+@pytest.mark.parametrize("answers", [("grant", "deny"), ("grant", "deny", "refer")])
+def test_no_tick_is_offered_that_cannot_name_a_functions_answers(answers):
+    audit = Audit(LOANS, model=lambda rows: np.take(answers, rows["income"], mode="wrap"), **ROLES)
+    assert (audit.ready, "Favorable answer" in in_view(audit)) == (True, False)
+    audit.run()
+    reason = audit.result.reasons["groups"]
+    assert "Have it answer in the table's labels" in reason
+    assert not PYTHON.search(reason), reason
+
+
+@pytest.mark.parametrize(
+    ("sexes", "labels", "remedy"),
+    [
+        (LOANS["sex"].str.lower(), LOANS["approved"], "the spelling"),
+        (LOANS["sex"], LOANS["income"] % 3, "“The model's classes”"),
+    ],
+)
+def test_a_model_of_other_spellings_or_three_classes_is_refused_in_words(sexes, labels, remedy):
+    features = LOANS.drop(columns="approved").assign(sex=sexes)
+    model = make_pipeline(OneHotEncoder(), DecisionTreeClassifier()).fit(features, labels)
+    with pytest.raises(fb.InputError, match=remedy) as error:
+        Audit(LOANS, model=model, **ROLES).run()
+    assert not PYTHON.search(str(error.value)), error.value
 
 
 def test_a_table_without_outcomes_is_told_what_it_needs():

@@ -23,12 +23,14 @@ from widget_helpers import (
     set_settings,
     shown,
     sliders,
+    tour,
     with_role,
 )
 
 import fairbench as fb
 from fairbench import widgets
 from fairbench.core import style
+from fairbench.core.run import Stopped
 from fairbench.core.settings import declared
 from fairbench.experiments.papers import Exhibit, Setup, justicia
 from fairbench.group.metrics import gap, gap_bounds
@@ -178,6 +180,7 @@ def test_groups_shows_the_cause_and_offers_no_protected_control():
     groups.run()
     assert groups.result.settings["controls"] == ["income"]
     assert groups.result.explanation.contributions["column"][0] == "sex"
+    assert "among the columns: yes" in saved(groups)["text/html"]
     choose(groups, Protected=["income"])
     assert groups.settings["Alike in"] == []
 
@@ -198,6 +201,50 @@ def test_a_refused_model_leaves_the_last_groups():
         groups.run()
     assert groups.result is before
     assert "Population: rows" in saved(groups)["text/html"]
+
+
+@pytest.mark.slow
+def test_an_audit_that_is_stopped_at_once_leaves_the_last_one():
+    def model(frame):
+        if stopping:
+            audit.stop()
+            raise Stopped
+        return biased(frame)
+
+    stopping = False
+    audit = Audit(loans(), model=model, max_seconds=3, **ROLES)
+    audit.run()
+    before, stopping = audit.result, True
+    audit.run()
+    assert audit.result is before
+    assert "The last one stays" in with_role(audit, "status")
+
+
+@pytest.mark.parametrize("screen_is_saved", [False, True])
+def test_the_row_that_a_sweeps_model_failed_on_is_not_saved(monkeypatch, screen_is_saved):
+    def cell(depth):
+        return fb.flips(biased if depth else lambda frame: 1 / 0, loan_data())
+
+    monkeypatch.setattr("fairbench_widgets.sweep.screen_is_saved", lambda: screen_is_saved)
+    sweep = Sweep(cell, {"depth": [0, 1]})
+    sweep.run()
+    assert "income=" in sweep.result["error"][0]
+    assert ("income=" in tour(sweep)) != screen_is_saved
+    for copy in saved(sweep).values():
+        assert "1 of 2 cells failed" in copy
+        assert "income=" not in copy
+
+
+@pytest.mark.parametrize("screen_is_saved", [False, True])
+def test_search_shows_no_rows_on_a_screen_that_is_saved(monkeypatch, screen_is_saved):
+    monkeypatch.setattr("fairbench_widgets.search.screen_is_saved", lambda: screen_is_saved)
+    monkeypatch.setattr("fairbench_widgets.charts.chart", lambda *_: "")
+    monkeypatch.setattr(Search, "_saved", lambda *_: [])
+    search = Search(biased, loan_data(), "expga", max_tests=300)
+    search.run()
+    jobs = "|".join(loans()["job"].unique())
+    assert bool(re.search(f">({jobs})</td>", shown(search))) != screen_is_saved
+    assert bool(re.search(f">({jobs})</td>", tour(search))) != screen_is_saved
 
 
 def test_an_error_goes_with_the_settings_that_caused_it():

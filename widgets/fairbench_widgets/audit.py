@@ -180,6 +180,11 @@ class Audit(Panel[AuditResult]):
     def _saved(self, result: AuditResult) -> list[Block]:
         return [block for block in result.opening() if not isinstance(block, Heading)]
 
+    def _is_empty(self, result: AuditResult) -> bool:
+        if result.groups is not None and result.groups.rates["rows"].any():
+            return False
+        return all(part is None for part in (result.flips, result.search, result.certificate))
+
     def _invite(self) -> None:
         next_step = "Choose a table." if self._form.frame is None else self._missing()
         self._say(next_step or "Ready. Press Run.", 0)

@@ -215,10 +215,13 @@ class ModelForm:
 
 
 def _answers(model: Any, data: Dataset, keywords: dict[str, Any]) -> list[Any]:
-    """A model's classes, or else what it answers for these rows. Nothing if it takes too long."""
+    """A model's classes, or else what it answers for these rows.
+
+    Nothing if it takes too long, or if `classes` could not turn those into the table's labels.
+    """
     run = Run(_TRYING_SECONDS)
     with Deadline(run).applied(), run.until_stopped():
         adapted = Model(model, data, **keywords)
         seen = distinct_labels(pd.Series(adapted.predict(data.features)))
-        return adapted.classes or seen
+        return adapted.classes or (seen if not data.classes or set(seen) <= {0, 1} else [])
     return []

@@ -22,6 +22,7 @@ from fairbench_widgets.finds_map import FindsMap
 from fairbench_widgets.method_form import MethodForm, search_again
 from fairbench_widgets.pager import PairsPager
 from fairbench_widgets.panel import Panel, RunRecord
+from fairbench_widgets.privacy import screen_is_saved
 from fairbench_widgets.search_traces import ORIGIN, WORKINGS, Traces, Workings, spelled
 from fairbench_widgets.subject_form import SubjectForm
 from fairbench_widgets.views import HtmlView, ResultView, Tabs
@@ -78,11 +79,10 @@ class Search(Panel[SearchResult]):
             "Settings": self._method.settings,
         }
         self._traces = Traces(self._guarded, self._select)
-        self._finds = {
-            "Map": _OfFinds(FindsMap(self._guarded)),
-            "Pairs": _OfFinds(PairsPager(self._guarded)),
-        }
-        workings = dict.fromkeys(WORKINGS.values(), Workings(self._traces))
+        self._finds = {"Map": _OfFinds(FindsMap(self._guarded))}
+        if people := not screen_is_saved():
+            self._finds["Pairs"] = _OfFinds(PairsPager(self._guarded))
+        workings = dict.fromkeys(WORKINGS.values(), Workings(self._traces, people=people))
         self._tabs = Tabs({"Curves": self._traces, **workings, **self._finds}, self._guarded)
         self._counts = HtmlView(lambda counts: markup.html("figures", spelled(counts)))
         self._finding = self._blocks_view(lambda r: [Lead(r.headline), *r.meaning(), *r.notes])

@@ -205,18 +205,19 @@ class _Chooser(ui.HBox):
 
 
 class Workings(ui.HTML):
-    """The plots that belong to the current search's method."""
+    """The plots that belong to the current search's method, and if `people` its first seeds."""
 
-    def __init__(self, traces: Traces) -> None:
+    def __init__(self, traces: Traces, *, people: bool) -> None:
         super().__init__()
-        self._traces = traces
+        self._traces, self._people = traces, people
 
     def show(self, result: object) -> None:
         if (trace := self._traces.current) is None or not (draws := trace.drawings()):
             self.value = markup.text("empty", "No round has ended yet.")
             return
         page = charts.chart(draws, WORKINGS[trace.method], _HEIGHT + 0.3)
-        if trace.result is not None and (seeds := trace.result.details.get("seeds")) is not None:
+        seeds = None if trace.result is None else trace.result.details.get("seeds")
+        if self._people and seeds is not None:
             title = f"The first of {plural(len(seeds), 'seed')}:"
             page += as_html([Table(title, seeds.head(3))])
         self.value = page

@@ -82,7 +82,7 @@ def _icon(*names: str) -> str:
 
 
 def _read(name: str) -> Any:
-    return nbformat.read(_NOTEBOOKS / name, as_version=4)  # type: ignore[no-untyped-call]
+    return nbformat.read(_NOTEBOOKS / name, as_version=4)
 
 
 def audit_of(table: str) -> tuple[Any, str]:

@@ -66,6 +66,8 @@ def _choose(control: ui.Widget, choice: Any) -> None:
 
 
 def _words(control: ui.Widget) -> str:
+    if isinstance(control, ui.Checkbox):
+        return "yes" if control.value else "no"
     try:
         return str(control.summary() if hasattr(control, "summary") else _choice(control))
     except InputError:

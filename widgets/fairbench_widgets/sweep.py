@@ -11,6 +11,7 @@ import pandas as pd
 
 from fairbench.core import style
 from fairbench.core.blocks import Caution, Table
+from fairbench.core.messages import public
 from fairbench.core.progress import Progress
 from fairbench.core.render import as_html
 from fairbench.core.wording import plural, series, words
@@ -23,6 +24,7 @@ from fairbench_widgets import charts, markup
 from fairbench_widgets.calls import Call
 from fairbench_widgets.controls import offer
 from fairbench_widgets.panel import Panel
+from fairbench_widgets.privacy import screen_is_saved
 from fairbench_widgets.subject_form import SubjectForm
 from fairbench_widgets.sweep_forms import FunctionGrid, Grid, SearchGrid, varied
 from fairbench_widgets.views import HtmlView, Tabs
@@ -74,8 +76,8 @@ class Sweep(Panel[pd.DataFrame]):
         self._scale = ui.Dropdown(options=["linear", "log"], description="Scale")
         for control in (self._measure, self._across, self._scale):
             control.observe(self._guarded(self._redraw), "value")
-        self._legend = ui.HTML()
-        tabs = {"Curves": self._curves, "Heat map": self._heat_map, "Table": _rows}
+        self._legend, self._screen_is_saved = ui.HTML(), screen_is_saved()
+        tabs = {"Curves": self._curves, "Heat map": self._heat_map, "Table": self._rows}
         self._tabs = Tabs({name: HtmlView(html) for name, html in tabs.items()}, self._guarded)
         self._tabs.bar.observe(lambda tab: self._place_legend(tab.new), "value")
         tools = markup.row("pager", [self._legend, self._measure, self._across, self._scale])
@@ -119,7 +121,7 @@ class Sweep(Panel[pd.DataFrame]):
         self._notes.show(result)
 
     def _problems(self, table: pd.DataFrame) -> str:
-        notes = list(troubles(table))
+        notes = [public(note) if self._screen_is_saved else note for note in troubles(table)]
         if not notes and not self._measure.options:
             notes = ["The function returned no number, so there is nothing to draw."]
         return "".join(markup.html("problem", note) for note in notes)
@@ -188,8 +190,15 @@ class Sweep(Panel[pd.DataFrame]):
         chart = charts.chart(draws, "A heat map over the parameters", height) if draws else ""
         return chart + markup.text("help", self._caption(table))
 
+    def _rows(self, table: pd.DataFrame) -> str:
+        rows = table.head(_SHOWN_ROWS).map(_rounded)
+        if self._screen_is_saved:  # a model's error shows the row that it failed on
+            rows = rows.drop(columns="error", errors="ignore")
+        title = f"{len(rows):,} of {plural(len(table), 'row')}; all are in .result:"
+        return as_html([Table(title if len(rows) < len(table) else "", rows)])
+
     def _saved(self, result: pd.DataFrame) -> list[Any]:
-        cautions = list(map(Caution, troubles(result)))
+        cautions = [Caution(public(note)) for note in troubles(result)]
         if not (draws := self._curve_drawings(result)):
             return [*cautions] or ["The function returned no number."]
         figures, (first, *second) = charts.figures(draws, 3.0), self._parameters()
@@ -203,12 +212,6 @@ def _ended(table: pd.DataFrame) -> pd.Series:
     """Which cells gave a value or failed, as opposed to not being reached."""
     errors = table.get("error", pd.Series(None, table.index, dtype=object))
     return errors.isna() | table.index.isin(table.attrs["tracebacks"])
-
-
-def _rows(table: pd.DataFrame) -> str:
-    rows = table.head(_SHOWN_ROWS).map(_rounded)
-    title = f"{len(rows):,} of {plural(len(table), 'row')}; all are in .result:"
-    return as_html([Table(title if len(rows) < len(table) else "", rows)])
 
 
 def _rounded(value: Any) -> Any:
