@@ -83,7 +83,7 @@ def compound_groups(
     groupings: Groupings = _GROUPINGS,
     depth: Depth = None,
     min_rows: Annotated[int, Count(), "smaller groups are left out of the metrics"] = 1,
-    folds: Folds = scaled(tiny=1, quick=3, paper=5),
+    folds: Folds = scaled(tiny=1, quick=5, paper=5),
 ) -> pd.DataFrame:
     """Disparate impact and statistical parity over the combinations of protected values."""
     data = _adult(setup, groupings)

@@ -89,7 +89,7 @@ def _before_and_after(
     figure=figures.algorithms,
     formats=dict.fromkeys(summaries.BEFORE_AND_AFTER, "{:.2f}"),
     measure=Measure("DI", [*summaries.CASE, "algorithm", "variant"]),
-    note="The table has cond's means over folds, and the figure their standard deviations. The "
+    note="The table has cond's means over folds, and the figure their range. The "
     "paper does not say which encoding it used. As there, COMPAS's rates are of predicted "
     "reoffending.",
 )
