@@ -263,7 +263,8 @@ def check_labels(seen: list[Any], favorable: list[Any], data: Dataset, model: Mo
 
     def unmatched(expected: str) -> InputError:
         problem = "The model answers ", Private(listing(possible)), f", but {expected}. "
-        if model and not model.classes and isinstance(possible[0], str):  # words have no order
+        positions = range(max(len(data.classes), len(possible), 2))  # what `classes` can rename
+        if model and not model.classes and not all(label in positions for label in possible):
             return InputError(*problem, "Have it answer in the table's labels.")
         return InputError(
             *problem, "Give the table's name for each of its classes: ", _CLASSES, "."

@@ -325,8 +325,9 @@ def test_words_for_other_labels_get_a_remedy_that_works():
     def words(rows):
         return np.where(rows["x"] > 9, "accept", "reject")
 
-    with pytest.raises(fb.InputError, match="Have it answer in the table's labels"):
-        fb.verify(words, data)
+    for function in (words, lambda rows: np.where(rows["x"] > 9, -1, 2)):
+        with pytest.raises(fb.InputError, match="Have it answer in the table's labels"):
+            fb.verify(function, data)
     for unordered in ({"accept": 1, "reject": 0}, {0, 1}):
         with pytest.raises(fb.InputError, match="must list two or more"):
             fb.Model(words, data, classes=unordered)
