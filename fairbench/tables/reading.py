@@ -1,14 +1,16 @@
 """Reading a table from a file as people save it."""
 
 import gzip
-import hashlib
 import io
 import os
 import warnings
+import weakref
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 import pandas as pd
 
 from fairbench.core.errors import InputError
@@ -31,6 +33,8 @@ SUFFIXES = (*_TEXT_SUFFIXES, *EXCEL_SUFFIXES, *formats.READERS)
 _NOT_READ = (".json", ".jsonl", ".xml", ".html", ".pkl", ".rds", ".rdata", ".zip", ".bz2", ".xz")
 _FOR_TEXT = ("sep", "quoting", "encoding")
 _FOR_LAYOUT = ("skiprows", "skipfooter", "header", "names", "decimal")
+
+_serials: dict[int, bytes] = {}  # by the id of each living Arrow array that `_digest` has met
 
 
 @long_call("reading")
@@ -127,12 +131,26 @@ def origin_of(frame: pd.DataFrame) -> dict[str, str] | None:
 
 
 def _digest(frame: pd.DataFrame) -> str:
-    """A fingerprint of the names and the cells; empty if some cells are containers."""
+    """A checksum of the names, types and cells; empty if some cells are containers."""
+    checksum = zlib.crc32(repr(list(frame.dtypes.items())).encode())
     try:
-        rows = pd.util.hash_pandas_object(frame, index=False).to_numpy()
+        for _, column in frame.items():
+            checksum = zlib.crc32(_bytes_for(column), checksum)
     except TypeError:
         return ""
-    return hashlib.sha256(repr(list(frame.columns)).encode() + rows.tobytes()).hexdigest()
+    return f"{checksum:08x}"
+
+
+def _bytes_for(column: pd.Series) -> Any:
+    """Bytes that change with the cells. Arrow's arrays never change, so a serial number will do."""
+    if isinstance(column.array, pd.arrays.ArrowExtensionArray):
+        if id(array := column.array.__arrow_array__()) not in _serials:
+            _serials[id(array)] = os.urandom(8)
+            weakref.finalize(array, _serials.pop, id(array), None)
+        return _serials[id(array)]
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return np.ascontiguousarray(column)
+    return pd.util.hash_pandas_object(column, index=False).to_numpy()
 
 
 def is_table(path: Path) -> bool:

@@ -57,6 +57,16 @@ def test_a_frame_that_was_changed_gets_no_hash(tmp_path):
         assert "SHA-256" not in text
 
 
+def test_any_edit_of_a_cell_is_noticed_and_a_copy_is_none(tmp_path):
+    loans().astype({"income": float}).to_parquet(tmp_path / "loans.parquet")
+    frame = fb.read_table(tmp_path / "loans.parquet")
+    for column in frame:
+        edited, other = frame.copy(), frame[column].ne(frame[column][0]).argmax()
+        assert "sha256" in fb.Dataset(edited, **ROLES).file
+        edited.loc[[0, other], column] = frame.loc[[other, 0], column].to_numpy()
+        assert "sha256" not in fb.Dataset(edited, **ROLES).file
+
+
 def test_a_bundled_table_names_its_file_and_a_frame_none():
     assert fb.load("credit-encoded").file == fb.load("german").file
     assert fb.load("german").file["name"] == "german.csv"
