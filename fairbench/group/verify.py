@@ -31,6 +31,7 @@ from fairbench.models.adapter import Model
 from fairbench.models.confirmation import is_steady
 from fairbench.tables.dataset import Dataset, Names, check_dataset, roles_of
 from fairbench.tables.groups import Grouping
+from fairbench.tables.people import naming_limit
 
 _NAMED = Choice(*(kind for kind in POPULATIONS if kind != "stated"))
 
@@ -169,7 +170,7 @@ def verify(
             )
 
     settings = adapted.settings() if adapted else {"decisions": data.decisions}
-    settings |= roles_of(data, decisions.favorable) | {"bands": data.bands}
+    settings |= roles_of(data, decisions.favorable) | {"bands": data.bands} | naming_limit(data)
     settings |= {"population": kind, "method": name, "min_ratio": min_ratio}
     settings |= {"min_rows": min_rows, "reference": reference, "max_seconds": max_seconds}
     if min_refusal_ratio:

@@ -36,6 +36,7 @@ from fairbench.tables.dataset import (
 )
 from fairbench.tables.decision_words import favorable_answers
 from fairbench.tables.groups import Grouping, group_names
+from fairbench.tables.people import naming_limit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -250,10 +251,11 @@ def _result(
             notes.append(Message("Who would gain is not counted. ", doubt.message))
             marked = ()
     caveat = model.proxy_warning()
+    settings = model.settings() | roles_of(data, favorable) | naming_limit(data)
     return FlipResult(
         guarantee="exact" if ledger.steady else "none",
         stopped_by=ledger.stopped_by or "done",
-        settings=model.settings() | roles_of(data, favorable) | {"max_seconds": run.max_seconds},
+        settings=settings | {"max_seconds": run.max_seconds},
         data_hash=data.hash,
         notes=(*data.notes, *notes, *remarks(oracle, on_proxies=not caveat)),
         caveat=caveat,

@@ -6,17 +6,20 @@ from typing import Any
 from fairbench.core import style
 from fairbench.core.blocks import Block, Facts, Lead, PageTable, Section, Table
 from fairbench.core.errors import show
-from fairbench.core.messages import public
 from fairbench.core.page import write_page
 from fairbench.core.wording import series, words
 from fairbench.mitigation import plots, tables
 from fairbench.mitigation.measures import FAIRNESS, UNCHANGED
 from fairbench.models.provenance import provenance_facts
 
+_WITHHELD = "A note is left out here, since it may quote a row."
+
 
 def write_record(path: str | os.PathLike[str], result: Any) -> None:
     """Write a `RepairResult`. The page quotes no row, and names no group of very few people."""
-    settings, notes = result.settings, [public(note) for note in result.notes]
+    # A result that the first release stored does not say which of its notes quote a cell.
+    settings, redacted = result.settings, result.redacted or {}
+    notes = [redacted.get(note, _WITHHELD) for note in result.notes]
     subject = words(settings["model"])
     if "protected" in settings:
         subject += f", by {series(settings['protected'])}"

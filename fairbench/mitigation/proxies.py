@@ -177,11 +177,11 @@ def _clue(
 ) -> str:
     """The values that say most between the two named groups. None that few people share."""
     counts = _counts(bins, member, (member.max() + 1, bins.max() + 1))[list(names)]
-    shares = _shares(counts)
-    excess = (shares - shares[::-1]) * (counts >= max(_FEW_ROWS, least_rows(data)))
+    shares, least = _shares(counts), max(_FEW_ROWS, least_rows(data))
+    excess = (shares - shares[::-1]) * (counts >= least)
     excess = excess[:, : _CATEGORY_BINS - 1]  # the last bin mixes the rare categories
     side, place = np.unravel_index(excess.argmax(), excess.shape)
-    if excess[side, place] <= 0:
+    if excess[side, place] <= 0 or counts.sum(axis=1).min() < least:
         return ""
     values = column.values(rows)[bins == place]
     value = words(values.iloc[0])

@@ -19,6 +19,7 @@ from fairbench.mitigation.result import RepairResult
 from fairbench.mitigation.table_task import TableTask
 from fairbench.mitigation.text_task import TextTask
 from fairbench.tables.dataset import Dataset
+from fairbench.tables.people import public_texts
 from fairbench.text import Corpus
 
 
@@ -97,6 +98,7 @@ def repair(
             candidates=draft.candidates,
             rounds=draft.rounds,
             details=draft.details,
+            redacted=public_texts(described["notes"], data if isinstance(data, Dataset) else None),
             **described,
             seconds=run.seconds,
         )

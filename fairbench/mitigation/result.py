@@ -51,6 +51,7 @@ class RepairResult(Result):
             `accuracy`, the share of the first search's finds that are `gone` (`gone_unseen` among
             those never trained on), and a fresh search's `tests`, `found`, `ratio` and `regions`.
         details: what the repair computed, such as its `weights` or `thresholds`.
+        redacted: for each note, its wording in the page, which quotes no cell.
 
     Example:
         >>> import fairbench as fb
@@ -70,6 +71,7 @@ class RepairResult(Result):
     candidates: pd.DataFrame | None = None
     rounds: pd.DataFrame | None = None
     details: dict[str, Any] = field(default_factory=dict)
+    redacted: dict[str, str] | None = None
 
     @property
     def model(self) -> Any:
@@ -142,7 +144,7 @@ class RepairResult(Result):
                 return table
             return table if table.index.names == [None] else by_group(table)
 
-        return self._as_dict(
+        values = self._as_dict(
             comparison=self.comparison.to_dict("index"),
             changes=self.changes.to_dict("index"),
             rates=listed(self.rates),
@@ -151,6 +153,8 @@ class RepairResult(Result):
             details={name: listed(value) for name, value in self.details.items()},
             worse=self.worse,
         )
+        del values["redacted"]
+        return values
 
     def plot(self, ax: "Axes | None" = None) -> "Figure":
         """Before and after; or after `auto`, the candidates' frontier of gap against AUC."""

@@ -19,12 +19,12 @@ from fairbench.models.adapter import Model
 from fairbench.models.provenance import provenance, versions_of
 from fairbench.models.structure import Parts
 from fairbench.reporting.parts import PARTS
-from fairbench.reporting.redaction import public_texts, reason_for
+from fairbench.reporting.redaction import reason_for
 from fairbench.reporting.result import AuditResult
 from fairbench.reporting.steps import Steps
 from fairbench.tables.columns import Column
 from fairbench.tables.dataset import Dataset, Names, check_dataset, favorable_decisions, roles_of
-from fairbench.tables.people import least_rows, shared_values
+from fairbench.tables.people import least_rows, public_texts, shared_values
 
 # The parts in their order, each with the share of the time left that it may take. The certificate
 # uses all that it gets, so it comes late. Explanation and rules get a second turn after it, in

@@ -1,6 +1,5 @@
 """What a report without examples keeps back, so that nothing in it points to one person."""
 
-import re
 import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
@@ -9,18 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.errors import InputError, show
-from fairbench.core.messages import Message, Parameter, Private, public
+from fairbench.core.errors import InputError
+from fairbench.core.messages import Message, Parameter, Private
 from fairbench.core.wording import plural
 from fairbench.individual.certify import Certificate
-from fairbench.tables.dataset import Dataset
 from fairbench.tables.groups import group_names
-from fairbench.tables.people import FEW_PEOPLE, shared_values
+from fairbench.tables.people import FEW_PEOPLE
 
 FEW_ROWS = FEW_PEOPLE  # where each row is a person
 
 _MOST_GROUPS = 24
-_STRING_LITERAL = re.compile(r"""(?<!\w)b?(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
 _WITHHELD = "A remark is left out here, since it may quote a row."
 
 
@@ -67,24 +64,6 @@ class Redaction:
         shown = table.iloc[np.sort(named[np.argsort(-weight, kind="stable")[:_MOST_GROUPS]])]
         left = len(table) - len(shown)
         return shown, f" ({plural(left, 'smaller group')} not shown)" if left else ""
-
-
-def public_texts(texts: Iterable[str], data: Dataset | None) -> dict[str, str]:
-    """Each text without its `Private` parts, and without the strings that `show` has quoted in it.
-
-    The names of columns stay, and so do the labels and protected values that many people have.
-    """
-    allowed = {"'?'"}
-    if data is not None:
-        columns = [column.values(data.frame) for column in data.space.protected_columns]
-        columns += [data.frame[name] for name in (data.target, data.decisions) if name is not None]
-        shared = (value for column in columns for value in shared_values(column, data))
-        allowed.update(map(show, [*data.frame.columns, *data.space.names, *shared]))
-
-    def unquoted(text: str) -> str:
-        return _STRING_LITERAL.sub(lambda match: match[0] if match[0] in allowed else "'…'", text)
-
-    return {text: public(text, unquoted) for text in texts}
 
 
 def reason_for(error: InputError) -> Message:

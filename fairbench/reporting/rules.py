@@ -1,7 +1,8 @@
 """Where flips lie: rules that are found on one half of a sample and measured on the other.
 
-A search's finds cannot serve, since it steers toward them. The sample is the table's rows. If no
-rule holds on those, it is random inputs near them, and then random inputs of the whole space.
+A search's finds cannot serve, since it steers toward them. The sample is the table's rows, one
+for each person. If no rule holds on those, it is random inputs near them, and then random inputs of
+the whole space.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,7 +21,7 @@ from fairbench.reporting.redaction import FEW_ROWS
 from fairbench.reporting.subgroups import covered, discover
 from fairbench.reporting.twins import Judge, JudgedSample
 from fairbench.tables.dataset import Dataset
-from fairbench.tables.people import shared_values
+from fairbench.tables.people import one_row_each, shared_values
 
 NEAR_CHANGES = 2
 _COLUMNS = ["rule", "population", "tests", "found", "ratio", "lower", "upper", "overall", "share"]
@@ -52,7 +53,10 @@ def _samples(
 ) -> Iterator[tuple[str, JudgedSample, Mask, list[Binning]]]:
     """Each population's sample, the half of it that is held out, and the columns' bins."""
     data, space = judge.data, judge.data.space
-    table = data.features.take(rng.permutation(len(data))[:_MOST_INPUTS])
+    # A person with rows in both halves would confirm a rule that describes nobody else.
+    order = rng.permutation(len(data))
+    table = data.features.take(order[one_row_each(order, data)][:_MOST_INPUTS])
+    rows = rows.only(one_row_each(judge.row_order()[: len(rows.hit)], data))
     every = binnings_of(judge.data, table, _RANGES)
     binnings = [every[position] for position in space.unprotected]
     yield "rows", rows, rng.permutation(len(rows.hit)) % 2 == 1, binnings

@@ -1,8 +1,8 @@
 """Samples of inputs with the decisions of all their twins, for rules and implausible twins."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from fairbench.core.pacing import Pacer
 from fairbench.core.run import Run, report
 from fairbench.individual.flips import FlipResult
 from fairbench.individual.table_domain import TableDomain
-from fairbench.reporting.binning import Mask
+from fairbench.reporting.binning import Mask, Positions
 from fairbench.tables.dataset import Dataset
 
 
@@ -35,6 +35,12 @@ class JudgedSample:
     differs: Mask
     twin_favored: Mask
     complete: bool = True
+
+    def only(self, kept: Mask) -> Self:
+        """The sample of some of the inputs."""
+        of_hits = ("favored", "valid", "differs", "twin_favored")
+        masks = {name: getattr(self, name)[kept[self.hit]] for name in of_hits}
+        return replace(self, inputs=self.inputs[kept], hit=self.hit[kept], **masks)
 
 
 @dataclass(frozen=True)
@@ -68,10 +74,13 @@ class Judge:
             inputs.iloc[:reached], hit[:reached], favored, valid, differs, twin_favored, complete
         )
 
+    def row_order(self) -> Positions:
+        """The order in which `flips` tests the table's rows."""
+        return np.random.default_rng(0).permutation(len(self.data))
+
     def tested_rows(self, flips: FlipResult, run: Run) -> JudgedSample:
         """The rows that `flips` tested, in its order. Only those that it found are asked again."""
-        order = np.random.default_rng(0).permutation(len(self.data))
-        rows = self.data.features.take(order[: flips.tests])
+        rows = self.data.features.take(self.row_order()[: flips.tests])
         # By their values, since the table's index may repeat. Equal rows are decided alike.
         tested, found = (pd.util.hash_pandas_object(f, index=False) for f in (rows, flips.inputs))
         return self.sample(rows, run, tested.isin(found).to_numpy())

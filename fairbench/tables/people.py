@@ -4,16 +4,22 @@ Rows with the same `id` are one person's. Without an id each row counts as a per
 that looks like names is kept back whole.
 """
 
+import re
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairbench.core.errors import show
+from fairbench.core.messages import public
 from fairbench.tables.columns import Column
 from fairbench.tables.dataset import Dataset
 
 FEW_PEOPLE = 5  # what fewer people share is never named
 
 _MANY_TEXTS, _MANY_TELLING_TEXTS = 50, 12
+_STRING_LITERAL = re.compile(r"""(?<!\w)b?(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
 
 Codes = NDArray[np.intp]
 
@@ -34,6 +40,24 @@ def public_values(column: Column, data: Dataset) -> pd.Index:
     return pd.Index([]) if hidden else shared_values(values, data)
 
 
+def public_texts(texts: Iterable[str], data: Dataset | None) -> dict[str, str]:
+    """Each text without its `Private` parts, and without the strings that `show` has quoted in it.
+
+    The names of columns stay, and so do the labels and protected values that many people have.
+    """
+    allowed = {"'?'"}
+    if data is not None:
+        columns = [column.values(data.frame) for column in data.space.protected_columns]
+        columns += [data.frame[name] for name in (data.target, data.decisions) if name is not None]
+        shared = (value for column in columns for value in shared_values(column, data))
+        allowed.update(map(show, [*data.frame.columns, *data.space.names, *shared]))
+
+    def unquoted(text: str) -> str:
+        return _STRING_LITERAL.sub(lambda match: match[0] if match[0] in allowed else "'…'", text)
+
+    return {text: public(text, unquoted) for text in texts}
+
+
 def least_rows(data: Dataset) -> int:
     """So many rows, chosen by their protected values, belong to enough people."""
     if data.ids is None:
@@ -43,6 +67,18 @@ def least_rows(data: Dataset) -> int:
     sizes = np.bincount(person), np.bincount(cell)[members < FEW_PEOPLE]
     most = min(np.sort(rows)[1 - FEW_PEOPLE :].sum() for rows in sizes)
     return max(FEW_PEOPLE, int(most) + 1)
+
+
+def naming_limit(data: Dataset) -> dict[str, int]:
+    """For the settings of a result with groups: their `least_rows`, if the table has an id."""
+    return {} if data.ids is None else {"least_rows": least_rows(data)}
+
+
+def one_row_each(rows: Codes, data: Dataset) -> NDArray[np.bool_]:
+    """Which of the rows at these positions are the first of their person."""
+    if data.ids is None:
+        return np.ones(len(rows), dtype=bool)
+    return np.asarray(~data.ids.take(rows).duplicated())
 
 
 def _are_names(texts: Codes, column: Column, data: Dataset) -> bool:

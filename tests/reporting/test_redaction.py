@@ -11,7 +11,13 @@ from helpers import biased, loans
 
 import fairbench as fb
 from fairbench.core.messages import Message, Parameter, Private
-from fairbench.reporting.redaction import public_texts, reason_for
+from fairbench.core.run import Run
+from fairbench.individual.table_domain import TableDomain
+from fairbench.mitigation.proxies import proxies
+from fairbench.reporting.redaction import reason_for
+from fairbench.reporting.rules import _samples, confirmed_rules
+from fairbench.reporting.twins import Judge
+from fairbench.tables.people import public_texts
 
 ROWS = 300
 PAY = np.random.default_rng(0).choice(8_000_000, ROWS, replace=False) * 10 + 10_000_007
@@ -107,6 +113,38 @@ def test_notes_on_cells_that_are_no_strings(tmp_path):
     )
     assert sum(bool(MARKERS.search(note)) for note in audit.notes) == 2
     assert_shown_only_on_request(audit, tmp_path)
+
+
+def test_a_repairs_page_quotes_no_cell_even_after_a_store(tmp_path):
+    train, test = marked_table().split()
+    result = fb.repair(decide, train, "mask", holdout=test)
+    assert MARKERS.search(" ".join(result.notes))
+    store = fb.Store(tmp_path / "repairs.db")
+    for copy in (result, store.load(store.save(result)), replace(result, redacted=None)):
+        copy.to_html(tmp_path / "repair.html")
+        assert not MARKERS.search(page := (tmp_path / "repair.html").read_text("utf-8"))
+        assert ("give them one spelling" in page) == bool(copy.redacted)
+
+
+def test_one_person_with_many_rows_makes_no_rule_and_no_clue():
+    frame = loans(ROWS).assign(case=[0] * 60 + list(range(60, ROWS)))
+    frame["years"] = np.where(frame["case"] == 0, 77, frame["years"])
+    frame["faith"] = np.where(frame["case"] == 0, "Yazidi", "none")
+    frame["town"] = np.where(frame["case"] == 0, "Hamlet", "City")
+    roles = {"target": "approved", "favorable": "yes"}
+
+    def model(rows):
+        return np.where((rows["years"] == 77) & (rows["sex"] == "M"), "yes", "no")
+
+    for role, is_found in (({"ignore": "case"}, True), ({"id": "case"}, False)):
+        data = fb.Dataset(frame, protected="sex", **roles, **role)
+        judge = Judge(TableDomain(fb.Model(model, data), data.space), data, ["yes"])
+        rows = judge.tested_rows(fb.flips(model, data), Run())
+        _, *first = next(_samples(judge, rows, Run(), np.random.default_rng(0)))
+        assert first[0].hit.sum() == (60 if is_found else 1)
+        assert bool(list(confirmed_rules(data, *first, Run()))) == is_found
+        clues = proxies(None, data.with_protected("faith"))["clue"]
+        assert clues.str.len().any() == is_found
 
 
 def test_a_remark_that_the_audit_has_not_examined_is_withheld(tmp_path):

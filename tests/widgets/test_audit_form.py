@@ -265,13 +265,16 @@ def test_pairs_carry_the_id_and_their_picture_only_on_request():
     assert 0 < len(pairs.selection) == (~pairs.result.real).sum()
 
 
-def test_the_picture_of_groups_names_none_that_points_to_a_person():
-    frame = loans().assign(town=["Zed1", *["Oslo"] * 199, *["Rome"] * 200])
-    groups = Groups(biased, fb.Dataset(frame, **ROLES | {"protected": "town"}), population="rows")
+@pytest.mark.parametrize("rows", [1, 20])
+def test_the_picture_of_groups_names_none_that_points_to_a_person(rows):
+    frame = loans().assign(town=["Zed1"] * rows + ["Oslo"] * (200 - rows) + ["Rome"] * 200)
+    frame["case"] = [0] * rows + list(range(rows, 400))
+    data = fb.Dataset(frame, **ROLES | {"protected": "town", "id": "case"})
+    groups = Groups(biased, data, population="rows")
     groups.run()
     assert "Oslo" in (text := pictured(groups))
     assert names_in(tour(groups))
-    pairs = Pairs(biased, fb.Dataset(frame, **ROLES | {"protected": "town"}))
+    pairs = Pairs(biased, data)
     pairs.run()
     assert not names_in(text + pictured(pairs))
 

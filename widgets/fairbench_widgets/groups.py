@@ -20,7 +20,6 @@ from fairbench.group.result import GroupResult
 from fairbench.group.stated import Population
 from fairbench.group.task import Verifier
 from fairbench.group.verify import verify
-from fairbench.reporting.redaction import FEW_ROWS
 from fairbench.tables.dataset import Dataset, Names
 from fairbench.tables.groups import group_names
 from fairbench_widgets import charts, markup
@@ -29,7 +28,7 @@ from fairbench_widgets.calls import Call, Given
 from fairbench_widgets.controls import USERS, Guarded, Ticks, dropdown, offer
 from fairbench_widgets.method_form import MethodForm
 from fairbench_widgets.panel import Panel
-from fairbench_widgets.privacy import points_to_people, screen_is_saved
+from fairbench_widgets.privacy import least_named, points_to_people, screen_is_saved
 from fairbench_widgets.subject_form import SubjectForm
 from fairbench_widgets.views import HtmlView, ResultView, Tabs
 
@@ -168,17 +167,20 @@ class Groups(Panel[GroupResult]):
     def _saved(self, result: GroupResult) -> list[Any]:
         if not _names_people(result):
             return [Lead(result.headline), result.plot(), *result.detail_blocks(), *result.notes]
-        rates = result.rates[result.rates["rows"] >= FEW_ROWS].nlargest(_SAVED_GROUPS, "rows")
+        least = least_named(result)
+        rates = result.rates[result.rates["rows"] >= least].nlargest(_SAVED_GROUPS, "rows")
         columns = {"group": group_names(rates.index), "rows": rates["rows"].to_numpy()}
         table = pd.DataFrame(columns | {"counted rate": list(map(percent, rates["counted"]))})
         title = f"{len(table)} of {plural(len(result.rates), 'group')}. "
-        title += f"Those of under {FEW_ROWS} rows could point to a person, and are left out:"
+        title += f"Those of under {least} rows could point to a person, and are left out:"
         return [Lead(f"Verdict: {result.verdict}."), Table(title, table), *result.notes]
 
 
 def _names_people(result: GroupResult | None) -> bool:
-    tables = [] if result is None else [result.rates, result.subgroups]
-    return any(points_to_people(table["rows"]) for table in tables if len(table))
+    if result is None:
+        return False
+    tables = [result.rates, result.subgroups]
+    return any(points_to_people(t["rows"], result) for t in tables if len(t))
 
 
 def _scores(result: GroupResult) -> str:

@@ -10,8 +10,8 @@ from IPython.core.getipython import get_ipython
 
 from fairbench.core.ranges import Flag
 from fairbench.core.result import Result
-from fairbench.reporting.redaction import FEW_ROWS, public_texts
 from fairbench.tables.dataset import Dataset
+from fairbench.tables.people import FEW_PEOPLE, public_texts
 from fairbench_widgets import markup
 
 
@@ -26,9 +26,14 @@ def screen_is_saved() -> bool:
     return "google.colab" in sys.modules or not request.get("allow_stdin", True)
 
 
-def points_to_people(rows: pd.Series) -> bool:
+def least_named(result: Result) -> int:
+    """The rows from which a group of this result has enough people to be named."""
+    return int(result.settings.get("least_rows", FEW_PEOPLE))
+
+
+def points_to_people(rows: pd.Series, result: Result) -> bool:
     """Whether any group of these sizes is so small that its name could point to a person."""
-    return bool(rows.between(1, FEW_ROWS - 1).any())
+    return bool(rows.between(1, least_named(result) - 1).any())
 
 
 def without_quotes(parts: Iterable[Any], result: Any, arguments: Iterable[Any]) -> list[Any]:
