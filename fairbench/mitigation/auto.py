@@ -162,6 +162,8 @@ class _Search:
             f"{plural(len(table) - 1, 'candidate')} cross-validated on the "
             f"{plural(len(self._job.data), 'row')} of data, in {self._folds} folds."
         )
+        if self._start.learner is None:
+            tried += " The model was not refitted for a fold, so it may have learned those rows."
         if self._job.run.stopped_by:
             tried += " The search ended before it had tried all."
         return replace(

@@ -337,6 +337,7 @@ def test_a_function_has_its_proxies_held():
     result = fb.repair(model, train, holdout=test)
     assert result.candidates.index.tolist() == ["unchanged", "mask", "mask + hold(east)"]
     assert result.method == "mask + hold(east)"
+    assert "may have learned those rows" in result.notes[0]
     assert "Pass refit=" in result.notes[1]
     decided = result.model.predict(test.features[["score", "grade"]])
     merit = 2 * test.features["score"] + test.features["grade"]
