@@ -92,16 +92,23 @@ def auc(scores: Floats, y_true: Mask) -> Auc:
     """
     from scipy.special import expit, logit
 
-    positives, negatives = scores[y_true], scores[~y_true]
-    if not (fewer := min(len(positives), len(negatives))):
+    if not (fewer := int(min(y_true.sum(), (~y_true).sum()))):
         return Auc(np.nan, np.nan, np.nan)
-    placements = [
-        (other.searchsorted(one) + other.searchsorted(one, "right")) / (2 * len(other))
-        for one, other in ((positives, negatives), (negatives, positives))
-    ]
-    value = float(placements[0].mean())
-    variance = sum(each.var() / max(len(each) - 1, 1) for each in placements)
+    places = placements(scores, y_true)
+    value = float(places[0].mean())
+    variance = sum(each.var() / max(len(each) - 1, 1) for each in places)
     if not variance or fewer == 1:
         return Auc(value, *map(float, exact_interval(value * fewer, fewer)))
     margin = _Z * np.sqrt(variance) / (value * (1 - value))
     return Auc(value, *map(float, expit(logit(value) + np.array([-margin, margin]))))
+
+
+def placements(scores: Floats, y_true: Mask) -> tuple[Floats, Floats]:
+    """For the favorable rows and the others, the share of the other kind ranked rightly by it."""
+
+    def below(values: Floats, others: Floats) -> Floats:
+        others = np.sort(others)
+        places = np.searchsorted(others, values) + np.searchsorted(others, values, "right")
+        return np.asarray(places / (2 * len(others)))
+
+    return below(scores[y_true], scores[~y_true]), 1 - below(scores[~y_true], scores[y_true])

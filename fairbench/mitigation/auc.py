@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fairbench.group.sufficiency import placements
 from fairbench.mitigation.rows import Bools, Floats
 
 
@@ -9,25 +10,14 @@ def auc(scores: Floats, y_true: Bools) -> float:
     """The chance that a favorable row outscores an unfavorable one; NaN without both kinds."""
     if y_true.all() or not y_true.any():
         return np.nan
-    return float(_placements(scores, y_true)[0].mean())
+    return float(placements(scores, y_true)[0].mean())
 
 
 def auc_interval(before: Floats, after: Floats, y_true: Bools) -> tuple[float, float]:
     """A 95% interval for the change of AUC on the same rows (DeLong et al., Biometrics, 1988)."""
     if min(y_true.sum(), (~y_true).sum()) < 2:
         return -1.0, 1.0
-    pairs = zip(_placements(before, y_true), _placements(after, y_true), strict=True)
+    pairs = zip(placements(before, y_true), placements(after, y_true), strict=True)
     moves = [new - old for old, new in pairs]
     reach = 1.96 * np.sqrt(sum(each.var(ddof=1) / len(each) for each in moves))
     return float(moves[0].mean() - reach), float(moves[0].mean() + reach)
-
-
-def _placements(scores: Floats, y_true: Bools) -> tuple[Floats, Floats]:
-    """For the favorable rows and the others, the share of the other kind ranked rightly by it."""
-
-    def below(values: Floats, others: Floats) -> Floats:
-        others = np.sort(others)
-        places = np.searchsorted(others, values) + np.searchsorted(others, values, "right")
-        return np.asarray(places / (2 * len(others)))
-
-    return below(scores[y_true], scores[~y_true]), 1 - below(scores[~y_true], scores[y_true])

@@ -21,6 +21,7 @@ from fairbench.mitigation.repaired import Scorer
 from fairbench.mitigation.rows import Bools, Floats, folds, is_favorable, last_of_their_kind
 from fairbench.models.adapter import Model
 from fairbench.tables.dataset import Dataset
+from fairbench.tables.splitting import by_person
 
 _KINDS = np.array(["parity", "true-positive", "false-positive"])
 _FLIP_ROWS = 4000
@@ -66,7 +67,8 @@ class Trial:
 
     def __init__(self, draft: Draft, job: Job, count: int) -> None:
         self._job, self.proxies = job, Proxies(job.data, job.seed)
-        fold = folds(2 * job.grouping.member + job.y_true, count, job.rng())
+        first, person = by_person(job.data.ids, len(job.data))
+        fold = folds((2 * job.grouping.member + job.y_true)[first], count, job.rng())[person]
         self._folds = [self._fold(draft, fold == number) for number in range(count)]
         self._asked = job.rng().permutation(len(fold)) < _FLIP_ROWS
         keys, member = job.grouping.keys, job.grouping.member

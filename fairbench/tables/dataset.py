@@ -37,7 +37,7 @@ from fairbench.tables.labels import (
 from fairbench.tables.limits import check_size
 from fairbench.tables.reading import origin_of
 from fairbench.tables.space import Space, Validity
-from fairbench.tables.splitting import HeldShare, held_out
+from fairbench.tables.splitting import HeldShare, by_person, held_out
 
 Names = Hashable | Iterable[Hashable]
 
@@ -183,8 +183,13 @@ class Dataset:
 
     @checked
     def split(self, test_size: HeldShare = 0.3, seed: Seed = 0) -> tuple[Self, Self]:
-        """Training and test rows, each label in proportion. Both keep this space and bands."""
-        held = held_out(len(self), self.labels, test_size, seed)
+        """Training and test rows, each label in proportion. Both keep this space and bands.
+
+        Rows with the same `id` stay together.
+        """
+        first, person = by_person(self.ids, len(self))
+        labels = None if self.labels is None else self.labels.take(first)
+        held = held_out(len(first), labels, test_size, seed)[person]
         return self.with_rows(~held), self.with_rows(held)
 
     def with_protected(self, protected: Names) -> Self:

@@ -23,3 +23,13 @@ def held_out(count: int, labels: pd.Series | None, share: float, seed: int) -> N
     held = np.zeros(count, dtype=bool)
     held[order[((np.arange(size) + 0.5) * count / size).astype(int)]] = True  # evenly spaced
     return held
+
+
+def by_person(ids: pd.Series | None, count: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Each person's first row, and each row's person. A row without an id is a person of its own.
+
+    A model that is trained on some of a person's rows would be flattered by a test on the others.
+    """
+    codes = np.full(count, -1) if ids is None else pd.factorize(ids)[0]
+    person = pd.factorize(np.where(codes < 0, -1 - np.arange(count), codes))[0]
+    return np.unique(person, return_index=True)[1], person

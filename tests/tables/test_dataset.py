@@ -197,3 +197,12 @@ def test_default_bands_are_told_from_stated_ones():
         "age",
         "credit_amount",
     ]
+
+
+def test_a_split_keeps_a_persons_rows_together():
+    who = [*np.repeat(np.arange(100), 5), *[None] * 100]
+    frame = pd.DataFrame({"who": who, "sex": ["F", "M"] * 300, "y": np.arange(600) // 5 % 2})
+    train, test = fb.Dataset(frame, protected="sex", target="y", id="who").split()
+    assert not set(train.ids.dropna()) & set(test.ids.dropna())
+    assert test.ids.nunique() + test.ids.isna().sum() == 60
+    assert len(train) + len(test) == 600
