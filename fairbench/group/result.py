@@ -9,6 +9,7 @@ import pandas as pd
 
 from fairbench.core.blocks import Block, Table
 from fairbench.core.errors import InputError, unknown
+from fairbench.core.intervals import ratio_range
 from fairbench.core.messages import Message, Parameter
 from fairbench.core.ranges import Choice
 from fairbench.core.result import Result, by_group, plain
@@ -24,6 +25,7 @@ from fairbench.group.evidence import ratio_text
 from fairbench.group.gap_result import GapExplanation
 from fairbench.group.metrics import (
     MEANINGS,
+    MIN_REFUSAL_RATIO,
     Verdict,
     compared_groups,
     metrics_of,
@@ -154,7 +156,7 @@ class GroupResult(Result):
         text = f"{the} {self.decision}{copy} goes to {self._recipients(known, cut_short)}. "
         if cut_short and len(known) < self.compared["lower"].count():
             text += "Some groups were not reached. "
-        return f"{text}{self._judgment()} {self.controlled_text}".rstrip()
+        return f"{text}{self._judgment()}{self._on_refusals()} {self.controlled_text}".rstrip()
 
     @property
     def controlled_difference(self) -> float:
@@ -167,6 +169,18 @@ class GroupResult(Result):
     def controlled_text(self) -> str:
         """The surest gap among people alike, in a sentence; empty without `controls`."""
         return "" if self.controlled is None else controlled_text(self)
+
+    def _on_refusals(self) -> str:
+        """Where most are favored, a selection ratio passes however unequal the refusals are."""
+        rows, favored = self.compared.reindex(columns=["rows", "favored"]).dropna().to_numpy().T
+        limit = self.settings.get("min_refusal_ratio", MIN_REFUSAL_RATIO)
+        if self.verdict != "passes" or not ratio_range(rows - favored, rows)[1] < limit:
+            return ""
+        least, most = map(percent, np.quantile(1 - favored / rows, [0, 1]))
+        return (
+            f" But in the table's rows {most} of one group get another decision and {least} of "
+            "another, which fails an audit's check of refusals."
+        )
 
     def _recipients(self, known: pd.DataFrame, cut_short: bool) -> str:
         """The lowest and the highest rate, each with its group."""

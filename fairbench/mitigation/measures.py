@@ -37,3 +37,10 @@ def shown(name: str, value: float) -> str:
     if pd.isna(value):
         return "undefined"
     return percent(value) if name in _SHARES else f"{value:.3f}"
+
+
+def shown_change(name: str, lower: float, upper: float) -> str:
+    """The interval of a measure's change, in the unit in which the measure is shown."""
+    if name in _SHARES:
+        return f"{100 * lower:+.1f} to {100 * upper:+.1f} points"
+    return f"{lower:+.3f} to {upper:+.3f}"

@@ -74,7 +74,7 @@ def frontier(candidates: pd.DataFrame, *, named: bool = True) -> Figure:
 
 
 def _number(ax: Axes, points: NDArray[np.float64], chosen: int) -> None:
-    """Points that nearly coincide share one label."""
+    """Points that nearly coincide share one label, which names them from left to right."""
     known = np.flatnonzero(~np.isnan(points).any(axis=1))
     if not len(known):
         return
@@ -84,7 +84,8 @@ def _number(ax: Axes, points: NDArray[np.float64], chosen: int) -> None:
         near = (first for first in clusters if np.abs(scaled[first] - scaled[place]).max() < 0.05)
         clusters.setdefault(next(near, place), []).append(place)
     for first, places in clusters.items():
-        runs = np.split(np.sort(places), np.flatnonzero(np.diff(np.sort(places)) > 1) + 1)
+        places.sort(key=lambda place: points[place, 0])
+        runs = np.split(np.array(places), np.flatnonzero(np.diff(places) != 1) + 1)
         text = ", ".join(f"{run[0]}–{run[-1]}" if len(run) > 1 else f"{run[0]}" for run in runs)
         offset = (0, 10 if first == chosen else 6)
         ax.annotate(text, points[first], offset, textcoords="offset points", ha="center", size=8)

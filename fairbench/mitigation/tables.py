@@ -8,7 +8,7 @@ import pandas as pd
 from fairbench.core.blocks import Block, Table
 from fairbench.core.wording import percent, words
 from fairbench.group.metrics import SMALL_GROUP, compared_groups, gap
-from fairbench.mitigation.measures import GAP, NAMES, VERDICTS, shown
+from fairbench.mitigation.measures import GAP, NAMES, VERDICTS, shown, shown_change
 from fairbench.tables.groups import group_names
 
 _SHOWN_GROUPS = 12
@@ -32,7 +32,7 @@ def measures_table(comparison: pd.DataFrame, changes: pd.DataFrame) -> Table:
     for name, (_, lower, upper, verdict) in changes.iterrows():
         if comparison[name].notna().any():
             values = [shown(name, value) for value in comparison[name]]
-            span = "" if pd.isna(lower) else f"{lower:+.3f} to {upper:+.3f}"
+            span = "" if pd.isna(lower) else shown_change(name, lower, upper)
             said = VERDICTS.get(verdict, verdict)
             rows.append([NAMES[name].removeprefix("the "), *values, span, said])
     columns = ["measure", *_WHEN, "change (95%)", "verdict"]

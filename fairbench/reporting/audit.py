@@ -15,6 +15,7 @@ from fairbench.core.run import Run, Stopped, StoppedBy, long_call
 from fairbench.core.settings import checked
 from fairbench.core.wording import plural, series, words
 from fairbench.group.controls import control_columns
+from fairbench.group.metrics import MIN_REFUSAL_RATIO
 from fairbench.models.adapter import Model
 from fairbench.models.provenance import provenance, versions_of
 from fairbench.models.structure import Parts
@@ -66,7 +67,7 @@ def audit(
     min_ratio: Share = 0.8,
     max_flip_share: Share = 0.01,
     max_error_gap: Share = 0.1,
-    min_refusal_ratio: Share = 0.5,
+    min_refusal_ratio: Share = MIN_REFUSAL_RATIO,
     min_rows: Annotated[int | None, Count(1)] = None,
     controls: Names = (),
     only: str | Iterable[str] | None = None,

@@ -84,18 +84,18 @@ def test_trust_is_for_one_file_with_one_content():
     joblib.dump(fb.train(loan_data(), "dt"), "mine.pkl")
     Path("theirs.pkl").write_bytes(pickle.dumps(Marker()))
     audit = Audit("loans.csv", model=Path("mine.pkl"), **ROLES)
+    assert not audit.ready  # so that Run All waits for it
     asks(audit, TRUST)
     control(audit, TRUST).value = True
     assert rates(audit)
 
     choose(audit, Model_file="theirs.pkl")
-    assert "trust" not in audit.code
+    assert not audit.ready
     asks(audit, TRUST)
 
     choose(audit, Model_file="mine.pkl")
     control(audit, TRUST).value = True
     os.replace("theirs.pkl", "mine.pkl")
-    assert "trust" not in audit.code
     asks(audit, TRUST)
     assert "has changed since" in with_role(audit, "alert")
     assert (control(audit, TRUST).value, os.path.exists("ran")) == (False, False)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 
 import ipywidgets as ui
+import numpy as np
 
 from fairbench.core.render import as_html
 from fairbench.mitigation.plots import frontier
@@ -56,11 +57,14 @@ class FrontierView(ui.VBox):
             figure = frontier(candidates, named=False)
             about = "Each candidate's gap against its AUC"
             children = [ui.HTML(charts.picture(lambda: figure, about, figure.get_figwidth()))]
-        # Where points overlap, the last button gets the click.
+        # No button reaches into another. Of points that coincide, the last gets the click.
         points = candidates.sort_values(["meets", "frontier", "chosen"])[["gap", "auc"]].dropna()
         places = (figure.axes[0].transData - figure.transFigure).transform(points.to_numpy())
-        for name, (x, y) in zip(points.index, places, strict=True):
-            place = ui.Layout(left=f"{x:.2%}", top=f"{1 - y:.2%}")
+        across = places * [1, figure.get_figheight() / figure.get_figwidth()]
+        apart = np.linalg.norm(across[:, None] - across, axis=2) + np.eye(len(across))
+        for name, (x, y), room in zip(points.index, places, apart, strict=True):
+            width = f"clamp(2px, {room.min():.2%}, 16px)"
+            place = ui.Layout(left=f"{x:.2%}", top=f"{1 - y:.2%}", width=width)
             children.append(button("", partial(self._clicked, name), tooltip=name, layout=place))
         replace_children(self._plot, children)
         self._table.value = as_html(candidates_blocks(candidates, whole=True)[:1])

@@ -118,7 +118,7 @@ class ModelForm:
         answers = self._try_model(roles) if self._table.outcomes.audited == "model" else []
         if isinstance(answers, InputError):
             self._offer_answers([])
-            if labels:  # the run raises it, if it holds for the whole table too
+            if labels and answers.parameter != "trust":  # the run raises it, if it still holds
                 return {}
             raise InputError(answers.message)
         if labels and (len(answers) != 2 or len(labels) != 2 or set(answers) == set(labels)):
@@ -144,10 +144,10 @@ class ModelForm:
     def _try_model(self, roles: dict[str, Any]) -> list[Any] | InputError:
         """The answers that the model can give, in its order. It is asked once for each setting."""
         kind, keywords, path = self.kind.value, self._typed(), path_in(self.file)
-        if labeled := self._table.outcomes.favorable.options:  # a threshold is for one of those
+        if self._table.outcomes.favorable.options:  # a threshold is for one of those
             keywords = {k: v for k, v in keywords.items() if k not in ("threshold", "pos_label")}
         version = user_path(path).is_file() and versions(path)
-        trust = self.trust.holds() if labeled else self.trust.confirmed()
+        trust = self.trust.confirmed()
         setting = repr([self._table.stamp, roles, kind, keywords, path, version, trust])
         if setting != self._tried[0]:
             try:
