@@ -65,7 +65,7 @@ def test_it_runs(path, run_scale, tmp_path):
         decisions = dict(re.findall(r"(Male|Female) → (\S+)", printed))
         assert decisions == {"Male": ">50K", "Female": "<=50K"}
         assert "fails the required 0.8" in printed
-        assert re.search(r"flip \(.* to 0%\).*Got worse: accuracy .* equalized-odds", printed)
+        assert re.search(r"flip \(.* to 0%\).*parity gap.*Got worse: AUC .* proxies", printed)
 
 
 @every_notebook

@@ -31,8 +31,6 @@ with_the_wheel = pytest.mark.xdist_group("jupyter")
 ROOT = Path(__file__).parents[2]
 SOURCES = {int(path.name[:2]): path for path in sorted(ROOT.glob("docs/course/0*.md"))}
 every_lab = pytest.mark.parametrize("number", range(1, 7))
-# One for each lab goes through the grader. Nothing later depends on these exercises.
-GRADED = {1: "implied_fpr", 2: "tests_needed", 3: "spread", 4: "reward", 5: "extremes", 6: "patch"}
 # The notebooks that release 0.1 handed out, as a student with every answer right handed them in.
 HANDED_IN = Path(__file__).with_name("handed-in-0.1.zip")
 
@@ -92,27 +90,32 @@ def test_a_lab_adds_up_and_uses_public_names(number):
 
 
 @every_lab
-def test_the_grader_gives_full_marks_none_and_a_hint(number, inbox, tmp_path):
-    solution, wrong = sources.solution(SOURCES[number]), quick(number)
-    mistake = next(m for m in MISTAKES if (m.lab, m.exercise) == (number, GRADED[number]))
-    answer = cell(wrong, f"answer-{mistake.exercise}")
-    answer.source = mistake.made_in(answer.source)
-    nbformat.write(solution, inbox / "solution.ipynb")
-    nbformat.write(wrong, inbox / "wrong.ipynb")
+def test_the_grader_gives_full_marks_or_none(number, inbox, tmp_path):
+    nbformat.write(sources.solution(SOURCES[number]), inbox / "solution.ipynb")
     shutil.copy(sources.installed(number), inbox / "untouched.ipynb")
 
     rows = grade(number, inbox, "--feedback", tmp_path / "feedback")
-    assert [row["status"] for row in rows.values()] == ["graded"] * 3
+    assert [row["status"] for row in rows.values()] == ["graded"] * 2
     assert (rows["solution"]["total"], rows["solution"]["out_of"]) == ("15", "15")
     assert len(rows["solution"]["written"].split()) > 150
     assert (rows["untouched"]["total"], rows["untouched"]["written"]) == ("0", "")
     assert "still to be written" in rows["untouched"]["notes"]
-    lost = cell(solution, f"check-{mistake.exercise}").metadata.nbgrader.points
-    assert (rows["wrong"]["total"], rows["wrong"][mistake.exercise]) == (str(15 - lost), "0")
-    assert mistake.hint in rows["wrong"]["notes"]
     assert rows["solution"].get("case_id") == ("the instructor's example" if number == 6 else None)
-
     assert not errors_in(tmp_path / "feedback/solution.ipynb")
+
+
+def test_a_mistake_costs_its_marks_and_gets_its_hint(inbox, tmp_path):
+    """Every other mistake is tried without a kernel."""
+    wrong = quick(1)
+    mistake = next(m for m in MISTAKES if (m.lab, m.exercise) == (1, "implied_fpr"))
+    answer = cell(wrong, f"answer-{mistake.exercise}")
+    answer.source = mistake.made_in(answer.source)
+    nbformat.write(wrong, inbox / "wrong.ipynb")
+
+    row = grade(1, inbox, "--feedback", tmp_path / "feedback")["wrong"]
+    lost = cell(wrong, f"check-{mistake.exercise}").metadata.nbgrader.points
+    assert (row["total"], row[mistake.exercise]) == (str(15 - lost), "0")
+    assert mistake.hint in row["notes"]
     shown = cell(nbformat.read(tmp_path / "feedback/wrong.ipynb", 4), f"check-{mistake.exercise}")
     assert [line[:8] for line in shown.outputs[0].traceback] == ["Not yet."]
 

@@ -40,7 +40,7 @@ def test_typed_and_ticked_values_reach_the_call():
     set_settings(widget, settings='{"mutation": 0.3}', max_tests="")
     choose(widget, svm=True)
     assert "".join(widget.code.split()).endswith(
-        'expga.tabular(setup,models=["rf","svm"],max_tests=None,settings={"mutation":0.3})'
+        'expga.tabular(setup,models=["rf","svm"],settings={"mutation":0.3},max_tests=None)'
     )
 
 
