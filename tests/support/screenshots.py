@@ -75,7 +75,7 @@ CELLS = {
     groups: 'Groups("shallow-dt", "compas", protected=["sex", "race"], min_rows=30, '
     'controls="priors_count")',
     ssat: "SSAT()",
-    repair: 'Repair("lr", "compas", protected=["sex", "race"])',
+    repair: 'Repair("lr", "compas", protected="sex")',
     sweep: 'Sweep(grid={"mutation": [0.01, 0.05, 0.1, 0.2, 0.4], "fitness": ["gap", "new", "flat"]}'
     ", max_tests=1_000, seeds=2)",
 }
@@ -114,7 +114,7 @@ def main(names):
         tempfile.TemporaryDirectory() as home,
         serving_checkout(Path(home)) as lab,
         chromium() as browser,
-        browsing(browser, lab, viewport={"width": 1400, "height": 1600}) as page,
+        browsing(browser, lab, viewport={"width": 1400, "height": 2000}) as page,
     ):
         page.set_default_timeout(600_000)
         if "launcher" in names:

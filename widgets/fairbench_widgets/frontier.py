@@ -65,6 +65,7 @@ class FrontierView(ui.VBox):
         for name, (x, y), room in zip(points.index, places, apart, strict=True):
             width = f"clamp(2px, {room.min():.2%}, 16px)"
             place = ui.Layout(left=f"{x:.2%}", top=f"{1 - y:.2%}", width=width)
+            place.margin = f"calc({width} / -2)"
             children.append(button("", partial(self._clicked, name), tooltip=name, layout=place))
         replace_children(self._plot, children)
         self._table.value = as_html(candidates_blocks(candidates, whole=True)[:1])
