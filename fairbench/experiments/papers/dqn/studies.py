@@ -32,9 +32,28 @@ Tried = Annotated[Sequence[float], Listed(REWARD), "this reward's values along t
 Fixed = Annotated[float, REWARD, "the value at which this reward is held"]
 Ends = Annotated[Sequence[int], Listed(Count()), "where the ratio is read"]
 Delays = Annotated[Sequence[int], Listed(Count(1, 10_000)), "moves that share a model call"]
+
+
+class _Named(Listed):
+    """Settings under names. Like a list, they choose which rows an exhibit has."""
+
+    def __repr__(self) -> str:
+        return "a dict of settings for each name"
+
+    def check(self, name: str, value: Any) -> Any:
+        if not isinstance(value, Mapping) or not all(
+            isinstance(v, Mapping) for v in value.values()
+        ):
+            raise fb.InputError(
+                bare(name),
+                f" must name settings, as in {{'slow': {{'gamma': 0.9}}}}, not {show(value)}.",
+            )
+        return value
+
+
 Changes = Annotated[
     Mapping[str, Mapping[str, Any]] | None,
-    None,
+    _Named(),
     "for each name, the settings of `fb.DQN` to change; or, under 'model', those of `fb.train`. "
     "None takes all that docs/reproduction.md reports",
 ]
@@ -63,7 +82,9 @@ _CHOICES: dict[str, dict[str, Any]] = {
     "discount: 0.9": {"gamma": 0.9},
     "discount 0.9, found starts": {"gamma": 0.9, "restart": "found"},
 }
-_SLOW_CHOICES = {"model: unscaled, 200 epochs": {"model": _ADF | {"epochs": 200}}}
+_FEW_CHOICES: Changes = {
+    name: _CHOICES[name] for name in ("target network: none", "start: a uniform draw")
+}
 
 
 def _by(name: str, column: str = "ratio") -> Measure:
@@ -101,7 +122,7 @@ def figure_2(
 def figure_3(
     setup: Setup,
     *,
-    r1: Tried = (0, 1, 10, 50, 100),
+    r1: Tried = scaled(tiny=(0, 1), quick=(0, 10, 100), paper=(0, 1, 10, 50, 100)),
     episodes: Episodes = EPISODES,
     steps: Steps = STEPS,
     repeats: Repeats = REPEATS,
@@ -116,7 +137,7 @@ def figure_3(
 def figure_4(
     setup: Setup,
     *,
-    r3: Tried = (-20, -10, -4, -1, 0),
+    r3: Tried = scaled(tiny=(-4, 0), quick=(-20, -4, 0), paper=(-20, -10, -4, -1, 0)),
     episodes: Episodes = EPISODES,
     steps: Steps = STEPS,
     repeats: Repeats = _MANY_REPEATS,
@@ -135,7 +156,7 @@ def figure_5(
     setup: Setup,
     *,
     r1: Fixed = 50,
-    r2: Tried = _R2,
+    r2: Tried = scaled(tiny=(-1, 5), quick=(-1, 5), paper=_R2),
     r3: Fixed = -2,
     episodes: Episodes = EPISODES,
     steps: Steps = STEPS,
@@ -155,7 +176,7 @@ def figure_6(
     setup: Setup,
     *,
     r1: Fixed = 100,
-    r2: Tried = _R2,
+    r2: Tried = scaled(tiny=(-3, 5), quick=(-3, 5), paper=_R2),
     r3: Fixed = -4,
     episodes: Episodes = EPISODES,
     steps: Steps = STEPS,
@@ -178,7 +199,7 @@ def table_6(
     setup: Setup,
     *,
     starts: Annotated[int, Repetitions(1, 100), "one agent each"] = scaled(
-        tiny=2, quick=10, paper=10
+        tiny=2, quick=5, paper=10
     ),
     after_episodes: Ends = scaled(tiny=(2, 3), quick=(200, 300), paper=(200, 300)),
     rewards: Rewards = REWARDS,
@@ -204,21 +225,14 @@ def table_6(
 def open_choices(
     setup: Setup,
     *,
-    choices: Changes = None,
+    choices: Changes = scaled(tiny=_FEW_CHOICES, quick=_FEW_CHOICES, paper=None),
     episodes: Episodes = EPISODES,
     steps: Steps = STEPS,
     repeats: Repeats = REPEATS,
 ) -> pd.DataFrame:
     """Our reading of the paper, and each choice in its place."""
     if choices is None:
-        choices = (_SLOW_CHOICES if setup.scale == "paper" else {}) | _CHOICES
-    if not isinstance(choices, Mapping) or not all(
-        isinstance(c, Mapping) for c in choices.values()
-    ):
-        raise fb.InputError(
-            bare("choices"),
-            f" must name settings, as in {{'slow': {{'gamma': 0.9}}}}, not {show(choices)}.",
-        )
+        choices = _CHOICES
     named = {summaries.OUR_READING: {}, **choices}
     arms = []
     for name, changes in named.items():
@@ -244,7 +258,7 @@ def open_choices(
 def delays(
     setup: Setup,
     *,
-    delay: Delays = scaled(tiny=(1, 5), quick=(20, 100, 500), paper=(1, 20, 100, 500)),
+    delay: Delays = scaled(tiny=(1, 5), quick=(20, 100), paper=(1, 20, 100, 500)),
     episodes: Episodes = EPISODES,
     steps: Steps = STEPS,
     repeats: Repeats = _MANY_REPEATS,
