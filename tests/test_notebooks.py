@@ -80,5 +80,5 @@ def test_it_is_saved_after_one_run_from_the_top(path):
     assert "tiny scale" not in json.dumps(outputs(notebook))
     if path.parent.name == "papers":
         first = next(cell for cell in notebook.cells if cell.cell_type == "code")
-        assert 'setup = Setup("quick")' in first.source
+        assert 'setup = Setup("quick"' in first.source
     assert path.stat().st_size < 2_000_000

@@ -8,7 +8,16 @@ from scipy import stats
 import fairbench as fb
 from fairbench.experiments.papers import Setup, dqn
 from fairbench.experiments.papers.dqn import published, summaries
-from fairbench.experiments.papers.dqn.runs import COUNTS, Arm, agent_of, random_walker, stays, walks
+from fairbench.experiments.papers.dqn.runs import (
+    COUNTS,
+    Arm,
+    agent_of,
+    random_walker,
+    searches,
+    stays,
+    thinned,
+    walks,
+)
 from fairbench.experiments.papers.dqn.subjects import model_of, table_of
 from fairbench.experiments.papers.dqn.walkers import Weights, staying_paths
 
@@ -63,6 +72,20 @@ def test_the_staying_walker_walks_as_described_from_an_agents_start():
     asked = []
     fb.search(lambda rows: asked.append(rows) or rows["age"] > 3, data, random_walker(1, 1), seed=1)
     assert np.abs(space.encode(asked[0])[0] - path[0])[space.unprotected].sum() <= 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["table_3", "table_5"])
+def test_todays_code_gives_the_recorded_counts(name):
+    """The bundled census is the recorded one, and its regression is the same on any processor."""
+    recorded = getattr(dqn, name).recorded().runs.query("table == 'census' and model == 'lr'")
+    recorded, setup = recorded[recorded["seed"] == 0], Setup("paper")
+    if name == "table_3":
+        ours = searches(setup, fb.Aequitas(), {("census", "lr"): 65_539}, range(1))
+    else:
+        ours = thinned(walks(setup, [Arm({}, "census", ("lr", {}), agent_of(200, 500))], 1), 10)
+    counts = ["steps", *COUNTS[1:]]
+    assert ours[counts].to_numpy().tolist() == recorded[counts].to_numpy().tolist()
 
 
 def test_the_published_multiples_are_as_printed_and_two_of_them_are_wrong():

@@ -164,7 +164,8 @@ def _dots(
         heights = frame["row"].map(rows.index) + (place - (len(methods) - 1) / 2) * thickness
         means, color = frame[measure].groupby(heights).mean(), _color(method)
         ax.barh(means.index, means, 0.9 * thickness, color=color, alpha=0.35)
-        ax.plot(frame[measure], heights, clip_on=False, **marked(source, color) | {"markersize": 4})
+        look: dict[str, Any] = marked(source, color) | {"markersize": 4}
+        ax.plot(frame[measure], heights, clip_on=False, **look)
     ax.set_yticks(np.arange(len(rows)), [style.literal(row) for row in rows])
     ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel=_LABELS[measure])
     ax.grid(False, axis="y")
