@@ -223,6 +223,8 @@ class Exhibit:
         unlike = pd.Series(bool(everywhere), table.index)
         for name, key in product(self._resized, keys_of(table)):
             unlike |= table[key].astype(str).str.contains(name.split("-")[0], regex=False)
+        if self._resized and not unlike.any():  # its lines are means over the tables
+            unlike = ~unlike
         return for_reading(table, self._shown.formats, self._shown.blanks, unlike)
 
     def _caveat(self) -> str:

@@ -10,13 +10,13 @@ import fairbench as fb
 from fairbench.core.ranges import Choice, Number
 from fairbench.experiments.papers.experiment import exhibit
 from fairbench.experiments.papers.expga import figures, summaries
+from fairbench.experiments.papers.expga.published import SUBJECTS
 from fairbench.experiments.papers.expga.searches import (
     EPOCHS,
     MAX_TESTS,
     REPEATS,
     ROWS,
     SAMPLES,
-    SOME_SUBJECTS,
     Samples,
     Subjects,
     load_subjects,
@@ -29,7 +29,7 @@ from fairbench.experiments.papers.expga.subjects import (
     TableSubject,
     at_most,
 )
-from fairbench.experiments.papers.parameters import Repeats
+from fairbench.experiments.papers.parameters import Repeats, scaled
 from fairbench.experiments.papers.setups import Setup
 from fairbench.mitigation.pair_source import LABEL_RULES
 from fairbench.mitigation.result import RepairResult
@@ -89,7 +89,7 @@ def _cell(
 def retraining(
     setup: Setup,
     *,
-    subjects: Subjects = SOME_SUBJECTS,
+    subjects: Subjects = scaled(tiny=("credit age",), quick=SUBJECTS[1::2], paper=SUBJECTS),
     share: Annotated[
         float, Number(0, 100, strict=True), "pairs to add, as a share of the rows"
     ] = 0.1,

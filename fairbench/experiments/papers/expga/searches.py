@@ -55,12 +55,14 @@ Changes = Annotated[Mapping[str, Any] | None, None, "of ExpGA, such as {'fitness
 
 SOME_SUBJECTS: Sequence[str] = scaled(tiny=("credit age",), quick=SUBJECTS, paper=SUBJECTS)
 # The quick scale runs the first of the recorded seeds.
-REPEATS = scaled(tiny=1, quick=1, paper=5)
+REPEATS = scaled(tiny=1, quick=1, paper=3)
 MAX_TESTS: int | None = scaled(tiny=200, quick=10_000, paper=10_000)
 ROWS = scaled(tiny=300, quick=None, paper=None)
 EPOCHS = scaled(tiny=3, quick=None, paper=None)
 SAMPLES = scaled(tiny=100, quick=5_000, paper=5_000)
 
+# The SVMs alone take two minutes, half of it to train the one for census.
+_MODELS: Sequence[str] = scaled(tiny=MODELS, quick=MODELS[:2], paper=MODELS)
 _EARLY_TESTS = 1000
 _COSTS = {"mlp": 1, "rf": 2, "svm": 4}  # of a test, roughly
 
@@ -123,7 +125,7 @@ def _checked(settings: Mapping[str, Any] | None) -> dict[str, Any]:
 def tabular(
     setup: Setup,
     *,
-    models: Models = MODELS,
+    models: Models = _MODELS,
     subjects: Subjects = SOME_SUBJECTS,
     methods: Methods = METHODS,
     settings: Changes = None,
@@ -188,7 +190,7 @@ def _model_cell(
 def models(
     setup: Setup,
     *,
-    models: Models = MODELS,
+    models: Models = _MODELS,
     subjects: Subjects = SOME_SUBJECTS,
     draws: Annotated[int, Count(), "uniform, for each model"] = scaled(
         tiny=200, quick=5_000, paper=5_000

@@ -141,7 +141,7 @@ def _best_depth(data: fb.Dataset) -> int:
 
     stump = fb.train(data, "dt", max_depth=1)
     numbers = stump[:-1].transform(data.features) if len(stump) > 1 else data.features
-    classes, _ = data.labels.factorize()
+    classes, _ = data.frame[data.target].factorize()
     search = GridSearchCV(stump[-1], {"max_depth": _DEPTHS}, refit=False).fit(numbers, classes)
     return int(search.best_params_["max_depth"])
 
