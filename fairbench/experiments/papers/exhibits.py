@@ -81,7 +81,9 @@ class Measurements:
 
     def resized(self, other: "Measurements") -> dict[str, tuple[str, str]]:
         """Likewise for each table whose number of rows differs."""
-        theirs, ours = ({k: v.split()[0] for k, v in each.tables.items()} for each in (other, self))
+        theirs, ours = (
+            {k: v.partition(" rows")[0] for k, v in each.tables.items()} for each in (other, self)
+        )
         return {k: (theirs[k], ours[k]) for k in ours if k in theirs and theirs[k] != ours[k]}
 
     def repeats(self, other: "Measurements") -> bool:
@@ -255,7 +257,9 @@ class Exhibit:
         if measure is not None:
             runs, recorded = [earlier.runs, ours.runs], self._sources.get(RECORDED)
             # A few seeds say little of the spread. A recording of either experiment adds to it.
-            if recorded and not (self._changed and self._since_recording(earlier)):
+            if recorded and not all(
+                self._since_recording(run) or run.resized(recorded) for run in (earlier, ours)
+            ):
                 runs.append(recorded.runs)
             blocks += judged(measure, runs, self._shown.formats.get(measure.column))
         return blocks

@@ -61,8 +61,7 @@ class Experiment(Generic[P]):
         made = copy.deepcopy(checked)  # the reader may go on to edit a dict, and run again
         ours = Measurements(runs, setup.scale, made, usage.tables, dict(library_versions()))
         sources = {OURS: ours} | self._earlier(setup, ours) | self._recorded()
-        kinds = {name: declaration.allowed for name, declaration in self.parameters.items()}
-        selecting = [name for name, kind in kinds.items() if isinstance(kind, Listed | Repetitions)]
+        selecting = [k for k, v in checked.items() if _only_selects(self.parameters[k].allowed, v)]
         return Exhibit(self.presentation, sources, reuse, selecting)
 
     def checked(self, scale: str, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -113,6 +112,13 @@ class Experiment(Generic[P]):
             f"Example:\n    >>> {self.name}{call}.title\n    {self.title!r}",
         ]
         return "\n\n".join(sections)
+
+
+def _only_selects(kind: object, value: Any) -> bool:
+    """Whether a value just chooses rows or seeds. Settings can change what a row's name means."""
+    if not isinstance(kind, Listed):
+        return isinstance(kind, Repetitions)
+    return not isinstance(value, Mapping) and not any(map(callable, value or ()))
 
 
 def exhibit(

@@ -119,9 +119,10 @@ class Setup:
         stem = _FILES.get(name, name)
         return next((f for f in files if f.is_file() and f.name.split(".")[0] == stem), None)
 
-    def note(self, name: str, rows: int, file: Path | None) -> None:
-        """Have the exhibit say that it used so many rows of a table."""
-        self.usage.tables[name] = f"{rows:,} rows, {f'from {file.name}' if file else 'bundled'}"
+    def note(self, name: str, rows: int, file: Path | None, among: int = 0) -> None:
+        """Have the exhibit say that it used so many rows of a table, perhaps drawn `among` more."""
+        count = f"{rows:,} of {among:,}" if among > rows else f"{rows:,}"
+        self.usage.tables[name] = f"{count} rows, {f'from {file.name}' if file else 'bundled'}"
 
     def sweep(self, function: Callable[..., Any], grid: Grid) -> pd.DataFrame:
         """As `fb.sweep` with a version, but Stop or a failed cell raises. Ended cells are kept."""

@@ -8,6 +8,7 @@ import sys
 import time
 import types
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
@@ -323,3 +324,14 @@ def test_the_command_replaces_no_other_runs_files(reproduce, tmp_path, capsys):
         "shares-size=20-2": ("tiny", 20),
     }
     assert "size from 10 to 20" in capsys.readouterr().out
+
+
+def test_settings_among_the_methods_make_another_experiment(tmp_path):
+    @exhibit("Methods", table=lambda runs: beside(runs, ["name"], ["x"], None))
+    def tested(setup, methods: Annotated[list, Listed(), "the testers"] = ("dqn", "themis")):
+        return pd.DataFrame({"name": ["dqn"], "x": [1.0]})
+
+    tested.file = tmp_path / "tested.json"
+    tested(Setup("paper")).save(tmp_path)
+    assert "not comparable" not in said(tested(Setup(), methods=["dqn"]))
+    assert "not comparable" in said(tested(Setup(), methods=[fb.DQN.tuned()]))

@@ -30,3 +30,8 @@ def test_the_default_run_repeats_recorded_cells(experiment, part, columns):
     sources = runs.set_index(["source", *keys])[columns]
     ours, recorded = sources.loc["this run"], sources.loc["recorded"]
     pd.testing.assert_frame_equal(ours, recorded.loc[ours.index], rtol=1e-4, atol=1e-6)
+
+
+def test_the_bundled_credit_table_is_not_the_recorded_one_despite_its_size():
+    exhibit = expga.models(Setup(), **CENSUS | {"subjects": "credit age"})
+    assert "600 rows of credit-encoded (here 600 of 1,000)" in " ".join(repr(exhibit).split())

@@ -35,7 +35,7 @@ Delays = Annotated[Sequence[int], Listed(Count(1, 10_000)), "moves that share a 
 
 
 class _Named(Listed):
-    """Settings under names. Like a list, they choose which rows an exhibit has."""
+    """Settings under names, a row of the exhibit for each."""
 
     def __repr__(self) -> str:
         return "a dict of settings for each name"

@@ -112,8 +112,8 @@ def subject(
     table, column = name.split()
     data, recipe = setup.load(f"{table}-encoded", protected=column), RECIPES[table]
     if table == "credit":
-        data = _balanced(data)
-        setup.note("credit-encoded", len(data), setup.file("credit-encoded"))
+        whole, data = len(data), _balanced(data)
+        setup.note("credit-encoded", len(data), setup.file("credit-encoded"), whole)
     train, test = data.split(recipe.held_out)
     return TableSubject(sampled(train, rows), test, RANKS[table], epochs, recipe)
 
