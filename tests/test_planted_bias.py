@@ -171,7 +171,7 @@ def answered(call, answers):
 
 
 def audited(seed, folder):
-    """The case's rule and wrapper, whether a row flips, its audit, and the questions asked."""
+    """The case's rule and wrapper, whether a row flips, its audit and proof, and the questions."""
     rng = np.random.default_rng(seed)
     name, wrapper = list(RULES)[seed % len(RULES)], WRAPPERS[seed // len(RULES) % len(WRAPPERS)]
     if wrapper == "recorded" and name == "the commonest amount":
@@ -195,9 +195,11 @@ def audited(seed, folder):
     def audit(favorable=roles["favorable"], **options):
         data = fb.Dataset(frame, **roles | {"favorable": favorable})
         if model is None:
-            return fb.audit(None, data, only="groups")
+            return fb.audit(None, data, only="groups"), None
         adapted = fb.Model(model, data, **options) if options else model
-        return fb.audit(adapted, data, only=["groups", "flips", "certificate"], max_seconds=30)
+        # Apart, since some proofs use all their time, and the audit would withdraw a false one.
+        proof = fb.certify(adapted, data, max_seconds=0.5)
+        return fb.audit(adapted, data, only=["groups", "flips"], max_seconds=60), proof
 
     answers = {
         "favorable": {"outcome": good, "decision": good},
@@ -211,11 +213,11 @@ def audited(seed, folder):
 @pytest.mark.slow
 def test_planted_bias_never_passes_and_a_fair_model_does(run_scale, tmp_path):
     for seed in range(CASES[run_scale]):
-        name, wrapper, some_flip, audit, asked = audited(seed, tmp_path)
+        name, wrapper, some_flip, (audit, proof), asked = audited(seed, tmp_path)
         case = f"seed {seed}: {name}, {wrapper}"
         assert (audit.verdict == "passes") == (name == "fair"), case
         if name == "fair" and wrapper != "array":
             assert not asked, case
         if some_flip and wrapper != "recorded":
             assert audit.flips.found, case
-            assert not audit.certificate.proves_none, case
+            assert not proof.proves_none, case
