@@ -21,6 +21,7 @@ from fairbench.core.wording import series
 from fairbench.experiments.papers.frames import (
     EARLIER,
     OURS,
+    PUBLISHED,
     RECORDED,
     Runs,
     as_latex,
@@ -115,6 +116,7 @@ class Presentation:
     note: str
     measure: Measure | None
     blanks: Mapping[str, str]
+    paper_has: Mapping[str, Any]
 
 
 class Exhibit:
@@ -154,6 +156,10 @@ class Exhibit:
         ours, recorded = sources.get(OURS), sources.get(RECORDED)
         self._changed = self._since_recording(ours) if ours and recorded else {}
         self._resized = ours.resized(recorded) if ours and recorded else {}
+        self._unlike_paper = any(
+            (name, now) not in presentation.paper_has.items()
+            for name, (_, now) in self._changed.items()
+        )
 
     @property
     def runs(self) -> pd.DataFrame:
@@ -221,12 +227,12 @@ class Exhibit:
 
     def _readable(self, table: pd.DataFrame) -> pd.DataFrame:
         """Where only some tables have other rows, only the lines that name those are marked."""
-        everywhere = self._changed or len(self._resized) == len(self.measurements.tables) > 0
-        unlike = pd.Series(bool(everywhere), table.index)
+        resized = pd.Series(len(self._resized) == len(self.measurements.tables) > 0, table.index)
         for name, key in product(self._resized, keys_of(table)):
-            unlike |= table[key].astype(str).str.contains(name.split("-")[0], regex=False)
-        if self._resized and not unlike.any():  # its lines are means over the tables
-            unlike = ~unlike
+            resized |= table[key].astype(str).str.contains(name.split("-")[0], regex=False)
+        if self._resized and not resized.any():  # its lines are means over the tables
+            resized = ~resized
+        unlike = {RECORDED: resized | bool(self._changed), PUBLISHED: resized | self._unlike_paper}
         return for_reading(table, self._shown.formats, self._shown.blanks, unlike)
 
     def _caveat(self) -> str:
@@ -237,9 +243,13 @@ class Exhibit:
         ]
         if not reasons:
             return ""
-        where = "" if self._changed else f" on {series(self._resized)}"
+        whose = "Recorded and published"
+        where = f" on {series(self._resized)}" if self._resized and not self._unlike_paper else ""
+        if self._changed and not self._unlike_paper:
+            also = f", nor are the published{where}" if where else ""
+            whose, where = "Recorded", f", which has the paper's own settings{also}"
         return (
-            f"* Recorded and published values are not comparable with this run{where}. "
+            f"* {whose} values are not comparable with this run{where}. "
             f"The recording has {series(reasons)}."
         )
 

@@ -130,6 +130,7 @@ def exhibit(
     note: str = "",
     measure: Measure | None = None,
     blanks: Mapping[str, str] | None = None,
+    paper_has: Mapping[str, Any] | None = None,
 ) -> Callable[[Measuring[P]], Experiment[P]]:
     """Make an Experiment of a function that returns runs. Its name is that of its files.
 
@@ -140,6 +141,8 @@ def exhibit(
         measure: what is held against the seeds' noise when a rerun stands beside the earlier run.
         blanks: why a column can lack a value, in a word or two; under "published NAME", why the
             paper's does. Otherwise such a cell says "undefined", or "not given".
+        paper_has: the paper's own value of each parameter in which the recording departs from it.
+            A run with such a value stays comparable with the published one.
     """
-    shown = title, table, figure, formats or {}, note, measure, blanks or {}
+    shown = title, table, figure, formats or {}, note, measure, blanks or {}, paper_has or {}
     return lambda function: Experiment(function, Presentation(function.__name__, *shown))

@@ -85,7 +85,10 @@ def keys_of(table: pd.DataFrame) -> list[str]:
 
 
 def for_reading(
-    table: pd.DataFrame, formats: Mapping[str, str], blanks: Mapping[str, str], unlike: pd.Series
+    table: pd.DataFrame,
+    formats: Mapping[str, str],
+    blanks: Mapping[str, str],
+    unlike: Mapping[str, pd.Series],
 ) -> pd.DataFrame:
     """Cells as text, with each spread after its mean and no key repeated from the row above.
 
@@ -93,7 +96,7 @@ def for_reading(
 
     Args:
         blanks: why a column lacks a value; under "published NAME", why the paper's does.
-        unlike: the rows whose recorded and published values get an asterisk.
+        unlike: for a source, the rows in which its values get an asterisk.
     """
     sources = table.get("source", pd.Series(OURS, table.index))
     cells = {}
@@ -107,9 +110,9 @@ def for_reading(
         if name + SPREAD in table:
             spreads = table[name + SPREAD].map(text)
             shown = shown.where(spreads == "", shown + " ± " + spreads)
-        if name == "source" or whose in (RECORDED, PUBLISHED):
-            theirs = sources.isin([RECORDED, PUBLISHED]) | bool(whose)
-            shown = shown.mask(unlike & theirs & (shown != ""), shown + "*")
+        for source, rows in unlike.items():
+            theirs = sources == source if name == "source" else whose == source
+            shown = shown.mask(rows & theirs & (shown != ""), shown + "*")
         ours = blanks.get(measure, "not run" if whose else "undefined")
         papers = blanks.get(f"{PUBLISHED} {measure}", "not given")
         why = np.where((sources == PUBLISHED) | (whose == PUBLISHED), papers, ours)

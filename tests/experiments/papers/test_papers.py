@@ -56,6 +56,7 @@ def shares(tmp_path):
         figure=draw,
         formats={"share": "{:.0%}"},
         measure=Measure("share", ["name"]),
+        paper_has={"size": 1000},
     )
     def shares(setup, *, size=scaled(tiny=4, quick=10, paper=100), repeats: Repeats = 3):
         setup.load("ricci")
@@ -149,6 +150,17 @@ def test_values_of_another_experiment_are_marked_as_not_comparable(shares, tmp_p
     fewer = said(shares(Setup("paper", path=tmp_path)))
     assert "recorded*" in fewer
     assert "118 rows of ricci (here 50)" in fewer
+
+
+def test_a_run_with_the_papers_own_setting_stays_comparable_with_the_published(shares, tmp_path):
+    shares(Setup("paper")).save(shares.file.parent)
+    shown = said(shares(Setup(), size=1000))
+    for text in ("recorded* 2%", "published 90%", "which has the paper's own settings."):
+        assert text in shown
+    fb.load("ricci").frame.head(50).to_csv(tmp_path / "ricci.csv", index=False)
+    fewer = said(shares(Setup(path=tmp_path), size=1000))
+    for text in ("published* 90%", "nor are the published on ricci"):
+        assert text in fewer
 
 
 def test_print_drops_no_column_and_a_blank_cell_says_why():

@@ -142,6 +142,7 @@ def table_4(
     note=f"{_COUNTED} {_SECONDS} The seeds run in lock-step, and share their seconds. A curve is "
     "one seed.",
     measure=_BY_MODEL,
+    paper_has={"delay": 1},
 )
 def table_5(
     setup: Setup,
@@ -167,6 +168,7 @@ def table_5(
     "row is as printed. Its 8.87 and 9.07 rest on misprinted cells of Tables III and IV; by the "
     f"paper's own counts they are 5.41 and 4.91. {_SECONDS} A dot is a seed, and a bar their mean.",
     measure=_BY_METHOD,
+    paper_has={"delay": 1},
 )
 def gains(
     setup: Setup,

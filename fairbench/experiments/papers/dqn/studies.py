@@ -96,11 +96,12 @@ def _by(name: str, column: str = "ratio") -> Measure:
     figure=figures.zero_rewards,
     note="On the census network. Lines are means over seeds, in their 95% intervals.",
     measure=_by("method"),
+    paper_has={"episodes": 1000},
 )
 def figure_2(
     setup: Setup,
     *,
-    episodes: Episodes = scaled(tiny=2, quick=200, paper=1000),
+    episodes: Episodes = EPISODES,
     steps: Steps = STEPS,
     repeats: Repeats = REPEATS,
 ) -> pd.DataFrame:

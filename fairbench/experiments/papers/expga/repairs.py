@@ -82,6 +82,7 @@ def _cell(
     formats=summaries.FORMATS,
     measure=summaries.REPAIRED,
     blanks=summaries.NO_FINDS,
+    paper_has={"max_tests": None},
     note="left is the share of the first search's finds that still discriminate. left_by_chance is "
     "the same for a network trained on the old rows from another seed, with no repair. The ratios "
     "and regions are those of a search before, and of a fresh one after.",

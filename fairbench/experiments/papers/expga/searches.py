@@ -118,6 +118,7 @@ def _checked(settings: Mapping[str, Any] | None) -> dict[str, Any]:
     figure=figures.searches,
     formats=summaries.FORMATS,
     measure=summaries.RATIO,
+    paper_has={"max_tests": None},
     note="Ours are means ± standard deviations over seeds, each of which also trains its own "
     "network and forest. Our seconds are CPU seconds. The paper's runs last an hour, so compare "
     "its ratio and not its finds.",
