@@ -80,6 +80,22 @@ def brute_force(model, data):
     return int((distinct > 1).sum()), len(distinct)
 
 
+def pooled_count(model, data):
+    """As `brute_force`, where an input counts once for each way of drawing it from the rows."""
+    space, rows = data.space, data.features
+    frame = pd.DataFrame({"ways": [1]})
+    for position in space.unprotected:
+        counts = rows[space.columns[position].parts].value_counts(dropna=False).reset_index()
+        frame = frame.merge(counts, "cross").eval("ways = ways * count").drop(columns="count")
+    hidden = [part for p in space.protected for part in space.columns[p].parts]
+    frame = frame.reset_index().merge(rows[hidden].drop_duplicates(), "cross")
+    frame = frame if space.valid is None else frame[space.valid(frame)]
+    labels = getattr(model, "predict", model)(frame[rows.columns].astype(rows.dtypes))
+    inputs = frame.assign(label=labels).groupby("index")
+    ways = inputs["ways"].first()
+    return int(ways[inputs["label"].nunique() > 1].sum()), int(ways.sum())
+
+
 def assert_example(result, model, data):
     assert len(result.inputs) == len(result.twins) == 1
     ask = getattr(model, "predict", model)

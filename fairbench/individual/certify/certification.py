@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import cached_property
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
@@ -13,16 +13,17 @@ from numpy.typing import NDArray
 from fairbench.core.errors import InputError
 from fairbench.core.intervals import exact_interval
 from fairbench.core.messages import Message, Parameter
-from fairbench.core.ranges import Seconds, Seed
+from fairbench.core.ranges import Choice, Seconds, Seed
 from fairbench.core.result import Guarantee
 from fairbench.core.run import Run, long_call, report
 from fairbench.core.settings import checked
 from fairbench.core.threads import one_blas_thread
 from fairbench.individual.certify.enumeration import SAMPLE, Asked, Asker, Listing, sample
-from fairbench.individual.certify.extension import Extension
+from fairbench.individual.certify.extension import Extension, beside_the_space
 from fairbench.individual.certify.prover import Proven
 from fairbench.individual.certify.provers import choose_prover
 from fairbench.individual.certify.result import CONFIDENCE, Certificate, describe
+from fairbench.individual.certify.task import Task
 from fairbench.individual.table_domain import TableDomain
 from fairbench.models.adapter import Model
 from fairbench.models.confirmation import check_steady, spread
@@ -42,13 +43,21 @@ _VALID_NEEDS_ASKING = Message(
 
 @checked
 @long_call("certify")
-def certify(model: Any, data: Dataset, *, max_seconds: Seconds = 60, seed: Seed = 0) -> Certificate:
+def certify(
+    model: Any,
+    data: Dataset,
+    *,
+    population: Annotated[str, Choice("space", "pooled")] = "space",
+    max_seconds: Seconds = 60,
+    seed: Seed = 0,
+    device: str = "cpu",
+) -> Certificate:
     """Prove bounds on the share of the space that is discriminatory.
 
     An input is discriminatory if a twin, which differs in protected columns alone, gets another
-    label. Every combination of the unprotected columns' levels counts once. Trees, linear models,
-    forests, gradient boosting and `Rules` are counted from their structure. Any other model is
-    asked about every input if the time allows, and is otherwise sampled, which proves nothing.
+    label. Trees, linear models, forests, gradient boosting and `Rules` are counted from their
+    structure. Any other model is asked about every input if the time allows, and is otherwise
+    sampled, which proves nothing.
 
     A count of 0 is then checked on the table's rows and, from the structure, on every value within
     the columns' ranges. If some flip, they become levels and are counted too.
@@ -56,8 +65,12 @@ def certify(model: Any, data: Dataset, *, max_seconds: Seconds = 60, seed: Seed 
     Args:
         model: anything that `Model` takes.
         data: the table, whose levels make up the space.
+        population: in the "space", every combination of the unprotected columns' levels counts
+            once. In the "pooled" one, each column's levels are as common as in the table, and the
+            columns are independent.
         max_seconds: the bounds reached by then are returned. None is no limit.
         seed: for the sample.
+        device: where a network is bounded, such as cpu or cuda.
 
     Returns:
         The bounds `lower` and `upper`, how they were reached, an example pair, and `proves_none`.
@@ -72,12 +85,22 @@ def certify(model: Any, data: Dataset, *, max_seconds: Seconds = 60, seed: Seed 
     """
     run = Run(max_seconds)
     domain = TableDomain(Model(model, data), data.space)
+    if device != "cpu":
+        from fairbench.models.torch_setup import torch_device
+
+        torch_device(device)
 
     def count(domain: TableDomain, example: NDArray[np.integer] | None = None) -> Certificate:
-        return Certification(domain, data, run, seed).complete(example)
+        return Certification(Task.uniform(domain, run, device), data, seed).complete(example)
 
-    result = count(domain)
-    return result if result.at_most else Extension(domain, data, run, count).of(result)
+    def in_space() -> Certificate:
+        result = count(domain)
+        return result if result.at_most else Extension(domain, data, run, count).of(result)
+
+    if population == "space":
+        return in_space()
+    pooled = Certification(Task.pooled(domain, data, run, device), data, seed).complete()
+    return pooled if pooled.at_most else beside_the_space(pooled, in_space())
 
 
 class Certification:
@@ -87,8 +110,9 @@ class Certification:
     knows nothing of `valid`, so with it only a proof that no input is discriminatory carries over.
     """
 
-    def __init__(self, domain: TableDomain, data: Dataset, run: Run, seed: int) -> None:
-        self._domain, self._data, self._space = domain, data, domain.space
+    def __init__(self, task: Task, data: Dataset, seed: int) -> None:
+        domain, run = task.domain, task.run
+        self._task, self._domain, self._data, self._space = task, domain, data, task.space
         self._run, self._seed, self._rng = run, seed, np.random.default_rng(seed)
         self._ask = Asker(domain, run)
         self._forget()
@@ -107,7 +131,7 @@ class Certification:
         Args:
             example: the codes of an input that is known to be discriminatory.
         """
-        run, size = self._run, self._space.size
+        run, size = self._run, self._task.size
         with run.until_failed():
             self._confirm(example)
             for _ in self._steps():
@@ -136,10 +160,10 @@ class Certification:
             used = set(range(len(space.columns)))  # the pair belies what was read
         elif blind:
             self._method = "unused"
-            self._learn(Proven(clean=space.size))
+            self._learn(Proven(clean=self._task.size))
         yield
 
-        listing, proof, still_proving = Listing(space, used), self._prove(), False
+        listing, proof, still_proving = Listing(self._task, used), self._prove(), False
         until = run.seconds + min(_HEAD_START * (run.max_seconds or math.inf), _MOST_HEAD_START)
         for _ in proof:
             yield
@@ -155,7 +179,7 @@ class Certification:
             return
 
         until = run.seconds + (_SAMPLING * run.remaining if still_proving else math.inf)
-        for asked in sample(space, self._ask, self._rng):
+        for asked in sample(self._task, self._ask, self._rng):
             self._sampled = asked
             self._keep_example(asked)
             yield
@@ -171,16 +195,17 @@ class Certification:
         space = self._space
         try:
             prover, structure = choose_prover(self._domain)
-            counts = prover.count(structure, self._domain, self._run)
+            counts = prover.count(structure, self._task)
             if space.valid is not None:
                 self._reason = _VALID_NEEDS_ASKING
             yield
-            while (proven := _next_on_one_thread(counts)) is not None:
-                if space.valid is None or proven.clean == space.size:
+            step = _next_on_one_thread if prover.one_thread else next
+            while (proven := step(counts, None)) is not None:
+                if space.valid is None or proven.clean == self._task.size:
                     is_first_find = proven.found and not self._known[0].found
                     if is_first_find and not self._confirm(proven.example):
                         raise Unreadable("it does not bear out an example that was derived from it")
-                    if proven.clean == space.size and len(self._pair.codes):
+                    if proven.clean == self._task.size and len(self._pair.codes):
                         raise Unreadable("it flips on a pair that its structure rules out")
                     self._method, self._reason = prover.method, ""
                     self._learn(proven)
@@ -194,13 +219,13 @@ class Certification:
 
     def _enumerate(self, listing: Listing) -> Iterator[None]:
         for asked in listing.every(self._ask, self._rng):
-            if listing.size <= SAMPLE:
+            if listing.size <= SAMPLE and self._task.population == "space":
                 self._sampled = asked
             self._keep_example(asked)
             self._check_steady()
             if self._method == "sampling" or asked.drawn == listing.size:
                 self._method = "enumeration"
-            self._learn(listing.proven(asked), invalid=asked.drawn - asked.valid)
+            self._learn(listing.proven, listing.invalid)
             yield
 
     def _check_steady(self) -> None:
@@ -210,7 +235,7 @@ class Certification:
     @cached_property
     def _trial_inputs(self) -> pd.DataFrame:
         """Valid inputs, near rows and at random: the model may refuse what the space leaves out."""
-        space, rows = self._space, self._data.features
+        space, rows = self._data.space, self._data.features
         near = space.encode(rows := rows.take(spread(len(rows), _TRIED)))
         inputs = space.decode(np.vstack([near, space.sample(_TRIED, np.random.default_rng(0))]))
         return inputs[valid] if (valid := space.allows(inputs)).any() else rows
@@ -234,7 +259,7 @@ class Certification:
         (found, clean, _), invalid = self._known
         if self._method != "sampling":
             found = max(found, len(self._pair.codes))
-        return found, self._space.size - clean, self._space.size - invalid
+        return found, self._task.size - clean, self._task.size - invalid
 
     def _shares(self) -> tuple[float, float]:
         """The bounds as floats. Rounding widens them, unless they are equal."""
@@ -272,6 +297,7 @@ class Certification:
             seed=self._seed,
             notes=(*data.notes, *model.notes),
             caveat=model.proxy_warning(),
+            population=self._task.population,
             method=self._method,
             reason=self._reason,
             lower=lower,
@@ -294,8 +320,8 @@ class Certification:
 
 
 @one_blas_thread()
-def _next_on_one_thread(counts: Iterator[Proven]) -> Proven | None:
-    return next(counts, None)
+def _next_on_one_thread(counts: Iterator[Proven], end: None) -> Proven | None:
+    return next(counts, end)
 
 
 def _rounded(share: Fraction, toward: float) -> float:

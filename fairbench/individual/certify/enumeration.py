@@ -1,4 +1,4 @@
-"""Counting by asking the model, whatever it is: about every input, or about a uniform sample."""
+"""Counting by asking the model, whatever it is: about every input, or about a sample."""
 
 import math
 import time
@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 
 from fairbench.core.pacing import Pacer
 from fairbench.core.run import Run
-from fairbench.individual.certify.prover import Proven
+from fairbench.individual.certify.prover import Proven, count_type
+from fairbench.individual.certify.task import Task
 from fairbench.individual.confirming import confirm_finds
 from fairbench.individual.domain import Verdicts, selected
 from fairbench.individual.table_domain import TableDomain
 from fairbench.models.confirmation import PAIRS
-from fairbench.tables.space import Space
 
 SAMPLE = 100_000
 
@@ -71,38 +71,44 @@ class Asked:
 
 
 class Listing:
-    """The inputs that differ in the columns that matter, each of which stands for `weight`."""
+    """The inputs that differ in the columns that matter, each of which stands for all the others.
 
-    def __init__(self, space: Space, used: set[int]) -> None:
-        self._space = space
+    Attributes:
+        proven, invalid: what the answers so far prove, and the weight that `valid` has rejected.
+    """
+
+    def __init__(self, task: Task, used: set[int]) -> None:
+        self._task, space = task, task.space
         self._positions = [
             p for p in space.unprotected.tolist() if p in used or space.valid is not None
         ]
         self.size = math.prod(space.sizes[self._positions].tolist())
-        self.weight = space.size // self.size
-
-    def proven(self, asked: Asked) -> Proven:
-        """What the answers for distinct inputs prove."""
-        clean = asked.drawn - asked.found
-        return Proven(asked.found * self.weight, clean * self.weight, asked.example)
+        self._whole = math.prod(int(task.weights[p].sum()) for p in self._positions)
+        self.proven, self.invalid = Proven(), 0
 
     def every(self, ask: Asker, rng: np.random.Generator) -> Iterator[Asked]:
-        """Ask about all inputs. Up to `SAMPLE` come in random order, and so are a sample too."""
+        """Ask about all inputs. Up to `SAMPLE` come in random order, a uniform sample."""
         order = rng.permutation(self.size) if self.size <= SAMPLE else None
-        asked = Asked()
+        asked, task, each = Asked(), self._task, self._task.size // self._whole
         for batch in ask.slices(self.size):
             start = time.perf_counter()
             numbers = np.arange(batch.start, batch.stop) if order is None else order[batch]
-            codes = np.zeros((len(numbers), len(self._space.columns)), dtype=np.int32)
+            codes = np.zeros((len(numbers), len(task.weights)), dtype=np.int32)
+            weights = np.ones(len(numbers), dtype=count_type(self._whole))
             for position in self._positions:
-                numbers, codes[:, position] = np.divmod(numbers, self._space.sizes[position])
-            yield (asked := asked.plus(codes, ask(codes), time.perf_counter() - start))
+                numbers, codes[:, position] = np.divmod(numbers, task.space.sizes[position])
+                weights = weights * task.weights[position][codes[:, position]]
+            asked = asked.plus(codes, verdicts := ask(codes), time.perf_counter() - start)
+            found, clean = (each * int(weights[m].sum()) for m in (verdicts.hit, ~verdicts.hit))
+            self.proven = self.proven.plus(Proven(found, clean, asked.example))
+            self.invalid += each * int(weights[verdicts.queries == 0].sum())
+            yield asked
 
 
-def sample(space: Space, ask: Asker, rng: np.random.Generator) -> Iterator[Asked]:
-    """Ask about `SAMPLE` inputs, drawn uniformly and independently."""
+def sample(task: Task, ask: Asker, rng: np.random.Generator) -> Iterator[Asked]:
+    """Ask about `SAMPLE` inputs, drawn independently by their weights."""
     asked = Asked()
     for batch in ask.slices(SAMPLE):
         start = time.perf_counter()
-        codes = space.sample(batch.stop - batch.start, rng)
+        codes = task.sample(batch.stop - batch.start, rng)
         yield (asked := asked.plus(codes, ask(codes), time.perf_counter() - start))

@@ -34,6 +34,8 @@ _BETWEEN = "The model's structure singles out values between the table's levels,
 _ROW = "A row of the table flips, though no combination of its levels does. Its values were added."
 _UNFINISHED = "The call ended before the table's rows and the values between levels were checked."
 _OUTSIDE = Message("But a row of the table would, which ", Parameter("valid"), " rejects.")
+_ELSEWHERE = Message("But other inputs would, as ", Parameter("population", "'space'"), " shows.")
+_UNWEIGHTED = "Values that no row of the table has are not covered."
 
 Count = Callable[[TableDomain, Codes | None], Certificate]  # given a discriminatory input, or None
 
@@ -157,6 +159,18 @@ class Extension:
                 next(work)
         except StopIteration as end:
             return end.value
+
+
+def beside_the_space(zero: Certificate, space: Certificate) -> Certificate:
+    """A pooled count of 0, with what the certificate of the whole space adds to it."""
+    uncovered = _ELSEWHERE if len(space.inputs) else _UNWEIGHTED if space.at_most else ""
+    return replace(
+        zero,
+        proves_none=space.proves_none,
+        uncovered=uncovered or space.uncovered,
+        seconds=space.seconds,
+        stopped_by=space.stopped_by,
+    )
 
 
 def _by_structure(certificate: Certificate) -> bool:

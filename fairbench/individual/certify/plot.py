@@ -42,5 +42,4 @@ def draw(
     ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}%"))
     ax.set_xlim(0, 1.02 * last)
     ax.set_xlabel("Seconds")
-    ax.set_ylabel("Discriminatory share of the space")
     style.legend_above(ax)

@@ -7,16 +7,15 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbench.core.run import Run
+from fairbench.individual.certify.task import Task
 from fairbench.individual.criterion import Criterion
-from fairbench.individual.table_domain import TableDomain
 from fairbench.models.structure import Form
 
 T = TypeVar("T")
 
 
 class Proven(NamedTuple):
-    """Counts of inputs, as whole numbers of any size, so that none is rounded.
+    """Counts of inputs by their weights, as whole numbers of any size, so that none is rounded.
 
     Attributes:
         found: at least so many are discriminatory.
@@ -55,19 +54,21 @@ class Prover:
         method: its name in `Certificate.method`.
         explanation: the sentence in which a certificate says how it was counted.
         form: the form of model that it counts on.
-        criterion: the kind of criterion that its counts are valid for.
-        count: from the structure, the domain and the run, counts that are each valid for the
-            whole space without regard to `valid`. The best are kept, and the run can end at any
-            yield, so one is due several times a second. It may raise `Unreadable`.
+        criterion: the kind or kinds of criterion that its counts are valid for.
+        count: from the structure and the task, counts out of `Task.size` that are each valid for
+            the whole space without regard to `valid`. The best are kept, and the run can end at
+            any yield, so one is due several times a second. It may raise `Unreadable`.
         ends_exact: whether `count` ends with all inputs settled, unless it had to give up.
+        one_thread: whether BLAS is kept to one thread while it counts.
     """
 
     method: str
     explanation: str
     form: type[Form]
-    criterion: type[Criterion]
-    count: Callable[[Any, TableDomain, Run], Iterator[Proven]]
+    criterion: type[Criterion] | tuple[type[Criterion], ...]
+    count: Callable[[Any, Task], Iterator[Proven]]
     ends_exact: bool = True
+    one_thread: bool = True
 
 
 def count_type(most: int) -> Any:

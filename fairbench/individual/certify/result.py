@@ -29,6 +29,10 @@ _METHODS = {prover.method: prover.explanation for prover in PROVERS} | {
     "unused": "The model's decision does not depend on any protected column.",
     "enumeration": "Counted by asking the model about one input after another.",
 }
+_POPULATIONS = {
+    "space": "Every combination of levels counts once, however rare it is among real people.",
+    "pooled": "Each column's levels are as common as in the table, whatever the others hold.",
+}
 _ENDINGS = {
     "done": "The bounds differ because of rounded weights, and inputs within rounding of a tie.",
     "time": Message("The time was up; a larger ", bare("max_seconds"), " narrows the bounds."),
@@ -39,11 +43,13 @@ _ENDINGS = {
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Certificate(Result):
-    """Proven bounds on the discriminatory share of a space, all unprotected levels equally likely.
+    """Proven bounds on the discriminatory share of a population of inputs.
 
     Attributes:
         lower, upper: the bounds. They are equal for an exact count, and otherwise rounded outward.
+        population: "space", where every combination of levels counts once, or "pooled".
         at_least, at_most, size: the same in whole numbers of inputs, and what they are shares of.
+            A pooled input counts once for each way of drawing its values from the table's rows.
         proves_none: whether it is proven that no value within the columns' ranges is
             discriminatory, and no row of the table. An `upper` of 0 alone is about the levels.
         uncovered: with an `upper` of 0 that does not prove so much, a sentence on what it leaves.
@@ -53,7 +59,7 @@ class Certificate(Result):
         space: a row for each column: its `levels`, their `values` in words, and `protected`.
         method: a prover's (tree, sums or boxes), or unused, enumeration or sampling.
         reason: why the model's structure gave no bounds, if it did not.
-        estimate, interval, sampled: the share in a uniform sample, its exact 95% interval, and
+        estimate, interval, sampled: the share in a random sample, its exact 95% interval, and
             the sample's size. They prove nothing, and are given only if the bounds are wider.
         inputs, twins, labels, twin_labels: one example that the model confirmed, or no rows.
         favorable: the decisions that a person wants; none if that is unknown.
@@ -90,6 +96,7 @@ class Certificate(Result):
     proves_none: bool = False
     uncovered: str = ""
     added: str = ""
+    population: str = "space"
 
     @property
     def headline(self) -> str:
@@ -98,6 +105,8 @@ class Certificate(Result):
         known = not self.restricted or (self.method == "enumeration" and self.guarantee == "exact")
         count = f"{_number(self.size)} " if known else ""
         inputs = f"the {count}{'valid ' if self.restricted else ''}inputs of the space"
+        if self.population == "pooled":
+            inputs = f"the {'valid ' if self.restricted else ''}inputs of the pooled population"
         if self.proves_none:
             text = f"Proven: none of {inputs} {flip}. "
             text += (
@@ -168,6 +177,9 @@ class Certificate(Result):
     def _check_same_subject(self, search: SearchResult) -> None:
         if not isinstance(search, SearchResult):
             raise InputError(f"grade takes results of fb.search, not a {type(search).__name__}.")
+        if self.population != "space":
+            space = Parameter("population", "'space'")
+            raise InputError("A tester counts each input once. Grade it against ", space, ".")
         remedy = "Search and certify the same model on the same table."
         for name in ("model", "protected", "threshold", "pos_label"):
             if (theirs := search.settings.get(name)) != (mine := self.settings.get(name)):
@@ -201,13 +213,11 @@ class Certificate(Result):
             sentences.append(Message(too_many, Parameter("levels"), "."))
         elif self.guarantee != "exact":
             sentences.append(_ENDINGS[self.stopped_by])
-        elif self.at_least:
+        elif self.at_least and self.population == "space":
             verb = "is" if self.at_least == 1 else "are"
             sentences.append(f"Of the inputs, {_number(self.at_least)} {verb} discriminatory.")
         if self.at_most:
-            sentences.append(
-                "Every combination of levels counts once, however rare it is among real people."
-            )
+            sentences.append(_POPULATIONS[self.population])
         shown = self.space.head(_SHOWN_COLUMNS)
         table = pd.DataFrame(
             {
@@ -228,6 +238,8 @@ class Certificate(Result):
         from fairbench.individual.certify.plot import draw
 
         draw(ax, self.history, self.guarantee == "exact", self.estimate, self.interval)
+        whole = "pooled population" if self.population == "pooled" else "space"
+        ax.set_ylabel(f"Discriminatory share of the {whole}")
 
 
 def describe(space: Space) -> pd.DataFrame:

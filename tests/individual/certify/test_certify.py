@@ -9,11 +9,13 @@ import pandas as pd
 import pytest
 from certify_helpers import (
     CLASSIFIERS,
+    ROOMS,
     assert_exact,
     assert_example,
     brute_force,
     fitted,
     people,
+    pooled_count,
     stopped,
     weighted,
     wide,
@@ -36,6 +38,7 @@ from fairbench.individual.certify.boxes.ranges import ScoreRanges
 from fairbench.individual.certify.enumeration import Asker
 from fairbench.individual.certify.prover import Proven, Prover
 from fairbench.individual.certify.provers import linear
+from fairbench.individual.certify.task import Task
 from fairbench.individual.criterion import AnotherLabel, Criterion
 from fairbench.individual.table_domain import TableDomain
 from fairbench.models.structure import Clauses, Ensemble, Parts, read_structure
@@ -47,7 +50,8 @@ PROTECTED = [("sex",), ("sex", "age"), ("room", "years")]
 def prepared(model, data):
     """What both ways of counting on an ensemble take."""
     structure = read_structure(model, data.space.columns, forms=[Ensemble])
-    return ScoreRanges(structure, data.space), Asker(TableDomain(model, data.space), Run())
+    task = Task.uniform(TableDomain(model, data.space), Run())
+    return ScoreRanges(structure, task), Asker(task.domain, task.run)
 
 
 def method_of(kind, classes=2):
@@ -60,6 +64,40 @@ def method_of(kind, classes=2):
 def test_equals_brute_force(kind, seed, classes):
     data = people(seed, classes, PROTECTED[seed])
     assert assert_exact(fitted(kind, data, seed), data, method_of(kind, classes)).at_least > 0
+
+
+@pytest.mark.parametrize("kind", ["tree", "forest", "histogram", "logistic", "black box", "valid"])
+def test_pooled_equals_brute_force(kind):
+    everyone = people(10)
+    model = fitted("tree", everyone).predict if kind == "black box" else None
+    model = model or fitted("forest" if kind == "valid" else kind, everyone)
+    rows = everyone.frame.query("room_b == 0 and age != 21")  # levels that no row has
+    roles = {"valid": lambda rows: rows["age"] > 20} if kind == "valid" else {}
+    data = fb.Dataset(rows, target="y", protected="sex", one_hot={"room": ROOMS}, **roles)
+    result, (found, size) = fb.certify(model, data, population="pooled"), pooled_count(model, data)
+    assert (result.at_least, result.at_most, result.size) == (found, found, size)
+    assert 0 < result.lower != fb.certify(model, data).lower
+    assert "pooled population" in result.headline
+    assert_example(result, model, data)
+    with pytest.raises(fb.InputError, match="population='space'"):
+        result.grade(fb.search(model, data, max_tests=5))
+
+
+def test_a_pooled_zero_says_what_the_space_holds():
+    data = wide(2, 9)  # whose rows hold only 0 and 8
+    between = fb.Rules([[("sex", "==", 1)], [("x0", "==", 4)]])
+    result = fb.certify(between, data, population="pooled")
+    assert (result.upper, result.proves_none) == (0, False)
+    assert "But other inputs would" in result.headline
+    assert fb.certify(weighted(data, [1, 1, 1], 5), data, population="pooled").proves_none
+
+
+def test_a_pooled_sample_follows_the_table():
+    frame = pd.concat([wide().frame.iloc[[0] * 300], wide().space.decode(np.ones((100, 13), int))])
+    frame.iloc[:, 1:12] = np.random.default_rng(0).integers(100, size=(400, 11))
+    data = fb.Dataset(frame, protected="sex")
+    result = fb.certify(lambda rows: rows["x0"] < rows["sex"], data, population="pooled")
+    assert result.interval[0] < 0.75 < result.interval[1] < 0.76
 
 
 @pytest.mark.parametrize("kind", ["forest", "pure forest", "boosting", "histogram"])
@@ -133,7 +171,7 @@ def test_every_grid_encloses_the_count(seed, monkeypatch):
     model = weighted(data, weights, -4 * weights[:4].sum() + rng.normal())
     found, size = brute_force(model, data)
     total = read_structure(fb.Model(model, data), data.space.columns)
-    every = list(linear.count_linear(total, data.space))
+    every = list(linear.count_linear(total, Task.uniform(TableDomain(model, data.space), Run())))
     assert len(every) > 1
     assert all(bounds.found <= found <= size - bounds.clean for bounds in every)
     assert size - every[-1].clean - every[-1].found <= 2e-4 * size
@@ -378,7 +416,7 @@ def test_no_prover_speaks_for_another_criterion():
     rows = data.space.decode(np.array(list(np.ndindex(*data.space.sizes))))
     apart = abs(np.diff(model.predict_proba(rows)[:, 1].reshape(-1, 2))) > 0.3
     domain = TableDomain(fb.Model(model, data), data.space, FarApart())
-    result = certification.Certification(domain, data, Run(), 0).complete()
+    result = certification.Certification(Task.uniform(domain, Run()), data, 0).complete()
     assert result.at_least == result.at_most == apart.sum() != brute_force(model, data)[0]
     assert result.method == "enumeration"
     assert "no prover" in result.reason

@@ -112,7 +112,7 @@ class _Rows(NamedTuple):
 def count_pairs(ranges: ScoreRanges, ask: Asker, run: Run) -> Iterator[Proven]:
     """Ever closer counts, from twice the boxes in each round. Being floats, they never meet."""
     space, proven = ranges.space, Proven()
-    sides = yield from deal(Terms(ranges.ensemble), space.unprotected.tolist(), run)
+    sides = yield from deal(Terms(ranges), space.unprotected.tolist(), run)
     pairing, across = _Pairing(ranges, sides, ask), sides.second.whole
     groups = [_Rows(sides.first.whole, np.zeros(1), np.ones(1))]
     # The sums over all groups. As fractions, they stay exact when one group replaces another.
@@ -133,8 +133,8 @@ def count_pairs(ranges: ScoreRanges, ask: Asker, run: Run) -> Iterator[Proven]:
                 upper += Fraction(new.upper.sum())
             lower -= Fraction(old.lower.sum())
             upper -= Fraction(old.upper.sum())
-            found, most = math.ceil(lower * space.size), math.floor(upper * space.size)
-            yield (proven := proven.best(Proven(found, space.size - most, pairing.example)))
+            found, most = math.ceil(lower * ranges.size), math.floor(upper * ranges.size)
+            yield (proven := proven.best(Proven(found, ranges.size - most, pairing.example)))
         groups, boxes = refined, 2 * boxes
 
 

@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairbench.individual.certify.prover import count_type
+from fairbench.individual.certify.task import Task
 from fairbench.models.structure import Ensemble, Unreadable
 from fairbench.models.structure.ensembles import UNSURE
 from fairbench.models.structure.forms import Mask, Positions, first_levels
-from fairbench.tables.space import Space
 
 MOST_NODES = 2**24  # nodes times variants
 SINGLE_EPS = float(np.finfo(np.float32).eps)
@@ -44,18 +44,20 @@ class ScoreRanges:
     Attributes:
         kinds: the length of a box.
         spans, tests: where each column's kinds lie in a box, and its tests among all tests.
-        weights, firsts: for each column, the number of levels of each kind, and the first one.
+        weights, firsts: for each column, the weight of each kind, and its first level.
         variants: the number of combinations of the protected columns' kinds.
         twins_left: shape (tests, variants): where each protected test sends each variant.
         protected: which tests are on protected columns.
         cost: the work of surveying one box.
     """
 
-    def __init__(self, ensemble: Ensemble, space: Space) -> None:
+    def __init__(self, ensemble: Ensemble, task: Task) -> None:
         from scipy import sparse
 
-        self.ensemble, self.space = ensemble, space
-        self.weights = [np.bincount(kinds) for kinds in ensemble.kinds]
+        space = self.space = task.space
+        self.ensemble, self.size, self.weights = ensemble, task.size, task.of_kinds(ensemble.kinds)
+        if max(weights.sum() for weights in self.weights) >= 2**24:
+            raise Unreadable(f"the table's rows are more than the limit of {2**24 - 1:,}")
         self.firsts = [first_levels(kinds) for kinds in ensemble.kinds]
         self.spans = _spans([len(weights) for weights in self.weights])
         self.kinds = self.spans[-1].stop
@@ -87,7 +89,7 @@ class ScoreRanges:
 
     def inputs_in(self, levels: NDArray[np.int64]) -> int:
         """The inputs in boxes that have these `Survey.levels`."""
-        return int(levels.astype(count_type(self.space.size)).prod(axis=0).sum())
+        return int(levels.astype(count_type(self.size)).prod(axis=0).sum())
 
     def example(self, box: Mask) -> Positions:
         """The codes of an input in a box."""
@@ -108,7 +110,7 @@ class ScoreRanges:
     def shares_left(self, boxes: Mask) -> tuple[Singles, NDArray[np.int64]]:
         """The share of a box that each test sends left, shape (tests, variants, boxes); `levels`.
 
-        A column has fewer than 2^24 levels, so a share is 0 or 1 only where that is exact.
+        A column weighs less than 2^24, so a share is 0 or 1 only where that is exact.
         """
         shares = np.empty((*self.twins_left.shape, boxes.shape[1]), dtype=np.float32)
         shares[self.protected] = self.twins_left[self.protected, :, None]

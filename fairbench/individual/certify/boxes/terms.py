@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairbench.individual.certify.boxes.ranges import Singles
+from fairbench.individual.certify.boxes.ranges import ScoreRanges, Singles
 from fairbench.individual.certify.prover import PAUSE, Work
-from fairbench.models.structure import Ensemble
 from fairbench.models.structure.forms import Floats, Mask, Positions
 
 Conjunction = frozenset[int]
@@ -35,8 +34,9 @@ class Terms:
         weights: each term's, by its condition.
     """
 
-    def __init__(self, ensemble: Ensemble) -> None:
-        self.shares = [np.bincount(kinds) / len(kinds) for kinds in ensemble.kinds]
+    def __init__(self, ranges: ScoreRanges) -> None:
+        ensemble = ranges.ensemble
+        self.shares = [weights / weights.sum() for weights in ranges.weights]
         self.masks = [side for tests in ensemble.lefts for left in tests for side in (left, ~left)]
         self.columns: list[int] = ensemble.columns.repeat(2).tolist()
         pairs = zip(self.masks, self.columns, strict=True)

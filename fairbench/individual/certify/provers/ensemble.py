@@ -8,12 +8,12 @@ import copy
 import time
 from collections.abc import Iterator
 
-from fairbench.core.run import Run
 from fairbench.individual.certify.boxes.branching import count_boxes
 from fairbench.individual.certify.boxes.pairing import can_pair, count_pairs
 from fairbench.individual.certify.boxes.ranges import ScoreRanges
 from fairbench.individual.certify.enumeration import Asker
 from fairbench.individual.certify.prover import Proven, Prover
+from fairbench.individual.certify.task import Task
 from fairbench.individual.criterion import AnotherLabel
 from fairbench.individual.table_domain import TableDomain
 from fairbench.models.structure import Ensemble
@@ -22,13 +22,14 @@ _LEAD = 10  # how many times as long the way with the narrower bounds runs
 _PAIRING_DELAY = 0.03  # seconds, in which branch and bound finishes a small model
 
 
-def count_ensemble(ensemble: Ensemble, domain: TableDomain, run: Run) -> Iterator[Proven]:
+def count_ensemble(ensemble: Ensemble, task: Task) -> Iterator[Proven]:
     """The best counts that either way has reached."""
     # One input is asked about for a whole cell, whose other inputs may be valid if it is not.
+    domain, run = task.domain, task.run
     all_valid = copy.copy(domain.space)
     all_valid.valid = None
     ask = Asker(TableDomain(domain.model, all_valid, domain.criterion), run)
-    ranges = ScoreRanges(ensemble, domain.space)
+    ranges = ScoreRanges(ensemble, task)
     ways, charged = [count_boxes(ranges, ask)], {0: 0.0}  # the way charged least time goes next
     if can_pair(ranges):
         ways.append(count_pairs(ranges, ask, run))

@@ -19,10 +19,10 @@ from numpy.typing import NDArray
 from fairbench.individual.certify.prover import PAUSE, Proven, Prover, Work, count_type
 from fairbench.individual.certify.sums.fourier import Spectrum
 from fairbench.individual.certify.sums.reach import Intervals, reach
+from fairbench.individual.certify.task import Task
 from fairbench.individual.criterion import AnotherLabel
 from fairbench.models.structure import Unreadable
 from fairbench.models.structure.forms import Floats, Positions, WeightedSum
-from fairbench.tables.space import Space
 
 WIDTH, RELATIVE_WIDTH = 2e-4, 0.01  # the work goes on until the bounds are within both
 _MOST_LISTED = 2**21
@@ -34,7 +34,7 @@ _EPS = float(np.finfo(float).eps)
 
 
 class _ColumnTerms(NamedTuple):
-    """A column's distinct terms in ascending order, with each one's first level and count."""
+    """A column's distinct terms in ascending order, with each one's first level and weight."""
 
     position: int
     values: Floats
@@ -50,16 +50,16 @@ class _Window(NamedTuple):
     possible: tuple[float, float]
 
 
-def count_linear(total: WeightedSum, space: Space) -> Iterator[Proven]:
+def count_linear(total: WeightedSum, task: Task) -> Iterator[Proven]:
     """Ever closer counts; exact if the sums can be listed and none is within rounding of a tie."""
-    window = _window(total, space)
+    window = _window(total, task)
     if window is None:
-        yield Proven(clean=space.size)
-    elif not (yield from _listed(window, space)):
-        yield from _bounded(window, space)
+        yield Proven(clean=task.size)
+    elif not (yield from _listed(window, task)):
+        yield from _bounded(window, task)
 
 
-def _window(total: WeightedSum, space: Space) -> _Window | None:
+def _window(total: WeightedSum, task: Task) -> _Window | None:
     """The window, and the levels that can bring a sum into it. None if a column has none.
 
     A sum s is discriminatory if s + worst < 0 < s + best, where worst and best are the least and
@@ -69,11 +69,11 @@ def _window(total: WeightedSum, space: Space) -> _Window | None:
     lows = [terms - total.radii.get(position, 0) for position, terms in enumerate(total.terms)]
     highs = [terms + total.radii.get(position, 0) for position, terms in enumerate(total.terms)]
     worst_low, worst_high, best_low, best_high = (
-        total.offset + sum(extreme(ends[p]) for p in space.protected)
+        total.offset + sum(extreme(ends[p]) for p in task.space.protected)
         for extreme in (np.min, np.max)
         for ends in (lows, highs)
     )
-    kept = {p: np.arange(len(total.terms[p])) for p in space.unprotected.tolist()}
+    kept = {p: np.arange(len(total.terms[p])) for p in task.space.unprotected.tolist()}
     for _ in range(3):  # dropping one column's levels narrows what the others can be added to
         floors = _sums_of_others([lows[p][levels].min() for p, levels in kept.items()])
         ceilings = _sums_of_others([highs[p][levels].max() for p, levels in kept.items()])
@@ -87,7 +87,8 @@ def _window(total: WeightedSum, space: Space) -> _Window | None:
     columns = []
     for position, levels in kept.items():
         terms = total.terms[position][levels]
-        values, first, counts = np.unique(terms, return_index=True, return_counts=True)
+        values, first, which = np.unique(terms, return_index=True, return_inverse=True)
+        counts = np.bincount(which, task.weights[position][levels]).astype(np.int64)
         columns.append(_ColumnTerms(position, values, levels[first], counts))
     sure = slack - best_low, -slack - worst_high
     return _Window(columns, sure, possible=(-slack - best_high, slack - worst_low))
@@ -126,7 +127,7 @@ class _Half:
             codes[column.position] = column.levels[term]
 
 
-def _listed(window: _Window, space: Space) -> Work[bool]:
+def _listed(window: _Window, task: Task) -> Work[bool]:
     """Match the sums of two halves. Returns False if they are too many to list."""
     halves, listed = [_Half(), _Half()], 0
     for column in sorted(window.columns, key=lambda column: -len(column.values)):
@@ -138,49 +139,49 @@ def _listed(window: _Window, space: Space) -> Work[bool]:
         yield PAUSE
     first, second = sorted(halves, key=lambda half: len(half.sums))
     before = np.append(0, second.counts.cumsum())
-    weights = first.counts.astype(count_type(space.size))
+    weights = first.counts.astype(count_type(task.size))
     starts = np.searchsorted(second.sums, window.possible[0] - first.sums, side="left")
     ends = np.searchsorted(second.sums, window.possible[1] - first.sums, side="right")
-    clean = space.size - int((weights * (before[ends] - before[starts])).sum())
+    clean = task.size - int((weights * (before[ends] - before[starts])).sum())
     starts = np.searchsorted(second.sums, window.sure[0] - first.sums, side="right")
     ends = np.searchsorted(second.sums, window.sure[1] - first.sums, side="left")
     inside = np.maximum(before[ends] - before[starts], 0)
     example = None
     if inside.any():
-        example, place = np.zeros(len(space.columns), dtype=np.intp), int(inside.argmax())
+        example, place = np.zeros(len(task.weights), dtype=np.intp), int(inside.argmax())
         first.fill(example, place)
         second.fill(example, int(starts[place] + ends[place]) // 2)
     yield Proven(int((weights * inside).sum()), clean, example)
     return True
 
 
-def _bounded(window: _Window, space: Space) -> Iterator[Proven]:
+def _bounded(window: _Window, task: Task) -> Iterator[Proven]:
     """A coarse grid, then ever wider spectra, then ever finer grids, until the bounds are close."""
-    best = gridded = yield from _Grid(window, _FIRST_GRID).count(space)
+    best = gridded = yield from _Grid(window, _FIRST_GRID).count(task)
     yield best
     size, example = _FIRST_SPECTRUM, best.example
-    if example is None and _too_wide(best, space) > 1:
-        example = yield from _example(window, space)
-    while size and _too_wide(best, space) > 1:
-        before, proven = best, (yield from _by_spectrum(window, space, size, example))
+    if example is None and _too_wide(best, task) > 1:
+        example = yield from _example(window, task)
+    while size and _too_wide(best, task) > 1:
+        before, proven = best, (yield from _by_spectrum(window, task, size, example))
         yield (best := best.best(proven))
-        helped = 5 * (space.size - best.settled) < 4 * (space.size - before.settled)
-        size = _larger(size, _WIDEST_SPECTRUM, _too_wide(proven, space)) if helped else 0
+        helped = 5 * (task.size - best.settled) < 4 * (task.size - before.settled)
+        size = _larger(size, _WIDEST_SPECTRUM, _too_wide(proven, task)) if helped else 0
     size = _FIRST_GRID
     finest = max(min(_FINEST_GRID, _MOST_MARKS // len(window.columns)), _FIRST_GRID)
     # A grid's bounds narrow about as its step does, which tells whether the finest could help.
-    while (space.size - gridded.settled) * size < (space.size - best.settled) * finest:
-        if _too_wide(best, space) <= 1:
+    while (task.size - gridded.settled) * size < (task.size - best.settled) * finest:
+        if _too_wide(best, task) <= 1:
             return
-        size = _larger(size, finest, _too_wide(gridded, space))
-        gridded = yield from _Grid(window, size).count(space)
+        size = _larger(size, finest, _too_wide(gridded, task))
+        gridded = yield from _Grid(window, size).count(task)
         yield (best := best.best(gridded))
 
 
-def _too_wide(proven: Proven, space: Space) -> float:
+def _too_wide(proven: Proven, task: Task) -> float:
     """The distance of the bounds, as a multiple of the aim."""
-    width, most = space.size - proven.settled, space.size - proven.clean
-    return max(width / space.size / WIDTH, width / max(most, 1) / RELATIVE_WIDTH)
+    width, most = task.size - proven.settled, task.size - proven.clean
+    return max(width / task.size / WIDTH, width / max(most, 1) / RELATIVE_WIDTH)
 
 
 def _larger(size: int, most: int, too_wide: float) -> int:
@@ -188,7 +189,7 @@ def _larger(size: int, most: int, too_wide: float) -> int:
     return 0 if size >= most else min(math.ceil(size * min(1.3 * too_wide, 32)), most)
 
 
-def _example(window: _Window, space: Space) -> Work[Positions | None]:
+def _example(window: _Window, task: Task) -> Work[Positions | None]:
     """An input whose sum is surely in the window, if one is found."""
     low, high = window.sure
     points = [Intervals(column.values, column.values) for column in window.columns]
@@ -198,14 +199,14 @@ def _example(window: _Window, space: Space) -> Work[Positions | None]:
         return None
     if chosen is None:
         return None
-    codes = np.zeros(len(space.columns), dtype=np.intp)
+    codes = np.zeros(len(task.weights), dtype=np.intp)
     for column, term in zip(window.columns, chosen, strict=True):
         codes[column.position] = column.levels[term]
     return codes
 
 
 def _by_spectrum(
-    window: _Window, space: Space, frequencies: int, example: NDArray[np.integer] | None
+    window: _Window, task: Task, frequencies: int, example: NDArray[np.integer] | None
 ) -> Work[Proven]:
     columns = [(each.values, each.counts / each.counts.sum()) for each in window.columns]
     spectrum = Spectrum(columns, frequencies)
@@ -213,7 +214,7 @@ def _by_spectrum(
     inputs = math.prod(int(column.counts.sum()) for column in window.columns)
     found = math.ceil(Fraction(spectrum.chance(*window.sure)[0]) * inputs)
     most = math.floor(Fraction(spectrum.chance(*window.possible)[1]) * inputs)
-    return Proven(0 if example is None else found, space.size - most, example)
+    return Proven(0 if example is None else found, task.size - most, example)
 
 
 class _Grid:
@@ -253,23 +254,23 @@ class _Grid:
         # Before each column: the least sum kept, and which sums from there occur, as bits.
         self._occurring: list[tuple[int, NDArray[np.uint8]]] = []
 
-    def count(self, space: Space) -> Work[Proven]:
-        start, chances = yield from self._convolve(space)
+    def count(self, task: Task) -> Work[Proven]:
+        start, chances = yield from self._convolve(task)
         if not len(chances):
-            return Proven(clean=space.size)
+            return Proven(clean=task.size)
         begin, end = (min(max(place - start, 0), len(chances)) for place in self.sure)
         sure = chances[begin:end]
         # Only positive numbers were added and multiplied, so each operation that a chance went
         # through adds a relative error below eps. Only in a vast space can a chance underflow.
         error = Fraction(_EPS) * (sum(len(places) + 3 for places in self.places) + len(chances))
-        underflow = Fraction(1, 10**290) if space.size > 10**280 else 0
+        underflow = Fraction(1, 10**290) if task.size > 10**280 else 0
         lower = Fraction(float(sure.sum())) * (1 - error) - underflow
         upper = Fraction(float(chances.sum())) * (1 + error) + underflow
-        found, most = max(math.ceil(lower * space.size), 0), math.floor(upper * space.size)
-        example = self._input_with(start + begin + int(sure.argmax()), space) if found else None
-        return Proven(found, max(space.size - most, 0), example)
+        found, most = max(math.ceil(lower * task.size), 0), math.floor(upper * task.size)
+        example = self._input_with(start + begin + int(sure.argmax()), task) if found else None
+        return Proven(found, max(task.size - most, 0), example)
 
-    def _convolve(self, space: Space) -> Work[tuple[int, Floats]]:
+    def _convolve(self, task: Task) -> Work[tuple[int, Floats]]:
         """The least `possible` sum, and the share of the space with each sum from there on.
 
         After each column, only the sums that can still end up in `possible` are kept.
@@ -285,7 +286,7 @@ class _Grid:
                 return 0, np.empty(0)
             summed = np.zeros(high - low)
             shifts, which = np.unique(places, return_inverse=True)
-            shares = np.bincount(which, column.counts) / int(space.sizes[column.position])
+            shares = np.bincount(which, column.counts) / int(task.weights[column.position].sum())
             for shift, share in zip((shifts + start - low).tolist(), shares.tolist(), strict=True):
                 begin, end = max(shift, 0), min(shift + len(chances), len(summed))
                 if begin < end:
@@ -296,9 +297,9 @@ class _Grid:
             start, chances = low, summed
         return start, chances
 
-    def _input_with(self, total: int, space: Space) -> Positions:
+    def _input_with(self, total: int, task: Task) -> Positions:
         """An input with this rounded sum, found by undoing the columns from the last."""
-        codes = np.zeros(len(space.columns), dtype=np.intp)
+        codes = np.zeros(len(task.weights), dtype=np.intp)
         steps = zip(self.columns, self.places, self._occurring, strict=True)
         for column, places, (start, bits) in reversed(list(steps)):
             term = np.isin(total - places, start + np.flatnonzero(np.unpackbits(bits))).argmax()
@@ -311,6 +312,6 @@ PROVER = Prover(
     explanation="Counted from the model's weights.",
     form=WeightedSum,
     criterion=AnotherLabel,
-    count=lambda total, domain, run: count_linear(total, domain.space),
+    count=count_linear,
     ends_exact=False,
 )

@@ -11,24 +11,24 @@ from functools import cache, partial
 import numpy as np
 
 from fairbench.individual.certify.prover import Proven, Prover
+from fairbench.individual.certify.task import Task
 from fairbench.individual.criterion import AnotherLabel
 from fairbench.models.structure import SingleTree
 from fairbench.models.structure.forms import Mask, Positions, first_levels
-from fairbench.tables.space import Space
 
 _STEPS = 20_000  # between two yields
 
 Box = tuple[int, ...]  # a set of kinds for each column
 
 
-def count_tree(tree: SingleTree, space: Space) -> Iterator[Proven]:
+def count_tree(tree: SingleTree, task: Task) -> Iterator[Proven]:
     """Ever closer counts, of which the last are exact."""
     test, left, right = (array.tolist() for array in tree.nodes[:3])
     column_of_test = tree.columns.tolist()
     sends_left = [_bits(side) for tests in tree.lefts for side in tests]
-    protected = set(space.protected.tolist())
+    protected = set(task.space.protected.tolist())
     labels, can_part = _below(tree, protected)
-    counts = [np.bincount(kinds).tolist() for kinds in tree.kinds]
+    counts = [weights.tolist() for weights in task.of_kinds(tree.kinds)]
     whole = tuple((1 << len(kinds)) - 1 for kinds in counts)
 
     @cache
@@ -38,7 +38,7 @@ def count_tree(tree: SingleTree, space: Space) -> Iterator[Proven]:
     found = clean = steps = 0
     example = None
     # A box, the number of its inputs, the nodes that its twins have reached, and the labels met.
-    pending: list[tuple[Box, int, tuple[int, ...], int]] = [(whole, space.size, (0,), 0)]
+    pending: list[tuple[Box, int, tuple[int, ...], int]] = [(whole, task.size, (0,), 0)]
     while pending:
         box, inputs, reached, met = pending.pop()
         waiting, cutting = list(reached), []
@@ -101,5 +101,5 @@ PROVER = Prover(
     explanation="Counted by walking the tree with all twins at once.",
     form=SingleTree,
     criterion=AnotherLabel,
-    count=lambda tree, domain, run: count_tree(tree, domain.space),
+    count=count_tree,
 )
