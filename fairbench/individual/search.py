@@ -19,7 +19,7 @@ from fairbench.individual.engine import Method, search_fields, supervise, try_st
 from fairbench.individual.methods import resolve
 from fairbench.individual.oracle import Oracle
 from fairbench.individual.pairs import people_of
-from fairbench.individual.search_result import SearchResult
+from fairbench.individual.search_result import SearchResult, with_table
 from fairbench.individual.table_domain import TableDomain
 from fairbench.individual.twin_limit import default_seconds, time_note
 from fairbench.models.adapter import Model
@@ -117,7 +117,7 @@ def run_methods(
         cut_short = unlimited and oracles[0].ledger.stopped_by == "time"
         notes = (*data.notes, time_note(data)) if cut_short else data.notes
         searches = zip(oracles, methods, seeds, strict=True)
-        return [_result(data, notes, *search) for search in searches]
+        return [with_table(_result(data, notes, *search), data) for search in searches]
 
     return supervise(oracles, work, conclude, last_check)
 

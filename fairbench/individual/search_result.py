@@ -1,13 +1,18 @@
 """The result of a search."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import pandas as pd
 
 from fairbench.core.blocks import Block, Table
+from fairbench.core.errors import InputError
 from fairbench.core.wording import percent, plural, series
+from fairbench.individual.naturalness import Naturalness, naturalness_of
 from fairbench.individual.pairs import PairsResult
+from fairbench.tables.dataset import Dataset, check_dataset
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -20,6 +25,9 @@ _ENDINGS = {
     "stall": "the method stopped reaching new inputs",
     "user": "it was stopped",
 }
+
+# Kept beside the results, so that storing or pickling one never gives the whole table away.
+_TABLES: "WeakKeyDictionary[SearchResult, Dataset]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -59,6 +67,28 @@ class SearchResult(PairsResult):
     def found_per_second(self) -> float:
         """found / seconds."""
         return self.found / self.seconds
+
+    @cached_property
+    def naturalness(self) -> Naturalness:
+        """How much the finds look like the table's rows, measured when it is first read."""
+        if self not in _TABLES and isinstance(self.inputs, pd.DataFrame):
+            raise InputError(
+                "A result that was stored or copied does not hold its table. "
+                "Pass that, as in result.naturalness_in(data)."
+            )
+        return self.naturalness_in(_TABLES.get(self))  # type: ignore[arg-type]
+
+    def naturalness_in(self, data: Dataset) -> Naturalness:
+        """`naturalness` against a table with the same features: the searched one, or other rows."""
+        if not isinstance(self.inputs, pd.DataFrame):
+            raise InputError("Naturalness is measured for tables. For texts, see .closeness.")
+        check_dataset(data)
+        if dict(data.features.dtypes.map(_kind)) != dict(self.inputs.dtypes.map(_kind)):
+            raise InputError(
+                "The table's features, or their types, differ from those of the finds. "
+                "Pass the Dataset that was searched."
+            )
+        return naturalness_of(self.inputs, data)
 
     @property
     def headline(self) -> str:
@@ -128,3 +158,13 @@ class SearchResult(PairsResult):
             axis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
             axis.set_major_formatter("{x:,.0f}")
         ax.legend(frameon=False, loc="upper left")
+
+
+def with_table(result: SearchResult, data: Dataset) -> SearchResult:
+    """The result, whose `naturalness` is from now on measured against `data`."""
+    _TABLES[result] = data
+    return result
+
+
+def _kind(dtype: Any) -> str:
+    return "number" if dtype.kind in "iuf" else str(dtype.kind).replace("U", "O")

@@ -4,7 +4,7 @@ from typing import Any
 
 import ipywidgets as ui
 
-from fairbench.core.blocks import Lead
+from fairbench.core.blocks import Block, Lead
 from fairbench.core.budget import Budget
 from fairbench.core.detached import stoppable
 from fairbench.core.progress import Progress
@@ -34,7 +34,7 @@ _OFFERED = {
 
 
 class Search(Panel[SearchResult]):
-    """`fb.search` with controls: live curves, runs side by side, a map of the finds, and pairs.
+    """`fb.search` with controls: live curves, runs side by side, and views of the finds.
 
     The arguments are the controls' first values.
 
@@ -80,6 +80,7 @@ class Search(Panel[SearchResult]):
         }
         self._traces = Traces(self._guarded, self._select)
         self._finds = {"Map": _OfFinds(FindsMap(self._guarded))}
+        self._finds["Naturalness"] = _OfFinds(self._blocks_view(_naturalness))
         if people := not screen_is_saved():
             self._finds["Pairs"] = _OfFinds(PairsPager(self._guarded))
         workings = dict.fromkeys(WORKINGS.values(), Workings(self._traces, people=people))
@@ -150,6 +151,10 @@ class Search(Panel[SearchResult]):
     def _saved(self, result: SearchResult) -> list[Any]:
         drawn = *self._traces.figures(), *self._traces.comparison()
         return [Lead(result.headline), *drawn, *result.meaning(), *result.notes]
+
+
+def _naturalness(result: SearchResult) -> list[Block]:
+    return result.naturalness.blocks() if result.found else []
 
 
 class _OfFinds(ui.VBox):
