@@ -38,3 +38,16 @@ def series(values: Iterable[Any], conjunction: str = "and") -> str:
     """Values in a sentence: "a, b and c"."""
     *first, last = (words(value) for value in values)
     return f"{', '.join(first)} {conjunction} {last}" if first else last
+
+
+def amount(value: float, *, signed: bool = False) -> str:
+    """A score for reading: three digits, or the whole number.
+
+    >>> amount(6567.4), amount(0.04567), amount(12.04, signed=True)
+    ('6,567', '0.0457', '+12')
+    """
+    if math.isnan(value):
+        return "undefined"
+    return format(
+        value + 0.0, "+" * (signed and value != 0) + (",.0f" if abs(value) >= 100 else ".3g")
+    )

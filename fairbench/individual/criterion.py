@@ -1,15 +1,17 @@
 """What counts as discrimination: when the model's answers for an input and its twin differ.
 
 Whatever compares an input with a twin asks a `Criterion`, so a new notion is one new subclass.
-A domain takes it as `criterion`, and compares the input as it was proposed with each twin.
+A domain takes it as `criterion`.
 """
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fairbench.models.adapter import Model
 from fairbench.models.answers import Labels
 
 
@@ -17,6 +19,11 @@ class Criterion(ABC):
     """Says which part of a model's answer is compared, and when two such values are unequal."""
 
     needs_scores = False
+    tolerance: float | None = None
+
+    def settings(self) -> dict[str, Any]:
+        """What a result records of it."""
+        return {} if self.tolerance is None else {"tolerance": self.tolerance}
 
     @abstractmethod
     def values(self, labels: Labels, scores: NDArray[np.floating] | None) -> NDArray[Any]:
@@ -41,4 +48,36 @@ class AnotherLabel(Criterion):
         return np.asarray(values != twin_values)
 
 
+@dataclass(frozen=True)
+class FurtherApart(Criterion):
+    """An input is discriminatory when a twin's score differs from its own by over `tolerance`.
+
+    Its model answers `as_scores`, so that the scores stand in the place of labels.
+
+    >>> FurtherApart(100).differs(np.array([500, 500]), np.array([400, 399])).tolist()
+    [False, True]
+    """
+
+    tolerance: float = field()
+
+    def values(self, labels: Labels, scores: NDArray[np.floating] | None) -> NDArray[Any]:
+        return labels
+
+    def differs(self, values: NDArray[Any], twin_values: NDArray[Any]) -> NDArray[np.bool_]:
+        return np.asarray(np.abs(values - twin_values) > self.limit)
+
+    @property
+    def limit(self) -> float:
+        """The tolerance and a billionth of it, so that 0.4 - 0.3 does not exceed 0.1."""
+        return self.tolerance * (1 + 1e-9)
+
+
 ANOTHER_LABEL = AnotherLabel()
+
+
+def criterion_for(model: Model, tolerance: float | None) -> Criterion:
+    """The criterion of a call's `tolerance`, for a model that answers `as_scores` if it has one."""
+    if tolerance is None:
+        return ANOTHER_LABEL
+    model.precision = tolerance / 50
+    return FurtherApart(tolerance)

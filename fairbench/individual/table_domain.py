@@ -7,11 +7,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.individual.arrays import Keys, Positions
-from fairbench.individual.criterion import ANOTHER_LABEL, Criterion
+from fairbench.individual.criterion import ANOTHER_LABEL, Criterion, criterion_for
 from fairbench.individual.domain import Verdicts
 from fairbench.models.adapter import Model
 from fairbench.models.answers import Labels
 from fairbench.tables.columns import Codes
+from fairbench.tables.dataset import Dataset
 from fairbench.tables.space import Space
 
 Mask = NDArray[np.bool_]
@@ -60,7 +61,9 @@ class RowVerdicts(NamedTuple):
 class TableDomain:
     """Judges inputs of one space with one model. `Domain` describes its members.
 
-    `judge` takes level codes, and `judge_rows` the rows of a table, exactly as they are.
+    `judge` takes level codes, and `judge_rows` the rows of a table, exactly as they are. Under
+    a tolerance, a row is compared with each twin. An input stands for all its variants, so its
+    pair is their lowest and their highest score.
     """
 
     def __init__(self, model: Model, space: Space, criterion: Criterion = ANOTHER_LABEL) -> None:
@@ -77,6 +80,16 @@ class TableDomain:
             finds=Finds(codes, variants, variants, labels, labels),
         )
         self._reference_label: Any = None
+
+    @staticmethod
+    def of(model: Any, data: Dataset, tolerance: float | None = None) -> "TableDomain":
+        """The domain of a call's arguments."""
+        adapted = Model(model, data, as_scores=tolerance is not None)
+        return TableDomain(adapted, data.space, criterion_for(adapted, tolerance))
+
+    def settings(self) -> dict[str, Any]:
+        """What a result records of the model and the criterion."""
+        return self.model.settings() | self.criterion.settings()
 
     def cost(self, *, scored: bool = False) -> int:
         twice = (scored or self.criterion.needs_scores) and self.model.passes == 2
@@ -122,6 +135,11 @@ class TableDomain:
         # These arrays have the shape (variants, n), along whose first axis numpy is fast.
         values = self.criterion.values(labels, scores)
         by_variant = np.ascontiguousarray(values.reshape(n, count).T)
+        if self.criterion.tolerance is not None:  # go to the extreme on the input's own side
+            mine = by_variant[variant, rows]
+            opposite = by_variant[np.abs(by_variant - mine).argmax(axis=0), rows]
+            extreme = np.abs(by_variant - opposite).argmax(axis=0)
+            variant = np.where(by_variant[extreme, rows] == mine, variant, extreme)
         differs = self.criterion.differs(values.take(rows * count + variant), by_variant)
         margins = self._margins(labels, scores).reshape(n, count).T.astype(np.float32, order="C")
         if not all_valid:
@@ -131,7 +149,10 @@ class TableDomain:
         if len(found := hit.nonzero()[0]):
             variant = variant.take(found)
             protected = space.variants.take(variant, axis=0)
-            twin = self.nearest_twin(protected, differs.take(found, axis=1).T)
+            among = differs.take(found, axis=1).T
+            twin = self.twin_of(
+                protected, among, values[found * count + variant], by_variant.T[found]
+            )
             finds = Finds(
                 inputs.take(found, axis=0).astype(space.small_dtype),
                 variant.astype(np.int32),
@@ -184,6 +205,13 @@ class TableDomain:
         repeated = rows.take(np.repeat(np.arange(n), count)).reset_index(drop=True)
         return self.space.with_variants(repeated, np.tile(np.arange(count), n))
 
+    def twin_of(self, protected: Codes, among: Mask, value: Any, twin_values: Any) -> Positions:
+        """The twin that a result shows: the nearest, and under a tolerance of the furthest off."""
+        if self.criterion.tolerance is not None:
+            apart = np.where(among, np.abs(twin_values - value[:, None]), -1)
+            among = apart == apart.max(axis=1, keepdims=True)
+        return self.nearest_twin(protected, among)
+
     def nearest_twin(self, protected: Codes, among: Mask) -> Positions:
         """For each input, the variant that changes the fewest attributes, and by the least.
 
@@ -217,6 +245,8 @@ class TableDomain:
     def _margins(self, labels: Labels, scores: NDArray[np.floating] | None) -> NDArray[np.floating]:
         """How far each row's score lies above the point at which its label changes."""
         model = self.model
+        if self.criterion.tolerance is not None:
+            return excess(labels.reshape(-1, self.group_size), self.criterion.tolerance).ravel()
         if scores is None:
             if self._reference_label is None:
                 self._reference_label = (model.classes or labels[:1])[-1]
@@ -229,6 +259,16 @@ class TableDomain:
         best = np.repeat(scores[:: self.group_size].argmax(axis=1), self.group_size)
         is_best = best[:, None] == np.arange(scores.shape[1])
         return np.asarray((scores[is_best] - np.where(is_best, -np.inf, scores).max(axis=1)) / 2)
+
+
+def excess(scores: NDArray[np.floating], tolerance: float) -> NDArray[np.floating]:
+    """By how much each variant exceeds its input's lowest by over the tolerance, from -0.5 to 0.5.
+
+    Args:
+        scores: shape (inputs, variants); NaN for an invalid variant.
+    """
+    over = (scores - np.fmin.reduce(scores, axis=1, keepdims=True)) / tolerance - 1
+    return np.asarray(over / (4 + 2 * np.abs(over)))  # never quite level, so that it always steers
 
 
 def _kept(frame: pd.DataFrame, mask: Mask) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from fairbench.core.deadline import in_time
 from fairbench.core.errors import InputError, listing, show, unknown
@@ -16,12 +17,15 @@ from fairbench.core.wording import series
 from fairbench.models.answers import Answer, Labels, Scores
 from fairbench.models.backends import Backend, Estimator, Function, Method, Output, backend_for
 from fairbench.models.backends.base import COLUMNS, Batch, Stated
+from fairbench.models.backends.booster import Booster
+from fairbench.models.backends.regressor import Regressor
 from fairbench.models.column_order import check_column_order
 from fairbench.models.deciders import TableDecider
 from fairbench.models.failures import Failure, located
 from fairbench.models.lineage import kept_positions
 from fairbench.models.old_pickles import migrated
 from fairbench.models.record import Record
+from fairbench.models.scoring import Scoring
 from fairbench.models.text_decider import TextDecider
 from fairbench.tables.dataset import Dataset, check_dataset, favorable_labels
 
@@ -47,6 +51,8 @@ class Model:
         columns: for a model that was fitted on an array, or a torch module, the features in its
             order. By default the table's order, which is checked.
         missing: for XGBoost's `Booster`, the `missing` of the `DMatrix` that it was fitted on.
+        as_scores: have `predict` give one score a row in place of a decision: a regressor's
+            prediction, or the probability of `pos_label`. A call with a `tolerance` sets this.
 
     Attributes:
         backend: how the model is asked.
@@ -65,7 +71,11 @@ class Model:
     # A model of texts has none of these.
     stated_classes: Sequence[Any] | None = None
     labels_stated = False
+    cuts_target = False  # whether the table's target holds scores, which the threshold cuts too
     _columns: list[Any] | None = None
+
+    scoring: Scoring | None = None  # with `as_scores`
+    precision = 0.0  # the change in a score, when it is asked for again, that counts as none
 
     @checked
     def __init__(
@@ -78,8 +88,10 @@ class Model:
         pos_label: Any = None,
         columns: Sequence[Any] | None = None,
         missing: float | None = None,
+        as_scores: Annotated[bool, Flag()] = False,
     ) -> None:
         check_dataset(data)
+        by_user = columns is not None or missing is not None  # no call passes these by itself
         self.labels_stated, steady = classes is not None or pos_label is not None, None
         earlier = None
         if isinstance(model, Model):
@@ -95,18 +107,33 @@ class Model:
             model = model.model
         backend = backend_for(model, _features(data, columns))
         backend.by_position |= columns is not None
-        backend.adapt(data, Stated(threshold, _checked_missing(missing), earlier))
-        decider = TableDecider(backend, data.classes, classes, threshold, pos_label)
+        regresses = classes is None and predicts_numbers(backend, data)
+        as_scores |= by_user and regresses and threshold is None
+        if regresses and threshold is None and not as_scores:
+            threshold = data.target_threshold
+        stated = Stated(threshold, _checked_missing(missing), earlier, as_scores, regresses)
+        backend.adapt(data, stated)
+        self.cuts_target = regresses and threshold is not None and data.target_is_numeric
+        table_classes = [0, 1] if self.cuts_target else data.classes
+        decider = TableDecider(backend, table_classes, classes, threshold, pos_label)
+        if self.cuts_target or (threshold is not None and data.target_threshold == threshold):
+            decider.pos_label = 1 if pos_label is None else pos_label
         if threshold is not None:
             decider.pos_label = _threshold_label(backend, decider, data)
-        _check_pos_label(threshold, pos_label)
+        if as_scores:
+            self.scoring = Scoring(backend, decider, favorable_labels(data))
+        else:
+            _check_pos_label(threshold, pos_label)
         self._start(backend, decider, data)
         self.stated_classes = classes
         self._columns = backend.columns.tolist()
         if backend.by_position and columns is None:
             owner = backend.owner if isinstance(backend, Method) else backend
             fitted = isinstance(owner, Estimator)
-            check_column_order(owner.model, self.answer, self._columns, data, fitted=fitted)
+            ranks = self.cuts_target or (as_scores and decider.score_classes is None)
+            check_column_order(
+                owner.model, self.answer, self._columns, data, fitted=fitted, ranks=ranks
+            )
         self.record = Record(steady=steady)
 
     @classmethod
@@ -118,6 +145,7 @@ class Model:
         *,
         pos_label: Any = None,
         multilabel: Annotated[bool | None, Flag()] = None,
+        as_scores: Annotated[bool, Flag()] = False,
     ) -> Self:
         """A model of texts. It always answers with its scores, as probabilities.
 
@@ -129,6 +157,7 @@ class Model:
             pos_label: one of two classes. By default the second in the model's own order.
             multilabel: whether any number of labels can hold at once. By default that is read from
                 the model. A text's label then names them all, as in "insult + toxic".
+            as_scores: have `predict` give the model's one number, or its score for `pos_label`.
 
         Returns:
             A `Model` whose `predict` and `scores` take a sequence of strings.
@@ -144,10 +173,14 @@ class Model:
             pos_label = model.pos_label if pos_label is None else pos_label
             multilabel = model.decider.multilabel if multilabel is None else multilabel
             model = model.model
-        _check_pos_label(threshold, pos_label)
+        if not as_scores:
+            _check_pos_label(threshold, pos_label)
         self, backend = cls.__new__(cls), backend_for(model, None)
         multilabel = backend.multilabel if multilabel is None else multilabel
         self._start(backend, TextDecider(threshold, pos_label, multilabel), None)
+        if as_scores:
+            decider = TextDecider(None, None, multilabel)
+            self.scoring = Scoring(backend, decider, [] if pos_label is None else [pos_label])
         return self
 
     def _start(
@@ -211,8 +244,22 @@ class Model:
 
     def settings(self) -> dict[str, Any]:
         """What a result records of its model."""
+        if self.scoring is not None:
+            return {"model": self.name, "score": self.scoring.name}
         rule = {"threshold": self.threshold, "pos_label": self.pos_label}
         return {"model": self.name} | ({} if self.threshold is None else rule)
+
+    @property
+    def as_scores(self) -> bool:
+        return self.scoring is not None
+
+    def repeats(self, labels: Labels, again: Labels) -> NDArray[np.bool_]:
+        """Which answers are the same a second time. A score may differ by rounding."""
+        if not self.as_scores:
+            return np.asarray(labels.astype(object) == again.astype(object))
+        first = labels.astype(float)
+        rounding = max(self.precision, 1e-5 * np.abs(first).max(initial=0))
+        return np.asarray(np.abs(first - again.astype(float)) <= rounding)
 
     @property
     def takes_texts(self) -> bool:
@@ -224,6 +271,8 @@ class Model:
 
         For texts it is 1 or 2 from the start.
         """
+        if self.as_scores:
+            return 1
         if self.takes_texts:
             return self.backend.passes or 1
         return 1 if self.threshold is not None else self.backend.passes
@@ -262,11 +311,12 @@ class Model:
 
     def _answering(self, ask: Callable[[Batch], Output], inputs: Any) -> Answer:
         """What the output of `ask` means. For a table, a failure shows a row that fails alone."""
+        reader = self.scoring or self.decider
         if self.takes_texts:
-            return self.decider.answer(ask(list(inputs)), self.record)
+            return reader.answer(ask(list(inputs)), self.record)
 
         def answer(frame: pd.DataFrame) -> Answer:
-            return self.decider.answer(ask(self._selected(frame)), self.record)
+            return reader.answer(ask(self._selected(frame)), self.record)
 
         try:
             return answer(inputs)
@@ -284,7 +334,7 @@ class Model:
 
     def _output(self, scored: bool, batch: Batch) -> Output:
         """What a decision needs, and the scores if `scored`, in as few calls as possible."""
-        if not scored and self.threshold is None:
+        if not scored and self.threshold is None and not self.as_scores:
             return self._call(self.backend.labels, batch)
         if self.passes != 2:
             return self._call(self.backend.scores, batch)
@@ -325,6 +375,14 @@ class Model:
             ".",
             order,
         )
+
+
+def predicts_numbers(backend: Backend, data: Dataset) -> bool:
+    """Whether a model is a regressor, by its own word or by the table's target."""
+    scored_target = data.target_is_score or data.target_threshold is not None
+    says_so = isinstance(backend, Regressor) or (isinstance(backend, Booster) and backend.regresses)
+    owner = backend.owner if isinstance(backend, Method) else backend
+    return says_so or (scored_target and owner.classes is None)
 
 
 def _features(data: Dataset, columns: Sequence[Any] | None) -> pd.Index:

@@ -29,7 +29,7 @@ _LEAST_SKILL = 0.1  # the share of a constant guess's squared error that a train
 
 
 def check_column_order(
-    model: Any, ask: Ask, names: Sequence[Any], data: Dataset, *, fitted: bool
+    model: Any, ask: Ask, names: Sequence[Any], data: Dataset, *, fitted: bool, ranks: bool = False
 ) -> None:
     """Ask for the order if another one is likelier than that of `names`.
 
@@ -37,6 +37,7 @@ def check_column_order(
         ask: gives the model's answer to a frame of `names`.
         fitted: whether it is known to have been fitted, so that something has to speak for this
             order. Any other may be written for this table, and only sure evidence counts.
+        ranks: whether it gives one number a row, which should rise with the table's target.
     """
     if len(names) < 2 or list(names) == sorted(name for name in names if isinstance(name, int)):
         return  # a table whose columns are numbered is itself an array
@@ -46,7 +47,7 @@ def check_column_order(
         return
     suggested = None if fits is None else _order_that_fits(fits)
     try:
-        trial = _Trial.of(ask, features, data)
+        trial = _Trial.of(_ranking(ask) if ranks else ask, features, data, halved=ranks)
     except InputError:
         return  # the call that follows reports it
     if suggested is not None and not (trial and trial.gain(suggested).is_below(-_CLEARLY)):
@@ -64,6 +65,17 @@ def check_column_order(
             raise _question("It fits the table's labels better with", names, order)
     if fitted and not (trial and trial.beats_chance):
         raise _question("Neither the table's labels nor the model confirm", names)
+
+
+def _ranking(ask: Ask) -> Ask:
+    """A regressor as a classifier of the target's lower and upper half, by its answers' ranks."""
+
+    def ranked(rows: pd.DataFrame) -> Answer:
+        labels, scores, *_ = ask(rows)
+        rank = pd.Series(labels if scores is None else scores[:, -1]).rank(pct=True).to_numpy()
+        return Answer(labels, np.column_stack([1 - rank, rank]), np.arange(2))
+
+    return ranked
 
 
 def _question(finding: str, names: Sequence[Any], order: Order | None = None) -> InputError:
@@ -106,7 +118,8 @@ def _fits(model: Any, features: pd.DataFrame) -> tuple[NDArray[np.bool_], Any] |
 def _members(estimator: Any) -> list[Any]:
     """The trees of an ensemble whose trees each take all columns; else the estimator alone."""
     kinds = ("RandomForestClassifier", "ExtraTreesClassifier", "GradientBoostingClassifier")
-    return list(estimator.estimators_) if stock_name(estimator) in kinds else [estimator]
+    kind = stock_name(estimator).replace("Regressor", "Classifier")
+    return list(estimator.estimators_) if kind in kinds else [estimator]
 
 
 def _alike(center: Any, spread: Any, centers: Floats, spreads: Floats) -> NDArray[np.bool_]:
@@ -177,12 +190,19 @@ class _Trial:
         self._given = self._signals(tuple(range(rows.shape[1])), len(rows))
 
     @classmethod
-    def of(cls, ask: Ask, features: pd.DataFrame, data: Dataset) -> "_Trial | None":
+    def of(
+        cls, ask: Ask, features: pd.DataFrame, data: Dataset, *, halved: bool
+    ) -> "_Trial | None":
         """The trial on the table's labeled rows, if they have several labels."""
         if data.labels is None or len(data.classes) < 2:
             return None
         rows = np.random.default_rng(0).permutation(np.flatnonzero(data.labels.notna()))[:_ROWS]
-        return cls(ask, features.take(rows), data.labels.take(rows), data.classes)
+        labels = data.labels.take(rows)
+        if halved:
+            places = pd.Index(data.classes).get_indexer(labels)
+            upper = places > min(np.median(places), places.max() - 1)
+            return cls(ask, features.take(rows), upper.astype(int), [0, 1])
+        return cls(ask, features.take(rows), labels, data.classes)
 
     @property
     def beats_chance(self) -> bool:

@@ -73,22 +73,25 @@ def _repeats(model: Model, rows: pd.DataFrame) -> bool:
     A model that goes by ranks or by its batch's mean then has to change many of its answers.
     """
     first = model.answer(rows, scored=False)
-    if not _agree(first, model.answer(rows, scored=False), slice(None), _IN_THE_SAME_BATCH):
+    if not _agree(model, first, rows, slice(None), _IN_THE_SAME_BATCH):
         return False
     codes = pd.factorize(first.labels)[0]
     order = np.argsort(-codes if first.scores is None else first.scores[:, -1], kind="stable")
     middle = np.count_nonzero(codes == codes[order[0]]) % len(rows) or len(rows) // 2
+    if model.as_scores:
+        order, middle = np.argsort(first.labels, kind="stable"), len(rows) // 2
     # Never one row alone, which a layer with batch statistics refuses.
     parts = np.split(order, [np.clip(middle, 2, len(rows) - 2)]) if len(rows) > 3 else [order]
     return all(
-        _agree(first, model.answer(rows.take(part), scored=False), part, _IN_ANOTHER_BATCH)
+        _agree(model, first, rows.take(part), part, _IN_ANOTHER_BATCH)
         for part in (part[::-1] for part in parts)
     )
 
 
-def _agree(first: Answer, again: Answer, part: Any, rounding: float) -> bool:
+def _agree(model: Model, first: Answer, rows: pd.DataFrame, part: Any, rounding: float) -> bool:
     """Whether a part of the rows got its first answers again."""
-    changed = np.count_nonzero(first.labels[part].astype(object) != again.labels.astype(object))
+    again = model.answer(rows, scored=False)
+    changed = np.count_nonzero(~model.repeats(first.labels[part], again.labels))
     if first.scores is None or again.scores is None:
         return not changed
     finite = first.scores[np.isfinite(first.scores)]
@@ -102,7 +105,7 @@ def changed_answers(model: Model, inputs: Any, labels: NDArray[Any]) -> NDArray[
 
     So few that rounding may explain them count as none, and leave a note on the model.
     """
-    changed = np.flatnonzero(model.predict(inputs).astype(object) != labels.astype(object))
+    changed = np.flatnonzero(~model.repeats(labels, model.predict(inputs)))
     if len(changed) > len(inputs) // _INPUTS_PER_ROUNDING:
         return changed
     if len(changed):

@@ -21,6 +21,10 @@ NO_SCORES = Message(
     "A threshold needs scores, and this model gives only labels. Leave out ", bare("threshold"), "."
 )
 
+OR_SCORES = Message(
+    ", or how far apart the scores of twins may lie, with ", Parameter("tolerance"), "."
+)
+
 
 class TableDecider:
     """Turns a backend's output into an `Answer`: the table's labels, and the scores as they came.
@@ -30,7 +34,10 @@ class TableDecider:
         classes: the label of each score column, once that is settled.
         stated_classes: the `classes` that the user gave.
         table_classes: the table's labels, which stand in if nobody names the classes.
+        score_classes: those whose scores make the one score of `Model(as_scores=True)`.
     """
+
+    score_classes: list[Any] | None = None
 
     def __init__(
         self,
@@ -115,7 +122,7 @@ class TableDecider:
                 Private(f"{fractions[0]:.4g}"),
                 ", which looks like a score rather than a label. Say where it decides, with ",
                 Parameter("threshold", "0.5", "fb.Model(model, data, threshold=0.5)"),
-                ".",
+                OR_SCORES,
             )
         if self.classes is None and labels.dtype.kind in "fiu":
             record.numbers.update(pd.unique(labels).tolist())
@@ -175,7 +182,7 @@ def _too_many_numbers(numbers: set[Any], expected: int) -> Message:
     span = Private(f", from {min(numbers):g} to {max(numbers):g}")
     gave = Message(f"The model gave {len(numbers):,} different numbers", span)
     threshold = Parameter("threshold", python="fb.Model(model, data, threshold=...)")
-    advice = Message(". If they are scores, say where it decides, with ", threshold, ".")
+    advice = Message(". If they are scores, say where it decides, with ", threshold, OR_SCORES)
     if expected > 1 and len(numbers) > expected + _SPARE_LABELS:
         as_text = " If they are decisions, have the model give them as text."
         raise InputError(gave, f", and the table has {expected} labels", advice, as_text)

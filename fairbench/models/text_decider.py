@@ -27,6 +27,7 @@ class TextDecider:
     """
 
     classes = None  # each answer has its own
+    score_classes: list[Any] | None = None  # as in `TableDecider`
 
     def __init__(self, threshold: float | None, pos_label: Any, multilabel: bool | None) -> None:
         self.threshold, self.pos_label, self.multilabel = threshold, pos_label, multilabel

@@ -25,6 +25,7 @@ from fairbench.tables.columns import as_names, check_single_values, spelled_colu
 from fairbench.tables.data_checks import table_notes
 from fairbench.tables.formats import decoded
 from fairbench.tables.labels import (
+    are_scores,
     check_decisions,
     check_one_scale,
     check_target,
@@ -67,6 +68,7 @@ class Dataset:
             columns are also found unasked; False keeps each column an attribute of its own.
         decisions: a column of recorded decisions, to audit in place of a model.
         threshold: for recorded scores, the score from which the decision is 1 rather than 0.
+            Without `decisions`, it cuts a target of scores, and a regressor's predictions of it.
         blank: the label that an empty cell stands for: in `decisions`, or without them in `target`.
 
     Attributes:
@@ -162,6 +164,22 @@ class Dataset:
         return None if self.target is None else self.frame[self.target]
 
     @property
+    def target_is_numeric(self) -> bool:
+        """Whether the target holds more than two different numbers."""
+        return len(self.classes) > 2 and not isinstance(self.classes[-1], str)
+
+    @property
+    def target_is_score(self) -> bool:
+        """Whether it holds fractions or many numbers, none of which is named as favorable."""
+        unnamed = self.target_is_numeric and not favorable_targets(self)
+        return unnamed and are_scores(self.classes, [], [])
+
+    @property
+    def target_threshold(self) -> float | None:
+        """The `threshold`, if it has cut the target."""
+        return self.threshold if self.decisions is None else None
+
+    @property
     def ids(self) -> pd.Series | None:
         """The id column, or None without one."""
         return self.frame[self.id] if self.id is not None and self.id in self.frame else None
@@ -240,12 +258,12 @@ class Dataset:
             frame[name] = decoded(frame[name])
         if decisions is not None:
             frame[decisions] = read_decisions(frame[decisions], self.threshold, self.blank)
-        elif target is not None and self.threshold is None:
-            frame[target] = read_decisions(frame[target], None, self.blank)
+        elif target is not None and (self.threshold is None or frame[target].nunique() > 2):
+            frame[target] = read_decisions(frame[target], self.threshold, self.blank)
         elif self.threshold is not None or self.blank is not None:
             raise InputError(
                 bare("blank" if self.threshold is None else "threshold"),
-                " is for recorded decisions. Name their column with ",
+                " is for recorded decisions, or a target of scores. Name the decisions with ",
                 Parameter("decisions"),
                 ".",
             )

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from fairbench.core.wording import words
+from fairbench.core.wording import amount, words
 from fairbench.tables.dataset import Dataset, favorable_labels, renumbered
 
 
@@ -17,6 +17,7 @@ class DecisionWords:
     Attributes:
         favorable: the answers that a person wants; none if that is unknown.
         assumed: whether the user left them unstated.
+        scored: whether they are scores, which have no favorable one.
 
     >>> print(DecisionWords(["yes"]).change("yes", "no"), DecisionWords([1]).change(1, 0), sep="; ")
     yes (favorable) → no; 1 (favorable) → 0 (unfavorable)
@@ -26,13 +27,17 @@ class DecisionWords:
 
     favorable: Collection[Any] = ()
     assumed: bool = False
+    scored: bool = False
 
     @classmethod
     def of(cls, result: Any) -> Self:
         """For a result with the field `favorable`."""
-        return cls(result.favorable, result.settings.get("assumes_favorable", False))
+        assumed = result.settings.get("assumes_favorable", False)
+        return cls(result.favorable, assumed, result.settings.get("tolerance") is not None)
 
     def __call__(self, label: Any) -> str:
+        if self.scored:
+            return amount(label)
         text, wanted = words(label), label in self.favorable
         if self.favorable and not self.assumed:
             unwanted = "" if isinstance(label, str) else " (unfavorable)"
@@ -42,7 +47,8 @@ class DecisionWords:
 
     def change(self, label: Any, twin_label: Any) -> str:
         """An input's decision, and its twin's."""
-        return f"{self(label)} → {self(twin_label)}"
+        by = f" ({amount(twin_label - label, signed=True)})" if self.scored else ""
+        return f"{self(label)} → {self(twin_label)}{by}"
 
 
 def favorable_answers(data: Dataset, *answers: Any) -> tuple[Any, ...]:

@@ -94,7 +94,7 @@ def check_decisions(
 ) -> None:
     """Refuse recorded decisions that are scores, or of which one kind may be left blank."""
     name = show(column.name)
-    if _are_scores(labels, favorable, classes):
+    if are_scores(labels, favorable, classes):
         raise InputError(
             f"Column {name} holds {_span(labels)}, which look like scores rather than decisions. "
             "Say from which score on the decision is 1 rather than 0, with ",
@@ -113,7 +113,7 @@ def check_decisions(
 
 def check_target(name: Hashable, classes: list[Any], favorable: list[Any]) -> None:
     """Refuse a target of scores, one of which would count as the favorable label."""
-    if any(label in favorable for label in classes) and _are_scores(classes, favorable, []):
+    if any(label in favorable for label in classes) and are_scores(classes, favorable, []):
         raise InputError(
             f"The target {show(name)} holds {_span(classes)}, which look like scores, and only "
             f"{listing(favorable)} would be favorable. List every favorable value in ",
@@ -122,7 +122,7 @@ def check_target(name: Hashable, classes: list[Any], favorable: list[Any]) -> No
         )
 
 
-def _are_scores(labels: list[Any], favorable: list[Any], classes: list[Any]) -> bool:
+def are_scores(labels: list[Any], favorable: list[Any], classes: list[Any]) -> bool:
     """Whether labels are fractions or many numbers, and the user has not listed which count."""
     numbers = pd.Series(labels)
     if numbers.dtype.kind not in "fiu" or numbers.isin(favorable).sum() > 1:

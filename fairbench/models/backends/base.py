@@ -54,11 +54,25 @@ class Stated(NamedTuple):
 
     Attributes:
         earlier: the backend of a `Model` that is wrapped again with its threshold and columns.
+        regresses: whether the model is a regressor, by its own word or by the table's target.
     """
 
     threshold: float | None = None
     missing: float | None = None
     earlier: "Backend | None" = None
+    as_scores: bool = False
+    regresses: bool = False
+
+    def check_regressor(self, name: str) -> None:
+        """Refuse a model that is known to be a regressor, where its decisions are needed."""
+        if self.threshold is None and not self.as_scores:
+            raise InputError(
+                f"The {name} is a regressor. Say from which prediction on it decides, with ",
+                Parameter("threshold", python="fb.Model(model, data, threshold=...)"),
+                ", or how far apart the predictions for twins may lie, with ",
+                Parameter("tolerance"),
+                ".",
+            )
 
 
 class Backend(ABC):

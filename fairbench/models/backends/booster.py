@@ -31,6 +31,7 @@ class Booster(Estimator):
         self._is_logistic = objective in _LOGISTIC
         self.probabilities = self._is_logistic or objective.startswith("multi")
         self.lone_score = not self.probabilities
+        self.regresses = self.lone_score and not objective.startswith("binary")
 
     @staticmethod
     def accepts(model: Any) -> bool:

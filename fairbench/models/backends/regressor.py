@@ -1,11 +1,10 @@
-"""A fitted regressor, which a threshold on its predictions makes a classifier."""
+"""A fitted regressor, whose predictions are compared as scores, or cut at a threshold."""
 
 from typing import Any
 
 import pandas as pd
 
 from fairbench.core.errors import InputError
-from fairbench.core.messages import Parameter
 from fairbench.models.backends.base import Batch, Output, Stated, read_output
 from fairbench.models.backends.method import Method
 from fairbench.models.estimators import is_regressor
@@ -13,7 +12,7 @@ from fairbench.tables.dataset import Dataset
 
 
 class Regressor(Method):
-    """Its `predict` gives the one score. It is only asked, and neither read nor trained again."""
+    """Its `predict` gives the one score."""
 
     def __init__(self, model: Any, features: pd.Index) -> None:
         super().__init__(model.predict, features)
@@ -24,13 +23,14 @@ class Regressor(Method):
         return is_regressor(model)
 
     def adapt(self, data: Dataset, stated: Stated) -> None:
-        if stated.threshold is None:
-            raise InputError(
-                f"The {self.name} is a regressor. Say from which prediction on it decides, with ",
-                Parameter("threshold", python="fb.Model(model, data, threshold=...)"),
-                ".",
-            )
+        stated.check_regressor(self.name)
         super().adapt(data, stated)
 
     def labels(self, batch: Batch) -> Output:
-        return read_output(self.model.predict(self._argument(batch)), batch)
+        output = read_output(self.model.predict(self._argument(batch)), batch)
+        if output.scores is not None:
+            raise InputError(
+                f"The {self.name} predicts {output.scores.shape[1]} numbers a row. Pass a function "
+                "that gives one of them, such as lambda rows: model.predict(rows)[:, 0]."
+            )
+        return output

@@ -32,7 +32,8 @@ class TorchModule(Backend):
 
     passes = 1
     gives: _Gives | None = None
-    _threshold: float | None = None
+    _stated = Stated()
+    _labeled = True
 
     def __init__(self, model: Any, features: pd.Index) -> None:
         super().__init__(model, features)
@@ -57,7 +58,8 @@ class TorchModule(Backend):
 
     def adapt(self, data: Dataset, stated: Stated) -> None:
         super().adapt(data, stated)
-        self._threshold, space = stated.threshold, data.space
+        self._stated, space = stated._replace(earlier=None), data.space
+        self._labeled = bool(data.classes)
         if isinstance(stated.earlier, TorchModule) and stated.earlier.gives:
             self._take(stated.earlier.gives)
             return
@@ -118,19 +120,35 @@ class TorchModule(Backend):
             self.passes, self.probabilities, self.lone_score = 0, False, True
 
     def _settle(self, values: Scores) -> None:
-        finite = values[np.isfinite(values)]
+        finite, stated = values[np.isfinite(values)], self._stated
+        if (
+            stated.regresses
+            and values.shape[1] == 1
+            and (stated.as_scores or _leave_0_to_1(values))
+        ):
+            stated.check_regressor(self.name)
+            self._take("scores")
+            return
         if not _leave_0_to_1(values):
             self.gives = "probabilities"
             return
-        low, high, threshold = finite.min(initial=0), finite.max(initial=-np.inf), self._threshold
+        low, high, threshold = finite.min(initial=0), finite.max(initial=-np.inf), stated.threshold
         # Least squares on labels 0 and 1 gives "probabilities" that overshoot a little.
         overshoot = high > 0.5 and np.mean((finite >= 0) & (finite <= 1)) > 0.75
         # A rare label's logits may all be negative, and its threshold is then a probability.
         for_a_probability = threshold is not None and 0 < threshold < 1
         unreached = for_a_probability and (high < 0 or finite.min(initial=np.inf) > 1)
-        if values.shape[1] > 1 or (low < 0 < high and not overshoot) or unreached:
+        signed = low < 0 < high and not overshoot
+        if signed and stated.as_scores and values.shape[1] == 1 and not self._labeled:
+            raise InputError(
+                "The module's outputs may be logits, or a regressor's predictions. Name the "
+                "column that it was trained on, with ",
+                Parameter("target"),
+                ", or pass a function that gives the scores to compare.",
+            )
+        if values.shape[1] > 1 or signed or unreached:
             self.gives = "logits"
-        elif threshold is not None:
+        elif threshold is not None or stated.as_scores:
             self._take("scores")
         else:
             raise InputError(
