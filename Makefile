@@ -8,7 +8,7 @@ NOTEBOOKS ?= $(wildcard notebooks/*.ipynb notebooks/explore/*.ipynb notebooks/pa
 # Most of what is installed is never imported, so Python compiles modules as it first needs them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: extension lab check test lint bench notebooks
+.PHONY: extension lab check test lint docs bench notebooks
 
 # Your notebooks go to workspace/, which git ignores. ARGS go to JupyterLab.
 lab: .venv/installed
@@ -19,7 +19,7 @@ lab: .venv/installed
 check: lint
 	$(PYTEST) -m "not slow" $(ARGS)
 
-test: lint
+test: lint docs
 	command -v chromium || $(BIN)/playwright install chromium
 	$(PYTEST) $(ARGS)
 
@@ -28,6 +28,12 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The manual as a site that needs no network. A broken link or docstring fails the build.
+docs: .venv/installed-dev
+	$(BIN)/sphinx-build --quiet --fail-on-warning --conf-dir docs/site --doctree-dir build/doctrees . build/site
+	cp build/site/README.html build/site/index.html
+	@echo "Open build/site/index.html"
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks $(ARGS)
