@@ -64,6 +64,7 @@ TABLES = _RAW | {
     "census-encoded": _encoded(_RAW["adult"], encodings.CENSUS),
     "credit-encoded": _encoded(_RAW["german"], encodings.CREDIT),
     "bank-encoded": _encoded(_RAW["bank"], encodings.BANK),
+    "compas-encoded": replace(_encoded(_RAW["compas"], encodings.COMPAS), favorable=0),
 }
 
 
@@ -80,7 +81,8 @@ def load(
 
     Args:
         name: adult, compas, german, titanic, bank or ricci; or census-encoded, credit-encoded
-            or bank-encoded, the testing papers' integer forms with their published bounds.
+            or bank-encoded, the testing papers' integer forms with their published bounds; or
+            compas-encoded, in their manner.
         protected: columns to protect in place of the usual ones.
         path: the user's own copy of the table. For an encoded table it may be the raw table,
             or the published integer file, whose columns are named a, b, c and so on.

@@ -1,6 +1,7 @@
 """The integer encodings of Census, Credit and Bank that the testing papers use.
 
 They were published with ADF (Zhang et al., ICSE 2020). Each is rebuilt here from its raw table.
+That of COMPAS is our own, in their manner.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -138,4 +139,18 @@ BANK: Encoding = {
     "previous": _number(0, 1, clip=True),
     "poutcome": _order("unknown other failure success"),
     "y": _order("no yes"),
+}
+
+COMPAS: Encoding = {
+    "sex": _order("Male Female"),
+    "age": _number(1, 9, 10),
+    "race": _order(
+        ["Other", "African-American", "Caucasian", "Asian", "Hispanic", "Native American"]
+    ),
+    "juv_fel_count": _number(0, 20),
+    "juv_misd_count": _number(0, 13),
+    "juv_other_count": _number(0, 17),
+    "priors_count": _number(0, 38),
+    "c_charge_degree": _order("M F"),
+    "two_year_recid": _order([0, 1]),
 }

@@ -25,6 +25,7 @@ needs_reference = pytest.mark.skipif(not REFERENCE.is_dir(), reason="no publishe
         ("census-encoded", (32_561, 13), ["sex"], 7841),
         ("credit-encoded", (1000, 20), ["sex"], 700),
         ("bank-encoded", (4521, 16), ["age"], 521),
+        ("compas-encoded", (7214, 8), ["sex"], 3963),
     ],
 )
 def test_each_table(name, shape, protected, favored):
@@ -46,6 +47,13 @@ def test_a_census_row_worked_by_the_rules():
     # 54, ?, 180211, Some-college, Married-civ-spouse, ?, Husband, Asian-Pac-Islander, Male, South
     row = fb.load("census-encoded").frame.iloc[27].tolist()
     assert row == [5, 100, 9, 1, 0, 100, 2, 1, 1, 0, 0, 60, 10, 1]
+
+
+def test_compas_is_encoded_within_its_bounds():
+    # Male, 34, African-American, no juvenile offenses or priors, a felony, reoffended
+    data = fb.load("compas-encoded")
+    assert data.frame.iloc[1].tolist() == [0, 3, 1, 0, 0, 0, 0, 1, 1]
+    assert data.space.decode(data.space.encode(data.frame)).equals(data.features)
 
 
 @needs_reference
