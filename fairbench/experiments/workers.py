@@ -14,6 +14,7 @@ from numbers import Integral
 from typing import Annotated, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairbench.core.configuration import configured, current_configuration
 from fairbench.core.errors import InputError
@@ -69,9 +70,14 @@ def on_workers(
     import joblib
 
     try:
-        # joblib hands a large array to each worker once, but bytes anew with every cell.
-        sent = np.frombuffer(_packed((function, current_configuration())), np.uint8)
-        waiting = {number: _packed(cell) for number, cell in cells.items()}
+        sent = _packed((function, current_configuration()))
+        # A model or a table that many cells share is packed, and sent, once.
+        values = {id(value): value for cell in cells.values() for value in cell.values()}
+        packed = {key: _packed(value) for key, value in values.items()}
+        waiting = {
+            number: [list(cell), *(packed[id(value)] for value in cell.values())]
+            for number, cell in cells.items()
+        }
     except Exception as error:
         raise InputError(
             f"The work cannot be sent to other processes ({error}). Create that object inside the "
@@ -91,7 +97,7 @@ def on_workers(
         parallel = joblib.Parallel(n_jobs, return_as="generator_unordered", **options)
         try:
             with _ended_by(run, parallel):
-                tasks = [work(n, sent, waiting[n]) for n in batch]
+                tasks = [work(n, sent, *waiting[n]) for n in batch]
                 for number, answer in (answers := parallel(tasks)):
                     del waiting[number]
                     try:
@@ -120,8 +126,11 @@ def _last_edit() -> int:
     return latest
 
 
-def _packed(work: Any) -> bytes:
-    """Pickle would send a notebook's cached function by a name that no worker knows."""
+def _packed(work: Any) -> NDArray[np.uint8]:
+    """A pickle as an array, which joblib hands to each worker once if it is large.
+
+    Plain pickle would send a notebook's cached function by a name that no worker knows.
+    """
     import cloudpickle
 
     class Pickler(cloudpickle.Pickler):
@@ -131,7 +140,7 @@ def _packed(work: Any) -> bytes:
             return super().reducer_override(value)
 
     Pickler(file := io.BytesIO()).dump(work)
-    return file.getvalue()
+    return np.frombuffer(file.getvalue(), np.uint8)
 
 
 def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
@@ -155,14 +164,15 @@ def _ended_by(run: Run, parallel: Any) -> Iterator[None]:
         over.set()
 
 
-def _work(number: int, sent: Any, cell: bytes) -> tuple[int, bytes]:
+def _work(number: int, sent: Any, names: list[str], *values: Any) -> tuple[int, bytes]:
     """Runs on a worker. Unpickling there can fail too, and then costs only this cell."""
     import cloudpickle
 
     def call() -> bytes:
         function, configuration = cloudpickle.loads(sent)
         with configured(configuration):
-            return bytes(cloudpickle.dumps(CellOutcome(function(cloudpickle.loads(cell)))))
+            cell = dict(zip(names, map(cloudpickle.loads, values), strict=True))
+            return bytes(cloudpickle.dumps(CellOutcome(function(cell))))
 
     outcome = attempt(call)
     return number, outcome.value or cloudpickle.dumps(outcome)
