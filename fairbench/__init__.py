@@ -25,9 +25,14 @@ from fairbench.individual.flips import flips
 from fairbench.individual.lockstep import search_lockstep
 from fairbench.individual.methods.adf import ADF
 from fairbench.individual.methods.aequitas import Aequitas
+from fairbench.individual.methods.aft import AFT
 from fairbench.individual.methods.dqn import DQN
+from fairbench.individual.methods.eidig import EIDIG
 from fairbench.individual.methods.expga import ExpGA
+from fairbench.individual.methods.fairsift import FairSIFT
 from fairbench.individual.methods.frontier import Frontier
+from fairbench.individual.methods.limi import LIMI
+from fairbench.individual.methods.maft import MAFT
 from fairbench.individual.methods.sg import SG
 from fairbench.individual.methods.themis import THEMIS
 from fairbench.individual.search import search
@@ -50,7 +55,11 @@ from fairbench.tables.reading import read_table
 
 __all__ = [
     "ADF",
+    "AFT",
     "DQN",
+    "EIDIG",
+    "LIMI",
+    "MAFT",
     "SG",
     "THEMIS",
     "Aequitas",
@@ -59,6 +68,7 @@ __all__ = [
     "DiscriminationData",
     "Enumeration",
     "ExpGA",
+    "FairSIFT",
     "FairSquare",
     "Frontier",
     "GroupThresholds",

@@ -13,6 +13,7 @@ from fairbench.core.run import Run
 from fairbench.core.settings import checked
 from fairbench.individual.base_oracle import BaseOracle
 from fairbench.individual.table_domain import TableDomain
+from fairbench.models.deciders import TableDecider
 from fairbench.models.gradients import Gradients
 from fairbench.tables.columns import Codes
 from fairbench.tables.dataset import Dataset
@@ -80,6 +81,11 @@ class Oracle(BaseOracle[TableDomain]):
         scores = np.full((len(valid), answer.shape[1]), np.nan)
         scores[valid] = answer
         return scores
+
+    def decided(self, scores: NDArray[np.floating]) -> NDArray[np.intp]:
+        """The position of the class that each row of `scores` decides, by any threshold too."""
+        assert isinstance(self._model.decider, TableDecider)
+        return self._model.decider.positions(scores)
 
     def predict(self, codes: ArrayLike) -> NDArray[np.object_]:
         """The model's labels, at one query a row. None for invalid inputs."""

@@ -149,7 +149,7 @@ def test_every_input_has_just_one_of_its_dummy_columns(method):
     frame = frame.assign(y=biased(loans()))
     data = fb.Dataset(frame, target="y", favorable="yes", protected="S_M")
     model = fb.train(data, "lr")
-    if method != "adf":  # which needs the model's gradients
+    if method not in ("adf", "eidig"):  # which need the model's gradients
         model = Counting(model.predict_proba)
     small = {"sg": fb.SG(samples=200), "expga": fb.ExpGA(samples=200), "dqn": fb.DQN.tuned()}
     if method == "flips":

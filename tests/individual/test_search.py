@@ -32,6 +32,9 @@ QUICK = {
     "aequitas": fb.Aequitas(steps=50),
     "sg": fb.SG(samples=100),
     "adf": fb.ADF(steps=50),
+    "eidig": fb.EIDIG(steps=50),
+    "maft": fb.MAFT(steps=50),
+    "aft": fb.AFT(samples=300),
 }
 EVERY = {name: QUICK.get(name, name) for name in METHODS} | {"own": uniform}
 SLOW = {"dqn": pytest.mark.slow, "adf": pytest.mark.slow}
@@ -62,12 +65,12 @@ def as_linear(function, data):
 def watched(method, monkeypatch):
     """Makes a function into a model that the method takes, with a record of the rows it is given.
 
-    ADF gets a linear model, and the rows of its gradients are recorded too.
+    A method that needs gradients or scores gets a linear model, whose gradients count as rows too.
     """
 
     def make(function, data):
         counting = Counting(function)
-        if not isinstance(method, fb.ADF):
+        if not isinstance(method, fb.ADF | fb.EIDIG):
             return counting, counting
         monkeypatch.undo()
         model, answer, differentiate = (
@@ -162,7 +165,7 @@ def test_a_blind_model_is_never_called_fair(method, watched):
     result = fb.search(watched(blind, wide_data())[0], wide_data(), method, max_tests=200)
     assert result.found == 0
     assert f"none found in {result.tests:,} tests" in repr(result)
-    assert "fair" not in repr(result).lower()
+    assert "fair" not in repr(result).lower().replace("fairsift", "")
     assert list(result.inputs) == list(result.twins) == list(wide_data().features)
 
 
@@ -259,7 +262,7 @@ def test_a_method_that_only_trickles_is_ended_too():
     assert result.proposals < 50_000
 
 
-@pytest.mark.parametrize("method", ["frontier", "themis", "expga", "aequitas", "sg", "adf"])
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "dqn"])
 def test_a_space_with_no_valid_input_ends(method):
     model = as_linear(biased, wide_data())
     result = fb.search(model, wide_data(valid=lambda frame: frame["income"] < 0), method)

@@ -21,17 +21,12 @@ from numpy.typing import NDArray
 
 from fairbench.core.ranges import Count, Number
 from fairbench.core.settings import Settings, setting
-from fairbench.individual.methods.clusters import rows_in_turn
-from fairbench.individual.methods.walks import WalkCount, Walks, draw, movable
+from fairbench.individual.methods.walks import Walks, draw, movable, starts_in_groups
 from fairbench.individual.oracle import Oracle
 from fairbench.tables.columns import Codes
 from fairbench.tables.space import Space
 
 Floats = NDArray[np.floating]
-
-_MOST_TWINS = 2**18  # of one group of seeds
-_MOST_GROUPS_AT_ONCE = 8
-_LEAST_WALKS = 256  # ADF's hits are cheap, so it can afford batches that make a model call pay
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,29 +54,10 @@ class ADF(Settings):
     )
 
     def __call__(self, oracle: Oracle, rng: np.random.Generator) -> None:
-        space = oracle.space
         oracle.gradients(oracle.rows[:0])  # refuses a model that has none
-        rows = rows_in_turn(oracle, self.clusters, rng)
-        at_once, used, walked = WalkCount(oracle, self.steps, _LEAST_WALKS), 0, 0
-        while used != self.seeds:
-            pairs: list[tuple[Codes, Codes]] = []
-            for _ in range(_MOST_GROUPS_AT_ONCE):
-                wanted = at_once.size - sum(len(hits) for hits, _ in pairs)
-                if wanted < 1 or used == self.seeds:
-                    break
-                # Seeds enough for the wanted hits at the rate so far, but no leap from a few.
-                size = min(wanted * (used + 1) // (walked + 1), wanted + 2 * used)
-                size = min(size, _MOST_TWINS // len(space.variants))
-                size = int(min(size, (self.seeds or math.inf) - used))
-                seeds = rows[used : used + size] if used < len(rows) else space.sample(size, rng)
-                oracle.record("seeds", used := used + len(seeds))
-                hits = self.search_globally(seeds, oracle, rng)
-                oracle.record("walks", walked := walked + len(hits))
-                pairs.append((hits, contrasting_twins(hits, oracle, other_label)))
-            starts, twins = map(np.concatenate, zip(*pairs, strict=True))
-            if len(starts):
-                with at_once.walking(len(starts)):
-                    self.search_locally(starts, twins, oracle, rng)
+        plan = self.seeds, self.clusters, self.steps
+        for starts in starts_in_groups(self.search_globally, *plan, oracle, rng):
+            self.search_locally(starts, contrasting_twins(starts, oracle, other_label), oracle, rng)
 
     def search_globally(self, inputs: Codes, oracle: Oracle, rng: np.random.Generator) -> Codes:
         """Move each input toward the decision boundary. Returns the hits that were reached."""

@@ -1,16 +1,21 @@
-"""The local search that Aequitas and ADF share: walks of one level at a time, in lock-step."""
+"""What Aequitas, ADF and EIDIG share: walks of one level at a time, in lock-step."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fairbench.individual.methods.clusters import rows_in_turn
 from fairbench.individual.oracle import Oracle
 from fairbench.tables.columns import Codes
 from fairbench.tables.space import Space
 
 _MOST_WALKS = 2048
+_LEAST_WALKS = 256  # of a method whose hits are cheap, so that its batches make a model call pay
+_MOST_TWINS = 2**18  # of one group of seeds
+_MOST_GROUPS_AT_ONCE = 8
 _CAUTION = 0.5  # of the tests that a walk is expected to make, so that no small group has to follow
 
 
@@ -36,6 +41,35 @@ class WalkCount:
         before = self._oracle.counts.tests
         yield
         self._tests_per_walk = (self._oracle.counts.tests - before) / walks
+
+
+def starts_in_groups(
+    search_globally: Callable[[Codes, Oracle, np.random.Generator], Codes],
+    seeds: int | None,
+    clusters: int,
+    steps: int,
+    oracle: Oracle,
+    rng: np.random.Generator,
+) -> Iterator[Codes]:
+    """The hits that a global phase reaches from seeds, in groups that are to walk together."""
+    space, rows = oracle.space, rows_in_turn(oracle, clusters, rng)
+    at_once, used, walked = WalkCount(oracle, steps, _LEAST_WALKS), 0, 0
+    while used != seeds:
+        starts = rows[:0]
+        for _ in range(_MOST_GROUPS_AT_ONCE):
+            if (wanted := at_once.size - len(starts)) < 1 or used == seeds:
+                break
+            # Seeds enough for the wanted hits at the rate so far, but no leap from a few.
+            size = min(wanted * (used + 1) // (walked + 1), wanted + 2 * used)
+            size = int(min(size, _MOST_TWINS // len(space.variants), (seeds or math.inf) - used))
+            group = rows[used : used + size] if used < len(rows) else space.sample(size, rng)
+            oracle.record("seeds", used := used + len(group))
+            hits = search_globally(group, oracle, rng)
+            oracle.record("walks", walked := walked + len(hits))
+            starts = np.concatenate([starts, hits])
+        if len(starts):
+            with at_once.walking(len(starts)):
+                yield starts
 
 
 def movable(space: Space) -> NDArray[np.intp]:
