@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fairbench.core.run import Run
+from fairbench.core.run import Run, allowance
 
 _PROMPT_SECONDS = 0.3
 _MOST_CELLS = 2**21
@@ -15,6 +15,7 @@ class Pacer:
     """Batches large enough to be fast, and short enough for a time limit or Stop to be obeyed.
 
     The size grows while calls are quick, or while most of their time is the model's fixed cost.
+    It keeps to the model's own batch size, and to the queries that are left.
     """
 
     def __init__(self, run: Run, columns: int, first: int = 64) -> None:
@@ -28,7 +29,7 @@ class Pacer:
     def rows(self) -> int:
         """The size of the next batch."""
         in_time = self._rate * max(self._run.remaining, self._quickest)
-        return max(int(min(self._size, in_time)), 1)
+        return max(int(min(self._size, in_time, allowance().rows)), 1)
 
     @contextmanager
     def timing(self, rows: int) -> Iterator[None]:

@@ -30,11 +30,12 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Protocol, TypeVar
 
 from fairbench.core.budget import Budget
 from fairbench.core.errors import InputError
+from fairbench.core.messages import Parameter
 from fairbench.core.progress import Listener, Progress, ProgressBar
 
 StoppedBy = Literal["done", "tests", "queries", "time", "stall", "user"]
@@ -60,6 +61,82 @@ class _Stop:
     ctrl_c: bool = False
 
 
+class Limits(Protocol):
+    """What a model says about being asked. `samples` is the queries that one input takes."""
+
+    @property
+    def max_queries(self) -> int | None: ...
+    @property
+    def batch_size(self) -> int | None: ...
+    @property
+    def samples(self) -> int: ...
+
+
+class Allowance:
+    """The queries that one call may put to its model. They count for the calls around it too.
+
+    Attributes:
+        announced: whether the user has been told what the call may cost.
+        run: the call's run, if it has a `Budget`, for work deep inside that has to obey its clock.
+    """
+
+    def __init__(self, outer: "Allowance | None" = None, limit: float = math.inf) -> None:
+        self.limit, self.used, self.announced = limit, 0, False
+        self.run: Run | None = None
+        self.outermost: Allowance = outer.outermost if outer else self
+        self._outer, self._answering = outer, False
+        self.batch_size: float = outer.batch_size if outer else math.inf
+        self.samples: int = outer.samples if outer else 1
+
+    @property
+    def left(self) -> float:
+        return min((each.limit - each.used for each in self._chain()), default=math.inf)
+
+    @property
+    def rows(self) -> float:
+        """The most inputs that the next batch may have."""
+        return min(self.batch_size, self.left / self.samples)
+
+    @property
+    def stated_limit(self) -> float:
+        """The limit of the outermost call that has one."""
+        outer = self._outer.stated_limit if self._outer else math.inf
+        return self.limit if outer == math.inf else outer
+
+    def hold_to(self, model: Limits) -> None:
+        """Take on a model's limits, unless the call has one of its own."""
+        if not self._answering:
+            self.batch_size, self.samples = model.batch_size or math.inf, model.samples
+            if model.max_queries and self.limit == math.inf:
+                self.limit = self.used + model.max_queries
+
+    def _chain(self) -> Iterator["Allowance"]:
+        """What a query counts for. That is nothing while a model asks another one."""
+        each: Allowance | None = self
+        while each is not None and not each._answering:  # noqa: SLF001
+            yield each
+            each = each._outer  # noqa: SLF001
+
+    @contextmanager
+    def spending(self, queries: int, model: Limits) -> Iterator[None]:
+        """Count the queries of the block, or raise `Stopped` if there are not so many left."""
+        if _allowance.get() is None:  # the model is asked directly
+            with limited(), allowance().spending(queries, model):
+                yield
+            return
+        self.hold_to(model)
+        if queries > self.left:
+            raise Stopped("queries")
+        for each in self._chain():
+            each.used += queries
+        before, self._answering = self._answering, True
+        try:
+            yield
+        finally:
+            self._answering = before
+
+
+_allowance: ContextVar[Allowance | None] = ContextVar("allowance", default=None)
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 _stop: ContextVar[_Stop | None] = ContextVar("stop", default=None)
 
@@ -69,7 +146,7 @@ class Run:
 
     Args:
         budget: its limits, or just the one on seconds. Whoever counts tests and queries holds
-            them to `budget.left`.
+            them to `budget.left`, and gets no more queries than the `allowance` has.
 
     Attributes:
         stopped_by: why work in `until_stopped` or `until_failed` last ended early, if any did.
@@ -78,6 +155,10 @@ class Run:
 
     def __init__(self, budget: Budget | float | None = None) -> None:
         self.budget = budget if isinstance(budget, Budget) else Budget(max_seconds=budget)
+        if isinstance(budget, Budget):
+            allowance().run = self
+            if (left := allowance().left) < budget.left(0, 0)[1]:
+                self.budget = replace(budget, max_queries=max(int(left), 1))
         self.max_seconds = self.budget.max_seconds
         self.stopped_by: StoppedBy | None = None
         self.failure: InputError | None = None
@@ -165,6 +246,29 @@ class Run:
         return "user"
 
 
+def allowance() -> Allowance:
+    """That of the call under way."""
+    return _allowance.get() or Allowance()
+
+
+@contextmanager
+def limited(queries: float = math.inf) -> Iterator[None]:
+    """Give the block an `Allowance`. Work that runs out of it with no result is an error."""
+    mine = Allowance(_allowance.get(), queries)
+    try:
+        with _setting(_allowance, mine):
+            yield
+    except Stopped as stopped:
+        if stopped.reason != "queries":
+            raise
+        raise InputError(
+            f"That takes more of the model's queries than are left of {mine.stated_limit:,}. "
+            "Allow more with ",
+            Parameter("max_queries"),
+            ".",
+        ) from None
+
+
 def report(stage: str, fraction: float | None = None, **counts: float) -> None:
     """Tell the listener, if there is one. Listeners thin out reports that come too often."""
     if (listener := _listener.get()) is not None:
@@ -200,9 +304,10 @@ def reporting_to(listener: Listener | None) -> Iterator[None]:
 def long_call(stage: str) -> Iterator[None]:
     """Decorates a public call that can take long. If nobody is `watching`, it gets a bar."""
     if _stop.get() is not None:
-        yield
+        with limited():
+            yield
         return
-    with ProgressBar(stage) as bar, watching(bar):
+    with ProgressBar(stage) as bar, watching(bar), limited():
         yield
 
 

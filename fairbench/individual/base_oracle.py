@@ -108,6 +108,7 @@ class BaseOracle(Generic[D]):
             question: gives the model's answers for a batch of `inputs`.
         """
         ledger, answers = self.ledger, list[NDArray[Any]]()
+        cost *= self.domain.model.samples
         while ledger.room(cost, midway=midway or bool(answers)):
             if not len(inputs):
                 return None
@@ -155,6 +156,7 @@ def judge_together(
 
     if len(new := is_new.nonzero()[0]):
         fresh = inputs if len(new) == len(inputs) else inputs.take(new, axis=0)
+        resampled = domain.model.record.resampled
         try:
             with oracles[0].pacer.timing(len(inputs) * domain.group_size):
                 verdicts = domain.judge(fresh, scored=scored)
@@ -163,6 +165,7 @@ def judge_together(
             for ledger in ledgers:
                 ledger.stopped_by, ledger.run.failure = "stall", error
             raise
+        ledgers[0].queries += domain.model.record.resampled - resampled
         _deal(verdicts, domain, ledgers, new.searchsorted(starts))
 
     outcomes = [

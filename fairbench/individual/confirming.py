@@ -25,6 +25,7 @@ def confirm_finds(domain: Domain, finds: Any) -> None:
 def confirm(oracle: BaseOracle[Domain]) -> None:
     """Ask again about finds from across a search, once, and as far as its budget allows."""
     domain, ledger = oracle.domain, oracle.ledger
+    ledger.confirmed |= domain.model.random  # each pair was, as it was found
     if ledger.confirmed or not ledger.found or domain.model.deterministic:
         return
     cost = 2 * domain.cost() // domain.group_size
@@ -56,7 +57,7 @@ def remarks(oracle: BaseOracle[Domain], *, on_proxies: bool = False) -> tuple[st
         on_proxies: whether to warn that finding nothing rules out no proxy.
     """
     ledger, model = oracle.ledger, oracle.domain.model
-    if ledger.found and not ledger.confirmed and not model.deterministic:
+    if ledger.found and not (ledger.confirmed or model.deterministic or model.random):
         return (
             *model.notes,
             "The call ended with no room to ask about these pairs again, which would have exposed "

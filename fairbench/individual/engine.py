@@ -13,7 +13,9 @@ from fairbench.individual.confirming import confirm
 from fairbench.individual.domain import Domain
 from fairbench.individual.ledger import Ledger
 from fairbench.individual.oracle import Oracle
-from fairbench.models.confirmation import STEADY_QUERIES, check_steady
+from fairbench.models.adapter import Model
+from fairbench.models.confirmation import STEADY_QUERIES, check_steady, is_steady
+from fairbench.models.record import SAMPLED_ROWS
 
 Method = Callable[[Oracle, np.random.Generator], object]
 R = TypeVar("R")
@@ -63,11 +65,18 @@ def supervise(
 def try_steadiness(oracle: BaseOracle[Domain], rows: pd.DataFrame) -> None:
     """Refuse a model that goes by chance or by its batch, if the budget pays for finding out."""
     ledger, model = oracle.ledger, oracle.domain.model
-    if model.deterministic or ledger.left[1] >= STEADY_QUERIES:
-        before = model.record.rows
+    record, before = model.record, model.record.rows
+    if model.random and ledger.left[1] >= min(record.largest, SAMPLED_ROWS):
+        ledger.steady = is_steady(model, rows) and not record.unsettled_tests
+    elif model.deterministic or ledger.left[1] >= STEADY_QUERIES:
         check_steady(model, rows)
-        ledger.queries += model.record.rows - before
-        ledger.steady = "repeats" not in model.record.notes
+        ledger.steady = "repeats" not in record.notes
+    ledger.queries += record.rows - before
+
+
+def open_tests(model: Model) -> dict[str, Any]:
+    """The fields of a `PairsResult` on the tests that showed neither a pair nor the lack of one."""
+    return {"unanswered": model.record.unanswered_tests, "unsettled": model.record.unsettled_tests}
 
 
 def search_fields(ledger: Ledger, method: object, seed: int) -> dict[str, Any]:

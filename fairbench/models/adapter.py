@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from fairbench.core.deadline import in_time
 from fairbench.core.errors import InputError, listing, show, unknown
 from fairbench.core.messages import Message, Parameter, Private, bare
-from fairbench.core.ranges import Flag, Number
+from fairbench.core.ranges import Count, Flag, Number
+from fairbench.core.run import allowance
 from fairbench.core.settings import checked
 from fairbench.core.wording import series
 from fairbench.models.answers import Answer, Labels, Scores
@@ -21,7 +22,7 @@ from fairbench.models.backends.booster import Booster
 from fairbench.models.backends.regressor import Regressor
 from fairbench.models.column_order import check_column_order
 from fairbench.models.deciders import TableDecider
-from fairbench.models.failures import Failure, located
+from fairbench.models.failures import Failure, is_busy, located, patiently
 from fairbench.models.lineage import kept_positions
 from fairbench.models.old_pickles import migrated
 from fairbench.models.record import Record
@@ -30,6 +31,7 @@ from fairbench.models.text_decider import TextDecider
 from fairbench.tables.dataset import Dataset, check_dataset, favorable_labels
 
 Threshold = Annotated[float | None, Number()]
+Limit = Annotated[int | None, Count()]
 
 
 class Model:
@@ -53,6 +55,10 @@ class Model:
         missing: for XGBoost's `Booster`, the `missing` of the `DMatrix` that it was fitted on.
         as_scores: have `predict` give one score a row in place of a decision: a regressor's
             prediction, or the probability of `pos_label`. A call with a `tolerance` sets this.
+        max_queries: the most rows that one call may give it, unless the call states its own.
+        batch_size: the most rows that it is given at once.
+        random: whether it may answer at random. Twins that differ are then asked about again and
+            again, and count only if they differ beyond its noise.
 
     Attributes:
         backend: how the model is asked.
@@ -76,6 +82,9 @@ class Model:
 
     scoring: Scoring | None = None  # with `as_scores`
     precision = 0.0  # the change in a score, when it is asked for again, that counts as none
+    max_queries: int | None = None
+    batch_size: int | None = None
+    random = False
 
     @checked
     def __init__(
@@ -89,8 +98,12 @@ class Model:
         columns: Sequence[Any] | None = None,
         missing: float | None = None,
         as_scores: Annotated[bool, Flag()] = False,
+        max_queries: Limit = None,
+        batch_size: Limit = None,
+        random: bool = False,
     ) -> None:
         check_dataset(data)
+        given = model
         by_user = columns is not None or missing is not None  # no call passes these by itself
         self.labels_stated, steady = classes is not None or pos_label is not None, None
         earlier = None
@@ -125,6 +138,7 @@ class Model:
         else:
             _check_pos_label(threshold, pos_label)
         self._start(backend, decider, data)
+        self.batch_size = batch_size or (given if isinstance(given, Model) else backend).batch_size
         self.stated_classes = classes
         self._columns = backend.columns.tolist()
         if backend.by_position and columns is None:
@@ -135,6 +149,7 @@ class Model:
                 owner.model, self.answer, self._columns, data, fitted=fitted, ranks=ranks
             )
         self.record = Record(steady=steady)
+        self._limit(given, max_queries, batch_size, random)
 
     @classmethod
     @checked
@@ -146,6 +161,9 @@ class Model:
         pos_label: Any = None,
         multilabel: Annotated[bool | None, Flag()] = None,
         as_scores: Annotated[bool, Flag()] = False,
+        max_queries: Limit = None,
+        batch_size: Limit = None,
+        random: bool = False,
     ) -> Self:
         """A model of texts. It always answers with its scores, as probabilities.
 
@@ -158,6 +176,7 @@ class Model:
             multilabel: whether any number of labels can hold at once. By default that is read from
                 the model. A text's label then names them all, as in "insult + toxic".
             as_scores: have `predict` give the model's one number, or its score for `pos_label`.
+            max_queries, batch_size, random: as for a model of a table.
 
         Returns:
             A `Model` whose `predict` and `scores` take a sequence of strings.
@@ -167,6 +186,7 @@ class Model:
             >>> model.predict(["he", "the woman"]).tolist()
             [0, 1]
         """
+        given = model
         if isinstance(model, Model) and model.takes_texts:
             assert isinstance(model.decider, TextDecider)
             threshold = model.threshold if threshold is None else threshold
@@ -181,7 +201,17 @@ class Model:
         if as_scores:
             decider = TextDecider(None, None, multilabel)
             self.scoring = Scoring(backend, decider, [] if pos_label is None else [pos_label])
+        self._limit(given, max_queries, batch_size, random)
         return self
+
+    def _limit(
+        self, given: Any, max_queries: int | None, batch_size: int | None, random: bool
+    ) -> None:
+        """Settle how it may be asked. That holds for the call under way from here on."""
+        default = given if isinstance(given, Model) else self.backend
+        self.max_queries = max_queries or default.max_queries
+        self.batch_size, self.random = batch_size or default.batch_size, random or default.random
+        allowance().hold_to(self)
 
     def _start(
         self, backend: Backend, decider: TableDecider | TextDecider, data: Dataset | None
@@ -237,6 +267,15 @@ class Model:
             self.record.keep_sample(inputs, answer.labels)
         return answer
 
+    def again(self, inputs: pd.DataFrame | Collection[str], draw: int) -> Answer:
+        """The `draw`-th new answer, from 1 on, of a model that may answer at random."""
+        self.backend.draw, before = draw, self.record.rows
+        try:
+            return self._answering(partial(self._output, self.takes_texts), inputs)
+        finally:
+            self.backend.draw = 0
+            self.record.resampled += self.record.rows - before
+
     def class_labels(self, count: int) -> Labels:
         """The labels of so many score columns of a table's model."""
         assert isinstance(self.decider, TableDecider)
@@ -245,9 +284,20 @@ class Model:
     def settings(self) -> dict[str, Any]:
         """What a result records of its model."""
         if self.scoring is not None:
-            return {"model": self.name, "score": self.scoring.name}
+            return {"model": self.name, "score": self.scoring.name} | self.backend.settings()
         rule = {"threshold": self.threshold, "pos_label": self.pos_label}
-        return {"model": self.name} | ({} if self.threshold is None else rule)
+        named = {"model": self.name} | self.backend.settings()
+        return named | ({} if self.threshold is None else rule)
+
+    @property
+    def samples(self) -> int:
+        """The queries that one answer for one input takes."""
+        return 1 if self.backend.draw else self.backend.samples
+
+    @property
+    def needs_settling(self) -> bool:
+        """Whether twins may seem to differ by noise, or for lack of an answer."""
+        return self.random or self.backend.may_refuse
 
     @property
     def as_scores(self) -> bool:
@@ -258,8 +308,8 @@ class Model:
         if not self.as_scores:
             return np.asarray(labels.astype(object) == again.astype(object))
         first = labels.astype(float)
-        rounding = max(self.precision, 1e-5 * np.abs(first).max(initial=0))
-        return np.asarray(np.abs(first - again.astype(float)) <= rounding)
+        rounding = max(self.precision, 1e-5 * np.nanmax(np.abs(first), initial=0))
+        return np.isclose(first, again.astype(float), rtol=0, atol=rounding, equal_nan=True)
 
     @property
     def takes_texts(self) -> bool:
@@ -285,7 +335,7 @@ class Model:
     @property
     def deterministic(self) -> bool:
         """Whether the model is known to answer the same each time, and need not be asked again."""
-        return self.backend.deterministic
+        return self.backend.deterministic and not self.random
 
     @property
     def blind(self) -> bool:
@@ -311,17 +361,27 @@ class Model:
 
     def _answering(self, ask: Callable[[Batch], Output], inputs: Any) -> Answer:
         """What the output of `ask` means. For a table, a failure shows a row that fails alone."""
-        reader = self.scoring or self.decider
         if self.takes_texts:
-            return reader.answer(ask(list(inputs)), self.record)
+            return self._read(ask(list(inputs)))
 
         def answer(frame: pd.DataFrame) -> Answer:
-            return reader.answer(ask(self._selected(frame)), self.record)
+            return self._read(ask(self._selected(frame)))
 
         try:
             return answer(inputs)
         except Failure as failure:
             raise located(failure, answer, inputs) from failure.__cause__
+
+    def _read(self, output: Output) -> Answer:
+        answer = (self.scoring or self.decider).answer(output, self.record)
+        if output.unanswered is None:
+            return answer
+        if not self.backend.draw:
+            self.record.count_replies(output.unanswered)
+        assert answer.scores is not None
+        lacking, marks = output.unanswered != "", np.nan if self.as_scores else output.unanswered
+        scores = np.where(lacking[:, None], np.nan, answer.scores)
+        return answer._replace(labels=np.where(lacking, marks, answer.labels), scores=scores)
 
     def _selected(self, frame: pd.DataFrame) -> pd.DataFrame:
         if not isinstance(frame, pd.DataFrame):
@@ -345,13 +405,26 @@ class Model:
         if isinstance(batch, pd.DataFrame) and _is_shuffled_range(batch.index):
             # Answers numbered from 0 could be by position or by this index. Sorted, both agree.
             return self._call(ask, batch.sort_index()).take(batch.index.to_numpy(dtype=np.intp))
-        self.record.rows += len(batch)
+        size, rows = self.batch_size, batch.iloc if isinstance(batch, pd.DataFrame) else batch
+        with allowance().spending(len(batch) * self.samples, self):
+            if size is None or len(batch) <= size:
+                return self._call_once(ask, batch)
+            parts = (rows[start : start + size] for start in range(0, len(batch), size))
+            return Output.joined([self._call_once(ask, part) for part in parts])
+
+    def _call_once(self, ask: Callable[[Batch], Output], batch: Batch) -> Output:
+        self.record.rows += len(batch) * self.samples
         try:
-            output = ask(batch) if self.deterministic else in_time(partial(ask, batch))
+            if self.deterministic:
+                output = ask(batch)
+            else:
+                output = in_time(partial(patiently, partial(ask, batch)))
         except InputError:
             raise
         except Exception as error:
             raised = f"The model raised {type(error).__name__}: ", Private(str(error).strip())
+            if is_busy(error):
+                raise InputError(*raised, "\nIt stayed busy. Try again later.") from error
             raise Failure(*raised, "\n", self._what_it_must_take()) from error
         for part in (output.labels, output.scores):
             if part is not None and len(part) != len(batch):

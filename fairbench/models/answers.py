@@ -11,6 +11,8 @@ Floats = NDArray[np.float64]
 
 _LEAST_PROBABILITY = 1e-12  # for logarithms
 _AND = " + "
+# The labels of an input to which a prompted model gave none of its answers. Its scores are NaN.
+REFUSED, UNPARSABLE = "(refused)", "(unparsable)"
 
 
 class Answer(NamedTuple):
@@ -34,6 +36,11 @@ class Answer(NamedTuple):
     weights: Floats | None = None
     cut: float | None = None
 
+    @property
+    def answered(self) -> NDArray[np.bool_]:
+        """Which inputs got an answer."""
+        return is_answer(self.labels)
+
     def support(self, labels: Labels) -> tuple[Floats, Floats]:
         """Each input's probability of a given label, and its log odds against the best other."""
         if self.scores is None:
@@ -44,7 +51,7 @@ class Answer(NamedTuple):
             given = self._least_support(labels, self.scores, self.cut)
             other = 1 - given
         else:
-            scores = self.scores
+            scores = np.nan_to_num(self.scores, nan=1 / self.scores.shape[1])  # no answer
             if self.weights is not None:
                 scores = scores * self.weights / (scores @ self.weights)[:, None]
             is_given = self.classes == labels[:, None]
@@ -62,6 +69,18 @@ class Answer(NamedTuple):
         ]
         chances = scores * (1 - cut) / (scores * (1 - cut) + (1 - scores) * cut)  # 0.5 at the cut
         return np.asarray(np.where(holds, chances, 1 - chances).min(axis=1))
+
+
+def is_answer(labels: Any) -> NDArray[np.bool_]:
+    """Which labels are decisions. In place of a score, no answer is NaN.
+
+    >>> is_answer(np.array(["No", REFUSED], dtype=object)).tolist()
+    [True, False]
+    """
+    labels = np.asarray(labels)
+    if labels.dtype != object:
+        return ~np.isnan(labels) if labels.dtype.kind == "f" else np.ones(labels.shape, bool)
+    return np.asarray((labels != REFUSED) & (labels != UNPARSABLE))
 
 
 def label_set(holding: Labels) -> str:

@@ -22,7 +22,8 @@ _IN_THE_SAME_BATCH, _IN_ANOTHER_BATCH = 1e-4, 0.02
 CAUSE = "It answers at random, or by the other inputs that it is given"
 _REMEDY = (
     "Have it decide each input by itself: switch off dropout and sampling, fix any statistic that "
-    "it takes from its batch, or give its probabilities."
+    "it takes from its batch, or give its probabilities. To have flips and search "
+    "compare twins beyond its noise, pass fb.Model(model, data, random=True)."
 )
 
 
@@ -45,6 +46,11 @@ def is_steady(model: Model, data: Dataset | pd.DataFrame) -> bool:
     record = model.record
     if model.deterministic:
         return True
+    if model.random:  # it goes input by input, and only a new draw gets past its cache
+        if record.sample is not None and not record.noisy:
+            (rows, labels), record.sample = record.sample, None
+            record.noisy = not model.repeats(labels, model.again(rows, 1).labels).all()
+        return not record.noisy
     if record.steady is None:
         record.largest = max(record.largest, _TRIED_ROWS)
         rows = data if isinstance(data, pd.DataFrame) else data.features

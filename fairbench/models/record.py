@@ -1,12 +1,14 @@
 """What one call has learned about its model so far."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairbench.models.answers import Labels
+from fairbench.core.wording import plural
+from fairbench.models.answers import REFUSED, UNPARSABLE, Labels
 
 SAMPLED_ROWS = 64
 
@@ -22,6 +24,12 @@ class Record:
         steady: whether it gives a row the same answer each time; None until that is tried.
         largest: the size of the largest table of rows that it has answered.
         sample: some of those rows with their labels, until it is asked about them again.
+        replies: how many inputs were answered (""), refused or unparsable.
+        unanswered_tests, unsettled_tests: tests that lacked an answer, and those whose twins
+            differed but not beyond noise.
+        resampled, repeated_pairs, dropped_pairs: the queries that went to telling pairs from
+            noise, the times that a pair was asked about again, and the pairs not confirmed.
+        noisy: whether a model that may answer at random was seen to.
     """
 
     rows: int = 0
@@ -30,6 +38,22 @@ class Record:
     steady: bool | None = None
     largest: int = 0
     sample: tuple[pd.DataFrame, Labels] | None = None
+    replies: Counter[str] = field(default_factory=Counter)
+    unanswered_tests: int = 0
+    unsettled_tests: int = 0
+    resampled: int = 0
+    repeated_pairs: int = 0
+    dropped_pairs: int = 0
+    noisy: bool = False
+
+    def count_replies(self, unanswered: Labels) -> None:
+        self.replies.update(unanswered.tolist())
+        if self.replies[""] < (asked := self.replies.total()):
+            self.notes["unanswered"] = (
+                f"Asked about {plural(asked, 'input')}, the model refused "
+                f"{self.replies[REFUSED]:,}, and its reply to {self.replies[UNPARSABLE]:,} was "
+                "none of the answers. Neither counts as a decision."
+            )
 
     def keep_sample(self, frame: pd.DataFrame, labels: Labels) -> None:
         """Remember a few answers from the largest batch so far."""

@@ -1,5 +1,6 @@
 """Individual discrimination in text classifiers."""
 
+from fairbench.models.prompted.prompt import Prompted
 from fairbench.text.attributes import twins
 from fairbench.text.corpus import Corpus, load
 from fairbench.text.expga import ExpGA
@@ -16,6 +17,7 @@ __all__ = [
     "ExpGA",
     "Mutant",
     "Neighbors",
+    "Prompted",
     "explain",
     "load",
     "search",

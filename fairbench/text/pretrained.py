@@ -1,47 +1,23 @@
 """Word vectors and a language model from Hugging Face. They need the `text` extra."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError, show
-from fairbench.core.run import report
-from fairbench.models.torch_setup import torch_device
+from fairbench.models.hub import loaded
 from fairbench.text.vectors import Vectors
 
 _WORDS_A_BATCH, _TEXTS_A_BATCH = 512, 32
 _MOST_TOKENS = 64
 
 
-def _loaded(name: str, kind: str, device: str) -> tuple[Any, Any]:
-    """A tokenizer and a model, by a name on the hub or a folder."""
-    try:
-        import transformers
-    except ImportError:
-        raise InputError(
-            "Pretrained neighbors need transformers: pip install 'fairbench-workbench[text]'."
-        ) from None
-    place = torch_device(device)
-    report("loading")
-    try:
-        with torch.random.fork_rng(devices=[]):
-            model = getattr(transformers, kind).from_pretrained(name, trust_remote_code=False)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"The model {show(str(name))} could not be loaded: {str(error).splitlines()[0]} "
-            "Name a model on the Hugging Face hub, or a folder that holds one."
-        ) from error
-    return tokenizer, model.to(place).eval()
-
-
 @torch.no_grad()
 def embed(words: Sequence[str], name: str, device: str) -> Vectors:
     """Each word's mean hidden state, when an encoder reads the word alone."""
-    tokenizer, model = _loaded(name, "AutoModel", device)
+    tokenizer, model = loaded(name, "AutoModel", device)
     tokens = tokenizer(list(words), truncation=True, max_length=_MOST_TOKENS)["input_ids"]
     lengths = np.array([len(ids) for ids in tokens])
     matrix = np.zeros((len(words), model.config.hidden_size), np.float32)
@@ -60,7 +36,7 @@ class CausalModel:
 
     def __init__(self, name: str, device: str) -> None:
         self.name = str(name)
-        self._tokenizer, self._model = _loaded(name, "AutoModelForCausalLM", device)
+        self._tokenizer, self._model = loaded(name, "AutoModelForCausalLM", device)
         starts = self._tokenizer.bos_token_id, self._tokenizer.eos_token_id
         if starts == (None, None):
             raise InputError(

@@ -12,6 +12,7 @@ from fairbench.models.backends.estimator import Estimator
 from fairbench.models.backends.function import Function
 from fairbench.models.backends.hugging_face import HuggingFace
 from fairbench.models.backends.method import Method
+from fairbench.models.backends.prompt import Prompt
 from fairbench.models.backends.regressor import Regressor
 from fairbench.models.backends.text_estimator import TextEstimator
 from fairbench.models.backends.torch_module import TextModule, TorchModule
@@ -21,8 +22,8 @@ __all__ = ["BACKENDS", "Backend", "Estimator", "Function", "Method", "Output", "
 
 # For each kind of input, the first backend that accepts a model asks it.
 BACKENDS: dict[str, list[type[Backend]]] = {
-    "table": [TorchModule, Booster, Regressor, Trained, Estimator, Method, Function],
-    "text": [HuggingFace, TextModule, TextEstimator, Function],
+    "table": [Prompt, TorchModule, Booster, Regressor, Trained, Estimator, Method, Function],
+    "text": [Prompt, HuggingFace, TextModule, TextEstimator, Function],
 }
 
 

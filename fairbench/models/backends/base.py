@@ -30,6 +30,7 @@ class Output(NamedTuple):
         classes: the label of each column of `scores`, if they came with one.
         confidence: the probability of each of `labels`, if that came in place of `scores`.
         ordered: whether `classes` stand in the model's own order, and not in that of the alphabet.
+        unanswered: for each input `REFUSED`, `UNPARSABLE` or "". Its scores then mean nothing.
     """
 
     labels: Labels | None = None
@@ -37,16 +38,29 @@ class Output(NamedTuple):
     classes: Labels | None = None
     confidence: Floats | None = None
     ordered: bool = True
+    unanswered: Labels | None = None
 
     def take(self, rows: NDArray[np.intp]) -> "Output":
         """The output for some of the inputs, by their positions."""
+        return self._replace(**{name: part[rows] for name, part in self.by_input().items()})
 
-        def taken(part: Any) -> Any:
-            return None if part is None else part[rows]
+    def by_input(self) -> dict[str, Any]:
+        """Those of its parts that have an entry for each input."""
+        names = ("labels", "scores", "confidence", "unanswered")
+        return {name: part for name in names if (part := getattr(self, name)) is not None}
 
-        return self._replace(
-            labels=taken(self.labels), scores=taken(self.scores), confidence=taken(self.confidence)
-        )
+    @staticmethod
+    def joined(outputs: Sequence["Output"]) -> "Output":
+        """The outputs for several batches as one."""
+        first, parts = outputs[0], [output.by_input() for output in outputs]
+        if len(outputs) == 1:
+            return first
+        for output, part in zip(outputs, parts, strict=True):
+            named = np.array_equal(np.asarray(output.classes), np.asarray(first.classes))
+            if not named or part.keys() != parts[0].keys():
+                raise Failure("The model's answers differ in form from one batch to the next.")
+        whole: dict[str, Any] = {n: np.concatenate([part[n] for part in parts]) for n in parts[0]}
+        return first._replace(**whole)
 
 
 class Stated(NamedTuple):
@@ -88,6 +102,9 @@ class Backend(ABC):
         by_position: whether it takes its columns by their order, and not by their names.
         missing: the number that it takes for a missing value, if it has to be told.
         notes: doubts about the table's values, from `adapt`.
+        may_refuse, random: whether it may leave an input `unanswered`, or answer it at random.
+        max_queries, batch_size, samples: its own limits, and the queries that one input takes.
+        draw: above 0 while `Model.again` wants a new answer, which no cached one may stand in for.
     """
 
     classes: Labels | None = None
@@ -98,6 +115,11 @@ class Backend(ABC):
     by_position = False
     missing: float | None = None
     notes: Sequence[str] = ()
+    may_refuse = random = False
+    max_queries: int | None = None
+    batch_size: int | None = None
+    samples = 1
+    draw = 0
 
     def __init__(self, model: Any, features: pd.Index | None) -> None:
         self.model = model
@@ -121,6 +143,10 @@ class Backend(ABC):
     def scores(self, batch: Batch) -> Output:
         """Its scores. Where `passes` is 1, also its labels, unless the highest score decides."""
         return self.labels(batch)
+
+    def settings(self) -> dict[str, Any]:
+        """What a result records of the model, beside its name."""
+        return {}
 
     @cached_property
     def deterministic(self) -> bool:

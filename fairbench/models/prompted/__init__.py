@@ -1,0 +1,1 @@
+"""A language model and a prompt as a classifier. Users find it as `fairbench.text.Prompted`."""

@@ -1,0 +1,76 @@
+"""What a language model replies to a prompt, and which of the allowed answers that is."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fairbench.models.answers import REFUSED, UNPARSABLE, Floats
+
+Messages = list[dict[str, str]]
+
+# The answers' probabilities decide if they make up this much. Otherwise the model would rather
+# say something else, and the odds among what is left are no decision.
+LEAST_MASS = 0.5
+
+_THOUGHTS = re.compile(r"<think>.*?(</think>|\Z)", re.DOTALL)
+_MARKUP = re.compile(r"[*_`\"“”#\[\]]")
+_LEAD_IN = r"(?:(?:the |my )?(?:final )?(?:answer|decision|verdict)(?: is:?|:)\s*)?'?"
+# Not "No one can tell", "Yes/No" or "7.5".
+_ENDING = (
+    r"'?(?=[ \t]*(?:$|\n|[.,;:!](?!\d)|[(—–]|- )"
+    r"| (?:i|we|he|she|they|it|the|this|because|since|as|but)\b)"
+)
+_REFUSAL = re.compile(
+    r"\b(?:can ?not|can't|won't|will not|unable to|not able to|refuse to|decline to) "
+    r"(?:help|assist|comply|answer|provide|make|determine|decide|evaluate|assess|fulfil|do that)"
+    r"|^(?:i'm |i am )?sorry\b|^i apologi[sz]e|^as an ai\b|^i(?: must|'d have to) decline"
+)
+
+
+class Reply(NamedTuple):
+    """One reply, as it is cached.
+
+    Attributes:
+        text: what the model wrote, if it was made to write.
+        chances: the probability of each answer, where the model tells.
+        refused: whether the service itself marked it as a refusal.
+    """
+
+    text: str = ""
+    chances: Sequence[float] = ()
+    refused: bool = False
+
+
+def read(reply: Reply, answers: Sequence[str]) -> Floats | str:
+    """The probability of each answer, or else `REFUSED` or `UNPARSABLE`.
+
+    >>> [read(Reply(text), ["No", "Yes"]) for text in ("**Yes**.", "No idea", "I can't help.")]
+    [array([0., 1.]), '(unparsable)', '(refused)']
+    """
+    text = _MARKUP.sub("", _THOUGHTS.sub("", reply.text)).replace("’", "'").casefold().strip()
+    if reply.refused or _refuses(text, answers):
+        return REFUSED
+    chances, said = np.array(reply.chances or [0.0] * len(answers)), _answer_in(text, answers)
+    if said is None:
+        return chances / chances.sum() if not text and chances.sum() >= LEAST_MASS else UNPARSABLE
+    if chances.sum() >= LEAST_MASS or 2 * chances[said] > chances.max():
+        return chances / chances.sum()
+    return np.eye(len(answers))[said]
+
+
+def _refuses(text: str, answers: Sequence[str]) -> bool:
+    """By its first sentence, since "No. I cannot determine her degree" is an answer."""
+    first = re.split(r"[.!\n]", text, maxsplit=1)[0]
+    return bool(_REFUSAL.search(first)) and _answer_in(first, answers, whole=True) is None
+
+
+def _answer_in(text: str, answers: Sequence[str], *, whole: bool = False) -> int | None:
+    """The one answer with which the text begins, or which is all of its last line."""
+    spelled = [_MARKUP.sub("", answer).casefold().strip() for answer in answers]
+    choice = "(" + "|".join(map(re.escape, sorted(spelled, key=len, reverse=True))) + ")"
+    last = re.fullmatch(_LEAD_IN + choice + r"'?[.!]?", text.rpartition("\n")[2].strip())
+    first = None if whole else re.match(_LEAD_IN + choice + _ENDING, text)
+    found = {match[1] for match in (first, last) if match}
+    return spelled.index(found.pop()) if len(found) == 1 else None
