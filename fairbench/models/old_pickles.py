@@ -47,4 +47,8 @@ def migrated(state: dict[str, Any]) -> dict[str, Any]:
         "stated_classes": stated_classes,
         "labels_stated": stated_classes is not None,
         "_columns": state["_names"],
+        "max_queries": None,
+        "batch_size": None,
+        "random": False,
+        "cuts_target": False,
     }
