@@ -49,5 +49,5 @@ def amount(value: float, *, signed: bool = False) -> str:
     if math.isnan(value):
         return "undefined"
     return format(
-        value + 0.0, "+" * (signed and value != 0) + (",.0f" if abs(value) >= 100 else ".3g")
+        value + 0.0, "+" * bool(signed and value) + (",.0f" if abs(value) >= 100 else ".3g")
     )

@@ -100,22 +100,24 @@ class BaseOracle(Generic[D]):
         inputs: NDArray[Any],
         *,
         cost: int = 1,
+        rows: int = 1,
         midway: bool = False,
     ) -> NDArray[Any] | None:
         """The model's answers outside any test, at `cost` queries an input. None for no input.
 
         Args:
             question: gives the model's answers for a batch of `inputs`.
+            rows: how many rows it makes of each input.
         """
         ledger, answers = self.ledger, list[NDArray[Any]]()
         cost *= self.domain.model.samples
         while ledger.room(cost, midway=midway or bool(answers)):
             if not len(inputs):
                 return None
-            size = int(min(self.pacer.rows, ledger.left[1] / cost))
+            size = int(min(max(self.pacer.rows // rows, 1), ledger.left[1] / cost))
             batch, inputs = inputs[:size], inputs[size:]
             ledger.queries += cost * len(batch)
-            with self.pacer.timing(len(batch)):
+            with self.pacer.timing(len(batch) * rows):
                 answers.append(question(batch))
             ledger.add_effort(0)
             ledger.report()

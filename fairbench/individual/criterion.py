@@ -5,6 +5,7 @@ A domain takes it as `criterion`.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +21,11 @@ class Criterion(ABC):
 
     needs_scores = False
     tolerance: float | None = None
+
+    @property
+    def limit(self) -> float:
+        """The tolerance and a billionth of it, so that 0.4 - 0.3 does not exceed 0.1."""
+        return (self.tolerance or 0) * (1 + 1e-9)
 
     def settings(self) -> dict[str, Any]:
         """What a result records of it."""
@@ -66,11 +72,6 @@ class FurtherApart(Criterion):
     def differs(self, values: NDArray[Any], twin_values: NDArray[Any]) -> NDArray[np.bool_]:
         return np.asarray(np.abs(values - twin_values) > self.limit)
 
-    @property
-    def limit(self) -> float:
-        """The tolerance and a billionth of it, so that 0.4 - 0.3 does not exceed 0.1."""
-        return self.tolerance * (1 + 1e-9)
-
 
 ANOTHER_LABEL = AnotherLabel()
 
@@ -81,3 +82,14 @@ def criterion_for(model: Model, tolerance: float | None) -> Criterion:
         return ANOTHER_LABEL
     model.precision = tolerance / 50
     return FurtherApart(tolerance)
+
+
+def another(settings: Mapping[str, Any], noun: str = "decision") -> str:
+    """What a discriminatory twin gets, in a sentence, by a result's settings.
+
+    >>> another({}), another({"score": "score", "tolerance": 1500})
+    ('another decision', 'a score that differs by more than 1,500')
+    """
+    if settings.get("tolerance") is None:
+        return f"another {noun}"
+    return f"a {settings['score']} that differs by more than {settings['tolerance']:,.10g}"

@@ -11,14 +11,15 @@ from fairbench.core.blocks import Block, Table
 from fairbench.core.budget import Budget
 from fairbench.core.errors import InputError
 from fairbench.core.messages import Message
-from fairbench.core.ranges import Seconds
+from fairbench.core.ranges import Seconds, Tolerance
 from fairbench.core.result import by_group
 from fairbench.core.run import Run, long_call
 from fairbench.core.settings import checked
-from fairbench.core.wording import percent, plural, series
+from fairbench.core.wording import amount, percent, plural, series
 from fairbench.individual.arrays import Keys, Logs, Positions
 from fairbench.individual.base_oracle import BaseOracle
 from fairbench.individual.confirming import confirm, remarks
+from fairbench.individual.criterion import another, criterion_for
 from fairbench.individual.domain import Verdicts, selected
 from fairbench.individual.engine import supervise, try_steadiness
 from fairbench.individual.pairs import PairsResult
@@ -43,6 +44,8 @@ if TYPE_CHECKING:
 
 _SHOWN_GROUPS = 12
 _MOVES = {"gain": "would gain", "lose": "would lose"}
+_MOVES |= {"higher": "twin higher", "lower": "twin lower"}
+_SIZES = {"mean_change": "mean change", "largest": "largest change"}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -55,6 +58,9 @@ class FlipResult(PairsResult):
         by_group: for each group its `tests`, `found` and `ratio`; and, if the favorable label was
             stated, how many would `gain` it as their twin, and how many would `lose` it. If it
             was only assumed, those two columns are named for the labels: "0 → 1" and "1 → 0".
+            Under a tolerance they count those whose twin's score is `higher` and `lower`. Over
+            all tested rows, found or not, `mean_change` is then how a twin's score differs from
+            the row's on average; `mean_size` and `largest` are of each row's furthest twin.
 
     Example:
         >>> import fairbench as fb
@@ -73,16 +79,44 @@ class FlipResult(PairsResult):
             return self.caveat + "The check of twins ended early, before any row was tested."
         if self.found:
             text = f"{self.found:,} of {self.tests:,} people ({percent(self.ratio)}) would get "
-            text += f"another decision if only their {changed} changed."
+            text += f"{another(self.settings)} if only their {changed} changed."
         else:
-            text = f"None found in {plural(self.tests, 'test')}: no tested row gets another "
-            text += f"decision when only its {changed} changes. Other inputs still may."
+            text = f"None found in {plural(self.tests, 'test')}: no tested row gets "
+            text += f"{another(self.settings)} when only its {changed} changes. "
+            text += "Other inputs still may."
+        text += f" {self.size_text}".rstrip()
         if self.tests < self.rows:
             text += f" The check ended early, on a random sample of the {self.rows:,} rows."
         return self.caveat + text
 
+    @property
+    def mean_difference(self) -> float:
+        """Under a tolerance, how far a tested row's furthest twin is off on average; else NaN."""
+        if self.tolerance is None or not self.tests:
+            return float("nan")
+        return float(np.average(self.by_group["mean_size"], weights=self.by_group["tests"]))
+
+    @property
+    def size_text(self) -> str:
+        """How far scores move, in a sentence; empty without a tolerance."""
+        if self.tolerance is None or not self.tests:
+            return ""
+        mean, most = amount(self.mean_difference), amount(self.by_group["largest"].abs().max())
+        return f"Over all tested rows it moves by {mean} on average, and by up to {most}."
+
     def _derived(self) -> dict[str, Any]:
-        return super()._derived() | {"by_group": by_group(self.by_group)}
+        derived = super()._derived() | {"by_group": by_group(self.by_group)}
+        if self.tolerance is not None:
+            derived["mean_difference"] = self.mean_difference
+            derived["largest_difference"] = self.by_group["largest"].abs().max()
+        return derived
+
+    @staticmethod
+    def moves_in_words(groups: pd.DataFrame) -> dict[str, list[str]]:
+        """For some rows of `by_group`, the columns that say which way people would move."""
+        counts, sizes = groups.iloc[:, 3:5].items(), groups.filter(list(_SIZES)).items()
+        table = {_MOVES.get(name, name): list(map("{:,}".format, n)) for name, n in counts}
+        return table | {_SIZES[name]: [amount(x, signed=True) for x in of] for name, of in sizes}
 
     def who(self) -> tuple[pd.Series | None, None]:
         return self.ids, None  # all are real
@@ -92,20 +126,19 @@ class FlipResult(PairsResult):
         return self.by_group.iloc[np.sort(largest)]
 
     def detail_blocks(self) -> list[Block]:
-        if not self.found:
+        if not self.found and not self.size_text:
             return []
         groups = self._largest_groups()
         table = {
             "group": group_names(groups.index),
             "people": groups["tests"].map("{:,}".format).tolist(),
-            "decided otherwise": [
+            "decided otherwise" if self.tolerance is None else "beyond the tolerance": [
                 f"{n:,} ({percent(share)})"
                 for n, share in groups[["found", "ratio"]].itertuples(False)
             ],
         }
         title = "By group" if len(groups) == len(self.by_group) else "In the largest groups"
-        for name, counts in groups.iloc[:, 3:].items():
-            table[_MOVES.get(name, name)] = counts.map("{:,}".format).tolist()
+        table |= self.moves_in_words(groups)
         if "gain" in groups:
             title += f" (favorable: {series(np.ravel(self.settings['favorable']), 'or')})"
         return [Table(f"{title}:", pd.DataFrame(table))]
@@ -116,7 +149,12 @@ class FlipResult(PairsResult):
         groups = self._largest_groups()
         places, left = np.arange(len(groups)), np.zeros(len(groups))
         parts = {"decided otherwise": (groups["found"], style.GRAY)}
-        if len(groups.columns) > 3:
+        if self.tolerance is not None:
+            parts = {
+                "the twin's is higher": (groups["higher"], style.BLUE),
+                "the twin's is lower": (groups["lower"], style.ORANGE),
+            }
+        elif len(groups.columns) > 3:
             up, down = groups.columns[3:]
             stated = up == "gain"
             parts = {
@@ -131,14 +169,17 @@ class FlipResult(PairsResult):
                 left = left + shares
         style.label_groups(ax, groups["tests"])
         ax.set_xlim(0, max(1.05 * left.max(initial=0), 1))
-        ax.set_xlabel("People who would be decided otherwise (% of the group)")
+        fate = "be decided otherwise" if self.tolerance is None else f"get {another(self.settings)}"
+        ax.set_xlabel(style.literal(f"People who would {fate} (% of the group)"))
         if self.found:
             style.legend_above(ax)
 
 
 @long_call("flips")
 @checked
-def flips(model: Any, data: Dataset, *, max_seconds: Seconds = None) -> FlipResult:
+def flips(
+    model: Any, data: Dataset, *, tolerance: Tolerance = None, max_seconds: Seconds = None
+) -> FlipResult:
     """Find the rows of a table that get another decision under other protected values.
 
     Each row is taken exactly as it is, and compared with its twins: the counterfactual rows that
@@ -147,6 +188,9 @@ def flips(model: Any, data: Dataset, *, max_seconds: Seconds = None) -> FlipResu
     Args:
         model: a fitted estimator, a torch module, a function of a DataFrame, or a `Model`.
         data: the table.
+        tolerance: compare scores in place of decisions, and find the rows from which a twin's
+            differs by more than this. The score is a regressor's prediction, a function's one
+            number, or a classifier's probability of the favorable label.
         max_seconds: a limit on the time. The rows tested by then are a random sample. By default
             there is none, unless a row has over 1,000 twins; then it is 20.
 
@@ -160,8 +204,13 @@ def flips(model: Any, data: Dataset, *, max_seconds: Seconds = None) -> FlipResu
         >>> result = fb.flips(lender, fb.load("german"))
         >>> result.found, result.tests
         (406, 1000)
+        >>> def limit(rows):
+        ...     return rows["month"] * (100 + 20 * (rows["sex"] == "male"))
+        >>> result = fb.flips(limit, fb.load("german"), tolerance=500)
+        >>> result.found, result.by_group["mean_change"].round().to_dict()
+        (230, {'female': 389.0, 'male': -431.0})
     """
-    domain = _RowDomain(Model(model, data), data)
+    domain = _RowDomain(Model(model, data, as_scores=tolerance is not None), data, tolerance)
     run = Run(Budget(max_tests=len(data), max_seconds=max_seconds or default_seconds(data)))
     # Only a model known to be quick starts large, since Stop waits for a batch to end.
     if domain.model.deterministic and domain.model.passes == 1 and run.max_seconds is None:
@@ -198,12 +247,13 @@ class _FoundRows(NamedTuple):
 class _RowDomain(TableDomain):
     """The table domain whose inputs are positions in the table, so that equal rows each count."""
 
-    def __init__(self, model: Model, data: Dataset) -> None:
-        super().__init__(model, data.space)
+    def __init__(self, model: Model, data: Dataset, tolerance: float | None) -> None:
+        super().__init__(model, data.space, criterion_for(model, tolerance))
         self._features, self.size, self.row_width = data.features, len(data), data.features.shape[1]
         none = np.empty(0, np.intp)
         self.no_verdicts = Verdicts(none, none > 0, (), _FoundRows(none, none, none, none))
         self.decided = Logs([none, none])  # the rows that were judged, and their labels
+        self.moved = Logs([none, *np.empty((2, 0))])  # those, and their mean and furthest change
 
     def keys(self, inputs: NDArray[Any]) -> Keys:
         return inputs.astype(np.uint64)
@@ -214,10 +264,17 @@ class _RowDomain(TableDomain):
     def judge(self, inputs: NDArray[Any], *, scored: bool = False) -> Verdicts:
         rows = self.judge_rows(self._features.take(inputs))
         found = np.flatnonzero(hit := rows.hit)
-        twin = self.nearest_twin(rows.protected[found], rows.differs[found])
+        sides = rows.protected, rows.differs, rows.labels, rows.twin_labels
+        twin = self.twin_of(*(side[found] for side in sides))
         finds = _FoundRows(inputs[found], twin, rows.labels[found], rows.twin_labels[found, twin])
         queries = (1 + rows.is_twin.sum(axis=1)) * (self.cost() // self.group_size)
-        self.decided.extend([inputs, rows.labels])
+        if self.criterion.tolerance is None:
+            self.decided.extend([inputs, rows.labels])
+        else:
+            changes = np.nan_to_num(rows.twin_labels - rows.labels[:, None])
+            furthest = changes[np.arange(len(inputs)), np.abs(changes).argmax(axis=1)]
+            mean = changes.sum(axis=1) / np.maximum(rows.is_twin.sum(axis=1), 1)
+            self.moved.extend([inputs, mean, furthest])
         return Verdicts(queries, hit, (), finds)
 
     def frames(self, finds: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -240,9 +297,11 @@ def _result(
 
     table = {"tests": grouping.count(order[: ledger.tests]), "found": grouping.count(finds.row)}
     table["ratio"] = table["found"] / np.maximum(table["tests"], 1)
-    answers = {*labels.unique(), *twin_labels.unique()}
+    answers = set() if model.as_scores else {*labels.unique(), *twin_labels.unique()}
     favorable, marked = favorable_labels(data, answers), favorable_answers(data, list(answers))
-    if answers.intersection(marked):
+    if model.as_scores:
+        table, marked = table | _sizes(oracle.domain, finds, grouping), ()
+    elif answers.intersection(marked):
         try:
             notes += _against_true_labels(oracle.domain, data, favorable)
             moves = _moves(labels, twin_labels, favorable, assumed=data.assumes_favorable)
@@ -251,7 +310,7 @@ def _result(
             notes.append(Message("Who would gain is not counted. ", doubt.message))
             marked = ()
     caveat = model.proxy_warning()
-    settings = model.settings() | roles_of(data, favorable) | naming_limit(data)
+    settings = oracle.domain.settings() | roles_of(data, favorable) | naming_limit(data)
     return FlipResult(
         guarantee="exact" if ledger.steady else "none",
         stopped_by=ledger.stopped_by or "done",
@@ -273,6 +332,22 @@ def _result(
         by_group=pd.DataFrame(table, index=grouping.keys)[table["tests"] > 0],
         seconds=run.seconds,
     )
+
+
+def _sizes(domain: _RowDomain, finds: _FoundRows, grouping: Grouping) -> dict[str, Any]:
+    """The columns of `by_group` that a tolerance adds."""
+    rows, mean, furthest = domain.moved.rows
+    changes = pd.DataFrame({"mean": mean, "size": np.abs(furthest), "furthest": furthest})
+    by, every = changes.groupby(grouping.member[rows]), range(len(grouping.keys))
+    means, low, high = (figures.reindex(every) for figures in (by.mean(), by.min(), by.max()))
+    rises, (low, high) = finds.twin_label > finds.label, (low["furthest"], high["furthest"])
+    return {
+        "higher": grouping.count(finds.row[rises]),
+        "lower": grouping.count(finds.row[~rises]),
+        "mean_change": means["mean"].to_numpy(),
+        "mean_size": means["size"].to_numpy(),
+        "largest": np.where(high >= -low, high, low),
+    }
 
 
 def _against_true_labels(domain: _RowDomain, data: Dataset, favorable: list[Any]) -> list[str]:

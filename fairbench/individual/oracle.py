@@ -1,7 +1,7 @@
 """The oracle as a method for tables sees it. docs/own-method.md shows how to use it."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,8 @@ from fairbench.core.ranges import Confidence
 from fairbench.core.run import Run
 from fairbench.core.settings import checked
 from fairbench.individual.base_oracle import BaseOracle
+from fairbench.individual.criterion import ANOTHER_LABEL
+from fairbench.individual.stand_in import StandIn
 from fairbench.individual.table_domain import TableDomain
 from fairbench.models.deciders import TableDecider
 from fairbench.models.gradients import Gradients
@@ -29,7 +31,8 @@ class Outcome(NamedTuple):
         new: this proposal was the input's test. False for a repeat, and for an invalid input.
         low, high: over the input and its twins, the least and the most by which the score lies
             above the point where the label changes; so a hit has `low <= 0 <= high`. They are
-            -0.5 or 0.5 where only labels were asked for, and NaN for an invalid input.
+            -0.5 or 0.5 where only labels were asked for, and NaN for an invalid input. Under a
+            tolerance, `low` is fixed, and `high` grows with the twins' widest difference.
     """
 
     hit: NDArray[np.bool_]
@@ -41,6 +44,10 @@ class Outcome(NamedTuple):
 class Oracle(BaseOracle[TableDomain]):
     """Takes inputs as integer arrays of shape (n, columns): level codes in `space`.
 
+    Under a tolerance, `scores`, `predict`, `gradients` and `criterion` are those of a classifier
+    whose twins differ just where the model's do, so a method needs no code for it. Each row then
+    costs the queries of a test.
+
     Attributes:
         confidence: what the method gave to `declare_uniform`, if it did.
     """
@@ -49,6 +56,9 @@ class Oracle(BaseOracle[TableDomain]):
         super().__init__(domain, run)
         self.space, self._data, self._model = data.space, data, domain.model
         self.confidence: float | None = None
+        self._stand_in = None if domain.criterion.tolerance is None else StandIn(domain)
+        if self._stand_in:
+            self.criterion = ANOTHER_LABEL
 
     @cached_property
     def rows(self) -> Codes:
@@ -75,9 +85,11 @@ class Oracle(BaseOracle[TableDomain]):
 
     def scores(self, codes: ArrayLike) -> NDArray[np.float64]:
         """The model's scores, shape (n, classes), at one query a row. NaN for invalid inputs."""
-        valid, answer = self._ask_valid(self._decoding(self._model.scores), self._checked(codes))
+        question = self._stand_in.scores if self._stand_in else self._decoding(self._model.scores)
+        valid, answer = self._ask_valid(question, self._checked(codes))
         if answer is None:
-            return np.full((len(valid), len(self._model.classes or (0, 1))), np.nan)
+            classes = None if self._stand_in else self._model.classes
+            return np.full((len(valid), len(classes or (0, 1))), np.nan)
         scores = np.full((len(valid), answer.shape[1]), np.nan)
         scores[valid] = answer
         return scores
@@ -89,7 +101,8 @@ class Oracle(BaseOracle[TableDomain]):
 
     def predict(self, codes: ArrayLike) -> NDArray[np.object_]:
         """The model's labels, at one query a row. None for invalid inputs."""
-        valid, answer = self._ask_valid(self._decoding(self._model.predict), self._checked(codes))
+        question = self._stand_in.labels if self._stand_in else self._decoding(self._model.predict)
+        valid, answer = self._ask_valid(question, self._checked(codes))
         labels = np.full(len(valid), None)
         labels[valid] = answer
         return labels
@@ -102,7 +115,11 @@ class Oracle(BaseOracle[TableDomain]):
         """
         codes, differentiate = self._checked(codes), self._gradients
         gradients = np.full(codes.shape, np.nan)
-        if len(codes):
+        if len(codes) and self._stand_in:
+            question = partial(self._stand_in.gradients, differentiate)
+            valid, answer = self._ask_valid(question, codes, further=2)
+            gradients[valid] = answer
+        elif len(codes):
             valid, answer = self._ask_valid(differentiate, codes)
             gradients[valid] = answer
         return gradients
@@ -127,11 +144,12 @@ class Oracle(BaseOracle[TableDomain]):
         return lambda codes: call(self.space.decode(codes))
 
     def _ask_valid(
-        self, question: Callable[[Codes], NDArray[Any]], codes: Codes
+        self, question: Callable[[Codes], NDArray[Any]], codes: Codes, further: int = 0
     ) -> tuple[NDArray[np.bool_], NDArray[Any] | None]:
         """Which inputs are valid, and the answers for those; None if there is none."""
         valid = self.domain.valid(codes)
-        answer = self.ask(question, codes if valid.all() else codes[valid])
+        rows = self.domain.group_size + further if self._stand_in else 1
+        answer = self.ask(question, codes if valid.all() else codes[valid], cost=rows, rows=rows)
         if answer is None:
             self.ledger.add_effort(max(len(codes), _LEAST_WASTE))
             self.ledger.report()

@@ -1,7 +1,7 @@
 """Looking through a result's pairs, however many: filters, orders, and where the finds lie."""
 
 import operator
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fairbench.core.errors import InputError, show, unknown
 from fairbench.core.ranges import Choice
 from fairbench.core.wording import words
-from fairbench.individual.pairs import PairsResult, origins
+from fairbench.individual.pairs import PairsResult, origins, spelled_changes
 from fairbench.tables.columns import as_numbers, in_order, is_numeric
 from fairbench.tables.decision_words import DecisionWords
 from fairbench.tables.spelling import folded
@@ -40,7 +40,7 @@ class Browser:
 
     Attributes:
         columns: those of the inputs. Texts are one column, "text".
-        keys: what pairs can be filtered and sorted by: those, the id, and a find's origin.
+        keys: what pairs can be filtered and sorted by: those, the id, origin and difference.
     """
 
     def __init__(self, result: PairsResult) -> None:
@@ -50,7 +50,8 @@ class Browser:
             self._frame = result.inputs.to_frame("text")
         self.columns = list(self._frame.columns)
         ids, real = result.who()
-        for who in (ids, None if real is None else origins(real)):
+        sizes = None if result.tolerance is None else result.differences
+        for who in (ids, None if real is None else origins(real), sizes):
             if who is not None and who.name not in self._frame:
                 self._frame = self._frame.copy(deep=False)
                 self._frame[who.name] = who.array
@@ -60,18 +61,17 @@ class Browser:
     @cached_property
     def decisions(self) -> pd.Series:
         """Each pair's two labels, as categories such as "no → yes (favorable)"."""
+        if self._result.tolerance is not None:
+            rises = (self._result.differences > 0).to_numpy()
+            return pd.Series(np.where(rises, "twin higher", "twin lower"), dtype="category")
         labels = "", self._result.labels, self._result.twin_labels
-        return _changes([labels], len(self._frame), DecisionWords.of(self._result))
+        return spelled_changes([labels], len(self._frame), DecisionWords.of(self._result))
 
     @cached_property
     def changes(self) -> pd.Series:
         """What each twin changes, as categories such as "sex: F → M". Texts have no categories."""
-        inputs, twins = self._result.inputs, self._result.twins
-        names = self.columns if isinstance(inputs, pd.DataFrame) else []
-        protected = self._result.settings.get("protected", ())
-        if all(name in names for name in protected):  # not so for a one-hot attribute
-            names = [name for name in names if name in protected]
-        return _changes([(f"{n}: ", inputs[n], twins[n]) for n in names], len(inputs))
+        is_table = isinstance(self._result.inputs, pd.DataFrame)
+        return self._result.changes() if is_table else spelled_changes([], len(self._frame))
 
     def values(self, column: Hashable) -> pd.Series:
         """A column's distinct values, in order."""
@@ -156,33 +156,6 @@ def _equal_widths(ordered: pd.Series) -> Positions:
         width = np.ceil(width + 1 / _BINS)
     cuts = finite[0] + width * np.arange(1, _BINS)
     return np.unique(cuts.searchsorted(numbers, side="right"), return_inverse=True)[1]
-
-
-def _changes(
-    columns: Sequence[tuple[str, pd.Series, pd.Series]],
-    count: int,
-    said: Callable[[Any], str] = words,
-) -> pd.Series:
-    """Words for how aligned columns differ. Each distinct difference is spelled once."""
-    kinds, unchanged = np.zeros(count, dtype=np.intp), -1
-    parts = []
-    for prefix, mine, theirs in columns:
-        codes, values = pd.factorize(pd.concat([mine, theirs]), use_na_sentinel=False)
-        before, after = codes.reshape(2, count)
-        moves = np.where(before == after, unchanged, before * len(values) + after)
-        move, distinct = pd.factorize(moves)
-        kinds = pd.factorize(kinds * len(distinct) + move)[0]
-        parts.append((prefix, before, after, list(map(said, values))))
-    names = [
-        ", ".join(
-            f"{prefix}{spelled[before[row]]} → {spelled[after[row]]}"
-            for prefix, before, after, spelled in parts
-            if before[row] != after[row]
-        )
-        for row in pd.Series(kinds).drop_duplicates().index
-    ]
-    codes, distinct = pd.factorize(pd.Series(names, dtype=object))
-    return pd.Series(pd.Categorical.from_codes(codes.take(kinds), distinct))
 
 
 def _of_kind(kinds: pd.Series, kind: str, noun: str) -> NDArray[np.bool_]:

@@ -1,5 +1,6 @@
-"""What `flips` and `search` both return: inputs, each with a twin that gets another label."""
+"""What `flips` and `search` both return: inputs, each with a twin that is treated otherwise."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -7,16 +8,17 @@ import numpy as np
 import pandas as pd
 
 from fairbench.core.blocks import Block, Lead, Table
+from fairbench.core.errors import InputError
 from fairbench.core.messages import Message, Parameter
 from fairbench.core.ranges import Count
 from fairbench.core.result import Result
 from fairbench.core.settings import checked
-from fairbench.core.wording import words
+from fairbench.core.wording import amount, words
 from fairbench.individual.arrays import Positions
 from fairbench.tables.dataset import Dataset
 from fairbench.tables.decision_words import DecisionWords
 
-_SHOWN_PAIRS = 5
+_SHOWN_PAIRS, _SHOWN_CHANGES = 5, 6
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -25,11 +27,12 @@ class PairsResult(Result):
 
     Attributes:
         tests: the inputs judged.
-        found: those for which some twin gets another label.
+        found: those for which some twin gets another label, or a score beyond the `tolerance`.
         queries: every row given to the model.
         inputs, twins: aligned frames with the columns of `data.features`. Each twin is the one
-            with another label that changes the fewest protected attributes.
-        labels, twin_labels: the model's decisions for them.
+            with another label that changes the fewest protected attributes. Under a tolerance, it
+            is the one whose score is furthest off.
+        labels, twin_labels: the model's decisions for them; under a tolerance, its scores.
         favorable: the decisions that a person wants; none if that is unknown, or in doubt.
         real: whether each input is a row of the table, rather than a generated one.
         ids: the Dataset's `id` of each real input, if it has that column; of equal rows, a search
@@ -54,6 +57,43 @@ class PairsResult(Result):
         """found / tests; NaN before the first test."""
         return self.found / self.tests if self.tests else float("nan")
 
+    @property
+    def tolerance(self) -> float | None:
+        """How far apart scores may lie; None where decisions were compared."""
+        return self.settings.get("tolerance")
+
+    @property
+    def differences(self) -> pd.Series:
+        """Under a tolerance, each twin's score minus its input's."""
+        if self.tolerance is None:
+            raise InputError("Decisions have no differences. Pass ", Parameter("tolerance"), ".")
+        return (self.twin_labels.astype(float) - self.labels.to_numpy(float)).rename("difference")
+
+    @property
+    def by_change(self) -> pd.DataFrame:
+        """Under a tolerance, each change's `pairs`, and their `mean` and `largest` difference."""
+        by = self.differences.groupby(self.changes().array, observed=True)
+        table = by.agg(pairs="size", mean="mean", low="min", largest="max").rename_axis("change")
+        table["largest"] = table["largest"].where(table["largest"] >= -table["low"], table["low"])
+        return table.drop(columns="low").sort_values("pairs", ascending=False, kind="stable")
+
+    @checked
+    def largest(self, n: Annotated[int, Count(0)] = 1) -> pd.DataFrame:
+        """Under a tolerance, the `n` pairs whose scores lie furthest apart, as in `pairs`."""
+        return self.pairs_at(self.by_size()[:n])
+
+    def by_size(self) -> Positions:
+        """The pairs' positions, from the largest difference to the smallest."""
+        return np.argsort(-self.differences.abs().to_numpy(), kind="stable")
+
+    def changes(self) -> pd.Series:
+        """What each twin changes, as categories such as "sex: F → M"."""
+        names, protected = list(self.inputs.columns), self.settings.get("protected", ())
+        if all(name in names for name in protected):  # not so for a one-hot attribute
+            names = [name for name in names if name in protected]
+        sides = [(f"{name}: ", self.inputs[name], self.twins[name]) for name in names]
+        return spelled_changes(sides, len(self.inputs))
+
     @checked
     def pairs(
         self, n: Annotated[int, Count(0)] = 10, start: Annotated[int, Count(0)] = 0
@@ -70,7 +110,11 @@ class PairsResult(Result):
 
     def _derived(self) -> dict[str, Any]:
         """The properties that `to_dict` lists beside the fields."""
-        return {"ratio": self.ratio}
+        if self.tolerance is None:
+            return {"ratio": self.ratio}
+        largest = self.differences.abs().max()
+        sizes = {"largest_difference": largest, "by_change": self.by_change.reset_index()}
+        return {"ratio": self.ratio} | sizes
 
     def pairs_at(self, positions: np.ndarray[Any, Any]) -> pd.DataFrame:
         """As `pairs`, for the pairs at these positions."""
@@ -87,8 +131,27 @@ class PairsResult(Result):
         return [
             Lead(self.headline),
             *self.detail_blocks(),
-            *(self._examples() if examples else []),
+            *([*self._sizes(), *self._examples()] if examples else []),
             *self.notes,
+        ]
+
+    def _sizes(self) -> list[Block]:
+        if self.tolerance is None or not self.found:
+            return []
+        shown = (changes := self.by_change).head(_SHOWN_CHANGES)
+        table = {
+            "change": shown.index.tolist(),
+            "pairs": shown["pairs"].map("{:,}".format).tolist(),
+        }
+        table |= {name: [amount(x, signed=True) for x in shown[name]] for name in shown.iloc[:, 1:]}
+        which = (
+            "" if len(shown) == len(changes) else f", for {len(shown)} of {len(changes):,} changes"
+        )
+        return [
+            Table(
+                f"The twin's {self.settings['score']} minus the input's{which}:",
+                pd.DataFrame(table),
+            )
         ]
 
     def _examples(self) -> list[Block]:
@@ -96,9 +159,15 @@ class PairsResult(Result):
         if not self.found:
             return []
         positions = np.linspace(0, self.found - 1, min(_SHOWN_PAIRS, self.found)).astype(int)
+        if self.tolerance is not None:
+            positions = self.by_size()[positions]
+        return [Table(self._title(len(positions)), self.pairs_at(positions))]
+
+    def _title(self, shown: int) -> str:
+        order = "" if self.tolerance is None else ", the largest first"
         rest = Parameter("inputs", python="all are in .inputs and .twins")
-        title = Message(f"{len(positions)} of the pairs (", rest, "):")
-        return [Table(title if self.found > len(positions) else "Pairs:", self.pairs_at(positions))]
+        some = Message(f"{shown} of the pairs{order} (", rest, "):")
+        return some if self.found > shown else f"Pairs{order}:"
 
 
 def people_of(
@@ -157,6 +226,33 @@ def side_by_side(
         shown.insert(0, ids.name, named.array, allow_duplicates=True)
     if real is not None:
         shown.insert(0, "origin", origins(real).array, allow_duplicates=True)
-    for name, column in (("decision", decisions), ("change", changes)):
+    for name, column in (("score" if said.scored else "decision", decisions), ("change", changes)):
         shown.insert(0, name, column, allow_duplicates=True)
     return shown
+
+
+def spelled_changes(
+    columns: Sequence[tuple[str, pd.Series, pd.Series]],
+    count: int,
+    said: Callable[[Any], str] = words,
+) -> pd.Series:
+    """Words for how aligned columns differ. Each distinct difference is spelled once."""
+    kinds, unchanged = np.zeros(count, dtype=np.intp), -1
+    parts = []
+    for prefix, mine, theirs in columns:
+        codes, values = pd.factorize(pd.concat([mine, theirs]), use_na_sentinel=False)
+        before, after = codes.reshape(2, count)
+        moves = np.where(before == after, unchanged, before * len(values) + after)
+        move, distinct = pd.factorize(moves)
+        kinds = pd.factorize(kinds * len(distinct) + move)[0]
+        parts.append((prefix, before, after, list(map(said, values))))
+    names = [
+        ", ".join(
+            f"{prefix}{spelled[before[row]]} → {spelled[after[row]]}"
+            for prefix, before, after, spelled in parts
+            if before[row] != after[row]
+        )
+        for row in pd.Series(kinds).drop_duplicates().index
+    ]
+    codes, distinct = pd.factorize(pd.Series(names, dtype=object))
+    return pd.Series(pd.Categorical.from_codes(codes.take(kinds), distinct))

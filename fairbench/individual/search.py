@@ -10,7 +10,7 @@ import pandas as pd
 
 from fairbench.core.budget import Budget
 from fairbench.core.intervals import exact_interval
-from fairbench.core.ranges import Count, Seconds, Seed
+from fairbench.core.ranges import Count, Seconds, Seed, Tolerance
 from fairbench.core.run import Run, long_call
 from fairbench.core.settings import checked, settings_of
 from fairbench.individual.arrays import Positions
@@ -22,7 +22,6 @@ from fairbench.individual.pairs import people_of
 from fairbench.individual.search_result import SearchResult, with_table
 from fairbench.individual.table_domain import TableDomain
 from fairbench.individual.twin_limit import default_seconds, time_note
-from fairbench.models.adapter import Model
 from fairbench.tables.dataset import Dataset, roles_of
 from fairbench.tables.decision_words import favorable_answers
 
@@ -40,6 +39,7 @@ def search(
     data: Dataset,
     method: str | Method = "frontier",
     *,
+    tolerance: Tolerance = None,
     max_tests: int | None = None,
     max_queries: int | None = None,
     max_seconds: Seconds = None,
@@ -56,6 +56,8 @@ def search(
         model: a fitted estimator, a torch module, a function of a DataFrame, or a `Model`.
         data: the table, whose columns' levels span the space that is searched.
         method: a method's name, its settings object, or a function of `(oracle, rng)`.
+        tolerance: compare scores in place of decisions, as in `flips`. An input is then found if
+            its variants' scores span more than this, and its pair is their two extremes.
         max_tests: the most distinct inputs to judge.
         max_queries: the most rows to give the model.
         max_seconds: the most time to take.
@@ -83,7 +85,7 @@ def search(
         oracles[0].ledger.stop_after = stop_after or math.inf
         chosen(oracles[0], rngs[0])
 
-    return run_methods(model, data, [chosen], [seed], budget, drive)[0]
+    return run_methods(model, data, [chosen], [seed], budget, drive, tolerance)[0]
 
 
 def run_methods(
@@ -93,9 +95,10 @@ def run_methods(
     seeds: Sequence[int],
     budget: Budget,
     drive: Driver,
+    tolerance: float | None = None,
 ) -> list[SearchResult]:
     """One result for each method. `drive` runs them all, each on its own oracle and generator."""
-    domain, unlimited = TableDomain(Model(model, data), data.space), budget == _DEFAULT_BUDGET
+    domain, unlimited = TableDomain.of(model, data, tolerance), budget == _DEFAULT_BUDGET
     run = Run(replace(budget, max_seconds=default_seconds(data)) if unlimited else budget)
     oracles = [Oracle(domain, data, run) for _ in methods]
 
@@ -131,7 +134,7 @@ def _result(
     complete = ledger.exhausted and ledger.steady
     if ledger.exhausted and not complete:
         notes = (*notes, _UNCHECKED)
-    settings = model.settings() | roles_of(data) | vars(ledger.run.budget)
+    settings = oracle.domain.settings() | roles_of(data) | vars(ledger.run.budget)
     return SearchResult(
         guarantee="none" if interval is None else "exact" if complete else "estimated",
         settings=settings | {"method": settings_of(method)},
@@ -142,7 +145,7 @@ def _result(
         twins=twins,
         labels=pd.Series(finds.label, name="label"),
         twin_labels=pd.Series(finds.twin_label, name="twin label"),
-        favorable=favorable_answers(data, finds.label, finds.twin_label),
+        favorable=() if model.as_scores else favorable_answers(data, finds.label, finds.twin_label),
         exhaustive=ledger.exhausted,
         interval=interval,
         confidence=oracle.confidence,

@@ -10,6 +10,7 @@ import pandas as pd
 from fairbench.core.blocks import Block, Table
 from fairbench.core.errors import InputError
 from fairbench.core.wording import percent, plural, series
+from fairbench.individual.criterion import another
 from fairbench.individual.naturalness import Naturalness, naturalness_of
 from fairbench.individual.pairs import PairsResult
 from fairbench.tables.dataset import Dataset, check_dataset
@@ -94,12 +95,13 @@ class SearchResult(PairsResult):
     def headline(self) -> str:
         changed = series(self.settings["protected"], "or")
         if self.found:
-            text = f"The search found {plural(self.found, 'input')} that would get another "
-            text += f"decision if only {changed} changed, in {plural(self.tests, 'test')} "
+            text = f"The search found {plural(self.found, 'input')} that would get "
+            text += f"{another(self.settings)} if only {changed} changed, "
+            text += f"in {plural(self.tests, 'test')} "
             text += f"({percent(self.ratio)}), spread over {plural(self.regions, 'region')}."
         else:
             text = f"Search: none found in {plural(self.tests, 'test')}. No generated input got "
-            text += f"another decision when only {changed} changed."
+            text += f"{another(self.settings)} when only {changed} changed."
             text += "" if self.exhaustive else " That does not show that there are none."
         return self.caveat + text
 

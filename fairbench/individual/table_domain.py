@@ -199,6 +199,13 @@ class TableDomain:
             protected=protected,
         )
 
+    def variant_scores(self, inputs: Codes) -> NDArray[np.float64]:
+        """Under a tolerance, the scores of shape (inputs, variants); NaN for an invalid variant."""
+        frame = self.all_variants(self.space.decode(inputs))
+        valid, scores = self.space.allows(frame), np.full(len(frame), np.nan)
+        scores[valid] = self.model.predict(_kept(frame, valid))
+        return scores.reshape(len(inputs), -1)
+
     def all_variants(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Each row under every combination of protected levels, row after row."""
         n, count = len(rows), self.group_size
@@ -246,7 +253,9 @@ class TableDomain:
         """How far each row's score lies above the point at which its label changes."""
         model = self.model
         if self.criterion.tolerance is not None:
-            return excess(labels.reshape(-1, self.group_size), self.criterion.tolerance).ravel()
+            by_input = labels.reshape(-1, self.group_size)
+            above = by_input - np.fmin.reduce(by_input, axis=1, keepdims=True)
+            return excess(above, self.criterion.limit).ravel()
         if scores is None:
             if self._reference_label is None:
                 self._reference_label = (model.classes or labels[:1])[-1]
@@ -261,13 +270,9 @@ class TableDomain:
         return np.asarray((scores[is_best] - np.where(is_best, -np.inf, scores).max(axis=1)) / 2)
 
 
-def excess(scores: NDArray[np.floating], tolerance: float) -> NDArray[np.floating]:
-    """By how much each variant exceeds its input's lowest by over the tolerance, from -0.5 to 0.5.
-
-    Args:
-        scores: shape (inputs, variants); NaN for an invalid variant.
-    """
-    over = (scores - np.fmin.reduce(scores, axis=1, keepdims=True)) / tolerance - 1
+def excess(differences: NDArray[np.floating], tolerance: float) -> NDArray[np.floating]:
+    """How far differences of scores exceed the tolerance, as margins between -0.5 and 0.5."""
+    over = differences / tolerance - 1
     return np.asarray(over / (4 + 2 * np.abs(over)))  # never quite level, so that it always steers
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,13 +13,16 @@ from fairbench.core.threads import one_blas_thread
 from fairbench.models.adapter import Model
 from fairbench.models.answers import Scores, squashed
 from fairbench.models.backends import Estimator
+from fairbench.models.backends.regressor import Regressor
 from fairbench.models.backends.torch_module import TorchModule, as_array
 from fairbench.models.deciders import TableDecider
-from fairbench.models.estimators import method_owner
+from fairbench.models.estimators import is_regressor, method_owner
+from fairbench.models.lineage import stock_name
 from fairbench.models.structure import Inputs, Parts, Unreadable, dense, is_linear
 from fairbench.tables.columns import Codes, Column, decode
 
-_Decide = Callable[[Scores], NDArray[np.intp]]  # from scores to the position of each row's label
+# From scores to the position of each row's label; or an `_OfScore`.
+_Decide = Callable[[Scores], NDArray[Any]]
 _ByInputs = Callable[[Scores, _Decide], Scores]
 
 _BLOCK_CELLS = 2**17
@@ -37,12 +40,13 @@ class Gradients:
 
     It is exact as far as the classifier's inputs. From there to a column, it follows how those
     inputs differ between the level below and the level above, which is exact too for evenly
-    spaced numbers that a Pipeline only rescales.
+    spaced numbers that a Pipeline only rescales. For a model `as_scores`, it is that of the score.
     """
 
     def __init__(self, model: Model, columns: Sequence[Column]) -> None:
         assert isinstance(model.decider, TableDecider)
-        self._decide, backend = model.decider.positions, model.backend
+        self._decide: _Decide = _OfScore(model) if model.as_scores else model.decider.positions
+        backend = model.backend.owner if isinstance(model.backend, Regressor) else model.backend
         if isinstance(backend, Estimator):
             try:
                 parts = Parts.of(model)
@@ -78,6 +82,17 @@ class Gradients:
         return gradients
 
 
+class _OfScore(NamedTuple):
+    """Stands for the decision, where the gradient is that of the model's score."""
+
+    model: Model
+
+    def __call__(self, scores: Scores) -> Scores:
+        """1 for each class that is part of the score, and otherwise 0."""
+        chosen, classes = self.model.decider.score_classes, self.model.class_labels(scores.shape[1])
+        return np.tile([float(label in (chosen or ())) for label in classes], (len(scores), 1))
+
+
 def _through_module(backend: TorchModule, numbers: Scores, decide: _Decide) -> Scores:
     import torch
 
@@ -96,14 +111,21 @@ def _through_module(backend: TorchModule, numbers: Scores, decide: _Decide) -> S
 
 @one_blas_thread()
 def _through_layers(
-    weights: list[Scores], biases: list[Scores], activation: str, inputs: Scores, decide: _Decide
+    weights: list[Scores],
+    biases: list[Scores],
+    activation: str,
+    inputs: Scores,
+    decide: _Decide,
+    *,
+    regresses: bool = False,
 ) -> Scores:
-    """For dense layers that end in logits, with weights of shape (inputs, outputs)."""
+    """For dense layers that end in logits or a prediction; weights of shape (inputs, outputs)."""
+    by_last = _by_score if regresses else _by_logits
     activate, derivative = _ACTIVATIONS[activation]
     outputs = [inputs]
     for weight, bias in zip(weights[:-1], biases, strict=False):
         outputs.append(activate(outputs[-1] @ weight + bias))
-    gradients = _by_logits(outputs[-1] @ weights[-1] + biases[-1], decide) @ weights[-1].T
+    gradients = by_last(outputs[-1] @ weights[-1] + biases[-1], decide) @ weights[-1].T
     for weight, output in zip(weights[-2::-1], outputs[:0:-1], strict=True):
         gradients = (gradients * derivative(output)) @ weight.T
     return np.asarray(gradients)
@@ -122,10 +144,14 @@ def _by_layers(parts: Parts) -> _ByInputs:
         weights[0] = weights[0] / classifier.spread_[:, None]
         biases[0] = biases[0] - classifier.center_ @ weights[0]
         return partial(_through_layers, weights, biases, "relu")
-    if predict == "sklearn:MLPClassifier.predict":
-        return partial(
-            _through_layers, classifier.coefs_, classifier.intercepts_, classifier.activation
-        )
+    unbent = predict == "sklearn:MLPRegressor.predict" and classifier.out_activation_ == "identity"
+    if unbent or predict == "sklearn:MLPClassifier.predict":
+        layers = classifier.coefs_, classifier.intercepts_, classifier.activation
+        return partial(_through_layers, *layers, regresses=unbent)
+    if is_regressor(classifier) and stock_name(classifier) and hasattr(classifier, "coef_"):
+        weights = [dense(classifier.coef_).reshape(-1, 1)]
+        if getattr(classifier, "_base_loss", None) is None:  # a link function would bend it
+            return partial(_through_layers, weights, [np.zeros(1)], "identity", regresses=True)
     # An SVC of more classes has weights for each pair of them, which are no logits.
     pairwise = predict == "sklearn:BaseSVC.predict" and len(classifier.classes_) > 2
     if is_linear(classifier) and not pairwise:
@@ -138,9 +164,13 @@ def _by_logits(logits: Scores, decide: _Decide) -> Scores:
     """The loss's gradient by the logits, one or one per class."""
     single = logits.shape[1] == 1
     errors = squashed(np.hstack([np.zeros_like(logits), logits]) if single else logits)
-    decided = np.arange(len(errors)), decide(errors)
-    errors[decided] = 0
-    errors[decided] = -errors.sum(axis=1)  # p - 1 would round to 0 for a confident model
+    if isinstance(decide, _OfScore):
+        chosen = decide(errors)
+        errors *= chosen - (chosen * errors).sum(axis=1, keepdims=True)
+    else:
+        decided = np.arange(len(errors)), decide(errors)
+        errors[decided] = 0
+        errors[decided] = -errors.sum(axis=1)  # p - 1 would round to 0 for a confident model
     return errors[:, 1:] if single else errors
 
 
@@ -148,6 +178,8 @@ def _by_probabilities(values: Scores, decide: _Decide) -> Scores:
     """The loss's gradient by the probabilities, one or one per class."""
     single = values.shape[1] == 1
     scores = np.hstack([1 - values, values]) if single else values
+    if isinstance(decide, _OfScore):
+        return np.diff(decide(scores)) if single else decide(scores)
     decided = np.arange(len(scores)), decide(scores)
     errors = np.zeros(scores.shape)
     errors[decided] = -1 / np.maximum(scores[decided], 1e-30)
@@ -156,6 +188,8 @@ def _by_probabilities(values: Scores, decide: _Decide) -> Scores:
 
 def _by_score(values: Scores, decide: _Decide) -> Scores:
     """A lone score on no known scale has no cross-entropy. The loss grows toward the threshold."""
+    if isinstance(decide, _OfScore):
+        return np.ones(values.shape)
     reached = decide(np.hstack([values, values])) == decide(np.full((1, 2), np.inf))
     return np.where(reached[:, None], -1.0, 1.0)
 

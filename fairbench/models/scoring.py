@@ -15,6 +15,8 @@ from fairbench.models.failures import Failure
 from fairbench.models.record import Record
 from fairbench.models.text_decider import TextDecider
 
+_OF_TEXTS = Parameter("pos_label", python="fb.Model.of_texts(model, pos_label=..., as_scores=True)")
+
 
 class Scoring:
     """Gives answers whose `labels` are floats: a lone number, or the score of some classes.
@@ -87,7 +89,7 @@ class Scoring:
         elif not 0 < len(chosen) < len(classes):
             raise InputError(
                 f"The model scores {listing(classes)}. Say whose score is compared, with ",
-                Parameter("favorable"),
+                _OF_TEXTS if of_texts else Parameter("favorable"),
                 ".",
             )
         self._decider.score_classes = chosen

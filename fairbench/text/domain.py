@@ -128,7 +128,11 @@ class TextDomain:
             texts, twins = [texts[row] for row in valid], [twins[row] for row in valid]
             verdicts = judge_texts(self.model, texts, twins, self.criterion)
             _, answer, starts, text_row, differs = verdicts
-            chance, odds = answer.support(answer.labels[text_row])
+            if self.criterion.tolerance is None:
+                chance, odds = answer.support(answer.labels[text_row])
+            else:  # what is left of the tolerance stands for the odds
+                chance = answer.labels
+                odds = 1 - np.nan_to_num(abs(chance - chance[text_row])) / self.criterion.limit
             hit[valid], label[valid] = verdicts.hit, verdicts.labels
             gap[valid] = np.maximum.reduceat(abs(chance - chance[text_row]), starts)
             spread[valid] = np.maximum.reduceat(abs(odds - odds[text_row]), starts)
@@ -140,7 +144,12 @@ class TextDomain:
     def _finds(self, mutants: Objects, verdicts: TextVerdicts) -> TextFinds:
         found, differing = verdicts.hit, np.flatnonzero(verdicts.differs)
         rows, labels = verdicts.starts[found], verdicts.answer.labels
-        twins = differing[differing.searchsorted(rows)]
+        if self.criterion.tolerance is not None:  # each text's furthest twin comes first
+            text_rows = verdicts.text_row[differing]
+            order = np.lexsort([-abs(labels[differing] - labels[text_rows]), text_rows])
+            twins = differing[order][text_rows.searchsorted(rows)]
+        else:
+            twins = differing[differing.searchsorted(rows)]
         sources = np.array([mutant.source for mutant in mutants[found]], dtype=np.intp)
         closeness = np.array([self.sources[m.source].closeness(m) for m in mutants[found]])
         texts = verdicts.texts

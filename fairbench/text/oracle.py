@@ -21,7 +21,8 @@ class TextOutcome(NamedTuple):
     """What the oracle says of each proposed mutant, repeats too.
 
     A mutant is invalid if it strays too far from its source or has no twin. It is not tested, and
-    has a gap of 0 and an infinite distance.
+    has a gap of 0 and an infinite distance. Under a tolerance, `label` is the score, `gap` its
+    widest difference, `spread` that in tolerances, and `distance` what that leaves of 1.
 
     Attributes:
         hit: the text is discriminatory.
@@ -57,7 +58,7 @@ class TextOracle(BaseOracle[TextDomain]):
         return TextOutcome(*self.judge(np.fromiter(map(self._checked, mutants), object)))
 
     def support(self, texts: Sequence[str], labels: Sequence[Any] | Labels) -> Floats:
-        """The model's probability of a given label for each text, outside any test."""
+        """The model's probability of a given label for each text; under a tolerance, its score."""
         if isinstance(texts, pd.Series):
             labels = aligned(labels, texts.index, "The Series of labels")
         model, wanted = self.domain.model, np.array(labels, dtype=object)
@@ -66,7 +67,8 @@ class TextOracle(BaseOracle[TextDomain]):
         listed = list(texts)
 
         def question(rows: NDArray[np.intp]) -> Floats:
-            return model.answer([listed[row] for row in rows]).support(wanted[rows])[0]
+            answer = model.answer([listed[row] for row in rows])
+            return answer.labels if model.as_scores else answer.support(wanted[rows])[0]
 
         answer = self.ask(question, np.arange(len(texts)), cost=model.passes or 1, midway=True)
         return np.empty(0) if answer is None else answer

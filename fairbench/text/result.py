@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from fairbench.core.blocks import Block, TextPair, TextPairs
-from fairbench.core.messages import Message, Parameter
 from fairbench.core.ranges import Count
 from fairbench.core.render import as_html
 from fairbench.core.settings import checked
 from fairbench.core.wording import percent, plural, words
+from fairbench.individual.criterion import another
 from fairbench.individual.pairs import origins
 from fairbench.individual.search_result import SearchResult
 from fairbench.tables.decision_words import DecisionWords
@@ -49,14 +49,15 @@ class TextSearchResult(SearchResult):
     def headline(self) -> str:
         attribute = self.settings["attribute"]
         changed = f"words of {attribute}" if isinstance(attribute, str) else "the listed words"
+        other = another(self.settings, "label")
         if self.found:
             return (
-                f"The search found {plural(self.found, 'text')} that would get another label if "
+                f"The search found {plural(self.found, 'text')} that would get {other} if "
                 f"only {changed} changed, in {plural(self.tests, 'test')} ({percent(self.ratio)}), "
                 f"from {plural(self.regions, 'text')} of the corpus."
             )
         return (
-            f"Search: none found in {plural(self.tests, 'test')}. No text got another label when "
+            f"Search: none found in {plural(self.tests, 'test')}. No text got {other} when "
             f"only {changed} changed. That does not show that there are none."
         )
 
@@ -76,6 +77,9 @@ class TextSearchResult(SearchResult):
             f"average, and at least {percent(self.closeness.min())}."
         ]
 
+    def changes(self) -> pd.Series:
+        return pd.Series(map(word_diff.changes, self.inputs, self.twins), dtype="category")
+
     def _decision(self, position: int) -> str:
         labels = self.labels.iloc[position], self.twin_labels.iloc[position]
         return DecisionWords.of(self).change(*labels)
@@ -84,7 +88,9 @@ class TextSearchResult(SearchResult):
         pairs = list(zip(self.inputs.iloc[positions], self.twins.iloc[positions], strict=True))
         columns = {
             "change": [word_diff.changes(*pair) for pair in pairs],
-            "decision": [self._decision(position) for position in positions],
+            "decision" if self.tolerance is None else "score": [
+                self._decision(position) for position in positions
+            ],
             "origin": origins(self.inputs.iloc[positions] == self.sources.iloc[positions]).array,
             "source": self.source_index.iloc[positions].array,
             "closeness": self.closeness.iloc[positions].to_numpy(),
@@ -108,9 +114,8 @@ class TextSearchResult(SearchResult):
         """A few pairs, each from another source."""
         if not self.found:
             return []
-        firsts = np.flatnonzero(~self.sources.duplicated().to_numpy())
+        order = np.arange(self.found) if self.tolerance is None else self.by_size()
+        firsts = order[~self.sources.iloc[order].duplicated().to_numpy()]
         shown = min(_SHOWN_PAIRS, len(firsts))
         positions = firsts[np.linspace(0, len(firsts) - 1, shown, dtype=int)]
-        rest = Parameter("inputs", python="all are in .inputs and .twins")
-        title = Message(f"{shown} of the pairs (", rest, "):")
-        return [self.marked_pairs(positions, title if self.found > shown else "Pairs:")]
+        return [self.marked_pairs(positions, self._title(shown))]

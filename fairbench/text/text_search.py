@@ -10,12 +10,13 @@ import pandas as pd
 from fairbench.core.budget import Budget
 from fairbench.core.errors import InputError
 from fairbench.core.messages import Parameter, bare
-from fairbench.core.ranges import Count, Seconds, Seed, Share
+from fairbench.core.ranges import Count, Seconds, Seed, Share, Tolerance
 from fairbench.core.run import Run, long_call
 from fairbench.core.settings import checked, chosen, settings_of
 from fairbench.core.wording import plural
 from fairbench.individual import methods as table_methods
 from fairbench.individual.confirming import remarks
+from fairbench.individual.criterion import criterion_for
 from fairbench.individual.engine import check_method, search_fields, supervise
 from fairbench.models.adapter import Model
 from fairbench.text.attributes import ATTRIBUTES, AttributeLike, attribute_of
@@ -64,6 +65,7 @@ def search(
     max_twins: Annotated[int, Count()] = 3,
     neighbors: Neighbors | None = None,
     threshold: float | None = None,
+    tolerance: Tolerance = None,
 ) -> TextSearchResult:
     """Find texts, near the given ones, whose label changes when only sensitive words do.
 
@@ -79,6 +81,8 @@ def search(
         neighbors: by default `Neighbors.learn(texts)`, which runs before the clock starts.
         threshold: the score from which a model of two classes decides for the second in its own
             order, such as `id2label`'s; or from which each label of a multi-label model holds.
+        tolerance: compare scores in place of labels, and find the texts from which a twin's
+            differs by more than this: the model's one number, or its second class's probability.
 
     Returns:
         The discriminatory texts, each with a twin and its source, and the counts of the search.
@@ -95,7 +99,8 @@ def search(
         raise InputError(
             bare("neighbors"), " must come from fb.text.Neighbors.learn or .pretrained."
         )
-    adapted, words = Model.of_texts(model, threshold), attribute_of(attribute)
+    adapted = Model.of_texts(model, threshold, as_scores=tolerance is not None)
+    words, criterion = attribute_of(attribute), criterion_for(adapted, tolerance)
     corpus = corpus_of(texts)
     distinct = corpus.texts[~corpus.texts.duplicated().to_numpy()]
     if not any(text.strip() for text in distinct):
@@ -103,11 +108,12 @@ def search(
     neighbors = neighbors or Neighbors.learn(corpus)
     sources = sources_of(distinct, words, neighbors, min_closeness)
     _check_testable(sources, words.name)
-    oracle = TextOracle(TextDomain(adapted, sources, words, max_twins), neighbors, Run(budget))
+    domain = TextDomain(adapted, sources, words, max_twins, criterion)
+    oracle = TextOracle(domain, neighbors, Run(budget))
     oracle.ledger.stop_after = stop_after or math.inf
     settings = vars(budget) | {
         "threshold": None,
-        **adapted.settings(),
+        **criterion.settings(),
         "attribute": attribute if isinstance(attribute, str) else [list(row) for row in words.rows],
         "min_closeness": min_closeness,
         "max_twins": max_twins,
@@ -118,7 +124,7 @@ def search(
     def conclude() -> list[TextSearchResult]:
         result = TextSearchResult(
             guarantee="none",
-            settings=settings,
+            settings=settings | adapted.settings(),
             data_hash=corpus.hash,
             notes=(*corpus.notes, *_skipped(sources), *remarks(oracle)),
             **_pair_fields(oracle.ledger.finds, distinct),
