@@ -15,6 +15,7 @@ from fairbench.individual.base_oracle import BaseOracle
 from fairbench.individual.criterion import ANOTHER_LABEL
 from fairbench.individual.stand_in import StandIn
 from fairbench.individual.table_domain import TableDomain
+from fairbench.models.answers import best_class
 from fairbench.models.deciders import TableDecider
 from fairbench.models.gradients import Gradients
 from fairbench.tables.columns import Codes
@@ -97,7 +98,7 @@ class Oracle(BaseOracle[TableDomain]):
     def decided(self, scores: NDArray[np.floating]) -> NDArray[np.intp]:
         """The position of the class that each row of `scores` decides, by any threshold too."""
         assert isinstance(self._model.decider, TableDecider)
-        return self._model.decider.positions(scores)
+        return best_class(scores) if self._stand_in else self._model.decider.positions(scores)
 
     def predict(self, codes: ArrayLike) -> NDArray[np.object_]:
         """The model's labels, at one query a row. None for invalid inputs."""

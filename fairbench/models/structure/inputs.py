@@ -95,8 +95,9 @@ class Parts:
         """
         from scipy import sparse
 
-        assert isinstance(self.model.backend, Estimator)
-        values = self.model.backend.prepared(frame)
+        backend = getattr(self.model.backend, "owner", self.model.backend)  # a regressor's
+        assert isinstance(backend, Estimator)
+        values = backend.prepared(frame)
         try:
             for step in self.steps:
                 values = step.transform(values)
