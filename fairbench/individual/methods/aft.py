@@ -6,8 +6,10 @@ against the text.
 
 Deviations from that code:
 - The training sample's queries are counted, and it has at most half as many rows as tests are left.
-- A round's pairs of leaves are drawn from in lock-step.
-- A draw is tested against all its twins. The code stops at the first that differs.
+- A round's pairs of leaves are drawn from in lock-step, and in growing batches, so a pair can get
+  up to half as many draws again as the code would give it.
+- A draw is tested against all its twins, and a label that the test does not tell is one more
+  query. The code stops at the first twin that differs.
 - Any protected column may separate two leaves. The code insists on the first.
 - A round without pairs tests some uniform draws, twice as many each time in a row. The code only
   starts again, and so never ends on a model that ignores the protected columns.
@@ -22,7 +24,7 @@ from numpy.typing import NDArray
 
 from fairbench.core.ranges import Count
 from fairbench.core.settings import Settings, setting
-from fairbench.individual.oracle import Oracle
+from fairbench.individual.oracle import Oracle, Outcome
 from fairbench.tables.columns import Codes
 from fairbench.tables.space import Space
 
@@ -68,7 +70,8 @@ class Leaves(NamedTuple):
             some, visits = visits[:_VISITED_AT_ONCE, None], visits[_VISITED_AT_ONCE:]
             visit, right = ((label[some] != label) & (some < np.arange(len(label)))).nonzero()
             left = some[visit, 0]
-            for low, high in zip(self.low.T[space.unprotected], self.high.T[space.unprotected]):  # noqa: B905
+            for column in space.unprotected:
+                low, high = self.low[:, column], self.high[:, column]
                 overlap = (low[left] <= high[right]) & (low[right] <= high[left])
                 left, right = left[overlap], right[overlap]
             pairs = np.concatenate([pairs, np.column_stack([left, right])])
@@ -140,17 +143,34 @@ class AFT(Settings):
         self, leaves: Leaves, pairs: Positions, oracle: Oracle, rng: np.random.Generator
     ) -> tuple[bool, Codes, Labels]:
         """Whether any draw was a hit, and the rows that the tree mislabels with their labels."""
-        draws, errors = np.full(len(pairs), self.draws), np.full(len(pairs), self.errors)
+        drawn, errors = np.zeros(len(pairs), dtype=int), np.full(len(pairs), self.errors)
         any_hit, rows, labels = False, [], []
-        # A draw mislabels two rows at most, so these many at once cannot overrun `errors`.
-        while (at_once := np.clip((errors + 1) // 2, 0, draws)).any():
-            whose = np.repeat(np.arange(len(pairs)), at_once)
+        while (errors > 0).any() and drawn[errors > 0].min() < self.draws:
+            # A draw mislabels two rows at most. A pair that lasts takes half as many again.
+            at_once = np.maximum((errors + 1) // 2, drawn // 2).clip(0, self.draws - drawn)
+            whose = np.repeat(np.arange(len(pairs)), at_once * (errors > 0))
             couples = leaves.draw(pairs[whose], oracle.space, rng)
-            any_hit |= bool(oracle.test(couples[:, 0]).hit.any())
-            given = oracle.predict(couples.reshape(2 * len(whose), -1)).reshape(-1, 2)
+            outcome = oracle.test(couples[:, 0])
+            given = labels_of(couples, outcome, pd.unique(leaves.label), oracle)
             wrong = (given != leaves.label[pairs[whose]]) & pd.notna(given)
             rows.append(couples[wrong])
             labels.append(given[wrong])
-            draws -= at_once
+            any_hit |= bool(outcome.hit.any())
+            np.add.at(drawn, whose, 1)
             np.subtract.at(errors, whose, wrong.sum(axis=1))
         return any_hit, np.concatenate(rows), np.concatenate(labels)
+
+
+def labels_of(couples: Codes, outcome: Outcome, classes: Labels, oracle: Oracle) -> Labels:
+    """The labels of tested couples, shape (n, 2). Of two `classes`, the tests tell most of them."""
+    asked = np.arange(2 * len(couples)).reshape(-1, 2)
+    opposite = np.zeros(len(couples), dtype=bool)
+    if len(classes) == 2 and oracle.space.valid is None:
+        for side in (outcome.low > 0, outcome.high < 0):  # all misses of a side have one label
+            asked[side] = 2 * side.argmax()
+        opposite = outcome.hit & (len(oracle.space.variants) == 2)
+        asked[opposite, 1] -= 1
+    distinct, places = np.unique(asked, return_inverse=True)
+    labels = oracle.predict(couples.reshape(asked.size, -1)[distinct])[places].reshape(-1, 2)
+    labels[opposite, 1] = classes[(labels[opposite, 0] == classes[0]).astype(int)]
+    return np.asarray(labels)

@@ -10,7 +10,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn.linear_model import LogisticRegression
+from method_helpers import WEIGHTS, grid, inside, linear
 from sklearn.tree import DecisionTreeClassifier
 
 import fairbench as fb
@@ -19,41 +19,6 @@ from fairbench.individual.methods.aequitas import STRATEGIES, Odds
 from fairbench.individual.methods.clusters import rows_in_turn
 from fairbench.individual.methods.walks import Walks, draw
 from fairbench.individual.oracle import Oracle
-
-WEIGHTS = np.array([1.0, 2.0, 0.3, -0.01])
-
-
-def grid(sizes=(60, 2, 60, 200), rows=300):
-    codes = np.random.default_rng(0).integers(sizes, size=(rows, 4))
-    frame = pd.DataFrame(codes, columns=["a", "sex", "b", "c"])
-    levels = {name: range(size) for name, size in zip(frame, sizes, strict=True)}
-    return fb.Dataset(frame, protected="sex", levels=levels)
-
-
-def linear(weights=WEIGHTS, intercept=-40.0):
-    model = LogisticRegression().fit(grid().features[:2], [0, 1])
-    model.coef_[0], model.intercept_[0] = weights, intercept
-    return model
-
-
-@pytest.fixture
-def batches(monkeypatch):
-    """Every batch that a method tests, with its hits."""
-    seen, test = [], Oracle.test
-
-    def recorded(self, codes, **options):
-        outcome = test(self, codes, **options)
-        seen.append((np.array(codes), outcome.hit))
-        return outcome
-
-    monkeypatch.setattr(Oracle, "test", recorded)
-    return seen
-
-
-def inside(function, model, data):
-    """What a function of (oracle, rng) returns."""
-    result = fb.search(model, data, lambda oracle, rng: oracle.record("it", function(oracle, rng)))
-    return result.details["it"]
 
 
 def test_the_papers_aequitas_walks_a_level_at_a_time_from_each_hit(batches):
