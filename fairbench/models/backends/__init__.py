@@ -12,6 +12,7 @@ from fairbench.models.backends.estimator import Estimator
 from fairbench.models.backends.function import Function
 from fairbench.models.backends.hugging_face import HuggingFace
 from fairbench.models.backends.method import Method
+from fairbench.models.backends.onnx_graph import Onnx
 from fairbench.models.backends.prompt import Prompt
 from fairbench.models.backends.regressor import Regressor
 from fairbench.models.backends.text_estimator import TextEstimator
@@ -22,7 +23,7 @@ __all__ = ["BACKENDS", "Backend", "Estimator", "Function", "Method", "Output", "
 
 # For each kind of input, the first backend that accepts a model asks it.
 BACKENDS: dict[str, list[type[Backend]]] = {
-    "table": [Prompt, TorchModule, Booster, Regressor, Trained, Estimator, Method, Function],
+    "table": [Prompt, TorchModule, Onnx, Booster, Regressor, Trained, Estimator, Method, Function],
     "text": [Prompt, HuggingFace, TextModule, TextEstimator, Function],
 }
 

@@ -9,6 +9,7 @@ from fairbench.models.lineage import Unreadable
 from fairbench.models.structure.ensembles import Ensemble, SingleTree
 from fairbench.models.structure.forms import Boxes, Cells, Clauses, Form, Structure, WeightedSum
 from fairbench.models.structure.inputs import Inputs, Parts, dense
+from fairbench.models.structure.networks import ReluNetwork
 from fairbench.models.structure.readers.linear import is_linear
 from fairbench.models.structure.readers.tree import is_tree
 from fairbench.models.structure.reading import (
@@ -28,6 +29,7 @@ __all__ = [
     "Form",
     "Inputs",
     "Parts",
+    "ReluNetwork",
     "Rules",
     "SingleTree",
     "Structure",

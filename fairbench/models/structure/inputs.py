@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fairbench.core.errors import InputError
 from fairbench.core.messages import Private
 from fairbench.models.adapter import Model
-from fairbench.models.backends import Estimator
+from fairbench.models.backends.numeric import Numeric
 from fairbench.models.lineage import Feature, Features, Unreadable, trace, unwrap
 from fairbench.models.structure.forms import Floats, Positions, kinds_of
 from fairbench.tables.columns import Column, decode
@@ -95,9 +95,8 @@ class Parts:
         """
         from scipy import sparse
 
-        backend = getattr(self.model.backend, "owner", self.model.backend)  # a regressor's
-        assert isinstance(backend, Estimator)
-        values = backend.prepared(frame)
+        backend = getattr(self.model.backend, "owner", self.model.backend)
+        values = backend.numbers(frame) if isinstance(backend, Numeric) else backend.prepared(frame)
         try:
             for step in self.steps:
                 values = step.transform(values)

@@ -22,7 +22,15 @@ from fairbench.models.structure.forms import (
 )
 from fairbench.models.structure.inputs import Parts
 from fairbench.models.structure.reader import Columns, Reader
-from fairbench.models.structure.readers import boosting, forest, linear, multiclass, rules, tree
+from fairbench.models.structure.readers import (
+    boosting,
+    forest,
+    linear,
+    multiclass,
+    network,
+    rules,
+    tree,
+)
 
 READERS = [
     tree.READER,
@@ -32,6 +40,7 @@ READERS = [
     linear.READER,
     multiclass.READER,
     rules.READER,
+    network.READER,
 ]
 
 Forms = Collection[type[Form]]
@@ -137,7 +146,7 @@ def _giving(forms: Forms) -> list[Reader]:
 
 def _reader(parts: Parts, readers: list[Reader]) -> Reader | None:
     if not isinstance(parts.model.backend, Estimator):
-        return None
+        readers = [reader for reader in readers if reader is network.READER]
     return next((reader for reader in readers if reader.recognizes(parts)), None)
 
 

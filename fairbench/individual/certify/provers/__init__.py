@@ -1,11 +1,11 @@
 """One module for each prover. The first whose criterion and form fit a model is used."""
 
 from fairbench.individual.certify.prover import Prover
-from fairbench.individual.certify.provers import ensemble, linear, tree
+from fairbench.individual.certify.provers import ensemble, linear, network, tree
 from fairbench.individual.table_domain import TableDomain
 from fairbench.models.structure import Form, Unreadable, read_structure
 
-PROVERS = [linear.PROVER, tree.PROVER, ensemble.PROVER]
+PROVERS = [linear.PROVER, tree.PROVER, ensemble.PROVER, network.PROVER]
 
 
 def choose_prover(domain: TableDomain) -> tuple[Prover, Form]:

@@ -1,0 +1,80 @@
+"""The layers of a torch module: a `Sequential`, or any whose `forward` is one chain of them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from fairbench.models.backends.torch_module import evaluating
+from fairbench.models.lineage import Unreadable
+from fairbench.models.structure.networks import Affine, Chain
+
+_STEPS = {"relu": "relu", "sigmoid": "sigmoid", "softmax": "softmax", "logsoftmax": "log_softmax"}
+_IDLE = {"identity", "flatten", "squeeze", "dropout", "dropout1d", "alphadropout", "contiguous"}
+_RELAXED_EPS = 2**-7  # where torch may multiply float32 in bfloat16
+
+
+def torch_chain(module: Any, width: int) -> Chain:
+    """The module as it runs in eval mode, on so many inputs. Raises `Unreadable`."""
+    import torch
+
+    eps = max((torch.finfo(p.dtype).eps for p in module.parameters()), default=2**-23)
+    if eps > 2**-52 and torch.get_float32_matmul_precision() != "highest":
+        eps = _RELAXED_EPS
+    chain = Chain(width, eps)
+    with evaluating(module, gradients=False):
+        for step in _steps(getattr(module, "_orig_mod", module)):
+            chain.then(step)
+    return chain
+
+
+def _steps(module: Any) -> Iterator[Affine | str]:
+    from torch import nn
+
+    kind = type(module)
+    if module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module):  # noqa: SLF001
+        raise Unreadable(f"its {kind.__name__} has a hook, which may change its output")
+    if kind is nn.Sequential:
+        for layer in module:
+            yield from _steps(layer)
+    elif kind is nn.Linear:
+        yield Affine.of(_numbers(module.weight), _numbers(module.bias, 0.0))
+    elif kind is nn.BatchNorm1d and module.running_mean is not None:
+        mean, variance = _numbers(module.running_mean), _numbers(module.running_var)
+        scale = _numbers(module.weight, 1.0) / np.sqrt(variance + module.eps)
+        yield Affine.scaling(mean, scale, _numbers(module.bias, 0.0))
+    elif kind.__module__.startswith("torch.nn."):
+        yield from _named(kind.__name__, getattr(module, "dim", None))
+    else:
+        yield from _traced(module)
+
+
+def _traced(module: Any) -> Iterator[Affine | str]:
+    from torch import fx
+
+    try:
+        first, *nodes, last = fx.Tracer().trace(module).nodes
+    except Exception as error:  # a `forward` can raise anything on stand-ins for tensors
+        raise Unreadable(f"the forward of {type(module).__name__} cannot be traced") from error
+    for before, node in zip([first, *nodes], [*nodes, last], strict=True):
+        if node.all_input_nodes != [before]:
+            raise Unreadable(f"{type(module).__name__} is no single chain of layers")
+        if node.op == "call_module":
+            yield from _steps(module.get_submodule(node.target))
+        elif node is not last:
+            name = getattr(node.target, "__name__", node.target)
+            drops = name.endswith("dropout") and node.kwargs.get("training") is not False
+            dim = node.kwargs.get("dim", [*node.args, None][1])
+            yield from ["dropout at random"] if drops else _named(name, dim)
+
+
+def _named(name: str, dim: Any) -> Iterator[str]:
+    plain = name.lower().replace("_", "")
+    if "softmax" in plain and dim not in (None, 1, -1):
+        yield f"{name} across rows"
+    elif plain not in _IDLE:
+        yield _STEPS.get(plain, name)
+
+
+def _numbers(tensor: Any, default: float = 0.0) -> Any:
+    return default if tensor is None else tensor.detach().cpu().double().numpy()

@@ -1,0 +1,266 @@
+"""Networks of every source, against brute force at every bound on the way."""
+
+import itertools
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from certify_helpers import assert_example, people, wide
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from torch import nn
+
+import fairbench as fb
+from fairbench.core.run import Run
+from fairbench.individual.certify.provers import choose_prover
+from fairbench.individual.certify.task import Task
+from fairbench.individual.table_domain import TableDomain
+from fairbench.models.backends.onnx_graph import load_onnx
+from fairbench.models.relu.counting import positive_shares
+
+pytestmark = [
+    pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
+    pytest.mark.filterwarnings("ignore::DeprecationWarning"),
+]
+
+
+def numbers(seed, classes=2, groups=2, **roles):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {name: rng.binomial(n, 0.4, 200) for name, n in zip("abc", (20, 9, 5), strict=True)}
+    )
+    frame["d"], frame["sex"] = rng.choice([-1.5, 0.1, 0.2, 3], 200), rng.integers(groups, size=200)
+    score = (frame - frame.mean()) / frame.std() @ rng.normal(size=5) + rng.normal(size=200) / 4
+    frame["y"] = pd.qcut(score, classes, labels=False) if classes else 100 * score
+    return fb.Dataset(frame, target="y", protected="sex", **roles)
+
+
+def perceptron(data, seed, kind=MLPClassifier, sparse=False, **settings):
+    prepare = make_column_transformer(
+        (OneHotEncoder(sparse_output=sparse), ["sex", "job"]),
+        remainder=make_pipeline(SimpleImputer(add_indicator=True), StandardScaler()),
+        sparse_threshold=float(sparse),
+    )
+    network = kind(
+        hidden_layer_sizes=(8, 5),
+        learning_rate_init=0.03,
+        max_iter=15,
+        random_state=seed,
+        **settings,
+    )
+    return make_pipeline(prepare, network).fit(data.features, data.labels)
+
+
+def module(data, seed, outputs=1, ending=(), dtype=torch.float32):
+    """Random layers, whose batch norms spread the table's rows around the boundary."""
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        network = nn.Sequential(
+            nn.BatchNorm1d(5, momentum=1),
+            nn.Sequential(nn.Linear(5, 8), nn.BatchNorm1d(8, momentum=1), nn.ReLU(), nn.Dropout()),
+            *(nn.Linear(8, 6, bias=False), nn.ReLU(), nn.Linear(6, 4), nn.ReLU()),
+            *(nn.Linear(4, outputs), nn.BatchNorm1d(outputs, momentum=1), *ending),
+        ).to(dtype)
+        network[1][3].eval()
+        network(torch.tensor(data.features.to_numpy(), dtype=dtype))
+    return network.train()
+
+
+def wrapped(network, data, **settings):
+    return fb.Model(network, data, columns=list(data.features), **settings)
+
+
+def exported(network, path, **settings):
+    torch.onnx.export(network.eval(), (torch.zeros(3, 5),), path, dynamo=False, **settings)
+    return load_onnx(path)
+
+
+def assert_sound(model, data, tolerance=None, population="space", method="network"):
+    """Every count holds the true one, and the last is it. Returns the true share."""
+    domain, run = TableDomain.of(model, data, tolerance), Run()
+    task = Task.pooled(domain, data, run) if population == "pooled" else Task.uniform(domain, run)
+    space = task.space
+    codes = np.array(list(itertools.product(*map(range, space.sizes))))
+    answers = pd.Series(domain.model.predict(space.decode(codes)))
+    keys = list(codes[:, space.unprotected].T)
+    answers = answers.groupby(keys)
+    hits = answers.max() - answers.min() > tolerance if tolerance else answers.nunique() > 1
+    weights = np.prod([task.weights[p][codes[:, p]] for p in space.unprotected], axis=0)
+    true = int(pd.Series(weights).groupby(keys).first()[hits].sum())
+    prover, form = choose_prover(task.domain)
+    assert prover.method == method
+    for proven in prover.count(form, task):
+        assert proven.found <= true <= task.size - proven.clean
+        assert not proven.found or task.domain.judge(proven.example[None]).hit[0]
+    assert proven.settled == task.size
+    return true / task.size
+
+
+@pytest.mark.parametrize("population", ["space", "pooled"])
+@pytest.mark.parametrize(
+    ("classes", "protected", "threshold", "tolerance"),
+    [
+        (2, ["sex"], None, None),
+        (2, ["sex", "room"], 0.8, None),
+        (3, ["job"], None, None),
+        (4, ["sex"], 0.3, None),
+        (2, ["sex"], None, 0.15),
+        (4, ["room"], None, 0.1),
+    ],
+)
+def test_a_pipeline_of_scikit_learn(population, classes, protected, threshold, tolerance):
+    favorable = [1, 3] if classes == 4 and tolerance else 0
+    data = people(classes, classes, protected, favorable=favorable)
+    model = fb.Model(perceptron(data, 0, sparse=classes == 3), data, threshold=threshold)
+    assert 0 < assert_sound(model, data, tolerance, population) < 1
+
+
+def test_a_tuned_threshold_and_a_network_without_relus():
+    data = people(5)
+    tuned = FixedThresholdClassifier(perceptron(data, 1), threshold=0.3, pos_label=0)
+    assert assert_sound(tuned.fit(data.features, data.labels), data)
+    assert assert_sound(perceptron(data, 1, activation="identity"), data)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_the_network_that_train_makes(classes):
+    data = people(1, classes)
+    model = fb.train(data, "mlp", hidden=(8, 4), epochs=10, learning_rate=0.02)
+    share = assert_sound(model, data)
+    result = fb.certify(model, data)
+    assert (result.method, result.guarantee, result.lower) == ("network", "exact", share)
+    assert_example(result, model, data)
+
+
+def test_a_regressor():
+    data = people(2, 4)
+    model = perceptron(data, 0, MLPRegressor)
+    assert 0 < assert_sound(model, data, tolerance=0.2) < 1
+    for label in (0, 1):
+        cut = fb.Model(model, data, threshold=1.5, classes=[0, 1], pos_label=label)
+        assert 0 < assert_sound(cut, data) < 1
+
+
+@pytest.mark.parametrize(
+    ("outputs", "ending", "threshold", "tolerance"),
+    [
+        (1, [], None, None),
+        (1, [nn.Sigmoid()], 0.4, None),
+        (1, [nn.Sigmoid()], None, 0.1),
+        (2, [], None, 0.6),
+        (3, [nn.Softmax(dim=1)], 0.3, None),
+        (3, [nn.LogSoftmax(dim=1)], None, None),
+    ],
+)
+@pytest.mark.parametrize("source", ["torch", "onnx"])
+def test_a_module_and_its_graph(source, outputs, ending, threshold, tolerance, tmp_path):
+    data = numbers(outputs, max(outputs, 2), groups=outputs + 1, favorable=0)
+    network = module(data, outputs, outputs, ending)
+    if source == "onnx":
+        axes = {"input_names": ["x"], "dynamic_axes": {"x": {0: "rows"}}}
+        network = exported(network, tmp_path / "a.onnx", **axes)
+    assert 0 < assert_sound(wrapped(network, data, threshold=threshold), data, tolerance) < 1
+
+
+def test_a_module_of_the_users_own_class():
+    class Own(nn.Module):
+        def __init__(self, skip=False):
+            super().__init__()
+            self.first, self.last, self.skip = network[:3], network[4:], skip
+
+        def forward(self, rows):
+            hidden = nn.functional.dropout(self.first(rows).relu(), 0.5, self.training)
+            return torch.sigmoid(
+                self.last(hidden) + rows[:, :1] if self.skip else self.last(hidden)
+            ).squeeze(-1)
+
+    data = numbers(0)
+    network = module(data, 0, dtype=torch.float64)
+    assert assert_sound(wrapped(Own(), data), data) == assert_sound(wrapped(network, data), data)
+    assert "no single chain" in fb.certify(wrapped(Own(skip=True), data), data).reason
+
+
+@pytest.mark.parametrize("zipmap", [True, False])
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_graph_from_skl2onnx(classes, zipmap):
+    from skl2onnx import to_onnx
+
+    data = numbers(3, classes)
+    network = MLPClassifier((6, 4), learning_rate_init=0.03, max_iter=30, random_state=0)
+    rows = data.features.to_numpy(np.float32)
+    model = make_pipeline(StandardScaler(), network).fit(rows, data.labels)
+    graph = wrapped(to_onnx(model, rows[:1], options={"zipmap": zipmap}), data)
+    assert (pickle.loads(pickle.dumps(graph)).predict(data.features) == model.predict(rows)).all()
+    assert assert_sound(graph, data)
+
+
+def test_ties_and_rounding_are_left_to_the_model():
+    """In float32, 2^24 + a + sex loses its last bit, so the weights alone say something else."""
+    data = wide(columns=2, levels=12)
+    network = nn.Sequential(nn.Linear(3, 1), nn.ReLU(), nn.Linear(1, 1)).requires_grad_(False)
+    network[0].weight[:], network[0].bias[:] = torch.tensor([1.0, 0, 1]), 2**24
+    network[2].weight[:], network[2].bias[:] = 1, -(2**24) - 4
+    assert assert_sound(wrapped(network, data, threshold=0.75, pos_label=1), data)
+    assert assert_sound(wrapped(network, data), data, tolerance=0.3)
+    assert not assert_sound(wrapped(network.double(), data), data, tolerance=0.3)
+
+
+def test_a_vast_space_against_a_closed_form():
+    """Twins differ where |x0 - x1| is 30, 31 or 32. The other columns cancel out."""
+    data = wide(columns=12, levels=100)
+    network = nn.Sequential(nn.Linear(13, 5), nn.ReLU(), nn.Linear(5, 1)).requires_grad_(False)
+    rest = [0, 0, *range(1, 11), 0]
+    rows = [[1, -1] + [0] * 11, [-1, 1] + [0] * 11, [0] * 12 + [1], rest, rest]
+    network[0].weight[:], network[0].bias[:] = torch.tensor(rows), 0
+    network[2].weight[:], network[2].bias[:] = torch.tensor([1, 1, 3, 0.25, -0.25]), -32.5
+    result = fb.certify(wrapped(network, data), data, max_seconds=None)
+    assert result.method == "network"
+    assert result.lower <= 2 * (70 + 69 + 68) / 100**2 <= result.upper < result.lower + 1e-9
+
+
+@pytest.mark.parametrize(
+    ("layer", "reason"),
+    [
+        (nn.Tanh(), "its Tanh is no linear layer or ReLU"),
+        (nn.Sigmoid(), "its sigmoid is not its last step"),
+        (nn.LeakyReLU(), "its LeakyReLU is no linear layer or ReLU"),
+    ],
+)
+def test_another_network_is_not_read(layer, reason):
+    data = numbers(0)
+    network = module(data, 0)
+    network[3] = layer
+    result = fb.certify(wrapped(network, data, threshold=0.5), data)
+    assert (result.method, reason in result.reason) == ("enumeration", True)
+
+
+def test_a_hook_is_not_read_past():
+    data = numbers(0)
+    network = module(data, 0)
+    network[2].register_forward_hook(lambda layer, rows, output: output.clamp(max=1000))
+    assert "hook" in fb.certify(wrapped(network, data), data).reason
+
+
+def test_the_count_under_a_form_holds_and_is_close():
+    rng = np.random.default_rng(0)
+    for _ in range(100):
+        sizes = rng.integers(1, 9, size=5)
+        starts = np.cumsum([0, *sizes])
+        values = np.hstack([np.sort(rng.normal(size=size)) for size in sizes[:3]]).round(1)
+        weights, form = rng.random(starts[-1]), rng.normal(size=4 + sizes[3:].sum()).round(1)
+        terms = np.append(values * form[:3].repeat(sizes[:3]), form[3:-1])
+        first = starts[:-1] + rng.integers(sizes) // 2
+        kinds = np.array(list(itertools.product(*map(range, first, starts[1:]))))
+        totals, mass = terms[kinds].sum(axis=1) + form[-1], weights[kinds].prod(axis=1)
+        box = np.array([[first, starts[1:] - 1]] * 2, dtype=np.int32)
+        coarse, fine = positive_shares(
+            np.array([form] * 2), box, np.array([1, 1e-9]), values, weights, 3
+        )
+        assert max(coarse, fine) <= mass[totals > 1e-12].sum() / mass.sum() + 1e-14
+        assert fine >= mass[totals > 0.005].sum() / mass.sum() - 1e-9
