@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fairbench.core.errors import InputError
 from fairbench.core.intervals import exact_interval
 from fairbench.core.messages import Message, Parameter
-from fairbench.core.ranges import Choice, Seconds, Seed
+from fairbench.core.ranges import Choice, Seconds, Seed, Tolerance
 from fairbench.core.result import Guarantee
 from fairbench.core.run import Run, long_call, report
 from fairbench.core.settings import checked
@@ -25,7 +25,6 @@ from fairbench.individual.certify.provers import choose_prover
 from fairbench.individual.certify.result import CONFIDENCE, Certificate, describe
 from fairbench.individual.certify.task import Task
 from fairbench.individual.table_domain import TableDomain
-from fairbench.models.adapter import Model
 from fairbench.models.confirmation import check_steady, spread
 from fairbench.models.structure import Unreadable, columns_used
 from fairbench.tables.dataset import Dataset, roles_of
@@ -47,6 +46,7 @@ def certify(
     model: Any,
     data: Dataset,
     *,
+    tolerance: Tolerance = None,
     population: Annotated[str, Choice("space", "pooled")] = "space",
     max_seconds: Seconds = 60,
     seed: Seed = 0,
@@ -65,6 +65,8 @@ def certify(
     Args:
         model: anything that `Model` takes.
         data: the table, whose levels make up the space.
+        tolerance: compare scores in place of labels: a regressor's prediction, or a classifier's
+            probability. Twins then differ if theirs lie further apart than this.
         population: in the "space", every combination of the unprotected columns' levels counts
             once. In the "pooled" one, each column's levels are as common as in the table, and the
             columns are independent.
@@ -84,7 +86,7 @@ def certify(
         ('exact', 0.211)
     """
     run = Run(max_seconds)
-    domain = TableDomain(Model(model, data), data.space)
+    domain = TableDomain.of(model, data, tolerance)
     if device != "cpu":
         from fairbench.models.torch_setup import torch_device
 
@@ -292,7 +294,7 @@ class Certification:
             guarantee=guarantee,
             stopped_by=run.stopped_by or "done",
             seconds=seconds,
-            settings=model.settings() | roles_of(data) | {"max_seconds": run.max_seconds},
+            settings=self._domain.settings() | roles_of(data) | {"max_seconds": run.max_seconds},
             data_hash=data.hash,
             seed=self._seed,
             notes=(*data.notes, *model.notes),

@@ -91,7 +91,8 @@ class Extension:
                 if open_steps(columns[position]).any():
                     columns[position] = filled(columns[position])
             margins = partial(reader.margins, parts)
-            pair = self._finished(find_pair(margins, columns, space, self._flips))
+            limit = self._domain.criterion.limit
+            pair = self._finished(find_pair(margins, columns, space, limit, self._flips))
             return proven if pair is None else self._counted_with(pair, _BETWEEN) or zero
 
         def ranks(columns: Columns) -> Ranks:

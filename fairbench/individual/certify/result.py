@@ -13,6 +13,7 @@ from fairbench.core.messages import Message, Parameter, bare
 from fairbench.core.result import Result
 from fairbench.core.wording import plural, series, words
 from fairbench.individual.certify.provers import PROVERS
+from fairbench.individual.criterion import another
 from fairbench.individual.pairs import side_by_side
 from fairbench.individual.search_result import SearchResult
 from fairbench.tables.columns import Column
@@ -101,7 +102,7 @@ class Certificate(Result):
     @property
     def headline(self) -> str:
         changed = series(self.settings["protected"], "or")
-        flip = f"would get another decision if only their {changed} changed"
+        flip = f"would get {another(self.settings)} if only their {changed} changed"
         known = not self.restricted or (self.method == "enumeration" and self.guarantee == "exact")
         count = f"{_number(self.size)} " if known else ""
         inputs = f"the {count}{'valid ' if self.restricted else ''}inputs of the space"
@@ -181,7 +182,7 @@ class Certificate(Result):
             space = Parameter("population", "'space'")
             raise InputError("A tester counts each input once. Grade it against ", space, ".")
         remedy = "Search and certify the same model on the same table."
-        for name in ("model", "protected", "threshold", "pos_label"):
+        for name in ("model", "protected", "threshold", "pos_label", "tolerance"):
             if (theirs := search.settings.get(name)) != (mine := self.settings.get(name)):
                 raise InputError(
                     f"The search has {name}={show(theirs)}, and the certificate {show(mine)}. "

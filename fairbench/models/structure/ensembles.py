@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairbench.models.structure.forms import Floats, Form, Mask, Positions, first_levels
+from fairbench.models.structure.links import Link
 
 UNSURE = -1
 _EPS = float(np.finfo(float).eps)
-_PROBABILITY_ERROR = 1e-12  # far more than a softmax in float64 is off
+PROBABILITY_ERROR = 1e-12  # far more than a softmax in float64 is off
 _WALKED = 2**20  # trees times inputs at once
 
 
@@ -63,12 +64,12 @@ class Decision:
     `positive` if its score reaches `threshold`, and otherwise the best of the others.
 
     Attributes:
-        softmax: whether the threshold is on the softmax of the scores.
+        softmax_error: if the threshold is on the softmax of the scores, how far that may be off.
     """
 
     threshold: float | None = None
     positive: int = 0
-    softmax: bool = False
+    softmax_error: float = 0.0
 
     def __call__(self, low: NDArray[np.floating], high: NDArray[np.floating]) -> Positions:
         """The class of all scores from `low` to `high`, shape (scores, ...); else `UNSURE`."""
@@ -78,11 +79,11 @@ class Decision:
             return _best(low, high)
         others = np.delete(np.arange(len(low)), self.positive)
         least, most = low[self.positive], high[self.positive]
-        if self.softmax:
+        if error := self.softmax_error:
             from scipy.special import expit, logsumexp
 
-            least = expit(least - logsumexp(high[others].astype(float), 0)) - _PROBABILITY_ERROR
-            most = expit(most - logsumexp(low[others].astype(float), 0)) + _PROBABILITY_ERROR
+            least = expit(least - logsumexp(high[others].astype(float), 0)) - error
+            most = expit(most - logsumexp(low[others].astype(float), 0)) + error
         runner_up = np.append(others, UNSURE)[_best(low[others], high[others])]
         below = np.where(most < self.threshold, runner_up, UNSURE)
         return np.where(least > self.threshold, self.positive, below)
@@ -103,6 +104,7 @@ class Ensemble(Form):
         lefts: for each column, shape (its tests, kinds): the kinds that each test sends left.
             Tests are numbered column after column.
         roots, adds_to: for each tree, its first node and the score that it adds to.
+        decision: how the scores become a class; for a model `as_scores`, the score it gives.
         labels: each class's label.
         error: how far the model's scores may be off, apart from the adding of these leaves.
     """
@@ -113,7 +115,7 @@ class Ensemble(Form):
     roots: Positions
     adds_to: Positions
     base: Floats
-    decision: Decision
+    decision: Decision | Link
     labels: NDArray[Any]
     error: float = 0.0
 
@@ -171,13 +173,17 @@ class Ensemble(Form):
 
     def classes(self, codes: NDArray[np.integer]) -> Positions:
         """The position of each input's label, or `UNSURE` within `slack` of a tie."""
+        assert isinstance(self.decision, Decision)
         scores = self.scores(codes)
         return self.decision(scores - self.slack, scores + self.slack)
 
     def contradicts(self, codes: NDArray[np.integer], labels: NDArray[Any]) -> Mask:
         batch = max(_WALKED // len(self.roots), 1)
-        starts = range(0, len(codes), batch)
-        classes = np.concatenate([self.classes(codes[start : start + batch]) for start in starts])
+        batches = np.split(codes, range(batch, len(codes), batch))
+        if isinstance(self.decision, Link):
+            scores = np.hstack([self.scores(each) for each in batches])
+            return self.decision.misses(scores - self.slack, scores + self.slack, labels)
+        classes = np.concatenate([self.classes(each) for each in batches])
         return np.asarray((classes != UNSURE) & (self.labels[classes] != labels))
 
     def rare_inputs(self) -> list[Positions]:
@@ -187,7 +193,10 @@ class Ensemble(Form):
 
 
 class SingleTree(Ensemble):
-    """One tree, whose leaves hold the positions of their labels; NaN if no input reaches them."""
+    """One tree, whose leaves hold the positions of their labels; NaN if no input reaches them.
+
+    For a model `as_scores`, the labels are its leaves' scores in ascending order.
+    """
 
     def classes(self, codes: NDArray[np.integer]) -> Positions:
         return np.asarray(self.scores(codes)[0].astype(np.intp))

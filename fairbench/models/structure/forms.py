@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairbench.models.structure.links import Link
 from fairbench.tables.columns import Column
 
 Floats = NDArray[np.float64]
@@ -28,7 +29,7 @@ class Form(ABC):
 
     @abstractmethod
     def contradicts(self, codes: NDArray[np.integer], labels: NDArray[Any]) -> Mask:
-        """For each input, whether this form rules out the label that the model gave it."""
+        """For each input, whether this form rules out the label or score that the model gave it."""
 
     def rare_inputs(self) -> list[Positions]:
         """Arrays of inputs to check the form on, which random ones might miss."""
@@ -168,6 +169,7 @@ class WeightedSum(Form):
         radii: for some columns, by position: how far each level's term may be off, within a cell
             of a `Cells` column or by the float error of an outlier.
         slopes: for `Cells` columns whose term is a straight line, by position: its slope.
+        link: for a model `as_scores`, what makes its score of the total. It has no `labels` then.
     """
 
     terms: Sequence[Floats]
@@ -176,6 +178,7 @@ class WeightedSum(Form):
     labels: NDArray[Any]
     radii: Mapping[int, Floats] = field(default_factory=dict)
     slopes: Mapping[int, float] = field(default_factory=dict)
+    link: Link | None = None
 
     def favoring(self, favorable: Collection[Any]) -> "WeightedSum":
         """The sum whose labels are False and True, so that a positive total is favorable."""
@@ -199,6 +202,10 @@ class WeightedSum(Form):
         return np.asarray(self.labels[(self.totals(codes) > 0).astype(np.intp)])
 
     def contradicts(self, codes: NDArray[np.integer], labels: NDArray[Any]) -> Mask:
+        if self.link:
+            slack = self.slack + sum(radii[codes[:, p]] for p, radii in self.radii.items())
+            totals = self.totals(codes)[None]
+            return self.link.misses(totals - slack, totals + slack, labels)
         return np.asarray((self.decide(codes) != labels) & (abs(self.totals(codes)) > self.slack))
 
 

@@ -1,6 +1,6 @@
 """A model taken apart: its final classifier, and that classifier's inputs level by level."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from fairbench.core.errors import InputError
 from fairbench.core.messages import Private
 from fairbench.models.adapter import Model
+from fairbench.models.backends import Estimator
 from fairbench.models.backends.numeric import Numeric
+from fairbench.models.backends.regressor import Regressor
 from fairbench.models.lineage import Feature, Features, Unreadable, trace, unwrap
 from fairbench.models.structure.forms import Floats, Positions, kinds_of
 from fairbench.tables.columns import Column, decode
@@ -39,22 +41,32 @@ class Parts:
         steps: the transformers, in their order.
         classifier: what decides on their output. A function or a torch module is all classifier.
         thresholder: the scikit-learn wrapper that moves the classifier's threshold, if any.
+        taken: what the classifier itself does to the steps' output, column by column.
     """
 
     model: Model
     steps: Sequence[Any]
     classifier: Any
     thresholder: Any = None
+    taken: Callable[[Any], Any] | None = None
 
     @classmethod
     def of(cls, model: Model) -> Self:
         return cls(model, *unwrap(model.model))
 
+    @property
+    def estimator(self) -> Estimator:
+        """The backend that prepares an estimator's or a Booster's columns."""
+        backend = self.model.backend
+        backend = backend.owner if isinstance(backend, Regressor) else backend
+        assert isinstance(backend, Estimator)
+        return backend
+
     def threshold(self) -> Threshold | None:
         """The threshold of `fb.Model` or of the wrapper; None where the classifier decides."""
         model, classifier, wrapper = self.model, self.classifier, self.thresholder
         if model.threshold is not None:
-            classes = model.class_labels(len(classifier.classes_)).tolist()
+            classes = list(model.decider.likely_classes(2))  # type: ignore[union-attr]
             return Threshold(model.threshold, classes.index(model.pos_label), False)
         if wrapper is None:
             return None
@@ -100,6 +112,7 @@ class Parts:
         try:
             for step in self.steps:
                 values = step.transform(values)
+            values = self.taken(values) if self.taken else values
             if sparse.issparse(values):
                 return sparse.csc_array(values)
             if isinstance(values, pd.DataFrame):
@@ -151,11 +164,16 @@ class Inputs:
         ]
         return cls(features, owned, blocks)
 
-    def values(self, number: int) -> NDArray[np.floating]:
-        """One input's value at each level of its column."""
+    def values(self, number: int, unstored: float = 0.0) -> NDArray[np.floating]:
+        """One input's value at each level of its column; `unstored` where a sparse one has none."""
         column = self.features[number].column
         place = int(np.searchsorted(self.owned[column], number))
-        return dense(self.blocks[column][:, [place]]).ravel()
+        block = self.blocks[column][:, [place]]
+        if isinstance(block, np.ndarray) or unstored == 0:
+            return dense(block).ravel()
+        values = np.full(block.shape[0], unstored)
+        values[block.indices] = block.data
+        return values
 
     def swings(self, position: int, weights: Floats) -> Floats:
         """From each level of a column to the next, its inputs' weighted changes, none canceled."""

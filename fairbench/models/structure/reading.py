@@ -10,6 +10,7 @@ from fairbench.core.errors import show
 from fairbench.core.wording import series
 from fairbench.models.adapter import Model
 from fairbench.models.backends import Estimator
+from fairbench.models.backends.regressor import Regressor
 from fairbench.models.lineage import Unreadable
 from fairbench.models.structure.forms import (
     Boxes,
@@ -25,11 +26,13 @@ from fairbench.models.structure.reader import Columns, Reader
 from fairbench.models.structure.readers import (
     boosting,
     forest,
+    lightgbm,
     linear,
     multiclass,
     network,
     rules,
     tree,
+    xgboost,
 )
 
 READERS = [
@@ -37,6 +40,8 @@ READERS = [
     forest.READER,
     boosting.READER,
     boosting.HISTOGRAM_READER,
+    xgboost.READER,
+    lightgbm.READER,
     linear.READER,
     multiclass.READER,
     rules.READER,
@@ -145,7 +150,7 @@ def _giving(forms: Forms) -> list[Reader]:
 
 
 def _reader(parts: Parts, readers: list[Reader]) -> Reader | None:
-    if not isinstance(parts.model.backend, Estimator):
+    if not isinstance(parts.model.backend, Estimator | Regressor):
         readers = [reader for reader in readers if reader is network.READER]
     return next((reader for reader in readers if reader.recognizes(parts)), None)
 
@@ -153,8 +158,8 @@ def _reader(parts: Parts, readers: list[Reader]) -> Reader | None:
 def _reader_giving(parts: Parts, forms: Forms) -> Reader:
     if reader := _reader(parts, _giving(forms)):
         return reader
-    if not isinstance(parts.model.backend, Estimator):
-        raise Unreadable("it is a function, a regressor or a network")
+    if not isinstance(parts.model.backend, Estimator | Regressor):
+        raise Unreadable("it is a function or a network")
     families = dict.fromkeys(reader.family for reader in _giving(forms))
     raise Unreadable(f"{type(parts.classifier).__name__} is no {series(families, 'or')}")
 

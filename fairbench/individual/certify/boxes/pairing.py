@@ -98,7 +98,7 @@ def _widened(lower: Floats, upper: Floats) -> tuple[Floats, Floats]:
 def can_pair(ranges: ScoreRanges) -> bool:
     """Whether an ensemble has one score, and is small enough to be written as terms."""
     small = ranges.cost <= _MOST_COST and ranges.kinds <= _MOST_KINDS
-    return small and len(ranges.ensemble.base) == 1
+    return small and len(ranges.ensemble.base) == 1 and not ranges.tolerance
 
 
 class _Rows(NamedTuple):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fairbench.individual.certify.prover import count_type
 from fairbench.individual.certify.task import Task
 from fairbench.models.structure import Ensemble, Unreadable
-from fairbench.models.structure.ensembles import UNSURE
+from fairbench.models.structure.ensembles import UNSURE, Decision
 from fairbench.models.structure.forms import Mask, Positions, first_levels
 
 MOST_NODES = 2**24  # nodes times variants
@@ -56,6 +56,7 @@ class ScoreRanges:
 
         space = self.space = task.space
         self.ensemble, self.size, self.weights = ensemble, task.size, task.of_kinds(ensemble.kinds)
+        self.tolerance = task.domain.criterion.limit
         if max(weights.sum() for weights in self.weights) >= 2**24:
             raise Unreadable(f"the table's rows are more than the limit of {2**24 - 1:,}")
         self.firsts = [first_levels(kinds) for kinds in ensemble.kinds]
@@ -121,18 +122,28 @@ class ScoreRanges:
             shares[self.tests[position]] = (lefts @ inside / whole)[:, None]
         return shares, levels
 
+    def compare(self, low: NDArray[np.floating], high: NDArray[np.floating]) -> tuple[Mask, Mask]:
+        """Whether two twins surely differ, and surely none do. Shapes (scores, variants, ...)."""
+        decision = self.ensemble.decision
+        if isinstance(decision, Decision):
+            known = (labels := decision(low, high)) != UNSURE
+            found = (known & (labels != labels.max(axis=0))).any(axis=0)
+            return found, known.all(axis=0) & ~found
+        least, most = decision(low, high)
+        found = least.max(axis=0) - most.min(axis=0) > self.tolerance
+        return found, most.max(axis=0) - least.min(axis=0) <= self.tolerance
+
     def survey(self, boxes: Mask) -> Survey:
         """Which boxes the ranges of their scores settle, and where to split the others."""
         shares, levels = self.shares_left(boxes)
         low, high, can_part, steps = self._upward(shares)
         base = self.ensemble.base[:, None, None]
-        labels = self.ensemble.decision(
+        found, clean = self.compare(
             base + np.tensordot(self._adding, low, 1) - self._slack,
             base + np.tensordot(self._adding, high, 1) + self._slack,
         )
-        found, all_known = compare_twins(labels)
         twins_part = can_part[0][:, 0].any(axis=0)  # the same for every variant
-        clean = (all_known & ~found) | ~twins_part
+        clean |= ~twins_part
         gains = self._gains(shares, steps, can_part, (high - low).sum(axis=0))
         cells = np.zeros(boxes.shape[1], dtype=np.float32)
         for position in self._lefts:
@@ -186,12 +197,6 @@ class ScoreRanges:
             gains.append((step * here).sum(axis=1))
         share = shares[:, 0]
         return np.asarray(self._by_test @ np.concatenate(gains) * ((share > 0) & (share < 1)))
-
-
-def compare_twins(labels: Positions) -> tuple[Mask, Mask]:
-    """Whether two variants' labels surely differ, and whether none is `UNSURE`, along axis 0."""
-    known = labels != UNSURE
-    return (known & (labels != labels.max(axis=0))).any(axis=0), known.all(axis=0)
 
 
 def _with_leaves(inner: NDArray[Any], places: Positions, leaves: NDArray[Any]) -> NDArray[Any]:

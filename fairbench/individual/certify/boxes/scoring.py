@@ -11,10 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairbench.individual.certify.boxes.cells import Axis, CellTable
-from fairbench.individual.certify.boxes.ranges import SINGLE_EPS, compare_twins
+from fairbench.individual.certify.boxes.ranges import SINGLE_EPS, ScoreRanges
 from fairbench.individual.certify.enumeration import Asker
 from fairbench.individual.certify.prover import Proven, count_type
-from fairbench.models.structure.ensembles import Decision
 from fairbench.models.structure.forms import Floats, Mask, Positions
 
 _CHUNK = 2**17  # scores at once: they stay in the processor's cache
@@ -22,9 +21,9 @@ _CHUNK = 2**17  # scores at once: they stay in the processor's cache
 
 def count_cells(table: CellTable, ask: Asker) -> Iterator[Proven]:
     """Counts of disjoint parts, which together make up the box."""
-    decision, counter = table.ranges.ensemble.decision, _CellCounter(table)
+    ranges, counter = table.ranges, _CellCounter(table)
     left, right = table.factors(counter.rows, counter.across)
-    hits, close = _in_float32(decision, left, right, table.slack)
+    hits, close = _in_float32(ranges, left, right, table.slack)
     sure = counter.found(hits)
     yield sure._replace(clean=counter.whole - sure.found - counter.inputs_in(close))
 
@@ -33,7 +32,7 @@ def count_cells(table: CellTable, ask: Asker) -> Iterator[Proven]:
         cells = close[start : start + step]
         rows, places = np.divmod(cells, right.shape[1])
         scores = (left[..., rows] * right[:, places]).sum(axis=2)
-        hit, tied = _sorted_out(decision, scores, table.slack)
+        hit, tied = _sorted_out(ranges, scores, table.slack)
         clear = np.delete(np.arange(len(cells)), tied)
         yield counter.judged(cells[clear], np.isin(clear, hit))
         for batch in ask.slices(len(tied)):
@@ -42,7 +41,7 @@ def count_cells(table: CellTable, ask: Asker) -> Iterator[Proven]:
 
 
 def _in_float32(
-    decision: Decision, left: Floats, right: Floats, slack: float
+    ranges: ScoreRanges, left: Floats, right: Floats, slack: float
 ) -> tuple[Positions, Positions]:
     """The cells that are surely discriminatory, and those too close to call. The rest are clean."""
     low, high, magnitudes = right.min(axis=1), right.max(axis=1), abs(left)
@@ -50,8 +49,7 @@ def _in_float32(
     size = (np.maximum(-low, high) @ magnitudes).max()
     error = float(slack + (len(right) + 3) * SINGLE_EPS * size)
     middle, spread = (low + high) / 2 @ left, (high - low) / 2 @ magnitudes  # of each row's scores
-    differ, all_known = compare_twins(decision(middle - spread - error, middle + spread + error))
-    rows = np.flatnonzero(differ | ~all_known)
+    rows = np.flatnonzero(~ranges.compare(middle - spread - error, middle + spread + error)[1])
 
     thin = np.ascontiguousarray(left[..., rows].transpose(0, 1, 3, 2), dtype=np.float32)
     flat, width = right.astype(np.float32), right.shape[1]
@@ -59,7 +57,7 @@ def _in_float32(
     hits, close = [np.empty(0, dtype=np.intp)], [np.empty(0, dtype=np.intp)]
     skipped = (rows - np.arange(len(rows))) * width  # before each row that is scored
     for start in range(0, len(rows), step):
-        sorted_out = _sorted_out(decision, thin[:, :, start : start + step] @ flat, error)
+        sorted_out = _sorted_out(ranges, thin[:, :, start : start + step] @ flat, error)
         for collected, cells in zip((hits, close), sorted_out, strict=True):
             cells += start * width
             collected.append(cells + skipped[cells // width])
@@ -67,17 +65,17 @@ def _in_float32(
 
 
 def _sorted_out(
-    decision: Decision, scores: NDArray[np.floating], slack: float
+    ranges: ScoreRanges, scores: NDArray[np.floating], slack: float
 ) -> tuple[Positions, Positions]:
     """The discriminatory cells and the unsure ones, from an array (scores, variants, ...)."""
     scores = scores.reshape(*scores.shape[:2], -1)
-    if len(scores) == 1:  # most cells are ruled out by two comparisons
+    if len(scores) == 1 and not ranges.tolerance:  # most cells are ruled out by two comparisons
         near = np.flatnonzero((scores[0] <= slack).any(axis=0) & (scores[0] >= -slack).any(axis=0))
         twins = scores[0].take(near, axis=1)
         hit = (twins < -slack).any(axis=0) & (twins > slack).any(axis=0)
         return near[hit], near[~hit]
-    differ, all_known = compare_twins(decision(scores - slack, scores + slack))
-    return np.flatnonzero(differ), np.flatnonzero(~differ & ~all_known)
+    found, clean = ranges.compare(scores - slack, scores + slack)
+    return np.flatnonzero(found), np.flatnonzero(~found & ~clean)
 
 
 class _CellCounter:

@@ -14,7 +14,7 @@ from fairbench.individual.certify.boxes.ranges import ScoreRanges
 from fairbench.individual.certify.enumeration import Asker
 from fairbench.individual.certify.prover import Proven, Prover
 from fairbench.individual.certify.task import Task
-from fairbench.individual.criterion import AnotherLabel
+from fairbench.individual.criterion import AnotherLabel, FurtherApart
 from fairbench.individual.table_domain import TableDomain
 from fairbench.models.structure import Ensemble
 
@@ -51,6 +51,6 @@ PROVER = Prover(
     method="boxes",
     explanation="Counted from the model's structure, by branch and bound.",
     form=Ensemble,
-    criterion=AnotherLabel,
+    criterion=(AnotherLabel, FurtherApart),
     count=count_ensemble,
 )

@@ -1,4 +1,4 @@
-"""Counting on a linear model of two classes.
+"""Counting on a linear regressor, or a linear model of two classes.
 
 The protected columns add between a least and a greatest amount to the total. An input is thus
 discriminatory when the sum of its other terms lies in a window. The sums of two halves of the
@@ -20,7 +20,8 @@ from fairbench.individual.certify.prover import PAUSE, Proven, Prover, Work, cou
 from fairbench.individual.certify.sums.fourier import Spectrum
 from fairbench.individual.certify.sums.reach import Intervals, reach
 from fairbench.individual.certify.task import Task
-from fairbench.individual.criterion import AnotherLabel
+from fairbench.individual.certify.windows import Windows
+from fairbench.individual.criterion import AnotherLabel, FurtherApart
 from fairbench.models.structure import Unreadable
 from fairbench.models.structure.forms import Floats, Positions, WeightedSum
 
@@ -62,9 +63,8 @@ def count_linear(total: WeightedSum, task: Task) -> Iterator[Proven]:
 def _window(total: WeightedSum, task: Task) -> _Window | None:
     """The window, and the levels that can bring a sum into it. None if a column has none.
 
-    A sum s is discriminatory if s + worst < 0 < s + best, where worst and best are the least and
-    the most that the offset and a twin's protected terms come to. Each of the two is known only
-    as a range, since an outlier's term has a radius.
+    Worst and best are the least and the most that the offset and a twin's protected terms come to.
+    Each of the two is known only as a range, since an outlier's term has a radius.
     """
     lows = [terms - total.radii.get(position, 0) for position, terms in enumerate(total.terms)]
     highs = [terms + total.radii.get(position, 0) for position, terms in enumerate(total.terms)]
@@ -73,15 +73,18 @@ def _window(total: WeightedSum, task: Task) -> _Window | None:
         for extreme in (np.min, np.max)
         for ends in (lows, highs)
     )
+    size = sum(max(abs(low).max(), abs(high).max()) for low, high in zip(lows, highs, strict=True))
+    windows = Windows(total.link, task.domain.criterion.limit, 2 * size + 1)
+    least, most = windows.possible(worst_low - total.slack, best_high + total.slack)
     kept = {p: np.arange(len(total.terms[p])) for p in task.space.unprotected.tolist()}
     for _ in range(3):  # dropping one column's levels narrows what the others can be added to
         floors = _sums_of_others([lows[p][levels].min() for p, levels in kept.items()])
         ceilings = _sums_of_others([highs[p][levels].max() for p, levels in kept.items()])
         for (position, levels), floor, ceiling in zip(kept.items(), floors, ceilings, strict=True):
-            high_enough = highs[position][levels] + ceiling + best_high >= -total.slack
-            low_enough = lows[position][levels] + floor + worst_low <= total.slack
+            high_enough = highs[position][levels] + ceiling >= least
+            low_enough = lows[position][levels] + floor <= most
             kept[position] = levels[high_enough & low_enough]
-        if not all(map(len, kept.values())):
+        if least > most or not all(map(len, kept.values())):
             return None
     slack = total.slack + sum(total.radii[p][kept[p]].max() for p in kept if p in total.radii)
     columns = []
@@ -90,8 +93,8 @@ def _window(total: WeightedSum, task: Task) -> _Window | None:
         values, first, which = np.unique(terms, return_index=True, return_inverse=True)
         counts = np.bincount(which, task.weights[position][levels]).astype(np.int64)
         columns.append(_ColumnTerms(position, values, levels[first], counts))
-    sure = slack - best_low, -slack - worst_high
-    return _Window(columns, sure, possible=(-slack - best_high, slack - worst_low))
+    sure = windows.sure(worst_high + slack, best_low - slack)
+    return _Window(columns, sure, windows.possible(worst_low - slack, best_high + slack))
 
 
 def _sums_of_others(values: list[float]) -> list[float]:
@@ -311,7 +314,7 @@ PROVER = Prover(
     method="sums",
     explanation="Counted from the model's weights.",
     form=WeightedSum,
-    criterion=AnotherLabel,
+    criterion=(AnotherLabel, FurtherApart),
     count=count_linear,
     ends_exact=False,
 )

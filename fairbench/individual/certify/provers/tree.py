@@ -1,8 +1,9 @@
 """Counting on one tree, by walking it with all twins at once.
 
 Twins part at a split on a protected column. A box of inputs therefore has a list of nodes that
-some twin has reached, and is settled once it has met two labels, or has no node left that could
-give a second one. Sets of labels, and of a column's kinds, are the bits of an integer.
+some twin has reached, and is settled once it has met two labels that differ, or has no node left
+that could give them. Labels stand in a row, and of a set of them only the first and the last
+matter. A set of a column's kinds is the bits of an integer.
 """
 
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ import numpy as np
 
 from fairbench.individual.certify.prover import Proven, Prover
 from fairbench.individual.certify.task import Task
-from fairbench.individual.criterion import AnotherLabel
+from fairbench.individual.criterion import AnotherLabel, FurtherApart
 from fairbench.models.structure import SingleTree
 from fairbench.models.structure.forms import Mask, Positions, first_levels
 
@@ -27,7 +28,13 @@ def count_tree(tree: SingleTree, task: Task) -> Iterator[Proven]:
     column_of_test = tree.columns.tolist()
     sends_left = [_bits(side) for tests in tree.lefts for side in tests]
     protected = set(task.space.protected.tolist())
-    labels, can_part = _below(tree, protected)
+    first, last, can_part = _below(tree, protected)
+    labels, differs = tree.labels, task.domain.criterion.differs
+
+    @cache
+    def differ(low: int, high: int) -> bool:
+        return low < high and bool(differs(labels[[low]], labels[[high]])[0])
+
     counts = [weights.tolist() for weights in task.of_kinds(tree.kinds)]
     whole = tuple((1 << len(kinds)) - 1 for kinds in counts)
 
@@ -38,24 +45,28 @@ def count_tree(tree: SingleTree, task: Task) -> Iterator[Proven]:
     found = clean = steps = 0
     example = None
     # A box, the number of its inputs, the nodes that its twins have reached, and the labels met.
-    pending: list[tuple[Box, int, tuple[int, ...], int]] = [(whole, task.size, (0,), 0)]
+    pending: list[tuple[Box, int, tuple[int, ...], int, int]] = [
+        (whole, task.size, (0,), len(labels), -1)
+    ]
     while pending:
-        box, inputs, reached, met = pending.pop()
+        box, inputs, reached, low, high = pending.pop()
         waiting, cutting = list(reached), []
-        while waiting and met & (met - 1) == 0:  # x & (x - 1) is 0 if x has at most one bit
+        while waiting and not differ(low, high):
             node = waiting.pop()
-            if labels[node] & (labels[node] - 1) == 0:
-                met |= labels[node]
+            if first[node] >= last[node]:
+                low, high = min(low, first[node]), max(high, last[node])
             elif (column := column_of_test[test[node]]) in protected:
                 waiting += left[node], right[node]
             elif (inside := box[column] & sends_left[test[node]]) in (0, box[column]):
                 waiting.append(left[node] if inside else right[node])
             else:
                 cutting.append(node)
-        if met & (met - 1):
+        lone = high < 0 and len(cutting) == 1 and not can_part[cutting[0]]
+        reach = min([low, *(first[n] for n in cutting)]), max([high, *(last[n] for n in cutting)])
+        if differ(low, high):
             found += inputs
             example = _input_in(box, tree) if example is None else example
-        elif not cutting or (not met and len(cutting) == 1 and not can_part[cutting[0]]):
+        elif lone or not differ(*reach):
             clean += inputs
         else:
             node = max(cutting, key=lambda each: (not can_part[each], -each))
@@ -64,27 +75,27 @@ def count_tree(tree: SingleTree, task: Task) -> Iterator[Proven]:
             per_level = inputs // levels(column, box[column])
             for side in sorted((inside, box[column] ^ inside), key=partial(levels, column)):
                 half = (*box[:column], side, *box[column + 1 :])
-                pending.append((half, per_level * levels(column, side), (*cutting,), met))
+                pending.append((half, per_level * levels(column, side), (*cutting,), low, high))
         if (steps := steps + 1 + len(reached)) > _STEPS:
             steps = 0
             yield Proven(found, clean, example)
     yield Proven(found, clean, example)
 
 
-def _below(tree: SingleTree, protected: set[int]) -> tuple[list[int], list[bool]]:
-    """For each node, the labels of the leaves under it, and whether twins can part under it."""
+def _below(tree: SingleTree, protected: set[int]) -> tuple[list[int], list[int], list[bool]]:
+    """For each node, the first and last label under it, and whether twins can part under it."""
     test, left, right, value = (array.tolist() for array in tree.nodes)
     on_protected = [column in protected for column in tree.columns.tolist()]
-    labels, can_part = [0] * len(test), [False] * len(test)
+    first, last, can_part = [len(tree.labels)] * len(test), [-1] * len(test), [False] * len(test)
     for layer in reversed(tree.layers):
         for node in layer.nodes.tolist():
-            if test[node] < 0:
-                labels[node] = 0 if np.isnan(value[node]) else 1 << int(value[node])
-            else:
-                first, second = left[node], right[node]
-                labels[node] = labels[first] | labels[second]
-                can_part[node] = on_protected[test[node]] or can_part[first] or can_part[second]
-    return labels, can_part
+            if test[node] >= 0:
+                one, other = left[node], right[node]
+                first[node], last[node] = min(first[one], first[other]), max(last[one], last[other])
+                can_part[node] = on_protected[test[node]] or can_part[one] or can_part[other]
+            elif not np.isnan(value[node]):
+                first[node] = last[node] = int(value[node])
+    return first, last, can_part
 
 
 def _input_in(box: Box, tree: SingleTree) -> Positions:
@@ -100,6 +111,6 @@ PROVER = Prover(
     method="tree",
     explanation="Counted by walking the tree with all twins at once.",
     form=SingleTree,
-    criterion=AnotherLabel,
+    criterion=(AnotherLabel, FurtherApart),
     count=count_tree,
 )

@@ -12,6 +12,7 @@ import pandas as pd
 
 from fairbench.individual.certify.prover import PAUSE, Work
 from fairbench.individual.certify.sums.reach import Intervals, reach
+from fairbench.individual.certify.windows import Windows
 from fairbench.models.structure import Unreadable
 from fairbench.models.structure.forms import Margin, Positions
 from fairbench.models.structure.levels import divided, open_steps
@@ -25,6 +26,7 @@ def find_pair(
     margins: Callable[[Sequence[Column]], Iterable[Margin]],
     columns: list[Column],
     space: Space,
+    tolerance: float,
     flips: Callable[[pd.DataFrame], bool],
 ) -> Work[pd.DataFrame | None]:
     """An input and a twin that `flips` confirms, or None if there is provably no such pair.
@@ -42,7 +44,7 @@ def find_pair(
         to_divide: dict[int, list[int]] = {}
         for margin in margins(columns):
             yield PAUSE
-            if (pieces := (yield from _meeting(margin, steps, space))) is None:
+            if (pieces := (yield from _meeting(margin, steps, space, tolerance))) is None:
                 continue
             beyond = [piece - len(each.levels) for piece, each in zip(pieces, columns, strict=True)]
             for position in np.flatnonzero(np.array(beyond) >= 0).tolist():
@@ -63,10 +65,12 @@ def find_pair(
     raise Unreadable("its weights neither rule out a pair there nor lead to one")
 
 
-def _meeting(margin: Margin, steps: list[Positions], space: Space) -> Work[list[int] | None]:
-    """For each column a piece, such that the margin may have either sign; 0 for a protected one.
+def _meeting(
+    margin: Margin, steps: list[Positions], space: Space, tolerance: float
+) -> Work[list[int] | None]:
+    """For each column a piece, such that two twins may differ; 0 for a protected one.
 
-    Pieces on which it surely has both are preferred, since the model settles a tie in its own way.
+    Pieces on which they surely do are preferred, since the model settles a tie in its own way.
     """
     total, pieces = margin.total, list(_pieces(margin, steps))
     slack = 4 * total.slack  # inputs on a step, and the sums of intervals, may each double it
@@ -78,8 +82,10 @@ def _meeting(margin: Margin, steps: list[Positions], space: Space) -> Work[list[
     most = total.offset + sum(pieces[p].high.max() for p in space.protected)
     for position in space.protected:
         pieces[position] = Intervals(np.zeros(1), np.zeros(1))
-    sure = yield from reach(pieces, slack - best, -slack - worst)
-    return sure or (yield from reach(pieces, -slack - most, slack - least))
+    size = sum(abs(np.array(each)).max() for each in pieces)
+    windows = Windows(total.link, tolerance, 2 * size + 1)
+    sure = yield from reach(pieces, *windows.sure(worst + slack, best - slack))
+    return sure or (yield from reach(pieces, *windows.possible(least - slack, most + slack)))
 
 
 def _pieces(margin: Margin, steps: list[Positions]) -> Iterator[Intervals]:

@@ -10,38 +10,34 @@ import numpy as np
 
 from fairbench.models.estimators import method_owner
 from fairbench.models.lineage import Features, Unreadable, stock_name
-from fairbench.models.structure.ensembles import Decision, Ensemble
+from fairbench.models.structure.ensembles import Ensemble
 from fairbench.models.structure.forms import Floats, Mask
 from fairbench.models.structure.inputs import Inputs, Parts
+from fairbench.models.structure.links import Function, Link
 from fairbench.models.structure.reader import Columns, Ranks, Reader
-from fairbench.models.structure.readers.linear import least_giving
+from fairbench.models.structure.readers.sums import summed
 from fairbench.models.structure.splits import (
     FittedTree,
     Splits,
     check_nodes,
     float32_splits,
-    over_levels,
     split_on,
 )
 
+_LINKS: dict[str, Function] = {
+    "IdentityLink": "identity",
+    "LogLink": "exp",
+    "LogitLink": "logistic",
+    "HalfLogitLink": "logistic",
+    "MultinomialLogit": "softmax",
+}
+
 
 def _boosted(parts: Parts, columns: Columns, splits: Splits, start: Floats) -> Ensemble:
-    """Each stage has a tree for each class, or a single one for two classes."""
-    base, threshold, decision = np.ravel(start).astype(float), parts.threshold(), Decision()
-    if threshold is not None and len(base) > 1:
-        decision = Decision(threshold.value, threshold.positive, softmax=True)
-    elif threshold is not None:
-
-        def gives_second_class(score: float) -> bool:
-            loss = parts.classifier._loss
-            scores = (-score, score) if threshold.raw else loss.predict_proba(np.array([score]))[0]
-            return bool(scores[threshold.positive] >= threshold.value) == bool(threshold.positive)
-
-        size = abs(base[0]) + sum(abs(tree.value).max() for tree in splits.trees)
-        base = base - least_giving(gives_second_class, size)
-    adds_to = np.arange(len(splits.trees)) % len(base)
-    labels = parts.model.class_labels(max(len(base), 2))
-    return Ensemble(*over_levels(splits, columns), adds_to, base, decision, labels)
+    """Each stage has a tree for each class, or a single one for two classes or a regression."""
+    link = type(parts.classifier._loss.link).__name__
+    base, scale = np.ravel(start).astype(float), 2.0 if link == "HalfLogitLink" else 1.0
+    return summed(parts, columns, splits, base, Link(_LINKS[link]), scale=scale)
 
 
 def _plain(parts: Parts, columns: Columns) -> Ensemble:
@@ -59,7 +55,8 @@ def _starts_constant(boosting: Any) -> bool:
     """Whether boosting starts from the same score for every input."""
     start = boosting.init_
     dummy = method_owner(start, "predict_proba") == "sklearn:DummyClassifier.predict_proba"
-    return isinstance(start, str) or (dummy and start.strategy != "stratified")
+    dummy = (dummy and start.strategy != "stratified") or stock_name(start) == "DummyRegressor"
+    return isinstance(start, str) or dummy
 
 
 def _plain_used(parts: Parts, columns: Columns) -> Features:
@@ -123,16 +120,20 @@ def _histogram_used(parts: Parts, columns: Columns) -> Features:
     return [features[number] for number in split_on(_histogram_trees(parts.classifier)[0])]
 
 
+def _is(parts: Parts, family: str) -> bool:
+    return stock_name(parts.classifier) in (f"{family}Classifier", f"{family}Regressor")
+
+
 READER = Reader(
     "gradient boosting",
-    recognizes=lambda parts: stock_name(parts.classifier) == "GradientBoostingClassifier",
+    recognizes=lambda parts: _is(parts, "GradientBoosting"),
     forms={Ensemble: _plain},
     used=_plain_used,
     ranks=_plain_ranks,
 )
 HISTOGRAM_READER = Reader(
     "gradient boosting",
-    recognizes=lambda parts: stock_name(parts.classifier) == "HistGradientBoostingClassifier",
+    recognizes=lambda parts: _is(parts, "HistGradientBoosting"),
     forms={Ensemble: _histogram},
     used=_histogram_used,
     ranks=lambda parts, columns: _histogram_splits(parts, columns).ranks(),

@@ -1,11 +1,15 @@
 """A scikit-learn random forest or extra trees, as an `Ensemble`."""
 
+from typing import Any
+
 import numpy as np
 
 from fairbench.models.lineage import Features, Unreadable, stock_name
 from fairbench.models.structure.ensembles import Decision, Ensemble
 from fairbench.models.structure.inputs import Inputs, Parts, Threshold
+from fairbench.models.structure.links import Link
 from fairbench.models.structure.reader import Columns, Ranks, Reader
+from fairbench.models.structure.readers.sums import scored_classes, summed
 from fairbench.models.structure.splits import (
     FittedTree,
     check_nodes,
@@ -14,7 +18,9 @@ from fairbench.models.structure.splits import (
     split_on,
 )
 
-_FORESTS = ("RandomForestClassifier", "ExtraTreesClassifier")
+_FORESTS = [
+    forest + job for forest in ("RandomForest", "ExtraTrees") for job in ("Classifier", "Regressor")
+]
 
 
 def _ensemble(parts: Parts, columns: Columns) -> Ensemble:
@@ -26,7 +32,10 @@ def _ensemble(parts: Parts, columns: Columns) -> Ensemble:
     forest, threshold = parts.classifier, parts.threshold()
     if forest.n_outputs_ != 1:
         raise Unreadable("it predicts several targets")
-    trees, classes = [each.tree_ for each in forest.estimators_], len(forest.classes_)
+    trees = [each.tree_ for each in forest.estimators_]
+    if parts.model.as_scores or not hasattr(forest, "classes_"):
+        return _averaged(parts, columns, trees)
+    classes = len(forest.classes_)
     scored = [1] if classes == 2 else list(range(classes))
     check_nodes(len(scored) * sum(tree.node_count for tree in trees))
     fitted = [FittedTree.of(tree, tree.value[:, 0, score]) for score in scored for tree in trees]
@@ -41,6 +50,15 @@ def _ensemble(parts: Parts, columns: Columns) -> Ensemble:
     read = over_levels(float32_splits(fitted, Inputs.of(parts, columns)), columns)
     adds_to = np.repeat(np.arange(len(scored)), len(trees))
     return Ensemble(*read, adds_to, base, decision, parts.model.class_labels(classes))
+
+
+def _averaged(parts: Parts, columns: Columns, trees: list[Any]) -> Ensemble:
+    """The mean of a regressor's leaves, or of the probabilities that are compared."""
+    check_nodes(sum(tree.node_count for tree in trees))
+    scored = list(scored_classes(parts, trees[0].value.shape[2])) or [0]
+    fitted = [FittedTree.of(tree, tree.value[:, 0, scored].sum(axis=1)) for tree in trees]
+    splits = float32_splits(fitted, Inputs.of(parts, columns))
+    return summed(parts, columns, splits, np.zeros(1), Link(), scale=1 / len(trees))
 
 
 def _cut(trees: int, threshold: Threshold | None, pure: bool) -> float:

@@ -1,4 +1,4 @@
-"""A scikit-learn linear classifier of two classes, as a sum of one term per column."""
+"""A scikit-learn linear regressor or classifier of two classes, as a sum of one term per column."""
 
 import math
 from collections.abc import Callable
@@ -8,17 +8,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairbench.models.answers import squashed
-from fairbench.models.estimators import is_logistic, method_owner
+from fairbench.models.estimators import is_logistic, is_regressor, method_owner
 from fairbench.models.lineage import Features, Unreadable, stock_name
 from fairbench.models.structure.forms import Cells, Floats, Margin, WeightedSum
 from fairbench.models.structure.inputs import Inputs, Parts, dense
 from fairbench.models.structure.levels import open_steps
+from fairbench.models.structure.links import Link
 from fairbench.models.structure.reader import Columns, Reader
+from fairbench.models.structure.readers.sums import of_one_sum, scored_classes
 
 NOT_FINITE = "some value of a column gives it a missing or an infinite input"
-NOT_LOGISTIC = "its threshold is on probabilities that are not logistic"
+NOT_LOGISTIC = "its probabilities are not logistic"
 
 _PREDICTS = ("sklearn:LinearClassifierMixin.predict", "sklearn:_RidgeClassifierMixin.predict")
+_REGRESSORS = [
+    f"sklearn:{owner}.predict"
+    for owner in (
+        *("LinearModel", "MultiOutputLinearModel", "BaseSGDRegressor", "BayesianRidge"),
+        *("ARDRegression", "_GeneralizedLinearRegressor", "Ridge", "RidgeCV"),
+    )
+]
 _OUTLIER = 1e6  # times the usual size of a sum's terms
 
 
@@ -34,6 +43,13 @@ def linear_classes(parts: Parts) -> int:
     """The number of classes of one of scikit-learn's own linear models; 0 for any other model."""
     classifier = parts.classifier
     return len(classifier.classes_) if stock_name(classifier) and is_linear(classifier) else 0
+
+
+def _is_regression(parts: Parts) -> bool:
+    """Whether it is one of scikit-learn's own linear regressors, with one target."""
+    model = parts.classifier
+    linear = stock_name(model) and method_owner(model, "predict") in _REGRESSORS
+    return bool(linear) and np.size(model.intercept_) == 1 == len(np.atleast_2d(dense(model.coef_)))
 
 
 def is_libsvm(classifier: Any) -> bool:
@@ -71,8 +87,11 @@ def _margins(parts: Parts, columns: Columns) -> list[Margin]:
 def _weighted_sum(
     parts: Parts, columns: Columns, inputs: Inputs, *, only_levels: bool
 ) -> WeightedSum:
-    """The classifier's decision value, less the value from which it gives its second class."""
-    classifier, labels = parts.classifier, parts.model.class_labels(2)
+    """The classifier's decision value, less the value from which it gives its second class.
+
+    For a model `as_scores`, it is the value whose `link` is the score.
+    """
+    classifier, link, labels = parts.classifier, None, np.empty(0)
     weights, intercept = _weights(classifier), float(np.ravel(classifier.intercept_)[0])
     gross_weights, addends = _gross_weights(classifier, weights)
     terms, magnitudes = [], []  # of each level: what it adds, and the same before anything cancels
@@ -86,8 +105,15 @@ def _weighted_sum(
 
     dtype = arithmetic_type(classifier, inputs)
     eps = float(np.finfo(dtype).eps)
-    cut = least_giving(_second_class_test(parts, dtype), size)
-    grain = _grain(intercept, weights, inputs) if only_levels and not radii else 0.0
+    if parts.model.as_scores:
+        link, cut = _link(parts, eps), 0.0
+        if scored_classes(parts, 2) == (0,):
+            terms, intercept = [-each for each in terms], -intercept
+    else:
+        threshold = parts.threshold()
+        labels = of_one_sum(parts, threshold)[1] if threshold else parts.model.class_labels(2)
+        cut = least_giving(_second_class_test(parts, dtype), size)
+    grain = _grain(intercept, weights, inputs) if only_levels and not (radii or link) else 0.0
     if size * eps < grain / 8 and not is_libsvm(classifier):
         # Every sum is an exact multiple of the grain, so the cut can go halfway between two.
         cut = (math.ceil(cut / grain) - 0.5) * grain
@@ -97,12 +123,26 @@ def _weighted_sum(
     relative_error = 2 * (addends + 2) * eps
     usual = abs(intercept) + sum(float(np.median(magnitude)) for magnitude in magnitudes)
     slack = relative_error * (abs(intercept) + abs(cut))
+    if link:
+        slack, relative_error = slack + link.slack(abs(intercept)), relative_error + link.slack(0)
     for position, magnitude in enumerate(magnitudes):
         if magnitude.max() > _OUTLIER * usual > 0:  # its error must not blur all other totals
             radii[position] = radii.get(position, 0.0) + relative_error * magnitude
         else:
             slack += relative_error * magnitude.max()
-    return WeightedSum(terms, intercept - cut, slack, labels, radii, slopes)
+    return WeightedSum(terms, intercept - cut, slack, labels, radii, slopes, link)
+
+
+def _link(parts: Parts, eps: float) -> Link:
+    """What makes the model's score of its decision value."""
+    model = parts.classifier
+    if is_regressor(model):
+        link = type(getattr(getattr(model, "_base_loss", None), "link", None)).__name__
+        return Link("exp" if link == "LogLink" else "identity", eps)
+    logistic = is_logistic(model) or type(model).__name__ == "LinearDiscriminantAnalysis"
+    if hasattr(model, "predict_proba") and not logistic:
+        raise Unreadable(NOT_LOGISTIC)
+    return Link("logistic", eps)
 
 
 def least_giving(gives_second_class: Callable[[float], bool], size: float) -> float:
@@ -157,9 +197,11 @@ def _second_class_test(parts: Parts, dtype: Any) -> Callable[[float], bool]:
     if threshold is None:
         return (lambda value: value >= 0) if is_libsvm(classifier) else (lambda value: value > 0)
     least, positive, raw = threshold
-    logistic = is_logistic(classifier) or type(classifier).__name__ == "LinearDiscriminantAnalysis"
-    if hasattr(classifier, "predict_proba") and not raw and not logistic:
-        raise Unreadable(NOT_LOGISTIC)
+    function = "raw" if raw else _link(parts, 0.0).function
+    if function == "identity":
+        return lambda value: bool(np.array(value, dtype) >= least)
+    if function == "exp":
+        return lambda value: bool(np.exp(np.array(min(value, 80), dtype)) >= least)
 
     def gives_second_class(value: float) -> bool:
         values = np.array([value], dtype=dtype)
@@ -194,7 +236,7 @@ def _along(parts: Parts, columns: Columns, position: int) -> Features:
 
 READER = Reader(
     "linear model",
-    recognizes=lambda parts: linear_classes(parts) == 2,
+    recognizes=lambda parts: linear_classes(parts) == 2 or _is_regression(parts),
     forms={WeightedSum: weighted_sum},
     used=with_a_weight,
     along=_along,

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fairbench.models.lineage import Unreadable
-from fairbench.models.structure.ensembles import Decision, Ensemble, NodeList
+from fairbench.models.structure.ensembles import PROBABILITY_ERROR, Decision, Ensemble, NodeList
 from fairbench.models.structure.forms import (
     MOST_BOXES,
     Boxes,
@@ -19,8 +19,10 @@ from fairbench.models.structure.forms import (
     first_levels,
 )
 from fairbench.models.structure.inputs import Inputs, Parts, dense
+from fairbench.models.structure.links import Link
 from fairbench.models.structure.reader import Columns, Reader
 from fairbench.models.structure.readers import linear
+from fairbench.models.structure.readers.sums import scored_classes
 from fairbench.models.structure.splits import MOST_NODES
 
 
@@ -46,7 +48,7 @@ def _ensemble(parts: Parts, columns: Columns) -> Ensemble:
     classifier, threshold = parts.classifier, parts.threshold()
     if linear.is_libsvm(classifier):
         raise Unreadable("its classes are voted on in pairs")
-    if threshold is not None and not _is_softmax(classifier):
+    if (threshold is not None or parts.model.as_scores) and not _is_softmax(classifier):
         raise Unreadable(linear.NOT_LOGISTIC)
     inputs, weights = Inputs.of(parts, columns), dense(classifier.coef_)
     kinds = [inputs.kinds(position) for position in range(len(columns))]
@@ -59,7 +61,12 @@ def _ensemble(parts: Parts, columns: Columns) -> Ensemble:
         terms = np.asarray(block @ weights[:, numbers].T.astype(float))[examples]
         roots += [_search_tree(made, values, sum(map(len, lefts))) for values in terms.T]
         lefts.append(np.tri(len(examples) - 1, len(examples), dtype=bool))
-    decision = Decision(threshold.value, threshold.positive, True) if threshold else Decision()
+    decision: Decision | Link = Decision()
+    if parts.model.as_scores:
+        eps = float(np.finfo(linear.arithmetic_type(classifier, inputs)).eps)
+        decision = Link("softmax", eps, scored_classes(parts, len(weights)))
+    elif threshold:
+        decision = Decision(threshold.value, threshold.positive, PROBABILITY_ERROR)
     base = np.broadcast_to(classifier.intercept_, len(weights)).astype(float)
     trees = made.nodes, np.array(roots), np.arange(len(roots)) % len(weights)
     labels = parts.model.class_labels(len(weights))
@@ -80,6 +87,8 @@ def _error(classifier: Any, inputs: Inputs) -> float:
 def _margins(parts: Parts, columns: Columns) -> Iterator[Margin]:
     """Twins get two classes only if the margin between those two changes its sign."""
     classifier = parts.classifier
+    if parts.model.as_scores:
+        raise Unreadable("its score is that of some of more than two classes")
     if parts.threshold() is not None:
         raise Unreadable("it has a threshold on one of more than two classes")
     inputs, weights = Inputs.of(parts, columns), dense(classifier.coef_).astype(float)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fairbench.models.estimators import method_owner
 from fairbench.models.lineage import Features, Unreadable, stock_name
@@ -35,9 +36,8 @@ def _boxes(parts: Parts, columns: Columns) -> Boxes:
 def _single_tree(parts: Parts, columns: Columns) -> SingleTree:
     kinds, lefts, nodes, roots = over_levels(_splits(parts, columns), columns)
     allowed, leaves = _leaf_boxes(lefts, nodes)
-    labels = parts.model.class_labels(len(parts.classifier.classes_))
     leaf_labels = parts.labels(columns, *Boxes(kinds, allowed).inputs_to_label())
-    nodes.value[leaves] = (leaf_labels[:, None] == labels).argmax(axis=1)
+    nodes.value[leaves], labels = pd.factorize(leaf_labels, sort=parts.model.as_scores)
     adds_to, base = np.zeros(1, dtype=np.intp), np.zeros(1)
     return SingleTree(kinds, lefts, nodes, roots, adds_to, base, Decision(), labels)
 
