@@ -1,6 +1,7 @@
 """Loading a saved model, without running code from its file unless that is allowed."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,11 @@ from fairbench.core.messages import Message, Parameter
 from fairbench.core.paths import user_path
 from fairbench.core.run import long_call
 from fairbench.core.settings import checked
+from fairbench.models.booster_files import booster_loader
 from fairbench.models.provenance import loaded_from
 
+_SUFFIXES = (".skops", ".joblib", ".pkl", ".pickle", ".pt", ".pth")
+_BOOSTERS = (".json", ".ubj", ".txt", ".lgb", ".model")  # of which most hold no model
 _TRUST = Message(
     "If you made the file or trust whoever did, allow that with ", Parameter("trust", "True"), "."
 )
@@ -19,15 +23,16 @@ _TRUST = Message(
 @long_call("loading")
 @checked
 def load_model(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
-    """Load a model from a skops file; with `trust`, also from a pickle, joblib or torch file.
+    """Load a model from a file that runs no code; with `trust`, also from one that does.
 
     Args:
-        path: the file. It ends in .skops, .pt or .pth; anything else is a pickle or joblib file.
+        path: a .skops file, XGBoost's .json or .ubj, or LightGBM's text file. With `trust`, also
+            torch's .pt or .pth; anything else is a pickle or joblib file.
         trust: allow the file to run any code. A skops file needs it only for types that skops
             does not vouch for.
 
     Returns:
-        The model as it was saved.
+        The model as it was saved; from XGBoost's or LightGBM's file, a `Booster`.
 
     Example:
         >>> import tempfile, joblib, fairbench as fb
@@ -40,14 +45,21 @@ def load_model(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
     if not file.is_file():
         raise InputError(f"There is no model file {path}. Check the path and the working folder.")
     suffix = file.suffix.lower()
-    if suffix != ".skops" and not trust:
-        raise InputError(
-            f"{file.name} is not a .skops file, and opening a pickle, joblib or torch file runs "
-            "whatever code is in it. ",
-            _TRUST,
-            " Otherwise ask for a .skops file.",
-        )
     try:
+        if load := booster_loader(file):
+            return loaded_from(file, load(file))
+        if suffix in (".json", ".ubj", ".txt"):
+            raise InputError(
+                f"{file.name} is no model of XGBoost or LightGBM. Save one with its save_model; "
+                "what dump_model writes cannot be loaded."
+            )
+        if suffix != ".skops" and not trust:
+            raise InputError(
+                f"{file.name} is not a .skops file, and opening a pickle, joblib or torch file "
+                "runs whatever code is in it. ",
+                _TRUST,
+                " Otherwise ask for a .skops file.",
+            )
         if suffix == ".skops":
             return loaded_from(file, _from_skops(file, trust))
         if suffix in (".pt", ".pth"):
@@ -65,10 +77,19 @@ def load_model(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
             "saved with, and keep your own classes and functions in a file that Python can import."
         ) from error
     except Exception as error:  # a damaged pickle can raise anything
+        cause = str(error).partition("\n")[0][:200]
         raise InputError(
-            f"{file.name} could not be read as a model ({type(error).__name__}: {error}). "
-            "Save the fitted model again, as a .skops or .joblib file."
+            f"{file.name} could not be read as a model ({type(error).__name__}: {cause}). "
+            "Save the fitted model again."
         ) from error
+
+
+def is_model_file(file: Path) -> bool:
+    """Whether a file is worth offering to `load_model`."""
+    if (suffix := file.suffix.lower()) in _BOOSTERS:
+        with suppress(OSError):
+            return booster_loader(file) is not None
+    return suffix in _SUFFIXES
 
 
 def _from_skops(file: Path, trust: bool) -> Any:

@@ -10,6 +10,7 @@ import xgboost
 from scipy import sparse
 
 import fairbench as fb
+from fairbench.models.files import is_model_file
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame({"x": RNG.integers(0, 10, 600), "sex": RNG.integers(0, 2, 600)})
@@ -102,3 +103,32 @@ def test_categories_come_back_from_a_csv_file(library, bare):
     if not bare:
         repaired = fb.repair(model, data, "reweighing", holdout=data).model
         assert fb.verify(repaired, data).rates["rows"].sum() == len(read)
+
+
+@pytest.mark.parametrize("name", ["model.json", "model.ubj", "model.txt"])
+def test_their_own_files_need_no_trust(name, tmp_path):
+    rng, file = np.random.default_rng(0), tmp_path / name
+    rows = pd.DataFrame({"x": rng.normal(size=300), "sex": rng.choice(["F", "M"], 300)})
+    rows["job"] = rng.choice(["nurse", "cook", "clerk"], 300)
+    labels = rows.eval("x + (sex == 'M') + (job == 'cook')") + rng.normal(size=300) > 1
+    typed = rows.astype({"sex": "category", "job": pd.CategoricalDtype(rows["job"].unique())})
+    if name == "model.txt":
+        fitted = lightgbm.LGBMClassifier(n_estimators=9, min_data_per_group=5, **QUIET)
+        text = fitted.fit(typed, labels).booster_.model_to_string()
+        file.write_text(text, newline="\r\n")  # as after a checkout on Windows
+    else:
+        fitted = xgboost.XGBClassifier(early_stopping_rounds=9, enable_categorical=True, n_jobs=1)
+        held_out = [(typed[200:], labels[200:])]
+        fitted.fit(typed[:200], labels[:200], eval_set=held_out, verbose=False).save_model(file)
+    data = fb.Dataset(rows.assign(y=np.where(labels, "yes", "no")), target="y", protected="sex")
+    loaded = fb.load_model(file)
+    assert is_model_file(file)
+    assert fb.Model(loaded, data).scores(rows) == pytest.approx(fitted.predict_proba(typed))
+    assert fb.certify(loaded, data).at_least == fb.certify(fitted, data).at_most > 0
+
+    whole = file.read_bytes()
+    for damaged in (whole[: len(whole) // 2], b'{"name": "settings"}'):
+        file.write_bytes(damaged)
+        with pytest.raises(fb.InputError, match="Save"):
+            fb.load_model(file)
+    assert not is_model_file(file)

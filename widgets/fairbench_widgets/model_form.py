@@ -13,7 +13,7 @@ from fairbench.core.paths import user_path
 from fairbench.core.ranges import Choice
 from fairbench.core.run import Run
 from fairbench.models.adapter import Model
-from fairbench.models.files import load_model
+from fairbench.models.files import is_model_file, load_model
 from fairbench.tables.columns import as_names
 from fairbench.tables.dataset import Dataset
 from fairbench.tables.labels import distinct_labels
@@ -40,7 +40,6 @@ _AUDITED: dict[str, Audited] = {
     USERS: "model",
 }
 _TRIED_ROWS, _TRYING_SECONDS = 2_000, 5
-_SUFFIXES = (".skops", ".joblib", ".pkl", ".pickle", ".pt", ".pth")
 _STAND_IN = "This audits a stand-in trained on 70% of the table, not a model of yours."
 
 
@@ -83,8 +82,8 @@ class ModelForm:
         if recorded:
             self.kind.value = _RECORDED
         path = os.fspath(model) if saved else ""
-        self.file = field(path, "a .skops, .joblib, .pkl or .pt file").add_class("fairbench-long")
-        self.files = FileList(self.file, lambda file: file.suffix.lower() in _SUFFIXES)
+        self.file = field(path, "such as model.skops, .json or .joblib").add_class("fairbench-long")
+        self.files = FileList(self.file, is_model_file)
         self.trust, self.favorable = Trust(self.file), LabelTicks()
         self._tried: tuple[str, list[Any] | InputError] = "", []
         self.answers = {

@@ -68,5 +68,7 @@ def _one_for_each_cell(column: Column, finer: Column, ranks: list[Positions]) ->
     cells = kinds_of(ranks, len(finer.levels))
     counts = np.bincount(cells)
     middles = np.argsort(cells, kind="stable")[counts.cumsum() - (counts + 1) // 2]
+    zero = np.flatnonzero(finer.levels.isin([0]))  # which reads better than 1e-40
+    middles[cells[zero]] = zero
     given = cells[finer.find(column.levels.to_frame(column.name))]
     return with_levels(column, finer.levels.take(np.delete(middles, given)))

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairbench.models.booster_files import to_best_round
 from fairbench.models.lineage import Unreadable
 from fairbench.models.structure.forms import Floats
 from fairbench.models.structure.inputs import Inputs, Parts
@@ -32,9 +33,9 @@ def _read(parts: Parts) -> Boosted:
     booster, missing = parts.classifier, parts.estimator.missing
     if hasattr(booster, "get_booster"):  # unlike a Booster, an estimator stops at its best round
         booster, missing = booster.get_booster(), booster.missing
-        if (best := booster.attr("best_iteration")) and parts.classifier.booster != "gblinear":
-            booster = booster[: int(best) + 1]
-    learner = json.loads(booster.save_raw("json"))["learner"]
+        learner = to_best_round(booster)["learner"]
+    else:
+        learner = json.loads(booster.save_raw("json"))["learner"]
     objective, shape = learner["objective"]["name"], learner["learner_model_param"]
     function = next((name for name, known in _OBJECTIVES.items() if objective in known), None)
     if function is None:
