@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser, title: str, *, decisions: boo
     kinds = ", ".join(f"{kind} ({name})" for kind, name in KINDS.items())
     about = f"train a stand-in: {kinds}; default: {STAND_IN}"
     add("--model", choices=KINDS, metavar="KIND", help=about)
-    about = "your fitted model: .skops, or XGBoost's or LightGBM's own file; see --trust"
+    about = "your fitted model: .skops, .onnx, or XGBoost's or LightGBM's own file; see --trust"
     add("--model-file", metavar="FILE", help=about)
     about = "decide --pos-label from this score on"
     if decisions:

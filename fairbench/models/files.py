@@ -10,10 +10,11 @@ from fairbench.core.messages import Message, Parameter
 from fairbench.core.paths import user_path
 from fairbench.core.run import long_call
 from fairbench.core.settings import checked
+from fairbench.models.backends.onnx_graph import load_onnx
 from fairbench.models.booster_files import booster_loader
 from fairbench.models.provenance import loaded_from
 
-_SUFFIXES = (".skops", ".joblib", ".pkl", ".pickle", ".pt", ".pth")
+_SUFFIXES = (".skops", ".onnx", ".joblib", ".pkl", ".pickle", ".pt", ".pth")
 _BOOSTERS = (".json", ".ubj", ".txt", ".lgb", ".model")  # of which most hold no model
 _TRUST = Message(
     "If you made the file or trust whoever did, allow that with ", Parameter("trust", "True"), "."
@@ -26,8 +27,8 @@ def load_model(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
     """Load a model from a file that runs no code; with `trust`, also from one that does.
 
     Args:
-        path: a .skops file, XGBoost's .json or .ubj, or LightGBM's text file. With `trust`, also
-            torch's .pt or .pth; anything else is a pickle or joblib file.
+        path: a .skops or .onnx file, XGBoost's .json or .ubj, or LightGBM's text file. With
+            `trust`, also torch's .pt or .pth; anything else is a pickle or joblib file.
         trust: allow the file to run any code. A skops file needs it only for types that skops
             does not vouch for.
 
@@ -46,7 +47,7 @@ def load_model(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
         raise InputError(f"There is no model file {path}. Check the path and the working folder.")
     suffix = file.suffix.lower()
     try:
-        if load := booster_loader(file):
+        if load := load_onnx if suffix == ".onnx" else booster_loader(file):
             return loaded_from(file, load(file))
         if suffix in (".json", ".ubj", ".txt"):
             raise InputError(
