@@ -12,6 +12,7 @@ from fairbench.core.errors import InputError
 from fairbench.experiments.compare import compare
 from fairbench.experiments.expga_interface.data import DiscriminationData
 from fairbench.experiments.expga_interface.run_expga import run_expga
+from fairbench.experiments.leaderboard import leaderboard
 from fairbench.experiments.store import Store
 from fairbench.experiments.sweep import sweep
 from fairbench.group.fairsquare import FairSquare
@@ -89,6 +90,7 @@ __all__ = [
     "explain",
     "explain_gap",
     "flips",
+    "leaderboard",
     "load",
     "load_model",
     "read_table",

@@ -8,7 +8,7 @@ import argparse
 from collections.abc import Sequence
 from importlib.metadata import version
 
-from fairbench.cli import audit, course, lab, repair, reproduce, solve
+from fairbench.cli import audit, course, lab, leaderboard, repair, reproduce, solve
 from fairbench.cli.console import BAD_INPUT, INTERRUPTED, say
 from fairbench.cli.flags import spelling
 from fairbench.core.errors import InputError
@@ -21,6 +21,7 @@ _COMMANDS = {
     "audit": audit,
     "course": course,
     "lab": lab,
+    "leaderboard": leaderboard,
     "repair": repair,
     "reproduce": reproduce,
     "solve": solve,

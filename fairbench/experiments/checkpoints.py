@@ -105,7 +105,7 @@ class Checkpoint:
     def _warn(self, text: str) -> None:
         if text not in self._warned:
             self._warned.add(text)
-            warnings.warn(text, stacklevel=_depth_of_caller())
+            warnings.warn(text, stacklevel=depth_of_caller())
 
 
 def _keys(function: Callable[..., Any], cells: Sequence[Cell], version: str | None) -> list[str]:
@@ -125,7 +125,7 @@ def _keys(function: Callable[..., Any], cells: Sequence[Cell], version: str | No
     return keys
 
 
-def _depth_of_caller() -> int:
+def depth_of_caller() -> int:
     """The `stacklevel` of the user's call."""
     package = Path(__file__).parents[1]
     files = [Path(frame.filename) for frame in inspect.stack(0)]

@@ -1,163 +1,298 @@
-"""`compare`: search methods at one budget, over several seeds."""
+"""`compare`: search methods at one budget, over several seeds and subjects."""
 
 import functools
+import inspect
 import itertools
+import time
+import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from fairbench.core.budget import Budget
 from fairbench.core.errors import InputError, show
-from fairbench.core.messages import bare
-from fairbench.core.ranges import Choice, Count
+from fairbench.core.messages import Message, Parameter, bare
+from fairbench.core.ranges import Choice, Count, Tolerance
 from fairbench.core.run import Run, Stopped, long_call
 from fairbench.core.settings import checked, settings_of
-from fairbench.experiments import statistics
 from fairbench.experiments.cells import EndedCells, run_cells
-from fairbench.experiments.checkpoints import Checkpoint, StoreOrPath, announce
-from fairbench.experiments.comparison import MEASURES, TESTED, Comparison, limit_of
+from fairbench.experiments.checkpoints import Checkpoint, StoreOrPath, announce, depth_of_caller
+from fairbench.experiments.comparison import Comparison, too_few_seeds
+from fairbench.experiments.digests import digest
 from fairbench.experiments.grid import Cell
-from fairbench.experiments.workers import Jobs
+from fairbench.experiments.kept_finds import packed, unpacked
+from fairbench.experiments.measures import HIGHER, LOWER, MEASURES, REAL, tabulated
+from fairbench.experiments.statistics import seeds_needed
+from fairbench.experiments.workers import Jobs, attempt
 from fairbench.individual.confirming import check_steady
 from fairbench.individual.engine import Method, method_name
 from fairbench.individual.ledger import Counts
 from fairbench.individual.methods import resolve
 from fairbench.individual.search import search
+from fairbench.individual.search_result import SearchResult, with_table
 from fairbench.models.adapter import Model
 from fairbench.tables.dataset import Dataset
 
 MOST_SEEDS = 1000
 
-_RUNS = ["method", "seed", *MEASURES, "proposals", "refound", "stopped_by", "exhaustive"]
+Methods = Iterable[str | Method] | Mapping[str, str | Method]
+OwnMeasure = Callable[[SearchResult, Any, Dataset], float]
+
+_KEYS = ["subject", "method", "seed"]
+_COLUMNS = [*MEASURES, *REAL, "proposals", "refound", "stopped_by", "exhaustive"]
+_TAKEN = {*_KEYS, *_COLUMNS, "runs", "ended_early", "failed", "history", "kept"}
 _warm: set[type] = set()
+
+
+@dataclass(frozen=True)
+class _Subject:
+    model: Any
+    data: Dataset
+    tolerance: float | None
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        """A search changes nothing in it, so a cell needs no copy."""
+        return self
+
+    def search(self, method: str | Method, **options: Any) -> SearchResult:
+        return search(self.model, self.data, method, tolerance=self.tolerance, **options)
 
 
 @checked
 @long_call("comparing")
 def compare(
     model: Any,
-    data: Dataset,
-    methods: Iterable[str | Method] | Mapping[str, str | Method],
+    data: Dataset | Methods | None = None,
+    methods: Methods | None = None,
     *,
     seeds: int | Iterable[int] = 5,
     max_tests: int | None = None,
     max_queries: int | None = None,
     max_seconds: float | None = None,
+    tolerance: Tolerance = None,
     baseline: str | None = None,
+    measures: Mapping[str, OwnMeasure] | None = None,
+    lower_is_better: str | Iterable[str] = (),
+    keep_finds: bool = True,
     n_jobs: Jobs = 1,
     store: StoreOrPath | None = None,
     version: str | None = None,
 ) -> Comparison:
     """Run each search method with each seed, on the same budget.
 
+    It warns at once if the seeds are too few for any difference to be significant.
+
     Args:
-        model: the model under test, as for `search`.
+        model: the model under test, as for `search`. Or several subjects, as a dict of names to
+            `(model, data)`; the methods then come next.
         data: the table, whose columns span the inputs.
         methods: names, settings objects or functions of `(oracle, rng)`; a dict names them.
         seeds: how many, counting from 0, or the seeds themselves.
         max_tests: the inputs that each run may test. Give one of the three limits.
         max_queries: the rows that each run may put to the model.
         max_seconds: the time that each run may take.
+        tolerance: compare scores in place of labels, as in `search`, on every subject.
         baseline: test each method against this one alone, instead of all pairs.
+        measures: your own, by name: functions of `(result, model, data)` that return a number for
+            a run's `SearchResult`. They are computed here, after the runs, so stored runs serve.
+        lower_is_better: the names of those `measures` in which the lowest value wins.
+        keep_finds: whether the result, and the store, hold each run's finds.
         n_jobs: processes; -1 for one per core.
         store: a Store or its path, from which an interrupted comparison resumes, as for `sweep`.
         version: a name under which runs stay in the store, for later comparisons to reuse.
 
     Returns:
-        A Comparison, with each run's counts, their means, and tests of the differences.
+        A Comparison, with each run's counts, their means and ranks, and tests of the differences.
 
     Example:
         >>> import fairbench as fb
         >>> def lender(rows):
         ...     return rows["age"] + 5 * (rows["sex"] == "male") > 30
         >>> data = fb.Dataset(fb.load("german").frame[["sex", "age", "month"]], protected="sex")
-        >>> fb.compare(lender, data, ["themis", "frontier"], seeds=2, max_tests=50).summary["tests"]
+        >>> fb.compare(lender, data, ["themis", "frontier"], seeds=4, max_tests=50).summary["tests"]
         method
         themis      50.0
         frontier    50.0
         Name: tests, dtype: float64
     """
-    run = Run()
-    named, chosen = _named(methods), _seeds(seeds)
+    run, several = Run(), isinstance(model, Mapping)
+    given, methods = _subjects(model, data, methods)
+    subjects = {name: _Subject(pair[0], pair[1], tolerance) for name, pair in given.items()}
+    named, chosen = named_methods(methods), seeds_of(seeds)
     budget = Budget.of(max_tests, max_queries, max_seconds)
     if baseline is not None:
         Choice(*named, noun="method").check("baseline", baseline)
-    # One test refuses a model or a budget that no method could work with.
-    probe = search(model, data, "themis", max_tests=1, max_queries=budget.max_queries)
-    notes = list(_doubts(model, data))
+    better = _directions(measures or {}, lower_is_better, keep_finds)
+    notes: list[str] = []
+    probes = {name: _probe(name, subject, budget, notes) for name, subject in subjects.items()}
 
     def on_reuse(text: str) -> None:
         announce(text)
         notes.append(text)
 
-    # Seed by seed, so that a stop, or a machine that slows down, touches all methods alike.
-    plan = [(name, seed) for seed in chosen for name in named]
-    cells = [{"method": named[name], "seed": seed} for name, seed in plan]
-    one_search = functools.partial(_search, model, data, budget)
     checkpoint, ended = Checkpoint(store, version, on_reuse), EndedCells()
-    if probe.stopped_by != "user":
+    pairs = len(named) * (len(named) - 1) // 2 if baseline is None else len(named) - 1
+    if pairs and len(chosen) < seeds_needed(pairs):
+        warnings.warn(too_few_seeds(pairs), stacklevel=depth_of_caller())
+
+    # Seed by seed, so that a stop, or a machine that slows down, touches all methods alike.
+    places = list(itertools.product(subjects, named, chosen))
+    plan = [(s, m, seed) for seed in chosen for s in subjects for m in named]
+    cells = [{"subject": subjects[s], "method": named[m], "seed": seed} for s, m, seed in plan]
+    if all(probe.stopped_by != "user" for probe in probes.values()):
+        one_search = functools.partial(_search, budget, keep_finds)
         ended = run_cells(one_search, cells, checkpoint, n_jobs=n_jobs, stage="comparing")
+    arrived = {plan[number]: outcome for number, outcome in ended.outcomes.items()}
+    outcomes = {place: arrived[place] for place in places if place in arrived}
+    rows = {place: outcome.value for place, outcome in outcomes.items() if outcome.error is None}
+    if measures:
+        with run.until_stopped():
+            _add_measures(rows, subjects, measures, notes)
+
+    def table(rows: Iterable[Any], columns: list[str]) -> pd.DataFrame:
+        return pd.DataFrame(rows, columns=[*_KEYS, *columns]).iloc[:, 0 if several else 1 :]
 
     def gathered() -> Comparison:
-        rows, curves, failures = [], [], []
-        for number in sorted(ended.outcomes, key=lambda n: (n % len(named), n)):
-            outcome, (name, seed) = ended.outcomes[number], plan[number]
-            if outcome.error is None:
-                rows.append({"method": name, "seed": seed} | outcome.value)
-                curves.append(outcome.value["history"].assign(method=name, seed=seed))
-            else:
-                failures.append((name, seed, outcome.error))
-        runs = pd.DataFrame(rows, columns=_RUNS)
-        failed = pd.DataFrame(failures, columns=["method", "seed", "error"])
-        history = pd.concat(curves, ignore_index=True) if curves else pd.DataFrame()
+        columns = [*_COLUMNS, *better]
+        runs = table(
+            [(*at, *(r.get(c, np.nan) for c in columns)) for at, r in rows.items()], columns
+        )
+        failed = table([(*at, o.error) for at, o in outcomes.items() if o.error], ["error"])
+        curves = {at: row["history"][list(Counts._fields)] for at, row in rows.items()}
+        history = pd.concat(curves, names=_KEYS).reset_index(_KEYS) if curves else []
         about = {n: {"method": _kind(m), "settings": settings_of(m)} for n, m in named.items()}
-        settings = {k: v for k, v in probe.settings.items() if k != "method"} | vars(budget)
-        settings |= {"methods": about, "seeds": chosen, "baseline": baseline, "n_jobs": n_jobs}
+        settings = vars(budget) | {"methods": about, "seeds": chosen, "baseline": baseline}
+        settings |= {"n_jobs": n_jobs, "measures": better}
+        each = {name: _about(probe, budget) for name, probe in probes.items()}
+        whole = each.get("") or {"data_hash": digest([p.data_hash for p in probes.values()])}
+        settings = settings | {"subjects": each} if several else whole["settings"] | settings
         return Comparison(
             guarantee="none",
-            stopped_by="done" if len(ended.outcomes) == len(plan) else "user",
-            settings=settings,
-            data_hash=probe.data_hash,
+            stopped_by="done" if len(outcomes) == len(plan) and not run.stopped_by else "user",
+            **(whole | {"settings": settings}),
             notes=tuple(notes),
-            caveat=probe.caveat,
             runs=runs,
-            summary=_summary(runs, failed, list(named), limit_of(settings)),
-            statistics=_statistics(runs, baseline),
-            history=history.reindex(columns=["method", "seed", *Counts._fields]),
+            **tabulated(runs, failed, settings),
+            history=table(history, list(Counts._fields)).reset_index(drop=True),
             failures=failed,
+            kept={at: row["kept"] for at, row in rows.items() if keep_finds},
             seconds=run.seconds,
         )
 
     return run.finish(gathered)
 
 
-def _doubts(model: Any, data: Dataset) -> tuple[str, ...]:
-    """Notes on the table and the model. It refuses a random model, outside any run's budget."""
-    adapted = Model(model, data)
-    check_steady(adapted, data)
-    return (*data.notes, *adapted.notes)
+def _subjects(model: Any, data: Any, methods: Any) -> tuple[Mapping[str, Any], Any]:
+    """Each model and table by name, which for a lone model is empty, and the methods."""
+    if not isinstance(model, Mapping):
+        return {"": (model, data)}, methods
+    if isinstance(data, Dataset) or not model or (data is not None and methods is not None):
+        raise InputError(
+            "Pass each subject with its own table, and then the methods, as in "
+            "compare({'census': (model, data)}, ['themis', 'frontier'])."
+        )
+    for name, pair in model.items():
+        if not (isinstance(name, str) and name):
+            raise InputError(f"A subject's name must be text, not {show(name)}.")
+        if not (isinstance(pair, tuple | list) and len(pair) == 2 and isinstance(pair[1], Dataset)):
+            raise InputError(f"The subject {show(name)} must be a model and then its Dataset.")
+    return model, data if methods is None else methods
 
 
-def _search(model: Any, data: Dataset, budget: Budget, cell: Cell) -> dict[str, Any]:
-    kind = type(cell["method"])
-    if kind.__module__.startswith("fairbench.") and kind not in _warm:
+def _probe(name: str, subject: _Subject, budget: Budget, notes: list[str]) -> SearchResult:
+    """Before any run, refuse a model or a budget that no method could work with. Add to `notes`."""
+    model, data = subject.model, subject.data
+    try:
+        probe = subject.search("themis", max_tests=1, max_queries=budget.max_queries)
+        adapted = Model(model, data, as_scores=subject.tolerance is not None)
+        check_steady(adapted, data)
+    except InputError as error:
+        if name:
+            raise InputError(f"Subject {show(name)}: ", error.message) from error
+        raise
+    doubts = (*data.notes, *adapted.notes)
+    notes += [Message(f"{name}: ", n) for n in (probe.caveat, *doubts) if n] if name else doubts
+    return probe
+
+
+def _about(probe: SearchResult, budget: Budget) -> dict[str, Any]:
+    """The fields of a Comparison that describe its subject."""
+    settings = {k: v for k, v in probe.settings.items() if k not in ("method", *vars(budget))}
+    return {"settings": settings, "data_hash": probe.data_hash, "caveat": probe.caveat}
+
+
+def _search(budget: Budget, keep_finds: bool, cell: Cell) -> dict[str, Any]:
+    subject, method = cell["subject"], cell["method"]
+    if type(method).__module__.startswith("fairbench.") and type(method) not in _warm:
         # A method's first run loads libraries, such as torch, on the search's clock.
         with suppress(InputError):
-            search(model, data, cell["method"], max_tests=256, max_seconds=0.2)
-        _warm.add(kind)
-    result = search(model, data, **cell, **vars(budget))
+            subject.search(method, max_tests=256, max_seconds=0.2)
+            _warm.add(type(method))
+    start = time.process_time()
+    result = subject.search(method, seed=cell["seed"], **vars(budget))
+    row = {"cpu_seconds": time.process_time() - start, "history": result.history}
     if result.stopped_by == "user":
         raise Stopped
     spread = 1000 * result.regions / result.queries if result.queries else np.nan
-    row = {name: getattr(result, name) for name in [*_RUNS[2:], "history"] if hasattr(result, name)}
-    return row | {"regions_per_1000_queries": spread}
+    row |= {"regions_per_1000_queries": spread} | vars(result.naturalness)
+    row |= {name: getattr(result, name) for name in _COLUMNS if name not in row}
+    return row | {"kept": packed(result) if keep_finds else None}
 
 
-def _seeds(seeds: Any) -> list[int]:
+def _directions(measures: Any, lower_is_better: Any, keep_finds: bool) -> dict[str, int]:
+    """Whether each of the user's measures is better when it is HIGHER or LOWER."""
+    usage = " must be a dict of names to functions of (result, model, data)"
+    if not isinstance(measures, Mapping):
+        raise InputError(bare("measures"), f"{usage}, not a {type(measures).__name__}.")
+    for name, measure in measures.items():
+        if not isinstance(name, str) or name in _TAKEN or name.endswith("_std"):
+            raise InputError(f"A measure cannot be named {show(name)}. Choose another text.")
+        try:
+            inspect.signature(measure).bind("result", "model", "data")
+        except (TypeError, ValueError):
+            raise InputError(bare("measures"), f"{usage}, and {show(name)} is not.") from None
+    if measures and not keep_finds:
+        remedy = Parameter("keep_finds", "True")
+        raise InputError("Your measures are computed from the finds. Pass ", remedy, ".")
+    several = np.iterable(lower_is_better) and not isinstance(lower_is_better, str)
+    known = Choice(*measures, noun="measure of your own")
+    lower = [known.check("", name) for name in (lower_is_better if several else [lower_is_better])]
+    return {name: LOWER if name in lower else HIGHER for name in measures}
+
+
+def _add_measures(
+    rows: Mapping[tuple[str, str, int], dict[str, Any]],
+    subjects: Mapping[str, _Subject],
+    measures: Mapping[str, OwnMeasure],
+    notes: list[str],
+) -> None:
+    """A measure that fails costs no run. Its value is missing there, and a note says why."""
+
+    def value(measure: OwnMeasure, kept: dict[str, Any], subject: _Subject) -> float:
+        result = with_table(unpacked(kept), subject.data)  # its own, since a measure may edit it
+        return float(measure(result, subject.model, subject.data))
+
+    for name, measure in measures.items():
+        errors = []
+        for (subject, _, _), row in rows.items():
+            outcome = attempt(functools.partial(value, measure, row["kept"], subjects[subject]))
+            row[name] = np.nan if outcome.error else outcome.value
+            errors += [outcome.error] if outcome.error else []
+        if errors:
+            notes.append(
+                f"The measure {show(name)} failed on {len(errors):,} of {len(rows):,} runs, which "
+                f"its mean leaves out. {errors[0]}"
+            )
+            warnings.warn(notes[-1], stacklevel=depth_of_caller())
+
+
+def seeds_of(seeds: Any) -> list[int]:
+    """The seeds that a number or a list stands for."""
     if isinstance(seeds, str) or not np.iterable(seeds):
         return list(range(Count(1, MOST_SEEDS).check("seeds", seeds)))
     listed = list(itertools.islice(seeds, MOST_SEEDS + 1))
@@ -174,7 +309,7 @@ def _kind(method: Method) -> str:
     return method_name(method.func if isinstance(method, functools.partial) else method)
 
 
-def _named(methods: Any) -> dict[str, Method]:
+def named_methods(methods: Any) -> dict[str, Method]:
     """Each method under a name of its own. Two of a kind are told apart by their settings."""
     if isinstance(methods, Mapping):
         if wrong := [name for name in methods if not isinstance(name, str)]:
@@ -182,7 +317,7 @@ def _named(methods: Any) -> dict[str, Method]:
         named = {name: resolve(method) for name, method in methods.items()}
     else:
         several = np.iterable(methods) and not isinstance(methods, str)
-        chosen = [resolve(method) for method in (methods if several else [methods])]
+        chosen = [resolve(method) for method in (methods if several else [methods] * bool(methods))]
         named, seen = {}, Counter[str]()
         for method in chosen:
             name = base = _label(method, [m for m in chosen if _kind(m) == _kind(method)])
@@ -204,37 +339,3 @@ def _label(method: Method, alike: list[Method]) -> str:
     apart = [f"{k}={v}" for k, v in spelled(method).items() if any(o.get(k) != v for o in others)]
     label = f"{_kind(method)}({', '.join(apart)})"
     return label if apart and len(label) <= 40 else _kind(method)
-
-
-def _summary(
-    runs: pd.DataFrame, failed: pd.DataFrame, names: list[str], limit: str
-) -> pd.DataFrame:
-    index = pd.Index(names, name="method")
-
-    def count(rows: pd.DataFrame) -> pd.Series:
-        return rows["method"].value_counts().reindex(index, fill_value=0)
-
-    grouped = runs[list(MEASURES)].astype(float).groupby(runs["method"])
-    columns = {"runs": count(runs)}
-    for measure in MEASURES:
-        columns[measure] = grouped[measure].mean().reindex(index)
-        columns[f"{measure}_std"] = grouped[measure].std().reindex(index)
-    early = runs[runs["stopped_by"] != limit]
-    return pd.DataFrame(columns | {"ended_early": count(early), "failed": count(failed)})
-
-
-def _statistics(runs: pd.DataFrame, baseline: str | None) -> pd.DataFrame:
-    rows = []
-    for measure in TESTED:
-        defined = runs.dropna(subset=measure).groupby("method", sort=False)[measure]
-        values = {name: column.to_numpy(dtype=float) for name, column in defined}
-        pairs = list(itertools.combinations(values, 2))
-        if baseline is not None:
-            pairs = [(name, baseline) for name in values if name != baseline and baseline in values]
-        p_values = [statistics.mann_whitney(values[a], values[b]) for a, b in pairs]
-        for (a, b), p, adjusted in zip(pairs, p_values, statistics.holm(p_values), strict=True):
-            a12 = statistics.a12(values[a], values[b])
-            significant = bool(adjusted <= statistics.ALPHA)
-            rows.append((measure, a, b, a12, statistics.effect(a12), p, adjusted, significant))
-    names = ["measure", "method", "other", "a12", "effect", "p", "p_holm", "significant"]
-    return pd.DataFrame(rows, columns=names).astype({"significant": bool})

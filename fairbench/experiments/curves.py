@@ -28,28 +28,28 @@ _POINTS = 200
 
 
 def draw_curves(
-    history: pd.DataFrame,
-    early: pd.DataFrame,
+    panels: Sequence[tuple[str, str, pd.DataFrame, pd.DataFrame]],
     kinds: Mapping[str, str],
-    measures: Sequence[str],
     against: str,
     ax: Axes | None,
 ) -> Figure:
-    """A panel for each measure. `early` has the runs that ended before the budget."""
+    """Each panel is a title, a measure, a history, and the runs that ended before the budget."""
     looks = _looks(kinds)
     axes = [ax]
     if ax is None:
-        wide = style.new_figure(2.2 + 4.2 * len(measures), 3.8)
-        axes = list(wide.subplots(1, len(measures), squeeze=False)[0])
-    for panel, measure in zip(axes, measures, strict=True):
-        draw = functools.partial(_panel, history, early, looks, measure, against)
+        columns = 2 if len(panels) == 4 else min(len(panels), 3)
+        rows = -(-len(panels) // columns)
+        grid = style.new_figure(2.2 + min(4.2 * columns, 10), 0.8 + 3 * rows)
+        axes = [grid.add_subplot(rows, columns, n + 1) for n in range(len(panels))]
+    for panel, (title, measure, history, early) in zip(axes, panels, strict=True):
+        draw = functools.partial(_panel, title, history, early, looks, measure, against)
         figure = style.drawn(draw, panel)
-    ran = set(history["method"])
+    ran = {name for _, _, history, _ in panels for name in history["method"].unique()}
     keys = [
         Line2D([], [], **look) if n in ran else Line2D([], [], ls="") for n, look in looks.items()
     ]
     labels = [style.literal(name) + ("" if name in ran else " (no result)") for name in looks]
-    if len(early):
+    if any(len(early) for *_, early in panels):
         keys.append(Line2D([], [], color=style.BLACK, marker="x", linestyle=""))
         labels.append("ended early")
     if ax is None:
@@ -58,6 +58,18 @@ def draw_curves(
     else:
         ax.legend(keys, labels, frameon=False, loc="upper left")
     return figure
+
+
+def draw_ranks(ranks: pd.DataFrame, ax: Axes) -> None:
+    """A row for each method, with a mark for its mean rank in each measure."""
+    marks = zip(ranks.items(), "osD", style.COLORS, strict=False)
+    for place, ((measure, values), marker, color) in enumerate(marks):
+        heights = np.arange(len(ranks)) + 0.18 * (place - 1)
+        ax.scatter(values, heights, marker=marker, color=color, label=measure, clip_on=False)
+    ax.set_yticks(range(len(ranks)), map(style.literal, ranks.index))
+    ax.set(xlabel="Mean rank over the subjects; 1 is best", ylim=(len(ranks) - 0.5, -0.5))
+    ax.set_xticks(range(1, len(ranks) + 1))
+    style.legend_above(ax)
 
 
 def _looks(kinds: Mapping[str, str]) -> dict[str, dict[str, Any]]:
@@ -75,6 +87,7 @@ def _looks(kinds: Mapping[str, str]) -> dict[str, dict[str, Any]]:
 
 
 def _panel(
+    title: str,
     history: pd.DataFrame,
     early: pd.DataFrame,
     looks: Mapping[str, dict[str, Any]],
@@ -91,6 +104,8 @@ def _panel(
         ax.plot(steps, np.mean(runs, 0), **looks[name])
         ax.scatter(ends[against], ends[measure], color=color, marker="x", zorder=3)
     ax.set(xlabel=_LABELS[against], ylabel=_LABELS[measure])
+    if title:
+        ax.set_title(style.literal(title))
     ax.update_datalim([(0, 0), (0 if against == "seconds" else 1, 1)])
     ax.autoscale_view()
     ax.set_xlim(left=0)

@@ -18,8 +18,11 @@ def escaped(text: str) -> str:
 def tabular(
     alignment: str, header: Iterable[str], rows: Iterable[Iterable[str]], notes: Iterable[str] = ()
 ) -> str:
-    """A `tabular` of cells and footnotes that are LaTeX already, with a letter for each column."""
-    top, *body = (" & ".join(row) + r" \\" for row in [header, *rows])
+    """A `tabular` of cells and footnotes that are LaTeX already, with a letter for each column.
+
+    An empty row is a rule.
+    """
+    top, *body = (" & ".join(row) + r" \\" if row else r"\midrule" for row in [header, *rows])
     across = rf"\multicolumn{{{len(alignment)}}}{{p{{0.9\linewidth}}}}"
     lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", top, r"\midrule", *body]
     lines += [r"\bottomrule", *(rf"{across}{{\footnotesize {note}}} \\" for note in notes)]

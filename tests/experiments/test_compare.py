@@ -15,6 +15,7 @@ import fairbench as fb
 from fairbench.core.run import watching
 from fairbench.experiments import statistics
 
+pytestmark = pytest.mark.filterwarnings("ignore:There are too few seeds")
 DATA = loan_data()
 QUICK = settings(derandomize=True, deadline=None, max_examples=40, database=None)
 SAMPLES = st.lists(st.integers(0, 4), min_size=1, max_size=6)
@@ -82,6 +83,8 @@ def test_runs_are_the_searches_and_the_summary_their_means():
     assert tested["p"] == tested["p_holm"] == statistics.mann_whitney(*regions.values())
     assert "ours found the most" in result.headline
     assert "too few seeds" not in repr(result)
+    for name, value in vars(direct[-1].naturalness).items():
+        assert name == "columns" or result.runs[name].iloc[-1] == value
     assert json.loads(json.dumps(result.to_dict()))["summary"][0]["method"] == "mine"
 
     left, right = result.plot().axes
@@ -144,7 +147,7 @@ def test_a_refusal_and_an_early_end_are_reported():
 def test_statistics_that_are_missing_or_not_shown_are_named():
     result = fb.compare(biased, DATA, ["adf", uniform], seeds=1, max_tests=20, baseline="adf")
     assert "no statistics, as adf has no run" in repr(result)
-    assert "first 21 of 28" in repr(fb.compare(biased, DATA, [uniform] * 8, seeds=1, max_tests=20))
+    assert "first 21 of 28" in repr(fb.compare(biased, DATA, [uniform] * 8, seeds=1, max_tests=5))
 
 
 def test_nothing_found_and_nothing_run():
@@ -160,8 +163,8 @@ def test_names_stay_text():
     name = "[a_b] & $\\x{1}$ 5% <i>\n#~^"
     result = fb.compare(biased, DATA, {name: uniform, "_b": uniform}, seeds=2, max_tests=20)
     escaped = r"{[}a\_b] \& \$\textbackslash{}x\{1\}\$ 5\% \textless{}i\textgreater{} "
-    escaped += r"\#\textasciitilde{}\textasciicircum{} & 2 & 20 & "
-    assert escaped in result.to_latex()
+    escaped += r"\#\textasciitilde{}\textasciicircum{} & 2 & 20 \\"
+    assert escaped in result.to_latex(["runs", "tests"])
     assert "Ratio & Regions" in result.to_latex()
     assert "<i>" not in result._repr_html_()
     figure = result.plot()
@@ -183,7 +186,7 @@ def test_stop_keeps_whole_runs_and_a_store_resumes(tmp_path):
     assert (part.stopped_by, part.summary["runs"].tolist()) == ("user", [2, 2])
     whole = call(store=tmp_path / "runs.db", n_jobs=2)
     assert_frame_equal(whole.runs.query("seed < 2").reset_index(drop=True), part.runs)
-    untimed = whole.runs.columns.drop(["seconds", "found_per_second"])
+    untimed = whole.runs.columns.drop(["seconds", "cpu_seconds", "found_per_second"])
     assert_frame_equal(whole.runs[untimed], call().runs[untimed])
     assert "Reused 4 of 10 cells" in repr(whole)
     assert "Reused" not in repr(call(store=tmp_path / "runs.db"))
@@ -211,6 +214,17 @@ def test_a_version_keeps_runs_for_the_same_model_table_and_budget(tmp_path):
         ({"baseline": "dqn"}, "no method 'dqn'"),
         ({"max_queries": 1}, "Raise max_queries"),
         ({"model": "rf"}, "model"),
+        ({"methods": None}, "no methods"),
+        ({"model": {"a": (biased, DATA)}}, "each subject with its own table"),
+        ({"model": {}, "data": None}, "each subject with its own table"),
+        ({"model": {"a": (DATA, biased)}, "data": None}, "'a' must be a model and then"),
+        ({"model": {1: (biased, DATA)}, "data": None}, "name must be text"),
+        ({"model": {"a": (biased, DATA), "b": ("rf", DATA)}, "data": None}, "Subject 'b': "),
+        ({"measures": [len]}, "must be a dict"),
+        ({"measures": {"mine": len}}, "'mine' is not"),
+        ({"measures": {"found": print}}, "cannot be named 'found'"),
+        ({"measures": {"mine": lambda *_: 1}, "keep_finds": False}, "keep_finds=True"),
+        ({"lower_is_better": "mine"}, "no measure of your own 'mine'"),
     ],
 )
 def test_bad_input(options, message):

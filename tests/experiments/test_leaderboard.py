@@ -1,0 +1,64 @@
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+import fairbench as fb
+from fairbench.cli import main
+from fairbench.experiments.leaderboard.page import page
+from fairbench.experiments.leaderboard.recording import from_json
+
+ENTRY = """
+def my_draws(oracle, rng):
+    while True:
+        oracle.test(oracle.space.sample(50, rng))
+"""
+SMALL = "--tester frontier --subject compas-lr --seeds 2 --max-queries 900"
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    return tmp_path
+
+
+@pytest.mark.slow
+def test_a_method_enters_by_its_import_path(folder, capsys):
+    (folder / "an_entry.py").write_text(ENTRY)
+    assert main(["leaderboard", "an_entry:my_draws", *SMALL.split()]) == 0
+    out, err = capsys.readouterr()
+    assert "use --seeds 4 or more" in err
+    assert "my_draws" in out
+
+    data = fb.load("compas-encoded", protected="race")
+    model, entry = fb.train(data, "lr"), sys.modules["an_entry"].my_draws
+    searches = [fb.search(model, data, entry, max_queries=900, seed=seed) for seed in (0, 1)]
+    graded, columns = (
+        fb.certify(model, data).grade(*searches),
+        ["found", "recall_lower", "recall_upper"],
+    )
+    runs = pd.read_csv("leaderboard/runs.csv").query("method == 'my_draws'")
+    assert_frame_equal(runs[columns].reset_index(drop=True), graded[columns], atol=0)
+
+    written = Path("leaderboard/leaderboard.md").read_text(encoding="utf-8")
+    assert r"## Where my\_draws loses" in written
+    assert written == page(from_json(Path("leaderboard/leaderboard.json").read_text()))
+
+
+@pytest.mark.parametrize(
+    ("argument", "message"),
+    [
+        ("nowhere:method", "Cannot import 'nowhere:method': ModuleNotFoundError"),
+        ("json", "is a module, and no search method"),
+        ("json:loads", "takes two arguments"),
+        ("fairbench:Frontier", "is named 'frontier' too"),
+        ("--seeds=0", "--seeds must be"),
+        ("--max-queries=0", "--max-queries must be"),
+    ],
+)
+def test_bad_input_is_refused_before_any_work(argument, message, folder, capsys):
+    assert main(["leaderboard", argument]) == 2
+    assert message in capsys.readouterr().err
