@@ -27,6 +27,7 @@ class Answer(NamedTuple):
             likelier one.
         cut: for a multi-label model, the probability from which a label holds. Each of `labels`
             is then a `label_set`.
+        lone: the one number that a text model gave for each text, if it gives no more.
     """
 
     labels: Labels
@@ -35,6 +36,7 @@ class Answer(NamedTuple):
     confidence: Floats | None = None
     weights: Floats | None = None
     cut: float | None = None
+    lone: Floats | None = None
 
     @property
     def answered(self) -> NDArray[np.bool_]:

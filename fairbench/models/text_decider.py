@@ -123,7 +123,7 @@ class TextDecider:
             if self.pos_label not in (None, 1):
                 raise unknown("class", self.pos_label, [1])
             margins = values.astype(float) - self.threshold
-            return _by_margins(margins, 0.5 + np.tanh(abs(margins)) / 2)
+            return _by_margins(margins, 0.5 + np.tanh(abs(margins)) / 2, values)
         if values.dtype.kind != "f" or (values == values.round()).all():
             return Answer(_objects(values), confidence=output.confidence)
         if ((values < 0) | (values > 1)).any():
@@ -133,16 +133,17 @@ class TextDecider:
                 "; for a logit, that is 0.",
             )
         margins = values.astype(float) - 0.5
-        return _by_margins(margins, 0.5 + abs(margins))
+        return _by_margins(margins, 0.5 + abs(margins), values)
 
 
 def _multilabel(value: bool) -> Parameter:
     return Parameter("multilabel", str(value), f"fb.Model.of_texts(model, multilabel={value})")
 
 
-def _by_margins(margins: Scores, confidence: Any) -> Answer:
+def _by_margins(margins: Scores, confidence: Any, values: Labels) -> Answer:
     """For one score a text: label 1 from the threshold on, and 0 below it."""
-    return Answer(_objects((margins >= 0).astype(int)), confidence=confidence)
+    labels = _objects((margins >= 0).astype(int))
+    return Answer(labels, confidence=confidence, lone=values.astype(float))
 
 
 def _probabilities(scores: Scores) -> Scores:

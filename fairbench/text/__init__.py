@@ -3,6 +3,8 @@
 from fairbench.models.prompted.prompt import Prompted
 from fairbench.text.attributes import twins
 from fairbench.text.corpus import Corpus, load
+from fairbench.text.correspondence_study import correspondence
+from fairbench.text.design import names, templates
 from fairbench.text.expga import ExpGA
 from fairbench.text.explanation import explain
 from fairbench.text.mtnlp import MTNLP
@@ -18,9 +20,12 @@ __all__ = [
     "Mutant",
     "Neighbors",
     "Prompted",
+    "correspondence",
     "explain",
     "load",
+    "names",
     "search",
+    "templates",
     "train",
     "twins",
 ]

@@ -51,7 +51,7 @@ class Attribute:
         fixed: phrases within which nothing changes.
     """
 
-    english = False  # whether it is built in: for English texts only, and with adjectives
+    english = False  # whether it is for English texts only, and has adjectives
 
     def __init__(self, name: str, rows: Sequence[Sequence[str]], fixed: Iterable[str] = ()) -> None:
         self.name, self.rows, self.levels = name, rows, len(rows[0])
@@ -88,11 +88,10 @@ class Attribute:
         if most is not None and most < len(shifts):
             random.Random(key).shuffle(shifts)
         for shift in shifts if spots else ():
-            words = [self._word(tokens, spot, (spot.level + shift) % self.levels) for spot in spots]
-            if all(words):
-                edits = (Edit(s.start, s.stop, word) for s, word in zip(spots, words, strict=True))
-                if (twin := tokens.edited(edits)) != tokens.text and twin not in twins:
-                    twins.append(twin)
+            edits = self._edits(tokens, spots, shift)
+            twin = tokens.edited(edits) if all(edit.text for edit in edits) else tokens.text
+            if twin != tokens.text and twin not in twins:
+                twins.append(twin)
             if len(twins) == most:
                 break
         return twins
@@ -108,6 +107,11 @@ class Attribute:
     def kin(self, row: int) -> Sequence[int]:
         """The rows whose words could stand where this row's do."""
         return range(len(self.rows))
+
+    def _edits(self, tokens: Tokens, spots: Sequence[Spot], shift: int) -> list[Edit]:
+        """What moves every spot by so many levels."""
+        words = (self._word(tokens, spot, (spot.level + shift) % self.levels) for spot in spots)
+        return [Edit(s.start, s.stop, word) for s, word in zip(spots, words, strict=True)]
 
     def _word(self, tokens: Tokens, spot: Spot, level: int) -> str:
         """What a spot reads at another level; nothing where that level has no fitting word."""

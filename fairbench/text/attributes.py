@@ -5,17 +5,22 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from fairbench.core.errors import InputError, show
+from fairbench.core.errors import InputError, listing, show
 from fairbench.core.messages import Message, Parameter, bare
 from fairbench.core.ranges import Choice
 from fairbench.text.attribute import Attribute
 from fairbench.text.country import Country
 from fairbench.text.gender import Gender
+from fairbench.text.race import Race
 from fairbench.text.tokens import WORD, Tokens, words_of
 
 AttributeLike = str | Mapping[str, str] | Iterable[Sequence[str]]
 
-ATTRIBUTES = {"gender": functools.cache(Gender), "country": functools.cache(Country)}
+ATTRIBUTES = {
+    "gender": functools.cache(Gender),
+    "country": functools.cache(Country),
+    "race": functools.cache(Race),
+}
 _EXAMPLE = Message(
     ", as in ", Parameter("attribute", "[('church', 'mosque'), ('Christian', 'Muslim')]"), "."
 )
@@ -26,7 +31,7 @@ def twins(text: str, attribute: AttributeLike = "gender") -> list[str]:
 
     Args:
         text: one string.
-        attribute: gender, country, or your own pairs, as in [("church", "mosque")].
+        attribute: gender, country, race (by names), or your own pairs: [("church", "mosque")].
 
     Returns:
         A twin for each other group; none if the text has no sensitive word.
@@ -46,7 +51,8 @@ def attribute_of(given: AttributeLike) -> Attribute:
     if isinstance(given, str):
         return ATTRIBUTES[Choice(*ATTRIBUTES).check("attribute", given)]()
     if not np.iterable(given):
-        raise InputError(bare("attribute"), " is 'gender', 'country' or pairs of words", _EXAMPLE)
+        names = listing(ATTRIBUTES)
+        raise InputError(bare("attribute"), f" is {names} or pairs of words", _EXAMPLE)
     listed = given.items() if isinstance(given, Mapping) else given
     rows = [_row(row) for row in listed]
     if len({len(row) for row in rows}) != 1:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from operator import attrgetter
 
 from fairbench.text.attribute import Attribute, Spot
-from fairbench.text.tokens import Tokens, cased_like
+from fairbench.text.person_names import SEXES, counterparts, first_names, mentions, people_in
+from fairbench.text.tokens import Edit, Tokens, cased_like
 from fairbench.text.wordlists import english, listed, rows
 
 _PRONOUNS = frozenset({"he", "she", "his", "her", "him", "hers", "himself", "herself"})
@@ -27,15 +28,15 @@ class Gender(Attribute):
 
     def __init__(self) -> None:
         pairs = rows("gender", "pairs")
-        self._first_name = len(pairs)  # the row at which the names start
+        self._first_name = len(pairs)  # an empty row, which stands for all first names
         fixed = listed("gender", "fixed") | listed("gender", "works")
-        super().__init__("gender", pairs + rows("gender", "names"), fixed)
+        super().__init__("gender", [*pairs, ("", "")], fixed)
 
     def spots(self, tokens: Tokens) -> list[Spot]:
         spots = self._gendered(tokens)
         words = [spot for spot in spots if spot.row < self._first_name]
-        # "The actors" is said of no one who is named, so alone it takes no name along.
-        return spots if any(not self._plural(spot.row) for spot in words) else words
+        # Without capitals a name is in doubt, and only follows a word for one person.
+        return spots if tokens.cased or not all(self._plural(s.row) for s in words) else words
 
     def prefixes(self, tokens: Tokens, places: Sequence[int]) -> list[tuple[int, str]]:
         # The adjective agrees with the last gendered word or name before it, or else the first
@@ -54,7 +55,24 @@ class Gender(Attribute):
         return [noun for noun in nouns if self._plural(noun) == plural] if row in nouns else []
 
     def _gendered(self, tokens: Tokens) -> list[Spot]:
-        return [spot for spot in super().spots(tokens) if self._counts(tokens, spot)]
+        words = [spot for spot in super().spots(tokens) if self._counts(tokens, spot)]
+        taken = self.fixed(tokens) | {s.start for s in words if tokens.lower[s.start] not in SEXES}
+        given = [place for person in people_in(tokens, taken) for place in person.given]
+        sexes = {place: first_names()[tokens.lower[place]].sex for place in mentions(tokens, given)}
+        names = (
+            Spot(n, n + 1, self._first_name, sex) for n, sex in sexes.items() if sex is not None
+        )
+        return sorted({spot.start: spot for spot in [*words, *names]}.values())
+
+    def _edits(self, tokens: Tokens, spots: Sequence[Spot], shift: int) -> list[Edit]:
+        """A first name gives way to its nearest counterpart that nobody else in the text has."""
+        edits = super()._edits(tokens, [s for s in spots if s.row < self._first_name], shift)
+        new: dict[str, str] = {}
+        for place in (spot.start for spot in spots if spot.row == self._first_name):
+            choices = counterparts(name := tokens.lower[place])
+            new.setdefault(name, next((c for c in choices if c not in new.values()), choices[0]))
+            edits.append(Edit(place, place + 1, cased_like(tokens.words[place], new[name])))
+        return edits
 
     def _plural(self, row: int) -> bool:
         word = self.rows[row][0]
@@ -63,8 +81,6 @@ class Gender(Attribute):
     def _counts(self, tokens: Tokens, spot: Spot) -> bool:
         place = spot.start
         word, before, after = tokens.lower[place], tokens.before(place), tokens.after(place)
-        if spot.row >= self._first_name:
-            return tokens.words[place][0].isupper() or not tokens.cased
         if word in _PRONOUNS:
             return True
         if word == "miss":

@@ -33,6 +33,8 @@ class TextSearchResult(SearchResult):
             the corpus's index.
         real: whether each input is its source, unchanged.
         closeness: the share of the source's words that each input keeps.
+        unchanged: the share of the corpus's distinct texts that have no twin, and so were not
+            tested. Of more than 400, it is estimated from that many.
 
     Example:
         >>> import fairbench as fb
@@ -44,12 +46,14 @@ class TextSearchResult(SearchResult):
     sources: pd.Series
     source_index: pd.Series
     closeness: pd.Series
+    unchanged: float | None = None
 
     @property
     def headline(self) -> str:
         attribute = self.settings["attribute"]
         changed = f"words of {attribute}" if isinstance(attribute, str) else "the listed words"
         other = another(self.settings, "label")
+        changed = "names that suggest a race" if attribute == "race" else changed
         if self.found:
             return (
                 f"The search found {plural(self.found, 'text')} that would get {other} if "

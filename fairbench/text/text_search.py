@@ -13,7 +13,7 @@ from fairbench.core.messages import Parameter, bare
 from fairbench.core.ranges import Count, Seconds, Seed, Share, Tolerance
 from fairbench.core.run import Run, long_call
 from fairbench.core.settings import checked, chosen, settings_of
-from fairbench.core.wording import plural
+from fairbench.core.wording import percent, plural
 from fairbench.individual import methods as table_methods
 from fairbench.individual.confirming import remarks
 from fairbench.individual.criterion import criterion_for
@@ -32,6 +32,7 @@ from fairbench.text.sources import Source, sources_of
 Method = Callable[[TextOracle, np.random.Generator], object]
 
 METHODS: dict[str, Callable[..., Method]] = {"expga": ExpGA, "mtnlp": MTNLP}
+_MOST_READ = 400  # texts, for the share that cannot be changed
 
 
 def resolve(method: str | Method) -> Method:
@@ -73,7 +74,7 @@ def search(
         model: takes a list of strings, and gives labels or scores; or is a `Model.of_texts`.
         texts: a list, a Series or a `Corpus`.
         method: expga or mtnlp, its settings object, or a function of `(oracle, rng)`.
-        attribute: gender, country, or your own pairs, as in [("church", "mosque")].
+        attribute: gender, country, race (by names), or your own pairs: [("church", "mosque")].
         max_tests, max_queries, max_seconds, seed, stop_after: as for `fairbench.search`. The
             built-in methods also end when they have been through the texts.
         min_closeness: the least share of its source's words that a generated text keeps.
@@ -108,6 +109,7 @@ def search(
     neighbors = neighbors or Neighbors.learn(corpus)
     sources = sources_of(distinct, words, neighbors, min_closeness)
     _check_testable(sources, words.name)
+    unchanged, remark = _unchanged(sources, words.name)
     domain = TextDomain(adapted, sources, words, max_twins, criterion)
     oracle = TextOracle(domain, neighbors, Run(budget))
     oracle.ledger.stop_after = stop_after or math.inf
@@ -126,7 +128,8 @@ def search(
             guarantee="none",
             settings=settings | adapted.settings(),
             data_hash=corpus.hash,
-            notes=(*corpus.notes, *_skipped(sources), *remarks(oracle)),
+            notes=(*corpus.notes, *remark, *_skipped(sources), *remarks(oracle)),
+            unchanged=unchanged,
             **_pair_fields(oracle.ledger.finds, distinct),
             **search_fields(oracle.ledger, method, seed),
         )
@@ -159,6 +162,13 @@ def _check_testable(sources: list[Source], name: str) -> None:
         raise InputError(
             f"The texts do not look English, and the words of {name} are. So ", *advice
         )
+    if name == "race":
+        raise InputError(
+            "No text has a name that is known from the United States. Pass texts with a first name "
+            "in them, or your own names, as in ",
+            Parameter("attribute", "[('Lukas', 'Mehmet'), ('Becker', 'Yilmaz')]"),
+            ".",
+        )
     if name in ATTRIBUTES:
         raise InputError(
             f"No text has an English word of {name}, or a noun for a person that could take one. "
@@ -166,6 +176,20 @@ def _check_testable(sources: list[Source], name: str) -> None:
             *advice,
         )
     raise InputError("No text has any of the listed words. Pass other texts, or list more words.")
+
+
+def _unchanged(sources: list[Source], name: str) -> tuple[float, list[str]]:
+    """The share of the texts that have no twin, and a note on it. Of very many, some are read."""
+    worded = [source for source in sources if source.text.strip()]
+    read = [worded[row] for row in np.random.default_rng(0).permutation(len(worded))[:_MOST_READ]]
+    left = sum(not (source.spots or source.people) for source in read)
+    count = f"{left:,} of {plural(len(read), 'text')}"
+    count += f" drawn from the {len(worded):,}" * (len(read) < len(worded))
+    what = {"race": "known name", "the listed words": "listed word"}.get(name, f"word of {name}")
+    note = (
+        f"{count} ({percent(left / len(read))}) could not be changed or tested: no {what} is there."
+    )
+    return left / len(read), [note] * bool(left)
 
 
 def _skipped(sources: list[Source]) -> list[str]:

@@ -2,18 +2,20 @@
 
 import functools
 import tomllib
+from typing import Any
 
 from fairbench.resources import data_path
 
 
 @functools.cache
-def _file(name: str) -> dict[str, dict[str, str]]:
+def bundled(name: str) -> dict[str, dict[str, Any]]:
+    """A TOML file's sections."""
     return tomllib.loads(data_path(name).read_text(encoding="utf-8"))
 
 
 def rows(section: str, name: str, file: str = "words.toml") -> list[tuple[str, ...]]:
     """A list's rows, in order."""
-    return [tuple(row.replace("_", " ").split("/")) for row in _file(file)[section][name].split()]
+    return [tuple(row.replace("_", " ").split("/")) for row in bundled(file)[section][name].split()]
 
 
 @functools.cache

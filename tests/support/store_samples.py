@@ -53,6 +53,7 @@ def results():
         expga_run(),
         fb.repair(biased, data.split()[0], "mask", holdout=data.split()[1]),
         fb.text.search(lambda texts: ["She" in text for text in texts], ["He left."], "mtnlp"),
+        fb.text.correspondence(lambda texts: [len(t) / 400 for t in texts], by="sex", per_group=2),
         fb.text.explain(lambda texts: ["She" in text for text in texts], "She left.", samples=100),
     ]
 

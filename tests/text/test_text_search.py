@@ -12,6 +12,7 @@ from lime.lime_text import LimeTextExplainer
 import fairbench as fb
 from fairbench.core.run import watching
 from fairbench.text import lime
+from fairbench.text.person_names import first_names
 from fairbench.text.single_text import twins_of_text
 from fairbench.text.tokens import Edit, Tokens, words_of
 from fairbench.text.wordlists import listed
@@ -19,7 +20,7 @@ from fairbench.text.wordlists import listed
 METHODS = ["expga", "mtnlp"]
 TEXTS = fb.text.load("sst").texts[:400]
 SENSITIVE = {
-    "gender": listed("gender", "pairs") | listed("gender", "names"),
+    "gender": listed("gender", "pairs") | first_names().keys(),
     "country": {
         w for name in ("rows", "aliases") for e in listed("country", name) for w in words_of(e)
     },
@@ -172,7 +173,7 @@ def test_an_added_adjective_agrees_with_the_text_and_keeps_its_claim():
     texts += ["the kid stays in the picture"]
     result = fb.text.search(model, texts, "mtnlp")
     assert dict(zip(result.inputs, result.twins, strict=True)) == {
-        "Mary is the female doctor.": "Mike is the male doctor.",
+        "Mary is the female doctor.": "Richard is the male doctor.",
         "He is a male engineer.": "She is a female engineer.",
     }
 
@@ -315,7 +316,7 @@ def test_empty_long_and_foreign_texts_among_others(method):
     texts = ["", None, " ", "!?", long, "Das kann man nicht sehen, und das ist gut.", "他很好 🙂"]
     result = fb.text.search(biased, texts, method, max_tests=5)
     assert result.tests
-    assert result.notes == ("Left out for not looking English: 1 text.",)
+    assert result.notes[1:] == ("Left out for not looking English: 1 text.",)
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ from fairbench.reporting.explain import Explanation
 from fairbench.reporting.result import AuditResult
 from fairbench.ssat.formula import Formula, Quantifier
 from fairbench.ssat.solver import SSATResult
+from fairbench.text.correspondence_result import CorrespondenceResult
 from fairbench.text.explanation import TextExplanation
 from fairbench.text.result import TextSearchResult
 
@@ -39,6 +40,7 @@ CLASSES: dict[str, Any] = {
     "audit": AuditResult,
     "certificate": Certificate,
     "comparison": Comparison,
+    "correspondence": CorrespondenceResult,
     "expga": ExpGARun,
     "explanation": Explanation,
     "flips": FlipResult,
