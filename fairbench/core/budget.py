@@ -29,6 +29,11 @@ class Budget:
             return cls(DEFAULT_TESTS, DEFAULT_QUERIES)
         return cls(_whole("max_tests", tests), _whole("max_queries", queries), seconds)
 
+    @property
+    def stated_queries(self) -> int | None:
+        """The limit on queries, if the user set it. It then replaces the model's own."""
+        return None if self == Budget.of(None, None, None) else self.max_queries
+
     def left(self, tests: int, queries: int) -> tuple[float, float]:
         """The tests and the queries that remain after so many."""
         return (self.max_tests or math.inf) - tests, (self.max_queries or math.inf) - queries

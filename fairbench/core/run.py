@@ -120,7 +120,7 @@ class Allowance:
     @contextmanager
     def spending(self, queries: int, model: Limits) -> Iterator[None]:
         """Count the queries of the block, or raise `Stopped` if there are not so many left."""
-        if _allowance.get() is None:  # the model is asked directly
+        if not in_a_call():  # the model is asked directly
             with limited(), allowance().spending(queries, model):
                 yield
             return
@@ -244,6 +244,10 @@ class Run:
             return interrupt.reason
         self._stop.ctrl_c = True
         return "user"
+
+
+def in_a_call() -> bool:
+    return _allowance.get() is not None
 
 
 def allowance() -> Allowance:

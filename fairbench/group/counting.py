@@ -17,7 +17,7 @@ from fairbench.core.wording import plural
 from fairbench.group.metrics import share
 from fairbench.group.task import Given
 from fairbench.models.adapter import Model
-from fairbench.models.answers import Scores
+from fairbench.models.answers import Scores, is_answer
 from fairbench.models.confirmation import is_steady
 from fairbench.models.label_check import check_against_labels
 from fairbench.models.structure.forms import Floats, Mask, Positions
@@ -126,7 +126,7 @@ def decide(model: Model | None, data: Dataset, run: Run) -> Decisions:
         )
     batches: list[pd.Series] = []
     scores: list[tuple[Positions, Scores]] = []
-    repeatable = True
+    repeatable, model.needs_answers = True, False
     with run.until_failed():
         features, scored = _features(data), data.target is not None
         order = np.random.default_rng(0).permutation(len(features))
@@ -134,10 +134,11 @@ def decide(model: Model | None, data: Dataset, run: Run) -> Decisions:
             report("groups", batch.start / len(order))
             rows = np.sort(order[batch])
             answer = model.answer(features.take(rows), scored=scored and model.passes == 1)
-            if scored and answer.scores is not None:
-                scores.append((rows, answer.scores))
+            if scored and answer.scores is not None and (known := answer.answered).any():
+                scores.append((rows[known], answer.scores[known]))
             batches.append(pd.Series(answer.labels, index=rows))
         repeatable = is_steady(model, data)
+    model.needs_answers = True
     if run.failure is not None and not batches:
         raise run.failure
     stopped_by = run.stopped_by or "done"
@@ -168,6 +169,7 @@ def _decisions(
 ) -> Decisions:
     """The checked decisions, from batches of labels by row position."""
     y_pred = pd.concat(batches or [pd.Series([], index=np.empty(0, int), dtype=object)])
+    asked, y_pred = len(y_pred), y_pred[is_answer(y_pred)]
     seen = y_pred.unique().tolist()
     favorable = favorable_labels(data, seen) if model else favorable_decisions(data)
     if seen:
@@ -176,11 +178,11 @@ def _decisions(
     decided[y_pred.index] = True
     favored[y_pred.index] = y_pred.isin(favorable)
     notes = []
-    if stopped_by != "done" and len(y_pred) == len(data):
+    if stopped_by != "done" and asked == len(data):
         notes.append("All rows were counted, but the model was not seen to repeat its answers.")
     elif stopped_by != "done":
-        notes.append(f"The count ended early, on {len(y_pred):,} random rows of {len(data):,}.")
-    elif missing := len(data) - len(y_pred):
+        notes.append(f"The count ended early, on {asked:,} random rows of {len(data):,}.")
+    elif model is None and (missing := len(data) - asked):
         have, are = ("has", "is") if missing == 1 else ("have", "are")
         left_out = f"{plural(missing, 'row')} {have} no decision, and {are} left out. If an empty "
         notes.append(

@@ -97,7 +97,7 @@ def explain_gap(
     groups = named or _extremes(favored, rows, min_rows)
     members = [np.flatnonzero(decisions.decided & (grouping.member == group)) for group in groups]
     walker = _Walker(adapted, data, decisions, members, walks, np.random.default_rng(seed))
-    if run.stopped_by in (None, "time"):
+    if run.stopped_by in (None, "time", "queries"):
         with run.until_failed():
             if decisions.repeatable:
                 walker.walk(run)

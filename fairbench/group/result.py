@@ -60,7 +60,7 @@ class GroupResult(Result):
             labels, `true_positive_rate`, `false_positive_rate` and `precision` follow; for a
             population, each with `_lower` and `_upper` after its name and `counted_` before it.
             Their counts are `positives`, `true_positives`, `negatives` and `false_positives`.
-            If some recorded decisions are empty, `no_decision` counts those rows.
+            `no_decision` counts rows whose recorded decision is empty, or that got no answer.
         disparate_impact: the lowest rate over the highest.
         disparate_impact_bounds: for counted rows its 95% interval; for a population, its range over
             all rates between `lower` and `upper`.

@@ -118,7 +118,7 @@ def verify(
     compared, findings = compared_groups(grouping.count(decisions.decided), min_rows), None
     if adapted and not counting:
         # Out of time, the tasks are still listed, so that the result has all of its columns.
-        if run.stopped_by in (None, "time"):
+        if run.stopped_by in (None, "time", "queries"):
             with run.until_failed():
                 source = stated or FittedPopulation(kind, data, grouping)
                 verification = Verification(

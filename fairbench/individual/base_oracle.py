@@ -41,6 +41,7 @@ class BaseOracle(Generic[D]):
                 f" from {limit:,} to at least that.",
             )
         self.domain, self.criterion = domain, domain.criterion
+        domain.model.needs_answers = False  # the domain counts those that are lacking
         self.ledger = Ledger(domain, run, stage)
         self.pacer = Pacer(run, domain.row_width, domain.first_batch)
 

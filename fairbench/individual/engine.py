@@ -81,13 +81,17 @@ def open_tests(model: Model) -> dict[str, Any]:
 
 def search_fields(ledger: Ledger, method: object, seed: int) -> dict[str, Any]:
     """The fields of a `SearchResult` that are the same in every domain."""
-    return ledger.counts._asdict() | {
-        "method": method_name(method),
-        "seed": seed,
-        "stopped_by": ledger.stopped_by,
-        "history": ledger.history(),
-        "details": ledger.details,
-    }
+    return (
+        ledger.counts._asdict()
+        | open_tests(ledger.domain.model)
+        | {
+            "method": method_name(method),
+            "seed": seed,
+            "stopped_by": ledger.stopped_by,
+            "history": ledger.history(),
+            "details": ledger.details,
+        }
+    )
 
 
 def method_name(method: object) -> str:

@@ -21,12 +21,12 @@ from fairbench.individual.base_oracle import BaseOracle
 from fairbench.individual.confirming import confirm, remarks
 from fairbench.individual.criterion import another, criterion_for
 from fairbench.individual.domain import Verdicts, selected
-from fairbench.individual.engine import supervise, try_steadiness
+from fairbench.individual.engine import open_tests, supervise, try_steadiness
 from fairbench.individual.pairs import PairsResult
 from fairbench.individual.table_domain import Mask, TableDomain
 from fairbench.individual.twin_limit import default_seconds, time_note
-from fairbench.models.adapter import Model
-from fairbench.models.answers import Labels
+from fairbench.models.adapter import Limit, Model
+from fairbench.models.answers import Labels, is_answer
 from fairbench.models.confirmation import PAIRS
 from fairbench.models.label_check import check_against_labels
 from fairbench.tables.dataset import (
@@ -87,19 +87,20 @@ class FlipResult(PairsResult):
         text += f" {self.size_text}".rstrip()
         if self.tests < self.rows:
             text += f" The check ended early, on a random sample of the {self.rows:,} rows."
-        return self.caveat + text
+        return self.caveat + text + self.open_text
 
     @property
     def mean_difference(self) -> float:
         """Under a tolerance, how far a tested row's furthest twin is off on average; else NaN."""
         if self.tolerance is None or not self.tests:
             return float("nan")
-        return float(np.average(self.by_group["mean_size"], weights=self.by_group["tests"]))
+        sizes, tests = self.by_group["mean_size"], self.by_group["tests"]
+        return float((sizes * tests).sum(min_count=1) / max(tests[sizes.notna()].sum(), 1))
 
     @property
     def size_text(self) -> str:
         """How far scores move, in a sentence; empty without a tolerance."""
-        if self.tolerance is None or not self.tests:
+        if np.isnan(self.mean_difference):
             return ""
         mean, most = amount(self.mean_difference), amount(self.by_group["largest"].abs().max())
         return f"Over all tested rows it moves by {mean} on average, and by up to {most}."
@@ -178,7 +179,12 @@ class FlipResult(PairsResult):
 @long_call("flips")
 @checked
 def flips(
-    model: Any, data: Dataset, *, tolerance: Tolerance = None, max_seconds: Seconds = None
+    model: Any,
+    data: Dataset,
+    *,
+    tolerance: Tolerance = None,
+    max_queries: Limit = None,
+    max_seconds: Seconds = None,
 ) -> FlipResult:
     """Find the rows of a table that get another decision under other protected values.
 
@@ -191,6 +197,7 @@ def flips(
         tolerance: compare scores in place of decisions, and find the rows from which a twin's
             differs by more than this. The score is a regressor's prediction, a function's one
             number, or a classifier's probability of the favorable label.
+        max_queries: the most rows to give the model, in place of the model's own limit.
         max_seconds: a limit on the time. The rows tested by then are a random sample. By default
             there is none, unless a row has over 1,000 twins; then it is 20.
 
@@ -210,7 +217,8 @@ def flips(
         >>> result.found, result.by_group["mean_change"].round().to_dict()
         (230, {'female': 389.0, 'male': -431.0})
     """
-    domain = _RowDomain(Model(model, data, as_scores=tolerance is not None), data, tolerance)
+    adapted = Model(model, data, as_scores=tolerance is not None, max_queries=max_queries)
+    domain = _RowDomain(adapted, data, tolerance)
     run = Run(Budget(max_tests=len(data), max_seconds=max_seconds or default_seconds(data)))
     # Only a model known to be quick starts large, since Stop waits for a batch to end.
     if domain.model.deterministic and domain.model.passes == 1 and run.max_seconds is None:
@@ -269,12 +277,14 @@ class _RowDomain(TableDomain):
         finds = _FoundRows(inputs[found], twin, rows.labels[found], rows.twin_labels[found, twin])
         queries = (1 + rows.is_twin.sum(axis=1)) * (self.cost() // self.group_size)
         if self.criterion.tolerance is None:
-            self.decided.extend([inputs, rows.labels])
+            self.decided.extend([inputs[known := is_answer(rows.labels)], rows.labels[known]])
         else:
             changes = np.nan_to_num(rows.twin_labels - rows.labels[:, None])
             furthest = changes[np.arange(len(inputs)), np.abs(changes).argmax(axis=1)]
-            mean = changes.sum(axis=1) / np.maximum(rows.is_twin.sum(axis=1), 1)
-            self.moved.extend([inputs, mean, furthest])
+            twins = (rows.is_twin & is_answer(rows.twin_labels)).sum(axis=1)
+            known = is_answer(rows.labels) & ((twins > 0) | ~rows.is_twin.any(axis=1))
+            mean = changes.sum(axis=1) / np.maximum(twins, 1)
+            self.moved.extend([inputs[known], mean[known], furthest[known]])
         return Verdicts(queries, hit, (), finds)
 
     def frames(self, finds: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -314,7 +324,7 @@ def _result(
     return FlipResult(
         guarantee="exact" if ledger.steady else "none",
         stopped_by=ledger.stopped_by or "done",
-        settings=settings | {"max_seconds": run.max_seconds},
+        settings=settings | {"max_queries": model.max_queries, "max_seconds": run.max_seconds},
         data_hash=data.hash,
         notes=(*data.notes, *notes, *remarks(oracle, on_proxies=not caveat)),
         caveat=caveat,
@@ -331,6 +341,7 @@ def _result(
         real=pd.Series(True, inputs.index, name="real"),
         by_group=pd.DataFrame(table, index=grouping.keys)[table["tests"] > 0],
         seconds=run.seconds,
+        **open_tests(model),
     )
 
 
@@ -366,7 +377,8 @@ def _moves(
     """The pairs that move to the favorable label and from it. If it is assumed, nobody gains."""
     mine, theirs = (side.isin(favorable).to_numpy() for side in (labels, twin_labels))
     if not assumed:
-        return {"gain": theirs & ~mine, "lose": mine & ~theirs}
+        decided = is_answer(labels) & is_answer(twin_labels)
+        return {"gain": theirs & ~mine & decided, "lose": mine & ~theirs & decided}
     one, zero = favorable[0], False if isinstance(favorable[0], bool) else 0
     return {
         f"{zero} → {one}": theirs & labels.isin([zero]).to_numpy(),

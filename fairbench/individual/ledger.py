@@ -56,7 +56,7 @@ class Ledger:
     """
 
     def __init__(self, domain: Domain, run: Run, stage: str = "search") -> None:
-        self.run, self._domain, self._stage = run, domain, stage
+        self.run, self.domain, self._stage = run, domain, stage
         self.tests = self.proposals = self.refound = self.queries = 0
         self.stopped_by: StoppedBy | None = None
         self.stop_after: float = math.inf
@@ -79,7 +79,7 @@ class Ledger:
     @property
     def finds(self) -> Any:
         """The domain's finds, in the order of finding."""
-        return type(self._domain.no_verdicts.finds)(*self._finds.rows)
+        return type(self.domain.no_verdicts.finds)(*self._finds.rows)
 
     @property
     def counts(self) -> Counts:
@@ -107,7 +107,7 @@ class Ledger:
     @property
     def exhausted(self) -> bool:
         """Whether every input that exists has been judged."""
-        return len(self._verdicts) == self._domain.size
+        return len(self._verdicts) == self.domain.size
 
     def room(self, cost: int, *, midway: bool = False) -> float:
         """How many more inputs of `cost` queries each may be judged. 0 ends the search.

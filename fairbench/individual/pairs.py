@@ -13,7 +13,7 @@ from fairbench.core.messages import Message, Parameter
 from fairbench.core.ranges import Count
 from fairbench.core.result import Result
 from fairbench.core.settings import checked
-from fairbench.core.wording import amount, words
+from fairbench.core.wording import amount, plural, words
 from fairbench.individual.arrays import Positions
 from fairbench.tables.dataset import Dataset
 from fairbench.tables.decision_words import DecisionWords
@@ -38,6 +38,9 @@ class PairsResult(Result):
         ids: the Dataset's `id` of each real input, if it has that column; of equal rows, a search
             names the first. A generated input has a missing one.
         caveat: what the headline says first, when twins cannot tell much about this model.
+        unanswered: the tests without a pair in which a prompted model gave the input or a twin no
+            answer. An answer against none is a pair, except under a tolerance.
+        unsettled: the tests whose twins differed, but were not seen to beyond the model's noise.
     """
 
     tests: int
@@ -51,6 +54,20 @@ class PairsResult(Result):
     real: pd.Series | None = None
     ids: pd.Series | None = None
     caveat: str = ""
+    unanswered: int = 0
+    unsettled: int = 0
+
+    @property
+    def open_text(self) -> str:
+        """What a headline adds about the tests that showed neither a pair nor the lack of one."""
+        text = ""
+        if self.unanswered:
+            text += f" In {plural(self.unanswered, 'test')} an answer was lacking, so twins could "
+            text += "not be compared."
+        if self.unsettled:
+            text += f" In {plural(self.unsettled, 'test')} twins differed, but were not shown to "
+            text += "differ beyond the model's own noise."
+        return text
 
     @property
     def ratio(self) -> float:

@@ -59,7 +59,7 @@ def search(
         tolerance: compare scores in place of decisions, as in `flips`. An input is then found if
             its variants' scores span more than this, and its pair is their two extremes.
         max_tests: the most distinct inputs to judge.
-        max_queries: the most rows to give the model.
+        max_queries: the most rows to give the model, in place of the model's own limit.
         max_seconds: the most time to take.
         seed: fixes the result, unless the search ends by time.
         stop_after: end after so many tests, as Stop would. The method still plans for the whole
@@ -98,7 +98,8 @@ def run_methods(
     tolerance: float | None = None,
 ) -> list[SearchResult]:
     """One result for each method. `drive` runs them all, each on its own oracle and generator."""
-    domain, unlimited = TableDomain.of(model, data, tolerance), budget == _DEFAULT_BUDGET
+    queries = budget.stated_queries and budget.stated_queries * len(methods)
+    domain, unlimited = TableDomain.of(model, data, tolerance, queries), budget == _DEFAULT_BUDGET
     run = Run(replace(budget, max_seconds=default_seconds(data)) if unlimited else budget)
     oracles = [Oracle(domain, data, run) for _ in methods]
 

@@ -103,7 +103,7 @@ class SearchResult(PairsResult):
             text = f"Search: none found in {plural(self.tests, 'test')}. No generated input got "
             text += f"{another(self.settings)} when only {changed} changed."
             text += "" if self.exhaustive else " That does not show that there are none."
-        return self.caveat + text
+        return self.caveat + text + self.open_text
 
     def _derived(self) -> dict[str, Any]:
         return super()._derived() | {"found_per_second": self.found_per_second}

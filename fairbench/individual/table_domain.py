@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from fairbench.individual.arrays import Keys, Positions
 from fairbench.individual.criterion import ANOTHER_LABEL, Criterion, criterion_for
 from fairbench.individual.domain import Verdicts
+from fairbench.individual.noise import settled
 from fairbench.models.adapter import Model
 from fairbench.models.answers import Labels
 from fairbench.tables.columns import Codes
@@ -82,9 +83,11 @@ class TableDomain:
         self._reference_label: Any = None
 
     @staticmethod
-    def of(model: Any, data: Dataset, tolerance: float | None = None) -> "TableDomain":
+    def of(
+        model: Any, data: Dataset, tolerance: float | None = None, max_queries: int | None = None
+    ) -> "TableDomain":
         """The domain of a call's arguments."""
-        adapted = Model(model, data, as_scores=tolerance is not None)
+        adapted = Model(model, data, as_scores=tolerance is not None, max_queries=max_queries)
         return TableDomain(adapted, data.space, criterion_for(adapted, tolerance))
 
     def settings(self) -> dict[str, Any]:
@@ -93,7 +96,7 @@ class TableDomain:
 
     def cost(self, *, scored: bool = False) -> int:
         twice = (scored or self.criterion.needs_scores) and self.model.passes == 2
-        return self.group_size * (2 if twice else 1)
+        return self.group_size * (2 if twice else 1) * self.model.samples
 
     def keys(self, inputs: Codes) -> Keys:
         return self.space.keys(inputs)
@@ -137,11 +140,17 @@ class TableDomain:
         by_variant = np.ascontiguousarray(values.reshape(n, count).T)
         if self.criterion.tolerance is not None:  # go to the extreme on the input's own side
             mine = by_variant[variant, rows]
-            opposite = by_variant[np.abs(by_variant - mine).argmax(axis=0), rows]
-            extreme = np.abs(by_variant - opposite).argmax(axis=0)
+            known = np.where(np.isnan(by_variant), np.fmin.reduce(by_variant), by_variant)
+            opposite = known[np.abs(known - known[variant, rows]).argmax(axis=0), rows]
+            extreme = np.nan_to_num(np.abs(by_variant - opposite), nan=-1).argmax(axis=0)
             variant = np.where(by_variant[extreme, rows] == mine, variant, extreme)
         differs = self.criterion.differs(values.take(rows * count + variant), by_variant)
+        if self.model.needs_settling:
+            pairs = rows * count + variant, rows * count + np.arange(count)[:, None]
+            differs = settled(self.model, self.criterion, frame, labels, *pairs, differs)
         margins = self._margins(labels, scores).reshape(n, count).T.astype(np.float32, order="C")
+        if self.model.needs_settling:  # no answer lies on neither side
+            margins = np.nan_to_num(margins)
         if not all_valid:
             margins[:, asked == 0] = np.nan
 
@@ -182,12 +191,16 @@ class TableDomain:
             frame = pd.concat([frame, rows[~on_levels]], ignore_index=True)
             wanted = np.append(wanted, np.ones(len(frame) - len(wanted), dtype=bool))
             protected = np.column_stack([column.nearest(rows) for column in columns])
-        labels, scores = self._answer(_kept(frame, wanted), scored)
+        labels, scores = self._answer(frame := _kept(frame, wanted), scored)
 
         answered, is_twin = np.cumsum(wanted) - 1, is_twin.reshape(n, count)
         of_row = answered.take(place)
         of_twin = np.where(is_twin, answered[: n * count].reshape(n, count), of_row[:, None])
         values = self.criterion.values(labels, scores)
+        differs = self.criterion.differs(values.take(of_row)[:, None], values.take(of_twin))
+        if self.model.needs_settling:
+            pairs = of_row[:, None], of_twin
+            differs = settled(self.model, self.criterion, frame, labels, *pairs, differs)
         return RowVerdicts(
             labels=labels.take(of_row),
             twin_labels=labels.take(of_twin),
@@ -195,7 +208,7 @@ class TableDomain:
             twin_scores=None if scores is None else scores[of_twin],
             valid=valid.reshape(n, count),
             is_twin=is_twin,
-            differs=self.criterion.differs(values.take(of_row)[:, None], values.take(of_twin)),
+            differs=differs,
             protected=protected,
         )
 

@@ -12,7 +12,7 @@ from fairbench.core.deadline import in_time
 from fairbench.core.errors import InputError, listing, show, unknown
 from fairbench.core.messages import Message, Parameter, Private, bare
 from fairbench.core.ranges import Count, Flag, Number
-from fairbench.core.run import allowance
+from fairbench.core.run import allowance, in_a_call
 from fairbench.core.settings import checked
 from fairbench.core.wording import series
 from fairbench.models.answers import Answer, Labels, Scores
@@ -85,6 +85,8 @@ class Model:
     max_queries: int | None = None
     batch_size: int | None = None
     random = False
+    # In a call that has not said otherwise, an input without an answer would count as a no.
+    needs_answers = False
 
     @checked
     def __init__(
@@ -211,6 +213,7 @@ class Model:
         default = given if isinstance(given, Model) else self.backend
         self.max_queries = max_queries or default.max_queries
         self.batch_size, self.random = batch_size or default.batch_size, random or default.random
+        self.needs_answers = in_a_call()
         allowance().hold_to(self)
 
     def _start(
@@ -378,6 +381,13 @@ class Model:
             return answer
         if not self.backend.draw:
             self.record.count_replies(output.unanswered)
+            if self.needs_answers and (output.unanswered != "").any():
+                error = InputError(
+                    "The model refused an input, or gave none of the answers. This work needs a "
+                    "decision for each; flips, the searches and the groups' rates do not."
+                )
+                error.voids_result = True
+                raise error
         assert answer.scores is not None
         lacking, marks = output.unanswered != "", np.nan if self.as_scores else output.unanswered
         scores = np.where(lacking[:, None], np.nan, answer.scores)

@@ -50,5 +50,6 @@ def migrated(state: dict[str, Any]) -> dict[str, Any]:
         "max_queries": None,
         "batch_size": None,
         "random": False,
+        "needs_answers": False,
         "cuts_target": False,
     }

@@ -112,10 +112,15 @@ def _flips(audit: AuditParts, limit: float, redaction: Redaction) -> Check:
     detail += f"decision if only their {series(protected, 'or')} changed."
     verdict: Verdict = "fails" if lower > limit else "passes"
     is_settled = flips.guarantee == "exact" or limit == 1 or audit.blind
+    if flips.unanswered:  # any of them may hide a flip
+        upper, detail = min(upper + flips.unanswered / flips.tests, 1), detail + flips.open_text
+        is_settled &= upper <= limit
     if verdict == "passes" and not is_settled:
         verdict, detail = "undecided", f"{detail} But that count is not finished or not certain."
         if flips.stopped_by == "time":
             detail = Message(detail, " Raise ", bare("max_seconds"), ".")
+        if flips.stopped_by == "queries":
+            detail = Message(detail, " Raise ", bare("max_queries"), ".")
     return Check(FLIPS, series(protected), share, lower, upper, limit, verdict, detail)
 
 

@@ -42,6 +42,7 @@ _REVEALS = 0.3  # a weaker proxy is said only to hint at an attribute
 _ENDINGS = {
     "user": "The audit was stopped. This is what it had reached.",
     "time": "The time was up before every row was judged, so some rates are those of a sample.",
+    "queries": "The model's queries were used up, so some rates are those of a sample.",
 }
 
 
@@ -50,9 +51,9 @@ def opening(audit: AuditParts, checks: list[Check], redaction: Redaction) -> lis
     blocks: list[Block] = [Lead(verdict_text(checks)), *_checks_table(checks)]
     blocks += [Heading("What was audited"), Facts(_facts(audit, redaction))]
     notes = [redaction.text(note) for note in audit.notes]
-    sampled = any(part and part.stopped_by == "time" for part in (audit.groups, audit.flips))
-    if audit.stopped_by == "user" or sampled:
-        notes.insert(0, _ENDINGS[audit.stopped_by])
+    ends = [part.stopped_by for part in (audit.groups, audit.flips) if part]
+    ends = ["user"] if audit.stopped_by == "user" else ends
+    notes[:0] = [text for end, text in _ENDINGS.items() if end in ends]
     if notes:
         blocks += [Heading("Keep in mind"), *map(Caution, notes)]
     cards: list[Card | None] = []

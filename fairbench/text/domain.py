@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fairbench.individual.arrays import Keys
 from fairbench.individual.criterion import ANOTHER_LABEL, Criterion
 from fairbench.individual.domain import Verdicts
+from fairbench.individual.noise import settled
 from fairbench.models.adapter import Model
 from fairbench.models.answers import Answer, Floats, Labels
 from fairbench.text.attribute import Attribute
@@ -60,6 +61,9 @@ def judge_texts(
     starts = sizes.cumsum() - sizes
     text_row, values = np.repeat(starts, sizes), criterion.values(answer.labels, answer.scores)
     differs = criterion.differs(values[text_row], values)
+    if model.needs_settling:
+        pairs = text_row, np.arange(len(asked))
+        differs = settled(model, criterion, asked, answer.labels, *pairs, differs)
     return TextVerdicts(np.array(asked, dtype=object), answer, starts, text_row, differs)
 
 
@@ -98,7 +102,7 @@ class TextDomain:
         self.no_verdicts = Verdicts(numbers, numbers > 0, (floats, floats, floats, objects), finds)
 
     def cost(self, *, scored: bool = False) -> int:
-        return self.group_size * (self.model.passes or 1)
+        return self.group_size * (self.model.passes or 1) * self.model.samples
 
     def keys(self, inputs: Objects) -> Keys:
         # The same text may be too far from one source, and valid as a mutant of another.
@@ -134,11 +138,11 @@ class TextDomain:
                 chance = answer.labels
                 odds = 1 - np.nan_to_num(abs(chance - chance[text_row])) / self.criterion.limit
             hit[valid], label[valid] = verdicts.hit, verdicts.labels
-            gap[valid] = np.maximum.reduceat(abs(chance - chance[text_row]), starts)
+            gap[valid] = np.maximum.reduceat(np.nan_to_num(abs(chance - chance[text_row])), starts)
             spread[valid] = np.maximum.reduceat(abs(odds - odds[text_row]), starts)
             distance[valid] = np.minimum.reduceat(np.where(differs, 0, abs(odds)), starts)
             finds = self._finds(inputs[valid], verdicts)
-        queries = sizes * (self.model.passes or 1)
+        queries = sizes * (self.cost() // self.group_size)
         return Verdicts(queries, hit, (gap, spread, distance, label), finds)
 
     def _finds(self, mutants: Objects, verdicts: TextVerdicts) -> TextFinds:

@@ -68,7 +68,9 @@ class TextOracle(BaseOracle[TextDomain]):
 
         def question(rows: NDArray[np.intp]) -> Floats:
             answer = model.answer([listed[row] for row in rows])
-            return answer.labels if model.as_scores else answer.support(wanted[rows])[0]
+            return (
+                np.nan_to_num(answer.labels) if model.as_scores else answer.support(wanted[rows])[0]
+            )
 
         answer = self.ask(question, np.arange(len(texts)), cost=model.passes or 1, midway=True)
         return np.empty(0) if answer is None else answer

@@ -58,11 +58,11 @@ class TextSearchResult(SearchResult):
             return (
                 f"The search found {plural(self.found, 'text')} that would get {other} if "
                 f"only {changed} changed, in {plural(self.tests, 'test')} ({percent(self.ratio)}), "
-                f"from {plural(self.regions, 'text')} of the corpus."
+                f"from {plural(self.regions, 'text')} of the corpus.{self.open_text}"
             )
         return (
             f"Search: none found in {plural(self.tests, 'test')}. No text got {other} when "
-            f"only {changed} changed. That does not show that there are none."
+            f"only {changed} changed. That does not show that there are none.{self.open_text}"
         )
 
     @checked

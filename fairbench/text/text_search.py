@@ -100,7 +100,9 @@ def search(
         raise InputError(
             bare("neighbors"), " must come from fb.text.Neighbors.learn or .pretrained."
         )
-    adapted = Model.of_texts(model, threshold, as_scores=tolerance is not None)
+    adapted = Model.of_texts(
+        model, threshold, as_scores=tolerance is not None, max_queries=budget.stated_queries
+    )
     words, criterion = attribute_of(attribute), criterion_for(adapted, tolerance)
     corpus = corpus_of(texts)
     distinct = corpus.texts[~corpus.texts.duplicated().to_numpy()]

@@ -37,6 +37,7 @@ _POPULATIONS = {
 _ENDINGS = {
     "done": "The bounds differ because of rounded weights, and inputs within rounding of a tie.",
     "time": Message("The time was up; a larger ", bare("max_seconds"), " narrows the bounds."),
+    "queries": Message("It used up the model's ", bare("max_queries"), "."),
     "user": "It was stopped before the bounds met.",
     "stall": "It could not go on.",
 }
