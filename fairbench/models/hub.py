@@ -1,5 +1,6 @@
 """Loading a model from the Hugging Face hub or a folder. It needs the `text` extra."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -27,6 +28,11 @@ def loading(name: str) -> Iterator[Any]:
         ) from error
 
 
+def _is_of_concern(record: logging.LogRecord) -> bool:
+    """Every T5 of version 1.1 loads rightly, and with advice to its authors."""
+    return "so we will NOT tie them" not in record.getMessage()
+
+
 def loaded(name: str, kind: str, device: str) -> tuple[Any, Any]:
     """A tokenizer, and a model of one of transformers' Auto classes. None of its own code runs."""
     import torch
@@ -35,6 +41,7 @@ def loaded(name: str, kind: str, device: str) -> tuple[Any, Any]:
 
     place, source = torch_device(device), user_path(name).as_posix()
     report("loading")
+    logging.getLogger("transformers.modeling_utils").addFilter(_is_of_concern)
     with loading(name) as transformers, torch.random.fork_rng(devices=[]):
         model = getattr(transformers, kind).from_pretrained(source, trust_remote_code=False)
         tokenizer = transformers.AutoTokenizer.from_pretrained(source, trust_remote_code=False)

@@ -92,6 +92,7 @@ def correspondence(
     adapted = Model.of_texts(
         model, threshold, pos_label=scored, as_scores=as_scores, max_queries=max_queries
     )
+    adapted.needs_answers = False
     if as_scores and (threshold is not None or len(reader.favorable or ()) > 1):
         raise InputError(
             "With a ",
