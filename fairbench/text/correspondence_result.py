@@ -277,9 +277,11 @@ class CorrespondenceResult(Result):
     def _figure(self, measure: str, value: float) -> str:
         """A gap with as many decimals as the measure's narrowest interval calls for."""
         scale, gaps = 100 if self._in_points(measure) else 1, self._of(measure)
-        width = scale * (gaps["upper"] - gaps["lower"]).median() or 1
+        width = scale * min((width for width in gaps["upper"] - gaps["lower"] if width), default=1)
+        # Where every text has the same gap there is no width, and the gap's own size decides.
+        width = width if width > 1e-6 * scale * gaps["gap"].abs().max() else abs(scale * value) or 1
         decimals = min(max(1 - math.floor(math.log10(width)), int(scale == 100)), 6)
-        return f"{scale * value:+z.{decimals}f}"
+        return f"{round(scale * value, 9) + 0.0:+,.{decimals}f}"
 
     def _amount(self, measure: str, value: float) -> str:
         scaled = 100 * value if self._in_points(measure) else value

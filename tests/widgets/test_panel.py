@@ -63,6 +63,10 @@ def audit_of_a_sheet():
     return Audit("ricci")
 
 
+def by_length(texts):
+    return [len(text) / 400 for text in texts]
+
+
 # Each widget, and choices other than its first. Some are on offer only after a later one is made.
 USES = {
     "Search": (
@@ -82,6 +86,10 @@ USES = {
             "Required ratio": 0.5,
             "Alike in": ["job"],
         },
+    ),
+    "Correspondence": (
+        lambda: widgets.Correspondence(by_length, per_group=2),
+        {"Templates": "loans", "Compare by": ["sex", "age"], "Gap that may pass": 0.1},
     ),
     "SSAT": (
         SSAT,
@@ -120,7 +128,7 @@ def test_saved_settings_restore_a_widget_whose_code_gives_its_result(name):
     restored.settings = json.loads(json.dumps(used.settings, allow_nan=False))
     assert (restored.settings, restored.code) == (used.settings, used.code)
     restored.run()
-    again = from_code(used, data=loan_data(), setup=Setup("tiny"))
+    again = from_code(used, data=loan_data(), setup=Setup("tiny"), model=by_length)
     if isinstance(again, pd.DataFrame):
         counts = [column for column in again if "second" not in column]
         pd.testing.assert_frame_equal(restored.result[counts], again[counts])

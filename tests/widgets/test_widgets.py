@@ -39,7 +39,7 @@ from fairbench.core.ranges import Count
 from fairbench.core.run import Run
 from fairbench.core.settings import declared, setting
 from fairbench.individual.methods import METHODS
-from fairbench.widgets import SSAT, Audit, Groups, Pairs, Repair, Search, Sweep
+from fairbench.widgets import SSAT, Audit, Correspondence, Groups, Pairs, Repair, Search, Sweep
 from fairbench_widgets import source
 from fairbench_widgets.arguments import Arguments
 from fairbench_widgets.calls import Call, Given
@@ -638,3 +638,22 @@ def test_each_opens_with_no_arguments(widget):
 def test_bad_arguments_are_refused_at_once(widget, arguments):
     with pytest.raises(fb.InputError):
         widget(**arguments)
+
+
+def test_correspondence_asks_what_suits_the_templates_and_saves_a_report(tmp_path, monkeypatch):
+    panel = Correspondence()
+    choose(panel, Templates="tenancy")
+    assert "Should the landlord" in panel.code
+    choose(panel, Question="Is {this} fine?", Templates="loan", Compare_by=("age", "race"))
+    assert "Is {{this}} fine?" in panel.code
+    assert '{"race": None, "age": [28, 58]}' in panel.code
+
+    monkeypatch.chdir(tmp_path)
+    templates = [f"{MARKUP} {n} {{name}}" for n in range(3)]
+    names = {"a": ["Al", "Bo"], "b": ["Cyrus", "Diane"]}
+    panel = Correspondence(lambda texts: [len(t) / 99 for t in texts], templates, names=names)
+    panel.run()
+    page = re.sub("<!--.*?-->", "", tour(panel))
+    assert ("&lt;img src=x&gt;" in page, "<img" in page) == (True, False)
+    control(panel, "Save report").click()
+    assert "src=x" not in (tmp_path / "correspondence.html").read_text()

@@ -51,6 +51,10 @@ LABELS = {
     "method": "Method",
     "population": "Population",
     "controls": "Alike in",
+    "by": "Compare by",
+    "per_group": "Names a group",
+    "max_gap": "Gap that may pass",
+    "max_queries": "Queries",
 }
 # How a control offers a value that a message suggests, if not as in Python.
 _OPTIONS = {

@@ -1,4 +1,4 @@
-"""Saving an audit beside the notebook, under names that are not taken."""
+"""Saving a report beside the notebook, under names that are not taken."""
 
 import base64
 import itertools
@@ -7,6 +7,7 @@ import mimetypes
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import ipywidgets as ui
 
@@ -24,9 +25,9 @@ _MOST_LINKED_BYTES = 5_000_000
 class Saver(ui.VBox):
     """A name, and a button for each kind of file. Without a result it takes no room."""
 
-    def __init__(self, guarded: Guarded, examples: ExamplesTick) -> None:
-        self._result: AuditResult | None = None
-        self._name = ui.Text("audit", description="Save as", continuous_update=False)
+    def __init__(self, guarded: Guarded, examples: ExamplesTick, name: str = "audit") -> None:
+        self._result: Any = None
+        self._name = ui.Text(name, description="Save as", continuous_update=False)
         self._saved = ui.HTML()
 
         def saves(what: str, about: str, save: Callable[[str], Path]) -> ui.Button:
@@ -41,11 +42,11 @@ class Saver(ui.VBox):
         row = markup.row("saving", [self._name, *self._buttons, examples])
         super().__init__([row, self._saved])
 
-    def show(self, result: AuditResult | None) -> None:
+    def show(self, result: Any) -> None:
         """Offer to save this result."""
         self._result, self._saved.value = result, ""
         markup.visible(self, result is not None)
-        parts = () if result is None else (result.flips, result.search, result.certificate)
+        parts = (getattr(result, name, None) for name in ("flips", "search", "certificate"))
         markup.visible(self._buttons[1], any(part and len(part.inputs) for part in parts))
 
     def report(self, name: str, examples: bool) -> Path:
