@@ -100,13 +100,13 @@ def favored_by(
 
 def ask_scores(decisions: Decisions, model: Model, data: Dataset, run: Run) -> Decisions:
     """With the scores of a model that gives them in a call of their own. Raises `Stopped`."""
-    features = _features(data)
+    features = indexed_features(data)
     batches = batches_of(len(data), Pacer(run, features.shape[1]), run)
     scores = [(np.arange(b.start, b.stop), model.scores(features.iloc[b])) for b in batches]
     return decisions.with_scores(model, scores)
 
 
-def _features(data: Dataset) -> pd.DataFrame:
+def indexed_features(data: Dataset) -> pd.DataFrame:
     """A model may align its own columns by the index, so that must not repeat."""
     features = data.features
     return features if features.index.is_unique else features.reset_index(drop=True)
@@ -128,7 +128,7 @@ def decide(model: Model | None, data: Dataset, run: Run) -> Decisions:
     scores: list[tuple[Positions, Scores]] = []
     repeatable, model.needs_answers = True, False
     with run.until_failed():
-        features, scored = _features(data), data.target is not None
+        features, scored = indexed_features(data), data.target is not None
         order = np.random.default_rng(0).permutation(len(features))
         for batch in batches_of(len(order), Pacer(run, features.shape[1]), run):
             report("groups", batch.start / len(order))

@@ -26,7 +26,7 @@ from fairbench.group.counting import Decisions, decide, favored_by
 from fairbench.group.gap_result import GapExplanation
 from fairbench.group.metrics import compared_groups, share
 from fairbench.group.result import position_of
-from fairbench.models.adapter import Model
+from fairbench.models.adapter import Model, table_for
 from fairbench.models.confirmation import check_steady
 from fairbench.models.structure.forms import Floats, Mask, Positions
 from fairbench.tables.columns import Column, frame_of
@@ -84,6 +84,7 @@ def explain_gap(
             Parameter("controls", python="fb.verify(None, data, controls=[...])"),
             ".",
         )
+    data = table_for(model, data)
     adapted, grouping = Model(model, data), run.insist(lambda: Grouping.of(data))
     named = None if between is None else _named(between, grouping.keys)
     counting = run.share(0.5)  # if that is too short for all rows, the gap is that of a sample

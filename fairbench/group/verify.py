@@ -10,6 +10,7 @@ import numpy as np
 from fairbench.core.errors import InputError, show
 from fairbench.core.messages import Message, Parameter, Private, bare
 from fairbench.core.ranges import Choice, Count, Number, Seconds, Seed, Share
+from fairbench.core.result import Result
 from fairbench.core.run import Run, long_call
 from fairbench.core.settings import checked, settings_of
 from fairbench.core.wording import series
@@ -21,14 +22,17 @@ from fairbench.group.findings import Findings, Verification
 from fairbench.group.fitted import FittedPopulation
 from fairbench.group.gap import explain_gap
 from fairbench.group.methods import resolve
-from fairbench.group.metrics import compared_groups
+from fairbench.group.metrics import MAX_THRESHOLD_GAP, compared_groups
 from fairbench.group.populations import FROM_OWN_ROWS, POPULATIONS
 from fairbench.group.result import GroupResult, position_of
+from fairbench.group.scores import verify_scores
 from fairbench.group.stated import Population, StatedPopulation
 from fairbench.group.sufficiency import sufficiency
 from fairbench.group.task import RateBounds, Subject, Verifier
-from fairbench.models.adapter import Model
+from fairbench.models.adapter import Model, gives_scores, table_for
 from fairbench.models.confirmation import is_steady
+from fairbench.models.deciders import ScoresError
+from fairbench.tables.columns import as_names
 from fairbench.tables.dataset import Dataset, Names, check_dataset, roles_of
 from fairbench.tables.groups import Grouping
 from fairbench.tables.people import naming_limit
@@ -53,12 +57,16 @@ def verify(
     max_seconds: Seconds = 60,
     max_width: Annotated[float | None, Number(0, 1, strict=True)] = None,
     seed: Seed = 0,
-) -> GroupResult:
+    max_threshold_gap: Share = MAX_THRESHOLD_GAP,
+) -> Any:
     """Each group's probability of the favorable label, the group metrics, and a verdict.
 
     Groups are the combinations of protected values that occur. The verdict is on disparate impact,
     the lowest group's rate over the highest. It also looks inside bands that were not stated; and
     unless the Dataset states `favorable`, a pass needs both labels to pass.
+
+    Scores without a threshold, a regressor's or recorded ones, give a `ScoreResult`: each group's
+    mean and errors on the table's rows, and a verdict on the gap across all thresholds.
 
     Args:
         model: a fitted model or a function. None takes the table's recorded `decisions`.
@@ -83,10 +91,12 @@ def verify(
         max_width: stop once each rate's bounds are this close. By default that is the method's
             choice; FairSquare and VeriFair then stop at the verdict.
         seed: for the methods that sample.
+        max_threshold_gap: for scores, the widest gap that passes between two groups' shares at or
+            above any threshold.
 
     Returns:
-        The rates with their bounds, the metrics and the verdict. After a time-out, Stop or Ctrl-C
-        it has the bounds reached so far, and never passes.
+        A `GroupResult`: the rates with their bounds, the metrics and the verdict. After a time-out,
+        Stop or Ctrl-C it has the bounds reached so far, and never passes.
 
     Example:
         >>> import fairbench as fb
@@ -103,6 +113,20 @@ def verify(
     counting = kind == "rows" and verifier is auto
     if model is None:
         _check_recorded(data, counting)
+
+    def of_scores() -> Result:
+        unused = {"population": kind != "rows", "method": verifier is not auto, "explain": explain}
+        unused |= {"min_ratio": min_ratio != 0.8, "min_refusal_ratio": bool(min_refusal_ratio)}
+        unused |= {"reference": reference is not None, "controls": bool(as_names(controls))}
+        if name := next((name for name, is_set in unused.items() if is_set), ""):
+            advice = " is about decisions. Leave it out, or say from which score on the decision "
+            raise InputError(bare(name), advice, "changes, with ", Parameter("threshold"), ".")
+        scorer = None if model is None else Model(model, data, as_scores=True)
+        return verify_scores(scorer, data, run, max_threshold_gap, min_rows)
+
+    if gives_scores(model, data):
+        return of_scores()
+    data = table_for(model, data)
     adapted = None if model is None else Model(model, data)
     grouping = run.insist(lambda: Grouping.of(data))
     reference_group = None if reference is None else position_of(reference, grouping.keys)
@@ -112,7 +136,13 @@ def verify(
         with run.until_stopped():
             stated = StatedPopulation(population, adapted, data, grouping.keys)
 
-    decisions = decide(adapted, data, run)
+    try:
+        decisions = decide(adapted, data, run)
+    except ScoresError:
+        if data.target is not None:  # whose labels the model may be meant to give
+            raise
+        run.failure = run.stopped_by = None
+        return of_scores()
     if kind not in FROM_OWN_ROWS:
         min_rows = min_rows or 1
     compared, findings = compared_groups(grouping.count(decisions.decided), min_rows), None

@@ -25,7 +25,7 @@ from fairbench.individual.engine import open_tests, supervise, try_steadiness
 from fairbench.individual.pairs import PairsResult
 from fairbench.individual.table_domain import Mask, TableDomain
 from fairbench.individual.twin_limit import default_seconds, time_note
-from fairbench.models.adapter import Limit, Model
+from fairbench.models.adapter import Limit, Model, table_for
 from fairbench.models.answers import Labels, is_answer
 from fairbench.models.confirmation import PAIRS
 from fairbench.models.label_check import check_against_labels
@@ -217,6 +217,7 @@ def flips(
         >>> result.found, result.by_group["mean_change"].round().to_dict()
         (230, {'female': 389.0, 'male': -431.0})
     """
+    data = table_for(model, data)
     adapted = Model(model, data, as_scores=tolerance is not None, max_queries=max_queries)
     domain = _RowDomain(adapted, data, tolerance)
     run = Run(Budget(max_tests=len(data), max_seconds=max_seconds or default_seconds(data)))

@@ -12,7 +12,7 @@ from fairbench.core.errors import InputError, listing, unknown
 from fairbench.core.messages import Parameter, bare
 from fairbench.core.wording import percent, plural, series, words
 from fairbench.individual.table_domain import TableDomain
-from fairbench.models.adapter import Model
+from fairbench.models.adapter import Model, table_for
 from fairbench.tables.columns import Column, decode, in_order
 from fairbench.tables.dataset import Dataset, favorable_labels
 from fairbench.tables.decision_words import DecisionWords, favorable_answers
@@ -63,6 +63,7 @@ class Twins(NamedTuple):
 
 def twins_of(model: Any, data: Dataset, person: pd.DataFrame) -> Twins:
     """Ask the model about a one-row frame of features, exactly as it is, and all its twins."""
+    data = table_for(model, data)
     domain, space = TableDomain(Model(model, data), data.space), data.space
     person = one_row("person", person, data)
     verdicts = domain.judge_rows(person, scored=True)

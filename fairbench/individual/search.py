@@ -22,6 +22,7 @@ from fairbench.individual.pairs import people_of
 from fairbench.individual.search_result import SearchResult, with_table
 from fairbench.individual.table_domain import TableDomain
 from fairbench.individual.twin_limit import default_seconds, time_note
+from fairbench.models.adapter import table_for
 from fairbench.tables.dataset import Dataset, roles_of
 from fairbench.tables.decision_words import favorable_answers
 
@@ -98,6 +99,7 @@ def run_methods(
     tolerance: float | None = None,
 ) -> list[SearchResult]:
     """One result for each method. `drive` runs them all, each on its own oracle and generator."""
+    data = table_for(model, data)
     queries = budget.stated_queries and budget.stated_queries * len(methods)
     domain, unlimited = TableDomain.of(model, data, tolerance, queries), budget == _DEFAULT_BUDGET
     run = Run(replace(budget, max_seconds=default_seconds(data)) if unlimited else budget)

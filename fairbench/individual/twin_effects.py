@@ -35,6 +35,8 @@ class PairScorer:
         favorable = favorable_labels(data, self.labels)
         self.toward = next((label for label in self.labels if label in favorable), self.labels[0])
         self.scored = answer.scores is not None and self.toward in (model.classes or ())
+        if model.as_scores:
+            self.toward, self.scored = None, True
         self.of_pair = self._scores(answer)
 
     def __call__(self, frame: pd.DataFrame) -> Floats:
@@ -51,6 +53,8 @@ class PairScorer:
         return scores
 
     def _scores(self, answer: Answer) -> Floats:
+        if self._model.as_scores:
+            return np.asarray(answer.labels, dtype=float)
         if answer.scores is None or not self.scored:
             return np.asarray(answer.labels == self.toward, dtype=float)
         scores = answer.scores[:, (self._model.classes or []).index(self.toward)].astype(float)

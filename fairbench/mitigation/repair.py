@@ -18,6 +18,7 @@ from fairbench.mitigation.methods import chain_of
 from fairbench.mitigation.result import RepairResult
 from fairbench.mitigation.table_task import TableTask
 from fairbench.mitigation.text_task import TextTask
+from fairbench.models.adapter import table_for
 from fairbench.tables.dataset import Dataset
 from fairbench.tables.people import public_texts
 from fairbench.text import Corpus
@@ -72,6 +73,7 @@ def repair(
     if len(chain) > 1 and any(isinstance(step, AutoRepair) for step in chain):
         candidates = Parameter("candidates", python="fb.AutoRepair(candidates=...)")
         raise InputError("'auto' stands alone. List its choices as ", candidates, ".")
+    data, holdout = (table_for(model, t) if isinstance(t, Dataset) else t for t in (data, holdout))
     given = (model, data, holdout, chain, seed, run)
     task: TextTask | TableTask
     if isinstance(data, Corpus):

@@ -468,6 +468,22 @@ def predicts_numbers(backend: Backend, data: Dataset) -> bool:
     return says_so or (scored_target and owner.classes is None)
 
 
+def gives_scores(model: Any, data: Dataset) -> bool:
+    """Whether a call's model, or without one the recorded column, is known to decide nothing."""
+    if model is None:
+        return data.records_scores
+    if isinstance(model, Model):
+        return model.as_scores and data.target_threshold is None
+    backend = backend_for(model, data.features.columns)
+    return data.target_threshold is None and predicts_numbers(backend, data)
+
+
+def table_for(model: Any, data: Dataset) -> Dataset:
+    """A call's table, with a target of scores cut where a regressor's threshold is."""
+    cuts = isinstance(model, Model) and model.cuts_target and data.target_is_numeric
+    return data.with_threshold(model.threshold) if cuts else data
+
+
 def _features(data: Dataset, columns: Sequence[Any] | None) -> pd.Index:
     """The features that the model may be given, in their order."""
     features = data.features.columns

@@ -26,6 +26,10 @@ OR_SCORES = Message(
 )
 
 
+class ScoresError(InputError):
+    """A model gave scores where decisions were needed."""
+
+
 class TableDecider:
     """Turns a backend's output into an `Answer`: the table's labels, and the scores as they came.
 
@@ -117,7 +121,7 @@ class TableDecider:
             labels = pd.Series(labels).infer_objects().to_numpy()
         fractions = labels[labels != np.floor(labels)] if labels.dtype.kind == "f" else labels[:0]
         if len(fractions) and not np.isin(fractions, self.likely_classes(0)).all():
-            raise InputError(
+            raise ScoresError(
                 "The model gave ",
                 Private(f"{fractions[0]:.4g}"),
                 ", which looks like a score rather than a label. Say where it decides, with ",
@@ -188,5 +192,5 @@ def _too_many_numbers(numbers: set[Any], expected: int) -> Message:
         raise InputError(gave, f", and the table has {expected} labels", advice, as_text)
     if expected < 2 and len(numbers) > _MOST_UNNAMED_LABELS:
         name_them = " If they are decisions, name the column that holds them with "
-        raise InputError(gave, advice, name_them, Parameter("target"), ".")
+        raise ScoresError(gave, advice, name_them, Parameter("target"), ".")
     return Message(gave, ", and each counts as a decision of its own", advice)

@@ -13,14 +13,14 @@ from fairbench.core.ranges import Seconds, Seed
 from fairbench.core.result import Result
 from fairbench.core.run import Run, long_call
 from fairbench.core.settings import checked
-from fairbench.core.wording import percent, plural, series, words
+from fairbench.core.wording import amount, percent, plural, series, words
 from fairbench.individual import lime
 from fairbench.individual.person import including, one_row
 from fairbench.individual.table_domain import TableDomain
 from fairbench.individual.twin_effects import PairScorer, measured_effect, shares_of_change
-from fairbench.models.adapter import Model
+from fairbench.models.adapter import gives_scores, table_for
 from fairbench.models.confirmation import check_steady
-from fairbench.tables.dataset import Dataset, roles_of
+from fairbench.tables.dataset import Dataset, check_dataset, roles_of
 from fairbench.tables.decision_words import DecisionWords, favorable_answers
 from fairbench.tables.space import Space
 
@@ -31,6 +31,7 @@ _DRAWS, _LEAST_DRAWS = 5_000, 200
 _RARE = 0.1  # a category of the pair that a smaller share of the draws has is given to as many more
 _MOST_ROWS = 20_000
 _SHOWN = 8
+_ANY_DIFFERENCE = 1e-300
 _POOR_FIT = 0.5
 
 
@@ -89,6 +90,11 @@ class Explanation(Result):
         changed = self.effects[self._changed]
         person = series(f"{words(row.column)} {words(row.value)}" for row in changed.itertuples())
         twin = series(f"{words(r.column)} {words(r.twin_value)}" for r in changed.itertuples())
+        if "score" in self.settings:
+            mine, theirs = amount(self.label), amount(self.twin_label)
+            return (
+                f"With {person} this input's {self._explained} is {mine}, and with {twin} {theirs}."
+            )
         gets = "still gets" if self.label == self.twin_label else "gets"
         said = DecisionWords.of(self)
         text = f"With {person} this input gets the decision {said(self.label)}, "
@@ -104,6 +110,8 @@ class Explanation(Result):
 
     @property
     def _explained(self) -> str:
+        if "score" in self.settings:
+            return str(self.settings["score"])
         return f"{'chance of' if self.score is None else 'score for'} {words(self.toward)}"
 
     def _bars(self) -> list[_Bar]:
@@ -128,7 +136,7 @@ class Explanation(Result):
         frame = pd.DataFrame(rows, columns=["column", "value", "effect"])
         changed = series(self.effects["column"][self._changed])
         how = (
-            f"Changing {changed} alone moves the {self._explained} by {self.change:+z.3g}, as the "
+            f"Changing {changed} alone moves the {self._explained} by {amount(self.change, signed=True)}, as the "
             "model itself answered. The other columns' effects are LIME's estimates: a straight "
             f"line fitted to {self.draws:,} random inputs, which explains {percent(self.fit)} of "
             "the variation around this one."
@@ -173,7 +181,8 @@ def explain(
         model: anything that `Model` takes.
         data: the table, whose columns' distributions LIME draws from.
         person: one row with the columns of `data.features`, such as `result.inputs.iloc[0]`.
-        twin: by default the nearest twin with another label, or else the nearest twin.
+        twin: by default the nearest twin with another label, or else the nearest twin. For a
+            regressor without a threshold, the one whose score is furthest off.
         max_seconds: when time is up, the line is fitted to the inputs that were answered.
         seed: for LIME's random inputs.
 
@@ -187,8 +196,11 @@ def explain(
         >>> why.effects["column"][0]
         'age'
     """
-    run, adapted, rng = Run(max_seconds), Model(model, data), np.random.default_rng(seed)
-    pair, changed = _pair(TableDomain(adapted, data.space), data, person, twin)
+    run, rng = Run(max_seconds), np.random.default_rng(seed)
+    check_dataset(data)
+    as_scores, data = model is not None and gives_scores(model, data), table_for(model, data)
+    domain = TableDomain.of(model, data, _ANY_DIFFERENCE if as_scores else None)
+    adapted, (pair, changed) = domain.model, _pair(domain, data, person, twin)
     scorer, space = PairScorer(adapted, data, pair, run), _space_for(pair, data)
     rows = space.encode(data.features.take(rng.permutation(len(data))[:_MOST_ROWS]))
     measured = [measured_effect(scorer, pair, space.columns[p], rows[:, p]) for p in changed]
@@ -238,7 +250,9 @@ def explain(
         twin_score=float(scorer.of_pair[1]) if scorer.scored else None,
         fit=_r_squared(offsets, weights, scores),
         draws=len(scores),
-        favorable=favorable_answers(data, scorer.labels, adapted.classes or scorer.labels),
+        favorable=()
+        if as_scores
+        else favorable_answers(data, scorer.labels, adapted.classes or scorer.labels),
     )
 
 
@@ -285,7 +299,8 @@ def _nearest_twin(domain: TableDomain, person: pd.DataFrame) -> pd.DataFrame:
         rejects = " rejects every twin of this person. Choose another one."
         raise InputError(Parameter("valid"), rejects)
     among = verdicts.differs if verdicts.hit[0] else verdicts.is_twin
-    return domain.space.with_variants(person, domain.nearest_twin(verdicts.protected, among))
+    twin = domain.twin_of(verdicts.protected, among, verdicts.labels, verdicts.twin_labels)
+    return domain.space.with_variants(person, twin)
 
 
 def _r_squared(offsets: lime.Floats, weights: lime.Floats, scores: lime.Floats) -> float:

@@ -34,6 +34,7 @@ from fairbench.tables.labels import (
     distinct_labels,
     favorable_in,
     read_decisions,
+    records_scores,
 )
 from fairbench.tables.limits import check_size
 from fairbench.tables.reading import origin_of
@@ -66,7 +67,7 @@ class Dataset:
             band above it. By default the quartiles, if the column has more than 10 values.
         one_hot: for each attribute that is spread over 0/1 columns, those columns. Sets of dummy
             columns are also found unasked; False keeps each column an attribute of its own.
-        decisions: a column of recorded decisions, to audit in place of a model.
+        decisions: a column of recorded decisions or of scores, to audit in place of a model.
         threshold: for recorded scores, the score from which the decision is 1 rather than 0.
             Without `decisions`, it cuts a target of scores, and a regressor's predictions of it.
         blank: the label that an empty cell stands for: in `decisions`, or without them in `target`.
@@ -76,6 +77,7 @@ class Dataset:
         file: the `name` of the file that `read_table` read it from, and its `sha256` unless the
             frame was changed since.
         classes, recorded_labels: the labels of the target and of the decisions, sorted.
+        records_scores: whether `decisions` holds scores that no threshold has cut.
         assumes_favorable: whether `favorable` was left unstated.
         default_bands: the columns that are cut at their quartiles, since no cuts were stated.
         space: the levels of each feature, from which inputs and twins are generated.
@@ -92,6 +94,7 @@ class Dataset:
     bands: dict[Hashable, list[Any]]
     default_bands: list[Hashable]
     file: dict[str, str] | None = None
+    records_scores = False
 
     @long_call("reading")
     def __init__(
@@ -222,6 +225,26 @@ class Dataset:
         other._favor(favorable)  # noqa: SLF001
         return other
 
+    def with_threshold(self, threshold: float) -> Self:
+        """The same table, with 1 for a target that reaches `threshold`, and otherwise 0."""
+        if not self.target_is_numeric:
+            raise InputError("Only a target of three or more different numbers can be cut.")
+        wanted, other = favorable_targets(self), copy.copy(self)
+        sides = {int(label >= threshold) for label in wanted}
+        if len(sides) > 1 or any(int(c >= threshold) in sides for c in {*self.classes} - {*wanted}):
+            raise InputError(
+                f"The favorable values, {listing(wanted)}, are not those on one side of the ",
+                bare("threshold"),
+                f", {threshold:g}. Change one of the two.",
+            )
+        other.frame = self.frame.copy(deep=False)
+        other.frame[self.target] = read_decisions(self.frame[self.target], threshold, None)
+        other.classes = distinct_labels(other.frame[self.target])
+        vars(other).pop("hash", None)
+        other.decisions, other.ignore = None, as_names([*self.ignore, *as_names(self.decisions)])
+        other.threshold, other.recorded_labels = threshold, []
+        return other.with_favorable(sides.pop() if sides else None)
+
     def with_rows(self, mask: NDArray[np.bool_] | pd.Series) -> Self:
         """The rows that `mask` picks, with the whole table's space and bands."""
         picked = np.asarray(aligned(mask, self.frame.index, "The mask"))
@@ -274,6 +297,12 @@ class Dataset:
         frame, target, decisions = self.frame, self.target, self.decisions
         found = {target: self.classes, decisions: self.recorded_labels}
         found.pop(None, None)
+        self.records_scores = decisions is not None and records_scores(
+            decisions, self.recorded_labels, favorable, self.classes
+        )
+        if self.records_scores:
+            del found[decisions]
+            decisions = None
         self.assumes_favorable = favorable is None
         self.favorable = checked_favorable(favorable, found)
         check_target(target, self.classes, favorable_targets(self))
@@ -349,7 +378,8 @@ def favorable_labels(data: Dataset, seen: Collection[Any] = ()) -> list[Any]:
 
 def favorable_decisions(data: Dataset) -> list[Any]:
     """The favorable labels of the recorded decisions, or none if unknown."""
-    return favorable_in(data.favorable, data.decisions, data.recorded_labels)
+    wanted = None if data.records_scores else data.favorable
+    return favorable_in(wanted, data.decisions, data.recorded_labels)
 
 
 def favorable_targets(data: Dataset) -> list[Any]:

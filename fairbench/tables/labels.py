@@ -16,6 +16,7 @@ from fairbench.tables.columns import as_names, as_numbers, check_single_values, 
 from fairbench.tables.spelling import check_spelling, folded, with_spellings
 
 _MOST_CODES = 20  # more different whole numbers are scores
+_LEAST_GRADES = 7  # as many are a scale, such as deciles of risk, unless some are called favorable
 _THRESHOLD = Parameter("threshold")
 
 
@@ -78,6 +79,9 @@ def _checked(favorable: Any, known: list[Any]) -> Any:
     for label in wanted:
         # With one label in the table, the favorable one may be the label that nobody got.
         if label not in known and (len(known) > 1 or not same_kind([label], known)):
+            if are_scores(known, [], []):
+                advice = " To make labels of scores, give the table a ", _THRESHOLD, "."
+                raise InputError(f"{show(label)} is not among the {_span(known)}.", *advice)
             raise unknown("label", label, known)
     check_spelling(bare("favorable"), wanted, known)
     return wanted if pd.api.types.is_list_like(favorable) else favorable
@@ -87,6 +91,16 @@ def favorable_in(favorable: Any, name: Hashable, labels: Collection[Any]) -> lis
     """What `favorable` names for one column, with the other spellings among its `labels`."""
     wanted = as_names(favorable.get(name) if isinstance(favorable, Mapping) else favorable)
     return with_spellings(wanted, labels) if wanted else []
+
+
+def records_scores(name: Hashable, labels: list[Any], favorable: Any, classes: list[Any]) -> bool:
+    """Whether a column of decisions holds scores, none of which is named as favorable."""
+    if len(labels) < 3 or pd.Series(labels).dtype.kind not in "fiu":
+        return False
+    if favorable is None or (isinstance(favorable, Mapping) and name not in favorable):
+        return are_scores(labels, [], classes) or len(labels) >= _LEAST_GRADES
+    of_target = not isinstance(favorable, Mapping) and set(as_names(favorable)) <= set(classes)
+    return of_target and are_scores(labels, as_names(favorable), classes)
 
 
 def check_decisions(

@@ -12,6 +12,7 @@ from fairbench.experiments.comparison import Comparison
 from fairbench.experiments.expga_result import ExpGARun
 from fairbench.group.gap_result import GapExplanation
 from fairbench.group.result import GroupResult
+from fairbench.group.score_result import ScoreResult
 from fairbench.individual.certify import Certificate
 from fairbench.individual.flips import FlipResult
 from fairbench.individual.search_result import SearchResult
@@ -50,6 +51,7 @@ CLASSES: dict[str, Any] = {
     "omitted": Omitted,
     "quantifier": Quantifier,
     "repair": RepairResult,
+    "scores": ScoreResult,
     "search": SearchResult,
     "ssat": SSATResult,
     "text-explanation": TextExplanation,
