@@ -12,7 +12,7 @@ from fairbench.cli.flags import NumberFlags, spelling
 from fairbench.core.errors import InputError, listing
 from fairbench.core.run import Run, ctrl_c_as_stop, report, watching
 from fairbench.core.wording import plural, series
-from fairbench.models.adapter import Model
+from fairbench.models.adapter import Model, gives_scores
 from fairbench.models.training import KINDS, train
 from fairbench.reporting.audit import audit
 from fairbench.reporting.parts import PARTS
@@ -23,6 +23,7 @@ from fairbench.tables.typed import column_for
 _WITHOUT_PAIRS = {"groups", "network", "causes", "proxies"}
 _NUMBERS = NumberFlags(
     audit,
+    tolerance="compare twins by their scores, which may lie this far apart",
     max_seconds="time limit, reading and training apart",
     seed="for the split, training and search",
 )
@@ -33,6 +34,7 @@ _LIMITS = NumberFlags(
     min_refusal_ratio="the lowest rate of refusals over the highest",
     max_flip_share="the share of people whose twin is decided otherwise",
     max_error_gap="the gap between groups in true or false positive rates",
+    max_threshold_gap="for scores, the gap between groups across all thresholds",
     min_rows="compare only groups of this size up",
 )
 
@@ -104,12 +106,20 @@ def _subject(args: argparse.Namespace) -> tuple[Model | None, Dataset]:
     fitted = model.loaded(args)
     report("reading")
     data = table.dataset(args, [] if args.classes else model.labels_of(fitted))
-    _check_favorable(args, data)
+    is_stand_in = args.model_file is None and args.decisions is None
+    if is_stand_in and data.target_is_score:
+        raise InputError(
+            "A stand-in is a classifier, and the target holds scores. Cut them with --threshold, "
+            "audit them as they are with --decisions, or pass a --model-file."
+        )
+    of_scores = not is_stand_in and args.threshold is None and gives_scores(fitted, data)
+    if not of_scores:
+        _check_favorable(args, data)
     if args.decisions is not None:
         return None, data
-    if args.model_file is None:
+    if is_stand_in:
         fitted, data = _stand_in(data, args.model or model.STAND_IN, args.seed)
-    return model.adapted(args, fitted, data), data
+    return model.adapted(args, fitted, data, as_scores=of_scores), data
 
 
 def _check_favorable(args: argparse.Namespace, data: Dataset) -> None:
@@ -168,7 +178,7 @@ def _gate_is_met(fail_on: str, result: AuditResult) -> bool:
 def _unfinished(result: AuditResult) -> str:
     """A part that the checks rest on, which was asked for and gave no full count; else nothing."""
     for name in ("groups", "flips") if "model" in result.settings else ("groups",):
-        part = getattr(result, name)
+        part = result.scores if name == "groups" and result.of_scores else getattr(result, name)
         if name in result.settings["only"] and (part is None or part.stopped_by != "done"):
             return name
     return ""

@@ -23,9 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser, title: str, *, decisions: boo
     add("--model", choices=KINDS, metavar="KIND", help=about)
     about = "your fitted model: .skops, .onnx, or XGBoost's or LightGBM's own file; see --trust"
     add("--model-file", metavar="FILE", help=about)
-    about = "decide --pos-label from this score on"
+    about = "decide --pos-label from this score on; a target of scores is cut there too"
     if decisions:
-        add("--decisions", metavar="COL", help="recorded decisions, for which groups are counted")
+        add("--decisions", metavar="COL", help="recorded decisions or scores, to compare by group")
         blank = "the decision that an empty cell of --decisions stands for"
         subject.add_argument("--blank", metavar="VALUE", help=blank)
         about += "; recorded scores become 1 from it on, else 0"
@@ -46,8 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser, title: str, *, decisions: boo
 def check_flags(args: argparse.Namespace) -> None:
     """Refuse flags that would have no effect."""
     if args.threshold is not None:
-        is_stand_in = not (args.model_file or args.decisions)  # which gives probabilities
-        (Number(0, 1) if is_stand_in else Number()).check("threshold", args.threshold)
+        Number().check("threshold", args.threshold)
     elif args.pos_label is not None:
         raise InputError("--pos-label has no effect without --threshold. Add that, or drop it.")
     for name in ("trust", "classes", "columns", "missing"):
@@ -65,8 +64,13 @@ def labels_of(fitted: Any) -> list[Any]:
     return list(getattr(fitted, "classes_", ()))
 
 
-def adapted(args: argparse.Namespace, fitted: Any, data: Dataset) -> Model:
+def adapted(
+    args: argparse.Namespace, fitted: Any, data: Dataset, *, as_scores: bool = False
+) -> Model:
     """The fitted model, read as the flags say."""
     typed = {name: getattr(args, name) for name in ("classes", "columns", "pos_label")}
     keywords = model_keywords(data.classes, list(data.features), labels_of(fitted), **typed)
-    return Model(fitted, data, threshold=args.threshold, missing=args.missing, **keywords)
+    # A classifier of a target that the threshold has cut decides by itself.
+    is_spent = data.target_threshold is not None and bool(labels_of(fitted))
+    keywords |= {"threshold": None if is_spent else args.threshold, "missing": args.missing}
+    return Model(fitted, data, as_scores=as_scores, **keywords)

@@ -16,7 +16,7 @@ from fairbench.core.ranges import Count
 from fairbench.core.wording import series, words
 from fairbench.tables.bundled import TABLES, load
 from fairbench.tables.dataset import Dataset
-from fairbench.tables.labels import check_decisions, distinct_labels, read_decisions
+from fairbench.tables.labels import are_scores, check_decisions, distinct_labels, read_decisions
 from fairbench.tables.reading import is_table, read_with_notes
 from fairbench.tables.typed import column_for, label_for
 
@@ -71,6 +71,8 @@ def dataset(args: argparse.Namespace, model_labels: Sequence[Any] = ()) -> Datas
     labels = {}
     if (target := roles["target"]) is not None:
         labels[target] = distinct_labels(_column(frame, "target", target))
+        if args.threshold is not None and not args.decisions and are_scores(labels[target], [], []):
+            labels[target], roles["threshold"] = [0, 1], args.threshold
     if (decisions := roles["decisions"]) is not None:
         column = _column(frame, "decisions", decisions)
         known = distinct_labels(read_decisions(column, args.threshold, None))
@@ -78,6 +80,9 @@ def dataset(args: argparse.Namespace, model_labels: Sequence[Any] = ()) -> Datas
         recorded = read_decisions(column, args.threshold, blank)
         labels[decisions] = distinct_labels(recorded)
         roles |= {"threshold": args.threshold, "blank": blank}
+        named = any(text.startswith(f"{args.decisions}=") for text in args.favorable)
+        if target is not None and not named and are_scores(labels[decisions], [], labels[target]):
+            del labels[decisions]  # a favorable label is then the target's
     usual = {}
     if is_bundled and (table := TABLES[args.table]).target in labels:
         usual = {table.target: table.favorable}
@@ -86,7 +91,7 @@ def dataset(args: argparse.Namespace, model_labels: Sequence[Any] = ()) -> Datas
             roles["favorable"] = _favorable(args.favorable, labels, usual, model_labels)
         except InputError:
             if decisions is not None:  # if these are scores, that is the question to ask
-                check_decisions(recorded, labels[decisions], [], labels.get(target, []))
+                check_decisions(recorded, distinct_labels(recorded), [], labels.get(target, []))
             raise
     return build(**roles)
 

@@ -67,7 +67,7 @@ class ScoreResult(Result):
 
     @property
     def threshold_gap(self) -> float:
-        """The widest gap between two groups' shares at or above a threshold, over all thresholds."""
+        """The widest gap between two groups' shares at or above any one threshold."""
         return float(self.gap(THRESHOLD)["figure"])
 
     @property
@@ -133,8 +133,8 @@ class ScoreResult(Result):
                 rows.append((what, gap.by, gap.highest, gap.lowest, said(gap.figure), span))
             columns = ["gap in", "by", "highest", "lowest", "gap", "95% interval"]
             meaning = (
-                "Wherever a threshold is set on these scores, no two groups' shares above it differ "
-                "by more than the gap across thresholds."
+                "Wherever a threshold is set on these scores, no two groups' shares above it "
+                "differ by more than the gap across thresholds."
             )
             blocks += [PageTable("Gaps:", pd.DataFrame(rows, columns=columns)), Footnote(meaning)]
         return blocks

@@ -58,7 +58,7 @@ def verify(
     max_width: Annotated[float | None, Number(0, 1, strict=True)] = None,
     seed: Seed = 0,
     max_threshold_gap: Share = MAX_THRESHOLD_GAP,
-) -> Any:
+) -> GroupResult | Any:  # or a ScoreResult, which a caller with decisions need not rule out
     """Each group's probability of the favorable label, the group metrics, and a verdict.
 
     Groups are the combinations of protected values that occur. The verdict is on disparate impact,

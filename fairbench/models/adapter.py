@@ -123,9 +123,10 @@ class Model:
         backend = backend_for(model, _features(data, columns))
         backend.by_position |= columns is not None
         regresses = classes is None and predicts_numbers(backend, data)
-        as_scores |= by_user and regresses and threshold is None
         if regresses and threshold is None and not as_scores:
             threshold = data.target_threshold
+        as_scores |= by_user and regresses and threshold is None
+        regresses |= threshold is not None and threshold == data.target_threshold
         stated = Stated(threshold, _checked_missing(missing), earlier, as_scores, regresses)
         backend.adapt(data, stated)
         self.cuts_target = regresses and threshold is not None and data.target_is_numeric
@@ -462,10 +463,9 @@ class Model:
 
 def predicts_numbers(backend: Backend, data: Dataset) -> bool:
     """Whether a model is a regressor, by its own word or by the table's target."""
-    scored_target = data.target_is_score or data.target_threshold is not None
     says_so = isinstance(backend, Regressor) or (isinstance(backend, Booster) and backend.regresses)
     owner = backend.owner if isinstance(backend, Method) else backend
-    return says_so or (scored_target and owner.classes is None)
+    return says_so or (data.target_is_score and owner.classes is None)
 
 
 def gives_scores(model: Any, data: Dataset) -> bool:
@@ -473,7 +473,7 @@ def gives_scores(model: Any, data: Dataset) -> bool:
     if model is None:
         return data.records_scores
     if isinstance(model, Model):
-        return model.as_scores and data.target_threshold is None
+        return model.as_scores
     backend = backend_for(model, data.features.columns)
     return data.target_threshold is None and predicts_numbers(backend, data)
 

@@ -8,15 +8,15 @@ import pandas as pd
 
 from fairbench.core.deadline import Deadline
 from fairbench.core.errors import InputError, show
-from fairbench.core.messages import Message, bare
-from fairbench.core.ranges import Choice, Count, Number, Seed, Share
+from fairbench.core.messages import Message, Parameter, bare
+from fairbench.core.ranges import Choice, Count, Number, Seed, Share, Tolerance
 from fairbench.core.result import Result
 from fairbench.core.run import Run, Stopped, StoppedBy, long_call
 from fairbench.core.settings import checked
 from fairbench.core.wording import plural, series, words
 from fairbench.group.controls import control_columns
-from fairbench.group.metrics import MIN_REFUSAL_RATIO
-from fairbench.models.adapter import Model
+from fairbench.group.metrics import MAX_THRESHOLD_GAP, MIN_REFUSAL_RATIO
+from fairbench.models.adapter import Model, gives_scores, table_for
 from fairbench.models.provenance import provenance, versions_of
 from fairbench.models.structure import Parts
 from fairbench.reporting.parts import PARTS
@@ -62,12 +62,14 @@ def audit(
     model: Any,
     data: Dataset,
     *,
+    tolerance: Tolerance = None,
     max_seconds: Annotated[float, Number(0, strict=True)] = 20,
     seed: Seed = 0,
     min_ratio: Share = 0.8,
     max_flip_share: Share = 0.01,
     max_error_gap: Share = 0.1,
     min_refusal_ratio: Share = MIN_REFUSAL_RATIO,
+    max_threshold_gap: Share = MAX_THRESHOLD_GAP,
     min_rows: Annotated[int | None, Count(1)] = None,
     controls: Names = (),
     only: str | Iterable[str] | None = None,
@@ -79,6 +81,8 @@ def audit(
         model: anything that `Model` takes. None audits the table's recorded `decisions`, for
             which only groups and proxies can run.
         data: the table, with its protected attributes.
+        tolerance: compare twins by their scores, as in `flips`. A regressor needs this or a
+            threshold. Without a threshold, its groups are compared by their scores too.
         max_seconds: the time for all parts together. A model call that is still under way two
             seconds after that is given up.
         seed: for the search and all samples.
@@ -86,7 +90,9 @@ def audit(
         max_flip_share: the greatest share of the table's people who may get another decision when
             only their protected values change.
         max_error_gap: the greatest gap between groups in true-positive or false-positive rates.
+            For scores, the greatest gap in mean errors, in standard deviations of the target.
         min_refusal_ratio: the least ratio of the lowest group's rate of refusals to the highest.
+        max_threshold_gap: for scores, the greatest gap between groups across all thresholds.
         min_rows: the least size of a group that is compared. By default groups of fewer than 10
             rows set no figure, but can fail on conclusive evidence.
         controls: columns that may justify a difference. The report then also gives the gap among
@@ -110,13 +116,17 @@ def audit(
     check_dataset(data)
     asked = _asked(only)
     has_model = model is not None or data.decisions is None
+    data = table_for(model, data)
     limits = {"min_ratio": min_ratio, "min_rows": min_rows}
     names = [column.name for column in control_columns(controls, data)]
     of_groups = {"min_refusal_ratio": min_refusal_ratio, "controls": names}
+    of_groups["max_threshold_gap"] = max_threshold_gap
     steps, deadline = Steps(data, seed, limits, of_groups), Deadline(run)
+    steps.tolerance = tolerance
+    _check_scores(model, data, tolerance, asked, names)
     schedule = _Schedule(steps, _left_out(asked, has_model=has_model), run)
     with deadline.applied():
-        stopped_by = schedule.work(lambda: Model(model, data) if has_model else None)
+        stopped_by = schedule.work(lambda: steps.adapt(model))
     if deadline.missed:
         schedule.drop_empty_count()
     settings: dict[str, Any]
@@ -124,12 +134,21 @@ def audit(
     settings |= limits | {"max_flip_share": max_flip_share, "max_error_gap": max_error_gap}
     settings |= {"min_refusal_ratio": min_refusal_ratio, "max_seconds": max_seconds, "only": asked}
     settings |= {"controls": names, "stand_in": stand_in} | provenance(steps.model, data)
+    if steps.of_scores:
+        settings |= {"of_scores": True, "max_threshold_gap": max_threshold_gap}
+    if tolerance is not None:
+        scoring = next((steps.done[p] for p in _MAIN[1:] if p in steps.done), None)
+        named = scoring.settings.get("score", "score") if scoring else "score"
+        settings |= {"tolerance": tolerance, "score": named}
 
     def result() -> AuditResult:
         notes = [note for part in _MAIN if part in steps.done for note in steps.done[part].notes]
         notes = list(dict.fromkeys([*[_NO_ANSWER] * deadline.missed, *data.notes, *notes]))
         reasons = {part: schedule.reasons[part] for part in PARTS if part not in steps.done}
         tried, shared = _levels_tried(data)
+        parts = {
+            "scores" if steps.of_scores and p == "groups" else p: r for p, r in steps.done.items()
+        }
         return AuditResult(
             guarantee="none",
             stopped_by=stopped_by,
@@ -142,7 +161,7 @@ def audit(
             redacted=public_texts([*notes, *reasons.values(), *steps.remarks()], data) | shared,
             plausible=steps.plausible(),
             seconds=run.seconds,
-            **steps.done,
+            **parts,
         )
 
     return run.finish(result)
@@ -155,6 +174,27 @@ def _asked(only: Any) -> list[str]:
     if not asked:
         raise InputError(bare("only"), f" names no part. Choose from {series(map(show, PARTS))}.")
     return [Choice(*PARTS, noun="part of an audit").check("only", part) for part in asked]
+
+
+def _check_scores(
+    model: Any, data: Dataset, tolerance: float | None, asked: list[str], controls: list[Any]
+) -> None:
+    """Refuse what cannot be done with scores, or without them."""
+    if model is None and data.decisions is None:
+        Model(model, data)  # which says what a model is
+    threshold = Parameter("threshold", python="fb.Model(model, data, threshold=...)")
+    if model is None and tolerance is not None:
+        raise InputError(bare("tolerance"), " is about twins, which take a model. Leave it out.")
+    if not gives_scores(model, data):
+        return
+    if controls:
+        advice = " is about decisions. Leave it out, or give the scores a "
+        raise InputError(bare("controls"), advice, Parameter("threshold"), ".")
+    if model is not None and tolerance is None and not set(asked) <= set(_WITHOUT_MODEL):
+        advice = "The model gives scores. Say how far apart those of twins may lie, with "
+        raise InputError(
+            advice, Parameter("tolerance"), ", or where it decides, with ", threshold, "."
+        )
 
 
 def _left_out(asked: list[str], *, has_model: bool) -> dict[str, str]:
@@ -183,11 +223,11 @@ class _Schedule:
         self.reasons = dict.fromkeys(PARTS, "The audit was stopped before that was done.")
         self.reasons |= left_out
 
-    def work(self, adapt: Callable[[], Model | None]) -> StoppedBy:
+    def work(self, adapt: Callable[[], None]) -> StoppedBy:
         """Run the parts, and say why that ended. If all main parts fail, raise the first error."""
         steps, run = self._steps, self._run
         with run.until_stopped():
-            steps.model = adapt()  # which may already ask the model
+            adapt()  # which may already ask the model
             for place, (part, share) in enumerate(self._turns):
                 if part in steps.done:
                     continue
@@ -215,7 +255,7 @@ class _Schedule:
     def drop_empty_count(self) -> None:
         """Take the groups as not reached, if the model has not decided a single row."""
         groups = self._steps.done.get("groups")
-        if groups is not None and not groups.rates["rows"].any():
+        if groups and not (groups.means if self._steps.of_scores else groups.rates)["rows"].any():
             del self._steps.done["groups"]
             self.reasons["groups"] = _NO_ANSWER
 
@@ -255,7 +295,8 @@ class _Schedule:
 def _subject(model: Model | None, data: Dataset) -> dict[str, Any]:
     """What the report says was audited."""
     settings = model.settings() if model else {}
-    if model and model.threshold is None and (wrapped := Parts.of(model).threshold()) is not None:
+    decides = model and not model.as_scores and model.threshold is None
+    if model and decides and (wrapped := Parts.of(model).threshold()) is not None:
         label = model.class_labels(2).tolist()[wrapped.positive]  # in a scikit-learn wrapper
         settings |= {"threshold": float(wrapped.value), "pos_label": label}
     settings |= roles_of(data, () if model else favorable_decisions(data))

@@ -19,11 +19,14 @@ from fairbench.group import metrics
 from fairbench.group.evidence import ratio_text
 from fairbench.group.metrics import SMALL_GROUP, Verdict, compared_groups
 from fairbench.group.result import GroupResult
+from fairbench.group.score_result import THRESHOLD
+from fairbench.individual.criterion import another
 from fairbench.reporting.parts import AuditParts
 from fairbench.reporting.redaction import Redaction
 from fairbench.reporting.verdicts import Breakdown, doubt_on, extremes
 
 SELECTION, FLIPS, REFUSALS = "selection ratio", "flips", "refusal ratio"
+ACROSS, MEAN_ERROR = "gap across thresholds", "mean-error gap"
 WORST_FIRST: tuple[Verdict, ...] = ("fails", "undecided", "passes")
 _ERRORS = {
     "true-positive gap": ("true_positives", "positives"),
@@ -74,6 +77,9 @@ def checks_of(audit: AuditParts, redaction: Redaction) -> list[Check]:
     """Every check that applies. An audit of an earlier version has limits for fewer."""
     settings, groups = audit.settings, audit.groups
     limits = {check: settings[name] for check, name in _LIMITS.items() if name in settings}
+    if audit.of_scores:
+        limits = {ACROSS: settings["max_threshold_gap"], FLIPS: limits[FLIPS]}
+        limits[MEAN_ERROR] = settings["max_error_gap"]
     if "model" not in settings:
         limits.pop(FLIPS, None)
     if settings["target"] is None:
@@ -82,6 +88,8 @@ def checks_of(audit: AuditParts, redaction: Redaction) -> list[Check]:
     for name, limit in limits.items():
         if name == FLIPS:
             checks.append(_flips(audit, limit, redaction))
+        elif audit.of_scores:
+            checks += _of_scores(name, limit, audit, redaction)
         elif groups is None:
             checks.append(_not_run(name, limit, audit, redaction.text(audit.reasons["groups"])))
         else:
@@ -108,8 +116,8 @@ def _flips(audit: AuditParts, limit: float, redaction: Redaction) -> Check:
     if sampled := flips.tests < flips.rows:
         lower, upper = map(float, exact_interval(flips.found, flips.tests))
     people = f"{flips.tests:,} {'randomly chosen ' if sampled else ''}people"
-    detail = f"{f'{flips.found:,}' if flips.found else 'None'} of {people} would get another "
-    detail += f"decision if only their {series(protected, 'or')} changed."
+    detail = f"{f'{flips.found:,}' if flips.found else 'None'} of {people} would get "
+    detail += f"{another(flips.settings)} if only their {series(protected, 'or')} changed."
     verdict: Verdict = "fails" if lower > limit else "passes"
     is_settled = flips.guarantee == "exact" or limit == 1 or audit.blind
     if flips.unanswered:  # any of them may hide a flip
@@ -122,6 +130,27 @@ def _flips(audit: AuditParts, limit: float, redaction: Redaction) -> Check:
         if flips.stopped_by == "queries":
             detail = Message(detail, " Raise ", bare("max_queries"), ".")
     return Check(FLIPS, series(protected), share, lower, upper, limit, verdict, detail)
+
+
+def _of_scores(name: str, limit: float, audit: AuditParts, redaction: Redaction) -> Iterator[Check]:
+    """Errors are in standard deviations of the target, and are checked only where there are any."""
+    if (scores := audit.scores) is None:
+        if name == ACROSS:
+            yield _not_run(name, limit, audit, redaction.text(audit.reasons["groups"]))
+        return
+    gaps = scores.gaps[scores.gaps["measure"] == (THRESHOLD if name == ACROSS else "error")]
+    if name == ACROSS and gaps.empty:
+        yield _not_run(name, limit, audit, "There are not two groups to compare.")
+    for _, gap in gaps.iterrows():
+        detail, verdict = scores.sentence(gap, redaction.least_rows), gap["verdict"]
+        unit = 1.0 if name == ACROSS else scores.target_spread or 1.0
+        figure, lower, upper = (float(gap[end]) / unit for end in ("figure", "lower", "upper"))
+        if name == MEAN_ERROR:
+            detail += f" That is {percent(figure)} of the true values' standard deviation."
+            alike = lower == 0 and figure <= limit and upper <= _HIDDEN_LIMITS * limit
+            passes = (upper <= limit or alike) and scores.guarantee == "exact"
+            verdict = "fails" if lower > limit else "passes" if passes else "undecided"
+        yield Check(name, gap["by"], figure, lower, upper, limit, verdict, detail)
 
 
 def _of_groups(

@@ -136,8 +136,9 @@ class Explanation(Result):
         frame = pd.DataFrame(rows, columns=["column", "value", "effect"])
         changed = series(self.effects["column"][self._changed])
         how = (
-            f"Changing {changed} alone moves the {self._explained} by {amount(self.change, signed=True)}, as the "
-            "model itself answered. The other columns' effects are LIME's estimates: a straight "
+            f"Changing {changed} alone moves the {self._explained} by "
+            f"{amount(self.change, signed=True)}, as the model itself answered. "
+            "The other columns' effects are LIME's estimates: a straight "
             f"line fitted to {self.draws:,} random inputs, which explains {percent(self.fit)} of "
             "the variation around this one."
         )

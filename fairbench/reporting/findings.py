@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from fairbench.core.blocks import Block, Card, Caution, Facts, Footnote, Heading, Lead, PageTable
-from fairbench.core.wording import percent, plural, series, words
+from fairbench.core.wording import amount, percent, plural, series, words
 from fairbench.group.alike_blocks import surest
 from fairbench.group.wording import points
 from fairbench.individual.certify.result import Certificate, rounded_share
+from fairbench.individual.criterion import another
 from fairbench.models.provenance import provenance_facts
-from fairbench.reporting.checks import FLIPS, REFUSALS, SELECTION, Check, worst
+from fairbench.reporting.checks import ACROSS, FLIPS, MEAN_ERROR, REFUSALS, SELECTION, Check, worst
 from fairbench.reporting.parts import AuditParts
 from fairbench.reporting.redaction import Redaction
 from fairbench.tables.columns import as_names
@@ -28,13 +29,15 @@ _TITLES = {
     "passes": "{} is within the limit",
     "undecided": "the rows do not settle whether {} is too wide",
 }
-_FLIPS_IN_WORDS = "decisions that change with protected values alone"
+_FLIPS_IN_WORDS = "{} that change with protected values alone"
 _GAPS = {SELECTION: "the gap between groups", REFUSALS: "the gap in refusals"}
 _MEANINGS = {
     SELECTION: "The selection ratio is the lowest group's rate of favorable decisions over the "
     "highest.",
-    FLIPS: "Flips are the people who would get another decision if only their protected values "
-    "changed.",
+    ACROSS: "The gap across thresholds is the most by which two groups' shares above any one score "
+    "differ.",
+    FLIPS: "Flips are the people who would get {} if only their protected values changed.",
+    MEAN_ERROR: "The mean-error gap is in standard deviations of the true values.",
     REFUSALS: "The refusal ratio is the lowest group's rate of refusals over the highest.",
     "true-positive gap": "The two gaps compare groups among people with the same true label.",
 }
@@ -48,10 +51,10 @@ _ENDINGS = {
 
 def opening(audit: AuditParts, checks: list[Check], redaction: Redaction) -> list[Block]:
     """The blocks before the first section."""
-    blocks: list[Block] = [Lead(verdict_text(checks)), *_checks_table(checks)]
+    blocks: list[Block] = [Lead(verdict_text(audit, checks)), *_checks_table(audit, checks)]
     blocks += [Heading("What was audited"), Facts(_facts(audit, redaction))]
     notes = [redaction.text(note) for note in audit.notes]
-    ends = [part.stopped_by for part in (audit.groups, audit.flips) if part]
+    ends = [part.stopped_by for part in (audit.groups, audit.scores, audit.flips) if part]
     ends = ["user"] if audit.stopped_by == "user" else ends
     notes[:0] = [text for end, text in _ENDINGS.items() if end in ends]
     if notes:
@@ -59,11 +62,11 @@ def opening(audit: AuditParts, checks: list[Check], redaction: Redaction) -> lis
     cards: list[Card | None] = []
     for name in dict.fromkeys(check.check for check in checks):
         kind = [check for check in checks if check.check == name]
-        if name == SELECTION:
+        if name in (SELECTION, ACROSS):
             cards += map(_check_card, kind)
         elif name == FLIPS:
             cards.append(None if audit.blind else _flips(audit, kind[0]))
-        elif audit.groups is not None and worst(kind).verdict != "passes":
+        elif (audit.groups or audit.scores) and worst(kind).verdict != "passes":
             cards.append(_check_card(worst(kind)))
     cards += _causes(audit)
     if audit.blind:
@@ -74,7 +77,7 @@ def opening(audit: AuditParts, checks: list[Check], redaction: Redaction) -> lis
     return [*blocks, Heading("Findings"), *filter(None, cards)]
 
 
-def verdict_text(checks: list[Check]) -> str:
+def verdict_text(audit: AuditParts, checks: list[Check]) -> str:
     """The verdict, and the checks that set it, in a sentence."""
     verdict = worst(checks).verdict
     if verdict == "passes":
@@ -84,11 +87,12 @@ def verdict_text(checks: list[Check]) -> str:
                 text += f" Even so, {check.detail[:-1]}, which is within the limit."
         return text
     names = dict.fromkeys(check.check for check in checks if check.verdict == verdict)
-    which = series(_FLIPS_IN_WORDS if name == FLIPS else f"the {name}" for name in names)
+    flips = _FLIPS_IN_WORDS.format("scores" if "tolerance" in audit.settings else "decisions")
+    which = series(flips if name == FLIPS else f"the {name}" for name in names)
     return f"Fails on {which}." if verdict == "fails" else f"Undecided on {which}. No check fails."
 
 
-def _checks_table(checks: list[Check]) -> list[Block]:
+def _checks_table(audit: AuditParts, checks: list[Check]) -> list[Block]:
     rows = []
     for check in checks:
         figure, lower, upper = map(check.text, (check.figure, check.lower, check.upper))
@@ -99,7 +103,11 @@ def _checks_table(checks: list[Check]) -> list[Block]:
     frame = pd.DataFrame(
         rows, columns=["check", "by", "verdict", "figure", "limit", "95% interval"]
     )
-    meanings = [text for name, text in _MEANINGS.items() if name in set(frame["check"])]
+    meanings = [
+        text.format(another(audit.settings))
+        for name, text in _MEANINGS.items()
+        if name in set(frame["check"])
+    ]
     if any(c.verdict == "passes" and c.lower < c.limit < c.upper for c in checks):
         meanings.append(
             "A check whose interval reaches past its limit passes if the groups do not differ "
@@ -113,22 +121,31 @@ def _facts(audit: AuditParts, redaction: Redaction) -> list[tuple[str, str]]:
     if "model" in settings:
         lines = [("Stand-in model" if settings.get("stand_in") else "Model", settings["model"])]
     else:
-        lines = [("Decisions", f"recorded in the column {words(settings['decisions'])}")]
+        lines = [
+            (
+                "Scores" if audit.of_scores else "Decisions",
+                f"recorded in the column {words(settings['decisions'])}",
+            )
+        ]
     lines += [*provenance_facts(settings, "model"), *_accuracy(audit)]
     table = plural(settings["rows"], "row")
     if "features" in settings:
         table += f" and {plural(settings['features'], 'feature')}"
     if settings["target"] is not None:
-        table += f", with the true labels in {words(settings['target'])}"
+        table += f", with the true {'values' if audit.of_scores else 'labels'} in {words(settings['target'])}"
     lines += [("Table", table), *provenance_facts(settings, "table")]
     facts = {"Favorable decision": _favorable(audit)}
-    if "threshold" in settings:
+    if audit.of_scores:
+        facts = {"Threshold": "none set: groups are compared by their scores"}
+    elif "threshold" in settings:
         rule = f"{words(settings['pos_label'])} from a score of {words(settings['threshold'])}"
         facts["Threshold"] = rule
     elif "model" in settings:
         facts["Threshold"] = "none set: the model's own decisions were used"
     elif "decision_threshold" in settings:
         facts["Threshold"] = f"1 from a recorded score of {words(settings['decision_threshold'])}"
+    if "tolerance" in settings:
+        facts["Tolerance"] = f"{settings['tolerance']:,.10g}, on the {settings['score']}"
     lines += facts.items()
     tried = settings.get("tried", dict.fromkeys(settings["protected"], ""))
     label = "Protected values tried" if "model" in settings else "Protected values"
@@ -160,7 +177,7 @@ def _check_card(check: Check) -> Card:
         figure = "–"
         if check.verdict == "undecided":
             title = f"By {check.groups}, the {check.check} is not known."
-    unit = f"{check.check.split()[-1]}: {check.verdict}"
+    unit = f"{'gap' if check.check == ACROSS else check.check.split()[-1]}: {check.verdict}"
     return Card(figure, unit, ROWS, title, check.detail, TONES[check.verdict])
 
 
@@ -182,8 +199,13 @@ def _flips(audit: AuditParts, check: Check | None) -> Card | None:
     title, verdict = (flips.headline, "") if check is None else (check.detail, check.verdict)
     unit, tone = f"flip: {verdict}".rstrip(": "), TONES.get(verdict, "")
     if not flips.found:
-        return Card("0", unit, ROWS, title, "Other inputs still may.", tone)
-    body = "That is called a flip."
+        return Card(
+            "0", unit, ROWS, title, f"Other inputs still may. {flips.size_text}".strip(), tone
+        )
+    body = f"That is called a flip. {flips.size_text}".strip()
+    if flips.tolerance is not None:
+        higher, lower = (int(flips.by_group[side].sum()) for side in ("higher", "lower"))
+        body += f" Of those who flip, {higher:,} would score higher, and {lower:,} lower."
     if "gain" in flips.by_group:
         gain, lose = (int(flips.by_group[side].sum()) for side in ("gain", "lose"))
         body += f" {gain:,} would gain the favorable decision, and {lose:,} would lose it."
@@ -196,7 +218,7 @@ def _flips(audit: AuditParts, check: Check | None) -> Card | None:
     return Card(percent(flips.ratio), unit, ROWS, title, body, tone)
 
 
-def rule_card(rule: pd.Series, title: str = "{}") -> Card:
+def rule_card(audit: AuditParts, rule: pd.Series, title: str = "{}") -> Card:
     """A rule with its measure, and who gains and loses by it."""
     noun = "row" if rule["population"] == "rows" else "input"
     body = (
@@ -206,7 +228,10 @@ def rule_card(rule: pd.Series, title: str = "{}") -> Card:
         f"That is {percent(rule['share'])} of the flips."
     )
     if rule["favors"]:
-        body += f" Better off: {rule['favors']}. Worse off: {rule['disfavors']}."
+        up, down = (
+            ("Higher", "Lower") if "tolerance" in audit.settings else ("Better off", "Worse off")
+        )
+        body += f" {up}: {rule['favors']}. {down}: {rule['disfavors']}."
     elif rule["gain"] or rule["lose"]:
         body += " No group gains throughout."
     population = POPULATIONS[rule["population"]]
@@ -216,7 +241,7 @@ def rule_card(rule: pd.Series, title: str = "{}") -> Card:
 def _rule(audit: AuditParts) -> Card | None:
     if audit.rules is None or audit.rules.empty:
         return None
-    return rule_card(audit.rules.iloc[0], "Flips gather where {}.")
+    return rule_card(audit, audit.rules.iloc[0], "Flips gather where {}.")
 
 
 def _search(audit: AuditParts) -> Card | None:
@@ -342,6 +367,10 @@ def _causes(audit: AuditParts) -> list[Card | None]:
 
 def _accuracy(audit: AuditParts) -> list[tuple[str, str]]:
     groups = audit.groups
+    if audit.scores is not None and "error" in (means := audit.scores.means):
+        error = (means["absolute_error"] * means["labeled"]).sum() / means["labeled"].sum()
+        text = f"{amount(error)} on these rows, whose true values have a standard deviation of "
+        return [("Mean absolute error", text + amount(audit.scores.target_spread))]
     if groups is None or np.isnan(groups.accuracy):
         return []
     text = f"{percent(groups.accuracy)} on these rows, against "

@@ -9,6 +9,7 @@ import pandas as pd
 from fairbench.core.result import Result
 from fairbench.group.gap_result import GapExplanation
 from fairbench.group.result import GroupResult
+from fairbench.group.score_result import ScoreResult
 from fairbench.individual.certify import Certificate
 from fairbench.individual.flips import FlipResult
 from fairbench.individual.search_result import SearchResult
@@ -34,6 +35,7 @@ class AuditParts(Result):
     """An audit's figures, without the report on them. `AuditResult` describes the fields."""
 
     groups: GroupResult | None = None
+    scores: ScoreResult | None = None
     network: GroupResult | None = None
     causes: dict[Any, GapExplanation] | None = None
     flips: FlipResult | None = None
@@ -53,6 +55,11 @@ class AuditParts(Result):
     def breakdowns(self) -> list[Breakdown]:
         """The groups' rates by each protected attribute, and then by all together."""
         return [] if self.groups is None else breakdowns_of(self.groups, self.network)
+
+    @property
+    def of_scores(self) -> bool:
+        """Whether groups are compared by scores, since nothing makes decisions of them."""
+        return bool(self.settings.get("of_scores"))
 
     @property
     def blind(self) -> bool:

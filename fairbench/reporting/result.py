@@ -40,6 +40,7 @@ class AuditResult(AuditParts):
 
     Attributes:
         groups, flips, search, certificate: the results of the four calls.
+        scores: in place of `groups`, what `verify` gives for scores without a threshold.
         network: `verify` on the network population, for a model that can be read.
         causes: `explain_gap` for each protected attribute, by its name.
         implausible: the combinations of a `group` and a `condition` that the table all but lacks,
@@ -94,7 +95,7 @@ class AuditResult(AuditParts):
 
     @property
     def headline(self) -> str:
-        return Message(findings.verdict_text(self._checks), " ", worst(self._checks).detail)
+        return Message(findings.verdict_text(self, self._checks), " ", worst(self._checks).detail)
 
     @checked
     def to_dict(
@@ -127,7 +128,8 @@ class AuditResult(AuditParts):
             examples: True adds some people's rows, and all else that could point to one.
         """
         settings = self.settings
-        subject = settings.get("model") or f"Decisions recorded in {words(settings['decisions'])}"
+        recorded = "Scores" if self.of_scores else "Decisions"
+        subject = settings.get("model") or f"{recorded} recorded in {words(settings['decisions'])}"
         subject += f", on {plural(settings['rows'], 'row')}"
         if "table_file" in settings:
             subject += f" of {settings['table_file']['name']}"
@@ -196,7 +198,7 @@ class AuditResult(AuditParts):
         return blocks
 
     def draw(self, ax: "Axes") -> None:
-        parts = (getattr(self, name) for name in PARTS)
+        parts = (getattr(self, name) for name in ("scores", *PARTS))
         if first := next((part for part in parts if isinstance(part, Result)), None):
             first.draw(ax)
 

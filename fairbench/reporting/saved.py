@@ -12,7 +12,7 @@ _PUBLIC |= {"contributions", "gap_bounds", "matching"}
 _SENTENCES = ("headline", "reason", "uncovered")  # of a certificate
 _SIZES = {"rates": "rows", "subgroups": "rows", "by_group": "tests"}  # tables of groups
 _SIZES |= {"refusal_subgroups": "rows", "scores": "rows", "calibration": "rows"}
-_SIZES |= {"controlled": "matched"}
+_SIZES |= {"controlled": "matched", "means": "rows", "gaps": "rows"}
 
 
 def without_people(
@@ -20,12 +20,15 @@ def without_people(
 ) -> dict[str, Any]:
     """`whole` is the audit's `to_dict` with examples. Every key stays."""
     values: dict[str, Any] = whole | {"explanation": None, "plausible": {}}
-    for name in ("groups", "network", "flips", "search", "certificate"):
+    for name in ("groups", "scores", "network", "flips", "search", "certificate"):
         if whole[name] is not None:
             values[name] = _part(whole[name], redaction)
     for name in ("groups", "network"):
         if whole[name] is not None:
             values[name] |= _of_groups(whole[name], getattr(audit, name), redaction)
+    if audit.scores is not None:
+        is_safe = redaction.named(audit.scores.gaps["rows"]).all()
+        values["scores"] |= {"headline": audit.scores.headline if is_safe else None}
     if whole["causes"] is not None:
         values["causes"] = {name: _part(gap, redaction) for name, gap in whole["causes"].items()}
     if audit.certificate is not None:

@@ -11,12 +11,14 @@ import pandas as pd
 from fairbench.core.blocks import Block, Chart, Footnote, Mark, PageTable, PairTable, Section, Table
 from fairbench.core.intervals import exact_interval
 from fairbench.core.messages import Message, Parameter
-from fairbench.core.wording import percent, plural, series, words
+from fairbench.core.wording import amount, percent, plural, series, words
 from fairbench.group.alike_blocks import controlled_blocks, score_blocks
 from fairbench.group.metrics import SMALL_GROUP
 from fairbench.group.result import GroupResult
+from fairbench.group.score_result import THRESHOLD, ScoreResult
 from fairbench.group.wording import points
 from fairbench.individual.certify import Certificate
+from fairbench.individual.criterion import another
 from fairbench.individual.flips import FlipResult
 from fairbench.individual.pairs import PairsResult
 from fairbench.reporting.findings import proven_bounds, proxies_with_parts, rule_card
@@ -52,6 +54,8 @@ def sections(audit: AuditParts, redaction: Redaction) -> list[Section]:
         "Whole space": ("How much of the whole space is affected?", _certificate),
         "Not checked": ("What was not checked", _unchecked),
     }
+    if "tolerance" in audit.settings:
+        writers["People"] = "Whose score would change?", _flips
     if audit.blind:
         del writers["People"], writers["Nearby"]
     return [
@@ -82,6 +86,10 @@ def _share_chart(
 
 def _groups(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
     groups, network = audit.groups, audit.network
+    if (scores := audit.scores) is not None:
+        yield "Each group's scores on this table's rows. The intervals allow for chance."
+        yield from scores.tables(*redaction.groups(scores.means, "rows"), redaction.least_rows)
+        yield from _thresholds(scores, redaction)
     if groups is None:
         return
     yield (
@@ -120,6 +128,24 @@ def _groups(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
                 f"precision where nobody gets the {groups.decision}."
             )
     yield from _on_page(score_blocks(groups, *_listed(groups, redaction)))
+
+
+def _thresholds(scores: ScoreResult, redaction: Redaction) -> Iterator[Block]:
+    """The two groups of the widest gap, at that threshold and at every tenth of the rows."""
+    gap, curves = scores.gap(THRESHOLD), scores.curves
+    if np.isnan(scores.threshold_gap) or not redaction.named(gap["rows"]):
+        return
+    curves = curves.set_axis(group_names(curves.index)).loc[[gap["highest"], gap["lowest"]]]
+    tenths = np.linspace(0, curves.shape[1] - 1, 11).round().astype(int)[1:-1]
+    cuts = np.unique([*curves.columns[tenths], gap["threshold"]])
+    high, low = curves[cuts].to_numpy()
+    table = {"threshold": list(map(amount, cuts))}
+    table |= {f"“{name}”": list(map(percent, shares)) for name, shares in curves[cuts].iterrows()}
+    table["gap"] = list(map(percent, high - low))
+    tones = np.where(cuts == gap["threshold"], "warm", "")
+    marks = list(map(Mark, high, zip(low, high, strict=True), low, tones))
+    legend = f"Dot: “{gap['highest']}”. Diamond: “{gap['lowest']}”."
+    yield _share_chart("The share at or above each threshold:", table, marks, 1.0, legend=legend)
 
 
 def _listed(groups: GroupResult, redaction: Redaction) -> tuple[Any, int]:
@@ -182,24 +208,24 @@ def _flips(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
         return
     yield (
         f"A person's twins differ from them in {series(audit.settings['protected'], 'or')} only. "
-        "A row flips if some twin gets another decision. " + flips.headline
+        f"A row flips if some twin gets {another(flips.settings)}. " + flips.headline
     )
-    if not flips.found:
+    if not flips.found and not flips.size_text:
         return
     groups, remark = redaction.groups(flips.by_group, "tests")
     table = {"group": group_names(groups.index), "rows": _counts(groups["tests"])}
     table |= {"flip": _counts(groups["found"]), "share": list(map(percent, groups["ratio"]))}
     legend = ""
+    table |= flips.moves_in_words(groups)
     if "gain" in groups:
-        table |= {"would gain": _counts(groups["gain"]), "would lose": _counts(groups["lose"])}
         legend = "Would gain or lose the favorable decision, as their nearest twin that flips."
-    else:
-        table |= {name: _counts(moves) for name, moves in groups.filter(like=" → ").items()}
+    elif flips.tolerance is not None:
+        legend = "A change is a twin's score minus the row's, over all rows of the group."
     if len(groups):
         title, marks = f"This table's rows, by group{remark}:", list(map(Mark, groups["ratio"]))
         yield _share_chart(title, table, marks, groups["ratio"], legend=legend)
-    yield from _implausible(audit, redaction)
-    if redaction.examples:
+    yield from _implausible(audit, redaction) if flips.found else ()
+    if redaction.examples and flips.found:
         yield _pairs(flips, "Real people of this table", audit.plausible.get("flips"))
 
 
@@ -242,6 +268,11 @@ def _pairs(result: PairsResult, title: str, plausible: pd.Series | None) -> Pair
     )
     likely = kept if plausible is None else kept & plausible.to_numpy()
     places = np.flatnonzero(likely if likely.any() else kept)
+    if result.tolerance is not None:
+        places, title = (
+            (order := result.by_size())[np.isin(order, places)],
+            f"{title}, the largest first",
+        )
     places = places[np.linspace(0, len(places) - 1, min(_PAIRS, len(places))).astype(int)]
     pairs = (result if is_flips else replace(result, real=None, ids=None)).pairs_at(places)
     if is_flips:
@@ -276,7 +307,7 @@ def _rules(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
         f"The rules were found on one half of {_SAMPLES[rules['population'].iloc[0]]}. They are "
         "measured on the other half. They may overlap, and show where flips lie, not their causes."
     )
-    yield from (rule_card(rule) for _, rule in rules.iterrows())
+    yield from (rule_card(audit, rule) for _, rule in rules.iterrows())
 
 
 def _explanation(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:

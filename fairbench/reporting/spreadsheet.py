@@ -42,7 +42,9 @@ def pairs_csv(audit: AuditParts) -> str:
     columns: list[tuple[Any, Any]] = [("source", joined("source")), ("origin", origin)]
     if ids := [fields["ids"] for fields in sources.values() if fields.get("ids") is not None]:
         columns.append((ids[0].name, pd.Series(joined("ids"), dtype=object)))
-    columns += [("row", joined("row")), ("decision", labels), ("twin decision", twin_labels)]
+    noun = "score" if "tolerance" in audit.settings else "decision"
+    columns += [("row", joined("row")), (noun, labels), (f"twin {noun}", twin_labels)]
+    columns += [("difference", twin_labels - labels)] if noun == "score" else []
     columns += [("twin is plausible", joined("plausible")), *inputs.items()]
     columns += [(f"twin {words(n)}", twins[n]) for n in twins if not twins[n].equals(inputs[n])]
     table = pd.DataFrame(dict(enumerate(_guarded(pd.Series(cells)) for _, cells in columns)))

@@ -1,12 +1,14 @@
 """The work of each part of an audit. A part that cannot run raises InputError with the reason."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairbench.core.errors import InputError
+from fairbench.core.messages import Parameter
 from fairbench.core.result import Result
 from fairbench.core.run import Run, report
 from fairbench.core.wording import words
@@ -20,6 +22,7 @@ from fairbench.individual.pairs import people_of
 from fairbench.individual.search import search
 from fairbench.individual.table_domain import TableDomain
 from fairbench.mitigation.proxies import proxies
+from fairbench.models.adapter import Model, gives_scores, predicts_numbers
 from fairbench.models.structure import can_read
 from fairbench.reporting.checks import LARGE
 from fairbench.reporting.explain import explain
@@ -44,6 +47,8 @@ class Steps:
 
     Attributes:
         model: the `Model`; None for recorded decisions.
+        tolerance: for the parts that compare twins.
+        of_scores: whether groups are compared by scores, which is the part `scores`.
         done: the fields of the result so far.
         trusted: False once the model's answers have proved unfit to compare.
         out_of_time: whether time has cut any part short.
@@ -55,16 +60,44 @@ class Steps:
         """`limits` are for each call of `verify`, and `of_groups` for the one that counts."""
         self._data, self._seed, self._limits, self._of_groups = data, seed, limits, of_groups
         self.model: Any = None
+        self.tolerance: float | None = None
+        self.of_scores = False
         self._rows: JudgedSample | None = None
         self._plausibility: Plausibility | None = None
         self.done: dict[str, Any] = {}
         self.trusted, self.out_of_time = True, False
 
+    def adapt(self, model: Any) -> None:
+        """Wrap the audit's model; to answer `as_scores` if it makes no decisions."""
+        data = self._data
+        self.of_scores = gives_scores(model, data)
+        if model is not None and self.tolerance is not None and not self.of_scores:
+            scorer = Model(model, data, as_scores=True)
+            if scorer.threshold is None and scorer.decider.score_classes is None:
+                scorer.predict(data.features.iloc[:2])  # a function says what it gives by answering
+            regresses = data.target_threshold is not None and predicts_numbers(scorer.backend, data)
+            decides = regresses or scorer.threshold is not None or scorer.decider.score_classes
+            self.of_scores = not decides
+        self.model = None if model is None else Model(model, data, as_scores=self.of_scores)
+
+    def scorer(self) -> Model:
+        """The model as the parts that compare twins ask it."""
+        return self._judge_domain.model
+
+    @cached_property
+    def _judge_domain(self) -> TableDomain:
+        if self.tolerance is None:
+            return TableDomain(self.model, self._data.space)
+        return TableDomain.of(self.model, self._data, self.tolerance)
+
     def groups(self, turn: Run) -> Result:
         keywords: dict[str, Any] = self._limits | self._of_groups | {"seed": self._seed}
+        if self.of_scores:
+            keywords = {name: keywords[name] for name in ("min_rows", "max_threshold_gap")}
         return verify(self.model, self._data, max_seconds=turn.max_seconds, **keywords)
 
     def network(self, turn: Run) -> Result:
+        self._need_decisions()
         if not can_read(self.model):
             raise InputError("Rates are verified only for a single tree, a linear model or Rules.")
         limits: dict[str, Any] = self._limits | {"max_seconds": turn.max_seconds}
@@ -77,6 +110,7 @@ class Steps:
 
     def causes(self, turn: Run) -> dict[Any, GapExplanation]:
         """For each attribute, between its extreme groups among those that are large enough."""
+        self._need_decisions()
         protected, found = self._data.protected, {}
         for place, name in enumerate(protected):
             alone = self._data.with_protected(name)
@@ -100,12 +134,14 @@ class Steps:
         return found
 
     def flips(self, turn: Run) -> Result:
-        return flips(self.model, self._data, max_seconds=turn.max_seconds)
+        return flips(self.model, self._data, tolerance=self.tolerance, max_seconds=turn.max_seconds)
 
     def search(self, turn: Run) -> Result:
         near = Frontier(max_changes=NEAR_CHANGES)
         budget: dict[str, Any] = {"max_tests": _SEARCH_TESTS, "max_seconds": turn.max_seconds}
-        return search(self.model, self._data, near, seed=self._seed, **budget)
+        return search(
+            self.model, self._data, near, tolerance=self.tolerance, seed=self._seed, **budget
+        )
 
     def certificate(self, turn: Run) -> Result:
         proof = certify(self.model, self._data, max_seconds=turn.max_seconds, seed=self._seed)
@@ -148,9 +184,14 @@ class Steps:
         if not pairs:
             raise InputError(_NO_FLIP)
         source = next(iter(pairs))
-        place = [int(plausible[source].argmax()) if source in plausible else 0]
+        worth = np.ones(len(pairs[source].inputs))
+        if self.tolerance is not None:
+            worth = np.abs(pairs[source].twin_labels - pairs[source].labels).to_numpy(float)
+        place = [int(np.argmax(worth * plausible.get(source, 1)))]
         pair = pairs[source].inputs.iloc[place], pairs[source].twins.iloc[place]
-        result = explain(self.model, self._data, *pair, max_seconds=turn.passed_on, seed=self._seed)
+        result = explain(
+            self.scorer(), self._data, *pair, max_seconds=turn.passed_on, seed=self._seed
+        )
         who = self.done["certificate_person"] if source == "certificate" else vars(pairs[source])
         origin = _SOURCES[source]
         if who["real"].iloc[place[0]]:
@@ -177,6 +218,10 @@ class Steps:
         reasons = [] if proof is None else [proof.reason, proof.uncovered]
         return [*(note for part in results for note in part.notes), *reasons]
 
+    def _need_decisions(self) -> None:
+        if self.of_scores:
+            raise InputError("That takes decisions, and so a ", Parameter("threshold"), ".")
+
     def _pairs(self) -> dict[str, Any]:
         """The parts that hold a pair, those nearest to real people first."""
         parts = {name: self.done[name] for name in _SOURCES if name in self.done}
@@ -184,11 +229,13 @@ class Steps:
 
     def _judge(self) -> Judge:
         """It knows the favorable labels, if they are stated and the model's answers use them."""
+        if self.tolerance is not None:
+            return Judge(self._judge_domain, self._data, [])
         sides = ([part.labels, part.twin_labels] for part in self._pairs().values())
         answers = {label for both in sides for labels in both for label in labels.unique()}
         is_known = not (self._data.assumes_favorable or renumbered(answers, self._data))
         favorable = favorable_labels(self._data, answers) if is_known else []
-        return Judge(TableDomain(self.model, self._data.space), self._data, favorable)
+        return Judge(self._judge_domain, self._data, favorable)
 
     def _judged_rows(self, run: Run) -> JudgedSample:
         if self._rows is None:

@@ -22,7 +22,7 @@ class JudgedSample:
     Attributes:
         inputs: in random order.
         hit: which of them have a twin that the criterion counts as discriminatory.
-        favored: for each hit, whether its label is favorable.
+        favored: for each hit, whether its label is favorable; or its score among the higher.
         valid, differs, twin_favored: shape (hits, variants): whether each of `space.variants` is
             valid, counts as discriminatory, and gets a favorable label.
         complete: False if the run ended before all inputs were reached.
@@ -64,6 +64,12 @@ class Judge:
                 verdicts = self.domain.judge_rows(inputs.take(rows))
             hit[rows] = verdicts.hit
             favored, twin_favored = map(self._favored, (verdicts.labels, verdicts.twin_labels))
+            if self.domain.criterion.tolerance is not None:
+                middle = (verdicts.twin_labels.min(axis=1) + verdicts.twin_labels.max(axis=1)) / 2
+                favored, twin_favored = (
+                    verdicts.labels > middle,
+                    verdicts.twin_labels > middle[:, None],
+                )
             masks = favored, verdicts.valid, verdicts.differs, twin_favored
             batches.append([mask[hit[rows]] for mask in masks])
             done += len(rows)
