@@ -10,6 +10,7 @@ from typing import Any
 from fairbench.cli import console, model, table
 from fairbench.cli.flags import NumberFlags, spelling
 from fairbench.core.errors import InputError, listing
+from fairbench.core.ranges import Number
 from fairbench.core.run import Run, ctrl_c_as_stop, report, watching
 from fairbench.core.wording import plural, series
 from fairbench.models.adapter import Model, gives_scores
@@ -112,6 +113,8 @@ def _subject(args: argparse.Namespace) -> tuple[Model | None, Dataset]:
             "A stand-in is a classifier, and the target holds scores. Cut them with --threshold, "
             "audit them as they are with --decisions, or pass a --model-file."
         )
+    if is_stand_in and args.threshold is not None and data.target_threshold is None:
+        Number(0, 1).check("threshold", args.threshold)  # since it gives probabilities
     of_scores = not is_stand_in and args.threshold is None and gives_scores(fitted, data)
     if not of_scores:
         _check_favorable(args, data)

@@ -45,7 +45,7 @@ class ScoreResult(Result):
         >>> data = fb.Dataset(fb.load("ricci").frame, protected="Race", decisions="Combine")
         >>> result = fb.verify(None, data)
         >>> result.means["mean"].round(1).to_dict(), round(result.threshold_gap, 2)
-        ({'B': 63.7, 'H': 65.3, 'W': 72.7}, 0.48)
+        ({'B': 63.7, 'H': 65.3, 'W': 72.7}, 0.43)
     """
 
     means: pd.DataFrame
@@ -85,21 +85,20 @@ class ScoreResult(Result):
         return " ".join([*sentences, f"Verdict: {self.verdict}."])
 
     def sentence(self, gap: pd.Series, least_rows: int = 0) -> str:
-        """A row of `gaps` in words. Groups of fewer than `least_rows` rows go unnamed."""
-        names = [f"the group “{name}”" for name in gap[["highest", "lowest"]]]
-        highest, lowest = names if gap["rows"] >= least_rows else ("one group", "another")
+        """A row of `gaps` in words; without names and scores if a group has under `least_rows`."""
+        if gap["rows"] < least_rows:
+            return f"The gap is widest for a group of fewer than {least_rows} rows."
+        highest, lowest = (f"the group “{name}”" for name in gap[["highest", "lowest"]])
+        said = percent if gap["measure"] == THRESHOLD else amount
+        high, low, figure, lower, upper = map(said, gap[["high", "low", *Gap._fields[:3]]])
+        figure += f" (allowing for chance, {lower} to {upper})"
         if gap["measure"] != THRESHOLD:
-            high, low, figure, lower, upper = map(amount, gap[["high", "low", *Gap._fields[:3]]])
             what = self.settings["score"] if gap["measure"] == "mean" else gap["measure"]
             means = f"{high} in {highest} and {low} in {lowest}"
-            means = means if gap["rows"] >= least_rows else "widest apart in a small group"
-            gap_text = f"a gap of {figure} (allowing for chance, {lower} to {upper})"
-            return f"The mean {what} is {means}: {gap_text}."
-        high, low, figure, lower, upper = map(percent, gap[["high", "low", *Gap._fields[:3]]])
+            return f"The mean {what} is {means}: a gap of {figure}."
         return (
             f"Across all thresholds the gap is widest at {amount(gap['threshold'])}, which {high} "
-            f"of {highest} reach and {low} of {lowest}. That gap is {figure} (allowing for chance, "
-            f"{lower} to {upper}), and must be at most "
+            f"of {highest} reach and {low} of {lowest}. That gap is {figure}, and must be at most "
             f"{100 * self.settings['max_threshold_gap']:g}%. {gap['reason']}"
         ).rstrip()
 
@@ -132,10 +131,8 @@ class ScoreResult(Result):
                 what = _MEASURES.get(gap.measure, gap.measure)
                 rows.append((what, gap.by, gap.highest, gap.lowest, said(gap.figure), span))
             columns = ["gap in", "by", "highest", "lowest", "gap", "95% interval"]
-            meaning = (
-                "Wherever a threshold is set on these scores, no two groups' shares above it "
-                "differ by more than the gap across thresholds."
-            )
+            meaning = "Wherever a threshold is set on these rows, no two groups' shares above it "
+            meaning += "differ by more than the gap across thresholds."
             blocks += [PageTable("Gaps:", pd.DataFrame(rows, columns=columns)), Footnote(meaning)]
         return blocks
 

@@ -26,7 +26,7 @@ from fairbench.reporting.redaction import Redaction
 from fairbench.reporting.verdicts import Breakdown, doubt_on, extremes
 
 SELECTION, FLIPS, REFUSALS = "selection ratio", "flips", "refusal ratio"
-ACROSS, MEAN_ERROR = "gap across thresholds", "mean-error gap"
+ACROSS, MEAN_ERROR = "threshold gap", "mean-error gap"
 WORST_FIRST: tuple[Verdict, ...] = ("fails", "undecided", "passes")
 _ERRORS = {
     "true-positive gap": ("true_positives", "positives"),

@@ -34,8 +34,7 @@ _GAPS = {SELECTION: "the gap between groups", REFUSALS: "the gap in refusals"}
 _MEANINGS = {
     SELECTION: "The selection ratio is the lowest group's rate of favorable decisions over the "
     "highest.",
-    ACROSS: "The gap across thresholds is the most by which two groups' shares above any one score "
-    "differ.",
+    ACROSS: "The threshold gap is the most by which two groups' shares above any one score differ.",
     FLIPS: "Flips are the people who would get {} if only their protected values changed.",
     MEAN_ERROR: "The mean-error gap is in standard deviations of the true values.",
     REFUSALS: "The refusal ratio is the lowest group's rate of refusals over the highest.",
@@ -132,7 +131,8 @@ def _facts(audit: AuditParts, redaction: Redaction) -> list[tuple[str, str]]:
     if "features" in settings:
         table += f" and {plural(settings['features'], 'feature')}"
     if settings["target"] is not None:
-        table += f", with the true {'values' if audit.of_scores else 'labels'} in {words(settings['target'])}"
+        truth = "values" if audit.of_scores else "labels"
+        table += f", with the true {truth} in {words(settings['target'])}"
     lines += [("Table", table), *provenance_facts(settings, "table")]
     facts = {"Favorable decision": _favorable(audit)}
     if audit.of_scores:
@@ -177,7 +177,7 @@ def _check_card(check: Check) -> Card:
         figure = "–"
         if check.verdict == "undecided":
             title = f"By {check.groups}, the {check.check} is not known."
-    unit = f"{'gap' if check.check == ACROSS else check.check.split()[-1]}: {check.verdict}"
+    unit = f"{check.check.split()[-1]}: {check.verdict}"
     return Card(figure, unit, ROWS, title, check.detail, TONES[check.verdict])
 
 

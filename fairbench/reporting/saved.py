@@ -26,9 +26,8 @@ def without_people(
     for name in ("groups", "network"):
         if whole[name] is not None:
             values[name] |= _of_groups(whole[name], getattr(audit, name), redaction)
-    if audit.scores is not None:
-        is_safe = redaction.named(audit.scores.gaps["rows"]).all()
-        values["scores"] |= {"headline": audit.scores.headline if is_safe else None}
+    if audit.scores is not None and not redaction.named(audit.scores.gaps["rows"]).all():
+        values["scores"] |= {"headline": None, "mean_gap": None}
     if whole["causes"] is not None:
         values["causes"] = {name: _part(gap, redaction) for name, gap in whole["causes"].items()}
     if audit.certificate is not None:

@@ -20,6 +20,8 @@ LABELS = {
     "min_refusal_ratio": "Refusal ratio",
     "max_flip_share": "Share who may flip",
     "max_error_gap": "Error-rate gap",
+    "max_threshold_gap": "Threshold gap",
+    "tolerance": "Tolerance",
     "min_rows": "Smallest group",
     "seed": "Seed",
     "seeds": "Seeds",

@@ -26,7 +26,8 @@ from fairbench_widgets.saving import Saver
 from fairbench_widgets.table_form import TableForm
 
 _OFFERED = {"max_seconds": (5, 20, 60, 300)}
-_LIMITS = ("min_ratio", "min_refusal_ratio", "max_flip_share", "max_error_gap", "min_rows")
+_LIMITS: tuple[str, ...] = ("min_ratio", "min_refusal_ratio", "max_flip_share", "max_error_gap")
+_LIMITS += ("tolerance", "max_threshold_gap", "min_rows")
 
 
 class Audit(Panel[AuditResult]):
@@ -39,7 +40,7 @@ class Audit(Panel[AuditResult]):
         target, favorable, protected, id, ignore, decisions: as in `fb.Dataset`.
         model: your own model; a saved model's `Path`; or a kind of model, to train a stand-in.
             Without one, the `decisions` are audited, or else the outcomes in `target`.
-        max_seconds, seed: as in `fb.audit`.
+        tolerance, max_seconds, seed: as in `fb.audit`.
         examples: whether what the buttons save holds people's rows.
 
     Example:
@@ -62,12 +63,14 @@ class Audit(Panel[AuditResult]):
         ignore: Names = None,
         model: Any = None,
         decisions: Hashable = None,
+        tolerance: float | None = None,
         max_seconds: float = 20,
         seed: int = 0,
         examples: bool = False,
     ) -> None:
-        first = {"max_seconds": max_seconds, "seed": seed}
+        first = {"tolerance": tolerance, "max_seconds": max_seconds, "seed": seed}
         self._arguments = Arguments(audit, *_LIMITS, offered=_OFFERED, **first)
+        self._arguments["tolerance"].placeholder = "none: compare decisions"
         self._examples = ExamplesTick(examples, "People's rows in the report and the result")
         self._form = form = TableForm(table)
         self._model = ModelForm(model, form, recorded=decisions is not None)
@@ -183,6 +186,8 @@ class Audit(Panel[AuditResult]):
     def _is_empty(self, result: AuditResult) -> bool:
         if result.groups is not None and result.groups.rates["rows"].any():
             return False
+        if result.scores is not None and result.scores.means["rows"].any():
+            return False
         return all(part is None for part in (result.flips, result.search, result.certificate))
 
     def _invite(self) -> None:
@@ -202,6 +207,7 @@ class Audit(Panel[AuditResult]):
             self._invite()
 
     def _call(self) -> Call:
+        self._model.compares_scores = bool(self._arguments["tolerance"].value.strip())
         data, keywords = self._form.call(**self._model.roles()), self._arguments.keywords()
         subject = self._model.calls(data, self._arguments["seed"].value)
         further = {"controls": list(self._form.alike.value), "stand_in": self._model.is_stand_in}

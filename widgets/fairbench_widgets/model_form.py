@@ -9,10 +9,12 @@ import pandas as pd
 
 from fairbench.core.deadline import Deadline
 from fairbench.core.errors import InputError
+from fairbench.core.messages import Parameter
 from fairbench.core.paths import user_path
 from fairbench.core.ranges import Choice
 from fairbench.core.run import Run
-from fairbench.models.adapter import Model
+from fairbench.models.adapter import Model, gives_scores
+from fairbench.models.deciders import ScoresError
 from fairbench.models.files import is_model_file, load_model
 from fairbench.tables.columns import as_names
 from fairbench.tables.dataset import Dataset
@@ -70,7 +72,10 @@ class ModelForm:
         answers: what `Model` may ask about the user's model, by the name of its parameter.
             Like trust, none passes from one model to the next.
         favorable: the model's own answers, where the table's labels do not say what they mean.
+        compares_scores: whether the call has a tolerance, and so takes a model that only scores.
     """
+
+    compares_scores = False
 
     def __init__(self, model: Any, table: TableForm, *, recorded: bool) -> None:
         self._model, self._table = model, table
@@ -117,6 +122,8 @@ class ModelForm:
         answers = self._try_model(roles) if self._table.outcomes.audited == "model" else []
         if isinstance(answers, InputError):
             self._offer_answers([])
+            if isinstance(answers, ScoresError) and self.compares_scores:
+                return {}
             if labels and answers.parameter != "trust":  # the run raises it, if it still holds
                 return {}
             raise InputError(answers.message)
@@ -143,7 +150,10 @@ class ModelForm:
     def _try_model(self, roles: dict[str, Any]) -> list[Any] | InputError:
         """The answers that the model can give, in its order. It is asked once for each setting."""
         kind, keywords, path = self.kind.value, self._typed(), path_in(self.file)
-        if self._table.outcomes.favorable.options:  # a threshold is for one of those
+        outcomes = self._table.outcomes
+        if (
+            outcomes.favorable.options and not outcomes.cuts_target
+        ):  # a threshold is for one of them
             keywords = {k: v for k, v in keywords.items() if k not in ("threshold", "pos_label")}
         version = user_path(path).is_file() and versions(path)
         trust = self.trust.confirmed()
@@ -204,7 +214,10 @@ class ModelForm:
         )
         if typed["missing"]:
             keywords["missing"] = float(typed["missing"])
-        threshold = self._table.outcomes.score_threshold()
+        outcomes = self._table.outcomes
+        threshold = (
+            None if self.is_stand_in and outcomes.cuts_target else outcomes.score_threshold()
+        )
         return keywords | source.unusual({"threshold": threshold}, threshold=None)
 
     def _path(self) -> str:
@@ -219,6 +232,12 @@ def _answers(model: Any, data: Dataset, keywords: dict[str, Any]) -> list[Any]:
     Nothing if it takes too long, or if `classes` could not turn those into the table's labels.
     """
     run = Run(_TRYING_SECONDS)
+    if "threshold" not in keywords and gives_scores(model, data):
+        advice = "The model gives scores. Say how far apart those of twins may lie, under "
+        threshold = Parameter("threshold")
+        raise ScoresError(
+            advice, Parameter("tolerance"), ", or where it decides, under ", threshold, "."
+        )
     with Deadline(run).applied(), run.until_stopped():
         adapted = Model(model, data, **keywords)
         seen = distinct_labels(pd.Series(adapted.predict(data.features)))

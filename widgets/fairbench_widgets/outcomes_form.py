@@ -11,7 +11,7 @@ from fairbench.core.messages import Parameter
 from fairbench.core.ranges import Number
 from fairbench.core.wording import plural, words
 from fairbench.tables.columns import as_names
-from fairbench.tables.labels import check_one_scale, distinct_labels, read_decisions
+from fairbench.tables.labels import are_scores, check_one_scale, distinct_labels, read_decisions
 from fairbench.tables.typed import label_for
 from fairbench_widgets import markup, source
 from fairbench_widgets.controls import ColumnChoice, Ticks, field
@@ -70,6 +70,16 @@ class OutcomesForm:
         typed = source.typed_value("The threshold", self.threshold.value)
         return None if typed is None else float(Number().check("threshold", typed))
 
+    @property
+    def cuts_target(self) -> bool:
+        """Whether the threshold is for a target of scores, and for a regressor of that."""
+        is_scored = self.audited in ("model", "stand-in") and self._holds_scores("target")
+        return is_scored and self.score_threshold() is not None
+
+    def _holds_scores(self, role: str) -> bool:
+        name = self.columns().get(role)
+        return name in self._frame and are_scores(distinct_labels(self._frame[name]), [], [])
+
     def offer_labels(self, frame: pd.DataFrame) -> None:
         """Offer the labels of the chosen columns."""
         self._frame, chosen = frame, self.columns()
@@ -123,11 +133,20 @@ class OutcomesForm:
                 "saved model under Model."
             )
         for role, name in chosen.items():
+            ticks, is_cut = self._ticks()[role], self._reading(role)["threshold"] is not None
+            if (
+                self.audited != "stand-in"
+                and not (is_cut or ticks.value)
+                and self._holds_scores(role)
+            ):
+                continue  # which are audited as they are
             self._check_labels(role, self._outcomes(role))
-            if not (ticks := self._ticks()[role]).value:
+            if not ticks.value:
                 raise InputError(f"Under {ticks.description}, tick the label that a person wants.")
             favorable[name] = ticks.chosen
-        roles = chosen | {"favorable": favorable if len(favorable) > 1 else ticks.chosen}
+        roles = dict(chosen)
+        if favorable:
+            roles["favorable"] = favorable if len(favorable) > 1 else favorable.popitem()[1]
         return roles | source.unusual(self._reading(role), threshold=None, blank=None)
 
     def _ticks(self) -> dict[str, LabelTicks]:
@@ -145,7 +164,7 @@ class OutcomesForm:
 
     def _reading(self, role: str) -> dict[str, Any]:
         chosen, text = self.columns(), self.blank.value.strip()
-        threshold = self.score_threshold() if role == "decisions" else None
+        threshold = self.score_threshold() if role == "decisions" or self.cuts_target else None
         if not text or role != list(chosen)[-1] or not self._blanks():
             return {"threshold": threshold, "blank": None}
         known = distinct_labels(read_decisions(self._frame[chosen[role]], threshold, None))
@@ -163,7 +182,7 @@ class OutcomesForm:
         if self._ticks()[role].options:
             return
         count = f"There are {len(labels):,} different values in {name}"
-        if role == "decisions" and labels and column.dtype.kind in "fiu":
+        if labels and column.dtype.kind in "fiu":
             advice = ". If they are scores, say where the decision changes with "
             raise InputError(count, advice, Parameter("threshold"), ".")
         raise InputError(
