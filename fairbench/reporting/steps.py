@@ -144,9 +144,8 @@ class Steps:
         )
 
     def certificate(self, turn: Run) -> Result:
-        if self.tolerance is not None:
-            raise InputError("The whole space is counted only for decisions.")
-        proof = certify(self.model, self._data, max_seconds=turn.max_seconds, seed=self._seed)
+        keywords: dict[str, Any] = {"tolerance": self.tolerance, "max_seconds": turn.max_seconds}
+        proof = certify(self.model, self._data, seed=self._seed, **keywords)
         self.done["certificate_person"] = people_of(self._data, proof.inputs)
         # The model itself has confirmed each pair, so pairs outweigh a bound that denies them.
         search = self.done.get("search")

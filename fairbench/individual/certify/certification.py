@@ -25,6 +25,7 @@ from fairbench.individual.certify.provers import choose_prover
 from fairbench.individual.certify.result import CONFIDENCE, Certificate, describe
 from fairbench.individual.certify.task import Task
 from fairbench.individual.table_domain import TableDomain
+from fairbench.models.adapter import table_for
 from fairbench.models.confirmation import check_steady, spread
 from fairbench.models.structure import Unreadable, columns_used
 from fairbench.tables.dataset import Dataset, roles_of
@@ -86,6 +87,7 @@ def certify(
         ('exact', 0.211)
     """
     run = Run(max_seconds)
+    data = table_for(model, data)
     domain = TableDomain.of(model, data, tolerance)
     if device != "cpu":
         from fairbench.models.torch_setup import torch_device
