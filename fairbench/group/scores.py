@@ -91,6 +91,7 @@ def _scores(model: Model | None, data: Dataset, run: Run) -> tuple[Floats, bool]
         return _finite(data.frame[data.decisions]), True
     features, scores = indexed_features(data), np.full(len(data), np.nan)
     order, repeatable = np.random.default_rng(0).permutation(len(data)), True
+    model.needs_answers = False  # a refusal is NaN, and so a row without a score
     with run.until_failed():
         for batch in batches_of(len(order), Pacer(run, features.shape[1]), run):
             report("groups", batch.start / len(order))

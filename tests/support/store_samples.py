@@ -17,7 +17,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from helpers import biased, loan_data
+from helpers import biased, biased_scores, loan_data
 
 import fairbench as fb
 from fairbench.core.messages import Message
@@ -45,6 +45,7 @@ def results():
         fb.search(biased, data, "themis", max_tests=100),
         fb.verify(fb.train(data, "dt"), data, population="independent", method="enumeration"),
         fb.audit(biased, data),
+        fb.verify(fb.Model(biased_scores, data, as_scores=True), data),
         fb.certify(fb.train(data, "dt"), data),
         fb.explain(biased, data, fb.flips(biased, data).inputs.iloc[0]),
         fb.explain_gap(biased, data, walks=200),

@@ -95,8 +95,9 @@ def test_decisions_that_can_be_read(y, d, favorable):
 
 
 @pytest.mark.parametrize("scores", [np.linspace(0, 1, 40), np.arange(40), [0, 0.5, 1, 1]])
-@pytest.mark.parametrize("favorable", [None, 1, {"d": 1}])
-def test_recorded_scores_ask_for_a_threshold(scores, favorable):
+@pytest.mark.parametrize("favorable", [1, {"d": 1}])
+def test_recorded_scores_with_a_favorable_one_ask_for_a_threshold(scores, favorable):
+    assert dataset(d=scores).records_scores
     with pytest.raises(fb.InputError, match="look like scores") as caught:
         dataset(d=scores, favorable=favorable)
     assert caught.value.parameter == "threshold"

@@ -14,10 +14,11 @@ import nbformat
 import numpy as np
 import pandas as pd
 import pytest
+import skops.io
 from helpers import biased, loan_data, loans
 from matplotlib.text import Text
 from nbclient import NotebookClient
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from widget_helpers import (
     EXAMPLES,
     assert_same,
@@ -117,6 +118,24 @@ def test_a_0_1_column_is_asked_about_and_its_tick_passes_to_no_other():
 
 
 @pytest.mark.usefixtures("groups_only")
+def test_a_regressor_takes_a_tolerance_or_a_threshold():
+    frame = pd.DataFrame({"male": np.arange(200) % 2, "income": np.arange(200) // 2})
+    limit = 10.5 * frame["income"] + 300 * frame["male"]
+    skops.io.dump(LinearRegression().fit(frame, limit), "m.skops")
+    frame.assign(limit=limit).to_csv("d.csv", index=False)
+    audit = Audit("d.csv", target="limit", protected="male", model=Path("m.skops"))
+    asks(audit, "Tolerance")
+    choose(audit, Tolerance="100")
+    audit.run()
+    assert audit.result.scores.mean_gap == pytest.approx(300)
+    assert from_code(audit).settings["tolerance"] == 100
+    choose(audit, Tolerance="", Threshold="600.1", Favorable=(1,))
+    assert rates(audit) == (limit > 600.1).groupby(frame["male"]).mean().tolist()
+    choose(audit, Model="lr")
+    assert np.ptp(rates(audit)) > 0.1
+
+
+@pytest.mark.usefixtures("groups_only")
 def test_scores_blanks_and_two_scales():
     score = np.r_[np.linspace(0, 0.599, 100), np.linspace(0.4, 0.999, 100)]
     frame = pd.DataFrame({"sex": np.repeat(["F", "M"], 100), "x": 1, "score": score})
@@ -125,7 +144,8 @@ def test_scores_blanks_and_two_scales():
     expected = (frame["score"] >= 0.5).groupby(frame["sex"]).mean().tolist()
     audit = Audit("d.csv", target="failed", decisions="score", protected="sex")
     choose(audit, Favorable=(0,))
-    asks(audit, "Threshold")
+    audit.run()
+    assert audit.result.scores.threshold_gap == from_code(audit).scores.threshold_gap > 0.6
     choose(audit, Threshold="0.5", Favorable_decision=(1,))
     assert control(audit, "1: 0.5 or more").value
     assert rates(audit) == expected
