@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     about = "your method, by its import path: hopper:Hopper for the class Hopper in hopper.py"
     add("methods", nargs="*", metavar="MODULE:NAME", help=about)
-    for name, known in {"tester": METHODS, "subject": SUBJECTS}.items():
+    for name, known in {"tester": list(METHODS), "subject": list(SUBJECTS)}.items():
         about = f"only this one; repeat for several: {', '.join(known)}"
         add(
             f"--{name}", dest=f"{name}s", action="append", choices=known, metavar="NAME", help=about
@@ -56,7 +56,7 @@ def run(args: argparse.Namespace) -> int:
         console.progress_display("training") as display,
         watching(display),
     ):
-        warnings.showwarning = lambda warning, *_: console.say(worded(warning.args[0], spell))  # type: ignore[assignment, union-attr]
+        warnings.showwarning = lambda warning, *_: console.say(worded(warning.args[0], spell))
         board = leaderboard(methods, keep_finds=False, store=out / "runs.db", **options)
     console.deliver(board, spell, None)
     if board.stopped_by == "user":

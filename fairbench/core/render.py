@@ -30,7 +30,7 @@ _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud8
 _POWER = re.compile(r" × 10\^(-?\d+)")
 _NUMBER = re.compile(
     r"[+-]?[\d,.]+%?( to [+-]?[\d.]+%?| \([\d.]+%\)| ± [\d,.]+%?)?\*?"
-    r"|(under|over) \d+|undefined|not (reached|given|run)|\(missing\)"
+    r"|(under|over) \d+|undefined|not (reached|given|run)|\(missing\)|-?|[\d.]+e-\d+( to \S+)?"
 )
 
 

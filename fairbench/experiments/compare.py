@@ -166,10 +166,16 @@ def compare(
         curves = {at: row["history"][list(Counts._fields)] for at, row in rows.items()}
         history = pd.concat(curves, names=_KEYS).reset_index(_KEYS) if curves else []
         about = {n: {"method": _kind(m), "settings": settings_of(m)} for n, m in named.items()}
-        settings = vars(budget) | {"methods": about, "seeds": chosen, "baseline": baseline}
+        settings: dict[str, Any] = vars(budget) | {
+            "methods": about,
+            "seeds": chosen,
+            "baseline": baseline,
+        }
         settings |= {"n_jobs": n_jobs, "measures": better}
         each = {name: _about(probe, budget) for name, probe in probes.items()}
-        whole = each.get("") or {"data_hash": digest([p.data_hash for p in probes.values()])}
+        whole: dict[str, Any] = each.get("") or {
+            "data_hash": digest([p.data_hash for p in probes.values()])
+        }
         settings = settings | {"subjects": each} if several else whole["settings"] | settings
         return Comparison(
             guarantee="none",

@@ -1,5 +1,6 @@
 """The result of `compare`."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -250,19 +251,23 @@ class Comparison(Result):
         """The runs that did not spend the budget."""
         return self.runs[self.runs["stopped_by"] != limit_of(self.settings)]
 
-    def shortfalls(self) -> list[str]:
-        """A sentence for each way in which a method did not spend its budget."""
+    def shortfalls(self, *, brief: bool = False) -> list[str]:
+        """A sentence for each way in which a method did not spend its budget.
+
+        Args:
+            brief: give only the first clause of an error, without its remedy or its input.
+        """
         if self.subjects:
             where = defaultdict(list)
             for name, part in self.parts().items():
-                for text in part.shortfalls():
+                for text in part.shortfalls(brief=brief):
                     where[text].append(name)
             return [f"On {series(names)}, {text}" for text, names in where.items()]
         texts, seeds = [], plural(len(self.settings["seeds"]), "run")
         for name, rows in self.failures.groupby("method", sort=False):
-            texts.append(
-                f"{name} gave no result in {len(rows)} of {seeds}. {rows['error'].iloc[0]}"
-            )
+            error = rows["error"].iloc[0]
+            error = re.split(r"[.:]\s|\.?$|\n", error)[0] + "." if brief else error
+            texts.append(f"{name} gave no result in {len(rows)} of {seeds}. {error}")
         causes = self.ended_early.groupby(["method", "stopped_by", "exhaustive"], sort=False)
         for (name, end, exhaustive), tests in causes["tests"]:
             why = "it had tested every input" if exhaustive else _ENDINGS[end]

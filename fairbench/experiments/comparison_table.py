@@ -27,7 +27,7 @@ class Summarized(Protocol):
     @property
     def measures(self) -> dict[str, Quantity]: ...
     def parts(self) -> dict[str, Any]: ...
-    def shortfalls(self) -> list[str]: ...
+    def shortfalls(self, *, brief: bool) -> list[str]: ...
 
 
 class Entry(NamedTuple):
@@ -96,11 +96,12 @@ def as_latex(result: Summarized, columns: Sequence[str], *, std: bool, bold: boo
     if bold and any(entry.surely for row in rows for entry in row):
         note += r" $^{*}$Better than each other method (Mann-Whitney with Holm's correction, "
         note += r"$p \le 0.05$)."
-    notes = [note, *(r"$^{\dagger}$" + escaped(text) for text in result.shortfalls())]
+    notes = [note, *(r"$^{\dagger}$" + escaped(text) for text in result.shortfalls(brief=True))]
     alignment = "l" * left + "r" * (len(header) - left)
-    return tabular(
-        alignment, list(map(spelled, header)), [list(map(spelled, r)) for r in rows], notes
-    )
+    columns_of = zip(header, *filter(None, rows), strict=True)
+    ems = sum(1 + 0.45 * max(len(entry.text) for entry in column) for column in columns_of)
+    top, *body = ([spelled(entry) for entry in row] for row in [header, *rows])
+    return tabular(alignment, top, body, notes, max(ems - 1, 14))
 
 
 def _header(*labels: str) -> Row:

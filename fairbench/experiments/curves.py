@@ -1,7 +1,6 @@
 """A comparison's curves. Importing this loads matplotlib."""
 
 import functools
-import itertools
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -73,11 +72,12 @@ def draw_ranks(ranks: pd.DataFrame, ax: Axes) -> None:
 
 
 def _looks(kinds: Mapping[str, str]) -> dict[str, dict[str, Any]]:
-    """A method's usual color, or else a spare one; dashes tell those of one color apart."""
+    """A method's usual color, or else the least used one; dashes tell those of one color apart."""
     colors = {kind: style.method_color(kind) for kind in kinds.values()}
-    usual = {color for color in colors.values() if color != style.BLACK}
-    spare = itertools.cycle([color for color in _SPARE if color not in usual])
-    colors = {kind: color if color in usual else next(spare) for kind, color in colors.items()}
+    taken = Counter(color for color in colors.values() if color != style.BLACK)
+    for kind in [kind for kind, color in colors.items() if color == style.BLACK]:
+        colors[kind] = min(_SPARE, key=taken.__getitem__)
+        taken[colors[kind]] += 1
     looks, seen = {}, Counter[str]()
     for name, kind in kinds.items():
         color = colors[kind]

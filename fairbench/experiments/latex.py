@@ -16,14 +16,18 @@ def escaped(text: str) -> str:
 
 
 def tabular(
-    alignment: str, header: Iterable[str], rows: Iterable[Iterable[str]], notes: Iterable[str] = ()
+    alignment: str,
+    header: Iterable[str],
+    rows: Iterable[Iterable[str]],
+    notes: Iterable[str] = (),
+    ems: float = 0,
 ) -> str:
     """A `tabular` of cells and footnotes that are LaTeX already, with a letter for each column.
 
-    An empty row is a rule.
+    An empty row is a rule. The notes are `ems` wide; wider than the table, they would stretch it.
     """
     top, *body = (" & ".join(row) + r" \\" if row else r"\midrule" for row in [header, *rows])
-    across = rf"\multicolumn{{{len(alignment)}}}{{p{{0.9\linewidth}}}}"
+    across = rf"\multicolumn{{{len(alignment)}}}{{p{{{ems:.0f}em}}}}"
     lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", top, r"\midrule", *body]
     lines += [r"\bottomrule", *(rf"{across}{{\footnotesize {note}}} \\" for note in notes)]
     return "\n".join([*lines, r"\end{tabular}", ""])

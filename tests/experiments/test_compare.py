@@ -140,6 +140,7 @@ def test_a_refusal_and_an_early_end_are_reported():
     for text in (repr(result), result._repr_html_(), result.to_latex()):
         assert "adf gave no result in 2 of 2 runs" in text
         assert "quitter ended before the budget in 2 of 2 runs" in text
+    assert "the model has none.}" in result.to_latex()
     labels = [text.get_text() for text in result.plot().legends[0].texts]
     assert labels == ["adf (no result)", "quitter", "uniform", "ended early"]
 

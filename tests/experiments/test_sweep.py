@@ -108,6 +108,7 @@ def test_the_same_table_here_on_processes_and_on_dask(store):
     grid = {"method": ["themis", fb.Frontier(), "absent"], "seed": range(3)}
     with pytest.warns(UserWarning, match="3 of 9 cells failed"):
         here, processes = (fb.sweep(cell, grid, n_jobs=n) for n in (1, 2))
+    subjects = {"whole": (biased, data), "part": (biased, data.split()[0])}
     layout = {"n_workers": 2, "threads_per_worker": 1, "processes": True, "host": "127.0.0.1"}
     quiet = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
     quiet["scheduler_kwargs"]["dashboard"] = False
@@ -115,6 +116,10 @@ def test_the_same_table_here_on_processes_and_on_dask(store):
         workers = set(client.run(os.getpid).values())
         with joblib.parallel_config(backend="dask"), pytest.warns(UserWarning, match="3 of 9"):
             dask = fb.sweep(cell, grid, n_jobs=-1, store=store, version="1")
+        with joblib.parallel_config(backend="dask"):
+            study = fb.compare(subjects, "frontier", seeds=2, max_tests=50, n_jobs=-1)
+    alone = fb.search(*subjects["part"], max_tests=50, seed=1)
+    assert_frame_equal(study.finds("frontier", 1, "part").inputs, alone.inputs)
     assert set(dask["pid"].dropna()) == workers
     assert len(workers) == 2
     assert os.getpid() not in {*workers, *processes["pid"]}

@@ -33,6 +33,7 @@ _SECTIONS = {"": "fairbench", "explore": "fairbench explorers"}
 _LABELS = {
     "start.ipynb": "Start here",
     "audit.ipynb": "Audit a table",
+    "own-method.ipynb": "Your own tester",
     "papers/dqn.ipynb": "DQN",
     "papers/expga.ipynb": "ExpGA",
     "papers/justicia.ipynb": "Justicia",

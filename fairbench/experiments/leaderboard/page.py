@@ -65,7 +65,7 @@ def page(board: Comparison) -> str:
     for name, meaning in _TABLES.items():
         parts += [f"### {_row(name.replace('cpu_', 'CPU '))[0].text}", meaning]
         parts.append(_table(ordered(*rows_of(board, [name]))))
-    if shortfalls := board.shortfalls():
+    if shortfalls := board.shortfalls(brief=True):
         parts += ["## Runs that did not spend the budget", *map(_literal, shortfalls)]
     fill = textwrap.TextWrapper(100, break_long_words=False, break_on_hyphens=False).fill
     return "\n\n".join(part if part[0] in "|#" else fill(part) for part in parts) + "\n"

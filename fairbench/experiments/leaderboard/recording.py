@@ -1,7 +1,6 @@
 """A leaderboard's runs as JSON, from which its tables and tests are computed again."""
 
 import json
-from importlib.resources import files
 
 import pandas as pd
 
@@ -40,8 +39,3 @@ def from_json(text: str) -> Comparison:
             history=pd.DataFrame(columns=["subject", "method", "seed", *Counts._fields]),
         )
     )
-
-
-def recorded() -> Comparison:
-    """The run at the default size that ships with fairbench. It has no finds and no curves."""
-    return from_json(files(__package__).joinpath("recorded.json").read_text(encoding="utf-8"))
