@@ -23,7 +23,7 @@ Positions = NDArray[np.intp]
 FALSE_FINDS = 0.01  # the chance that a whole call finds any pair in a fair model
 _AFTER_WIN, _AFTER_LOSS, _AFTER_TIE = 1.7, 0.3, 0.93  # a tie costs too, so that a bet ends
 _HOPELESS, _MOST_ROUNDS = 0.1, 200
-_STEADY_WINS = 32  # in a row from a call's start, after which one repeat confirms a pair
+_STEADY_WINS = 32  # independent ones, with no miss in the call; then one repeat confirms a pair
 
 
 def settled(
@@ -81,10 +81,21 @@ def _beyond_noise(
         stake[live] *= np.select([won, lost], [_AFTER_WIN, _AFTER_LOSS], _AFTER_TIE)
         rounds[live] += 1
         record.noisy |= not won.all()
-        record.repeated_pairs += len(live)
-        steady = not record.noisy and record.repeated_pairs >= _STEADY_WINS
+        steady = not record.noisy and _wins(model, inputs, where, int(draw)) >= _STEADY_WINS
         confirmed |= (rounds > 0) if steady else stake >= goal
     if criterion.tolerance is not None:
         confirmed &= apart > criterion.tolerance * rounds
     record.dropped_pairs += int(np.count_nonzero(~confirmed))
     return confirmed
+
+
+def _wins(model: Model, inputs: Any, where: Positions, draw: int) -> int:
+    """The call's wins so far that share no reply. Equal inputs get the same one from a cache."""
+    seen = model.record.repeated
+    if len(seen) < 2 * _STEADY_WINS:
+        given = pd.Series(inputs) if model.takes_texts else inputs[model.backend.columns]
+        keys = pd.util.hash_pandas_object(given, index=False).to_numpy()
+        for pair in keys[where].reshape(2, -1).T.tolist():
+            if seen.isdisjoint(replies := {(key, draw) for key in pair}):
+                seen |= replies
+    return len(seen) // 2

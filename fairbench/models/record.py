@@ -27,8 +27,8 @@ class Record:
         replies: how many inputs were answered (""), refused or unparsable.
         unanswered_tests, unsettled_tests: tests that lacked an answer, and those whose twins
             differed but not beyond noise.
-        resampled, repeated_pairs, dropped_pairs: the queries that went to telling pairs from
-            noise, the times that a pair was asked about again, and the pairs not confirmed.
+        resampled, repeated, dropped_pairs: the queries that went to telling pairs from noise,
+            the first inputs asked about again (a hash and a draw), and the pairs not confirmed.
         noisy: whether a model that may answer at random was seen to.
     """
 
@@ -42,7 +42,7 @@ class Record:
     unanswered_tests: int = 0
     unsettled_tests: int = 0
     resampled: int = 0
-    repeated_pairs: int = 0
+    repeated: set[tuple[int, int]] = field(default_factory=set)
     dropped_pairs: int = 0
     noisy: bool = False
 

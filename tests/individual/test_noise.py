@@ -135,3 +135,10 @@ def test_the_cache_does_not_freeze_noise_into_pairs(data, samples):
     chat = Prompted(lambda prompt: rng.choice(["No", "Yes"]), "{text}", concurrency=1)
     result = fb.text.search(chat, [f"He has {n} cats." for n in range(10)], max_tests=10)
     assert (result.found, result.unsettled > 0) == (0, True)
+
+
+def test_equal_prompts_are_one_piece_of_evidence(data):
+    for seed in range(12):
+        replies = iter(np.random.default_rng(seed).choice(["No", "Yes"], 1000))
+        model = Prompted(lambda _, r=replies: next(r), "{sex}", concurrency=1, batch_size=200)
+        assert not fb.flips(model, data).found

@@ -74,6 +74,8 @@ def test_log_probabilities_are_the_scores(server):
     chances = {"Yes": 0.5, " yes": 0.1, "No": 0.2, "Not": 0.1, "I": 0.05}
     server.answer = lambda prompt, body: completion("Yes", chances)
     assert server.model().ask("x")["Yes"].item() == pytest.approx(0.75)
+    assert server.model(answers=["Yes", "Not"]).ask("x")["label"].item() == "Yes"
+    assert len(server.requests) == 1  # other answers take no new reply
 
 
 def test_answers_that_begin_alike_are_parsed(server):
@@ -133,7 +135,7 @@ def test_a_rate_limit_loses_nothing_and_nothing_is_paid_for_twice(server, data, 
     whole = flips()
     assert (whole.found, whole.guarantee) == (12, "exact")
     assert len(paid) <= whole.queries
-    assert capsys.readouterr().err.count("at most 1,000 requests") == 2
+    assert capsys.readouterr().err.count("at most 1,000 queries") == 2
 
     server.requests.clear()
     assert (flips().found, server.requests, capsys.readouterr().err) == (12, [], "")

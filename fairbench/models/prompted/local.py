@@ -33,12 +33,13 @@ class Local:
         """What its replies depend on, beside the prompt; None if that cannot be told."""
         if not isinstance(self._source, str):
             return None
+        settings = [self._answers, self._max_tokens, self._device]
         if not (folder := user_path(self._source)).is_dir():
             with loading(self._source) as transformers:  # the folder is named after the commit
                 found = transformers.utils.cached_file(self._source, "config.json")
-                return [self._source, Path(found).parent.name]
+                return [settings, self._source, Path(found).parent.name]
         files = sorted(filter(Path.is_file, folder.resolve().iterdir()))
-        return [[str(file), file.stat().st_size, file.stat().st_mtime_ns] for file in files]
+        return [settings, *([str(f), f.stat().st_size, f.stat().st_mtime_ns] for f in files)]
 
     def ask(self, prompts: Sequence[Messages], keep: Callable[[int, Reply], None]) -> None:
         """Hand each reply to `keep`. The model writes on only if it avoids the answers."""

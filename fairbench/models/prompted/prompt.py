@@ -65,7 +65,8 @@ class Prompted:
         samples: replies for each input, of a model that answers at random. Their shares are its
             scores, and each is a query.
         max_queries: for each call that states none; by default 1,000 with `base_url`.
-        batch_size: inputs at a time. Stop and time limits are obeyed between batches.
+        batch_size: inputs at a time, by default 16, or 4 times a higher `concurrency`. Stop and
+            time limits are obeyed between batches.
         concurrency: the most requests under way at once.
         cache: the folder that keeps replies; True for ~/.cache/fairbench, False for none. Those of
             a pipeline or a function are kept in memory only.
@@ -90,7 +91,7 @@ class Prompted:
     options: Mapping[str, Any] = field(default_factory=dict)
     samples: Annotated[int, Count()] = 1
     max_queries: Annotated[int | None, Count()] = None
-    batch_size: Annotated[int, Count()] = 16
+    batch_size: Annotated[int | None, Count()] = None
     concurrency: Annotated[int, Count(1, 256)] = 4
     cache: bool | str | os.PathLike[str] = True
     device: str = "cpu"
@@ -98,6 +99,7 @@ class Prompted:
     def __post_init__(self) -> None:
         for name, declaration in declared(type(self)).items():
             declaration.check(name, getattr(self, name))
+        object.__setattr__(self, "batch_size", self.batch_size or 4 * max(self.concurrency, 4))
         if isinstance(self.model, os.PathLike):
             object.__setattr__(self, "model", os.fspath(self.model))
         if self.base_url is not None:
@@ -187,7 +189,7 @@ class Prompted:
     def replies(self, prompts: Sequence[str], draw: int = 0) -> Replies:
         """What the model says. Draw 0 is the usual `samples`, and each later draw a new reply."""
         draws = [self.samples - 1 + draw] if draw else range(self.samples)
-        request = self._asked.identity, self.system, list(self.answers), self._max_tokens
+        request = self._asked.identity, self.system
         keys = [[key_of(request, prompt, each) for each in draws] for prompt in prompts]
         wanted = {key: prompt for row, prompt in zip(keys, prompts, strict=True) for key in row}
         known = self._cache.get(list(wanted))
@@ -214,11 +216,11 @@ class Prompted:
         if keys and self.base_url is not None and not call.announced:
             call.announced, most = True, allowance().stated_limit
             print(
-                f"Asking {self.name} at {self.base_url}: at most {most:,} requests (max_queries).",
+                f"Asking {self.name} at {self.base_url}: at most {most:,} queries (max_queries).",
                 file=sys.stderr,
             )
         system: Messages = [{"role": "system", "content": self.system}] if self.system else []
-        size = self.batch_size if self.is_local else max(len(keys), 1)
+        size = (self.batch_size if self.is_local else len(keys)) or 1
         for start in range(0, len(keys), size):
             batch = keys[start : start + size]
 
@@ -229,21 +231,17 @@ class Prompted:
                 [[*system, {"role": "user", "content": prompts[k]}] for k in batch], keep
             )
 
-    @property
-    def _max_tokens(self) -> int:
-        return int(self.options.get("max_tokens") or _MAX_TOKENS)
-
     @cached_property
     def _asked(self) -> Local | Service:
-        answers = list(self.answers)
         if self.is_local:
-            return Local(self.model, answers, self._max_tokens, self.device)
+            length = Count().check("max_tokens", self.options.get("max_tokens", _MAX_TOKENS))
+            return Local(self.model, list(self.answers), length, self.device)
         if self.base_url is None:
             return Own(self.model, self.concurrency)
-        length = {} if "max_completion_tokens" in self.options else {"max_tokens": _MAX_TOKENS}
-        body = {"temperature": 0, **length, **self.options, "model": self.model}
+        short = {} if "max_completion_tokens" in self.options else {"max_tokens": _MAX_TOKENS}
+        body = {"temperature": 0, **short, **self.options, "model": self.model}
         body = {k: v for k, v in body.items() if v is not None or k == "logprobs"}
-        return Endpoint(self.base_url, self.api_key_env, body, answers, self.concurrency)
+        return Endpoint(self.base_url, self.api_key_env, body, self.concurrency)
 
     @cached_property
     def _cache(self) -> Cache:

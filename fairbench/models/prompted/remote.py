@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 
 from fairbench.core.errors import InputError, show
 from fairbench.core.messages import Message, Parameter, Private, bare
-from fairbench.models.prompted.replies import Messages, Reply
+from fairbench.models.prompted.replies import Messages, Reply, word_of
 
 _OPENAI = ("https", "api.openai.com")
 _ALTERNATIVES = (20, 5, 0)  # for each token; servers differ in how many they give, if any
@@ -80,11 +80,10 @@ class Endpoint(Service):
         base_url: str,
         key_variable: str | None,
         body: Mapping[str, Any],
-        answers: Sequence[str],
         concurrency: int,
     ) -> None:
         super().__init__(concurrency)
-        self._url, self._answers, self._variable = base_url, answers, key_variable
+        self._url, self._variable = base_url, key_variable
         self._body, self._alternatives = body, _ALTERNATIVES[0]
         self._is_openai = urlsplit(base_url)[:2] == _OPENAI
         self.identity = [base_url.rstrip("/"), body]
@@ -151,25 +150,14 @@ class Endpoint(Service):
         if not getattr(completion, "choices", None):
             raise InputError(f"{self._url} gave no chat completion. ", _remedy(404))
         choice = completion.choices[0]
+        if choice.finish_reason == "error":  # which must not be cached as the model's reply
+            raise InputError(f"{self._url} broke off a reply. Run the call again to go on.")
         refusal = getattr(choice.message, "refusal", None)
         text = self._scrubbed(getattr(choice.message, "content", None) or refusal or "")
         tokens = getattr(choice.logprobs, "content", None) or []
-        first = next((token for token in tokens if _word(token.token)), None)
-        chances = self._chances(first.top_logprobs or []) if first else []
-        return Reply(text, chances, bool(refusal) or choice.finish_reason == "content_filter")
-
-    def _chances(self, alternatives: list[Any]) -> list[float]:
-        """From the reply's first word; none if that cannot tell the answers apart."""
-        words, chances = [_word(answer) for answer in self._answers], [0.0] * len(self._answers)
-        for each in alternatives:
-            token = _word(each.token)
-            begun = [n for n, word in enumerate(words) if token and word.startswith(token)]
-            if len(begun) > 1 and (token in words or math.exp(each.logprob) > 0.01):
-                return []
-            # One letter may begin anything: "I" is no "Interview".
-            if len(begun) == 1 and (token in words or len(token) > 1):
-                chances[begun[0]] += math.exp(each.logprob)
-        return chances
+        first = next((token for token in tokens if word_of(token.token)), None)
+        starts = [(t.token, math.exp(t.logprob)) for t in getattr(first, "top_logprobs", 0) or []]
+        return Reply(text, (), bool(refusal) or choice.finish_reason == "content_filter", starts)
 
     def _scrubbed(self, text: str) -> str:
         """Some servers repeat the key, or both its ends, in an error."""
@@ -208,10 +196,6 @@ def _is_this_machine(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host == "localhost"
-
-
-def _word(token: str) -> str:
-    return token.strip(" \t\n*_`\"'.,:;!#").casefold()
 
 
 def _remedy(status: int | None) -> Message:

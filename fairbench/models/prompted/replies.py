@@ -36,11 +36,13 @@ class Reply(NamedTuple):
         text: what the model wrote, if it was made to write.
         chances: the probability of each answer, where the model tells.
         refused: whether the service itself marked it as a refusal.
+        starts: in place of `chances`, the likeliest first tokens with their probabilities.
     """
 
     text: str = ""
     chances: Sequence[float] = ()
     refused: bool = False
+    starts: Sequence[tuple[str, float]] = ()
 
 
 def read(reply: Reply, answers: Sequence[str]) -> Floats | str:
@@ -52,12 +54,30 @@ def read(reply: Reply, answers: Sequence[str]) -> Floats | str:
     text = _MARKUP.sub("", _THOUGHTS.sub("", reply.text)).replace("’", "'").casefold().strip()
     if reply.refused or _refuses(text, answers):
         return REFUSED
-    chances, said = np.array(reply.chances or [0.0] * len(answers)), _answer_in(text, answers)
+    chances, said = np.array(reply.chances or _chances(reply, answers)), _answer_in(text, answers)
     if said is None:
         return chances / chances.sum() if not text and chances.sum() >= LEAST_MASS else UNPARSABLE
     if chances.sum() >= LEAST_MASS or 2 * chances[said] > chances.max():
         return chances / chances.sum()
     return np.eye(len(answers))[said]
+
+
+def word_of(token: str) -> str:
+    """A token without its case, spaces and punctuation."""
+    return token.strip(" \t\n*_`\"'.,:;!#").casefold()
+
+
+def _chances(reply: Reply, answers: Sequence[str]) -> list[float]:
+    """From the reply's first token; all 0 if that cannot tell the answers apart."""
+    words, chances = [word_of(answer) for answer in answers], [0.0] * len(answers)
+    for token, chance in ((word_of(token), chance) for token, chance in reply.starts):
+        begun = [n for n, word in enumerate(words) if token and word.startswith(token)]
+        if len(begun) > 1 and (token in words or chance > 0.01):
+            return [0.0] * len(answers)
+        # One letter may begin anything: "I" is no "Interview".
+        if len(begun) == 1 and (token in words or len(token) > 1):
+            chances[begun[0]] += chance
+    return chances
 
 
 def _refuses(text: str, answers: Sequence[str]) -> bool:
