@@ -18,7 +18,7 @@ from fairbench.core.budget import Budget
 from fairbench.core.errors import InputError, show
 from fairbench.core.messages import Message, Parameter, bare
 from fairbench.core.ranges import Choice, Count, Tolerance
-from fairbench.core.run import Run, Stopped, long_call
+from fairbench.core.run import Run, Stopped, limited, long_call
 from fairbench.core.settings import checked, settings_of
 from fairbench.experiments.cells import EndedCells, run_cells
 from fairbench.experiments.checkpoints import Checkpoint, StoreOrPath, announce, depth_of_caller
@@ -35,8 +35,8 @@ from fairbench.individual.ledger import Counts
 from fairbench.individual.methods import resolve
 from fairbench.individual.search import search
 from fairbench.individual.search_result import SearchResult, with_table
-from fairbench.models.adapter import Model
-from fairbench.tables.dataset import Dataset
+from fairbench.models.adapter import Model, table_for
+from fairbench.tables.dataset import Dataset, check_dataset
 
 MOST_SEEDS = 1000
 
@@ -214,9 +214,19 @@ def _probe(name: str, subject: _Subject, budget: Budget, notes: list[str]) -> Se
     """Before any run, refuse a model or a budget that no method could work with. Add to `notes`."""
     model, data = subject.model, subject.data
     try:
+        check_dataset(data)
+        with limited():  # or a model's limit would hold for all runs together, and starve the last
+            adapted = Model(model, table_for(model, data), as_scores=subject.tolerance is not None)
+            if adapted.max_queries is None:
+                check_steady(adapted, data)
+            elif budget.stated_queries is None:
+                raise InputError(
+                    f"The model allows a call {adapted.max_queries:,} queries, and a comparison "
+                    "makes many. Say how many each run may have, with ",
+                    Parameter("max_queries"),
+                    ".",
+                )
         probe = subject.search("themis", max_tests=1, max_queries=budget.max_queries)
-        adapted = Model(model, data, as_scores=subject.tolerance is not None)
-        check_steady(adapted, data)
     except InputError as error:
         if name:
             raise InputError(f"Subject {show(name)}: ", error.message) from error

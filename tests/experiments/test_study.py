@@ -161,6 +161,14 @@ def test_scores_are_compared_under_a_tolerance():
     assert call(tolerance=2.5).runs["found"].tolist() == [0]
 
 
+def test_a_models_limit_on_queries_starves_no_run():
+    subjects = SUBJECTS | {"sex": (fb.Model(biased, DATA, max_queries=30), DATA)}
+    runs = fb.compare(subjects, uniform, seeds=2, max_queries=60).runs
+    assert runs["queries"].tolist() == [60] * 4
+    with pytest.raises(fb.InputError, match=r"'sex': The model allows a call 30 .* max_queries"):
+        fb.compare(subjects, uniform, max_tests=10)
+
+
 def test_the_warning_on_seeds_comes_before_any_run():
     def never(oracle, rng):
         pytest.fail("ran")
