@@ -472,6 +472,8 @@ def test_the_exhibit_grades_testers():
         runs["found"] / (runs["upper"] * runs["inputs"])
     )
     assert runs["of ideal"].tolist() == pytest.approx(runs["ratio"])
+    ours = exhibit.table.query("source == 'this run'")
+    assert ours["recall at most"].tolist() == pytest.approx(runs["recall"].tolist(), abs=0)
     assert len(exhibit.plot().axes) == exhibit.runs["source"].nunique() == 2
 
 

@@ -10,7 +10,7 @@ from matplotlib.ticker import PercentFormatter
 
 import fairbench as fb
 from fairbench.core import style
-from fairbench.core.ranges import Choice, Count
+from fairbench.core.ranges import Choice, Count, Number
 from fairbench.experiments.papers.dqn.comparisons import Repeats
 from fairbench.experiments.papers.dqn.figures import grid_of, with_legend
 from fairbench.experiments.papers.dqn.subjects import Recipe, model_of, recipe_of, table_of
@@ -22,47 +22,32 @@ from fairbench.experiments.papers.reruns import Measure
 from fairbench.experiments.papers.setups import Setup
 from fairbench.individual.methods import resolve
 
-_SUBJECTS = {
-    "lr": "logistic regression, whole space",
-    "dt": "decision tree, whole space",
-    "mlp": "network, five columns",
-}
-_FREE = ("age", "education", "relationship", "capital-gain", "hours-per-week")
+_SUBJECTS = {"lr": "logistic regression", "dt": "decision tree", "mlp": "the paper's network"}
 _METHODS = ("themis", "aequitas", "sg", "dqn", "expga", "frontier")
 _QUICK = tuple(name for name in _METHODS if name != "sg")
-_MEASURES = ["ratio", "of ideal", "recall", "regions"]
+_MEASURES = ["ratio", "of ideal", "regions", "recall", "recall at most"]
 
-Models = Annotated[
-    Sequence[str],
-    Listed(Choice(*_SUBJECTS, noun="model")),
-    "lr and dt are counted over the whole space. mlp is enumerated over five columns, the others "
-    "being held at their commonest values",
+Models = Annotated[Sequence[str], Listed(Choice(*_SUBJECTS, noun="model")), "under test"]
+Seconds = Annotated[
+    float, Number(0, strict=True), "for each model's proof; more narrows its bounds"
 ]
 Methods = Annotated[Sequence[Any], Listed(), "the testers, as for `fb.compare`"]
 
 
-def _narrowed(data: fb.Dataset) -> fb.Dataset:
-    """A space small enough to enumerate: five columns vary, over at most 10 levels each."""
-    levels: dict[Any, Any] = {}
-    for column in data.space.columns:
-        if column.name in (*_FREE, *data.protected):
-            levels[column.name] = column.levels[:: -(-len(column.levels) // 10)].tolist()
-        else:
-            levels[column.name] = data.features[column.name].mode()[:1].tolist()
-    roles = {"protected": data.protected, "target": data.target, "favorable": data.favorable}
-    return fb.Dataset(data.frame, levels=levels, ignore=data.ignore, **roles)
-
-
 def _graded(
-    data: fb.Dataset, recipe: Recipe, methods: Sequence[Any], tests: int, seeds: Sequence[int]
+    data: fb.Dataset,
+    recipe: Recipe,
+    methods: Sequence[Any],
+    tests: int,
+    seconds: float,
+    repeats: int,
 ) -> pd.DataFrame:
     model = model_of(data, recipe)
-    data = _narrowed(data) if recipe[0] == "mlp" else data
-    truth = fb.certify(model, data, max_seconds=None)
+    truth = fb.certify(model, data, max_seconds=seconds)
     runs = [
         fb.search(model, data, method, max_tests=tests, seed=seed)
         for method in methods
-        for seed in seeds
+        for seed in range(repeats)
     ]
     grades = truth.grade(*runs)
     table = grades[["method", "tests", "found", "ratio", "regions"]].assign(
@@ -77,6 +62,8 @@ def _graded(
 
 def _table(runs: Runs) -> pd.DataFrame:
     def means(frame: pd.DataFrame) -> pd.DataFrame:
+        fewest = np.maximum(frame["lower"] * frame["inputs"], frame["found"])
+        frame = frame.assign(**{"recall at most": frame["found"] / fewest})
         groups = frame.groupby(["model", "method"], sort=False)
         return groups[["tests", *_MEASURES]].mean().reset_index()
 
@@ -110,7 +97,8 @@ def _figure(runs: Runs) -> Figure:
             ax.plot(rows["ratio"], rows["method"], label=f"a seed, {source}", **marked(source))
             tests = rows["tests"].max()
             ideal = np.minimum(rows["upper"] * rows["inputs"] / tests, 1).iloc[0]
-            ax.axvline(rows["upper"].iloc[0], color=style.BLACK, ls=":", lw=1, label="true share")
+            bounds = rows[["lower", "upper"]].iloc[0]
+            ax.axvspan(*bounds, color=style.BLACK, alpha=0.25, lw=1, label="true share, bounded")
             ax.axvline(ideal, color=style.BLACK, ls="--", lw=1, label="ideal tester")
             ax.set(xlim=(0, 1.04), xlabel=f"Ratio, with at most {tests:,} tests")
             ax.set_ylim(len(means) - 0.5, -0.5)
@@ -125,11 +113,12 @@ def _figure(runs: Runs) -> Figure:
     "The testers against the ideal, on census by sex",
     table=_table,
     figure=_figure,
-    formats={"ratio": "{:.1%}", "of ideal": "{:.1%}", "recall": "{:.2g}", "regions": "{:,.0f}"},
-    note="The true share is proven: for lr and dt over the whole space, and for mlp over five "
-    "columns. The ideal tester wastes no test while a discriminatory input is left. Recall is "
-    "found / all discriminatory inputs; it and 'of ideal' use the upper bound, so neither is "
-    "overstated. Means over seeds.",
+    formats={"ratio": "{:.1%}", "of ideal": "{:.1%}", "regions": "{:,.0f}"}
+    | dict.fromkeys(["recall", "recall at most"], "{:.2g}"),
+    note="The true share of the whole space is proven, exactly or between bounds. The ideal tester "
+    "wastes no test while a discriminatory input is left. Recall is found / all discriminatory "
+    "inputs; it and 'of ideal' use the share's upper bound, and 'recall at most' its lower bound. "
+    "Means over seeds.",
     measure=Measure("ratio", ["model", "method"]),
 )
 def against_ideal(
@@ -138,6 +127,7 @@ def against_ideal(
     models: Models = scaled(tiny=("dt",), quick=tuple(_SUBJECTS), paper=tuple(_SUBJECTS)),
     methods: Methods = scaled(tiny=("themis", "frontier"), quick=_QUICK, paper=_METHODS),
     tests: Annotated[int, Count(), "of each run"] = scaled(tiny=200, quick=10_000, paper=10_000),
+    seconds: Seconds = 20,
     repeats: Repeats = scaled(tiny=1, quick=1, paper=3),
 ) -> pd.DataFrame:
     """Each tester's finds, graded by `certify`."""
@@ -145,6 +135,8 @@ def against_ideal(
         resolve(method)
     shared = {"data": table_of(setup, "census"), "methods": methods, "tests": tests}
     recipes = [(kind, {}) if kind == "dt" else recipe_of(setup, kind) for kind in models]
-    grid = [shared | {"recipe": recipe, "seeds": list(range(repeats))} for recipe in recipes]
+    grid = [
+        shared | {"recipe": recipe, "seconds": seconds, "repeats": repeats} for recipe in recipes
+    ]
     frames = dict(zip(models, setup.sweep(_graded, grid)["value"], strict=True))
     return pd.concat(frames, names=["model"]).reset_index("model").reset_index(drop=True)
