@@ -11,6 +11,7 @@ for Black-Box Fairness Testing", ISSTA 2023. Unlike the paper, these measures
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -32,7 +33,7 @@ MEASURES = {
 _SAMPLE, _LEAST_SAMPLE = 1000, 100
 _MOST_COMPARISONS = 2 * 10**9  # of cells; the sample for the distance shrinks to stay within it
 _MOST_ROWS = 10_000  # that stand for the table's distribution
-_MOST_PAIRS = 1000
+_MOST_COLUMNS, _MOST_PAIRS = 100, 1000  # for similarity and detection
 _FEWEST_TO_DETECT = 10
 _BINS = 10
 
@@ -44,7 +45,8 @@ class Naturalness:
     """How much finds look like people, beside what real rows score against the rest of the table.
 
     Each figure is estimated from a fixed sample of up to 1,000, on the unprotected columns. It is
-    NaN without finds, and `detection` with under ten.
+    NaN without finds, and `detection` with under ten. Of over 100 columns, `similarity` and
+    `detection` take a sample too.
 
     Attributes:
         distance: the mean number of columns whose level differs from the nearest real row's.
@@ -91,35 +93,53 @@ class Naturalness:
 
 def naturalness_of(inputs: pd.DataFrame, data: Dataset) -> Naturalness:
     """Measure `inputs`, which have the columns of `data.features`, against the table."""
-    columns = [data.space.columns[position] for position in data.space.unprotected]
-    people = np.random.default_rng(0).permutation(len(data))
-    finds = inputs.take(np.random.default_rng(1).permutation(len(inputs))[:_SAMPLE])
-    if not columns:
+    if not len(data.space.unprotected):
         return Naturalness(np.nan, np.nan, np.nan, np.nan, np.nan, np.nan, 0)
-
-    rows = _codes(columns, data.frame, data.space.small_dtype)
-    size = int(np.clip(_MOST_COMPARISONS // rows.size, _LEAST_SAMPLE, _SAMPLE))
-    distance = _distance(_codes(columns, finds.iloc[:size], rows.dtype), rows)
-    real_distance = _distance(rows[:, people[:size]], rows, people[:size])
-
+    if data not in _REFERENCES:
+        _REFERENCES[data] = _Reference(data)
+    table = _REFERENCES[data]
+    finds = inputs.take(np.random.default_rng(1).permutation(len(inputs))[:_SAMPLE])
+    distance = _distance(table.codes(finds.iloc[: table.compared]), table.rows)
     # A small sample scores worse by chance alone, so finds and held-out rows are equally many.
     size = min(len(finds) or _SAMPLE, len(data) // 2)
-    held, rest = data.frame.take(people[:size]), data.frame.take(people[size:][:_MOST_ROWS])
-    found, real = ([_Both.of(c, part, rest) for c in columns] for part in (finds[:size], held))
-    return Naturalness(
-        distance,
-        _similarity(found),
-        _detection(found),
-        real_distance,
-        _similarity(real),
-        _detection(real),
-        len(columns),
-    )
+    if size not in table.held_out:
+        table.held_out[size] = table.scores(table.shuffled.iloc[:size], size)
+    scores = table.scores(finds.iloc[:size], size)
+    return Naturalness(distance, *scores, table.distance, *table.held_out[size], len(table.columns))
 
 
-def _codes(columns: list[Column], frame: pd.DataFrame, dtype: Any) -> NDArray[Any]:
-    """The nearest levels, shape (columns, rows)."""
-    return np.array([column.nearest(frame) for column in columns], dtype=dtype)
+class _Reference:
+    """A table as all its searches are measured against it.
+
+    Attributes:
+        compared: how many inputs have their distance measured.
+        distance: that of real rows.
+        held_out: by a sample's size, the similarity and detection of real rows.
+    """
+
+    def __init__(self, data: Dataset) -> None:
+        self._dtype = data.space.small_dtype
+        self.columns = [data.space.columns[position] for position in data.space.unprotected]
+        self.rows = rows = self.codes(data.frame)
+        self.compared = int(np.clip(_MOST_COMPARISONS // rows.size, _LEAST_SAMPLE, _SAMPLE))
+        order = np.random.default_rng(0).permutation(len(data))
+        self.shuffled = data.frame.take(order[: _SAMPLE + _MOST_ROWS])
+        self.distance = _distance(rows[:, order[: self.compared]], rows, order)
+        self.held_out: dict[int, tuple[float, float]] = {}
+
+    def codes(self, frame: pd.DataFrame) -> NDArray[Any]:
+        """The nearest levels, shape (columns, rows)."""
+        return np.array([column.nearest(frame) for column in self.columns], dtype=self._dtype)
+
+    def scores(self, sample: pd.DataFrame, held: int) -> tuple[float, float]:
+        """Similarity and detection, against the rows but for the first `held`."""
+        rest = self.shuffled.iloc[held : held + _MOST_ROWS]
+        some = np.sort(np.random.default_rng(0).permutation(len(self.columns))[:_MOST_COLUMNS])
+        both = [_Both.of(self.columns[position], sample, rest) for position in some]
+        return _similarity(both), _detection(both)
+
+
+_REFERENCES = WeakKeyDictionary[Dataset, _Reference]()
 
 
 def _distance(inputs: NDArray[Any], rows: NDArray[Any], own: Positions | None = None) -> float:
