@@ -7,6 +7,8 @@ Found inputs are kept as parents, and each round tests three things together:
 - with each move, a *counterweight* (counterweight.py): a second column is shifted so as to cancel
   what the move is expected to do to the score;
 - fresh *seeds* (seeds.py), whose share of the round follows how well they pay.
+
+With `max_changes`, the moves are those of near.py, which also have to be likely under the table.
 """
 
 from dataclasses import dataclass
@@ -17,11 +19,13 @@ from numpy.typing import NDArray
 from fairbench.core.ranges import Count
 from fairbench.core.settings import Settings, setting
 from fairbench.individual.methods.frontier.moves import Moves
+from fairbench.individual.methods.frontier.near import NearMoves
 from fairbench.individual.methods.frontier.seeds import Seeds
 from fairbench.individual.oracle import Oracle, Outcome
 
 _SMALLEST_ROUND, _FIRST_ROUND, _LARGEST_ROUND = 64, 1024, 16_384
 _GROWTH = 0.5  # a round's size, as a share of all before it
+_NEAR_GROWTH, _LARGEST_NEAR_ROUND = 0.25, 4096  # near the rows there is more to learn
 _ROUNDS = 50  # a small budget gets smaller first rounds, so that there is time to learn
 _LEAST_SHARE = 0.02  # of a round, for seeds and for moves alike
 
@@ -44,22 +48,28 @@ class Frontier(Settings):
     )
 
     def __call__(self, oracle: Oracle, rng: np.random.Generator) -> None:
-        seeds = Seeds(oracle, rng, self.max_changes)
-        moves = Moves(oracle, rng, self.max_changes)
+        most = self.max_changes
+        seeds = Seeds(oracle, rng, most)
+        moves: Moves | NearMoves
+        if most is None:
+            moves, growth, largest = Moves(oracle, rng), _GROWTH, _LARGEST_ROUND
+        else:
+            moves = NearMoves(oracle, rng, seeds, most)
+            growth, largest = _NEAR_GROWTH, _LARGEST_NEAR_ROUND
         scored = oracle.scores_are_free
         least = min(max(oracle.tests_left / _ROUNDS, _SMALLEST_ROUND), _FIRST_ROUND)
         seed_share = 1.0
         while True:
             # While finds are rare, many small rounds serve better than a few large ones.
             counts = oracle.counts
-            grown = _GROWTH * np.clip(3 * counts.found, counts.proposals / 16, counts.proposals)
-            size = int(min(max(grown, least), _LARGEST_ROUND))
-            moved, moved_origins = moves.propose(round(size * (1 - seed_share)))
-            fresh, fresh_origins = seeds.propose(round(size * seed_share) if len(moved) else size)
+            grown = growth * np.clip(3 * counts.found, counts.proposals / 16, counts.proposals)
+            size = int(min(max(grown, least), largest))
+            moved = moves.propose(round(size * (1 - seed_share)))
+            fresh = seeds.propose(round(size * seed_share) if len(moved) else size)
             codes = np.concatenate([moved, fresh])
             outcome = oracle.test(codes, scored=scored)
 
-            worth = moves.learn(codes, np.concatenate([moved_origins, fresh_origins]), outcome)
+            worth = moves.learn(codes, outcome)
             seeds.learn(fresh, Outcome._make(part[len(moved) :] for part in outcome))
             by_moves, by_seeds = _pay(worth[: len(moved)]), _pay(worth[len(moved) :])
             seed_share = by_seeds / (by_seeds + by_moves) if len(moved) else 0.5

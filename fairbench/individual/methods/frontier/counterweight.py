@@ -3,18 +3,15 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fairbench.individual.arrays import Positions
-from fairbench.individual.methods.frontier.rates import Rates, draw_by_row
+from fairbench.individual.methods.frontier.rates import Floats, Rates, draw_by_row
 from fairbench.tables.columns import Codes
 from fairbench.tables.space import RUNS, Space
 
 _LEAST_LEVELS = 8  # a coarser column cannot be set finely enough
 _MOST_CHOICES = 32
 _GREED = 16  # counterweights are drawn by this power of their worth
-
-Floats = NDArray[np.floating]
 
 
 def tilt(low: Floats, high: Floats) -> Floats:

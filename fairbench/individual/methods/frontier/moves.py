@@ -11,20 +11,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbench.individual.arrays import Keys, Logs, Positions, slots_of
+from fairbench.individual.arrays import Keys, Logs, Positions
 from fairbench.individual.methods.frontier.counterweight import Counterweight, Move, tilt
-from fairbench.individual.methods.frontier.rates import Rates, draw, draw_by_row
+from fairbench.individual.methods.frontier.rates import Rates, draw, draw_by_row, one_of_each
+from fairbench.individual.methods.frontier.regions import HAS_FIND, Entries, Regions
 from fairbench.individual.methods.walks import movable
 from fairbench.individual.oracle import Oracle, Outcome
 from fairbench.tables.columns import Codes
 from fairbench.tables.space import RUNS
 
 _DRAWN_PER_TEST = 4
-_KNOWN_REGION_WORTH = 0.03  # a find in a region that has one, against one in a new region
 _MARGINS = np.array([0.01, 0.025, 0.05, 0.1, 0.2, 0.35], dtype=np.float32)
-_STANDINGS = 4 * (len(_MARGINS) + 1)
-_TABLE_BITS = 22  # two regions that share a slot only mislead a choice of move
-_HAS_FIND = 15  # in the table of regions; smaller entries count the tests in vain
+_STANDINGS = 2 * (len(_MARGINS) + 1)
 _GREED = 4  # columns and steps are drawn by this power of their worth
 
 
@@ -32,7 +30,6 @@ class _Parents(NamedTuple):
     codes: Codes
     runs: NDArray[np.uint8]
     regions: Keys
-    origins: Positions  # the rows that they descend from
     standings: Positions
     tilts: NDArray[np.floating]
 
@@ -42,20 +39,19 @@ class _Tried(NamedTuple):
 
     step: Positions
     standing: Positions
-    misses: Positions  # the entered region's entry in the table of regions
+    entry: Entries  # of the region that it aims at
     chance: NDArray[np.floating]
 
 
 class Moves:
     """The parents, and what has been learned about moving them."""
 
-    def __init__(self, oracle: Oracle, rng: np.random.Generator, max_changes: int | None) -> None:
+    def __init__(self, oracle: Oracle, rng: np.random.Generator) -> None:
         self._space = space = oracle.space
-        self._rows, self._rng, self._max_changes = oracle.rows, rng, max_changes
+        self._rng, self._nothing = rng, oracle.rows[:0]
         width = len(space.sizes)
         self._movable = movable(space)
-        balanced = oracle.scores_are_free and max_changes is None
-        self._counterweight = Counterweight(space, rng) if balanced else None
+        self._counterweight = Counterweight(space, rng) if oracle.scores_are_free else None
 
         # By step: the entered run's first level and length, and the change in the region's number.
         column, left, entered = np.indices((width, RUNS, RUNS)).reshape(3, -1)
@@ -66,63 +62,57 @@ class Moves:
 
         self._finds = Logs([np.empty(0, np.intp)] * len(_Parents._fields))
         self._parents = _Parents(*self._finds.rows)
-        self._table = np.zeros(2**_TABLE_BITS, dtype=np.uint8)
+        self._regions = Regions()
 
         self._column_worth, self._step_worth = Rates(width), Rates(len(column))
         self._column_keeps, self._step_keeps = Rates(width), Rates(len(column))
-        self._standing_effect, self._miss_effect = Rates(_STANDINGS), Rates(_HAS_FIND + 1)
+        self._standing_effect = Rates(_STANDINGS)
         self._situation_keeps = Rates(len(column) * _STANDINGS)
         self._tried: _Tried | None = None
         self._latest = 0  # finds in the last round
 
-    def propose(self, n: int) -> tuple[Codes, Positions]:
-        """Up to `n` moved parents, and the row that each descends from."""
+    def propose(self, n: int) -> Codes:
+        """Up to `n` moved parents."""
         self._tried = None
-        if not len(self._finds) or self._max_changes == 0:
-            return self._rows[:0], self._parents.origins[:0]
+        if not len(self._finds):
+            return self._nothing
         parent, step = self._draw(n * _DRAWN_PER_TEST)
-        slot = slots_of(self._parents.regions.take(parent) + self._shift.take(step), _TABLE_BITS)
-        misses, standing = self._table.take(slot), self._parents.standings.take(parent)
+        entered = self._parents.regions.take(parent) + self._shift.take(step)
+        slot, entry = self._regions.look_up(entered)
+        standing = self._parents.standings.take(parent)
         chance = self._keep_chances().take(step * _STANDINGS + standing)
-        region_worth = self._miss_effect.estimate(1.0).astype(np.float32)
-        region_worth[_HAS_FIND] *= _KNOWN_REGION_WORTH
-        worth = chance * region_worth.take(misses)
+        worth = chance * self._regions.worth(entry)
 
         best = np.flatnonzero((worth >= np.partition(worth, -n)[-n]) & (worth > 0))
         # One move into each region without a find is enough for a round.
-        best = best[_one_of_each(slot.take(best)) | (misses.take(best) == _HAS_FIND)][:n]
+        best = best[one_of_each(slot.take(best)) | (entry.take(best) == HAS_FIND)][:n]
         if not len(best):
-            return self._rows[:0], self._parents.origins[:0]
-        self._tried = _Tried(*(part.take(best) for part in (step, standing, misses, chance)))
+            return self._nothing
+        self._tried = _Tried(*(part.take(best) for part in (step, standing, entry, chance)))
         return self._moved(parent.take(best), self._tried.step)
 
-    def learn(self, codes: Codes, origins: Positions, outcome: Outcome) -> NDArray[np.floating]:
+    def learn(self, codes: Codes, outcome: Outcome) -> NDArray[np.floating]:
         """Take in a round, the moves first. Returns what each of its proposals was worth."""
         runs = self._space.runs(codes)
         regions = runs.astype(np.uint64) @ self._space.region_weights
-        slots = slots_of(regions, _TABLE_BITS)
-        entries = self._table.take(slots)
         find = outcome.hit & outcome.new
         found = np.flatnonzero(find)
-        worth = np.where(entries == _HAS_FIND, _KNOWN_REGION_WORTH, 1.0) * find
-        self._table[slots] = entries + (entries < _HAS_FIND - 1)
-        self._table[slots.take(found)] = _HAS_FIND
+        worth = self._regions.record(regions, find)
 
         tilts = tilt(outcome.low, outcome.high)
         if self._tried is not None:
             moves = slice(len(self._tried.step))
             self._learn_moves(self._tried, find[moves].astype(float), worth[moves])
+            self._regions.learn(self._tried.entry, find[moves], self._tried.chance)
             if self._counterweight:
                 self._counterweight.learn(tilts[moves], worth[moves])
 
-        parents, origins = codes.take(found, axis=0), origins.take(found)
+        parents = codes.take(found, axis=0)
         low, high = outcome.low.take(found), outcome.high.take(found)
-        standings = 4 * _MARGINS.searchsorted(np.minimum(high, -low)) + 2 * (high > -low)
-        if self._max_changes is not None:
-            standings += (parents != self._rows[origins]).sum(axis=1) == self._max_changes
+        standings = 2 * _MARGINS.searchsorted(np.minimum(high, -low)) + (high > -low)
         self._latest = len(parents)
         kept = parents.astype(self._space.small_dtype), runs[found].astype(np.uint8)
-        self._finds.extend([*kept, regions[found], origins, standings, tilts[found]])
+        self._finds.extend([*kept, regions[found], standings, tilts[found]])
         self._parents = _Parents(*self._finds.rows)
         return worth
 
@@ -138,10 +128,9 @@ class Moves:
         weights = (weights * self._possible).reshape(-1, RUNS)
         return parent, left * RUNS + draw_by_row(weights, left, rng)
 
-    def _moved(self, parent: Positions, step: Positions) -> tuple[Codes, Positions]:
+    def _moved(self, parent: Positions, step: Positions) -> Codes:
         """The parents after their steps. Each takes any level of the run that it enters."""
         codes = self._parents.codes.take(parent, axis=0).astype(np.int32)
-        origins = self._parents.origins.take(parent)
         column = step // RUNS**2
         places = np.arange(len(step)) * codes.shape[1] + column
         old = codes.take(places)
@@ -152,24 +141,13 @@ class Moves:
             self._counterweight.apply(
                 codes, Move(column, step, old, new, self._parents.tilts.take(parent))
             )
-        if self._max_changes is not None:
-            self._pull_back(codes, self._rows[origins], column, self._max_changes)
-        return codes, origins
-
-    def _pull_back(self, codes: Codes, rows: Codes, moved: Positions, most: int) -> None:
-        """Undo one earlier change of each input that its move took too far from its row."""
-        changed = codes != rows
-        over = np.flatnonzero(changed.sum(axis=1) > most)
-        changed[over, moved[over]] = False
-        undone = (changed[over] * (1 + self._rng.random(changed[over].shape))).argmax(axis=1)
-        codes[over, undone] = rows[over, undone]
+        return codes
 
     def _learn_moves(
         self, tried: _Tried, kept: NDArray[np.floating], worth: NDArray[np.floating]
     ) -> None:
         column = tried.step // RUNS**2
         self._standing_effect.add(tried.standing, kept, self._step_chances().take(tried.step))
-        self._miss_effect.add(tried.misses, kept, tried.chance)
         self._column_worth.add(column, worth)
         self._step_worth.add(tried.step, worth)
         self._column_keeps.add(column, kept)
@@ -184,11 +162,3 @@ class Moves:
         prior = np.outer(self._step_chances(), self._standing_effect.estimate(1.0))
         chances = self._situation_keeps.estimate(np.minimum(prior.ravel(), 1))
         return np.asarray(chances * np.repeat(self._possible, _STANDINGS), dtype=np.float32)
-
-
-def _one_of_each(slots: Positions) -> NDArray[np.bool_]:
-    """A mask that keeps one of each value, and drops a few others by chance, without sorting."""
-    places, positions = slots & (2**17 - 1), np.arange(len(slots), dtype=np.int32)
-    keeper = np.empty(2**17, dtype=np.int32)
-    keeper[places] = positions
-    return np.asarray(keeper.take(places) == positions)

@@ -11,6 +11,8 @@ _FADING = 0.8  # the weight that all earlier rounds keep after one more
 _PRIOR_TRIES = 4
 _QUANTILES = 32  # a power of 2
 
+Floats = NDArray[np.floating]
+
 
 class Rates:
     """For each slot of a table, a sum of amounts over a sum of tries. Old rounds fade."""
@@ -58,3 +60,11 @@ def _shares(weights: NDArray[np.floating]) -> NDArray[np.floating]:
     return np.asarray(
         0.95 * floored / floored.sum(axis=-1, keepdims=True) + 0.05 / weights.shape[-1]
     )
+
+
+def one_of_each(slots: Positions) -> NDArray[np.bool_]:
+    """A mask of the last of each value, made without sorting. It drops a few others by chance."""
+    places, positions = slots & (2**17 - 1), np.arange(len(slots), dtype=np.int32)
+    keeper = np.empty(2**17, dtype=np.int32)
+    keeper[places] = positions
+    return np.asarray(keeper.take(places) == positions)

@@ -1,7 +1,6 @@
 """Frontier's fresh starts: inputs that owe nothing to earlier finds."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fairbench.individual.oracle import Oracle, Outcome
 from fairbench.tables.columns import Codes
@@ -14,6 +13,9 @@ class Seeds:
     either side of it gets there in a few steps, with no need for scores.
 
     With `max_changes`, every seed is a row with at most so many columns drawn anew.
+
+    Attributes:
+        origins: for each of the latest seeds, the row that it stays near, if it has to.
     """
 
     def __init__(self, oracle: Oracle, rng: np.random.Generator, max_changes: int | None) -> None:
@@ -24,9 +26,9 @@ class Seeds:
         self._below = self._above = self._rows[:0]  # the two ends of each way being halved
         self._halved = 0
 
-    def propose(self, n: int) -> tuple[Codes, NDArray[np.intp]]:
-        """`n` inputs, and for each the row that it stays near, if it has to."""
-        origins = self._rng.integers(len(self._rows), size=n)
+    def propose(self, n: int) -> Codes:
+        """`n` inputs."""
+        self.origins = origins = self._rng.integers(len(self._rows), size=n)
         drawn = self._space.sample(n, self._rng)
         if self._max_changes is not None:
             unprotected = self._space.unprotected
@@ -40,7 +42,7 @@ class Seeds:
         count = (n - self._halved) // 2
         rows, self._unused_rows = self._unused_rows[:count], self._unused_rows[count:]
         origins[n - len(rows) :], drawn[n - len(rows) :] = rows, self._rows[rows]
-        return drawn, origins
+        return drawn
 
     def learn(self, codes: Codes, outcome: Outcome) -> None:
         """Move one end of each way to its halfway point, and pair other misses into new ways."""
