@@ -5,6 +5,7 @@ import inspect
 import itertools
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairbench.core.errors import InputError
 from fairbench.core.messages import Message, Private
 from fairbench.core.result import Result
 from fairbench.core.run import Stopped, long_call
@@ -117,7 +119,11 @@ def _row(function: Callable[..., Any], cell: Cell) -> dict[Any, Any]:
 def _numbers(result: Result) -> dict[str, Any]:
     properties = inspect.getmembers(type(result), lambda member: isinstance(member, property))
     names = [*(item.name for item in fields(result)), *(name for name, _ in properties)]
-    values = {name: getattr(result, name) for name in names if name[0] != "_" and name != "seed"}
+    values = {}
+    for name in names:
+        if name[0] != "_" and name != "seed":
+            with suppress(InputError):  # it does not apply, as differences without a tolerance
+                values[name] = getattr(result, name)
     numbers = {k: v for k, v in values.items() if isinstance(v, Real) and not isinstance(v, bool)}
     return numbers | {"stopped_by": result.stopped_by}
 
