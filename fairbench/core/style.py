@@ -27,6 +27,12 @@ _METHOD_COLORS = {
     "adf": SKY,
     "expga": GREEN,
     "dqn": RED,
+    # The palette has no more, so these lie between its hues.
+    "eidig": "#7B52D9",
+    "maft": "#8C5A2B",
+    "aft": "#A8B820",
+    "limi": "#E0218A",
+    "fairsift": "#22D3C5",
 }
 
 

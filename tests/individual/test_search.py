@@ -32,9 +32,9 @@ QUICK = {
     "aequitas": fb.Aequitas(steps=50),
     "sg": fb.SG(samples=100),
     "adf": fb.ADF(steps=50),
-    "eidig": fb.EIDIG(steps=50),
-    "maft": fb.MAFT(steps=50),
-    "aft": fb.AFT(samples=300),
+    "eidig": fb.EIDIG(steps=5),
+    "maft": fb.MAFT(steps=5),
+    "aft": fb.AFT(samples=300, draws=2000),
 }
 EVERY = {name: QUICK.get(name, name) for name in METHODS} | {"own": uniform}
 SLOW = {"dqn": pytest.mark.slow, "adf": pytest.mark.slow}

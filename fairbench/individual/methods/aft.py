@@ -13,6 +13,7 @@ Deviations from that code:
 - Any protected column may separate two leaves. The code insists on the first.
 - A round without pairs tests some uniform draws, twice as many each time in a row. The code only
   starts again, and so never ends on a model that ignores the protected columns.
+- It gives up after three fresh starts in a row whose pairs held no new input.
 """
 
 from dataclasses import dataclass
@@ -33,6 +34,7 @@ Positions = NDArray[np.intp]
 
 _LEAST_SAMPLE = 100
 _QUIET_ROUNDS = 5  # without a mislabeled row, after which the training set is discarded
+_IDLE_STARTS = 3  # whose pairs held no new input, after which the search has stalled
 _FIRST_UNIFORM, _MOST_UNIFORM = 16, 16_384
 _VISITED_AT_ONCE = 64
 
@@ -108,7 +110,11 @@ class AFT(Settings):
 
     def __call__(self, oracle: Oracle, rng: np.random.Generator) -> None:
         space, trees, uniform = oracle.space, 0, _FIRST_UNIFORM
+        tested: list[int] = []  # at each fresh start
         while True:
+            tested.append(oracle.counts.tests)
+            if tested.count(tested[-1]) > _IDLE_STARTS and uniform == _FIRST_UNIFORM:
+                oracle.give_up()
             size = min(self.samples, max(oracle.tests_left / 2, _LEAST_SAMPLE))
             rows = space.sample(int(size), rng)
             labels, quiet = oracle.predict(rows), 0

@@ -9,6 +9,7 @@ Deviations from the paper:
 - The boundary is fitted to all labels if the model has no scores, or is sure of one class only.
 - The boundary's sample is smaller than the paper's million, its queries are counted, and it has
   at most half as many rows as tests are left. Fresh vectors are projected, not the sample's.
+- `step` is the same for every model. The published code has 0.1 for forests and SVMs.
 - Of more than two classes, the commonest stands against the others. While the sample has only one,
   the generator's draws are tested as they are.
 """

@@ -57,8 +57,9 @@ class MAFT(EIDIG):
         """How `chances`, the probabilities of the decided classes `labels`, change at a probe."""
         slopes, size = np.zeros(codes.shape), max(_MOST_CELLS // codes.shape[1], 1)
         slopes[np.ix_(np.isfinite(chances), movable(oracle.space))] = np.nan
-        for shift in (self.probe, -self.probe):
-            steps = np.clip(codes + shift, 0, oracle.space.sizes - 1) - codes
+        up = np.minimum(self.probe, oracle.space.sizes - 1 - codes)
+        down = -np.minimum(self.probe, codes)
+        for steps in (np.where(up, up, down), np.where(up, down, 0)):  # the second, if invalid
             cells = np.argwhere(np.isnan(slopes) & (steps != 0))
             for start in range(0, len(cells), size):
                 row, column = cells[start : start + size].T

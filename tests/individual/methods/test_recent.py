@@ -12,7 +12,13 @@ from sklearn.tree import DecisionTreeClassifier
 import fairbench as fb
 from fairbench.individual.methods import aft, limi
 
-RECENT = [fb.EIDIG(), fb.MAFT(), fb.AFT(draws=5), fb.LIMI(), fb.FairSIFT(population=20)]
+RECENT = [
+    fb.EIDIG(steps=10),
+    fb.MAFT(steps=10),
+    fb.AFT(draws=5),
+    fb.LIMI(),
+    fb.FairSIFT(population=20),
+]
 GRID = grid()
 
 
@@ -26,16 +32,25 @@ def logistic(codes):
 
 
 @pytest.mark.parametrize("method", RECENT)
-@pytest.mark.parametrize("tolerance", [None])
+@pytest.mark.parametrize("tolerance", [None, 0.3])
 def test_every_find_is_a_pair_by_brute_force(method, tolerance):
     data, weights = grid((12, 3, 12, 12)), np.array([1, 0.8, 0.3, -0.5])
     every = np.indices((12, 3, 12, 12)).transpose(1, 3, 4, 2, 0)
     chances = expit(every @ weights - 6.05)
     truth = np.ptp(chances if tolerance else chances.round(), axis=3) > (tolerance or 0)
-    result = fb.search(linear(weights, -6.05), data, method, max_tests=300)
+    result = fb.search(linear(weights, -6.05), data, method, max_tests=300, tolerance=tolerance)
     assert result.tests == 300
     assert truth[tuple(result.inputs[["a", "b", "c"]].to_numpy().T)].all()
-    assert result.ratio > 1.5 * truth.mean()
+    unguided = tolerance and isinstance(method, fb.LIMI)  # no plane sets a band apart
+    assert result.ratio > (0.5 if unguided else 1.5) * truth.mean()
+
+
+def test_a_sweep_takes_them_by_name():
+    def cell(method):
+        return fb.search(linear(), GRID, method, max_tests=20)
+
+    table = fb.sweep(cell, {"method": ["eidig", "maft", "aft", "limi", "fairsift"]})
+    assert table["tests"].tolist() == [20] * 5
 
 
 @pytest.mark.parametrize("threshold", [None, 0.9])
@@ -194,6 +209,14 @@ def test_aft_leaves_a_pair_after_its_draws_or_its_errors():
 
     assert inside(script, lambda rows: rows["sex"], GRID) == (100, True, set())
     assert inside(script, lambda rows: 1 - rows["sex"], GRID) == (5, True, {(0, 1), (1, 0)})
+
+
+def test_aft_ends_when_its_boxes_are_used_up_and_spends_its_budget_on_a_blind_model():
+    method, data = fb.AFT(samples=100, draws=10), grid((4, 2, 1, 1))
+    result = fb.search(lambda rows: rows["a"] + rows["sex"] > 2, data, method)
+    assert (result.inputs["a"].tolist(), result.stopped_by) == ([2], "stall")
+    assert result.proposals < 500
+    assert fb.search(lambda rows: rows["a"] > 9, GRID, method, max_tests=500).tests == 500
 
 
 def test_the_copula_has_the_tables_shares_and_correlation():
