@@ -65,10 +65,10 @@ def is_steady(model: Model, data: Dataset | pd.DataFrame) -> bool:
 def check_steady(model: Model, data: Dataset | pd.DataFrame) -> None:
     """Refuse a model unless it `is_steady`. The error voids the result."""
     if not is_steady(model, data):
-        error = InputError(
-            f"Asked again about the same rows, the model changed its answers. {CAUSE}, so a twin's "
-            f"decision, the same or another, would show nothing. {_REMEDY}"
-        )
+        why = f"{CAUSE}, so a twin's decision, the same or another, would show nothing. {_REMEDY}"
+        if model.random:
+            why = "Only flips, the searches and the groups' rates allow for answering at random."
+        error = InputError(f"Asked again about the same rows, the model changed its answers. {why}")
         error.voids_result = True
         raise error
 

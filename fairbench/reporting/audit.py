@@ -11,12 +11,12 @@ from fairbench.core.errors import InputError, show
 from fairbench.core.messages import Message, Parameter, bare
 from fairbench.core.ranges import Choice, Count, Number, Seed, Share, Tolerance
 from fairbench.core.result import Result
-from fairbench.core.run import Run, Stopped, StoppedBy, long_call
+from fairbench.core.run import Run, Stopped, StoppedBy, allowance, limited, long_call
 from fairbench.core.settings import checked
 from fairbench.core.wording import plural, series, words
 from fairbench.group.controls import control_columns
 from fairbench.group.metrics import MAX_THRESHOLD_GAP, MIN_REFUSAL_RATIO
-from fairbench.models.adapter import Model, gives_scores, table_for
+from fairbench.models.adapter import Limit, Model, gives_scores, table_for
 from fairbench.models.provenance import provenance, versions_of
 from fairbench.models.structure import Parts
 from fairbench.reporting.parts import PARTS
@@ -44,6 +44,7 @@ _TURNS = [
     ("explanation", 0.4),
     ("rules", 0.7),
 ]
+_QUERY_SHARES = {"flips": 0.8}  # of the queries that are left, where that is not the time's share
 _LAST_SHARE = 0.9  # for a part that no other follows; a model call under way is finished first
 _NEEDS = {"network": "groups", "implausible": "flips", "rules": "flips", "explanation": "flips"}
 _NEEDS |= {"causes": "groups"}
@@ -64,6 +65,7 @@ def audit(
     *,
     tolerance: Tolerance = None,
     max_seconds: Annotated[float, Number(0, strict=True)] = 20,
+    max_queries: Limit = None,
     seed: Seed = 0,
     min_ratio: Share = 0.8,
     max_flip_share: Share = 0.01,
@@ -85,6 +87,8 @@ def audit(
             threshold. Without a threshold, its groups are compared by their scores too.
         max_seconds: the time for all parts together. A model call that is still under way two
             seconds after that is given up.
+        max_queries: the most rows that all parts together may give the model, in place of the
+            model's own limit.
         seed: for the search and all samples.
         min_ratio: the least ratio of the lowest group's rate to the highest that passes.
         max_flip_share: the greatest share of the table's people who may get another decision when
@@ -126,13 +130,14 @@ def audit(
     _check_scores(model, data, tolerance, asked, names)
     schedule = _Schedule(steps, _left_out(asked, has_model=has_model), run)
     with deadline.applied():
-        stopped_by = schedule.work(lambda: steps.adapt(model))
+        stopped_by = schedule.work(lambda: steps.adapt(model, max_queries))
     if deadline.missed:
         schedule.drop_empty_count()
     settings: dict[str, Any]
     settings = {"model": type(model).__name__} if has_model else {"decisions": data.decisions}
     settings |= limits | {"max_flip_share": max_flip_share, "max_error_gap": max_error_gap}
     settings |= {"min_refusal_ratio": min_refusal_ratio, "max_seconds": max_seconds, "only": asked}
+    settings |= {"max_queries": steps.model and steps.model.max_queries}
     settings |= {"controls": names, "stand_in": stand_in} | provenance(steps.model, data)
     if steps.of_scores:
         settings |= {"of_scores": True, "max_threshold_gap": max_threshold_gap}
@@ -220,6 +225,7 @@ class _Schedule:
         self._steps, self._run = steps, run
         self._turns = [(part, share) for part, share in _TURNS if part not in left_out]
         self._errors: dict[str, InputError] = {}
+        self._out_of_queries = False
         self.reasons = dict.fromkeys(PARTS, "The audit was stopped before that was done.")
         self.reasons |= left_out
 
@@ -241,7 +247,8 @@ class _Schedule:
                     self.reasons[part] = obstacle
                 else:
                     is_last = all(later == part for later, _ in self._turns[place:])
-                    self._take_turn(part, run.share(_LAST_SHARE if is_last else share))
+                    queries = allowance().left * (1 if is_last else _QUERY_SHARES.get(part, share))
+                    self._take_turn(part, run.share(_LAST_SHARE if is_last else share), queries)
         if "user" in (run.stopped_by, run.ended()):
             return "user"
         if run.stopped_by == "time":  # a call of the model was given up
@@ -250,7 +257,7 @@ class _Schedule:
         failed = [self._errors[part] for part in _MAIN if part in self._errors]
         if failed and steps.done.keys().isdisjoint(_MAIN):
             raise failed[0]
-        return "time" if steps.out_of_time else "done"
+        return "time" if steps.out_of_time else "queries" if self._out_of_queries else "done"
 
     def drop_empty_count(self) -> None:
         """Take the groups as not reached, if the model has not decided a single row."""
@@ -267,10 +274,11 @@ class _Schedule:
             return self.reasons["flips" if "flips" in self._errors else "search"]
         return None
 
-    def _take_turn(self, part: str, turn: Run) -> None:
+    def _take_turn(self, part: str, turn: Run, queries: float) -> None:
         steps, result = self._steps, None
         try:
-            steps.done[part] = result = getattr(steps, part)(turn)
+            with limited(queries):
+                steps.done[part] = result = getattr(steps, part)(turn)
         except InputError as error:
             if self._run.ended() != "user":
                 self._note_failure(part, error)
@@ -278,18 +286,24 @@ class _Schedule:
         if ended == "user":
             raise Stopped
         steps.out_of_time |= ended == "time"
+        self._out_of_queries |= ended == "queries"
 
     def _note_failure(self, part: str, error: InputError) -> None:
         if part == "groups" and error.parameter in _QUESTIONS:
             raise error
         self._errors[part], self.reasons[part], partial = error, reason_for(error), error.partial
+        self._out_of_queries |= error.parameter == "max_queries"
         if part in ("flips", "search") and partial is None:
             # There are no twins, or the model's answers change when it is asked again.
             self._steps.trusted = False
-        elif part in ("search", "certificate") and partial is not None and len(partial.inputs):
-            # The model failed on a generated input, and what was found before that stands.
+        elif partial is not None and _stands(part, partial):
             note = Message(f"The {part} ended early. ", self.reasons[part])
             self._steps.done[part] = replace(partial, notes=(*partial.notes, note))
+
+
+def _stands(part: str, partial: Any) -> bool:
+    """Whether what a part reached before the model failed is worth keeping."""
+    return bool(partial.tests) if part == "flips" else part in _MAIN[2:] and len(partial.inputs) > 0
 
 
 def _subject(model: Model | None, data: Dataset) -> dict[str, Any]:

@@ -126,6 +126,8 @@ def _facts(audit: AuditParts, redaction: Redaction) -> list[tuple[str, str]]:
                 f"recorded in the column {words(settings['decisions'])}",
             )
         ]
+    asked = {"base_url": "Endpoint", "system": "System message", "prompt": "Prompt"}
+    lines += [(label, settings[name]) for name, label in asked.items() if name in settings]
     lines += [*provenance_facts(settings, "model"), *_accuracy(audit)]
     table = plural(settings["rows"], "row")
     if "features" in settings:

@@ -67,18 +67,19 @@ class Steps:
         self.done: dict[str, Any] = {}
         self.trusted, self.out_of_time = True, False
 
-    def adapt(self, model: Any) -> None:
+    def adapt(self, model: Any, max_queries: int | None) -> None:
         """Wrap the audit's model; to answer `as_scores` if it makes no decisions."""
         data = self._data
         self.of_scores = gives_scores(model, data)
         if model is not None and self.tolerance is not None and not self.of_scores:
-            scorer = Model(model, data, as_scores=True)
+            scorer = Model(model, data, as_scores=True, max_queries=max_queries)
             if scorer.threshold is None and scorer.decider.score_classes is None:
                 scorer.predict(data.features.iloc[:2])  # a function says what it gives by answering
             regresses = data.target_threshold is not None and predicts_numbers(scorer.backend, data)
             decides = regresses or scorer.threshold is not None or scorer.decider.score_classes
             self.of_scores = not decides
-        self.model = None if model is None else Model(model, data, as_scores=self.of_scores)
+        if model is not None:
+            self.model = Model(model, data, as_scores=self.of_scores, max_queries=max_queries)
 
     def scorer(self) -> Model:
         """The model as the parts that compare twins ask it."""
