@@ -1,4 +1,12 @@
-"""Many boxes at once, and what linear forms do on them."""
+"""Many boxes at once, and what forms and tables do on them.
+
+A *form* is linear, with a slope for each of `Axes`' inputs. A *table* is a sum of one function for
+each axis. Its entries are the lines' functions at `_KNOTS` points each, between which they are
+straight, then the choices' at each kind, and last a constant.
+
+Forms come in the shape (forms, rows, inputs), with a box for each row, and tables in the shape
+(boxes, ..., entries). Short sums and repeats are matrix products, which torch does far faster.
+"""
 
 from itertools import pairwise
 
@@ -7,84 +15,150 @@ import torch
 from torch import Tensor
 
 from fairbench.models.relu.axes import Axes
-from fairbench.models.relu.counting import Boxes, positive_shares
+from fairbench.models.relu.counting import Boxes, positive_shares, summaries
 from fairbench.models.structure.forms import Floats
+
+_KNOTS = 5  # a line's ends, its mean, and halfway between
+FLAT = 1e-20  # a table that rises by less is not hinged
 
 
 class BoxBatch:
-    """Forms have the shape (boxes, forms, inputs + 1), as `Axes` orders them.
+    """The arithmetic on forms and tables.
 
     Args:
-        losses: the share of each box that rounding may take off a count.
+        loss: for each box, the weight that rounding may take off a count.
 
     Attributes:
-        center, radius: of each input's range, shape (boxes, inputs + 1).
-        mean: each input's, if the kinds of a choice weighed the same.
-        members: whether an input belongs to an axis, shape (inputs + 1, axes).
+        weights: each box's.
+        center, radius: of each input's range, shape (boxes, inputs).
     """
 
-    def __init__(self, axes: Axes, boxes: Boxes, losses: Floats, device: torch.device) -> None:
-        self._axes, self._boxes, self._losses = axes, boxes, losses
-        lines, starts = axes.lines, axes.starts[axes.lines :]
-        self.choices = list(pairwise((starts - starts[0] + lines).tolist()))
-        ends = torch.from_numpy(axes.values[boxes[:, :, :lines]]).to(device)
-        sizes = torch.tensor([1] * lines + [end - start for start, end in self.choices], dtype=int)
-        owner = torch.repeat_interleave(sizes).to(device)
-        self.members = torch.eye(len(sizes) + 1, device=device)[[*owner.tolist(), -1], :-1]
-        first, last = torch.from_numpy(boxes).to(device)[:, :, owner[lines:]].unbind(1)
-        kinds = torch.arange(starts[0], starts[-1], device=device)
-        inside, one = ((first <= kinds) & (kinds <= last)).double(), ends.new_ones(len(boxes), 1)
-        low = torch.cat([ends[:, 0], inside * (first == last), one], dim=1)
-        high = torch.cat([ends[:, 1], inside, one], dim=1)
-        self.center, self.radius = low / 2 + high / 2, high / 2 - low / 2
-        self.mean = torch.cat([self.center[:, :lines], inside / (last - first + 1), one], dim=1)
-        self._barred = torch.where(high > 0, 0.0, torch.inf).float()
+    def __init__(self, axes: Axes, boxes: Boxes, loss: Floats, device: torch.device) -> None:
+        self._axes, self._boxes, self._lines = axes, boxes, (lines := axes.lines)
+        self.weights, means = summaries(boxes, axes.values, axes.weights, lines)
+        self._losses = loss / self.weights + 1e-300
+        low, high = axes.values[boxes[:, :, :lines]].transpose(1, 0, 2)
+        middle, inside = means[:, :lines].clip(low, high), means[:, lines:] > 0
+        self._knots = np.stack([low, (low + middle) / 2, middle, (middle + high) / 2, high], axis=1)
+        starts = axes.starts[lines:] - len(axes.values)
+        self._choices = list(pairwise(starts.tolist()))
+        owners = np.arange(len(self._choices)).repeat(np.diff(starts))
+        alone = inside & (means[:, lines:] == 1)
 
-    def least(self, forms: Tensor, boxes: Tensor | slice = slice(None)) -> tuple[Tensor, Tensor]:
-        """Each form's least value in its box, and how far each axis takes it below its mean."""
-        lines = self._axes.lines
-        at_mean = forms * self.mean.to(forms.dtype)[boxes, None]
-        drops = forms[..., :lines].abs() * self.radius[:, :lines].to(forms.dtype)[boxes, None]
-        if self.choices:
-            allowed = forms + self._barred[boxes, None]
-            lows = torch.stack([allowed[..., a:b].amin(dim=2) for a, b in self.choices], dim=2)
-            drops = torch.cat([drops, at_mean @ self.members[:, lines:].to(forms.dtype) - lows], 2)
-        return at_mean.sum(dim=2) - drops.sum(dim=2), drops
+        def tensor(values: Floats) -> Tensor:
+            return torch.tensor(values, dtype=torch.float32, device=device)
 
-    def at_mean(self, forms: Tensor) -> Tensor:
-        """Each form's value in the middle of its box."""
-        return (forms.flatten(1, -2) * self.mean[:, None]).sum(dim=2).view(forms.shape[:-1])
+        self.center = tensor(np.hstack([low / 2 + high / 2, inside / 2 + alone / 2]))
+        self.radius = tensor(np.hstack([high / 2 - low / 2, inside / 2 - alone / 2]))
+        self._means = tensor(np.hstack([middle, means[:, lines:]]))
+        self._steps = tensor((self._knots - middle[:, None]).reshape(len(boxes), -1))
+        self._down, self._up = tensor(middle - low), tensor(middle - high)
+        self._barred = tensor(np.where(inside, 0, np.inf))
+        self._members = tensor(owners[:, None] == np.arange(len(self._choices)))
+        axis_of_entry = np.append(np.tile(np.arange(lines), _KNOTS), lines + owners)
+        self._entries = tensor(np.arange(boxes.shape[2])[:, None] == axis_of_entry)
 
-    def lowest(self, forms: Tensor) -> Tensor:
-        """One form below each set of forms, which lie along the last axis but one.
+    def form_drops(self, slopes: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
+        """Each form's mean in its box, and how far each axis can take it below that."""
+        means, down, up = (t.index_select(0, boxes) for t in (self._means, self._down, self._up))
+        lines = slopes[..., : self._lines]
+        drops = torch.maximum(lines * down, lines * up)
+        if self._choices:
+            kinds = self._centered(slopes[..., self._lines :], means)[0]
+            minima = self._choice_minima(kinds + self._barred.index_select(0, boxes))
+            drops = torch.cat([drops, (-minima).clamp_(min=0)], dim=-1)
+        return row_sums(slopes * means), drops
 
-        min(a, b) is a - relu(a - b), and the ReLU lies below its chord.
+    def tabulated(self, slopes: Tensor, boxes: Tensor) -> Tensor:
+        """Forms less their means, as the entries of tables but for the constant."""
+        lines = slopes[..., : self._lines] @ self._entries[: self._lines, : self._steps.shape[1]]
+        lines *= self._steps.index_select(0, boxes)
+        if not self._choices:
+            return lines
+        kinds = self._centered(slopes[..., self._lines :], self._means.index_select(0, boxes))[0]
+        return torch.cat([lines, kinds], dim=-1)
+
+    def hinged(self, entries: Tensor, means: Tensor, rises: Tensor) -> Tensor:
+        """Entries above relu(means + entries), where each axis adds at most `rises`, over `FLAT`.
+
+        relu(a + b) ≤ relu(a) + relu(b), however the mean is shared out. Shared as the rises are,
+        that is the ReLU's chord at a box's corners, and about a third of it on average.
         """
-        while half := forms.shape[-2] // 2:
-            first, second = forms[..., :half, :], forms[..., half : 2 * half, :]
-            gap = (first - second).flatten(1, -2)
-            under, over = (
-                -self.least(g)[0].clamp(max=0).view(first.shape[:-1]) for g in (gap, -gap)
-            )
-            length = (over + under).clamp(min=1e-300)
-            merged = torch.lerp(first, second, (over / length)[..., None])
-            merged[..., -1] -= over * under / length
-            forms = torch.cat([merged, forms[..., 2 * half :, :]], dim=-2)
-        return forms[..., 0, :]
+        shares = rises * (means / row_sums(rises).clamp_(min=FLAT))[..., None]
+        return (shares @ self._entries.to(shares.dtype)).add_(entries).clamp_(min=0)
 
-    def highest_at_mean(self, forms: Tensor) -> Tensor:
-        """For each box, the form that is highest in its middle: shape (boxes, inputs + 1)."""
-        return forms.take_along_dim(self.at_mean(forms).argmax(dim=1)[:, None, None], dim=1)[:, 0]
+    def least(self, tables: Tensor) -> Tensor:
+        """Each table's least value in its box."""
+        return self._minima(tables).sum(dim=2) + tables[..., -1]
 
-    def above(self, form: Tensor, cut: Tensor | float = 0.0) -> Floats:
-        """A lower bound on the share of each box in which its one form exceeds `cut`."""
-        axes, form = self._axes, form.clone(memory_format=torch.contiguous_format)
-        form[:, -1] -= cut
-        counted = form.cpu().numpy(), self._boxes, self._losses
-        return positive_shares(*counted, axes.values, axes.weights, axes.lines)
+    def at_mean(self, tables: Tensor) -> Tensor:
+        """Each table's value in the middle of its box."""
+        lines, kinds, constant = self._parts(tables.flatten(1, -2))
+        value = lines[:, :, _KNOTS // 2].sum(dim=2) + constant
+        return (value + (kinds * self._means[:, None, self._lines :]).sum(dim=2)).view(
+            tables.shape[:-1]
+        )
+
+    def lowest(self, tables: Tensor) -> Tensor:
+        """One table below each set of tables, which lie along the last axis but one."""
+        while half := tables.shape[-2] // 2:
+            first, second = tables[..., :half, :], tables[..., half : 2 * half, :]
+            swapped = (self.at_mean(first) > self.at_mean(second))[..., None]
+            lower, higher = second.where(swapped, first), first.where(swapped, second)
+            gap = (lower - higher).flatten(1, -2)  # min(a, b) = a - relu(a - b)
+            lines, kinds, constant = self._parts(gap)
+            constant += (middle := lines[:, :, _KNOTS // 2, None].clone()).sum(dim=(2, 3))
+            lines -= middle
+            if self._choices:
+                kinds[:], means = self._centered(kinds, self._means[:, None])
+                constant += means.sum(dim=2)
+            rises = (-self._minima(-gap)).clamp_(min=0)
+            flat = row_sums(rises) <= FLAT
+            gap[..., :-1] = self.hinged(gap[..., :-1], constant * ~flat, rises)
+            constant.clamp_(min=0).mul_(flat)
+            lower -= gap.view_as(lower)
+            tables = torch.cat([lower, tables[..., 2 * half :, :]], dim=-2)
+        return tables[..., 0, :]
+
+    def highest_at_mean(self, tables: Tensor) -> Tensor:
+        """Of each box's tables, the one that is highest in its middle."""
+        highest = self.at_mean(tables).argmax(dim=1)
+        return tables[torch.arange(len(tables), device=tables.device), highest]
+
+    def above(self, table: Tensor, cut: Tensor | float = 0.0) -> Floats:
+        """A lower bound on the share of each box in which its one table exceeds `cut`."""
+        axes, table = self._axes, table.clone(memory_format=torch.contiguous_format)
+        table[:, -1] -= cut
+        counted = table.cpu().numpy(), self._knots, self._boxes, self._losses
+        return positive_shares(*counted, axes.values, axes.weights)
 
     def both(self, first: Tensor, second: Tensor, cut: Tensor | float = 0.0) -> Floats:
-        """As `above`, for two forms at once: P(A and B) ≥ P(A) + P(B) - 1."""
-        hopeless = self.at_mean((first + second)[:, None])[:, 0] < 2 * cut
-        cut = torch.where(hopeless, torch.inf, torch.as_tensor(cut, dtype=first.dtype))
+        """As `above`, for two tables at once: P(A and B) ≥ P(A) + P(B) - 1."""
+        total = self.at_mean((first + second)[:, None])[:, 0]
+        cut = torch.where(total < 2 * cut, torch.inf, torch.zeros_like(total) + cut)  # hopeless
         return np.maximum(self.above(first, cut) + self.above(second, cut) - 1, 0)
+
+    def _parts(self, tables: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Views of the lines' entries, shape (..., knots, lines), the kinds' and the constant."""
+        end = _KNOTS * self._lines
+        lines = tables[..., :end].unflatten(-1, (_KNOTS, self._lines))
+        return lines, tables[..., end:-1], tables[..., -1]
+
+    def _minima(self, tables: Tensor) -> Tensor:
+        lines, kinds, _ = self._parts(tables)
+        minima = [self._choice_minima(kinds + self._barred[:, None])] if self._choices else []
+        return torch.cat([lines.amin(dim=2), *minima], dim=2)
+
+    def _choice_minima(self, kinds: Tensor) -> Tensor:
+        return torch.stack([kinds[..., a:b].amin(dim=-1) for a, b in self._choices], dim=-1)
+
+    def _centered(self, kinds: Tensor, means: Tensor) -> tuple[Tensor, Tensor]:
+        """The kinds' entries less their choice's mean, and those means, from the inputs'."""
+        members = self._members.to(kinds.dtype)
+        means = (kinds * means[..., self._lines :]) @ members
+        return kinds - means @ members.T, means
+
+
+def row_sums(values: Tensor) -> Tensor:
+    """The sums along the last axis."""
+    return values @ values.new_ones(values.shape[-1])

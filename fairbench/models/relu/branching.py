@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fairbench.models.lineage import Unreadable
 from fairbench.models.relu.axes import Axes
 from fairbench.models.relu.batch import BoxBatch
-from fairbench.models.relu.counting import ROUNDING, Boxes, best_cuts, box_weights
+from fairbench.models.relu.counting import ROUNDING, Boxes, best_cuts, summaries
 from fairbench.models.relu.events import Event, lead_objectives
 from fairbench.models.relu.relaxation import Relaxation
 from fairbench.models.structure.forms import Floats, Mask, Positions
@@ -21,8 +21,7 @@ from fairbench.models.torch_setup import one_thread
 
 _MOST_BYTES = 2**28  # of boxes that wait. They are copied once in each round
 _MOST_WORK = 2**33  # multiplications for one box
-_LOSS = [0.02]  # of a box's unsettled weight, that rounding may take off each count in its halves
-_ROUND = [4]
+_LOSS = 0.012  # of a box's unsettled weight, that rounding may take off each count in its halves
 
 
 class Shown(NamedTuple):
@@ -40,6 +39,7 @@ class _Open(NamedTuple):
     boxes: Boxes
     states: NDArray[np.int8]
     cuts: Positions
+    weights: Floats
     least: Floats
     most: Floats
 
@@ -51,7 +51,7 @@ class _Open(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-class BranchAndBound:
+class Refinement:
     """Ever closer bounds on an event's probability, some times a second, until none is left open.
 
     Args:
@@ -86,7 +86,7 @@ class BranchAndBound:
         axes, relaxation, workers = self._axes, self._relaxation, torch.get_num_threads()
         root = np.array([[axes.starts[:-1], axes.starts[1:] - 1]], dtype=np.int32)
         states = np.zeros((1, relaxation.twins, relaxation.neurons), np.int8)
-        total = float(box_weights(root, axes.weights)[0])
+        total = float(summaries(root, axes.values, axes.weights, axes.lines)[0][0])
         with one_thread():
             waiting = self._settled(self._bounded(root, states, np.array([total])))
         room = _MOST_BYTES // sum(each.nbytes for each in waiting)
@@ -94,7 +94,7 @@ class BranchAndBound:
 
         def shown(bounds: Floats, new: _Open) -> Shown:
             lower, upper = bounds / total * (1 - ROUNDING / 10, 1 + ROUNDING / 10)
-            shares = new.least / box_weights(new.boxes, axes.weights)
+            shares = new.least / new.weights
             box = new.boxes[shares.argmax()] if shares.any() else None
             return Shown(float(lower), min(float(upper), 1.0), box, work)
 
@@ -103,10 +103,12 @@ class BranchAndBound:
             while True:
                 unsettled = waiting.most - waiting.least
                 count = min(np.count_nonzero(unsettled > 0), room)
-                chosen = min(max(count // _ROUND[0], 16), count)
+                chosen = min(max(count // 4, 16), count)
                 if not chosen:
                     return
-                order = np.argpartition(-unsettled, [chosen - 1, count - 1])
+                # A box that is mostly settled gains more from a cut than one that is not at all.
+                gains = unsettled.clip(0) ** 0.7 * waiting.weights**0.3
+                order = np.argpartition(-gains, [chosen - 1, count - 1])
                 closed += _sums(waiting, order[count:])
                 parents = waiting.take(np.sort(order[:chosen]))
                 parts = [waiting.take(np.sort(order[chosen:count]))]
@@ -131,8 +133,8 @@ class BranchAndBound:
 
     @torch.inference_mode()
     def _bounded(self, boxes: Boxes, states: NDArray[np.int8], unsettled: Floats) -> _Open:
-        axes, weights = self._axes, box_weights(boxes, self._axes.weights)
-        batch = BoxBatch(axes, boxes, _LOSS[0] * unsettled / weights + 1e-300, self._device)
+        batch = BoxBatch(axes := self._axes, boxes, _LOSS * unsettled, self._device)
+        weights, cuts = batch.weights, np.full((len(boxes), 2), -1)
         known = torch.from_numpy(states).to(self._device)
         forms, blame = self._relaxation.bound(batch, known)
         if not math.isfinite(forms.sum() + blame.sum()):
@@ -143,18 +145,14 @@ class BranchAndBound:
             small = weights < self._unit / ROUNDING / 10
             least[small] = np.ceil(least[small] / self._unit) * self._unit
             most[small] = np.floor(most[small] / self._unit) * self._unit
-        cuts = best_cuts(
-            boxes, blame.double().cpu().numpy(), axes.values, self._running, axes.lines
-        )
-        return _Open(boxes, known.cpu().numpy(), cuts, least, most)
+        best_cuts(boxes, blame.double().cpu().numpy(), axes.values, self._running, axes.lines, cuts)
+        return _Open(boxes, known.cpu().numpy(), cuts, weights, least, most)
 
     def _settled(self, new: _Open) -> _Open:
         """The same boxes, once the model has decided those that cannot be halved."""
         if (ties := (new.cuts[:, 0] < 0) & (new.least < new.most)).any():
             holds = self._ask(self._axes.first_inputs(new.boxes[ties]))
-            new.least[ties] = new.most[ties] = holds * box_weights(
-                new.boxes[ties], self._axes.weights
-            )
+            new.least[ties] = new.most[ties] = holds * new.weights[ties]
         return new
 
 

@@ -62,7 +62,7 @@ def further_apart(
     if not network.logits:
         return batch.above(apart, tolerance + error), batch.above(near, error - tolerance)
 
-    least, most = batch.least(apart[:, None])[0][:, 0], -batch.least(near[:, None])[0][:, 0]
+    least, most = batch.least(apart[:, None])[:, 0], -batch.least(near[:, None])[:, 0]
     start = _window(least, tolerance + error)[0] + 1e-9
     found = batch.both(top, bottom, start)
     if (tolerance := tolerance - error) <= 0:

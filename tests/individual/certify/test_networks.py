@@ -247,20 +247,20 @@ def test_a_hook_is_not_read_past():
     assert "hook" in fb.certify(wrapped(network, data), data).reason
 
 
-def test_the_count_under_a_form_holds_and_is_close():
+def test_the_count_under_a_table_holds_and_is_close():
     rng = np.random.default_rng(0)
     for _ in range(100):
         sizes = rng.integers(1, 9, size=5)
         starts = np.cumsum([0, *sizes])
-        values = np.hstack([np.sort(rng.normal(size=size)) for size in sizes[:3]]).round(1)
-        weights, form = rng.random(starts[-1]), rng.normal(size=4 + sizes[3:].sum()).round(1)
-        terms = np.append(values * form[:3].repeat(sizes[:3]), form[3:-1])
-        first = starts[:-1] + rng.integers(sizes) // 2
+        lines = [np.sort(rng.normal(size=size)).round(1) for size in sizes[:3]]
+        weights, table = rng.random(starts[-1]), rng.normal(size=16 + sizes[3:].sum()).round(1)
+        knots = np.linspace([-5] * 3, [5] * 3, 5)
+        curves = map(np.interp, lines, knots.T, table[:15].reshape(5, 3).T)
+        terms, first = np.hstack([*curves, table[15:-1]]), starts[:-1] + rng.integers(sizes) // 2
         kinds = np.array(list(itertools.product(*map(range, first, starts[1:]))))
-        totals, mass = terms[kinds].sum(axis=1) + form[-1], weights[kinds].prod(axis=1)
-        box = np.array([[first, starts[1:] - 1]] * 2, dtype=np.int32)
-        coarse, fine = positive_shares(
-            np.array([form] * 2), box, np.array([1, 1e-9]), values, weights, 3
-        )
+        totals, mass = terms[kinds].sum(axis=1) + table[-1], weights[kinds].prod(axis=1)
+        box = np.array([first, starts[1:] - 1], dtype=np.int32)
+        twice = (np.array([each] * 2) for each in (table, knots, box))
+        coarse, fine = positive_shares(*twice, np.array([1, 1e-9]), np.hstack(lines), weights)
         assert max(coarse, fine) <= mass[totals > 1e-12].sum() / mass.sum() + 1e-14
         assert fine >= mass[totals > 0.005].sum() / mass.sum() - 1e-9

@@ -23,7 +23,7 @@ def count_network(network: ReluNetwork, task: Task) -> Iterator[Proven]:
     """Ever closer counts. What is found is held back until the model has confirmed an example."""
     from fairbench.models.relu import events
     from fairbench.models.relu.axes import Axes
-    from fairbench.models.relu.branching import BranchAndBound
+    from fairbench.models.relu.branching import Refinement
     from fairbench.models.torch_setup import torch_device
 
     yield PAUSE
@@ -41,7 +41,7 @@ def count_network(network: ReluNetwork, task: Task) -> Iterator[Proven]:
     if isinstance(criterion, FurtherApart):
         event = partial(events.further_apart, tolerance=criterion.limit)
     example, rng = None, np.random.default_rng(0)
-    for shown in BranchAndBound(network, axes, event, ask, torch_device(task.device), whole=True):
+    for shown in Refinement(network, axes, event, ask, torch_device(task.device), whole=True):
         if example is None and shown.box is not None:
             codes = axes.sample(shown.box, _TRIED // len(twins) + 16, rng)
             example = next(iter(codes[ask(codes)]), None)
