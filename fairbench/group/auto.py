@@ -8,11 +8,19 @@ import numpy as np
 from fairbench.core.run import report
 from fairbench.group.boxes import box_bounds
 from fairbench.group.justicia import Enumeration
+from fairbench.group.networks import brief_proof
 from fairbench.group.populations import INDEPENDENT
 from fairbench.group.sampling import sample
 from fairbench.group.sums import sum_bounds
 from fairbench.group.task import EXACT, RateBounds, Task
-from fairbench.models.structure import Boxes, Clauses, Unreadable, WeightedSum
+from fairbench.models.structure import (
+    Boxes,
+    Clauses,
+    ReluNetwork,
+    Unreadable,
+    WeightedSum,
+    can_read,
+)
 
 _WIDTH, _NARROWEST = 0.004, 1e-5
 
@@ -24,8 +32,10 @@ _KERNELS: dict[type, Callable[..., Iterable[tuple[float, float]]]] = {
 
 
 def auto(task: Task) -> RateBounds:
-    """Exact rates for trees and rules, exact rates or close bounds for linear models."""
+    """Exact rates for trees and rules, exact rates or close bounds for the other readable ones."""
     try:
+        if can_read(task.subject.model, [ReluNetwork]):
+            return brief_proof(task)
         structure = task.subject.boxes_or_sum
     except Unreadable as unreadable:
         if task.subject.population in INDEPENDENT and isinstance(task.subject.reading, Clauses):

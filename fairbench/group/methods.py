@@ -11,6 +11,7 @@ from fairbench.core.settings import chosen
 from fairbench.group.auto import auto
 from fairbench.group.fairsquare import FairSquare
 from fairbench.group.justicia import Enumeration, Learning
+from fairbench.group.networks import relu
 from fairbench.group.task import Verifier
 from fairbench.group.verifair import VeriFair
 
@@ -20,6 +21,7 @@ METHODS: dict[str, Callable[[], Verifier]] = {
     "learning": Learning,
     "fairsquare": FairSquare,
     "verifair": VeriFair,
+    "relu": lambda: relu,
 }
 
 

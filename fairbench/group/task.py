@@ -16,6 +16,7 @@ from fairbench.models.adapter import Model
 from fairbench.models.structure import (
     Boxes,
     Clauses,
+    ReluNetwork,
     Structure,
     Unreadable,
     WeightedSum,
@@ -40,6 +41,7 @@ class Subject:
         columns: every feature, with the levels that the population gives it.
         codes: the table's rows as codes of `columns`, where the population was fitted to them.
         population: its kind, a key of `POPULATIONS`.
+        too_slow: the rates that a brief proof did not settle. No others are then tried.
     """
 
     model: Model
@@ -47,6 +49,14 @@ class Subject:
     columns: Sequence[Column]
     codes: Codes | None
     population: str
+    too_slow: list[Given] = field(default_factory=list)
+
+    @cached_property
+    def relu_network(self) -> ReluNetwork:
+        """The model's checked layers. Raises `Unreadable`."""
+        network = read_structure(self.model, self.columns, self.codes, forms=[ReluNetwork])
+        assert isinstance(network, ReluNetwork)
+        return network
 
     @cached_property
     def reading(self) -> Structure | Unreadable:

@@ -75,8 +75,9 @@ def verify(
             column by column from the whole table ("pooled") or from their group's rows
             ("independent"), from a Bayesian network fitted to those rows ("network"), or from a
             stated `Population`.
-        method: "auto", "enumeration", "learning", "fairsquare" or "verifair", or a settings object.
-            "auto" computes the rates of trees, linear models and `Rules`, and samples any other.
+        method: "auto", "enumeration", "learning", "fairsquare", "verifair" or "relu", or a
+            settings object. "auto" computes the rates of trees, linear models, `Rules` and small
+            ReLU networks, and samples any other.
         min_ratio: the disparate impact that passes.
         min_refusal_ratio: list in `refusal_subgroups` those whose rate of other decisions stands
             out by this ratio, as the audit does. It has no part in this verdict.

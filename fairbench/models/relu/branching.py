@@ -1,8 +1,10 @@
 """Branch and bound with partial credit: the boxes with the most unsettled weight are halved."""
 
 import math
+import operator
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,20 +19,26 @@ from fairbench.models.relu.events import Event, lead_objectives
 from fairbench.models.relu.relaxation import Relaxation
 from fairbench.models.structure.forms import Floats, Mask, Positions
 from fairbench.models.structure.networks import ReluNetwork
-from fairbench.models.torch_setup import one_thread
+from fairbench.models.torch_setup import one_thread, torch_device
 
 _MOST_BYTES = 2**28  # of boxes that wait. They are copied once in each round
 _MOST_WORK = 2**33  # multiplications for one box
+_BATCH_SECONDS = 0.1
 _LOSS = 0.012  # of a box's unsettled weight, that rounding may take off each count in its halves
 
 
 class Shown(NamedTuple):
-    """Bounds on the event's probability, the new box where it is likeliest, and the work done."""
+    """Bounds on the event's probability.
+
+    Attributes:
+        box: of the latest boxes, the one in which the event is surest to occur, if it is in any.
+        work: the seconds that an ordinary core would have taken, reckoned without a clock.
+    """
 
     lower: float
     upper: float
     box: Boxes | None
-    work: int
+    work: float
 
 
 class _Open(NamedTuple):
@@ -39,12 +47,16 @@ class _Open(NamedTuple):
     boxes: Boxes
     states: NDArray[np.int8]
     cuts: Positions
+    gains: Floats
     weights: Floats
     least: Floats
     most: Floats
 
     def take(self, which: Any) -> "_Open":
         return _Open(*(each[which] for each in self))
+
+    def sums(self, which: Any = slice(None)) -> Floats:
+        return np.array([self.least[which].sum(), self.most[which].sum()])
 
     @classmethod
     def joined(cls, parts: list[Self]) -> Self:
@@ -55,8 +67,9 @@ class Refinement:
     """Ever closer bounds on an event's probability, some times a second, until none is left open.
 
     Args:
-        whole: whether the weights were whole numbers, which lets a small box's bounds meet.
         ask: whether the event holds for some inputs, by the model itself. It settles near ties.
+        whole: whether the weights were whole numbers, which lets a small box's bounds meet.
+        sharing: how many refinements share the memory.
     """
 
     def __init__(
@@ -65,64 +78,73 @@ class Refinement:
         axes: Axes,
         event: Event,
         ask: Callable[[Positions], Mask],
-        device: torch.device,
         *,
         whole: bool,
+        device: str = "cpu",
+        sharing: int = 1,
     ) -> None:
         self._network, self._axes, self._event, self._ask = network, axes, event, ask
-        self._device, self._unit = device, axes.unit if whole else 0.0
-        self._outputs = len(network.layers[-1].bias)
-        self._relaxation = Relaxation(network, axes, lead_objectives(self._outputs), device)
+        self._device, self._unit = torch_device(device), axes.unit if whole else 0.0
+        self._outputs, self._bytes = len(network.layers[-1].bias), _MOST_BYTES // sharing
         self._running = np.append(0.0, axes.weights.cumsum())
-        if self._relaxation.work > _MOST_WORK:
+        objectives = lead_objectives(self._outputs)
+        self._relaxation = relaxation = Relaxation(network, axes, objectives, self._device)
+        if relaxation.work > _MOST_WORK:
             raise Unreadable("its layers, classes and twins are too many to bound")
-        relaxation, more = self._relaxation, 1 if device.type == "cpu" else 32
-        cells = relaxation.twins * (
-            relaxation.neurons + self._outputs**2 * axes.first.weights.shape[1]
-        )
-        self._batch = more * max(min(2**29 // relaxation.work, 2**18 // (cells + 1), 1024), 1)
+        entries = len(objectives) * axes.first.weights.shape[1]
+        cells = relaxation.twins * (relaxation.neurons + entries + 1)
+        self._cost = 5e-5 + 1e-9 * relaxation.work + 1e-8 * len(axes.weights)  # of a box
+        size = max(min(int(_BATCH_SECONDS / self._cost), 2**18 // cells), 1)
+        self._batch = size if self._device.type == "cpu" else 32 * size
 
     def __iter__(self) -> Iterator[Shown]:
         axes, relaxation, workers = self._axes, self._relaxation, torch.get_num_threads()
         root = np.array([[axes.starts[:-1], axes.starts[1:] - 1]], dtype=np.int32)
         states = np.zeros((1, relaxation.twins, relaxation.neurons), np.int8)
-        total = float(summaries(root, axes.values, axes.weights, axes.lines)[0][0])
-        with one_thread():
-            waiting = self._settled(self._bounded(root, states, np.array([total])))
-        room = _MOST_BYTES // sum(each.nbytes for each in waiting)
-        closed, work = np.zeros(2), 0  # the least and the most weight, of boxes that are done with
+        total = summaries(root, axes.values, axes.weights, axes.lines)[0]
+        waiting = self._done([partial(self._bounded, root, states, total)])
+        room = max(self._bytes // sum(each.nbytes for each in waiting), 1)
+        closed, work = np.zeros(2), 0.0  # the least and the most weight of the boxes that are left
+        error = ROUNDING / 10 + 1e-15 * len(axes.weights)
 
         def shown(bounds: Floats, new: _Open) -> Shown:
-            lower, upper = bounds / total * (1 - ROUNDING / 10, 1 + ROUNDING / 10)
-            shares = new.least / new.weights
+            nonlocal work
+            work += len(new.boxes) * self._cost + 1e-3 * len(self._network.layers)
+            (lower, upper), shares = (
+                bounds / total * (1 - error, 1 + error),
+                new.least / new.weights,
+            )
             box = new.boxes[shares.argmax()] if shares.any() else None
             return Shown(float(lower), min(float(upper), 1.0), box, work)
 
-        yield shown(_sums(waiting), waiting)
-        with ThreadPoolExecutor(workers) as pool:
-            while True:
-                unsettled = waiting.most - waiting.least
-                count = min(np.count_nonzero(unsettled > 0), room)
-                chosen = min(max(count // 4, 16), count)
-                if not chosen:
-                    return
-                # A box that is mostly settled gains more from a cut than one that is not at all.
-                gains = unsettled.clip(0) ** 0.7 * waiting.weights**0.3
-                order = np.argpartition(-gains, [chosen - 1, count - 1])
-                closed += _sums(waiting, order[count:])
-                parents = waiting.take(np.sort(order[:chosen]))
-                parts = [waiting.take(np.sort(order[chosen:count]))]
-                bounds, size = closed + _sums(parts[0]), min(self._batch, -(-chosen // workers))
-                starts = range(0, chosen, size)
-                batches = [parents.take(slice(start, start + size)) for start in starts]
-                left = [_sums(batch) for batch in batches]
-                for first in range(0, len(batches), workers):
-                    with one_thread():  # torch's own threads wait for each other at every step
-                        halves = list(pool.map(self._halved, batches[first : first + workers]))
-                    parts.append(new := self._settled(_Open.joined(halves)))
-                    bounds, work = bounds + _sums(new), work + len(new.boxes) * relaxation.work
-                    yield shown(bounds + sum(left[first + workers :]), new)
-                waiting = _Open.joined(parts)
+        yield shown(waiting.sums(), waiting)
+        while count := min(np.count_nonzero(waiting.gains), room):
+            chosen = min(max(count // 4, 16), count)
+            order = np.argpartition(-waiting.gains, [chosen - 1, count - 1])
+            closed += waiting.sums(order[count:])
+            parents, parts = waiting.take(order[:chosen]), [waiting.take(order[chosen:count])]
+            size = min(self._batch, max(-(-chosen // workers), self._batch // 8))
+            batches = [parents.take(slice(n, n + size)) for n in range(0, chosen, size)]
+            bounds, left = closed + parts[0].sums(), [batch.sums() for batch in batches]
+            for first in range(0, len(batches), workers):
+                some = batches[first : first + workers]
+                parts.append(new := self._done([partial(self._halved, batch) for batch in some]))
+                bounds = bounds + new.sums()
+                yield shown(bounds + sum(left[first + workers :]), new)
+            waiting = _Open.joined(parts)
+
+    def _done(self, jobs: list[Callable[[], _Open]]) -> _Open:
+        """The jobs' boxes, once the model has decided those that cannot be halved.
+
+        Each job gets a thread, since torch's own threads would wait for each other at every step.
+        """
+        with one_thread(), ThreadPoolExecutor(len(jobs)) as pool:
+            new = _Open.joined(list(pool.map(operator.call, jobs)))
+        if (ties := (new.cuts[:, 0] < 0) & (new.gains > 0)).any():
+            holds = self._ask(self._axes.first_inputs(new.boxes[ties]))
+            new.least[ties] = new.most[ties] = holds * new.weights[ties]
+            new.gains[ties] = 0
+        return new
 
     def _halved(self, parents: _Open) -> _Open:
         boxes, (axis, cut) = parents.boxes.repeat(2, axis=0), parents.cuts.T
@@ -136,25 +158,17 @@ class Refinement:
         batch = BoxBatch(axes := self._axes, boxes, _LOSS * unsettled, self._device)
         weights, cuts = batch.weights, np.full((len(boxes), 2), -1)
         known = torch.from_numpy(states).to(self._device)
-        forms, blame = self._relaxation.bound(batch, known)
-        if not math.isfinite(forms.sum() + blame.sum()):
+        leads, blame = self._relaxation.bound(batch, known)
+        if not math.isfinite(leads.sum() + blame.sum()):
             raise Unreadable("its numbers overflow")
-        holds, fails = self._event(self._network, batch, forms.unflatten(2, (self._outputs, -1)))
+        leads = leads.unflatten(2, (self._outputs, -1))
+        holds, fails = self._event(self._network, batch, leads)
         least, most = weights * holds, weights * (1 - fails).clip(0)
         if self._unit:
             small = weights < self._unit / ROUNDING / 10
             least[small] = np.ceil(least[small] / self._unit) * self._unit
             most[small] = np.floor(most[small] / self._unit) * self._unit
         best_cuts(boxes, blame.double().cpu().numpy(), axes.values, self._running, axes.lines, cuts)
-        return _Open(boxes, known.cpu().numpy(), cuts, weights, least, most)
-
-    def _settled(self, new: _Open) -> _Open:
-        """The same boxes, once the model has decided those that cannot be halved."""
-        if (ties := (new.cuts[:, 0] < 0) & (new.least < new.most)).any():
-            holds = self._ask(self._axes.first_inputs(new.boxes[ties]))
-            new.least[ties] = new.most[ties] = holds * new.weights[ties]
-        return new
-
-
-def _sums(boxes: _Open, which: Any = slice(None)) -> Floats:
-    return np.array([boxes.least[which].sum(), boxes.most[which].sum()])
+        # A box that is mostly settled gains more from a cut than one that is not at all.
+        gains = (most - least).clip(0) ** 0.7 * weights**0.3
+        return _Open(boxes, known.cpu().numpy(), cuts, gains, weights, least, most)

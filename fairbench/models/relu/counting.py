@@ -14,7 +14,7 @@ from fairbench.models.structure.forms import Floats, Positions
 
 Boxes = NDArray[np.int32]
 
-ROUNDING = 1e-11  # of a box's weight: more than the float error of any sum of weights here
+ROUNDING = 1e-11  # of a box's weight: more than a convolution's float error
 _FEWEST_STEPS, _MOST_STEPS = 16, 2**14
 _CUTS = 16  # tried on an axis
 
@@ -95,7 +95,7 @@ def positive_shares(
         density = math.exp(-((needed - mean) ** 2) / (2 * variance)) / math.sqrt(6 * variance)
         steps = min(max(0.4 * varying * density * reach / losses[n], _FEWEST_STEPS), _MOST_STEPS)
         tail = _tail(terms, chances, box, spans, max(reach, 1e-290) / steps, reach, upper, grids)
-        shares[n] = max((tail if upper else 1 - tail) - ROUNDING, 0.0)
+        shares[n] = max((tail if upper else 1 - tail) - ROUNDING - 1e-15 * len(weights), 0.0)
     return shares
 
 

@@ -20,6 +20,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
+from fairbench.models.lineage import Unreadable
 from fairbench.models.relu.axes import Axes
 from fairbench.models.relu.batch import FLAT, BoxBatch, row_sums
 from fairbench.models.structure.forms import Floats
@@ -97,6 +98,8 @@ class Relaxation:
     def __init__(
         self, network: ReluNetwork, axes: Axes, objectives: Floats, device: torch.device
     ) -> None:
+        if not _multiplies_in_full():
+            raise Unreadable("torch is set to multiply float32 with fewer digits")
         *hidden, last = axes.first, *network.layers[1:]
         last = Affine(
             objectives @ last.weights,
@@ -224,6 +227,13 @@ class Relaxation:
             means, drops = batch.form_drops(slopes, some_rows // self.twins)
             parts.append((slopes, means + constants, drops))
         return [torch.cat(each, dim=1) for each in zip(*parts, strict=True)]
+
+
+def _multiplies_in_full() -> bool:
+    try:
+        return torch.get_float32_matmul_precision() == "highest"
+    except RuntimeError:  # it was lowered for one backend
+        return False
 
 
 def _substituted(

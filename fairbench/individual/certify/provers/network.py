@@ -24,7 +24,6 @@ def count_network(network: ReluNetwork, task: Task) -> Iterator[Proven]:
     from fairbench.models.relu import events
     from fairbench.models.relu.axes import Axes
     from fairbench.models.relu.branching import Refinement
-    from fairbench.models.torch_setup import torch_device
 
     yield PAUSE
     space, criterion = copy.copy(task.space), task.domain.criterion
@@ -41,7 +40,7 @@ def count_network(network: ReluNetwork, task: Task) -> Iterator[Proven]:
     if isinstance(criterion, FurtherApart):
         event = partial(events.further_apart, tolerance=criterion.limit)
     example, rng = None, np.random.default_rng(0)
-    for shown in Refinement(network, axes, event, ask, torch_device(task.device), whole=True):
+    for shown in Refinement(network, axes, event, ask, whole=True, device=task.device):
         if example is None and shown.box is not None:
             codes = axes.sample(shown.box, _TRIED // len(twins) + 16, rng)
             example = next(iter(codes[ask(codes)]), None)

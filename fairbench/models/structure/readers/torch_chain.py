@@ -11,7 +11,6 @@ from fairbench.models.structure.networks import Affine, Chain
 
 _STEPS = {"relu": "relu", "sigmoid": "sigmoid", "softmax": "softmax", "logsoftmax": "log_softmax"}
 _IDLE = {"identity", "flatten", "squeeze", "dropout", "dropout1d", "alphadropout", "contiguous"}
-_RELAXED_EPS = 2**-7  # where torch may multiply float32 in bfloat16
 
 
 def torch_chain(module: Any, width: int) -> Chain:
@@ -19,8 +18,6 @@ def torch_chain(module: Any, width: int) -> Chain:
     import torch
 
     eps = max((torch.finfo(p.dtype).eps for p in module.parameters()), default=2**-23)
-    if eps > 2**-52 and torch.get_float32_matmul_precision() != "highest":
-        eps = _RELAXED_EPS
     chain = Chain(width, eps)
     with evaluating(module, gradients=False):
         for step in _steps(getattr(module, "_orig_mod", module)):
