@@ -16,7 +16,13 @@ from fairbench.core.ranges import Count
 from fairbench.core.wording import series, words
 from fairbench.tables.bundled import TABLES, load
 from fairbench.tables.dataset import Dataset
-from fairbench.tables.labels import are_scores, check_decisions, distinct_labels, read_decisions
+from fairbench.tables.labels import (
+    are_amounts,
+    are_scores,
+    check_decisions,
+    distinct_labels,
+    read_decisions,
+)
 from fairbench.tables.reading import is_table, read_with_notes
 from fairbench.tables.typed import column_for, label_for
 
@@ -71,7 +77,7 @@ def dataset(args: argparse.Namespace, model_labels: Sequence[Any] = ()) -> Datas
     labels = {}
     if (target := roles["target"]) is not None:
         labels[target] = distinct_labels(_column(frame, "target", target))
-        if args.threshold is not None and not args.decisions and are_scores(labels[target], [], []):
+        if args.threshold is not None and not args.decisions and are_amounts(labels[target]):
             labels[target], roles["threshold"] = [0, 1], args.threshold
     if (decisions := roles["decisions"]) is not None:
         column = _column(frame, "decisions", decisions)

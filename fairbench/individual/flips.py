@@ -103,7 +103,7 @@ class FlipResult(PairsResult):
         if np.isnan(self.mean_difference):
             return ""
         mean, most = amount(self.mean_difference), amount(self.by_group["largest"].abs().max())
-        return f"Over all tested rows it moves by {mean} on average, and by up to {most}."
+        return f"Over all tested rows the score moves by {mean} on average, and by up to {most}."
 
     def _derived(self) -> dict[str, Any]:
         derived = super()._derived() | {"by_group": by_group(self.by_group)}
@@ -152,8 +152,8 @@ class FlipResult(PairsResult):
         parts = {"decided otherwise": (groups["found"], style.GRAY)}
         if self.tolerance is not None:
             parts = {
-                "the twin's is higher": (groups["higher"], style.BLUE),
-                "the twin's is lower": (groups["lower"], style.ORANGE),
+                "the twin's score is higher": (groups["higher"], style.BLUE),
+                "the twin's score is lower": (groups["lower"], style.ORANGE),
             }
         elif len(groups.columns) > 3:
             up, down = groups.columns[3:]
@@ -170,8 +170,8 @@ class FlipResult(PairsResult):
                 left = left + shares
         style.label_groups(ax, groups["tests"])
         ax.set_xlim(0, max(1.05 * left.max(initial=0), 1))
-        fate = "be decided otherwise" if self.tolerance is None else f"get {another(self.settings)}"
-        ax.set_xlabel(style.literal(f"People who would {fate} (% of the group)"))
+        fate = "be decided otherwise" if self.tolerance is None else "move beyond the tolerance"
+        ax.set_xlabel(f"People who would {fate} (% of the group)")
         if self.found:
             style.legend_above(ax)
 

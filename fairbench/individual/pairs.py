@@ -177,7 +177,7 @@ class PairsResult(Result):
             return []
         positions = np.linspace(0, self.found - 1, min(_SHOWN_PAIRS, self.found)).astype(int)
         if self.tolerance is not None:
-            positions = self.by_size()[positions]
+            positions = self.by_size()[np.arange(len(positions)) * self.found // len(positions)]
         return [Table(self._title(len(positions)), self.pairs_at(positions))]
 
     def _title(self, shown: int) -> str:

@@ -269,10 +269,8 @@ def _pairs(result: PairsResult, title: str, plausible: pd.Series | None) -> Pair
     likely = kept if plausible is None else kept & plausible.to_numpy()
     places = np.flatnonzero(likely if likely.any() else kept)
     if result.tolerance is not None:
-        places, title = (
-            (order := result.by_size())[np.isin(order, places)],
-            f"{title}, the largest first",
-        )
+        order, title = result.by_size(), f"{title}, the largest first"
+        places = order[np.isin(order, places)][: max(len(places) // 2, _PAIRS)]
     places = places[np.linspace(0, len(places) - 1, min(_PAIRS, len(places))).astype(int)]
     pairs = (result if is_flips else replace(result, real=None, ids=None)).pairs_at(places)
     if is_flips:

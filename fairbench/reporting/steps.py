@@ -222,7 +222,9 @@ class Steps:
 
     def _need_decisions(self) -> None:
         if self.of_scores:
-            raise InputError("That takes decisions, and so a ", Parameter("threshold"), ".")
+            raise InputError(
+                "That takes decisions, which ", Parameter("threshold"), " makes of scores."
+            )
 
     def _pairs(self) -> dict[str, Any]:
         """The parts that hold a pair, those nearest to real people first."""

@@ -25,7 +25,7 @@ from fairbench.tables.columns import as_names, check_single_values, spelled_colu
 from fairbench.tables.data_checks import table_notes
 from fairbench.tables.formats import decoded
 from fairbench.tables.labels import (
-    are_scores,
+    are_amounts,
     check_decisions,
     check_one_scale,
     check_target,
@@ -173,9 +173,8 @@ class Dataset:
 
     @property
     def target_is_score(self) -> bool:
-        """Whether it holds fractions or many numbers, none of which is named as favorable."""
-        unnamed = self.target_is_numeric and not favorable_targets(self)
-        return unnamed and are_scores(self.classes, [], [])
+        """Whether it holds amounts, none of which is named as favorable."""
+        return are_amounts(self.classes) and not favorable_targets(self)
 
     @property
     def target_threshold(self) -> float | None:

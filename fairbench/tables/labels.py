@@ -17,6 +17,7 @@ from fairbench.tables.spelling import check_spelling, folded, with_spellings
 
 _MOST_CODES = 20  # more different whole numbers are scores
 _LEAST_GRADES = 7  # as many are a scale, such as deciles of risk, unless some are called favorable
+_MOST_CLASSES = 1000
 _THRESHOLD = Parameter("threshold")
 
 
@@ -91,6 +92,18 @@ def favorable_in(favorable: Any, name: Hashable, labels: Collection[Any]) -> lis
     """What `favorable` names for one column, with the other spellings among its `labels`."""
     wanted = as_names(favorable.get(name) if isinstance(favorable, Mapping) else favorable)
     return with_spellings(wanted, labels) if wanted else []
+
+
+def are_amounts(labels: list[Any]) -> bool:
+    """Whether a target's values are many numbers, other than classes numbered from 0 or 1.
+
+    >>> are_amounts(list(range(18, 90))), are_amounts(list(range(26))), are_amounts([0.5, 1, 1.5])
+    (True, False, False)
+    """
+    if len(labels) <= _MOST_CODES or not are_scores(labels, [], []):
+        return False
+    numbered = labels[0] in (0, 1) and (np.diff(labels) == 1).all()
+    return not numbered or len(labels) > _MOST_CLASSES
 
 
 def records_scores(name: Hashable, labels: list[Any], favorable: Any, classes: list[Any]) -> bool:

@@ -70,7 +70,7 @@ class Audit(Panel[AuditResult]):
     ) -> None:
         first = {"tolerance": tolerance, "max_seconds": max_seconds, "seed": seed}
         self._arguments = Arguments(audit, *_LIMITS, offered=_OFFERED, **first)
-        self._arguments["tolerance"].placeholder = "none: compare decisions"
+        self._arguments["tolerance"].placeholder = "none"
         self._examples = ExamplesTick(examples, "People's rows in the report and the result")
         self._form = form = TableForm(table)
         self._model = ModelForm(model, form, recorded=decisions is not None)

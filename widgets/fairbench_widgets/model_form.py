@@ -233,7 +233,7 @@ def _answers(model: Any, data: Dataset, keywords: dict[str, Any]) -> list[Any]:
     """
     run = Run(_TRYING_SECONDS)
     if "threshold" not in keywords and gives_scores(model, data):
-        advice = "The model gives scores. Say how far apart those of twins may lie, under "
+        advice = "The model gives scores. In More options, say how far apart twins may lie, under "
         threshold = Parameter("threshold")
         raise ScoresError(
             advice, Parameter("tolerance"), ", or where it decides, under ", threshold, "."

@@ -11,7 +11,13 @@ from fairbench.core.messages import Parameter
 from fairbench.core.ranges import Number
 from fairbench.core.wording import plural, words
 from fairbench.tables.columns import as_names
-from fairbench.tables.labels import are_scores, check_one_scale, distinct_labels, read_decisions
+from fairbench.tables.labels import (
+    are_amounts,
+    are_scores,
+    check_one_scale,
+    distinct_labels,
+    read_decisions,
+)
 from fairbench.tables.typed import label_for
 from fairbench_widgets import markup, source
 from fairbench_widgets.controls import ColumnChoice, Ticks, field
@@ -78,7 +84,8 @@ class OutcomesForm:
 
     def _holds_scores(self, role: str) -> bool:
         name = self.columns().get(role)
-        return name in self._frame and are_scores(distinct_labels(self._frame[name]), [], [])
+        labels = distinct_labels(self._frame[name]) if name in self._frame else []
+        return are_amounts(labels) if role == "target" else are_scores(labels, [], [])
 
     def offer_labels(self, frame: pd.DataFrame) -> None:
         """Offer the labels of the chosen columns."""
