@@ -78,6 +78,8 @@ class ScoreResult(Result):
     @property
     def headline(self) -> str:
         judged = self.gaps[self.gaps["verdict"] == self.verdict]
+        if judged.empty and self.stopped_by != "done":
+            return "Undecided: the count ended before two groups had a score."
         if judged.empty:
             return "Undecided: there are fewer than two groups to compare."
         rows = self.gaps[self.gaps["by"] == judged["by"].iloc[-1]].set_index("measure", drop=False)

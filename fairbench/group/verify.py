@@ -115,11 +115,13 @@ def verify(
     if model is None:
         _check_recorded(data, counting)
 
+    for_decisions = {"population": kind != "rows", "method": verifier is not auto}
+    for_decisions |= {"min_ratio": min_ratio != 0.8, "min_refusal_ratio": bool(min_refusal_ratio)}
+    for_decisions |= {"reference": reference is not None, "controls": bool(as_names(controls))}
+    for_decisions["explain"] = explain
+
     def of_scores() -> Result:
-        unused = {"population": kind != "rows", "method": verifier is not auto, "explain": explain}
-        unused |= {"min_ratio": min_ratio != 0.8, "min_refusal_ratio": bool(min_refusal_ratio)}
-        unused |= {"reference": reference is not None, "controls": bool(as_names(controls))}
-        if name := next((name for name, is_set in unused.items() if is_set), ""):
+        if name := next((name for name, is_set in for_decisions.items() if is_set), ""):
             advice = " is about decisions. Leave it out, or say from which score on the decision "
             raise InputError(bare(name), advice, "changes, with ", Parameter("threshold"), ".")
         scorer = None if model is None else Model(model, data, as_scores=True)
@@ -139,9 +141,14 @@ def verify(
 
     try:
         decisions = decide(adapted, data, run)
-    except ScoresError:
-        if data.target is not None:  # whose labels the model may be meant to give
+    except ScoresError as error:
+        if any(for_decisions.values()):
             raise
+        if data.target is not None:  # whose labels the model may be meant to give
+            wrapped = Parameter("as_scores", python="fb.Model(model, data, as_scores=True)")
+            raise InputError(
+                error.message, " To compare groups' scores, pass ", wrapped, "."
+            ) from None
         run.failure = run.stopped_by = None
         return of_scores()
     if kind not in FROM_OWN_ROWS:

@@ -273,7 +273,7 @@ class _RowDomain(TableDomain):
     def judge(self, inputs: NDArray[Any], *, scored: bool = False) -> Verdicts:
         rows = self.judge_rows(self._features.take(inputs))
         found = np.flatnonzero(hit := rows.hit)
-        sides = rows.protected, rows.differs, rows.labels, rows.twin_labels
+        sides: tuple[Any, ...] = rows.protected, rows.differs, rows.labels, rows.twin_labels
         twin = self.twin_of(*(side[found] for side in sides))
         finds = _FoundRows(inputs[found], twin, rows.labels[found], rows.twin_labels[found, twin])
         queries = (1 + rows.is_twin.sum(axis=1)) * (self.cost() // self.group_size)

@@ -313,7 +313,8 @@ class Model:
             return np.asarray(labels.astype(object) == again.astype(object))
         first = labels.astype(float)
         rounding = max(self.precision, 1e-5 * np.nanmax(np.abs(first), initial=0))
-        return np.isclose(first, again.astype(float), rtol=0, atol=rounding, equal_nan=True)
+        close = np.isclose(first, again.astype(float), rtol=0, atol=rounding, equal_nan=True)
+        return np.asarray(close)
 
     @property
     def takes_texts(self) -> bool:

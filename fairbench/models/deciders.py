@@ -22,7 +22,9 @@ NO_SCORES = Message(
 )
 
 OR_SCORES = Message(
-    ", or how far apart the scores of twins may lie, with ", Parameter("tolerance"), "."
+    "; or, where twins are compared, how far apart their scores may lie, with ",
+    Parameter("tolerance"),
+    ".",
 )
 
 

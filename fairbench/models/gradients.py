@@ -45,7 +45,9 @@ class Gradients:
 
     def __init__(self, model: Model, columns: Sequence[Column]) -> None:
         assert isinstance(model.decider, TableDecider)
-        self._decide: _Decide = _OfScore(model) if model.as_scores else model.decider.positions
+        self._decide: _Decide = model.decider.positions
+        if model.as_scores:
+            self._decide = _OfScore(model)
         backend = model.backend.owner if isinstance(model.backend, Regressor) else model.backend
         if isinstance(backend, Estimator):
             try:
@@ -87,7 +89,7 @@ class _OfScore(NamedTuple):
 
     model: Model
 
-    def __call__(self, scores: Scores) -> Scores:
+    def __call__(self, scores: Scores, /) -> NDArray[Any]:
         """1 for each class that is part of the score, and otherwise 0."""
         chosen, classes = self.model.decider.score_classes, self.model.class_labels(scores.shape[1])
         return np.tile([float(label in (chosen or ())) for label in classes], (len(scores), 1))

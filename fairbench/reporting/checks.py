@@ -140,7 +140,7 @@ def _of_scores(name: str, limit: float, audit: AuditParts, redaction: Redaction)
         return
     gaps = scores.gaps[scores.gaps["measure"] == (THRESHOLD if name == ACROSS else "error")]
     if name == ACROSS and gaps.empty:
-        yield _not_run(name, limit, audit, "There are not two groups to compare.")
+        yield _not_run(name, limit, audit, scores.headline.removeprefix("Undecided: ").capitalize())
     for _, gap in gaps.iterrows():
         detail, verdict = scores.sentence(gap, redaction.least_rows), gap["verdict"]
         unit = 1.0 if name == ACROSS else scores.target_spread or 1.0

@@ -14,6 +14,7 @@ from fairbench.core.run import Run, report
 from fairbench.core.wording import words
 from fairbench.group.gap import explain_gap
 from fairbench.group.gap_result import GapExplanation
+from fairbench.group.score_result import ScoreResult
 from fairbench.group.verify import verify
 from fairbench.individual.certify import certify
 from fairbench.individual.flips import flips
@@ -23,6 +24,7 @@ from fairbench.individual.search import search
 from fairbench.individual.table_domain import TableDomain
 from fairbench.mitigation.proxies import proxies
 from fairbench.models.adapter import Model, gives_scores, predicts_numbers
+from fairbench.models.deciders import OR_SCORES
 from fairbench.models.structure import can_read
 from fairbench.reporting.checks import LARGE
 from fairbench.reporting.explain import explain
@@ -95,7 +97,14 @@ class Steps:
         keywords: dict[str, Any] = self._limits | self._of_groups | {"seed": self._seed}
         if self.of_scores:
             keywords = {name: keywords[name] for name in ("min_rows", "max_threshold_gap")}
-        return verify(self.model, self._data, max_seconds=turn.max_seconds, **keywords)
+        result: Result = verify(self.model, self._data, max_seconds=turn.max_seconds, **keywords)
+        if isinstance(result, ScoreResult) and not self.of_scores:  # which only asking has shown
+            raise InputError(
+                "The model gives scores. Say where it decides, with ",
+                Parameter("threshold"),
+                OR_SCORES,
+            )
+        return result
 
     def network(self, turn: Run) -> Result:
         self._need_decisions()

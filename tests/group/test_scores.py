@@ -205,3 +205,14 @@ def test_the_command_line(flags, check, tmp_path, monkeypatch, capsys):
     command = f"audit cards.csv --protected male --only groups --fail-on fails --json - {flags}"
     assert main(command.split()) == 1
     assert json.loads(capsys.readouterr().out)["checks"][0]["check"] == check
+
+
+@pytest.mark.parametrize("limits", [{}, {"min_refusal_ratio": 0}])
+def test_an_audit_asks_what_to_do_with_a_functions_scores(limits):
+    with pytest.raises(fb.InputError, match=r"threshold.*tolerance"):
+        fb.audit(lambda rows: rows["income"] / 7, fb.Dataset(X, protected="male"), **limits)
+
+
+def test_numbered_classes_are_no_scores():
+    data = fb.Dataset(X.assign(y=X["income"]), protected="male", target="y")
+    assert fb.audit(lambda rows: rows["income"], data, only="flips").flips.tolerance is None

@@ -4,7 +4,8 @@ import functools
 from typing import Any, NamedTuple
 
 from fairbench.core.errors import InputError
-from fairbench.models.adapter import Model
+from fairbench.core.messages import Parameter
+from fairbench.models.adapter import Model, gives_scores
 from fairbench.models.training import KINDS
 from fairbench.tables.bundled import TABLES, load
 from fairbench.tables.dataset import Dataset, Names, check_dataset
@@ -45,6 +46,10 @@ class SubjectForm:
         self._first_table, first = self.table.value, self.dataset()
         users = "recorded decisions" if model is None else "your model"
         self.kind = dropdown("kind of model", model, MODELS, users)
+        if not isinstance(model, str) and gives_scores(model, first):
+            threshold = Parameter("threshold", python="fb.Dataset(..., threshold=...)")
+            advice = ", or audit them as they are with the Audit widget."
+            raise InputError("This widget takes decisions. Cut the scores with ", threshold, advice)
         if not isinstance(model, str) and (model is not None or first.decisions is None):
             Model(model, first)  # refuses what is no model
         ticked = first.protected if protected is None else first.with_protected(protected).protected

@@ -83,7 +83,7 @@ class Stated(NamedTuple):
             raise InputError(
                 f"The {name} is a regressor. Say from which prediction on it decides, with ",
                 Parameter("threshold", python="fb.Model(model, data, threshold=...)"),
-                ", or how far apart the predictions for twins may lie, with ",
+                "; or, where twins are compared, how far apart theirs may lie, with ",
                 Parameter("tolerance"),
                 ".",
             )
