@@ -1,4 +1,7 @@
-"""Branch and bound with partial credit: the boxes with the most unsettled weight are halved."""
+"""Branch and bound with partial credit: each round halves a quarter of the open boxes.
+
+Two thirds of those have the most unsettled weight. The others are the nearest to a lower bound.
+"""
 
 import math
 import operator
@@ -42,7 +45,12 @@ class Shown(NamedTuple):
 
 
 class _Open(NamedTuple):
-    """Boxes, their neurons' states, their best cuts, and the event's least and most weight."""
+    """Boxes, with their neurons' states and their best cuts.
+
+    Attributes:
+        gains: what a cut promises for the bounds' distance, and for the lower bound.
+        least, most: the weight on which the event holds.
+    """
 
     boxes: Boxes
     states: NDArray[np.int8]
@@ -118,9 +126,12 @@ class Refinement:
             return Shown(float(lower), min(float(upper), 1.0), box, work)
 
         yield shown(waiting.sums(), waiting)
-        while count := min(np.count_nonzero(waiting.gains), room):
+        while count := min(np.count_nonzero(waiting.gains[:, 0]), room):
             chosen = min(max(count // 4, 16), count)
-            order = np.argpartition(-waiting.gains, [chosen - 1, count - 1])
+            gains, promising = waiting.gains[:, 0].copy(), waiting.gains[:, 1]
+            diving = np.argpartition(-promising, chosen // 3)[: chosen // 3]
+            gains[diving[promising[diving] > 0]] = np.inf
+            order = np.argpartition(-gains, [chosen - 1, count - 1])
             closed += waiting.sums(order[count:])
             parents, parts = waiting.take(order[:chosen]), [waiting.take(order[chosen:count])]
             size = min(self._batch, max(-(-chosen // workers), self._batch // 8))
@@ -140,7 +151,7 @@ class Refinement:
         """
         with one_thread(), ThreadPoolExecutor(len(jobs)) as pool:
             new = _Open.joined(list(pool.map(operator.call, jobs)))
-        if (ties := (new.cuts[:, 0] < 0) & (new.gains > 0)).any():
+        if (ties := (new.cuts[:, 0] < 0) & (new.gains[:, 0] > 0)).any():
             holds = self._ask(self._axes.first_inputs(new.boxes[ties]))
             new.least[ties] = new.most[ties] = holds * new.weights[ties]
             new.gains[ties] = 0
@@ -170,5 +181,17 @@ class Refinement:
             most[small] = np.floor(most[small] / self._unit) * self._unit
         best_cuts(boxes, blame.double().cpu().numpy(), axes.values, self._running, axes.lines, cuts)
         # A box that is mostly settled gains more from a cut than one that is not at all.
-        gains = (most - least).clip(0) ** 0.7 * weights**0.3
+        unsettled = (most - least).clip(0)
+        # Only where the bounds are about as close as the twins does a lower bound arise.
+        nearness = (_crossing(batch, leads) * weights / (unsettled + 1e-300)).clip(0, 1)
+        gains = np.column_stack([unsettled**0.7 * weights**0.3, unsettled * nearness**2])
         return _Open(boxes, known.cpu().numpy(), cuts, gains, weights, least, most)
+
+
+def _crossing(batch: BoxBatch, leads: torch.Tensor) -> Floats:
+    """A guess at the share of each box in which the twins differ in their first two classes."""
+    first, second = leads[:, :, 0, 0], leads[:, :, 1, 0]
+    middles = (batch.at_mean(first) - batch.at_mean(second)) / 2
+    spread = -(batch.least(first) + batch.least(second)).mean(dim=1, keepdim=True) / 7
+    shares = torch.special.ndtr(middles / spread.clamp(min=1e-300))
+    return np.asarray((shares.amax(dim=1) - shares.amin(dim=1)).cpu().numpy())
