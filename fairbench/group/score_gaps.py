@@ -69,7 +69,7 @@ def mean_gap(values: Floats, member: Positions) -> Gap:
         upper = max(upper, (apart + np.hypot(above[group], below))[others].max())
     lowest, *_, highest = np.argsort(mean, kind="stable")
     high, low = mean[highest], mean[lowest]
-    return Gap(*map(float, (high - low, lower, upper)), highest, lowest, high, low)
+    return Gap(float(high - low), float(lower), float(upper), highest, lowest, high, low)
 
 
 def threshold_gap(scores: Floats, member: Positions) -> Gap:

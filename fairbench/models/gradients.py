@@ -1,8 +1,9 @@
 """How a model's loss changes with each column's level: for linear models and networks."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -84,12 +85,13 @@ class Gradients:
         return gradients
 
 
-class _OfScore(NamedTuple):
+@dataclass(frozen=True)
+class _OfScore:
     """Stands for the decision, where the gradient is that of the model's score."""
 
     model: Model
 
-    def __call__(self, scores: Scores, /) -> NDArray[Any]:
+    def __call__(self, scores: Scores) -> NDArray[Any]:
         """1 for each class that is part of the score, and otherwise 0."""
         chosen, classes = self.model.decider.score_classes, self.model.class_labels(scores.shape[1])
         return np.tile([float(label in (chosen or ())) for label in classes], (len(scores), 1))
