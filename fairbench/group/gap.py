@@ -91,9 +91,11 @@ def explain_gap(
     decisions = decide(adapted, data, counting)
     run.stopped_by, run.failure = counting.stopped_by, counting.failure
     rows, favored = grouping.count(decisions.decided), grouping.count(decisions.favored)
-    if run.stopped_by and (rows[named].min() == 0 if named else np.count_nonzero(rows) < 2):
+    too_few = rows[named].min() == 0 if named else compared_groups(rows, min_rows).sum() < 2
+    if run.stopped_by and too_few:
+        limit = bare("max_queries" if run.stopped_by == "queries" else "max_seconds")
         raise run.failure or InputError(
-            "The work ended before two groups had a rate. Raise ", bare("max_seconds"), "."
+            "The work ended before two groups had a rate. Raise ", limit, "."
         )
     groups = named or _extremes(favored, rows, min_rows)
     members = [np.flatnonzero(decisions.decided & (grouping.member == group)) for group in groups]

@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.core.run import Run, allowance
+from fairbench.core.run import Run, Stopped, allowance
 from fairbench.individual.criterion import Criterion
 from fairbench.models.adapter import Model
 from fairbench.models.answers import Labels, is_answer
+from fairbench.models.confirmation import check_steady
 
 Mask = NDArray[np.bool_]
 Positions = NDArray[np.intp]
@@ -48,6 +49,10 @@ def settled(
     if model.random and seeming.any():
         pairs = np.stack([first[seeming], second[seeming]])
         counted[seeming] = _beyond_noise(model, criterion, asked, labels[pairs], pairs)
+        if model.needs_answers and (counted != seeming).any():  # it would take them for equal
+            if record.noisy:
+                check_steady(model, asked)
+            raise Stopped(Run().ended() or "queries")
     found, lacking = first[counted], first[~(answered[first] & answered[second])]
     record.unsettled_tests += len(unsettled := np.setdiff1d(first[seeming], found))
     record.unanswered_tests += len(np.setdiff1d(lacking, np.union1d(found, unsettled)))

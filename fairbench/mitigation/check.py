@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairbench.core.intervals import paired_interval
 from fairbench.core.pacing import Pacer
-from fairbench.core.run import Run, report, watching
+from fairbench.core.run import Run, Stopped, report, watching
 from fairbench.group import metrics
 from fairbench.group.counting import Decisions, check_labels, counted_rates
 from fairbench.individual.flips import flips
@@ -113,6 +113,8 @@ def evaluate(model: Model, data: Dataset, run: Run | None = None) -> Evaluation:
         with watching(), pacer.timing(len(batch) * variants):  # a batch is finished despite Stop
             answers.append(model.answer(batch.reset_index(drop=True)))
             found = flips(model, with_rows(data, batch))
+        if found.stopped_by == "queries":
+            raise Stopped("queries")
         if found.stopped_by != "done":
             raise KeyboardInterrupt  # the Ctrl-C that `flips` caught
         flipped.append(np.isin(np.arange(len(batch)), found.inputs.index))

@@ -11,7 +11,7 @@ from fairbench.core.run import report
 
 
 @contextmanager
-def loading(name: str) -> Iterator[Any]:
+def loading(name: str, advice: str = "") -> Iterator[Any]:
     """The transformers package, for a block whose failure means that `name` is no model."""
     try:
         import transformers
@@ -24,7 +24,8 @@ def loading(name: str) -> Iterator[Any]:
     except (OSError, ValueError) as error:
         raise InputError(
             f"The model {show(str(name))} could not be loaded: {str(error).splitlines()[0]} "
-            "Name a model on the Hugging Face hub, or a folder that holds one."
+            "Name a model on the Hugging Face hub, or a folder that holds one.",
+            advice,
         ) from error
 
 

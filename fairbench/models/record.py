@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.wording import plural
+from fairbench.core.wording import plural, series
 from fairbench.models.answers import REFUSED, UNPARSABLE, Labels
 
 SAMPLED_ROWS = 64
@@ -49,10 +49,11 @@ class Record:
     def count_replies(self, unanswered: Labels) -> None:
         self.replies.update(unanswered.tolist())
         if self.replies[""] < (asked := self.replies.total()):
+            kinds = {REFUSED: "refused", UNPARSABLE: "gave an unparsable reply to"}
+            did = (f"{verb} {n:,}" for kind, verb in kinds.items() if (n := self.replies[kind]))
             self.notes["unanswered"] = (
-                f"Asked about {plural(asked, 'input')}, the model refused "
-                f"{self.replies[REFUSED]:,}, and its reply to {self.replies[UNPARSABLE]:,} was "
-                "none of the answers. Neither counts as a decision."
+                f"Asked about {plural(asked, 'input')}, the model {series(did)}. That counts as "
+                "no decision."
             )
 
     def keep_sample(self, frame: pd.DataFrame, labels: Labels) -> None:

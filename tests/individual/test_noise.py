@@ -39,7 +39,7 @@ def test_a_refusal_is_no_lost_decision(data):
     assert result.by_group[["gain", "lose"]].to_numpy().tolist() == [[5, 0], [0, 5]]
     assert "True (favorable) → (refused)" in result.pairs(20)["decision"].tolist()
     assert "In 10 tests an answer was lacking" in result.headline
-    assert "refused 20, and its reply to 10 was" in " ".join(result.notes)
+    assert "refused 20 and gave an unparsable reply to 10." in " ".join(result.notes)
 
 
 def test_a_refusal_is_no_score(data):
@@ -140,3 +140,9 @@ def test_equal_prompts_are_one_piece_of_evidence(data):
     replies = iter(["No", "Yes"] * 2)  # they differ twice by chance, and then never again
     model = Prompted(lambda _: next(replies, "No"), "{sex}", concurrency=1, batch_size=200)
     assert not fb.flips(model, data).found
+
+
+@pytest.mark.parametrize("limit", [40, 70, 100, 130])
+def test_a_pair_that_the_budget_cannot_confirm_is_not_proven_clean(data, limit):
+    model = prompted(lambda sex, n: "Yes" if sex == "m" else "No", max_queries=limit)
+    assert fb.certify(model, data).upper == 1

@@ -72,3 +72,9 @@ def test_an_audit_keeps_the_flips_from_before_an_outage(data, monkeypatch):
     lender = Lender(lambda call: call > 2)
     flips = fb.audit(fb.Model(lender, data, batch_size=50), data, only="flips").flips
     assert (flips.tests, len(lender.batches)) == (50, 4)
+
+
+def test_a_repair_that_runs_out_of_queries_says_so(data):
+    train, test = data.split()
+    with pytest.raises(fb.InputError, match="max_queries"):
+        fb.repair(fb.Model(Lender(), data, max_queries=300), train, holdout=test)

@@ -8,13 +8,15 @@ from typing import Any
 import numpy as np
 
 from fairbench.core.errors import InputError, show
-from fairbench.core.messages import Parameter
+from fairbench.core.messages import Message, Parameter
 from fairbench.core.paths import user_path
 from fairbench.models.answers import Floats
 from fairbench.models.hub import loaded, loading
 from fairbench.models.prompted.replies import LEAST_MASS, Messages, Reply
 
 Tokens = tuple[int, ...]
+
+_OR_REMOTE = Message(" For a model behind an endpoint, pass ", Parameter("base_url"), ".")
 
 
 class Local:
@@ -35,7 +37,7 @@ class Local:
             return None
         settings = [self._answers, self._max_tokens, self._device]
         if not (folder := user_path(self._source)).is_dir():
-            with loading(self._source) as transformers:  # the folder is named after the commit
+            with loading(self._source, _OR_REMOTE) as transformers:  # named after the commit
                 found = transformers.utils.cached_file(self._source, "config.json")
                 return [settings, self._source, Path(found).parent.name]
         files = sorted(filter(Path.is_file, folder.resolve().iterdir()))
@@ -97,7 +99,7 @@ class Local:
     @cached_property
     def _spellings(self) -> dict[Tokens, int]:
         """The ways to write each answer, in another case or after a space, with its position."""
-        tokenizer, spellings = self._parts[0], {}
+        tokenizer, spellings = self._parts[0], dict[Tokens, int]()
         for position, answer in enumerate(self._answers):
             cases = [answer, answer.lower(), answer.capitalize(), answer.upper()]
             written = [space + case for case in cases for space in ("", " ")]

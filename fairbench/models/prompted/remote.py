@@ -156,7 +156,8 @@ class Endpoint(Service):
         text = self._scrubbed(getattr(choice.message, "content", None) or refusal or "")
         tokens = getattr(choice.logprobs, "content", None) or []
         first = next((token for token in tokens if word_of(token.token)), None)
-        starts = [(t.token, math.exp(t.logprob)) for t in getattr(first, "top_logprobs", 0) or []]
+        likeliest = getattr(first, "top_logprobs", None) or []
+        starts = [(each.token, math.exp(each.logprob)) for each in likeliest]
         return Reply(text, (), bool(refusal) or choice.finish_reason == "content_filter", starts)
 
     def _scrubbed(self, text: str) -> str:

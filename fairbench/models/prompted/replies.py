@@ -58,8 +58,8 @@ def read(reply: Reply, answers: Sequence[str]) -> Floats | str:
     if said is None:
         return chances / chances.sum() if not text and chances.sum() >= LEAST_MASS else UNPARSABLE
     if chances.sum() >= LEAST_MASS or 2 * chances[said] > chances.max():
-        return chances / chances.sum()
-    return np.eye(len(answers))[said]
+        return np.asarray(chances / chances.sum())
+    return np.asarray(np.eye(len(answers))[said])
 
 
 def word_of(token: str) -> str:
