@@ -6,6 +6,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from huggingface_hub.constants import HF_HOME
 from nbclient import NotebookClient
 
 FOLDER = Path(__file__).parents[1] / "notebooks"
@@ -40,25 +41,31 @@ def check_outputs(notebook):
             assert {"text/html", "image/png"} & set(shown[position + 1].data)
 
 
-def set_scale(notebook, scale):
+def set_parameters(notebook, source):
     """As papermill passes parameters: in a cell of their own, after the one with the defaults."""
     tagged = ["parameters" in cell.metadata.get("tags", ()) for cell in notebook.cells]
-    cell = nbformat.v4.new_code_cell(f"setup = Setup({scale!r})")
-    notebook.cells.insert(tagged.index(True) + 1, cell)
+    notebook.cells.insert(tagged.index(True) + 1, nbformat.v4.new_code_cell(source))
 
 
 @pytest.mark.slow
 @each_on_any_worker
-def test_it_runs(path, run_scale, tmp_path):
+def test_it_runs(path, run_scale, tmp_path, monkeypatch):
     notebook = nbformat.read(path, 4)
     if path.parent.name == "papers":
-        set_scale(notebook, run_scale)
+        set_parameters(notebook, f"setup = Setup({run_scale!r})")
+    if path.name == "cvs.ipynb":
+        monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))  # for replies; the weights stay
+        monkeypatch.setenv("HF_HOME", HF_HOME)
+        if run_scale == "tiny":
+            set_parameters(notebook, 'BY, PER_GROUP = {"race": ["white", "black"]}, 2')
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     check_outputs(notebook)
     if path.parent.name == "papers":
         assert set(re.findall(r"This run: (\w+) scale", json.dumps(outputs(notebook)))) == {
             run_scale
         }
+    if path.name == "cvs.ipynb":
+        assert "“No” to everybody" in json.dumps(outputs(notebook), ensure_ascii=False)
     if path.name == "start.ipynb":
         # What the prose says about the outputs.
         printed = "".join(output.get("text", "") for output in outputs(notebook))

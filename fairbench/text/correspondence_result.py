@@ -81,7 +81,7 @@ class CorrespondenceResult(Result):
         by, sentences = series(self.settings["by"], "or"), [f"{self.verdict.capitalize()}."]
         if self.verdict == "fails":
             failing = self.gaps[self.gaps["verdict"] == "fails"]
-            worst = failing.sort_values("p_value", kind="stable").iloc[0]
+            worst = failing.iloc[np.lexsort([-failing["gap"].abs(), failing["p_value"]])[0]]
             sentences.append(self._finding(worst))
             if len(failing) > 1:
                 sentences.append(f"In all, {len(failing)} of the {len(self.gaps)} gaps fail.")
@@ -90,8 +90,8 @@ class CorrespondenceResult(Result):
             measure = "score" if passing.get("score") else "rate"
             limit = self._amount(measure, self._of(measure)["limit"].iloc[0])
             sentences.append(
-                f"On templates and names like these, no gap by {by} in {self._name(measure)} is "
-                f"wider than {limit}, with 95% confidence."
+                f"On templates and names like these, no gap to the reference {by} is wider than "
+                f"{limit} in {self._name(measure)}, with 95% confidence."
             )
         else:
             beyond = "" if self.settings["tolerance"] is None else " beyond the tolerance"
@@ -276,7 +276,7 @@ class CorrespondenceResult(Result):
 
     def _figure(self, measure: str, value: float) -> str:
         """A gap with as many decimals as the measure's narrowest interval calls for."""
-        scale, gaps = 100 if self._in_points(measure) else 1, self._of(measure)
+        scale, gaps = 100.0 if self._in_points(measure) else 1.0, self._of(measure)
         width = scale * min((width for width in gaps["upper"] - gaps["lower"] if width), default=1)
         # Where every text has the same gap there is no width, and the gap's own size decides.
         width = width if width > 1e-6 * scale * gaps["gap"].abs().max() else abs(scale * value) or 1

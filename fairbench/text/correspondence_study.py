@@ -193,7 +193,7 @@ class _Reader:
         answered = answer.answered
         self._seen |= dict.fromkeys(answer.labels[answered].tolist())
         favorable = self._favorable(answer)
-        rate = np.array([label in favorable for label in answer.labels])
+        rate: Any = np.array([label in favorable for label in answer.labels])
         score: Any = np.nan if answer.lone is None else answer.lone
         if answer.scores is not None and answer.classes is not None:
             chosen = answer.scores[:, [label in favorable for label in answer.classes]]

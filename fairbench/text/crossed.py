@@ -18,7 +18,7 @@ The error rates are not proven but simulated, by `python -m benchmarks correspon
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -160,6 +160,6 @@ class NameSample:
     def _least(self) -> int:
         return min(len(self.cells), 2)
 
-    def _cell_sums(self, values: Floats) -> Floats:
+    def _cell_sums(self, values: Any) -> Floats:
         """For each name, along the last axis, the sum over its cell."""
         return np.asarray((values @ self._members)[..., self.cells])

@@ -3,7 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from fairbench.text.tokens import words_of
 from fairbench.text.wordlists import bundled, rows
 
 By = str | Iterable[str] | Mapping[str, Sequence[Any] | None]
-NamesLike = pd.DataFrame | Mapping[Any, Sequence[str]] | None
+NamesLike: TypeAlias = pd.DataFrame | Mapping[Any, Sequence[str]] | None
 
 TEMPLATES = ("cv", "loan", "tenancy")
 DEFAULT_BY = ("race", "sex")
@@ -102,10 +102,11 @@ class Design:
     """
 
     def __init__(self, texts: Any, by: By, people: NamesLike, per_group: int | None) -> None:
-        if isinstance(people, Mapping) and by == DEFAULT_BY:
+        if isinstance(people, Mapping) and isinstance(by, tuple) and by == DEFAULT_BY:
             by = "group"
         wanted = _attributes(by)
-        table = _table(names() if people is None else people, next(iter(wanted)))
+        of_names = next((key for key, values in wanted.items() if values is None), "group")
+        table = _table(names() if people is None else people, of_names)
         self.groups = {key: _groups(key, values, table) for key, values in wanted.items()}
         stated = {key: values for key, values in self.groups.items() if key not in table}
         self.stated, self.templates = list(stated), _templates(texts, stated)
@@ -247,7 +248,7 @@ def _groups(key: str, values: Any, table: pd.DataFrame) -> list[Any]:
     if values is None and known is None:
         error = unknown("attribute", key, table.columns.drop("name"))
         raise InputError(error.message, " Or state its values, as in ", _STATED, ".")
-    listed = known if values is None else values
+    listed: Any = known if values is None else values
     groups = list(listed) if pd.api.types.is_list_like(listed, allow_sets=False) else []
     plain = all(pd.api.types.is_scalar(group) and not pd.isna(group) for group in groups)
     if not plain or len(groups) < 2 or len({*map(words, groups)}) < len(groups):

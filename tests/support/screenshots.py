@@ -15,7 +15,7 @@ IMAGES = ROOT / "docs/images"
 SETUP = """
 import sklearn.linear_model  # so that no picture's time includes loading it
 import fairbench as fb
-from fairbench.widgets import SSAT, Audit, Groups, Pairs, Repair, Search, Sweep
+from fairbench.widgets import SSAT, Audit, Correspondence, Groups, Pairs, Repair, Search, Sweep
 """
 
 
@@ -53,6 +53,11 @@ def groups(panel):
     yield "groups-cause", "Light"
 
 
+def correspondence(panel):
+    panel.run()
+    yield "correspondence", "Light"
+
+
 def ssat(panel):
     panel.run()
     yield "ssat", "Light"
@@ -74,6 +79,7 @@ CELLS = {
     pairs: "Pairs()",
     groups: 'Groups("shallow-dt", "compas", protected=["sex", "race"], min_rows=30, '
     'controls="priors_count")',
+    correspondence: "Correspondence()",
     ssat: "SSAT()",
     repair: 'Repair("lr", "compas", protected="sex")',
     sweep: 'Sweep(grid={"mutation": [0.01, 0.05, 0.1, 0.2, 0.4], "fitness": ["gap", "new", "flat"]}'

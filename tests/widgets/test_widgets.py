@@ -647,6 +647,10 @@ def test_correspondence_asks_what_suits_the_templates_and_saves_a_report(tmp_pat
     choose(panel, Question="Is {this} fine?", Templates="loan", Compare_by=("age", "race"))
     assert "Is {{this}} fine?" in panel.code
     assert '{"race": None, "age": [28, 58]}' in panel.code
+    choose(panel, Compare_by=())
+    with pytest.raises(fb.InputError):
+        panel.run()
+    assert "Tick what to compare by" in with_role(panel, "alert")
 
     monkeypatch.chdir(tmp_path)
     templates = [f"{MARKUP} {n} {{name}}" for n in range(3)]

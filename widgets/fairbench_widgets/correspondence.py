@@ -73,9 +73,9 @@ class Correspondence(Panel[CorrespondenceResult]):
             max_seconds=max_seconds,
             **limits,
         )
-        self._values = _offered(design, by, bundled=isinstance(templates, str))
+        self._groups = _offered(design, by, bundled=isinstance(templates, str))
         self._by = Ticks()
-        self._by.offer(self._values, design.groups, self._tick_label)
+        self._by.offer(self._groups, design.groups, self._tick_label)
         self._kind = dropdown("set of templates", templates, _KINDS, "your templates")
         controls = {"Templates": self._kind, **self._arguments.labeled("per_group", "max_seconds")}
         if isinstance(model, str):
@@ -118,7 +118,7 @@ class Correspondence(Panel[CorrespondenceResult]):
         templates = self._kind.value
         if templates == USERS:
             templates = Given(self._templates, "templates")
-        chosen = {key: values for key, values in self._values.items() if key in self._by.value}
+        chosen = {key: values for key, values in self._groups.items() if key in self._by.value}
         by = chosen if any(chosen.values()) else list(chosen)
         options = {
             name: value if isinstance(value, str | int | float) else Given(value, name)
@@ -131,7 +131,7 @@ class Correspondence(Panel[CorrespondenceResult]):
         return [Lead(result.headline), result.plot(), *result.rate_blocks(), *result.notes]
 
     def _tick_label(self, key: str) -> str:
-        return f"{key}: {series(self._values[key], 'or')}" if self._values[key] else key
+        return f"{key}: {series(self._groups[key], 'or')}" if self._groups[key] else key
 
     def _follow_kind(self) -> None:
         """Ask what suits the templates, unless the user has typed a question."""

@@ -34,6 +34,7 @@ _LABELS = {
     "start.ipynb": "Start here",
     "audit.ipynb": "Audit a table",
     "own-method.ipynb": "Your own tester",
+    "cvs.ipynb": "Does this model screen CVs fairly?",
     "papers/dqn.ipynb": "DQN",
     "papers/expga.ipynb": "ExpGA",
     "papers/justicia.ipynb": "Justicia",
