@@ -1,4 +1,4 @@
-"""Training, inference and lock-step DQN on a CUDA GPU, against one core of the same machine."""
+"""Training, inference, proofs and lock-step DQN on a CUDA GPU, against the machine's CPU."""
 
 import copy
 from collections.abc import Callable, Iterator
@@ -38,6 +38,11 @@ def run() -> Iterator[Row]:
         models = copy.deepcopy(gpu).set_params(model__device="cpu"), gpu
         yield gain(f"predict, {name}", *(partial(model.predict, rows) for model in models))
         yield gain(f"Frontier, {name}", *(partial(fb.search, model, data) for model in models))
+        cpu, cuda = (fb.certify(models[0], data, max_seconds=30, device=d) for d in DEVICES)
+        yield {
+            "measure": f"certify for 30 s, {name}: width on the CPU / on the GPU",
+            "value": (cpu.upper - cpu.lower) / (cuda.upper - cuda.lower),
+        }
     for name, (count, settings) in AGENTS.items():
         search = partial(fb.search_lockstep, small, data, seeds=range(count))
         yield gain(

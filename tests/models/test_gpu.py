@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from certify_helpers import brute_force, people
 from helpers import biased, loan_data, true_set, unprotected
 
 import fairbench as fb
@@ -66,6 +67,17 @@ def test_pairs_found_flip_on_the_cpu(model, data, method, own_module):
     result, judge = fb.search(gpu, data, method, max_tests=20_000), fb.Model(cpu, data)
     assert result.found
     assert (np.asarray(judge.predict(result.inputs)) != judge.predict(result.twins)).all()
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_network_is_counted_exactly(classes):
+    data = people(1, classes, favorable=0)
+    model = fb.train(data, "mlp", hidden=(8, 4), epochs=10, learning_rate=0.02)
+    result, (found, _) = fb.certify(model, data, device="cuda"), brute_force(model, data)
+    assert (result.method, result.at_least, result.at_most) == ("network", found, found)
+    settings = {"population": "pooled", "tolerance": 0.1}
+    cpu, gpu = (fb.certify(model, data, device=d, **settings) for d in ("cpu", "cuda"))
+    assert (gpu.method, gpu.lower, gpu.upper) == ("network", cpu.lower, cpu.upper)
 
 
 def test_its_pickle_opens_without_a_gpu(model, data, tmp_path):

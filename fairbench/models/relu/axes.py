@@ -56,7 +56,7 @@ class Axes:
                 gross_bias += abs(block[twins[:, position]]) @ gross
                 continue
             kinds = inputs.kinds(position) * gross.any()
-            totals = np.bincount(kinds, weights[position])
+            totals = np.bincount(kinds, weights[position]).astype(float)
             levels, totals = first_levels(kinds)[totals > 0], totals[totals > 0]
             if len(numbers) == 1:
                 order = np.argsort(values := dense(block[levels]).ravel().astype(float))
@@ -80,7 +80,7 @@ class Axes:
         axes.sort(key=lambda axis: axis.values is None)
         self._axes, self.lines = axes, sum(axis.values is not None for axis in axes)
         self.starts = np.cumsum([0, *(len(axis.levels) for axis in axes)])
-        self.values = np.hstack([[], *(axis.values for axis in axes[: self.lines])])
+        self.values = np.hstack([[], *(a.values for a in axes if a.values is not None)])
         logs = np.cumsum([0.0, *(np.log2(axis.weights.sum()) for axis in axes)]).astype(int)
         scaled = (np.ldexp(a.weights, -n) for a, n in zip(axes, np.diff(logs), strict=True))
         self.weights, self.unit = np.hstack([[], *scaled]), float(np.ldexp(1.0, -logs[-1]))

@@ -141,7 +141,7 @@ class BoxBatch:
     def _parts(self, tables: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Views of the lines' entries, shape (..., knots, lines), the kinds' and the constant."""
         end = _KNOTS * self._lines
-        lines = tables[..., :end].unflatten(-1, (_KNOTS, self._lines))
+        lines = torch.unflatten(tables[..., :end], -1, (_KNOTS, self._lines))
         return lines, tables[..., end:-1], tables[..., -1]
 
     def _minima(self, tables: Tensor) -> Tensor:

@@ -111,7 +111,7 @@ class Refinement:
         states = np.zeros((1, relaxation.twins, relaxation.neurons), np.int8)
         total = summaries(root, axes.values, axes.weights, axes.lines)[0]
         waiting = self._done([partial(self._bounded, root, states, total)])
-        room = max(self._bytes // sum(each.nbytes for each in waiting), 1)
+        room: int = max(self._bytes // sum(each.nbytes for each in waiting), 1)
         closed, work = np.zeros(2), 0.0  # the least and the most weight of the boxes that are left
         error = ROUNDING / 10 + 1e-15 * len(axes.weights)
 
@@ -126,7 +126,7 @@ class Refinement:
             return Shown(float(lower), min(float(upper), 1.0), box, work)
 
         yield shown(waiting.sums(), waiting)
-        while count := min(np.count_nonzero(waiting.gains[:, 0]), room):
+        while count := min(int(np.count_nonzero(waiting.gains[:, 0])), room):
             chosen = min(max(count // 4, 16), count)
             gains, promising = waiting.gains[:, 0].copy(), waiting.gains[:, 1]
             diving = np.argpartition(-promising, chosen // 3)[: chosen // 3]
@@ -172,7 +172,7 @@ class Refinement:
         leads, blame = self._relaxation.bound(batch, known)
         if not math.isfinite(leads.sum() + blame.sum()):
             raise Unreadable("its numbers overflow")
-        leads = leads.unflatten(2, (self._outputs, -1))
+        leads = torch.unflatten(leads, 2, (self._outputs, -1))
         holds, fails = self._event(self._network, batch, leads)
         least, most = weights * holds, weights * (1 - fails).clip(0)
         if self._unit:

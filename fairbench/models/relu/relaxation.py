@@ -159,8 +159,8 @@ class Relaxation:
                 objective += _run_sums(each.tables, starts, pull.clamp(max=0))
             blame += _run_sums(each.blame, starts, pulls.abs().sum(dim=0))
         tables = torch.cat([entries, (means + constants + (bias - error).T)[..., None]], dim=2)
-        tables = tables.transpose(0, 1).unflatten(0, (count, twins))
-        return tables.double().contiguous(), blame.unflatten(0, (count, twins)).sum(dim=1)
+        tables = torch.unflatten(tables.transpose(0, 1), 0, (count, twins))
+        return tables.double().contiguous(), torch.unflatten(blame, 0, (count, twins)).sum(dim=1)
 
     def _relax(
         self, batch: BoxBatch, relaxed: list[_Relaxed], sums: _Sums, known: Tensor
@@ -221,7 +221,9 @@ class Relaxation:
         chords = [each.chords for each in relaxed]
         widest = max(1, weights.shape[1], *(each.weights.shape[1] for each in chords))
         size, parts = self._cells // widest + 1, []
-        for some_rows, some in zip(rows.split(size), neurons.split(size), strict=True):
+        for some_rows, some in zip(
+            torch.split(rows, size), torch.split(neurons, size), strict=True
+        ):
             factors = weights.index_select(0, some)
             slopes, constants = _substituted(chords, torch.stack([factors, -factors]), some_rows)
             means, drops = batch.form_drops(slopes, some_rows // self.twins)

@@ -107,7 +107,7 @@ class Parts:
         """
         from scipy import sparse
 
-        backend = getattr(self.model.backend, "owner", self.model.backend)
+        backend: Any = getattr(self.model.backend, "owner", self.model.backend)
         values = backend.numbers(frame) if isinstance(backend, Numeric) else backend.prepared(frame)
         try:
             for step in self.steps:

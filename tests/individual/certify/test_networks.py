@@ -21,7 +21,6 @@ from fairbench.core.run import Run
 from fairbench.individual.certify.provers import choose_prover
 from fairbench.individual.certify.task import Task
 from fairbench.individual.table_domain import TableDomain
-from fairbench.models.backends.onnx_graph import load_onnx
 from fairbench.models.relu.counting import positive_shares
 
 pytestmark = [
@@ -78,7 +77,7 @@ def wrapped(network, data, **settings):
 
 def exported(network, path, **settings):
     torch.onnx.export(network.eval(), (torch.zeros(3, 5),), path, dynamo=False, **settings)
-    return load_onnx(path)
+    return fb.load_model(path)
 
 
 def assert_sound(model, data, tolerance=None, population="space", method="network"):
@@ -88,10 +87,10 @@ def assert_sound(model, data, tolerance=None, population="space", method="networ
     space = task.space
     codes = np.array(list(itertools.product(*map(range, space.sizes))))
     answers = pd.Series(domain.model.predict(space.decode(codes)))
-    keys = list(codes[:, space.unprotected].T)
+    keys = [*codes[:, space.unprotected].T, np.zeros(len(codes))]
     answers = answers.groupby(keys)
     hits = answers.max() - answers.min() > tolerance if tolerance else answers.nunique() > 1
-    weights = np.prod([task.weights[p][codes[:, p]] for p in space.unprotected], axis=0)
+    weights = np.prod([each[levels] for each, levels in zip(task.weights, codes.T, strict=True)], 0)
     true = int(pd.Series(weights).groupby(keys).first()[hits].sum())
     prover, form = choose_prover(task.domain)
     assert prover.method == method
@@ -245,6 +244,30 @@ def test_a_hook_is_not_read_past():
     network = module(data, 0)
     network[2].register_forward_hook(lambda layer, rows, output: output.clamp(max=1000))
     assert "hook" in fb.certify(wrapped(network, data), data).reason
+
+
+def test_threads_dead_layers_and_a_space_of_one_input():
+    data, threads = numbers(1), torch.get_num_threads()
+    network = module(data, 1, ending=[nn.Sigmoid()])
+    torch.set_num_threads(3)
+    try:
+        assert assert_sound(wrapped(network, data), data)
+        assert torch.get_num_threads() == 3
+    finally:
+        torch.set_num_threads(threads)
+    alone = fb.Dataset(data.frame, target="y", protected=list(data.features))
+    assert assert_sound(wrapped(network, alone), alone) == 1
+    network[2].weight.data[:] = -1
+    assert not assert_sound(wrapped(network, data), data)
+
+
+def test_no_proof_rests_on_products_of_fewer_digits():
+    data = numbers(0)
+    torch.set_float32_matmul_precision("high")
+    try:
+        assert "fewer digits" in fb.certify(wrapped(module(data, 0), data), data).reason
+    finally:
+        torch.set_float32_matmul_precision("highest")
 
 
 def test_the_count_under_a_table_holds_and_is_close():
