@@ -46,6 +46,7 @@ from fairbench_widgets.calls import Call, Given
 from fairbench_widgets.charts import picture
 from fairbench_widgets.controls import USERS
 from fairbench_widgets.panel import Panel
+from fairbench_widgets.search_traces import Traces
 from fairbench_widgets.views import HtmlView
 
 MARKUP = """<img src=x> $a$ "b" 'c'"""
@@ -579,6 +580,14 @@ def test_a_new_widget_needs_only_its_controls_views_and_call():
     widget.run()
     assert "From 16 rows" in shown(widget)
     assert widget.code.endswith("result = squares(min_rows=4)")
+
+
+def test_search_saves_a_method_that_records_a_count_of_generations():
+    search = Search(biased, loan_data(), "fairsift", max_tests=200)
+    search.run()
+    assert search.result.details["generations"] >= 1
+    (traces,) = (part for part in parts(search) if isinstance(part, Traces))
+    assert traces.figures()  # those of the saved copy
 
 
 @pytest.mark.parametrize("method", METHODS)

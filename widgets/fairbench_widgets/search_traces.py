@@ -57,7 +57,7 @@ class SearchTrace:
     def drawings(self) -> list[charts.Drawing]:
         """The plots that belong to its method."""
         rounds, rewards = self.rounds, self.rewards
-        if rounds is None or rounds.empty or self.method not in WORKINGS:
+        if self.method not in WORKINGS or rounds is None or rounds.empty:
             return []
         draws: list[charts.Drawing] = [
             partial(search_plots.draw_moves, rounds=rounds, rewards=rewards)

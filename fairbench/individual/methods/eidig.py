@@ -38,7 +38,7 @@ class EIDIG(Settings):
         (20, 'done')
     """
 
-    decay: float = setting(0.5, "The share of its momentum that a seed keeps a move", Number(0, 1))
+    decay: float = setting(0.5, "The share of a seed's momentum that outlasts a move", Number(0, 1))
     interval: int | None = setting(
         5, "Hits in a row before a walk takes new gradients; None for never", Count()
     )

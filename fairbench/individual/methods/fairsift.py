@@ -55,9 +55,9 @@ class FairSIFT(Settings):
         """A child for each parent: a copy of it, or of a hit, with some of its columns moved."""
         n, width = parents.shape
         chosen = rng.random((n, width)).argsort(axis=1) < (self.changes or max(3, width // 10))
-        copies, steps = parents.copy(), rng.choice(np.int32([-1, 1]), (n, width))
+        copies, steps = parents.copy(), rng.choice([-1, 1], (n, width))
         if len(memory):
-            (recalling,) = (rng.random(n) < self.recall).nonzero()
+            recalling = np.flatnonzero(rng.random(n) < self.recall)
             copies[recalling] = rng.choice(memory, len(recalling))
             steps[recalling] = rng.integers(-1, 2, (len(recalling), width))
         return np.where(chosen, np.clip(parents + steps, 0, space.sizes - 1), copies)

@@ -45,7 +45,11 @@ class LIMI(Settings):
         True
     """
 
-    samples: int = setting(10_000, "Vectors that the boundary is fitted to", Count(2, 10**6))
+    samples: int = setting(
+        10_000,
+        "Draws that the boundary is fitted to; in this variant, from a copula",
+        Count(2, 10**6),
+    )
     step: float = setting(0.3, "How far either side of the boundary is probed", Number(0))
     confidence: float = setting(
         0.7, "The boundary is fitted to the vectors that are scored above this", Number(0, 1)
