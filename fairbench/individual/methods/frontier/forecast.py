@@ -19,10 +19,10 @@ from fairbench.tables.columns import Codes
 from fairbench.tables.space import RUNS, Space
 
 _SURE = 0.45  # scores further from the boundary count as this far
-_FIRST_VARIANCE = 0.3
+_FIRST_VARIANCE = 0.1
 _SEED_WEIGHT = 0.3  # of a whole input's ends, against the difference that a move makes
 _FADING = 0.8
-_REACH, _GRADES = 4, 16  # an end is graded from 4 errors on the wrong side to 4 on the right one
+_REACH, _GRADES = 4, 32  # an end is graded from 4 errors on the wrong side to 4 on the right one
 
 
 class Changes(NamedTuple):

@@ -30,6 +30,7 @@ _MOST_PARENTS = 2**15  # a round draws from so many recent parents, and so many 
 _NEAR_MISS = 0.2  # as a parent, against a find
 _RECENT = 9  # how much likelier the latest parents are drawn, whose neighbors are untried
 _CROWD = 3  # times max_changes squared: the finds that halve the draws of a row's parents
+_SINGLE = 0.5  # the share of moves that change one column, where there is room for two
 _TEMPER = 0.5  # levels are drawn by this power of their share of the rows
 _CAUTION = 3  # moves are ranked by this power of their chance
 _TESTED_BITS = 24
@@ -162,7 +163,8 @@ class NearMoves:
         new[1, full] = first.take(spare) + self._rows[origins, spare]
         column = column_of.take(new)
         old = parents.codes.take(parent * len(first) + column) + first.take(column)
-        new[1] = np.where((room == 1) | (column[0] == column[1]), old[1], new[1])
+        single = (room == 1) | ((room > 1) & (rng.random(count) < _SINGLE))
+        new[1] = np.where(single | (column[0] == column[1]), old[1], new[1])
         return parent, Changes(old, new, parents.ends.take(parent, axis=0).T)
 
     def _untested(self, codes: Codes) -> NDArray[np.bool_]:
