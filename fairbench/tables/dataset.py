@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.blocks import Block, Lead, Table
-from fairbench.core.errors import InputError, listing, show, unknown
+from fairbench.core.errors import InputError, listing, show
 from fairbench.core.messages import Parameter, bare
 from fairbench.core.ranges import Seed
 from fairbench.core.render import as_html, as_text
@@ -19,6 +19,13 @@ from fairbench.core.run import long_call
 from fairbench.core.settings import checked
 from fairbench.core.wording import plural, series
 from fairbench.tables.alignment import aligned
+from fairbench.tables.arguments import (
+    as_mapping,
+    check_frame,
+    check_roles,
+    protected_names,
+    sortable_copy,
+)
 from fairbench.tables.attributes import attributes, attributes_named
 from fairbench.tables.bands import band_cuts, banded
 from fairbench.tables.columns import as_names, check_single_values, spelled_column
@@ -36,14 +43,11 @@ from fairbench.tables.labels import (
     read_decisions,
     records_scores,
 )
-from fairbench.tables.limits import check_size
 from fairbench.tables.reading import origin_of
 from fairbench.tables.space import Space, Validity
 from fairbench.tables.splitting import HeldShare, by_person, held_out
 
 Names = Hashable | Iterable[Hashable]
-
-_COMPATIBLE_ROLES = ({"ignore", "decisions"}, {"ignore", "id"}, {"protected", "one_hot"})
 
 
 class Dataset:
@@ -115,14 +119,14 @@ class Dataset:
         threshold: float | None = None,
         blank: Any = None,
     ) -> None:
-        _check_frame(frame)
-        self.frame = _sortable_copy(frame)
+        check_frame(frame)
+        self.frame = sortable_copy(frame)
         self.file = origin_of(frame)
         self.frame.attrs.pop("fairbench_file", None)
         self.target, self.decisions, self.id = target, decisions, id
         self.threshold, self.blank = threshold, blank
-        self.protected, self.ignore = _protected_names(protected), as_names(ignore)
-        sets = None if one_hot is False else _mapping("one_hot", one_hot)
+        self.protected, self.ignore = protected_names(protected), as_names(ignore)
+        sets = None if one_hot is False else as_mapping("one_hot", one_hot)
         self._check_roles(sets or {})
         if id is not None:
             check_single_values(self.frame[id])
@@ -132,12 +136,12 @@ class Dataset:
                 bare("valid"), f" must be a function from a frame to a mask, not {show(valid)}."
             )
         features, codes = self.features, as_names(categorical)
-        levels = _mapping("levels", levels)
+        levels = as_mapping("levels", levels)
         columns = attributes(features, self.protected, codes, levels, sets)
         # Each attribute as it is while unprotected, and with its spellings merged. Both come from
         # the whole table, so that the halves of a split agree whatever they protect later.
         self.forms = {c.name: (c, spelled_column(c, features, c.name in levels)) for c in columns}
-        self._protect(self.protected, valid, _mapping("bands", bands))
+        self._protect(self.protected, valid, as_mapping("bands", bands))
         self.space.allows(features.iloc[:2])
         self._read_labels()
         self._favor(favorable)
@@ -215,7 +219,7 @@ class Dataset:
     def with_protected(self, protected: Names) -> Self:
         """The same table and levels, with other features protected. Bands already cut stay."""
         other = copy.copy(self)
-        other._protect(_protected_names(protected), self.space.valid, {}, self)  # noqa: SLF001
+        other._protect(protected_names(protected), self.space.valid, {}, self)  # noqa: SLF001
         return other
 
     def with_favorable(self, favorable: Any) -> Self:
@@ -318,23 +322,7 @@ class Dataset:
         roles += [("one_hot", name) for parts in one_hot.values() for name in as_names(parts)]
         single = {"target": self.target, "decisions": self.decisions, "id": self.id}
         roles += [(role, name) for role, name in single.items() if name is not None]
-        taken: dict[Hashable, str] = {}
-        for role, name in roles:
-            if not pd.api.types.is_hashable(name):
-                raise InputError(
-                    bare(role), f" takes a column's name, not a {type(name).__name__}."
-                )
-            if name not in self.frame.columns:
-                raise unknown(f"{role} column", name, self.frame.columns)
-            if name in taken and {role, taken[name]} not in _COMPATIBLE_ROLES:
-                raise InputError(
-                    f"Column {show(name)} is named in both ",
-                    bare(taken[name]),
-                    " and ",
-                    bare(role),
-                    ". Give it one role.",
-                )
-            taken[name] = role
+        check_roles(roles, self.frame.columns)
 
     def blocks(self) -> list[Block]:
         text = f"{plural(len(self), 'row')} and {plural(self.features.shape[1], 'feature')}. "
@@ -410,44 +398,3 @@ def renumbered(answers: Collection[Any], data: Dataset) -> bool:
         return False
     moved = (label in codes and classes[int(label)] != label for label in favorable_labels(data))
     return any(answer not in classes for answer in answers) and any(moved)
-
-
-def _protected_names(protected: Names) -> list[Any]:
-    if not (names := as_names(protected)):
-        example = Parameter("protected", "['sex']")
-        raise InputError("Name at least one protected column, as in ", example, ".")
-    return names
-
-
-def _mapping(name: str, value: Any) -> Mapping[Any, Any]:
-    if value is not None and not isinstance(value, Mapping):
-        raise InputError(bare(name), f" must be a dict from a name to a list, not {show(value)}.")
-    return value or {}
-
-
-def _check_frame(frame: Any) -> None:
-    if not isinstance(frame, pd.DataFrame):
-        raise InputError(
-            f"Dataset takes a pandas DataFrame, not a {type(frame).__name__}. "
-            "Read a file with fb.read_table(path)."
-        )
-    if frame.empty:
-        raise InputError("The table is empty. Pass at least one row.")
-    check_size(*frame.shape)
-    if frame.columns.nlevels > 1:
-        raise InputError(
-            "The table's header has several levels. Give each column one name, as in "
-            "frame.set_axis(['_'.join(map(str, name)) for name in frame.columns], axis=1)."
-        )
-    if frame.columns.has_duplicates:
-        repeated = frame.columns[frame.columns.duplicated()].unique()
-        raise InputError(f"Several columns are named {listing(repeated)}. Rename them.")
-
-
-def _sortable_copy(frame: pd.DataFrame) -> pd.DataFrame:
-    """A copy, with categories in place of Arrow's dictionaries, which pandas cannot sort."""
-    copied = frame.copy()
-    for name, dtype in frame.dtypes.items():
-        if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "index_type"):
-            copied[name] = pd.Categorical(frame[name].to_numpy(dtype=object, na_value=None))
-    return copied
