@@ -6,6 +6,7 @@ import io
 import math
 import re
 import statistics
+from collections import Counter
 from collections.abc import Mapping
 from itertools import islice
 from typing import Any
@@ -137,11 +138,16 @@ def _quoting(lines: list[str], sep: str) -> int:
             broken.append(range(start, reader.line_num))
         if reader.line_num > start + 1:
             long.append(range(start, reader.line_num))
-    spanned = (lines[number] for row in (*broken, *long) for number in row)
-    each_a_row = all(line.count(sep) == usual for line in spanned if line)
-    if broken and each_a_row and sep == "\t" and '"' not in table[0]:
+    numbers = {number for row in (*broken, *long) for number in row}
+    spanned = [lines[number].count(sep) for number in numbers if lines[number]]
+    if broken and set(spanned) <= {usual} and sep == "\t" and '"' not in table[0]:
         return csv.QUOTE_NONE
-    if doubtful := long if each_a_row else sorted(set(long) & set(broken), key=min):
+    # In a ragged file, rows have other widths too. Lines of prose often have one comma by chance.
+    plain = (line for n, line in enumerate(lines[:HEAD_ROWS]) if n not in numbers)
+    widths = Counter(line.count(sep) for line in plain if sep in line and '"' not in line)
+    like_rows = sum(width == usual or widths[width] > 1 for width in spanned)
+    are_rows = like_rows >= (0.66 if usual > 1 else 0.9) * len(spanned)
+    if doubtful := long if are_rows else sorted(set(long) & set(broken), key=min):
         raise InputError(
             f"a quote in line {doubtful[0][0] + 1:,} makes one row of {len(doubtful[0]):,} lines. "
             "Correct it, say that quotes are plain text with ",

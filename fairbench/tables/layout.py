@@ -15,6 +15,7 @@ from fairbench.core.wording import plural
 from fairbench.tables.footers import NO_ANSWER, is_number
 
 HEAD_ROWS = 200
+_MARKS = [re.compile(mark) for mark in (r"\s", r"\d", "@")]  # that most names of columns lack
 
 
 def find_header(
@@ -87,6 +88,7 @@ def _holds_values(rows: Sequence[Sequence[str]], number: int) -> bool:
     row, below = rows[number], rows[number + 1 :]
     words_above_numbers = new_categories = repeated_words = 0
     numbers: list[tuple[str, bool]] = []  # each with whether its column has it again
+    texts: list[tuple[str, list[str]]] = []  # each with the other texts of its column
     for cell, *cells in zip_longest(row, *below, fillvalue=""):
         counts = Counter(filter(None, cells))
         if not cell or not counts:
@@ -100,6 +102,8 @@ def _holds_values(rows: Sequence[Sequence[str]], number: int) -> bool:
             repeated_words += 1
         elif 2 * len(counts) <= counts.total() and sum(n == 1 for n in counts.values()) <= 1:
             new_categories += 1  # a column of a few categories, and this is none of them
+        else:
+            texts.append((cell, list(counts)))
     names = words_above_numbers + new_categories
     if names and list(row) in below:  # files joined with their headers
         return False
@@ -111,7 +115,18 @@ def _holds_values(rows: Sequence[Sequence[str]], number: int) -> bool:
         return True  # a person may well have a rare category
     if names or repeated_words:
         return repeated_words >= names
-    return bool(numbers) and (all(recurring) or not numbered)
+    return (all(recurring) or not numbered) if numbers else _written_alike(texts)
+
+
+def _written_alike(texts: Sequence[tuple[str, list[str]]]) -> bool:
+    """Whether cells are written as the texts below them are: as sentences, codes or addresses."""
+    shares_a_mark = False
+    for cell, below in texts:
+        usual = [m for m in _MARKS if sum(bool(m.search(t)) for t in below) >= 0.8 * len(below)]
+        if 2 * len(cell) < min(map(len, below)) or not all(mark.search(cell) for mark in usual):
+            return False
+        shares_a_mark |= bool(usual)
+    return shares_a_mark
 
 
 def _no_header(row: int) -> InputError:

@@ -1,8 +1,10 @@
 """Excel and OpenDocument workbooks."""
 
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from xml.parsers import expat
 
 import pandas as pd
 
@@ -22,10 +24,13 @@ def read_workbook(file: Path, given: Mapping[str, Any], notes: list[str]) -> pd.
         header = find_header(head.fillna("").to_numpy().tolist(), options, notes)
         # As objects, since pandas would make a number of a text cell such as 007.
         frame = pd.read_excel(book, sheet, **(ONLY_EMPTY_IS_MISSING | {"dtype": object} | options))
-        # calamine does not read OpenDocument's merged cells.
-        may_have_merged = file.suffix.lower() != ".ods" and frame.isna().any(axis=None)
-        if may_have_merged and (above := _rows_above(options)) is not None:
-            _fill_merged(frame, book.book.get_sheet_by_name(sheet).merged_cell_ranges or [], above)
+        if frame.isna().any(axis=None) and (above := _rows_above(options)) is not None:
+            if file.suffix.lower() == ".ods":
+                merged = _merged_in_ods(file, sheet)
+            else:
+                loaded = book.book.get_sheet_by_name(sheet, load_merged_cells=True)
+                merged = loaded.merged_cell_ranges or []
+            _fill_merged(frame, merged, above)
     return without_copies(frame if "dtype" in options else frame.infer_objects(), header, notes)
 
 
@@ -58,6 +63,30 @@ def _rows_above(options: Mapping[str, Any]) -> int | None:
     if not plain or options.keys() & {"usecols", "index_col"}:
         return None
     return int(skipped + (0 if header is None else header + 1))
+
+
+def _merged_in_ods(file: Path, sheet: str) -> list[Any]:
+    """The first and last cell of each downward merge, which calamine does not read here."""
+    ranges, name = [], None
+    row = next_row = column = 0
+
+    def start(tag: str, given: dict[str, str]) -> None:
+        nonlocal name, row, next_row, column
+        if tag == "table:table":
+            name, next_row = given.get("table:name"), 0
+        elif tag == "table:table-row":
+            row, column = next_row, 0
+            next_row += int(given.get("table:number-rows-repeated", 1))
+        elif tag in ("table:table-cell", "table:covered-table-cell"):
+            if name == sheet and (rows := int(given.get("table:number-rows-spanned", 1))) > 1:
+                ranges.append(((row, column), (row + rows - 1, column)))
+            column += int(given.get("table:number-columns-repeated", 1))
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = start
+    with zipfile.ZipFile(file) as book, book.open("content.xml") as content:
+        parser.ParseFile(content)
+    return ranges
 
 
 def _fill_merged(frame: pd.DataFrame, ranges: list[Any], above: int) -> None:

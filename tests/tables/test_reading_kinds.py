@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -62,6 +63,27 @@ def test_a_first_person_with_a_rare_category_is_no_header(read):
     bare = PEOPLE[["age", "sex"]].to_csv(index=False, header=False)
     with pytest.raises(fb.InputError, match="no header"):
         read(f"38,X\n{bare}")
+
+
+@pytest.mark.parametrize(
+    ("header", "bare"),
+    [
+        (
+            "Review text",
+            "A dull film about a farmer\nThe best of 1999\nWorth it for the music\n",
+        ),
+        (
+            "Full Name,Email",
+            "Ann Lee,ann@example.org\nBo Chan,bo@example.org\nCy Dole,cy@example.org\n",
+        ),
+        ("case,town", "A17,Paris\nB23,Rome\nC05,Oslo\n"),
+    ],
+)
+def test_a_first_row_of_texts_that_never_repeat_is_no_header(header, bare, read):
+    with pytest.raises(fb.InputError, match="no header"):
+        read(bare, sep=",")
+    frame = read(f"{header}\n{bare}", sep=",")
+    assert (list(frame), len(frame)) == (header.split(","), 3)
 
 
 @pytest.mark.parametrize("first", [[0], [1], [1, 1], [1, 2]])
@@ -168,6 +190,22 @@ def test_stray_quotes_merge_no_rows(read):
     assert len(read('text\ty\n"a\t1\nb"\t0\n', quoting=0)) == 1
 
 
+@pytest.mark.parametrize("rest", ["", "4,F,ok\n5,M,so\n6,F,no,1\n7,M,oh,0\n"])
+def test_stray_quotes_merge_no_rows_of_a_ragged_file(rest, read):
+    last = '3,M,fine"\n' if rest else '3,M,fine",1\n'
+    text = f'id,sex,text,y\n0,F,good,1\n1,M,"dull,0\n2,F,bad\n{last}{rest}8,F,ah,1\n9,F,eh,1\n'
+    with pytest.raises(fb.InputError, match=r"line 3 makes one row of 3 lines.*quoting=3"):
+        read(text)
+    assert len(read(text, quoting=3)) == text.count("\n") - 1
+
+
+@pytest.mark.parametrize("place", range(4))
+def test_a_cell_of_several_lines_is_no_stray_quote(place, read):
+    table = PEOPLE[["age", "sex", "y"]].copy()
+    table.insert(place, "letter", ["Dear Sir,\nno, thanks.\nYours,\nAnn", *"abcdefg"])
+    assert_frame_equal(read(table.to_csv(index=False)), table)
+
+
 ARFF = """% a comment
 @RELATION people
 @attribute 'the age' NUMERIC
@@ -237,6 +275,31 @@ def test_a_workbook_with_a_read_me_and_merged_cells(tmp_path):
     assert_frame_equal(fb.read_table(path, sheet_name=1), table)
     with pytest.raises(fb.InputError, match="Did you mean 'Data'"):
         fb.read_table(path, sheet_name="data")
+
+
+def test_merged_cells_of_an_opendocument_sheet(tmp_path):
+    def cell(text, rows=1):
+        kind = f'office:value-type="string" table:number-rows-spanned="{rows}"'
+        return f"<table:table-cell {kind}><text:p>{text}</text:p></table:table-cell>"
+
+    def sheet(name, *rows):
+        margin = '<table:table-cell table:number-columns-repeated="2"/>'
+        top = f'<table:table-row table:number-rows-repeated="2">{margin}</table:table-row>'
+        body = "".join(f"<table:table-row>{margin}{row}</table:table-row>" for row in rows)
+        return f'<table:table table:name="{name}">{top}{body}</table:table>'
+
+    covered, empty = "<table:covered-table-cell/>", "<table:table-cell/>"
+    rows = cell("F", 2) + cell("no"), covered + cell("yes", 2), cell("M") + covered
+    people = sheet("people", cell("sex") + cell("y"), *rows, empty + cell("no"))
+    with zipfile.ZipFile(path := tmp_path / "t.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        other = sheet("other", empty, cell("long", 9))
+        book.writestr("content.xml", f"<office:spreadsheet>{other}{people}</office:spreadsheet>")
+    assert fb.read_table(path, sheet_name="people").fillna("").to_dict("list") == {
+        "sex": ["F", "F", "M", ""],
+        "y": ["no", "yes", "yes", "no"],
+    }
 
 
 def test_words_that_pandas_takes_for_missing_are_so_on_request(read):
