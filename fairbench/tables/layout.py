@@ -123,7 +123,9 @@ def _written_alike(texts: Sequence[tuple[str, list[str]]]) -> bool:
     shares_a_mark = False
     for cell, below in texts:
         usual = [m for m in _MARKS if sum(bool(m.search(t)) for t in below) >= 0.8 * len(below)]
-        if 2 * len(cell) < min(map(len, below)) or not all(mark.search(cell) for mark in usual):
+        lengths = list(map(len, below))
+        too_short = len(cell) < min(*lengths, 0.6 * statistics.median(lengths))
+        if too_short or not all(mark.search(cell) for mark in usual):
             return False
         shares_a_mark |= bool(usual)
     return shares_a_mark
