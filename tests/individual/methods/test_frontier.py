@@ -136,3 +136,15 @@ def test_the_forecast_learns_the_effects_of_a_linear_model():
     low, high = ends(codes := space.sample(500, rng))
     truth = np.maximum(low, -high)
     assert abs(forecast.shortfall(codes) - truth).mean() < truth.std() / 8
+
+
+@pytest.mark.parametrize("most", [None, 2])
+def test_a_salary_steers_it_as_well_as_a_probability(data, most):
+    def salary(frame):
+        return 50_000 + 10_000 * logit(linear(0.2)(frame)[:, 1])
+
+    by_salary, by_probability = (
+        fb.search(model, data, fb.Frontier(max_changes=most), max_tests=5000)
+        for model in (fb.Model(salary, data, threshold=50_000), linear(0.2))
+    )
+    assert by_salary.regions > 0.85 * by_probability.regions

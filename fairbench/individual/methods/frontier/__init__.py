@@ -58,7 +58,7 @@ class Frontier(Settings):
             growth, largest = _NEAR_GROWTH, _LARGEST_NEAR_ROUND
         scored = oracle.scores_are_free
         least = min(max(oracle.tests_left / _ROUNDS, _SMALLEST_ROUND), _FIRST_ROUND)
-        seed_share = 1.0
+        seed_share, unit = 1.0, 0.0
         while True:
             # While finds are rare, many small rounds serve better than a few large ones.
             counts = oracle.counts
@@ -68,12 +68,21 @@ class Frontier(Settings):
             fresh = seeds.propose(round(size * seed_share) if len(moved) else size)
             codes = np.concatenate([moved, fresh])
             outcome = oracle.test(codes, scored=scored)
+            if unit := unit or _unit(outcome):
+                low, high = (np.tanh(end / (2 * unit)) / 2 for end in (outcome.low, outcome.high))
+                outcome = outcome._replace(low=low, high=high)
 
             worth = moves.learn(codes, outcome)
             seeds.learn(fresh, Outcome._make(part[len(moved) :] for part in outcome))
             by_moves, by_seeds = _pay(worth[: len(moved)]), _pay(worth[len(moved) :])
             seed_share = by_seeds / (by_seeds + by_moves) if len(moved) else 0.5
             seed_share = min(max(seed_share, _LEAST_SHARE), 1 - _LEAST_SHARE)
+
+
+def _unit(outcome: Outcome) -> float:
+    """What counts as 1 in log-odds, for scores such as a salary; 0 if they may be probabilities."""
+    sizes = np.abs(outcome.high[np.isfinite(outcome.high)])
+    return float(sizes.mean(dtype=float)) if sizes.max(initial=0) > 1 else 0.0
 
 
 def _pay(worth: NDArray[np.floating]) -> float:
