@@ -33,7 +33,7 @@ from sklearn.pipeline import make_pipeline
 import fairbench as fb
 from fairbench.core.run import Run
 from fairbench.individual.certify import certification, provers
-from fairbench.individual.certify.boxes import branching, pairing, sides
+from fairbench.individual.certify.boxes import branching
 from fairbench.individual.certify.boxes.ranges import ScoreRanges
 from fairbench.individual.certify.enumeration import Asker
 from fairbench.individual.certify.prover import Proven, Prover
@@ -299,7 +299,7 @@ def test_an_invalid_input_does_not_speak_for_its_tied_cell():
 def test_bounds_hold_wherever_it_ends(kind, monkeypatch):
     monkeypatch.setattr(branching, "_SCORES", 9)
     monkeypatch.setattr("fairbench.individual.certify.provers.tree._STEPS", 10)
-    monkeypatch.setattr("fairbench.individual.certify.provers.ensemble._PAIRING_DELAY", math.inf)
+    monkeypatch.setattr("fairbench.individual.certify.provers.ensemble._ALONE", math.inf)
     data = people(8)
     model = fitted("tree", data).predict if kind == "black box" else fitted(kind, data)
     truth, widths = Fraction(*brute_force(model, data)), []
@@ -322,23 +322,6 @@ def test_boxes_given_up_for_memory_stay_unsettled(monkeypatch):
     *_, last = branching.count_boxes(*prepared(model, data))
     found, size = brute_force(model, data)
     assert last.found < found < size - last.clean
-
-
-@pytest.mark.parametrize(("kind", "seed"), [("boosting", 0), ("histogram", 1), ("forest", 2)])
-def test_every_round_of_pairs_encloses_the_count(kind, seed, monkeypatch):
-    for name, value in {"_FIRST_ROUND": 2, "_ROWS": 16, "_BLOCK_ROWS": 5, "_BLOCK": 7}.items():
-        monkeypatch.setattr(pairing, name, value)
-    monkeypatch.setattr(sides, "_TRIAL", 4)
-    monkeypatch.setattr(pairing, "FINER", 2)
-    data = people(seed, 2, PROTECTED[seed])
-    model = fb.Model(fitted(kind, data, seed), data)
-    ranges, ask = prepared(model, data)
-    found, size = brute_force(model, data)
-    every = list(pairing.count_pairs(ranges, ask, Run()))
-    assert len({bounds[:2] for bounds in every}) > 3
-    assert all(bounds.found <= found <= size - bounds.clean for bounds in every)
-    assert size - every[-1].clean - every[-1].found < 0.03 * size
-    assert ask(every[-1].example[None]).hit[0]
 
 
 @pytest.mark.slow
@@ -489,28 +472,3 @@ def test_a_linear_svms_rounding_follows_its_support_vectors():
     codes = data.space.sample(200, rng)
     errors = abs(total.totals(codes) - model.decision_function(data.space.decode(codes)))
     assert 1 < errors.max() <= total.slack + sum(radii.max() for radii in total.radii.values())
-
-
-@pytest.mark.parametrize("level", [0, 1])
-def test_pairs_follow_splits_on_a_column_of_one_level(level):
-    frame = pd.DataFrame(list(np.ndindex(6, 6, 2, 2)), columns=["a", "b", "flag", "sex"])
-    labels = frame["a"] + frame["b"] + 4 * frame["flag"] * frame["sex"] > 6
-    boosting = ensemble.GradientBoostingClassifier(
-        n_estimators=20, learning_rate=0.5, random_state=0
-    )
-    data = fb.Dataset(frame, protected="sex", levels={"flag": [level]})
-    model = fb.Model(boosting.fit(frame, labels), data)
-    found, size = brute_force(model, data)
-    *_, last = pairing.count_pairs(*prepared(model, data), Run())
-    assert last.found <= found <= size - last.clean <= last.found + 1
-
-
-@pytest.mark.parametrize("rank", [1, 500, 3700, 8192])
-def test_the_margin_of_pairs_covers_every_order_of_rounding(rank):
-    data = people(0)
-    trees = prepared(fb.Model(fitted("boosting", data), data), data)[0].ensemble
-    size, error = Fraction(50), Fraction(pairing.score_error(trees, rank, 50.0))
-    # At worst every rounding goes one way, and the grid's origin lies 1.5 of 508 steps outside.
-    growth = (1 + Fraction(1, 2**24)) ** (rank + 2) - 1
-    worst = Fraction(trees.slack) + growth * (size + error + (size + 2 * error) * Fraction(3, 1016))
-    assert worst < error < 2 * worst

@@ -15,8 +15,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import fairbench as fb
-from fairbench.core.run import watching
-from fairbench.individual.certify.boxes import branching
+from fairbench.core.run import Run, watching
+from fairbench.individual.certify.boxes import branching, moments, pairing, sides
+from fairbench.individual.certify.boxes.ranges import ScoreRanges
+from fairbench.individual.certify.boxes.terms import Terms
+from fairbench.individual.certify.task import Task
+from fairbench.individual.table_domain import TableDomain
+from fairbench.models.structure import Ensemble, read_structure
 
 CATEGORIES = {"sex": "category", "job": "category"}
 XGBOOST = {"n_estimators": 6, "max_depth": 3, "learning_rate": 0.6, "n_jobs": 1}
@@ -227,3 +232,69 @@ def test_a_tolerance_between_the_levels():
     data = fb.Dataset(frame, protected="sex")  # the widest gap is tanh(1 / 4) = 0.2449, at -0.5
     assert fb.certify(model, data, tolerance=0.245).proves_none
     assert abs(fb.certify(model, data, tolerance=0.244).inputs["x"][0] + 0.5) < 0.2
+
+
+def every_bound(model, data, tolerance, population):
+    """For each compiled way, all the bounds that it yields, as shares."""
+    domain = TableDomain.of(model, data, tolerance)
+    task = Task.uniform(domain, Run())
+    task = Task.pooled(domain, data, Run()) if population == "pooled" else task
+    trees = read_structure(domain.model, task.space.columns, forms=[Ensemble])
+    terms = Terms(ScoreRanges(trees, task))
+    for way in (moments.count_moments(terms), pairing.count_pairs(terms, Run())):
+        counts = {proven[:2] for proven in way}
+        yield [
+            (Fraction(found, task.size), 1 - Fraction(clean, task.size)) for found, clean in counts
+        ]
+
+
+def assert_enclosed(model, data, answer, tolerance=None, population="space"):
+    truth = true_share(answer, data, tolerance, population)
+    for bounds in every_bound(model, data, tolerance, population):
+        assert all(lower <= truth <= upper for lower, upper in bounds)
+        assert min(upper - lower for lower, upper in bounds) < 0.03
+
+
+@pytest.fixture
+def small_rounds(monkeypatch):
+    for name, value in {"_FIRST_ROUND": 2, "_GROUP": 16, "_CHUNK": 3, "_GROWTH": 2}.items():
+        monkeypatch.setattr(pairing, name, value)
+    monkeypatch.setattr(sides, "_TRIAL", 4)
+    monkeypatch.setattr(moments, "_LOOKS", 4)
+    monkeypatch.setattr(moments, "_FINER", 2)
+
+
+@pytest.mark.slow  # where the kernels are compiled
+@pytest.mark.usefixtures("small_rounds")
+@pytest.mark.parametrize("seed", range(6))
+def test_every_round_of_pairs_and_moments_encloses_the_share(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    monkeypatch.setattr(pairing, "_CELLS", [8, 1024][rng.integers(2)])
+    protected = [("sex",), ("sex", "age"), ("job",)][rng.integers(3)]
+    data, population = people(seed, 2, protected), ("space", "pooled")[rng.integers(2)]
+    kind = ["boosting", "histogram", "extra trees", "xgboost gamma", "xgboost", "lightgbm"][
+        seed % 6
+    ]
+    if kind in CLASSIFIERS:
+        model = fitted(kind, data, seed)
+        assert_enclosed(model, data, model.predict, None, population)
+        assert_enclosed(
+            model, data, lambda rows: model.predict_proba(rows)[:, 1], 0.1071, population
+        )
+    else:
+        model = make_pipeline(*fitted("tree", data)[:-1], REGRESSORS[kind]())
+        model.fit(data.features, data.labels + 1)
+        assert_enclosed(model, data, model.predict, 0.1071, population)
+        decided = fb.Model(model, data, threshold=1.5)
+        assert_enclosed(decided, data, decided.predict, None, population)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("level", [0, 1])
+def test_terms_follow_splits_on_a_column_of_one_level(level):
+    frame = pd.DataFrame(list(np.ndindex(6, 6, 2, 2)), columns=["a", "b", "flag", "sex"])
+    labels = frame["a"] + frame["b"] + 4 * frame["flag"] * frame["sex"] > 6
+    model = CLASSIFIERS["boosting"]().set_params(random_state=0).fit(frame, labels)
+    assert_enclosed(
+        model, fb.Dataset(frame, protected="sex", levels={"flag": [level]}), model.predict
+    )

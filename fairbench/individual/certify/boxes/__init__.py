@@ -1,7 +1,8 @@
-"""The two ways in which `provers.ensemble` counts on a sum of trees. A box is a product of sets.
+"""The three ways in which `provers.ensemble` counts on a sum of trees. A box is a product of sets.
 
 - `branching` splits boxes until their score `ranges` settle them, or their `cells` are few enough
   for `scoring`.
 - `pairing` writes the trees as `terms`, deals the columns into two `sides`, and bounds every pair
   of a box on one side and a box on the other.
+- `moments` splits boxes too, and bounds each by the mean and the variance of its terms.
 """

@@ -6,13 +6,11 @@ A term is *inner* if all its literals are on the first side, and *outer* otherwi
 from collections import defaultdict
 from collections.abc import Sequence
 
-import numpy as np
-
 from fairbench.core.run import Run
 from fairbench.individual.certify.boxes.terms import ALWAYS, Conjunction, Cutter, Terms
 from fairbench.individual.certify.prover import Work
 
-FINER = 32  # boxes for the inner terms, in each box of the first side
+_FINER = 32  # boxes for the inner terms in each box of the first side, when a deal is tried
 _TRIAL = 2**11  # boxes on a side, when a deal is tried
 _DEALING = 0.08  # of the time
 _MOST_DEALING = 10.0  # seconds
@@ -25,7 +23,7 @@ class Sides:
         positions: the columns of each side.
         first, second: cut each side to suit the outer terms.
         fine: cuts the first side further, to suit the inner terms.
-        inner: the inner terms' weights, in the order of `fine`'s conditions.
+        inner: the inner terms' conditions, the heaviest first, as in `fine`.
         outer: for each outer term, its condition and that condition's parts on the two sides.
     """
 
@@ -42,8 +40,8 @@ class Sides:
                 self.outer.append((condition, on_first, on_second))
                 first_stakes[on_first] += abs(weight) * terms.chance(on_second)
                 second_stakes[on_second] += abs(weight) * terms.chance(on_first)
-        self.inner = np.array(list(inner.values()))
-        self.fine = Cutter(terms, first, {key: abs(weight) for key, weight in inner.items()})
+        self.inner = sorted(inner, key=lambda condition: -abs(inner[condition]))
+        self.fine = Cutter(terms, first, {key: abs(inner[key]) for key in self.inner})
         self.first = Cutter(terms, first, first_stakes)
         self.second = Cutter(terms, second, second_stakes)
 
@@ -56,20 +54,20 @@ class Sides:
             before, after = cutter.width(few), cutter.width(many)
             total += after * (after / before) ** 2 if after else 0.0
         some = many.at(slice(None, None, 32))
-        fine = yield from self.fine.cut(some, FINER * len(some.masses))
+        fine = yield from self.fine.cut(some, _FINER * len(some.masses))
         return total + self.fine.width(fine) / 8
 
 
-def deal(terms: Terms, positions: Sequence[int], run: Run) -> Work[Sides]:
+def deal(terms: Terms, run: Run) -> Work[Sides]:
     """Start with the weightiest columns on the first side, and move one at a time if it helps.
 
     Every deal gives valid bounds. A good one only makes them narrow sooner.
     """
-    effects = dict.fromkeys(positions, 0.0)
+    effects = dict.fromkeys(terms.positions, 0.0)
     for condition, weight in terms.weights.items():
         for position in {terms.columns[literal] for literal in condition} & effects.keys():
             effects[position] += abs(weight) * terms.chance(condition)
-    used = sorted((p for p in positions if len(terms.shares[p]) > 1), key=lambda p: -effects[p])
+    used = sorted(terms.positions, key=lambda p: -effects[p])
     until = run.seconds + min(_DEALING * run.remaining, _MOST_DEALING)
 
     def dealt(first: set[int]) -> Sides:

@@ -5,21 +5,58 @@ adds its weight to the score where its *condition*, a conjunction of literals, h
 is *open* in a box if it may hold there, but is not sure to.
 """
 
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairbench.individual.certify.boxes.ranges import ScoreRanges, Singles
-from fairbench.individual.certify.prover import PAUSE, Work
+from fairbench.individual.certify.prover import PAUSE, Proven, Work
+from fairbench.individual.certify.windows import IDENTITY, Windows
 from fairbench.models.structure.forms import Floats, Mask, Positions
+from fairbench.models.structure.links import Link
 
 Conjunction = frozenset[int]
 ALWAYS: Conjunction = frozenset()
 
 _BATCH = 2**18  # literals and conditions, times boxes
+_MEASURED = 2**11  # boxes, for a mean
 _FALSE = 2**10  # what a false literal counts for, where an open one counts 1
+
+
+class Rule(NamedTuple):
+    """When twins differ: the arguments of `window`, and how far a score and a sum may be off."""
+
+    kind: int
+    tolerance: float
+    error: float
+    slack: float
+    unit: float = 1.0
+
+
+class TermTable(NamedTuple):
+    """Terms as arrays. All that a term asks of one column is one literal here.
+
+    Attributes:
+        twins: shape (terms, variants + 1): the variants that it holds for, or the last for all.
+        ends, literals: where each term's literals begin, and those, by ascending column.
+        columns, offsets, masks: each literal's column. It keeps kind k if masks[offset + k].
+        starts, shares: where each column's kinds begin, and each kind's probability.
+    """
+
+    weights: Floats
+    twins: Mask
+    ends: Positions
+    literals: NDArray[np.uint32]
+    columns: NDArray[np.uint32]
+    offsets: NDArray[np.uint32]
+    masks: Mask
+    starts: NDArray[np.uint32]
+    shares: Floats
 
 
 class Terms:
@@ -32,10 +69,11 @@ class Terms:
         masks, chances, columns: for each literal, its kinds, its probability and its column.
         shares: for each column, the probability of each kind.
         weights: each term's, by its condition.
+        positions: the unprotected columns that have more than one kind.
     """
 
     def __init__(self, ranges: ScoreRanges) -> None:
-        ensemble = ranges.ensemble
+        ensemble, self._ranges, self.variants = ranges.ensemble, ranges, ranges.variants
         self.shares = [weights / weights.sum() for weights in ranges.weights]
         self.masks = [side for tests in ensemble.lefts for left in tests for side in (left, ~left)]
         self.columns: list[int] = ensemble.columns.repeat(2).tolist()
@@ -54,6 +92,62 @@ class Terms:
             usual[node] = usual[common]
             self.weights[paths[rare]] += usual[rare] - usual[common]
         self.weights[ALWAYS] += ensemble.base[0] + sum(usual[root] for root in ensemble.roots)
+        self.positions = [p for p in ranges.space.unprotected.tolist() if len(self.shares[p]) > 1]
+
+        link = ensemble.decision if isinstance(ensemble.decision, Link) else None
+        windows = Windows(link, ranges.tolerance, math.inf)
+        # A weight is a float64 sum of differences of leaves, and a score a sum of weights.
+        size = 2 * len(ensemble.layers) * ensemble.size + sum(map(abs, self.weights.values()))
+        slack = ensemble.slack + (len(test) + 2**12) * 2.0**-50 * size
+        self.rule = Rule(windows.rule, float(ranges.tolerance), windows.error, float(slack))
+        for condition in list(self.weights):
+            twins = self.twins(condition)
+            if not twins.any() or (twins[-1] and windows.rule == IDENTITY):  # where it cancels
+                del self.weights[condition]
+
+    def twins(self, condition: Conjunction) -> Mask:
+        """A row of `TermTable.twins`, from the literals that no box leaves open."""
+        ranges, holds = self._ranges, np.ones(self.variants, dtype=bool)
+        for literal in condition:
+            if ranges.protected[literal // 2]:
+                holds &= ranges.twins_left[literal // 2] != literal % 2
+            elif len(self.masks[literal]) == 1:
+                holds &= self.masks[literal]
+        return np.append(holds & ~holds.all(), holds.all())
+
+    def table(self, conditions: Collection[Conjunction], positions: Sequence[int]) -> TermTable:
+        """These terms, over the kinds of these columns."""
+        starts = np.cumsum([0, *(len(self.shares[position]) for position in positions)])
+        numbers: dict[tuple[int, bytes], int] = {}
+        literals, ends, column_of = [], [0], {p: place for place, p in enumerate(positions)}
+        for condition in conditions:
+            masks: dict[int, Any] = {}
+            for literal in condition:
+                if (column := column_of.get(self.columns[literal])) is not None:
+                    masks[column] = masks.get(column, True) & self.masks[literal]
+            keys = ((column, masks[column].tobytes()) for column in sorted(masks))
+            literals += [numbers.setdefault(key, len(numbers)) for key in keys]
+            ends.append(len(literals))
+        columns = np.array([column for column, _ in numbers], dtype=np.uint32)
+        rows = [bytes(starts[-1]), *(mask for _, mask in numbers)]  # so that no offset is negative
+        offsets = np.cumsum([len(row) for row in rows])[:-1] - starts[columns]
+        return TermTable(
+            np.array([self.weights[condition] for condition in conditions], dtype=float),
+            np.array([*map(self.twins, conditions)], dtype=bool).reshape(-1, self.variants + 1),
+            np.array(ends),
+            np.array(literals, dtype=np.uint32),
+            columns,
+            offsets.astype(np.uint32),
+            np.frombuffer(b"".join(rows), dtype=bool).copy(),
+            starts.astype(np.uint32),
+            np.concatenate([np.empty(0), *(self.shares[position] for position in positions)]),
+        )
+
+    def proven(self, lower: Fraction, upper: Fraction) -> Proven:
+        """Bounds on the share as counts, widened by far more than sums of masses are off."""
+        size, error = self._ranges.size, Fraction(1, 10**9)
+        found, most = math.ceil((lower - error) * size), math.floor((upper + error) * size)
+        return Proven(max(found, 0), max(size - most, 0))
 
     def _with(self, condition: Conjunction, literal: int) -> Conjunction:
         """The condition and one more literal, without those that this one implies."""
@@ -139,8 +233,9 @@ class Cutter:
 
     def width(self, pieces: Pieces) -> float:
         """The stakes of the conditions that are open in a box, on average."""
-        sure, may = self.holding(pieces.boxes)
-        return float(self._stakes[:, 0] @ (may & ~sure) @ pieces.masses / pieces.masses.sum())
+        some = pieces.at(slice(None, None, len(pieces.masses) // _MEASURED + 1))
+        sure, may = self.holding(some.boxes)
+        return float(self._stakes[:, 0] @ (may & ~sure) @ some.masses / some.masses.sum())
 
     def _unmet(self, kept: Singles) -> Singles:
         """For each condition, how many of its literals are open; `_FALSE` or more if one is false.
