@@ -1,6 +1,7 @@
 """Controls for notebooks. Each one calls the library, and shows the call under "Show code"."""
 
 from fairbench_widgets.audit import Audit
+from fairbench_widgets.certify import Certify
 from fairbench_widgets.correspondence import Correspondence
 from fairbench_widgets.groups import Groups
 from fairbench_widgets.pairs import Pairs
@@ -13,6 +14,7 @@ from fairbench_widgets.sweep import Sweep
 __all__ = [
     "SSAT",
     "Audit",
+    "Certify",
     "Correspondence",
     "Groups",
     "Pairs",

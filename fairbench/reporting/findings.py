@@ -1,6 +1,6 @@
 """How a report opens: the verdict, what was audited, and the findings in plain words."""
 
-from decimal import ROUND_CEILING, ROUND_FLOOR, ROUND_HALF_EVEN
+from decimal import ROUND_HALF_EVEN
 
 import numpy as np
 import pandas as pd
@@ -9,7 +9,7 @@ from fairbench.core.blocks import Block, Card, Caution, Facts, Footnote, Heading
 from fairbench.core.wording import amount, percent, plural, series, words
 from fairbench.group.alike_blocks import surest
 from fairbench.group.wording import points
-from fairbench.individual.certify.result import Certificate, rounded_share
+from fairbench.individual.certify.result import Certificate, outward, proven_bounds, rounded_share
 from fairbench.individual.criterion import another
 from fairbench.models.provenance import provenance_facts
 from fairbench.reporting.checks import ACROSS, FLIPS, MEAN_ERROR, REFUSALS, SELECTION, Check, worst
@@ -72,7 +72,12 @@ def opening(audit: AuditParts, checks: list[Check], redaction: Redaction) -> lis
         cards += [_proxies(audit), _blind(audit)]
     else:
         cards += [] if "max_flip_share" in audit.settings else [_flips(audit, None)]
-        cards += [_rule(audit), _search(audit), _certificate(audit, redaction), _proxies(audit)]
+        cards += [
+            _rule(audit),
+            _search(audit),
+            *(_certificate(proof, redaction) for proof in (audit.pooled, audit.certificate)),
+            _proxies(audit),
+        ]
     return [*blocks, Heading("Findings"), *filter(None, cards)]
 
 
@@ -260,47 +265,43 @@ def _search(audit: AuditParts) -> Card | None:
     return Card(f"{search.found:,}", "found", NEAR, title, body)
 
 
-def proven_bounds(certificate: Certificate) -> str:
-    """A certificate's bounds, rounded outward so that they still hold."""
-    return _outward(certificate.at_least, certificate.at_most, certificate.size, digits=3)
-
-
-def _outward(low: float, high: float, size: int, digits: int) -> str:
-    ends = (low, ROUND_FLOOR), (high, ROUND_CEILING)
-    return " to ".join(rounded_share(count, size, rounding, digits) for count, rounding in ends)
-
-
-def _certificate(audit: AuditParts, redaction: Redaction) -> Card | None:
-    proof = audit.certificate
+def _certificate(proof: Certificate | None, redaction: Redaction) -> Card | None:
     if proof is None or proof.guarantee == "none":
         return None
     inputs = f"all {'valid' if proof.restricted else 'possible'} inputs would flip"
+    where, pooled = SPACE, proof.population == "pooled"
+    if pooled:
+        where = "The pooled population"
+        inputs = f"{'valid ' * proof.restricted}inputs made of the table's values would flip"
     if proof.proves_none:
         body = "That covers the table's rows, and every value within each column's range."
-        return Card("0", "proven", SPACE, f"Proven: none of {inputs}.", body, "good")
+        return Card("0", "proven", where, f"Proven: none of {inputs}.", body, "good")
     if not proof.at_most:
-        title = "No combination of the values tried would flip."
+        values = "the table's values" if pooled else "the values tried"
+        title = f"No combination of {values} would flip."
         body = redaction.text(proof.uncovered) or "Other values are not covered."
-        return Card("0", "counted", SPACE, title, body)
+        return Card("0", "counted", where, title, body)
     body = "Every combination of values counts once here, though most resemble no real person."
+    if pooled:
+        body = "Each column's values are as common here as in the table, and mixed at random."
     if proof.guarantee == "exact":
         share = rounded_share(proof.at_least, proof.size, ROUND_HALF_EVEN, 3)
         title = f"Counted exactly: {share} of {inputs}."
-        return Card(_short(proof.upper), "exact", SPACE, title, body)
+        return Card(_short(proof.upper), "exact", where, title, body)
     proven = f"Proven: {proven_bounds(proof)}"
     if proof.estimate is not None and proof.interval is not None:
-        figure, title = "0", "A random sample of the space holds no flip."
+        figure, title = "0", "A random sample of inputs holds no flip."
         if proof.estimate:
             share = percent(proof.estimate)
             figure, title = f"≈ {share}", f"An estimated {share} of {inputs}."
-        interval = _outward(*proof.interval, size=1, digits=2)
+        interval = outward(*proof.interval, size=1, digits=2)
         proven = "Nothing is proven" if proof.method == "sampling" else proven
         body = f"95% interval: {interval}, from {proof.sampled:,} random inputs. {proven}. {body}"
-        return Card(figure, "in a sample", SPACE, title, body)
+        return Card(figure, "in a sample", where, title, body)
     figure = f"{np.floor(100 * proof.lower):.0f}–{np.ceil(100 * proof.upper):.0f}%"
     if proof.upper - proof.lower < 0.1 * proof.upper:
         figure = _short(proof.lower / 2 + proof.upper / 2, "≈ ")
-    return Card(figure, "proven bounds", SPACE, f"{proven} of {inputs}.", body)
+    return Card(figure, "proven bounds", where, f"{proven} of {inputs}.", body)
 
 
 def _short(share: float, before: str = "") -> str:

@@ -47,6 +47,7 @@ class AuditParts(Result):
     explanation: Explanation | None = None
     proxies: pd.DataFrame | None = None
     certificate: Certificate | None = None
+    pooled: Certificate | None = None
     certificate_person: dict[str, Any] = field(default_factory=dict)
     reasons: dict[str, str]
     redacted: dict[str, str] = field(default_factory=dict)

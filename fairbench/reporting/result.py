@@ -41,6 +41,7 @@ class AuditResult(AuditParts):
     Attributes:
         groups, flips, search, certificate: the results of the four calls.
         scores: in place of `groups`, what `verify` gives for scores without a threshold.
+        pooled: `certify` on the pooled population, unless the whole space has no flip.
         network: `verify` on the network population, for a model that can be read.
         causes: `explain_gap` for each protected attribute, by its name.
         implausible: the combinations of a `group` and a `condition` that the table all but lacks,

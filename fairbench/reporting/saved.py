@@ -8,7 +8,7 @@ from fairbench.reporting.redaction import Redaction
 # The fields of the parts that are more than a number, and yet hold nothing about one person.
 _PUBLIC = {"guarantee", "stopped_by", "settings", "data_hash", "versions", "verdict", "undefined"}
 _PUBLIC |= {"disparate_impact_bounds", "interval", "history", "method", "caveat", "added"}
-_PUBLIC |= {"contributions", "gap_bounds", "matching"}
+_PUBLIC |= {"contributions", "gap_bounds", "matching", "population"}
 _SENTENCES = ("headline", "reason", "uncovered")  # of a certificate
 _SIZES = {"rates": "rows", "subgroups": "rows", "by_group": "tests"}  # tables of groups
 _SIZES |= {"refusal_subgroups": "rows", "scores": "rows", "calibration": "rows"}
@@ -20,7 +20,7 @@ def without_people(
 ) -> dict[str, Any]:
     """`whole` is the audit's `to_dict` with examples. Every key stays."""
     values: dict[str, Any] = whole | {"explanation": None, "plausible": {}}
-    for name in ("groups", "scores", "network", "flips", "search", "certificate"):
+    for name in ("groups", "scores", "network", "flips", "search", "certificate", "pooled"):
         if whole[name] is not None:
             values[name] = _part(whole[name], redaction)
     for name in ("groups", "network"):
@@ -30,9 +30,9 @@ def without_people(
         values["scores"] |= {"headline": None, "mean_gap": None}
     if whole["causes"] is not None:
         values["causes"] = {name: _part(gap, redaction) for name, gap in whole["causes"].items()}
-    if audit.certificate is not None:
-        proof = redaction.certificate(audit.certificate)
-        values["certificate"] |= {name: str(getattr(proof, name)) for name in _SENTENCES}
+    for part in (name for name in ("certificate", "pooled") if whole[name] is not None):
+        proof = redaction.certificate(getattr(audit, part))
+        values[part] |= {name: str(getattr(proof, name)) for name in _SENTENCES}
     values["notes"] = [str(redaction.text(note)) for note in whole["notes"]]
     values["reasons"] = {part: str(redaction.text(why)) for part, why in whole["reasons"].items()}
     tried = whole["settings"].get("tried", {})

@@ -17,11 +17,11 @@ from fairbench.group.metrics import SMALL_GROUP
 from fairbench.group.result import GroupResult
 from fairbench.group.score_result import THRESHOLD, ScoreResult
 from fairbench.group.wording import points
-from fairbench.individual.certify import Certificate
+from fairbench.individual.certify.result import WEIGHTS, proven_bounds
 from fairbench.individual.criterion import another
 from fairbench.individual.flips import FlipResult
 from fairbench.individual.pairs import PairsResult
-from fairbench.reporting.findings import proven_bounds, proxies_with_parts, rule_card
+from fairbench.reporting.findings import proxies_with_parts, rule_card
 from fairbench.reporting.parts import PARTS, AuditParts
 from fairbench.reporting.redaction import Redaction
 from fairbench.reporting.verdicts import Breakdown
@@ -342,8 +342,11 @@ def _certificate(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
     how, space = proof.detail_blocks()
     assert isinstance(how, str)
     assert isinstance(space, Table)
+    if audit.pooled is not None and audit.pooled.guarantee != "none":
+        pooled = redaction.certificate(audit.pooled)
+        yield Message(pooled.headline.removeprefix(pooled.caveat), " ", WEIGHTS["pooled"])
     yield Message(proof.headline.removeprefix(proof.caveat), " ", how)
-    yield from _flip_shares(proof, audit.flips)
+    yield from _flip_shares(audit)
     if audit.blind:
         return
     shown_before = any(part is not None and part.found for part in (audit.flips, audit.search))
@@ -357,25 +360,26 @@ def _certificate(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
     yield PageTable(f"The space{remark}:", frame)
 
 
-def _flip_shares(proof: Certificate, flips: FlipResult | None) -> Iterator[Block]:
-    """The share of the space that flips beside that of the rows, if there are two to compare."""
-    lines, sampled = [], "sampled, 95% interval"
-    if proof.method != "sampling" and proof.at_most:
-        exact = proof.guarantee == "exact"
-        kind, value = ("exact", proof.upper) if exact else ("proven bounds", math.nan)
-        lines.append(("the whole space", kind, value, proof.lower, proof.upper))
-    if proof.estimate is not None and proof.interval is not None:
-        lines.append(("the whole space", sampled, proof.estimate, *proof.interval))
-    if lines and flips is not None and flips.tests and proof.upper > 1e-6:
+def _flip_shares(audit: AuditParts) -> Iterator[Block]:
+    """The shares that flip in each population, if there are two to compare."""
+    lines, sampled, flips, bounds = [], "sampled, 95% interval", audit.flips, {}
+    proofs = {"pooled population": audit.pooled, "the whole space": audit.certificate}
+    for name, proof in proofs.items():
+        if proof is not None and proof.method != "sampling" and proof.at_most:
+            exact = proof.guarantee == "exact"
+            kind, value = ("exact", proof.upper) if exact else ("proven bounds", math.nan)
+            bounds |= {} if exact else {len(lines): proven_bounds(proof)}
+            lines.append((name, kind, value, proof.lower, proof.upper))
+        if proof is not None and proof.estimate is not None and proof.interval is not None:
+            lines.append((name, sampled, proof.estimate, *proof.interval))
+    if flips is not None and flips.tests and any(line[-1] > 1e-6 for line in lines):
         whole = flips.tests == flips.rows
         low, high = [flips.ratio] * 2 if whole else exact_interval(flips.found, flips.tests)
         kind = "counted" if whole else sampled
         lines.append(("this table's rows", kind, flips.ratio, float(low), float(high)))
     if len(lines) > 1:
         populations, kinds, values, lower, upper = zip(*lines, strict=True)
-        shares = _spans(lower, upper)
-        if kinds[0] == "proven bounds":
-            shares[0] = proven_bounds(proof)
+        shares = [bounds.get(place, span) for place, span in enumerate(_spans(lower, upper))]
         table = {"population": populations, "how": kinds, "share": shares}
         marks = list(map(Mark, values, zip(lower, upper, strict=True)))
         yield _share_chart("The share that flips:", table, marks, upper)

@@ -1,7 +1,7 @@
 """The work of each part of an audit. A part that cannot run raises InputError with the reason."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from fairbench.core.errors import InputError
 from fairbench.core.messages import Parameter
 from fairbench.core.result import Result
-from fairbench.core.run import Run, report
+from fairbench.core.run import Run, allowance, limited, report
 from fairbench.core.wording import words
 from fairbench.group.gap import explain_gap
 from fairbench.group.gap_result import GapExplanation
@@ -154,8 +154,10 @@ class Steps:
         )
 
     def certificate(self, turn: Run) -> Result:
-        keywords: dict[str, Any] = {"tolerance": self.tolerance, "max_seconds": turn.max_seconds}
-        proof = certify(self.model, self._data, seed=self._seed, **keywords)
+        """The whole space first, since if that has no flip, the pooled population has none."""
+        count = partial(certify, self.model, self._data, tolerance=self.tolerance, seed=self._seed)
+        with limited(allowance().left / 2):
+            proof = count(max_seconds=turn.share(0.5).max_seconds)
         self.done["certificate_person"] = people_of(self._data, proof.inputs)
         # The model itself has confirmed each pair, so pairs outweigh a bound that denies them.
         search = self.done.get("search")
@@ -164,6 +166,15 @@ class Steps:
                 "The count allowed for fewer flips than the other parts had found. So it does not "
                 "describe this model, and is withdrawn."
             )
+        if proof.at_most and not turn.ended():
+            try:
+                pooled = count(population="pooled", max_seconds=turn.share(1).max_seconds)
+            except InputError as error:
+                if error.voids_result:
+                    raise
+                return proof
+            self.done["pooled"] = pooled
+            self.out_of_time |= pooled.stopped_by == "time"
         return proof
 
     def proxies(self, turn: Run) -> pd.DataFrame:
@@ -225,8 +236,8 @@ class Steps:
         """The parts' own sentences on the table or the model."""
         results = [part for part in self.done.values() if isinstance(part, Result)]
         results += self.done.get("causes", {}).values()
-        proof = self.done.get("certificate")
-        reasons = [] if proof is None else [proof.reason, proof.uncovered]
+        proofs = filter(None, map(self.done.get, ("certificate", "pooled")))
+        reasons = [each for proof in proofs for each in (proof.reason, proof.uncovered)]
         return [*(note for part in results for note in part.notes), *reasons]
 
     def _need_decisions(self) -> None:

@@ -267,3 +267,16 @@ def test_an_error_names_its_parameter(bad):
     with pytest.raises(fb.InputError) as caught:
         fb.audit(biased, loan_data(), **bad)
     assert [caught.value.parameter] == list(bad)
+
+
+def test_the_pooled_share_comes_first():
+    data = loan_data()
+    model = fb.train(data, "dt")
+    audit = fb.audit(model, data, only="certificate")
+    assert audit.pooled.lower == fb.certify(model, data, population="pooled").upper > 0
+    assert audit.certificate.population == "space"
+    text = audit._repr_html_()
+    assert text.index("made of the table") < text.index("of all possible inputs")
+    assert audit.to_dict()["pooled"]["population"] == "pooled"
+    assert not audit.to_dict()["pooled"]["inputs"]
+    assert fb.audit(fb.Rules([[("income", ">", 3)]]), data, only="certificate").pooled is None

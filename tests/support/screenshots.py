@@ -15,7 +15,7 @@ IMAGES = ROOT / "docs/images"
 SETUP = """
 import sklearn.linear_model  # so that no picture's time includes loading it
 import fairbench as fb
-from fairbench.widgets import SSAT, Audit, Correspondence, Groups, Pairs, Repair, Search, Sweep
+from fairbench.widgets import *
 """
 
 
@@ -58,6 +58,11 @@ def correspondence(panel):
     yield "correspondence", "Light"
 
 
+def certify(panel):
+    panel.run()
+    yield "certify", "Light"
+
+
 def ssat(panel):
     panel.run()
     yield "ssat", "Light"
@@ -80,6 +85,7 @@ CELLS = {
     groups: 'Groups("shallow-dt", "compas", protected=["sex", "race"], min_rows=30, '
     'controls="priors_count")',
     correspondence: "Correspondence()",
+    certify: 'Certify(protected="sex", population="space")',
     ssat: "SSAT()",
     repair: 'Repair("lr", "compas", protected="sex")',
     sweep: 'Sweep(grid={"mutation": [0.01, 0.05, 0.1, 0.2, 0.4], "fitness": ["gap", "new", "flat"]}'

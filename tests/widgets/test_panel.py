@@ -91,6 +91,14 @@ USES = {
         lambda: widgets.Correspondence(by_length, per_group=2),
         {"Templates": "loans", "Compare by": ["sex", "age"], "Gap that may pass": 0.1},
     ),
+    "Certify": (
+        lambda: widgets.Certify("lr", loan_data()),
+        {
+            "Model": "decision tree",
+            "Population": "space: every combination once",
+            "Tolerance": "0.2",
+        },
+    ),
     "SSAT": (
         SSAT,
         {"Formula": "random 0.004 x y, (x or y)", "Time limit": "5 s"},

@@ -40,6 +40,7 @@ _LABELS = {
     "papers/justicia.ipynb": "Justicia",
     "explore/search.ipynb": "Search",
     "explore/pairs.ipynb": "Pairs",
+    "explore/certify.ipynb": "Certify",
     "explore/groups.ipynb": "Groups",
     "explore/ssat.ipynb": "SSAT",
     "explore/repair.ipynb": "Repair",

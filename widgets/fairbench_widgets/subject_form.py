@@ -32,10 +32,17 @@ class SubjectForm:
     """Controls for a table and a model, each a bundled one or the user's own.
 
     A kind of model is trained on a split of the table, and examined with the held-out rows.
+    With `scores`, the user's model may give scores in place of decisions.
     """
 
     def __init__(
-        self, model: Any, data: str | Dataset, protected: Names = None, *, folded: bool = True
+        self,
+        model: Any,
+        data: str | Dataset,
+        protected: Names = None,
+        *,
+        folded: bool = True,
+        scores: bool = False,
     ) -> None:
         if not isinstance(data, str):
             check_dataset(data)
@@ -46,12 +53,12 @@ class SubjectForm:
         self._first_table, first = self.table.value, self.dataset()
         users = "recorded decisions" if model is None else "your model"
         self.kind = dropdown("kind of model", model, MODELS, users)
-        if not isinstance(model, str) and gives_scores(model, first):
+        if (scored := not isinstance(model, str) and gives_scores(model, first)) and not scores:
             threshold = Parameter("threshold", python="fb.Dataset(..., threshold=...)")
             advice = ", or audit them as they are with the Audit widget."
             raise InputError("This widget takes decisions. Cut the scores with ", threshold, advice)
         if not isinstance(model, str) and (model is not None or first.decisions is None):
-            Model(model, first)  # refuses what is no model
+            Model(model, first, as_scores=scored)  # refuses what is no model
         ticked = first.protected if protected is None else first.with_protected(protected).protected
         self.protected = Ticks(folded=folded)
         self.protected.offer(first.space.names, ticked)

@@ -23,7 +23,7 @@ from fairbench.individual.certify.extension import Extension, beside_the_space
 from fairbench.individual.certify.prover import Proven
 from fairbench.individual.certify.provers import choose_prover
 from fairbench.individual.certify.result import CONFIDENCE, Certificate, describe
-from fairbench.individual.certify.task import Task
+from fairbench.individual.certify.task import CountingTask
 from fairbench.individual.table_domain import TableDomain
 from fairbench.models.adapter import table_for
 from fairbench.models.confirmation import check_steady, spread
@@ -95,7 +95,9 @@ def certify(
         torch_device(device)
 
     def count(domain: TableDomain, example: NDArray[np.integer] | None = None) -> Certificate:
-        return Certification(Task.uniform(domain, run, device), data, seed).complete(example)
+        return Certification(CountingTask.uniform(domain, run, device), data, seed).complete(
+            example
+        )
 
     def in_space() -> Certificate:
         result = count(domain)
@@ -103,7 +105,7 @@ def certify(
 
     if population == "space":
         return in_space()
-    pooled = Certification(Task.pooled(domain, data, run, device), data, seed).complete()
+    pooled = Certification(CountingTask.pooled(domain, data, run, device), data, seed).complete()
     return pooled if pooled.at_most else beside_the_space(pooled, in_space())
 
 
@@ -114,7 +116,7 @@ class Certification:
     knows nothing of `valid`, so with it only a proof that no input is discriminatory carries over.
     """
 
-    def __init__(self, task: Task, data: Dataset, seed: int) -> None:
+    def __init__(self, task: CountingTask, data: Dataset, seed: int) -> None:
         domain, run = task.domain, task.run
         self._task, self._domain, self._data, self._space = task, domain, data, task.space
         self._run, self._seed, self._rng = run, seed, np.random.default_rng(seed)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fairbench.core.pacing import Pacer
 from fairbench.core.run import Run
 from fairbench.individual.certify.prover import Proven, count_type
-from fairbench.individual.certify.task import Task
+from fairbench.individual.certify.task import CountingTask
 from fairbench.individual.confirming import confirm_finds
 from fairbench.individual.domain import Verdicts, selected
 from fairbench.individual.table_domain import TableDomain
@@ -77,7 +77,7 @@ class Listing:
         proven, invalid: what the answers so far prove, and the weight that `valid` has rejected.
     """
 
-    def __init__(self, task: Task, used: set[int]) -> None:
+    def __init__(self, task: CountingTask, used: set[int]) -> None:
         self._task, space = task, task.space
         self._positions = [
             p for p in space.unprotected.tolist() if p in used or space.valid is not None
@@ -105,7 +105,7 @@ class Listing:
             yield asked
 
 
-def sample(task: Task, ask: Asker, rng: np.random.Generator) -> Iterator[Asked]:
+def sample(task: CountingTask, ask: Asker, rng: np.random.Generator) -> Iterator[Asked]:
     """Ask about `SAMPLE` inputs, drawn independently by their weights."""
     asked = Asked()
     for batch in ask.slices(SAMPLE):

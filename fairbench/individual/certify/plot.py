@@ -10,9 +10,10 @@ from fairbench.core import style
 def draw(
     ax: Axes,
     history: pd.DataFrame,
-    exact: bool,
-    estimate: float | None,
-    interval: tuple[float, float] | None,
+    population: str,
+    exact: bool = False,
+    estimate: float | None = None,
+    interval: tuple[float, float] | None = None,
 ) -> None:
     """The proven range as a band, and the sampled estimate as a line with its interval."""
     seconds, lower, upper = history["seconds"], 100 * history["lower"], 100 * history["upper"]
@@ -42,4 +43,6 @@ def draw(
     ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}%"))
     ax.set_xlim(0, 1.02 * last)
     ax.set_xlabel("Seconds")
+    whole = "pooled population" if population == "pooled" else "space"
+    ax.set_ylabel(f"Discriminatory share of the {whole}")
     style.legend_above(ax)

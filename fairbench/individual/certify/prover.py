@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from fairbench.individual.certify.task import Task
+from fairbench.individual.certify.task import CountingTask
 from fairbench.individual.criterion import Criterion
 from fairbench.models.structure import Form
 
@@ -55,7 +55,7 @@ class Prover:
         explanation: the sentence in which a certificate says how it was counted.
         form: the form of model that it counts on.
         criterion: the kind or kinds of criterion that its counts are valid for.
-        count: from the structure and the task, counts out of `Task.size` that are each valid for
+        count: from the structure and the task, counts out of its `size` that are each valid for
             the whole space without regard to `valid`. The best are kept, and the run can end at
             any yield, so one is due several times a second. It may raise `Unreadable`.
         ends_exact: whether `count` ends with all inputs settled, unless it had to give up.
@@ -66,7 +66,7 @@ class Prover:
     explanation: str
     form: type[Form]
     criterion: type[Criterion] | tuple[type[Criterion], ...]
-    count: Callable[[Any, Task], Iterator[Proven]]
+    count: Callable[[Any, CountingTask], Iterator[Proven]]
     ends_exact: bool = True
     one_thread: bool = True
 

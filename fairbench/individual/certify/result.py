@@ -30,7 +30,7 @@ _METHODS = {prover.method: prover.explanation for prover in PROVERS} | {
     "unused": "The model's decision does not depend on any protected column.",
     "enumeration": "Counted by asking the model about one input after another.",
 }
-_POPULATIONS = {
+WEIGHTS = {
     "space": "Every combination of levels counts once, however rare it is among real people.",
     "pooled": "Each column's levels are as common as in the table, whatever the others hold.",
 }
@@ -219,7 +219,7 @@ class Certificate(Result):
             verb = "is" if self.at_least == 1 else "are"
             sentences.append(f"Of the inputs, {_number(self.at_least)} {verb} discriminatory.")
         if self.at_most:
-            sentences.append(_POPULATIONS[self.population])
+            sentences.append(WEIGHTS[self.population])
         shown = self.space.head(_SHOWN_COLUMNS)
         table = pd.DataFrame(
             {
@@ -239,9 +239,8 @@ class Certificate(Result):
     def draw(self, ax: "Axes") -> None:
         from fairbench.individual.certify.plot import draw
 
-        draw(ax, self.history, self.guarantee == "exact", self.estimate, self.interval)
-        whole = "pooled population" if self.population == "pooled" else "space"
-        ax.set_ylabel(f"Discriminatory share of the {whole}")
+        exact = self.guarantee == "exact"
+        draw(ax, self.history, self.population, exact, self.estimate, self.interval)
 
 
 def describe(space: Space) -> pd.DataFrame:
@@ -276,6 +275,17 @@ def _number(count: int) -> str:
 def _power(number: Decimal, before: str = "") -> str:
     digits, exponent = f"{number:.2e}".split("e")
     return f"{before}{digits} × 10^{int(exponent)}"
+
+
+def proven_bounds(certificate: Certificate) -> str:
+    """A certificate's bounds, rounded outward so that they still hold."""
+    return outward(certificate.at_least, certificate.at_most, certificate.size, digits=3)
+
+
+def outward(low: float, high: float, size: int, digits: int) -> str:
+    """Two shares as a range that includes them."""
+    ends = (low, ROUND_FLOOR), (high, ROUND_CEILING)
+    return " to ".join(rounded_share(count, size, rounding, digits) for count, rounding in ends)
 
 
 def rounded_share(count: float, size: int, rounding: str, digits: int = 4) -> str:

@@ -19,7 +19,7 @@ Weights = NDArray[np.int64]
 
 
 @dataclass(frozen=True, eq=False)
-class Task:
+class CountingTask:
     """An input counts as often as the product of its unprotected levels' weights.
 
     Attributes:

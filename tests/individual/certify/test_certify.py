@@ -38,7 +38,7 @@ from fairbench.individual.certify.boxes.ranges import ScoreRanges
 from fairbench.individual.certify.enumeration import Asker
 from fairbench.individual.certify.prover import Proven, Prover
 from fairbench.individual.certify.provers import linear
-from fairbench.individual.certify.task import Task
+from fairbench.individual.certify.task import CountingTask
 from fairbench.individual.criterion import AnotherLabel, Criterion
 from fairbench.individual.table_domain import TableDomain
 from fairbench.models.structure import Clauses, Ensemble, Parts, read_structure
@@ -50,7 +50,7 @@ PROTECTED = [("sex",), ("sex", "age"), ("room", "years")]
 def prepared(model, data):
     """What both ways of counting on an ensemble take."""
     structure = read_structure(model, data.space.columns, forms=[Ensemble])
-    task = Task.uniform(TableDomain(model, data.space), Run())
+    task = CountingTask.uniform(TableDomain(model, data.space), Run())
     return ScoreRanges(structure, task), Asker(task.domain, task.run)
 
 
@@ -171,7 +171,9 @@ def test_every_grid_encloses_the_count(seed, monkeypatch):
     model = weighted(data, weights, -4 * weights[:4].sum() + rng.normal())
     found, size = brute_force(model, data)
     total = read_structure(fb.Model(model, data), data.space.columns)
-    every = list(linear.count_linear(total, Task.uniform(TableDomain(model, data.space), Run())))
+    every = list(
+        linear.count_linear(total, CountingTask.uniform(TableDomain(model, data.space), Run()))
+    )
     assert len(every) > 1
     assert all(bounds.found <= found <= size - bounds.clean for bounds in every)
     assert size - every[-1].clean - every[-1].found <= 2e-4 * size
@@ -399,7 +401,7 @@ def test_no_prover_speaks_for_another_criterion():
     rows = data.space.decode(np.array(list(np.ndindex(*data.space.sizes))))
     apart = abs(np.diff(model.predict_proba(rows)[:, 1].reshape(-1, 2))) > 0.3
     domain = TableDomain(fb.Model(model, data), data.space, FarApart())
-    result = certification.Certification(Task.uniform(domain, Run()), data, 0).complete()
+    result = certification.Certification(CountingTask.uniform(domain, Run()), data, 0).complete()
     assert result.at_least == result.at_most == apart.sum() != brute_force(model, data)[0]
     assert result.method == "enumeration"
     assert "no prover" in result.reason

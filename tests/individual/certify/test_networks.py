@@ -19,7 +19,7 @@ from torch import nn
 import fairbench as fb
 from fairbench.core.run import Run
 from fairbench.individual.certify.provers import choose_prover
-from fairbench.individual.certify.task import Task
+from fairbench.individual.certify.task import CountingTask
 from fairbench.individual.table_domain import TableDomain
 from fairbench.models.relu.counting import positive_shares
 
@@ -83,7 +83,11 @@ def exported(network, path, **settings):
 def assert_sound(model, data, tolerance=None, population="space", method="network"):
     """Every count holds the true one, and the last is it. Returns the true share."""
     domain, run = TableDomain.of(model, data, tolerance), Run()
-    task = Task.pooled(domain, data, run) if population == "pooled" else Task.uniform(domain, run)
+    task = (
+        CountingTask.pooled(domain, data, run)
+        if population == "pooled"
+        else CountingTask.uniform(domain, run)
+    )
     space = task.space
     codes = np.array(list(itertools.product(*map(range, space.sizes))))
     answers = pd.Series(domain.model.predict(space.decode(codes)))

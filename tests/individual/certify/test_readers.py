@@ -19,7 +19,7 @@ from fairbench.core.run import Run, watching
 from fairbench.individual.certify.boxes import branching, moments, pairing, sides
 from fairbench.individual.certify.boxes.ranges import ScoreRanges
 from fairbench.individual.certify.boxes.terms import Terms
-from fairbench.individual.certify.task import Task
+from fairbench.individual.certify.task import CountingTask
 from fairbench.individual.table_domain import TableDomain
 from fairbench.models.structure import Ensemble, read_structure
 
@@ -237,8 +237,8 @@ def test_a_tolerance_between_the_levels():
 def every_bound(model, data, tolerance, population):
     """For each compiled way, all the bounds that it yields, as shares."""
     domain = TableDomain.of(model, data, tolerance)
-    task = Task.uniform(domain, Run())
-    task = Task.pooled(domain, data, Run()) if population == "pooled" else task
+    task = CountingTask.uniform(domain, Run())
+    task = CountingTask.pooled(domain, data, Run()) if population == "pooled" else task
     trees = read_structure(domain.model, task.space.columns, forms=[Ensemble])
     terms = Terms(ScoreRanges(trees, task))
     for way in (moments.count_moments(terms), pairing.count_pairs(terms, Run())):

@@ -173,8 +173,8 @@ def bound_rows(
 ) -> Any:
     """The least and the most discriminatory share of each first-side box, shape (2, boxes).
 
-    The arguments are `pairing`'s `TermTable`, `Outer`, `Rows`, `Across` and `Rule`. The boxes are
-    a multiple of `LANES`.
+    The arguments are `pairing`'s `TermTable`, `Outer`, `Rows`, `Across` and `TwinRule`. The boxes
+    are a multiple of `LANES`.
     """
     weights, firsts, seconds, twins, lines = outer
     boxes, sure, may, inner_sure, inner_may = rows

@@ -90,7 +90,7 @@ class Across(NamedTuple):
     chunks: Positions
 
 
-class _Group(NamedTuple):
+class _Bounded(NamedTuple):
     """First-side boxes, with bounds on the share of the space that is discriminatory in each."""
 
     pieces: Pieces
@@ -104,7 +104,7 @@ def count_pairs(terms: Terms, run: Run) -> Iterator[Proven]:
     yield PAUSE
     sides = yield from deal(terms, run)
     pairing, across = _Pairing(sides), sides.second.whole
-    groups = [_Group(sides.first.whole, np.zeros(1), np.ones(1))]
+    groups = [_Bounded(sides.first.whole, np.zeros(1), np.ones(1))]
     # The sums over all groups. As fractions, they stay exact when one group replaces another.
     lower, upper, boxes, width = Fraction(0), Fraction(1), _FIRST_ROUND, math.inf
     while groups and boxes * (groups[0].pieces.boxes.shape[1] + 32) <= _MOST_BYTES:
@@ -196,7 +196,7 @@ class _Pairing:
         self._bins = min(max(most // 16, _FEWEST_BINS), _MOST_BINS)
         return across
 
-    def bound(self, pieces: Pieces) -> Work[_Group]:
+    def bound(self, pieces: Pieces) -> Work[_Bounded]:
         """Steps 2 to 5 for these boxes of the first side."""
         sides, count, shares = self._sides, len(pieces.masses), []
         boxes = pieces.boxes[np.arange(count + -count % LANES) % count]
@@ -209,4 +209,4 @@ class _Pairing:
             yield PAUSE
         lower, upper = np.hstack(shares)[:, :count] * [[1 - _SUM_ERROR], [1 + _SUM_ERROR]]
         lower, upper = np.maximum(lower - _SHARE_ERROR, 0), upper + _SHARE_ERROR
-        return _Group(pieces, lower * pieces.masses, upper * pieces.masses)
+        return _Bounded(pieces, lower * pieces.masses, upper * pieces.masses)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairbench.individual.certify.prover import count_type
-from fairbench.individual.certify.task import Task
+from fairbench.individual.certify.task import CountingTask
 from fairbench.models.structure import Ensemble, Unreadable
 from fairbench.models.structure.ensembles import UNSURE, Decision
 from fairbench.models.structure.forms import Mask, Positions, first_levels
@@ -51,7 +51,7 @@ class ScoreRanges:
         cost: the work of surveying one box.
     """
 
-    def __init__(self, ensemble: Ensemble, task: Task) -> None:
+    def __init__(self, ensemble: Ensemble, task: CountingTask) -> None:
         from scipy import sparse
 
         space = self.space = task.space

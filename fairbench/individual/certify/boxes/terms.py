@@ -28,7 +28,7 @@ _MEASURED = 2**11  # boxes, for a mean
 _FALSE = 2**10  # what a false literal counts for, where an open one counts 1
 
 
-class Rule(NamedTuple):
+class TwinRule(NamedTuple):
     """When twins differ: the arguments of `window`, and how far a score and a sum may be off."""
 
     kind: int
@@ -99,7 +99,7 @@ class Terms:
         # A weight is a float64 sum of differences of leaves, and a score a sum of weights.
         size = 2 * len(ensemble.layers) * ensemble.size + sum(map(abs, self.weights.values()))
         slack = ensemble.slack + (len(test) + 2**12) * 2.0**-50 * size
-        self.rule = Rule(windows.rule, float(ranges.tolerance), windows.error, float(slack))
+        self.rule = TwinRule(windows.rule, float(ranges.tolerance), windows.error, float(slack))
         for condition in list(self.weights):
             twins = self.twins(condition)
             if not twins.any() or (twins[-1] and windows.rule == IDENTITY):  # where it cancels

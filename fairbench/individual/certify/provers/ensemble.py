@@ -17,7 +17,7 @@ from fairbench.individual.certify.boxes.ranges import ScoreRanges
 from fairbench.individual.certify.boxes.terms import Terms
 from fairbench.individual.certify.enumeration import Asker
 from fairbench.individual.certify.prover import Proven, Prover
-from fairbench.individual.certify.task import Task
+from fairbench.individual.certify.task import CountingTask
 from fairbench.individual.criterion import AnotherLabel, FurtherApart
 from fairbench.individual.table_domain import TableDomain
 from fairbench.models.structure import Ensemble
@@ -28,7 +28,7 @@ _MOST_NODES, _MOST_KINDS = 2**16, 2**12  # that are written as terms
 _DRAWN, _RAREST = 512, 10**5  # inputs among which an example is sought, if one in so many is one
 
 
-def count_ensemble(ensemble: Ensemble, task: Task) -> Iterator[Proven]:
+def count_ensemble(ensemble: Ensemble, task: CountingTask) -> Iterator[Proven]:
     """The best counts that any way has reached."""
     # One input is asked about for a whole cell, whose other inputs may be valid if it is not.
     all_valid = copy.copy(task.space)
@@ -67,7 +67,7 @@ def count_ensemble(ensemble: Ensemble, task: Task) -> Iterator[Proven]:
         yield best._replace(found=0) if best.example is None else best
 
 
-def _compiled_ways(ranges: ScoreRanges, task: Task) -> list[Iterator[Proven]]:
+def _compiled_ways(ranges: ScoreRanges, task: CountingTask) -> list[Iterator[Proven]]:
     """Each after its first step, in which its kernel is loaded."""
     from fairbench.individual.certify.boxes.moments import count_moments
     from fairbench.individual.certify.boxes.pairing import count_pairs

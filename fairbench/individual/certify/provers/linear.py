@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from fairbench.individual.certify.prover import PAUSE, Proven, Prover, Work, count_type
 from fairbench.individual.certify.sums.fourier import Spectrum
 from fairbench.individual.certify.sums.reach import Intervals, reach
-from fairbench.individual.certify.task import Task
+from fairbench.individual.certify.task import CountingTask
 from fairbench.individual.certify.windows import Windows
 from fairbench.individual.criterion import AnotherLabel, FurtherApart
 from fairbench.models.structure import Unreadable
@@ -51,7 +51,7 @@ class _Window(NamedTuple):
     possible: tuple[float, float]
 
 
-def count_linear(total: WeightedSum, task: Task) -> Iterator[Proven]:
+def count_linear(total: WeightedSum, task: CountingTask) -> Iterator[Proven]:
     """Ever closer counts; exact if the sums can be listed and none is within rounding of a tie."""
     window = _window(total, task)
     if window is None:
@@ -60,7 +60,7 @@ def count_linear(total: WeightedSum, task: Task) -> Iterator[Proven]:
         yield from _bounded(window, task)
 
 
-def _window(total: WeightedSum, task: Task) -> _Window | None:
+def _window(total: WeightedSum, task: CountingTask) -> _Window | None:
     """The window, and the levels that can bring a sum into it. None if a column has none.
 
     Worst and best are the least and the most that the offset and a twin's protected terms come to.
@@ -130,7 +130,7 @@ class _Half:
             codes[column.position] = column.levels[term]
 
 
-def _listed(window: _Window, task: Task) -> Work[bool]:
+def _listed(window: _Window, task: CountingTask) -> Work[bool]:
     """Match the sums of two halves. Returns False if they are too many to list."""
     halves, listed = [_Half(), _Half()], 0
     for column in sorted(window.columns, key=lambda column: -len(column.values)):
@@ -158,7 +158,7 @@ def _listed(window: _Window, task: Task) -> Work[bool]:
     return True
 
 
-def _bounded(window: _Window, task: Task) -> Iterator[Proven]:
+def _bounded(window: _Window, task: CountingTask) -> Iterator[Proven]:
     """A coarse grid, then ever wider spectra, then ever finer grids, until the bounds are close."""
     best = gridded = yield from _Grid(window, _FIRST_GRID).count(task)
     yield best
@@ -181,7 +181,7 @@ def _bounded(window: _Window, task: Task) -> Iterator[Proven]:
         yield (best := best.best(gridded))
 
 
-def _too_wide(proven: Proven, task: Task) -> float:
+def _too_wide(proven: Proven, task: CountingTask) -> float:
     """The distance of the bounds, as a multiple of the aim."""
     width, most = task.size - proven.settled, task.size - proven.clean
     return max(width / task.size / WIDTH, width / max(most, 1) / RELATIVE_WIDTH)
@@ -192,7 +192,7 @@ def _larger(size: int, most: int, too_wide: float) -> int:
     return 0 if size >= most else min(math.ceil(size * min(1.3 * too_wide, 32)), most)
 
 
-def _example(window: _Window, task: Task) -> Work[Positions | None]:
+def _example(window: _Window, task: CountingTask) -> Work[Positions | None]:
     """An input whose sum is surely in the window, if one is found."""
     low, high = window.sure
     points = [Intervals(column.values, column.values) for column in window.columns]
@@ -209,7 +209,7 @@ def _example(window: _Window, task: Task) -> Work[Positions | None]:
 
 
 def _by_spectrum(
-    window: _Window, task: Task, frequencies: int, example: NDArray[np.integer] | None
+    window: _Window, task: CountingTask, frequencies: int, example: NDArray[np.integer] | None
 ) -> Work[Proven]:
     columns = [(each.values, each.counts / each.counts.sum()) for each in window.columns]
     spectrum = Spectrum(columns, frequencies)
@@ -257,7 +257,7 @@ class _Grid:
         # Before each column: the least sum kept, and which sums from there occur, as bits.
         self._occurring: list[tuple[int, NDArray[np.uint8]]] = []
 
-    def count(self, task: Task) -> Work[Proven]:
+    def count(self, task: CountingTask) -> Work[Proven]:
         start, chances = yield from self._convolve(task)
         if not len(chances):
             return Proven(clean=task.size)
@@ -273,7 +273,7 @@ class _Grid:
         example = self._input_with(start + begin + int(sure.argmax()), task) if found else None
         return Proven(found, max(task.size - most, 0), example)
 
-    def _convolve(self, task: Task) -> Work[tuple[int, Floats]]:
+    def _convolve(self, task: CountingTask) -> Work[tuple[int, Floats]]:
         """The least `possible` sum, and the share of the space with each sum from there on.
 
         After each column, only the sums that can still end up in `possible` are kept.
@@ -300,7 +300,7 @@ class _Grid:
             start, chances = low, summed
         return start, chances
 
-    def _input_with(self, total: int, task: Task) -> Positions:
+    def _input_with(self, total: int, task: CountingTask) -> Positions:
         """An input with this rounded sum, found by undoing the columns from the last."""
         codes = np.zeros(len(task.weights), dtype=np.intp)
         steps = zip(self.columns, self.places, self._occurring, strict=True)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fairbench.individual.certify.enumeration import Asker
 from fairbench.individual.certify.prover import PAUSE, Proven, Prover
-from fairbench.individual.certify.task import Task
+from fairbench.individual.certify.task import CountingTask
 from fairbench.individual.criterion import AnotherLabel, FurtherApart
 from fairbench.individual.table_domain import TableDomain
 from fairbench.models.structure import ReluNetwork
@@ -19,7 +19,7 @@ from fairbench.models.structure.forms import Mask, Positions
 _TRIED = 512  # inputs of a box that holds discriminatory ones, for an example
 
 
-def count_network(network: ReluNetwork, task: Task) -> Iterator[Proven]:
+def count_network(network: ReluNetwork, task: CountingTask) -> Iterator[Proven]:
     """Ever closer counts. What is found is held back until the model has confirmed an example."""
     from fairbench.models.relu import events
     from fairbench.models.relu.axes import Axes

@@ -12,7 +12,7 @@ from functools import cache, partial
 import numpy as np
 
 from fairbench.individual.certify.prover import Proven, Prover
-from fairbench.individual.certify.task import Task
+from fairbench.individual.certify.task import CountingTask
 from fairbench.individual.criterion import AnotherLabel, FurtherApart
 from fairbench.models.structure import SingleTree
 from fairbench.models.structure.forms import Mask, Positions, first_levels
@@ -22,7 +22,7 @@ _STEPS = 20_000  # between two yields
 Box = tuple[int, ...]  # a set of kinds for each column
 
 
-def count_tree(tree: SingleTree, task: Task) -> Iterator[Proven]:
+def count_tree(tree: SingleTree, task: CountingTask) -> Iterator[Proven]:
     """Ever closer counts, of which the last are exact."""
     test, left, right = (array.tolist() for array in tree.nodes[:3])
     column_of_test = tree.columns.tolist()
