@@ -3,6 +3,7 @@
 import argparse
 from typing import Any
 
+from fairbench.cli.flags import NumberFlags, flag
 from fairbench.core.errors import InputError
 from fairbench.core.ranges import Number
 from fairbench.models.adapter import Model
@@ -12,6 +13,11 @@ from fairbench.tables.dataset import Dataset
 from fairbench.tables.typed import model_keywords
 
 STAND_IN = "lr"
+_LIMITS = NumberFlags(
+    Model,
+    max_queries="the most rows that the model is asked about in all",
+    batch_size="the most rows that it is given at once",
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser, title: str, *, decisions: bool) -> None:
@@ -41,6 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser, title: str, *, decisions: boo
     add("--columns", nargs="+", metavar="COL", help=about)
     about = "what an XGBoost Booster takes for a missing value: 0 or nan"
     add("--missing", type=float, metavar="VALUE", help=about)
+    _LIMITS.add(add)
 
 
 def check_flags(args: argparse.Namespace) -> None:
@@ -52,6 +59,9 @@ def check_flags(args: argparse.Namespace) -> None:
     for name in ("trust", "classes", "columns", "missing"):
         if not args.model_file and getattr(args, name) is not None:
             raise InputError(f"--{name} is about a --model-file. Name one, or drop it.")
+    for name, limit in _LIMITS.checked(args).items():
+        if args.decisions and limit is not None:
+            raise InputError(f"{flag(name)} is about a model. Drop it, or --decisions.")
 
 
 def loaded(args: argparse.Namespace) -> Any:
@@ -73,4 +83,4 @@ def adapted(
     # A classifier of a target that the threshold has cut decides by itself.
     is_spent = data.target_threshold is not None and bool(labels_of(fitted))
     keywords |= {"threshold": None if is_spent else args.threshold, "missing": args.missing}
-    return Model(fitted, data, as_scores=as_scores, **keywords)
+    return Model(fitted, data, as_scores=as_scores, **keywords, **_LIMITS.checked(args))

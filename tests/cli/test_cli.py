@@ -61,6 +61,20 @@ def rates(done):
     return [group["rate"] for group in done.json["groups"]["rates"]]
 
 
+def test_the_model_is_held_to_its_queries_and_batches(audit, monkeypatch):
+    batches = []
+
+    def lender(rows):
+        batches.append(len(rows))
+        return np.where(rows["sex"] == rows["sex"].min(), "yes", "no")
+
+    monkeypatch.setattr("fairbench.cli.model.load_model", lambda *_, **__: lender)
+    done = audit(f"{ROLES} --model-file m --only flips --max-queries 300 --batch-size 40 --json -")
+    assert done.json["flips"]["stopped_by"] == "queries"
+    assert max(batches) == 40
+    assert 200 < sum(batches) <= 300
+
+
 def test_a_stand_in_is_audited_on_held_out_rows_and_named_everywhere(audit, folder):
     done = audit(f"{ROLES} --model dt --seed 3 --json a.json --html a.html")
     training, held_out = loan_data().split(seed=3)
@@ -352,6 +366,8 @@ def test_reading_options_reach_the_reader(audit, folder):
         (f"{ROLES} --html a --json a", "would overwrite --html"),
         (f"{ROLES} --colour", "unrecognized arguments: --colour"),
         (f"{RECORDED} --threshold 0.5", "--threshold needs numbers"),
+        (f"{ROLES} --batch-size 0", "--batch-size must be"),
+        (f"{RECORDED} --max-queries 9", "--max-queries is about a model"),
         (f"{ROLES} --blank no", "--blank is about recorded decisions"),
         (f"{ROLES} --columns sex", "--columns is about a --model-file"),
         (f"{ROLES} --id nobody", "no id column 'nobody'"),

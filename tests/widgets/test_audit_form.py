@@ -363,3 +363,33 @@ def test_stop_ends_a_run_whose_model_hangs(widget, monkeypatch):
     assert not control(panel, "Run").disabled
     assert widget != "audit" or result.groups.rates["rows"].sum() == 400
     released.set()
+
+
+@pytest.mark.usefixtures("groups_only")
+def test_the_model_is_held_to_its_queries_and_batches():
+    batches = []
+
+    def lender(rows):
+        batches.append(len(rows))
+        return biased(rows)
+
+    audit = Audit("loans.csv", model=lender, **ROLES)
+    control(audit, "Rows at once").value = "0"
+    asks(audit, "Rows at once")
+    control(audit, "Queries").value, control(audit, "Rows at once").value = "300", "40"
+    batches.clear()
+    audit.run()
+    assert audit.result.groups.stopped_by == "queries"
+    assert max(batches) <= 40
+    assert sum(batches) <= 300
+    assert "max_queries=300, batch_size=40" in audit.code
+
+
+def test_a_paid_model_is_not_asked_before_run():
+    prompts = []
+    answers = {"Yes": "yes", "No": "no"}
+    model = fb.text.Prompted(
+        lambda p: prompts.append(p) or "Yes", "{sex}?", answers, max_queries=900
+    )
+    assert Audit("loans.csv", model=model, **ROLES).ready
+    assert not prompts

@@ -57,6 +57,7 @@ LABELS = {
     "per_group": "Names a group",
     "max_gap": "Gap that may pass",
     "max_queries": "Queries",
+    "batch_size": "Rows at once",
 }
 # How a control offers a value that a message suggests, if not as in Python.
 _OPTIONS = {

@@ -11,7 +11,7 @@ from fairbench.core.deadline import Deadline
 from fairbench.core.errors import InputError
 from fairbench.core.messages import Parameter
 from fairbench.core.paths import user_path
-from fairbench.core.ranges import Choice
+from fairbench.core.ranges import Choice, Count
 from fairbench.core.run import Run
 from fairbench.models.adapter import Model, gives_scores
 from fairbench.models.deciders import ScoresError
@@ -21,6 +21,7 @@ from fairbench.tables.dataset import Dataset
 from fairbench.tables.labels import distinct_labels
 from fairbench.tables.typed import model_keywords
 from fairbench_widgets import markup, source
+from fairbench_widgets.arguments import LABELS
 from fairbench_widgets.calls import Call, Given, Piece, Scope, Script
 from fairbench_widgets.controls import USERS, dropdown, field, path_in
 from fairbench_widgets.file_list import FileList
@@ -41,7 +42,7 @@ _AUDITED: dict[str, Audited] = {
     _FILE: "model",
     USERS: "model",
 }
-_TRIED_ROWS, _TRYING_SECONDS = 2_000, 5
+_TRIED_ROWS, _PAID_ROWS, _TRYING_SECONDS = 2_000, 50, 5
 _STAND_IN = "This audits a stand-in trained on 70% of the table, not a model of yours."
 
 
@@ -96,6 +97,8 @@ class ModelForm:
             "missing": ui.Dropdown(options=[("detect", ""), ("nan", "nan"), ("0", "0")]),
             "classes": field(placeholder="in order, as in: no, yes"),
             "columns": field(placeholder="in order, with commas"),
+            "max_queries": field(placeholder="the model's own limit"),
+            "batch_size": field(placeholder="the model's own limit"),
         }
         for name in ("classes", "columns"):
             self.answers[name].add_class("fairbench-long")
@@ -214,6 +217,9 @@ class ModelForm:
         )
         if typed["missing"]:
             keywords["missing"] = float(typed["missing"])
+        for name in ("max_queries", "batch_size"):
+            if typed[name]:
+                keywords[name] = Count().check(name, source.typed_value(LABELS[name], typed[name]))
         outcomes = self._table.outcomes
         threshold = (
             None if self.is_stand_in and outcomes.cuts_target else outcomes.score_threshold()
@@ -240,6 +246,11 @@ def _answers(model: Any, data: Dataset, keywords: dict[str, Any]) -> list[Any]:
         )
     with Deadline(run).applied(), run.until_stopped():
         adapted = Model(model, data, **keywords)
-        seen = distinct_labels(pd.Series(adapted.predict(data.features)))
+        rows = data.features
+        if adapted.max_queries:  # which nobody has agreed to pay for until Run is pressed
+            if adapted.classes:
+                return adapted.classes
+            rows = rows.iloc[: max(min(adapted.max_queries // 10, _PAID_ROWS), 1)]
+        seen = distinct_labels(pd.Series(adapted.predict(rows)))
         return adapted.classes or (seen if not data.classes or set(seen) <= {0, 1} else [])
     return []
