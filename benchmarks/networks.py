@@ -74,7 +74,8 @@ def main() -> None:
         rows[name] = row | {"its seconds": rival.fairquant_cpu_seconds}
         print(name, *(f"{key} {value:.4g}," for key, value in rows[name].items()), flush=True)
     table = pd.DataFrame(rows).T
-    gains, useful = table["times narrower"], table["lower"] >= table["sampled"].clip(1e-12) / 10
+    gains, sampled = table["times narrower"], table["sampled"]
+    useful = (table["lower"] >= sampled / 10) & (sampled > 0)
     sooner = table["its seconds"] / table["seconds to its width"]
     print(f"Times narrower: least {gains.min():.3g} (target 1), median {gains.median():.3g} (5)")
     print(f"A lower bound of a tenth of the sampled share: {useful.sum()} of {len(table)} (half)")

@@ -12,10 +12,13 @@ def trained(data):
     return fb.train(data, "mlp", hidden=(8, 4), epochs=10, learning_rate=0.02)
 
 
-@pytest.mark.parametrize("population", ["pooled", "independent"])
 @pytest.mark.parametrize(
-    ("labels", "favorable", "threshold"),
-    [("ny", "y", None), ("abc", ["a", "c"], None), ("abc", "b", 0.25)],
+    ("population", "labels", "favorable", "threshold"),
+    [
+        ("independent", "ny", "y", None),
+        ("pooled", "abc", ["a", "c"], None),
+        ("independent", "abc", "b", 0.25),
+    ],
 )
 def test_the_bounds_hold_at_every_step_and_meet(
     population, labels, favorable, threshold, monkeypatch

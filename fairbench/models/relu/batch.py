@@ -27,13 +27,14 @@ class BoxBatch:
 
     Args:
         loss: for each box, the weight that rounding may take off a count.
+        like: a tensor of the forms' type and device.
 
     Attributes:
         weights: each box's.
         center, radius: of each input's range, shape (boxes, inputs).
     """
 
-    def __init__(self, axes: Axes, boxes: Boxes, loss: Floats, device: torch.device) -> None:
+    def __init__(self, axes: Axes, boxes: Boxes, loss: Floats, like: Tensor) -> None:
         self._axes, self._boxes, self._lines = axes, boxes, (lines := axes.lines)
         self.weights, means = summaries(boxes, axes.values, axes.weights, lines)
         self._losses = loss / self.weights + 1e-300
@@ -46,7 +47,7 @@ class BoxBatch:
         alone = inside & (means[:, lines:] == 1)
 
         def tensor(values: Floats) -> Tensor:
-            return torch.tensor(values, dtype=torch.float32, device=device)
+            return like.new_tensor(values)
 
         self.center = tensor(np.hstack([low / 2 + high / 2, inside / 2 + alone / 2]))
         self.radius = tensor(np.hstack([high / 2 - low / 2, inside / 2 - alone / 2]))

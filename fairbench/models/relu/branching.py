@@ -96,7 +96,9 @@ class Refinement:
         self._outputs, self._bytes = len(network.layers[-1].bias), _MOST_BYTES // sharing
         self._running = np.append(0.0, axes.weights.cumsum())
         objectives = lead_objectives(self._outputs)
-        self._relaxation = relaxation = Relaxation(network, axes, objectives, self._device)
+        likes = (torch.empty(0, dtype=t, device=device) for t in (torch.float32, torch.float64))
+        relaxation, self._precise = (Relaxation(network, axes, objectives, like) for like in likes)
+        self._relaxation = relaxation
         if relaxation.work > _MOST_WORK:
             raise Unreadable("its layers, classes and twins are too many to bound")
         entries = len(objectives) * axes.first.weights.shape[1]
@@ -166,10 +168,13 @@ class Refinement:
 
     @torch.inference_mode()
     def _bounded(self, boxes: Boxes, states: NDArray[np.int8], unsettled: Floats) -> _Open:
-        batch = BoxBatch(axes := self._axes, boxes, _LOSS * unsettled, self._device)
+        # Where the network is linear, float error is all that keeps the bounds apart.
+        linear = states.all(axis=(1, 2)).mean() > 0.9
+        relaxation = self._precise if linear else self._relaxation
+        batch = BoxBatch(axes := self._axes, boxes, _LOSS * unsettled, relaxation.like)
         weights, cuts = batch.weights, np.full((len(boxes), 2), -1)
         known = torch.from_numpy(states).to(self._device)
-        leads, blame = self._relaxation.bound(batch, known)
+        leads, blame = relaxation.bound(batch, known)
         if not math.isfinite(leads.sum() + blame.sum()):
             raise Unreadable("its numbers overflow")
         leads = torch.unflatten(leads, 2, (self._outputs, -1))

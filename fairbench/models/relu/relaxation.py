@@ -91,13 +91,12 @@ class Relaxation:
     """Lower bounds on some combinations of a network's outputs, shape (objectives, outputs).
 
     Attributes:
+        like: a tensor of the type and the device to compute in.
         neurons: the number of hidden ones.
         work: about how many multiplications a box takes at most.
     """
 
-    def __init__(
-        self, network: ReluNetwork, axes: Axes, objectives: Floats, device: torch.device
-    ) -> None:
+    def __init__(self, network: ReluNetwork, axes: Axes, objectives: Floats, like: Tensor) -> None:
         if not _multiplies_in_full():
             raise Unreadable("torch is set to multiply float32 with fewer digits")
         *hidden, last = axes.first, *network.layers[1:]
@@ -108,15 +107,16 @@ class Relaxation:
             last.gross_bias @ abs(objectives).T,
             last.roundings + 2,
         )
-        layers, self._layers = [*hidden, last], []
+        layers, self._layers, self.like = [*hidden, last], [], like
+        unit = max(torch.finfo(like.dtype).eps / 2, 2**-40)  # which covers the events' arithmetic
         for layer in layers:
             roundings = sum(layer.weights.shape) + 2 * len(layers) + 24
-            parts = layer.weights, layer.bias, *layer.error(network.eps, 2**-24 * roundings)
-            self._layers.append(_Layer(*(torch.tensor(p, device=device).float() for p in parts)))
+            parts = layer.weights, layer.bias, *layer.error(network.eps, unit * roundings)
+            self._layers.append(_Layer(*map(like.new_tensor, parts)))
         widths, sizes = np.array([(len(each.weights), each.weights.size) for each in layers]).T
         self.twins, self.neurons = len(axes.first.bias), int(widths[:-1].sum())
         self.work = self.twins * int(widths @ (sizes.cumsum() - sizes + sizes[0] // widths[0] + 1))
-        self._cells = _CACHED if device.type == "cpu" else _ON_A_GPU
+        self._cells = _CACHED if like.device.type == "cpu" else _ON_A_GPU
 
     def bound(self, batch: BoxBatch, states: Tensor) -> tuple[Tensor, Tensor]:
         """Tables below the objectives, and each axis's blame for the distance to their values.
@@ -167,7 +167,7 @@ class Relaxation:
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Add a layer to `relaxed`. Returns its living neurons, and their outputs' range."""
         weights, bias, error, low, high = sums
-        state = known.float()
+        state = known.to(low.dtype)
         rows, neurons = (state.abs() + (low.sign() + high.sign()).abs() == 0).nonzero().unbind(1)
         slopes, means, drops = self._around(batch, relaxed, weights, rows, neurons)
         places = rows * len(weights) + neurons
@@ -201,8 +201,8 @@ class Relaxation:
         hinged = (2 * usual < torch.where(active, under.take(places), high.take(places))) & (
             rise > FLAT
         )
-        tables *= (hinged * (1 + 2**-23 * len(alive)))[:, None]
-        lower.put_(places, active.float())
+        tables *= hinged[:, None] * (1 + 2**-22 * len(alive))  # for the rounding of their sum
+        lower.put_(places, active.to(lower.dtype))
         upper.put_(places, torch.where(hinged, active, upper.take(places)))
         hinges = _Lines.of(weights, bias, error, lower, upper, gap.put_(places, gaps * ~hinged))
         blame = (drops[0] + drops[1]).index_select(0, kept) * (gaps / length.take(places))[:, None]

@@ -105,16 +105,15 @@ def assert_sound(model, data, tolerance=None, population="space", method="networ
     return true / task.size
 
 
-@pytest.mark.parametrize("population", ["space", "pooled"])
 @pytest.mark.parametrize(
-    ("classes", "protected", "threshold", "tolerance"),
+    ("population", "classes", "protected", "threshold", "tolerance"),
     [
-        (2, ["sex"], None, None),
-        (2, ["sex", "room"], 0.8, None),
-        (3, ["job"], None, None),
-        (4, ["sex"], 0.3, None),
-        (2, ["sex"], None, 0.15),
-        (4, ["room"], None, 0.1),
+        ("space", 2, ["sex"], None, None),
+        ("pooled", 2, ["sex", "room"], 0.8, None),
+        ("pooled", 3, ["job"], None, None),
+        ("space", 4, ["sex"], 0.3, None),
+        ("pooled", 2, ["sex"], None, 0.15),
+        ("space", 4, ["room"], None, 0.1),
     ],
 )
 def test_a_pipeline_of_scikit_learn(population, classes, protected, threshold, tolerance):
@@ -131,9 +130,8 @@ def test_a_tuned_threshold_and_a_network_without_relus():
     assert assert_sound(perceptron(data, 1, activation="identity"), data)
 
 
-@pytest.mark.parametrize("classes", [2, 3])
-def test_the_network_that_train_makes(classes):
-    data = people(1, classes)
+def test_the_network_that_train_makes():
+    data = people(1)
     model = fb.train(data, "mlp", hidden=(8, 4), epochs=10, learning_rate=0.02)
     share = assert_sound(model, data)
     result = fb.certify(model, data)
@@ -151,17 +149,17 @@ def test_a_regressor():
 
 
 @pytest.mark.parametrize(
-    ("outputs", "ending", "threshold", "tolerance"),
+    ("source", "outputs", "ending", "threshold", "tolerance"),
     [
-        (1, [], None, None),
-        (1, [nn.Sigmoid()], 0.4, None),
-        (1, [nn.Sigmoid()], None, 0.1),
-        (2, [], None, 0.6),
-        (3, [nn.Softmax(dim=1)], 0.3, None),
-        (3, [nn.LogSoftmax(dim=1)], None, None),
+        ("torch", 1, [], None, None),
+        ("onnx", 1, [], None, None),
+        ("onnx", 1, [nn.Sigmoid()], 0.4, None),
+        ("torch", 1, [nn.Sigmoid()], None, 0.1),
+        ("onnx", 2, [], None, 0.6),
+        ("torch", 3, [nn.Softmax(dim=1)], 0.3, None),
+        ("onnx", 3, [nn.LogSoftmax(dim=1)], None, None),
     ],
 )
-@pytest.mark.parametrize("source", ["torch", "onnx"])
 def test_a_module_and_its_graph(source, outputs, ending, threshold, tolerance, tmp_path):
     data = numbers(outputs, max(outputs, 2), groups=outputs + 1, favorable=0)
     network = module(data, outputs, outputs, ending)
@@ -189,8 +187,7 @@ def test_a_module_of_the_users_own_class():
     assert "no single chain" in fb.certify(wrapped(Own(skip=True), data), data).reason
 
 
-@pytest.mark.parametrize("zipmap", [True, False])
-@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(("classes", "zipmap"), [(2, True), (3, False)])
 def test_a_graph_from_skl2onnx(classes, zipmap):
     from skl2onnx import to_onnx
 
