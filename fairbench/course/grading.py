@@ -41,6 +41,10 @@ def grade(
     """A row of marks for each student, as soon as it is known. All rows have the same keys.
 
     Bad arguments are refused at once. No code is run before the first row is asked for.
+
+    Of a student's versions, up to 10 are run; the blank lab and exact copies are passed over.
+    Besides the marks, a row has the `file` that counts, the `written` answers, each failed check's
+    hint under `notes`, and what a person should look at under `review`.
     """
     path = sources.installed(lab)
     master = nbformat.read(path, 4)

@@ -1,4 +1,18 @@
-"""A lab's Markdown source as notebooks: the solution, and nbgrader's student version of it."""
+"""A lab's Markdown source as notebooks: the solution, and nbgrader's student version of it.
+
+What follows the three backticks that open a block says which cell it becomes:
+
+    python                          A cell that is given.
+    python illustration             A given cell that only draws or compares. No mark may depend on
+                                    it, and most tests leave it out.
+    python answer=NAME              An exercise. What stands between ### BEGIN SOLUTION and
+                                    ### END SOLUTION is taken out.
+    python check=NAME points=N      A locked check, which earns its points unless it raises.
+    markdown written=NAME points=N  The written answer.
+
+The line <!-- setup --> stands for docs/course/setup.md. Sources are not installed. A check may use
+only variables that the labs of earlier releases define too.
+"""
 
 import re
 from pathlib import Path

@@ -5,6 +5,8 @@ p cnf 2 1           the highest variable, and the number of clauses
 r 0.25 1 0          random variables, each true with this probability
 e 2 0               existential ones; `a` for universal ones
 1 -2 0              a clause
+
+Blocks may share a line, and a line of % ends the file.
 """
 
 import io

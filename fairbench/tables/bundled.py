@@ -79,6 +79,10 @@ def load(
 ) -> Dataset:
     """Load a bundled table, with the columns that leak its target ignored.
 
+    Those are `is_recid` and COMPAS's own `decile_score` and `score_text`, and ricci's `Combine`, of
+    which 70 or more passes. In german, `sex` is taken from `personal_status`, which is ignored too.
+    An encoded table protects only the first of its raw table's protected columns.
+
     Args:
         name: adult, compas, german, titanic, bank or ricci; or census-encoded, credit-encoded
             or bank-encoded, the testing papers' integer forms with their published bounds; or

@@ -54,23 +54,29 @@ class Dataset:
     """A table, with its protected columns and its target named. The frame is never changed.
 
     Args:
-        frame: one row per person.
+        frame: one row per person, with any dtypes and any index.
         protected: the column or columns that decisions should not depend on.
-        target: the column of true labels.
+        target: the column of true labels. Rows without one are left out of training and of error
+            rates.
         favorable: the label, or a list of labels, that a person wants; a dict of those by column
             if the target and the decisions differ in scale. For labels that are 0 and 1, or False
-            and True, 1 or True is assumed, and a verdict must then hold either way round.
+            and True, 1 or True is assumed, and a verdict must then hold either way round. A
+            model is taken to answer in the target's scale. One value for both columns is refused
+            if their numbers differ, or if the decisions then clearly favor the wrong people.
         id: the column that names each person in pairs. It is no feature.
         ignore: columns that are no features.
         categorical: numeric columns that hold codes.
         levels: for some columns, the values that generated inputs and twins may take. A category
             that the table lacks is taken only if all of the table's are listed too.
         valid: a function from a frame to a Boolean mask. Generated inputs and twins that fail
-            it are never tested.
+            it are never tested; the table's own rows always are. The frame's rows are numbered
+            from 0, and a Series is matched by its index.
         bands: for numeric protected columns, the cuts between groups. Each cut belongs to the
             band above it. By default the quartiles, if the column has more than 10 values.
+            Twins ignore bands.
         one_hot: for each attribute that is spread over 0/1 columns, those columns. Sets of dummy
-            columns are also found unasked; False keeps each column an attribute of its own.
+            columns are also found unasked; False keeps each column an attribute of its own, and
+            so does naming one of a set's columns in `levels`.
         decisions: a column of recorded decisions or of scores, to audit in place of a model.
         threshold: for recorded scores, the score from which the decision is 1 rather than 0.
             Without `decisions`, it cuts a target of scores, and a regressor's predictions of it.

@@ -1,7 +1,10 @@
 """The integer encodings of Census, Credit and Bank that the testing papers use.
 
 They were published with ADF (Zhang et al., ICSE 2020). Each is rebuilt here from its raw table.
-That of COMPAS is our own, in their manner.
+Census and the whole of Bank equal the published files cell for cell, and the published Credit file
+is 600 of our 1,000 rows. A test checks that if FAIRBENCH_REFERENCE names a folder with those files.
+Their quirks are kept: in Census an unknown category is 100 and some rows lie outside the bounds,
+and in Bank `pdays` is a flag with the bounds of a count. The encoding of COMPAS is our own.
 """
 
 from collections.abc import Callable, Mapping, Sequence

@@ -52,6 +52,13 @@ def read_table(
     "None" stays. Codes with leading zeros stay text. A title, a row of units and a row of totals
     are left out, each with a warning. Where a row may be a person, an `InputError` asks.
 
+    "None" and "-" are missing only among more than 10 different numbers. In a text file, an accent
+    is joined to its letter, and the stray quotes of a TSV whose lines are whole rows are text.
+
+    The other formats keep their types. ARFF must be dense, and its nominal attributes become
+    categories. In a Parquet folder, a subfolder such as `sex=F` gives a column. Stata's and SPSS's
+    value labels replace their codes; SAS keeps those in another file, which is not read.
+
     Args:
         path: the file, or a folder of Parquet files. Its suffix says which kind it is. Any
             unknown one is text, and text may be gzipped.

@@ -8,7 +8,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from jupyter_fixtures import ROOT, Panel, browsing, chromium, serving_checkout, set_theme
+import nbformat
+from jupyter_fixtures import ROOT, Panel, browsing, chromium, run_all, serving_checkout, set_theme
 from playwright.sync_api import expect
 
 IMAGES = ROOT / "docs/images"
@@ -107,6 +108,23 @@ def launcher(lab, page):
     page.keyboard.press("Escape")
 
 
+def course(lab, page):
+    """Lab 4's first exercise, with the mistake of discounting the first reward."""
+    notebook = nbformat.read(ROOT / "notebooks/course/04-rewards.ipynb", 4)
+    at = [cell.id for cell in notebook.cells].index("answer-discounted")
+    _, answer, _ = notebook.cells = notebook.cells[at - 1 : at + 2]
+    wrong = "return sum(gamma**t * pay for t, pay in enumerate(rewards, 1))"
+    answer.source = answer.source.partition("# YOUR CODE")[0] + wrong
+    notebook.cells.insert(0, nbformat.v4.new_code_cell("from fairbench.course import lab4"))
+    nbformat.write(notebook, lab.folder / "lab.ipynb")
+    lab.open(page, "lab.ipynb")
+    run_all(page)
+    page.get_by_text("Not yet.").wait_for()
+    first, last = (page.locator(".jp-Cell").nth(n).bounding_box() for n in (1, 3))
+    clip = first | {"height": last["y"] + last["height"] - first["y"]}
+    page.screenshot(path=IMAGES / "course.png", clip=clip)
+
+
 def widgets(lab, page, names):
     chosen = {steps: cell for steps, cell in CELLS.items() if steps.__name__ in names}
     lab.run(page, SETUP, *chosen.values())
@@ -131,8 +149,10 @@ def main(names):
         page.set_default_timeout(600_000)
         if "launcher" in names:
             launcher(lab, page)
+        if "course" in names:
+            course(lab, page)
         widgets(lab, page, names)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["launcher", *(steps.__name__ for steps in CELLS)])
+    main(sys.argv[1:] or ["launcher", "course", *(steps.__name__ for steps in CELLS)])

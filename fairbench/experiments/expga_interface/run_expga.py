@@ -63,8 +63,8 @@ def run_expga(
         threshold_rank: a candidate is a seed when its protected attribute is within this share of
             the columns, ranked by their weights in LIME's explanation.
         max_global: the most uniform candidates, split evenly among the protected attributes.
-            An attribute needs no more once it has 100 seeds.
-        max_local: generations bred from the seeds.
+            An attribute needs no more once it has 100 seeds. If none passes, 10 rows serve.
+        max_local: generations bred from the seeds. Only a new find is fit.
         model_type: rf, svm, lr, dt, gb or mlp, as in `train`.
         cross_rate: the chance that two parents swap a run of columns.
         mutation: the chance that an unprotected column is drawn afresh.
@@ -73,13 +73,24 @@ def run_expga(
         max_tsn: a limit on the pairs tested.
         random_seed: fixes the split, the model and the search.
         one_attr_at_a_time: vary protected attributes singly, rather than in all combinations.
-        db_path, analysis_id: the `Store` that keeps the run, and the run's id there.
+        db_path, analysis_id: the `Store` that keeps the run, and the run's id there. The stored
+            run has `res_df`, `metrics`, `queries`, and every pair as `tested`.
         use_gpu: train and run an mlp on the GPU. Where that cannot be, a warning says so.
         model_kwargs: settings of the classifier, such as n_estimators.
 
     Returns:
-        The discriminatory pairs, two rows each, and the metrics TSN, DSN, SUR, DSS, total_time
-        and dsn_by_attr_value.
+        The discriminatory pairs and the metrics.
+
+        A pair has two rows, with the features and these columns. `indv_key` is the features,
+        joined by a vertical bar, and `couple_key` the two keys, joined by a hyphen. `outcome` is
+        the model's label, and `diff_outcome` the labels' absolute difference, or 1 if they are no
+        numbers. `case_id` counts from 0. TSN, DSN, SUR and DSS stand on every row.
+
+        The metrics are `TSN`, the distinct ordered pairs tested; `DSN`, those whose labels differ;
+        `SUR`, DSN / TSN or 0; `total_time`, in seconds, with training and without storing; and
+        `DSS`, total_time / DSN or infinity. `dsn_by_attr_value` has "total", which is DSN, and for
+        each protected attribute the four over the pairs that differ in it, with their share of the
+        time. A pair that differs in two attributes counts for both.
 
     Example:
         >>> import fairbench as fb

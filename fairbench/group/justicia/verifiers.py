@@ -84,6 +84,10 @@ class _Justicia(Settings):
 class Enumeration(_Justicia):
     """A method for `verify`, Justicia's first: each group's rate from an SSAT formula of its own.
 
+    With `bins`, each equal-width bin weighs its rows' mean, and weights are truncated toward zero.
+    The bins are fitted to the verified table, a tie is favorable, and a column falls in exactly one
+    bin, so the rates are not the original's digit for digit. Trees and rules need no bins.
+
     Example:
         >>> import fairbench as fb
         >>> data, method = fb.load("ricci"), fb.Enumeration(bins=4)

@@ -3,16 +3,6 @@
 Xie and Wu, "Fairness Testing of Machine Learning Models Using Deep Reinforcement Learning",
 TrustCom 2020, Algorithm 1. Where the paper is silent (the network, the optimizer, the target
 network, the priorities), the defaults are those of the DQN library that it builds on.
-
-Deviations from the paper:
-- The model is asked about `delay` moves at once. The agent acts and learns at every step all the
-  same, but a move reaches its memory only with its reward. `delay=1` is Algorithm 1 exactly.
-- Exploration decays once over the run. The paper has it decay in "each episode", over more steps
-  than an episode has.
-- The state leaves out the columns that no action changes.
-- A move to an input that fails the table's `valid` is undone, and earns the third reward.
-- An agent that reaches no new input in `patience` steps is ended. So is one that has found
-  nothing after `trial_steps`: all its rewards were alike, so it has had nothing to learn from.
 """
 
 import importlib
@@ -44,7 +34,23 @@ class DQN(AgentSettings):
     """Walk from input to input, and learn by deep Q-learning to land on discriminatory ones.
 
     The defaults are for reproducing the paper; `DQN.tuned()` is for finding discrimination.
-    A *move* is one step of one walker.
+    A *move* is one step of one walker. The paper leaves open the settings from `exploration` on.
+
+    Deviations from the paper:
+
+    - The model is asked about `delay` moves at once. The agent acts and learns at every step all
+      the same, but a move reaches its memory only with its reward. `delay=1` is Algorithm 1.
+    - Exploration decays once over the run. The paper has it decay in "each episode", over more
+      steps than an episode has.
+    - The state leaves out the columns that no action changes.
+    - A move to an input that fails the table's `valid` is undone, and earns the third reward.
+    - An agent that reaches no new input in `patience` steps is ended. So is one that has found
+      nothing after `trial_steps`, since it has had nothing to learn from. None switches either off.
+    - Importance weights are scaled by the largest in the batch, and apply from the first step.
+
+    With `restart`, an episode begins at the "same" start, a "fresh" one, or a "found" input once
+    there is one. With `scaling`, the network sees level codes as they are ("none"), from -1 to 1
+    ("range"), or standardized by the table ("standard"). `target_moves=1` is the paper's formula.
 
     Example:
         >>> import fairbench as fb

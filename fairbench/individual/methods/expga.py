@@ -2,16 +2,6 @@
 
 Fan, Wei, Jin, Yang and Liu, "Explanation-Guided Fairness Testing through Genetic Algorithm",
 ICSE 2022.
-
-Deviations from the paper:
-- One LIME sample serves all candidates (see `lime.py`), and its queries are counted.
-  `seeding="lime-package"` has the `lime` package draw one for each, as in the paper.
-- Seed selection ends once it has spent `seed_share` of the budget.
-- Too few seeds are repeated to fill the population. With none, the best-ranked candidates serve.
-- Crossover works on the selected population, which the paper's Algorithm 2 sets aside.
-- A large budget is shared by a few independent populations, one model call serving them all.
-  `islands=1` is the paper's single one.
-- A child that fails the Dataset's `valid` gives way to its parent.
 """
 
 import itertools
@@ -52,6 +42,26 @@ class ExpGA(Settings):
         new: 3 for a discriminatory input that was not found before, and 0 for any other.
         flat: the same for all, so that nothing is selected for.
         auto: `gap` for a model with scores, else `hit`.
+
+    The result's `details` have the `seeds`, by candidate number; the `generations`; and the
+    `rank`, `samples`, `fitness` and `islands` that were used. If any candidate was explained,
+    `candidates` has each one's rank and whether it passed, and `weights` has LIME's weights.
+
+    Deviations from the paper:
+
+    - One LIME sample serves all candidates, and its queries are counted. `seeding="lime-package"`
+      has the `lime` package draw one for each, as in the paper.
+    - The model is asked about the nearest levels to LIME's draws, and not about those that fail
+      `valid`. Without scores, LIME explains whether the label stays the same.
+    - Seed selection ends once it has spent `seed_share` of the budget.
+    - Too few seeds are repeated to fill the population. With none, the best-ranked ones serve.
+    - Crossover works on the selected population, which the paper's Algorithm 2 sets aside.
+    - A large budget is shared by a few independent populations, one model call serving them all.
+      `islands=1` is the paper's single one.
+    - A child that fails the Dataset's `valid` gives way to its parent.
+
+    Unlike in the published code, crossover swaps both ways and its run is never empty; mutation
+    reaches every level and spares protected columns; and a seed counts as found only once tested.
 
     Example:
         >>> import fairbench as fb
