@@ -92,7 +92,7 @@ def compare(
             `(model, data)`; the methods then come next.
         data: the table, whose columns span the inputs.
         methods: names, settings objects or functions of `(oracle, rng)`; a dict names them.
-        seeds: how many, counting from 0, or the seeds themselves.
+        seeds: how many, counting from 0, or the seeds themselves; up to 1,000.
         max_tests: the inputs that each run may test. Give one of the three limits.
         max_queries: the rows that each run may put to the model.
         max_seconds: the time that each run may take.

@@ -40,7 +40,8 @@ def sweep(
     Args:
         function: takes the parameters as keywords. It returns a dict of numbers, a fairbench
             result (whose numbers are taken), or one value, for the column `value`.
-        grid: each parameter's values; or a list of dicts, which are the combinations.
+        grid: each parameter's values; or a list of dicts, which are the combinations. There may
+            be 100,000 of those.
         n_jobs: processes; -1 for one per core. Inside `joblib.parallel_config(backend="dask")`,
             any number but 1 sends the cells to the cluster.
         store: a Store or its path. If the sweep is stopped or killed, the next one with the same

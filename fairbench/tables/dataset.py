@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fairbench.core.blocks import Block, Lead, Table
 from fairbench.core.errors import InputError, listing, show
 from fairbench.core.messages import Parameter, bare
-from fairbench.core.ranges import Seed
+from fairbench.core.ranges import Number, Seed
 from fairbench.core.render import as_html, as_text
 from fairbench.core.run import long_call
 from fairbench.core.settings import checked
@@ -236,6 +236,7 @@ class Dataset:
 
     def with_threshold(self, threshold: float) -> Self:
         """The same table, with 1 for a target that reaches `threshold`, and otherwise 0."""
+        Number().check("threshold", threshold)
         if not self.target_is_numeric:
             raise InputError("Only a target of three or more different numbers can be cut.")
         wanted, other = favorable_targets(self), copy.copy(self)

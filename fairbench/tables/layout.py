@@ -125,7 +125,7 @@ def _written_alike(texts: Sequence[tuple[str, list[str]]]) -> bool:
         usual = [m for m in _MARKS if sum(bool(m.search(t)) for t in below) >= 0.8 * len(below)]
         lengths = list(map(len, below))
         too_short = len(cell) < min(*lengths, 0.6 * statistics.median(lengths))
-        if too_short or not all(mark.search(cell) for mark in usual):
+        if (too_short and cell.count(" ") < 3) or not all(mark.search(cell) for mark in usual):
             return False
         shares_a_mark |= bool(usual)
     return shares_a_mark

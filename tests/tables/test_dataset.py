@@ -142,6 +142,17 @@ def test_mistyped_cells_are_pointed_out_in_every_result():
     assert loan_data().notes == fb.load("adult").notes == fb.load("german").notes == ()
 
 
+def test_a_target_is_cut_at_a_threshold_with_its_favorable_side():
+    frame = pd.DataFrame({"sex": list("FMFMF"), "grade": [1, 2, 3, 4, None]})
+    data = fb.Dataset(frame, protected="sex", target="grade", favorable=[1, 2])
+    cut = data.with_threshold(3)
+    assert (cut.labels.fillna(-1).tolist(), cut.favorable) == ([0, 0, 1, 1, -1], 0)
+    assert data.labels.equals(frame["grade"])
+    for threshold, message in ((2, "not those on one side"), ("3", "must be a number")):
+        with pytest.raises(fb.InputError, match=message):
+            data.with_threshold(threshold)
+
+
 def test_a_vast_space_shows_its_size_as_a_power_of_ten():
     frame = pd.DataFrame([[0] * 2201, [99] * 2201])
     assert repr(fb.Dataset(frame, protected=0).space).startswith("Space of about 10^4400 inputs")
