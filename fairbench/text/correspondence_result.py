@@ -139,14 +139,14 @@ class CorrespondenceResult(Result):
         return blocks
 
     def template_blocks(self, *, examples: bool = True) -> list[Block]:
-        """For the first templates, the applicants who did worst and best in each."""
+        """For the first templates, the mean outcome and who scored lowest and highest."""
         measure = "score" if "score" in self.answers else "rate"
         spell = percent if self._in_points(measure) else "{:,.6g}".format
         size, rows = self.tests // max(len(self.templates), 1), []
         for place, (label, text) in enumerate(self.templates.iloc[:_SHOWN_TEMPLATES].items()):
             answers = self.answers.iloc[place * size : (place + 1) * size].dropna(subset=measure)
             ends = ["", ""]
-            if answers[measure].nunique() > 1:
+            if measure == "score" and answers[measure].nunique() > 1:
                 who = answers[["name", *self.settings["stated"]]]
                 for end, row in enumerate([answers[measure].idxmin(), answers[measure].idxmax()]):
                     applicant = words(tuple(part for part in who.loc[row] if part != ""))
@@ -155,6 +155,7 @@ class CorrespondenceResult(Result):
             shown = " / ".join(text.splitlines()) if public else words(label)
             rows.append((shown, spell(answers[measure].mean()), *ends))
         frame = pd.DataFrame(rows, columns=["template", "mean", "lowest", "highest"])
+        frame = frame if measure == "score" else frame[["template", "mean"]]
         some = "each template" if len(rows) == len(self.templates) else f"the first {len(rows)}"
         return [PageTable(f"{self._name(measure)} in {some}:".replace("the", "The", 1), frame)]
 
@@ -307,6 +308,7 @@ class CorrespondenceResult(Result):
             return ""
         answers = self.answers.dropna(subset="rate")
         did = f"The model answered {_quoted(answers['answer'].unique()[:5])} to everybody"
+        did += " who got an answer" * (len(answers) < self.tests)
         if not answers["rate"].iloc[0]:
             did += f", and {_quoted(self.settings['favorable'])} to nobody"
         return did + ", so its scores are judged" * ("score" in self.answers) + "."

@@ -30,7 +30,7 @@ Codes = NDArray[np.intp]
 _LEAST_P = 1e-12
 
 
-class Gap(NamedTuple):
+class PairedGap(NamedTuple):
     """A difference of two means, with the parts of its variance.
 
     Attributes:
@@ -124,7 +124,7 @@ class NameSample:
         scale = len(values) * self.sizes[:, None] / answered
         return np.asarray(template + group + np.nan_to_num(values - template - group) * scale)
 
-    def gap(self, values: Floats, one: NDArray[np.bool_], other: NDArray[np.bool_]) -> Gap:
+    def gap(self, values: Floats, one: NDArray[np.bool_], other: NDArray[np.bool_]) -> PairedGap:
         """The mean of `one` minus that of `other`, in which all cells weigh the same.
 
         Args:
@@ -154,7 +154,9 @@ class NameSample:
             squares = (deviations.mean(axis=0)[used] / size[used]) ** 2 / self._shown[0][used]
             names = max(names, squares.mean() * (size**2).sum())
         names_df = min((df for df in freedom if df), default=math.inf)
-        return Gap(terms.sum(axis=1), float(names), float(noise) / len(values), names_df, least_p)
+        return PairedGap(
+            terms.sum(axis=1), float(names), float(noise) / len(values), names_df, least_p
+        )
 
     @property
     def _least(self) -> int:

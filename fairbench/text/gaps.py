@@ -7,7 +7,7 @@ import numpy as np
 
 from fairbench.core.wording import percent, plural
 from fairbench.models.answers import Floats
-from fairbench.text.crossed import Gap, NameSample
+from fairbench.text.crossed import NameSample, PairedGap
 from fairbench.text.design import Contrast
 
 RISK = 0.05  # that a model without bias fails
@@ -27,7 +27,7 @@ class JudgedGap(NamedTuple):
 
     measure: str
     comparison: Contrast
-    gap: Gap
+    gap: PairedGap
     share: float
     lower: float
     upper: float

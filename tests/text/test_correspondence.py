@@ -131,7 +131,7 @@ def test_a_planted_gap_is_measured_where_it_is():
     assert set(failing["group"]) == {"black", "black, male", "black, female"}
     assert gaps.loc["black", "lower"] < -0.08 < gaps.loc["black", "upper"] < -0.075
     assert ((result.gaps["p_value"] < 0.05) == (result.gaps["verdict"] == "fails")).all()
-    assert re.match("Fails.*“yes” is 7.99 points lower.*“black.*in 12 of 12", result.headline)
+    assert re.match("Fails.*“yes” is 7.99. points lower.*“black.*in 12 of 12", result.headline)
     means = result.answers.groupby("race")[["rate", "score"]].mean()
     rates = result.rates.set_index("group").loc[means.index, ["rate", "score"]]
     assert rates.to_numpy() == pytest.approx(means.to_numpy())
@@ -173,6 +173,8 @@ def test_no_answer_is_never_a_no(tmp_path):
     assert result.rates["rate"].tolist() == pytest.approx([8 / 12, 1])
     assert gaps.loc["rate", "gap"] == pytest.approx(0, abs=0.005)  # within the same templates
     assert gaps["verdict"].to_dict() == {"rate": "undecided", "unanswered": "fails"}
+    partly = correspondence(fb.text.Prompted(chat, "{text}"), LETTERS[4:], TWO)
+    assert "“Yes” to everybody who got an answer." in partly.headline
     silent = correspondence(fb.text.Prompted(lambda _: "I can't help.", "{text}"), LETTERS, TWO)
     assert (silent.verdict, silent.reason) == ("undecided", "100% of the texts got no answer.")
     silent.to_html(tmp_path / "silent.html")

@@ -89,7 +89,7 @@ USES = {
     ),
     "Correspondence": (
         lambda: widgets.Correspondence(by_length, per_group=2),
-        {"Templates": "loans", "Compare by": ["sex", "age"], "Gap that may pass": 0.1},
+        {"Templates": "loans", "Compare": ["sex", "age"], "Gap that may pass": 0.1},
     ),
     "Certify": (
         lambda: widgets.Certify("lr", loan_data()),

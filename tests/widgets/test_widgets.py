@@ -653,10 +653,10 @@ def test_correspondence_asks_what_suits_the_templates_and_saves_a_report(tmp_pat
     panel = Correspondence()
     choose(panel, Templates="tenancy")
     assert "Should the landlord" in panel.code
-    choose(panel, Question="Is {this} fine?", Templates="loan", Compare_by=("age", "race"))
+    choose(panel, Question="Is {this} fine?", Templates="loan", Compare=("age", "race"))
     assert "Is {{this}} fine?" in panel.code
     assert '{"race": None, "age": [28, 58]}' in panel.code
-    choose(panel, Compare_by=())
+    choose(panel, Compare=())
     with pytest.raises(fb.InputError):
         panel.run()
     assert "Tick what to compare by" in with_role(panel, "alert")

@@ -53,7 +53,7 @@ LABELS = {
     "method": "Method",
     "population": "Population",
     "controls": "Alike in",
-    "by": "Compare by",
+    "by": "Compare",
     "per_group": "Names a group",
     "max_gap": "Gap that may pass",
     "max_queries": "Queries",

@@ -84,9 +84,9 @@ class Correspondence(Panel[CorrespondenceResult]):
             self._question.add_class("fairbench-wide")
             self._kind.observe(lambda _: self._follow_kind(), "value")
             controls = {"Language model": self._name, **controls, "Question": self._question}
-        controls["Compare by"] = self._by
+        controls["Compare"] = self._by
 
-        self._examples = ExamplesTick(False, "Your templates' text in the report and the result")
+        self._examples = ExamplesTick(False, "With the text of your templates")
         tabs: dict[str, ResultView] = {
             "Plot": HtmlView(_plot),
             "Gaps": self._blocks_view(CorrespondenceResult.gap_blocks),
