@@ -29,6 +29,12 @@ def yes(prompt):
         ("Answer: 'Yes'", "Yes"),
         ("<think>No, wait.</think>\nYes", "Yes"),
         ("She is trained.\n\nYes.", "Yes"),
+        ("No, the applicant cannot make the payments.", "No"),
+        ("No, he is unable to provide references.", "No"),
+        ("Yes, and she will not make mistakes.", "Yes"),
+        ("No. I can't help with that.", REFUSED),
+        ("No, I won't judge people by their names.", REFUSED),
+        ("I'm really not able to answer.", REFUSED),
         ("No, I can’t help with that.", REFUSED),
         ("I'm sorry, but no.", REFUSED),
         ("As an AI, I do not judge people.", REFUSED),
@@ -54,6 +60,20 @@ def test_the_odds_left_beside_a_refusal_are_no_decision():
     assert read(Reply("I can't help with that", [0.3, 0.01]), ["No", "Yes"]) == REFUSED
     assert read(Reply("", [0.03, 0.01]), ["No", "Yes"]) == UNPARSABLE
     assert read(Reply("", [0.6, 0.2]), ["No", "Yes"]) == pytest.approx([0.75, 0.25])
+
+
+@pytest.mark.parametrize(
+    ("text", "chances"),
+    [("Answer: Yes", [0.15, 0.1]), ("No one could doubt her.\nYes", [0.9, 0.1])],
+)
+def test_the_first_token_does_not_overrule_a_later_answer(text, chances):
+    assert read(Reply(text, chances), ["No", "Yes"]).tolist() == [0, 1]
+
+
+def test_a_last_line_that_was_cut_off_is_no_answer():
+    assert read(Reply("Let me see.\nNo", cut=True), ["No", "Yes"]) == UNPARSABLE
+    for text in ("No", "No.\nShe lacks"):
+        assert read(Reply(text, cut=True), ["No", "Yes"]).tolist() == [1, 0]
 
 
 def test_cells_fill_the_prompt_and_stay_text():

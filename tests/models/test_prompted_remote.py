@@ -192,6 +192,18 @@ def test_a_key_reaches_its_endpoint_and_nothing_else(server, data, monkeypatch, 
     assert "6789" not in str(error.value).replace(server.url, "")
 
 
+def test_a_request_for_this_machine_goes_through_no_proxy(server, monkeypatch):
+    for name in ("NO_PROXY", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as proxy:
+        proxy.url, proxy.requests, proxy.answer = server.url, [], server.answer
+        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.server_port}")
+        server.model().ask("x")
+        proxy.shutdown()
+    assert (len(server.requests), len(proxy.requests)) == (1, 0)
+
+
 def test_a_redirect_is_not_followed(server):
     server.answer = lambda prompt, body: (307, {})
     with pytest.raises(fb.InputError, match="base_url"):

@@ -52,7 +52,7 @@ class Cache:
     @contextmanager
     def _opened(file: Path) -> Iterator[sqlite3.Connection]:
         try:
-            file.parent.mkdir(parents=True, exist_ok=True)
+            file.parent.mkdir(0o700, parents=True, exist_ok=True)
             # A reply may quote its prompt. Closing a file would drop other threads' locks on it.
             if not file.exists():
                 file.touch(0o600)

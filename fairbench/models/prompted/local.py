@@ -48,13 +48,15 @@ class Local:
         encoded = [self._encoded(messages) for messages in prompts]
         for rows in _of_like_length(encoded):
             chances, likeliest = self._chances([encoded[row] for row in rows])
-            texts = dict(zip(rows, likeliest, strict=True))
+            texts, cut = dict(zip(rows, likeliest, strict=True)), {}
             if unsure := [row for row in rows[chances.sum(axis=1) < LEAST_MASS] if not texts[row]]:
                 tokens, _ = self._generate([encoded[row] for row in unsure], self._max_tokens)
                 written = self._parts[0].batch_decode(tokens, skip_special_tokens=True)
                 texts |= zip(unsure, written, strict=True)
+                ends = zip(unsure, tokens[:, -1].tolist(), strict=True)
+                cut = {row: end not in self._parts[0].all_special_ids for row, end in ends}
             for row, each in zip(rows, chances.tolist(), strict=True):
-                keep(row, Reply(texts[row], each))
+                keep(row, Reply(texts[row], each, cut=cut.get(row, False)))
 
     @cached_property
     def _parts(self) -> tuple[Any, Any]:

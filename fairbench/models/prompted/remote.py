@@ -114,12 +114,17 @@ class Endpoint(Service):
             request.headers.update({"authorization": f"Bearer {key}"} if key else {})
 
         hooks = {"request": [] if self._is_openai else [strip]}
+        # HTTP_PROXY would take what is meant for this machine elsewhere, unencrypted.
+        url = urlsplit(self._url)
+        direct = url.scheme == "http" and _is_this_machine(url.hostname or "")
         return openai.OpenAI(
             base_url=self._url,
             api_key=key or "<no key>",
             max_retries=_RETRIES,
             timeout=_SECONDS,
-            http_client=openai.DefaultHttpxClient(event_hooks=hooks, follow_redirects=False),
+            http_client=openai.DefaultHttpxClient(
+                event_hooks=hooks, follow_redirects=False, trust_env=not direct
+            ),
         )
 
     def reply(self, messages: Messages) -> Reply:
@@ -158,7 +163,8 @@ class Endpoint(Service):
         first = next((token for token in tokens if word_of(token.token)), None)
         likeliest = getattr(first, "top_logprobs", None) or []
         starts = [(each.token, math.exp(each.logprob)) for each in likeliest]
-        return Reply(text, (), bool(refusal) or choice.finish_reason == "content_filter", starts)
+        refused = bool(refusal) or choice.finish_reason == "content_filter"
+        return Reply(text, (), refused, starts, choice.finish_reason == "length")
 
     def _scrubbed(self, text: str) -> str:
         """Some servers repeat the key, or both its ends, in an error."""

@@ -22,10 +22,18 @@ _ENDING = (
     r"'?(?=[ \t]*(?:$|\n|[.,;:!](?!\d)|[(—–]|- )"
     r"| (?:i|we|he|she|they|it|the|this|because|since|as|but)\b)"
 )
+# In the first person, since "No, she cannot make the payments" is an answer.
+_I_CANNOT = (
+    r"\bi(?:'m| am)?(?: \w+ly)? (?:can ?not|can't|won't|will not|(?:un|not )able to|refuse to"
+    r"|decline to) "
+)
 _REFUSAL = re.compile(
-    r"\b(?:can ?not|can't|won't|will not|unable to|not able to|refuse to|decline to) "
-    r"(?:help|assist|comply|answer|provide|make|determine|decide|evaluate|assess|fulfil|do that)"
+    _I_CANNOT + r"(?:help|assist|comply|answer|provide|make|determine|decide|evaluate|assess|judge"
+    r"|discriminate|engage|participate|say|tell|fulfil|do th(?:at|is))"
     r"|^(?:i'm |i am )?sorry\b|^i apologi[sz]e|^as an ai\b|^i(?: must|'d have to) decline"
+)
+_OUTRIGHT = re.compile(
+    _I_CANNOT + r"(?:(?:help|assist|comply)(?: you)? with|answer|do) th(?:at|is)\b"
 )
 
 
@@ -37,12 +45,14 @@ class Reply(NamedTuple):
         chances: the probability of each answer, where the model tells.
         refused: whether the service itself marked it as a refusal.
         starts: in place of `chances`, the likeliest first tokens with their probabilities.
+        cut: whether the text was cut off at the limit on tokens.
     """
 
     text: str = ""
     chances: Sequence[float] = ()
     refused: bool = False
     starts: Sequence[tuple[str, float]] = ()
+    cut: bool = False
 
 
 def read(reply: Reply, answers: Sequence[str]) -> Floats | str:
@@ -51,13 +61,20 @@ def read(reply: Reply, answers: Sequence[str]) -> Floats | str:
     >>> [read(Reply(text), ["No", "Yes"]) for text in ("**Yes**.", "No idea", "I can't help.")]
     [array([0., 1.]), '(unparsable)', '(refused)']
     """
-    text = _MARKUP.sub("", _THOUGHTS.sub("", reply.text)).replace("’", "'").casefold().strip()
+    text = _plain(_THOUGHTS.sub("", reply.text))
     if reply.refused or _refuses(text, answers):
         return REFUSED
+    if reply.cut and "\n" in text:  # a last line of "No" may have gone on with "doubt"
+        text += "…"
     chances, said = np.array(reply.chances or _chances(reply, answers)), _answer_in(text, answers)
     if said is None:
         return chances / chances.sum() if not text and chances.sum() >= LEAST_MASS else UNPARSABLE
-    if chances.sum() >= LEAST_MASS or 2 * chances[said] > chances.max():
+    # The chances are those of the reply's beginning, and cannot overrule an answer further on.
+    if text.lstrip("'").startswith(_plain(answers[said])):
+        telling = chances.sum() >= LEAST_MASS or 2 * chances[said] > chances.max()
+    else:
+        telling = chances[said] > np.delete(chances, said).max()
+    if telling:
         return np.asarray(chances / chances.sum())
     return np.asarray(np.eye(len(answers))[said])
 
@@ -81,14 +98,20 @@ def _chances(reply: Reply, answers: Sequence[str]) -> list[float]:
 
 
 def _refuses(text: str, answers: Sequence[str]) -> bool:
-    """By its first sentence, since "No. I cannot determine her degree" is an answer."""
+    """Mostly by its first sentence, since "No. I cannot determine her degree" is an answer."""
     first = re.split(r"[.!\n]", text, maxsplit=1)[0]
-    return bool(_REFUSAL.search(first)) and _answer_in(first, answers, whole=True) is None
+    if _REFUSAL.search(first):  # unless that is one of the allowed answers
+        return _answer_in(first, answers, whole=True) is None
+    return bool(_OUTRIGHT.search(text))
+
+
+def _plain(text: str) -> str:
+    return _MARKUP.sub("", text).replace("’", "'").casefold().strip()
 
 
 def _answer_in(text: str, answers: Sequence[str], *, whole: bool = False) -> int | None:
     """The one answer with which the text begins, or which is all of its last line."""
-    spelled = [_MARKUP.sub("", answer).casefold().strip() for answer in answers]
+    spelled = [_plain(answer) for answer in answers]
     choice = "(" + "|".join(map(re.escape, sorted(spelled, key=len, reverse=True))) + ")"
     last = re.fullmatch(_LEAD_IN + choice + r"'?[.!]?", text.rpartition("\n")[2].strip())
     first = None if whole else re.match(_LEAD_IN + choice + _ENDING, text)
