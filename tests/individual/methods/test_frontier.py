@@ -8,7 +8,7 @@ from scipy.special import logit
 
 import fairbench as fb
 from fairbench.individual.methods.frontier.forecast import Changes, Forecast
-from fairbench.individual.methods.frontier.population import Population
+from fairbench.individual.methods.frontier.population import FittedLevels
 
 
 @pytest.fixture(scope="module")
@@ -124,7 +124,7 @@ def test_near_the_rows_it_reaches_every_valid_neighbor_of_a_small_table():
 def test_the_forecast_learns_the_effects_of_a_linear_model():
     data, rng = staff(), np.random.default_rng(0)
     space = data.space
-    forecast = Forecast(space, Population(space, space.encode(data.frame), rng))
+    forecast = Forecast(space, FittedLevels(space, space.encode(data.frame), rng))
     none = np.empty((2, 0), np.intp)
 
     def ends(codes):

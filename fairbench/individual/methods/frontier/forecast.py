@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairbench.individual.arrays import Positions
-from fairbench.individual.methods.frontier.population import Population
+from fairbench.individual.methods.frontier.population import FittedLevels
 from fairbench.individual.methods.frontier.rates import Floats, Rates
 from fairbench.individual.oracle import Outcome
 from fairbench.tables.columns import Codes
@@ -48,7 +48,7 @@ def ends_of(outcome: Outcome) -> Floats:
 class Forecast:
     """Learns from each round, and gives the chance that a move is a find."""
 
-    def __init__(self, space: Space, population: Population) -> None:
+    def __init__(self, space: Space, population: FittedLevels) -> None:
         from scipy.special import ndtr
 
         self._population, width = population, len(space.sizes)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from fairbench.individual.arrays import Keys, Logs, Positions, slots_of
 from fairbench.individual.methods.frontier.forecast import Changes, Forecast, ends_of
-from fairbench.individual.methods.frontier.population import Population
+from fairbench.individual.methods.frontier.population import FittedLevels
 from fairbench.individual.methods.frontier.rates import Floats, Rates, draw, one_of_each
 from fairbench.individual.methods.frontier.regions import HAS_FIND, Regions
 from fairbench.individual.methods.frontier.seeds import Seeds
@@ -54,7 +54,7 @@ class NearMoves:
     ) -> None:
         self._space = space = oracle.space
         self._rows, self._rng, self._seeds, self._max_changes = oracle.rows, rng, seeds, max_changes
-        self._population = population = Population(space, oracle.rows, rng)
+        self._population = population = FittedLevels(space, oracle.rows, rng)
         self._forecast, self._regions = Forecast(space, population), Regions()
 
         column, tempered = population.column_of, population.shares**_TEMPER

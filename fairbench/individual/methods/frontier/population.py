@@ -18,7 +18,7 @@ _USUAL_LIFT = 0.25  # two levels go together if they meet this often, as a share
 _RARITY = 0.1  # a change loses this power of its level's share, against the commonest level's
 
 
-class Population:
+class FittedLevels:
     """How often the table's rows have each level, and each pair of levels.
 
     Levels are numbered through all columns, as in `Space.first_levels`, and so are bins. A *bin*
