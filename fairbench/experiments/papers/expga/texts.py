@@ -45,6 +45,7 @@ ROWS = scaled(tiny=200, quick=2_000, paper=None)
 EPOCHS = scaled(tiny=1, quick=4, paper=None)
 
 _SUBJECTS: Sequence[str] = scaled(tiny=("sst gender",), quick=TEXT_SUBJECTS, paper=TEXT_SUBJECTS)
+_MAX_TESTS: int | None = scaled(tiny=50, quick=1_000, paper=10_000)
 _FILES = {"imdb": "imdb-train", "sst": "sst2"}
 _TWINS = 3  # of a find, besides the one that it was found with, as in `fb.repair`
 
@@ -112,6 +113,7 @@ def _search_cell(
     figure=figures.searches,
     formats=summaries.FORMATS,
     measure=summaries.RATIO,
+    paper_has={"max_tests": None},
     note="expga has the paper's settings, and may replace a word by any near one. expga-screened "
     "has fairbench's defaults, and keeps to synonyms. A region is a distinct review. Ours are "
     "means ± standard deviations over seeds, and our seconds are CPU seconds. The paper copies "
@@ -123,7 +125,7 @@ def reviews(
     models: Models = MODELS,
     subjects: Subjects = _SUBJECTS,
     methods: Methods = tuple(METHODS),
-    max_tests: MaxTests = scaled(tiny=50, quick=1_000, paper=None),
+    max_tests: MaxTests = _MAX_TESTS,
     repeats: Repeats = scaled(tiny=1, quick=2, paper=3),
     rows: Rows = ROWS,
     epochs: Epochs = EPOCHS,
@@ -174,6 +176,7 @@ def _share_left(model: Any, found: TextSearchResult, attribute: str, seed: int) 
     formats=summaries.FORMATS,
     measure=summaries.REPAIRED,
     blanks=summaries.NO_FINDS,
+    paper_has={"max_tests": None},
     note="left is the share of the other half that still discriminates. left_by_chance is that of "
     "all finds, for a network trained on the old texts from another seed, with no repair. The "
     "ratios and regions are those of a search before, and of a fresh one after.",
@@ -182,7 +185,7 @@ def review_retraining(
     setup: Setup,
     *,
     subjects: Subjects = _SUBJECTS,
-    max_tests: MaxTests = scaled(tiny=50, quick=1_000, paper=None),
+    max_tests: MaxTests = _MAX_TESTS,
     repeats: Repeats = scaled(tiny=1, quick=2, paper=3),
     rows: Rows = ROWS,
     epochs: Epochs = EPOCHS,
