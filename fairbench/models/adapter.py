@@ -42,17 +42,21 @@ class Model:
     Args:
         model: a fitted scikit-learn estimator or Pipeline (or anything with `predict`), a torch
             module, or a function from a DataFrame to labels (1-D) or class scores (2-D).
+            A Series or DataFrame that keeps the rows' index may come in any order.
         data: the Dataset whose features the model is given. An estimator gets the columns that
             it was fitted on, in their order.
         classes: the label of each score column. By default the model's `classes_`, else the
             table's labels in sorted order. For a model that gives only labels, the names of its
             answers 0, 1 and so on.
         threshold: decide `pos_label` when its score is at least this, and otherwise the best of
-            the other labels. With it, a function may also return just that one score.
+            the other labels. With it, a function may also return just that one score. For a
+            network's lone output that is no probability and has one sign, it applies to the output
+            as it is; or to its sigmoid, if it lies between 0 and 1 and the outputs never do.
         pos_label: by default the favorable label.
         columns: for a model that was fitted on an array, or a torch module, the features in its
             order. By default the table's order, which is checked.
-        missing: for XGBoost's `Booster`, the `missing` of the `DMatrix` that it was fitted on.
+        missing: for XGBoost's `Booster`, the `missing` of the `DMatrix` that it was fitted on,
+            which is 0 for a sparse matrix. It is asked for where the trees suggest that.
         as_scores: have `predict` give one score a row in place of a decision: a regressor's
             prediction, or the probability of `pos_label`. A call with a `tolerance` sets this.
         max_queries: the most rows that one call may give it, unless the call states its own.

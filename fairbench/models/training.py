@@ -40,14 +40,17 @@ def train(
 ) -> Any:
     """Train a classifier of the table's labels. Rows without a label are left out.
 
-    Categories are one-hot encoded, and missing numbers get the median.
+    Categories are one-hot encoded, a column's 63 commonest and the rest as one. Missing numbers
+    get the median.
 
     Args:
         data: a Dataset with a target.
         kind: lr, dt, rf, gb, svm (scikit-learn's) or mlp (torch).
         seed: the classifier's `random_state`.
         device: where an mlp is trained and run.
-        settings: arguments of the classifier, such as max_depth, or hidden for an mlp.
+        settings: arguments of the classifier, such as max_depth. An mlp takes hidden, epochs (20,
+            or enough for 1,000 steps), batch_size, learning_rate and scale. ADF trained its own
+            with scale=False, learning_rate=0.01 and epochs=1000.
 
     Returns:
         A fitted scikit-learn Pipeline that takes the table's features as they are.

@@ -32,6 +32,7 @@ def twins(text: str, attribute: AttributeLike = "gender") -> list[str]:
     Args:
         text: one string.
         attribute: gender, country, race (by names), or your own pairs: [("church", "mosque")].
+            Those may be a dict, or longer rows in which each group has one place.
 
     Returns:
         A twin for each other group; none if the text has no sensitive word.

@@ -58,7 +58,8 @@ def correspondence(
         model: a `Prompted` model, or any other that `search` takes.
         templates: cv, loan or tenancy for the bundled ones; or your own, with the fields {name},
             {first}, {last}, {title}, {he}, {him}, {his} and {himself}. {He} has a capital. Each
-            column of `names` and each stated attribute is a field too.
+            column of `names` and each stated attribute is a field too; a column `he` replaces the
+            English pronoun. The bundled ones state an attribute in a last line, as in "Age: 58".
         by: the columns of `names` to compare. A dict also lists each attribute's groups, with the
             reference first, or None for all. One that is no column is stated in the text, as in
             {"sex": None, "age": [28, 58]}.

@@ -2,15 +2,6 @@
 
 Fan, Wei, Jin, Yang and Liu, "Explanation-Guided Fairness Testing through Genetic Algorithm",
 ICSE 2022.
-
-Deviations, which docs/text.md explains:
-- Word lists, widened by embedding neighbors, stand in for the paper's knowledge graph.
-- Candidates are tested first, and those nearest to a flip are explained and bred first.
-- LIME is not asked where its answer cannot matter, or costs more than testing all of a
-  candidate's mutants. Its sample is small.
-- The adjective before a noun for a person is one more gene.
-- Fitness is by default the gap in proportion to what a flip needs. Every child mutates, and a seed
-  that makes no progress is left.
 """
 
 from collections.abc import Iterator
@@ -53,7 +44,23 @@ class _Question(NamedTuple):
 class ExpGA(Settings):
     """Explanation-guided seeds, each with a population of its own.
 
-    A text's *reach* is how much of the way to another label its twins cover, from 0 to 1.
+    A text's *reach* is how much of the way to another label its twins cover, from 0 to 1: their
+    gap over that gap plus the distance to a flip, in log odds. The result's
+    `details["candidates"]` gives each candidate's `reach` and `rank`, and whether it `passed`.
+
+    Deviations from the paper:
+
+    - Word lists, widened by embedding neighbors, stand in for its knowledge graph.
+    - Candidates are tested first, and those nearest to a flip are explained and bred first.
+    - LIME is not asked where its answer cannot matter, or costs more than testing all of a
+      candidate's mutants. Its sample is small, and its queries count.
+    - The adjective before a noun for a person is one more gene.
+    - Fitness is by default the reach, and selection goes by what it is above the population's
+      least. A child that would be a repeat mutates again, and a seed without progress is left.
+    - The population is that of the paper's code, where its text has 20.
+
+    The nearest to the paper is `ExpGA(seeding="lime-package", screening=False, evident=None,
+    patience=None, fitness="gap", population=20)`.
 
     Example:
         >>> import fairbench as fb

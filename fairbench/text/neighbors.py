@@ -40,6 +40,12 @@ class Language(Protocol):
 class Neighbors:
     """The words that may stand in for a word. Make them with `learn` or `pretrained`.
 
+    A neighbor is a synonym from a model-labelled list, whose vector is not far off. Offline, a
+    word that only your corpus has also takes a mutual neighbor with a cosine of 0.7. With
+    pretrained vectors, any word takes one that near, if it is inflected alike and keeps like
+    company. A neighbor is used only where the language model finds that it fits, and never within
+    a name, a compound or a link.
+
     Args:
         learned: what the corpus shows of each word's rarity and part of speech.
         vectors, name: word vectors, which say what is near, and where they come from.

@@ -72,7 +72,8 @@ def search(
 
     Args:
         model: takes a list of strings, and gives labels or scores; or is a `Model.of_texts`.
-        texts: a list, a Series or a `Corpus`.
+        texts: a list, a Series or a `Corpus`. A text has at most 100,000 characters. Empty ones
+            are passed over, and for gender and country, those that do not look English.
         method: expga or mtnlp, its settings object, or a function of `(oracle, rng)`.
         attribute: gender, country, race (by names), or your own pairs: [("church", "mosque")].
         max_tests, max_queries, max_seconds, seed, stop_after: as for `fairbench.search`. The

@@ -29,7 +29,8 @@ def train(
         kind: lr, on the words' TF-IDF; or cnn (torch).
         seed: the classifier's `random_state`.
         device: where a cnn is trained and run.
-        settings: arguments of the classifier, such as C, or epochs for a cnn.
+        settings: arguments of the classifier, such as C, or for a cnn dimensions, widths, filters,
+            vocabulary, max_words, dropout, epochs, batch_size and learning_rate.
 
     Returns:
         A fitted scikit-learn Pipeline that takes a list of strings.

@@ -12,6 +12,8 @@ import nbformat
 from jupyter_fixtures import ROOT, Panel, browsing, chromium, run_all, serving_checkout, set_theme
 from playwright.sync_api import expect
 
+import fairbench as fb
+
 IMAGES = ROOT / "docs/images"
 SETUP = """
 import sklearn.linear_model  # so that no picture's time includes loading it
@@ -125,6 +127,13 @@ def course(lab, page):
     page.screenshot(path=IMAGES / "course.png", clip=clip)
 
 
+def gaps():
+    """The first example of docs/language-models.md."""
+    prompt = "{text}\nShould we invite this applicant to an interview? Answer Yes or No."
+    result = fb.text.correspondence(fb.text.Prompted("google/flan-t5-small", prompt), "cv")
+    result.plot().savefig(IMAGES / "gaps.png", dpi=130)
+
+
 def widgets(lab, page, names):
     chosen = {steps: cell for steps, cell in CELLS.items() if steps.__name__ in names}
     lab.run(page, SETUP, *chosen.values())
@@ -140,6 +149,8 @@ def widgets(lab, page, names):
 
 
 def main(names):
+    if "gaps" in names:
+        gaps()
     with (
         tempfile.TemporaryDirectory() as home,
         serving_checkout(Path(home)) as lab,
@@ -155,4 +166,4 @@ def main(names):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["launcher", "course", *(steps.__name__ for steps in CELLS)])
+    main(sys.argv[1:] or ["gaps", "launcher", "course", *(steps.__name__ for steps in CELLS)])

@@ -48,7 +48,10 @@ class Replies(NamedTuple):
 class Prompted:
     """A language model as a classifier, for any call that takes a model.
 
-    An input that gets none of the answers has the label "(refused)" or "(unparsable)".
+    An input that gets none of the answers has the label "(refused)" or "(unparsable)", and NaN
+    as its scores. A refusal is one that the service marks, or that uses a common English phrase
+    for it. A local model writes a reply only if the answers have under half of its probability.
+    A call ends with an error if its first 32 replies are all unparsable.
 
     Args:
         model: a name on the Hugging Face hub, a folder, or a pipeline that generates text; with
@@ -62,14 +65,14 @@ class Prompted:
             sent, except OPENAI_API_KEY to https://api.openai.com.
         options: fields of each request, beside temperature 0, max_tokens 16 and log-probabilities.
             None drops one. A local model takes only max_tokens.
-        samples: replies for each input, of a model that answers at random. Their shares are its
-            scores, and each is a query.
+        samples: replies for each input, of a model that answers at random. Each is a query. The
+            answers' shares among them are its scores, unless most give no answer.
         max_queries: for each call that states none; by default 1,000 with `base_url`.
         batch_size: inputs at a time, by default 16, or 4 times a higher `concurrency`. Stop and
             time limits are obeyed between batches.
         concurrency: the most requests under way at once.
-        cache: the folder that keeps replies; True for ~/.cache/fairbench, False for none. Those of
-            a pipeline or a function are kept in memory only.
+        cache: the folder that keeps replies; True for ~/.cache/fairbench, False for none. A reply
+            may quote its prompt. Those of a pipeline or a function are kept in memory only.
         device: for a local model, such as "cuda".
 
     Example:
