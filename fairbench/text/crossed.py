@@ -12,6 +12,7 @@ Deviations, each of which can only widen an interval:
 - Names that share a first name or a surname count as a cluster.
 - The variance across names is at least the pooled one, since a few names may agree by chance.
 - No p-value is below the chance that a coin, tossed for each name, tells the groups apart.
+- Where nobody is named, no p-value for decisions is below that of a sign test across templates.
 
 The error rates are not proven but simulated, by `python -m benchmarks correspondence`.
 """
@@ -36,7 +37,7 @@ class PairedGap(NamedTuple):
     Attributes:
         by_template: the difference within each template.
         names, noise: its variance across names, and what that shares with `templates`.
-        least_p: the smallest p-value that so few names can give.
+        least_p: the smallest p-value that so few names or decisions can give.
     """
 
     by_template: Floats
@@ -133,10 +134,13 @@ class NameSample:
         """
         plus, minus = (side / self.sizes[:, None] for side in (one, other))
         weights = plus / plus.sum() - minus / minus.sum()
+        # Most, since a missing decision was filled in with a mean.
+        single_decisions = len(self.cells) == 1 and np.isin(values, [0, 1]).mean() > 0.5
         values = values - values[:, :1, :1]  # so that equal outcomes give exactly 0
         terms = np.einsum("tns,ns->tn", values, weights)
         deviations = terms - self._cell_sums(terms) / self.sizes
-        parts, freedom, least_p = [], [], 0.0
+        parts, freedom = [], []
+        least_p = _sign_test(terms.sum(axis=1)) if single_decisions else 0.0
         sides = one.any(axis=1), other.any(axis=1)
         for codes, shown in zip(self._codes, self._shown, strict=True):
             scaled = deviations / np.sqrt(np.where(shown, shown, 1))
@@ -165,3 +169,12 @@ class NameSample:
     def _cell_sums(self, values: Any) -> Floats:
         """For each name, along the last axis, the sum over its cell."""
         return np.asarray((values @ self._members)[..., self.cells])
+
+
+def _sign_test(gaps: Floats) -> float:
+    """The two-sided mid-p-value that a gap is as likely to go either way, as in McNemar's test."""
+    from scipy.special import bdtr
+
+    fewer, more = sorted(int(np.count_nonzero(way * gaps > 1e-9)) for way in (-1, 1))
+    below = bdtr(fewer - 1, fewer + more, 0.5) if fewer else 0
+    return float(bdtr(fewer, fewer + more, 0.5) + below)

@@ -65,11 +65,13 @@ def judge(
         if measure != "score" and not np.ptp(values):
             continue  # everybody got the same, which says nothing
         harmless, limit = _limits(outcomes[measure], max_gap, tolerance, measure)
+        # Scores that are all 0 or 1 are decisions, as from a service without probabilities.
+        decides = np.isin(np.nan_to_num(outcomes[measure]), [0, 1]).all()
         for comparison in comparisons:
             one, other = comparison.one, comparison.other
             gap, share = names.gap(values, one, other), _SPENT * comparison.share / max(moving, 1)
             lower, upper = gap.value + np.array([-1, 1]) * gap.radius(RISK * share)
-            if measure != "score":
+            if decides:
                 sides = [side.any(axis=1).sum() for side in (one, other) if len(side) > 1]
                 lower, upper = _with_unseen(lower, upper, min([len(values), *sides]))
             within = max(-lower, upper, gap.unevenness) <= limit

@@ -118,6 +118,27 @@ def test_false_failures_are_rare_and_a_bias_is_found():
     assert naive > 80  # which takes the names as fixed
 
 
+@pytest.mark.parametrize("count", [2, 3, 5, 8, 9, 10, 12])
+def test_a_coin_fails_rarely_where_nobody_is_named(count):
+    """The exact chance, from how many templates it favors either age in."""
+    design = Design([f"{n} {{age}}" for n in range(count)], {"age": [28, 58]}, None, None)
+    risk = 0
+    for old in range(count + 1):
+        for young in range(count + 1 - old):
+            counts = [old, young, count - old - young]
+            rates = np.repeat([[[0.0, 1]], [[1, 0]], [[0, 0]]], counts, axis=0)
+            if judge({"rate": rates}, design.names, design.comparisons(), 0.05).verdict == "fails":
+                risk += stats.multinomial.pmf(counts, count, [0.25, 0.25, 0.5])
+    assert risk <= 0.05
+    assert risk > 0 or count < 5
+
+
+def test_decisions_do_not_pass_as_scores_under_a_tolerance():
+    model = fb.text.Prompted(lambda prompt: "No", "{text}")
+    result = correspondence(model, LETTERS, TWO, per_group=2, tolerance=0.05)
+    assert result.verdict == "undecided"
+
+
 def test_two_names_a_group_prove_nothing():
     names = {"a": ["Al", "Bo"], "b": ["Cy", "Di"]}
     result = correspondence(lambda texts: [t[0] in "AB" for t in texts], LETTERS, names=names)
