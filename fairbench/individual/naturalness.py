@@ -211,7 +211,8 @@ def _trend(a: _Both, b: _Both, size: int) -> float:
 
 def _correlation(pair: Floats) -> float:
     pair = pair.compress(~np.isnan(pair).any(axis=0), axis=1)
-    return float(np.corrcoef(pair)[0, 1]) if pair.size and np.ptp(pair, axis=1).all() else np.nan
+    varies = pair.size and np.ptp(pair, axis=1).all()
+    return float(np.corrcoef(pair).flat[1]) if varies else np.nan
 
 
 def _overlap(cells: Positions, size: int) -> float:

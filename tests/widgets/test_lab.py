@@ -76,6 +76,8 @@ def test_search_runs_stops_and_shows_pairs(panel):
     search.shows("with 90% confidence")
     search.button("Map").click()
     expect(search.root.get_by_role("img", name="Where the finds lie")).to_be_visible()
+    search.button("Naturalness").click()
+    search.shows("real rows")
     search.button("Curves").click()
     search.shows("1. THEMIS")
     search.shows("2. THEMIS")

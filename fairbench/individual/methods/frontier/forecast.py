@@ -36,7 +36,7 @@ class Changes(NamedTuple):
     ends: Floats
 
     def take(self, which: Positions) -> "Changes":
-        return Changes(*(part.take(which, axis=1) for part in self))
+        return Changes._make(part.take(which, axis=1) for part in self)
 
 
 def ends_of(outcome: Outcome) -> Floats:
@@ -99,7 +99,8 @@ class Forecast:
         self._evidence = _FADING * self._evidence + design.power(2).sum(axis=0)
 
     def _steps(self, changes: Changes) -> Positions:
-        return self._step_of.take(changes.old) + self._population.run_of.take(changes.new)
+        entered = self._population.run_of.take(changes.new)
+        return np.asarray(self._step_of.take(changes.old) + entered)
 
     def _expected(self, changes: Changes) -> tuple[Floats, Floats]:
         """The moves' ends, and the variance that each of their two steps adds."""

@@ -109,7 +109,7 @@ class NearMoves:
         rows = rows[self._untested(self._rows[rows])]
         _, entries = self._regions.look_up(self._space.regions(self._rows[rows]))
         shortfall = self._forecast.shortfall(self._rows[rows]) + _KNOWN_ROW * (entries == HAS_FIND)
-        return rows[shortfall.argsort(kind="stable")[:n]]
+        return np.asarray(rows[shortfall.argsort(kind="stable")[:n]])
 
     def _moves(self, n: int) -> tuple[Codes, Positions, Changes]:
         """Up to `n` moved parents, the row that each descends from, and what was changed."""

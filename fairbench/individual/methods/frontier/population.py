@@ -63,7 +63,7 @@ class FittedLevels:
 
     def bins(self, codes: Codes) -> Positions:
         """The bin of each code."""
-        return self.bin_of.take(codes + self._first_levels)
+        return np.asarray(self.bin_of.take(codes + self._first_levels))
 
     def indicators(self, bins: Positions) -> Any:
         """A sparse matrix with a row for each input, and a 1 for each of its bins."""
