@@ -362,7 +362,8 @@ def _certificate(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
 
 def _flip_shares(audit: AuditParts) -> Iterator[Block]:
     """The shares that flip in each population, if there are two to compare."""
-    lines, sampled, flips, bounds = [], "sampled, 95% interval", audit.flips, {}
+    lines: list[tuple[str, str, float, float, float]] = []
+    sampled, flips, bounds = "sampled, 95% interval", audit.flips, dict[int, str]()
     proofs = {"pooled population": audit.pooled, "the whole space": audit.certificate}
     for name, proof in proofs.items():
         if proof is not None and proof.method != "sampling" and proof.at_most:

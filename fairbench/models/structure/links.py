@@ -44,7 +44,7 @@ class Link:
                 logsumexp(ours[chosen], 0, keepdims=True) - logsumexp(theirs[~chosen], 0)
                 for ours, theirs in ((low, high), (high, low))
             )
-        function = {"identity": np.asarray, "exp": np.exp}.get(self.function, expit)
+        function: Any = {"identity": np.asarray, "exp": np.exp}.get(self.function, expit)
         return function(low[0]) - error, function(high[0]) + error
 
     def misses(self, low: Numbers, high: Numbers, scores: NDArray[Any]) -> NDArray[np.bool_]:

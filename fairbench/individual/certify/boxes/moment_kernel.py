@@ -232,7 +232,10 @@ def _any_beyond(scores: Any, first: int, last: int, sign: int, level: float) -> 
 def _bound(stack: Any, depth: int, moments: Any, rule: Any) -> tuple[float, float]:
     """The least and the most discriminatory share of a box."""
     means, ranges, scores, slack = moments.means, moments.ranges, moments.scores, rule.slack
-    count, best, worst, up, down = len(scores), np.int64(0), np.int64(0), np.int64(1), np.int64(-1)
+    # A plain number as an argument would have numba compile a function once more for it.
+    count, everyone, up, down = len(scores), np.int64(0), np.int64(1), np.int64(-1)
+    best: Any = everyone
+    worst: Any = everyone
     for row in range(count):
         best = row if means[row] > means[best] else best
         worst = row if means[row] <= means[worst] else worst
@@ -244,7 +247,6 @@ def _bound(stack: Any, depth: int, moments: Any, rule: Any) -> tuple[float, floa
             apart = _deviation(stack, depth, moments, row, other, down) if row != other else 0.0
             scores[row, _RANGE + side] = ranges[row, side] + ranges[count, side]
             scores[row, _APART + side] = apart
-    everyone = np.int64(0)
     if rule.kind == LABELS:
         missed = _any_beyond(scores, best, best + 1, down, -slack)
         missed += _any_beyond(scores, worst, worst + 1, up, -slack)
@@ -267,10 +269,10 @@ def _bound(stack: Any, depth: int, moments: Any, rule: Any) -> tuple[float, floa
         inside = _any_beyond(scores, worst, worst + 1, up, start - slack)
         inside = min(inside, _any_beyond(scores, everyone, count, down, -end - slack))
         for row in range(count):
-            for other in range(count):
-                lead, most = means[row] - means[other], ranges[row, 1] - ranges[other, 0]
-                apart = scores[row, _APART] + scores[other, _APART]
-                inside += _beyond(gap - lead, apart, most - lead) if row != other else 0.0
+            for twin in range(count):
+                lead, most = means[row] - means[twin], ranges[row, 1] - ranges[twin, 0]
+                apart = scores[row, _APART] + scores[twin, _APART]
+                inside += _beyond(gap - lead, apart, most - lead) if row != twin else 0.0
         lower, upper = max(lower, 1 - missed), min(upper, inside)
     return lower, upper
 

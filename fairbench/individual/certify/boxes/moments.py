@@ -47,7 +47,7 @@ class _Searched(NamedTuple):
 def count_moments(terms: Terms) -> Iterator[Proven]:
     """Ever closer counts. They come without an example."""
     table = terms.table(terms.weights, terms.positions)
-    starts, widths = table.starts[:-1].astype(np.intp), np.diff(table.starts.astype(np.intp))
+    starts, widths = table.starts[:-1].astype(np.intp), np.diff(table.starts).astype(np.intp)
 
     def search(box: Mask, part: float) -> Work[_Searched]:
         mass = max(float(np.add.reduceat(table.shares * box, starts).prod()), 1e-300)

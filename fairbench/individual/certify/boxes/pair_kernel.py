@@ -1,5 +1,6 @@
 """Steps 2 to 4 of `pairing`, compiled. Sums are whole numbers of a small unit, and so are exact."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ LANES = 32  # first-side boxes that are bounded side by side, by vector instruct
 _FAR = 2**30  # beyond any sum, and safe to add one to
 _BITS = 63  # inner terms that are followed in a box. The others keep their range
 
-compiled = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract"})
+compiled: Callable[[Any], Callable[..., Any]] = njit(
+    cache=True, error_model="numpy", fastmath={"reassoc", "contract"}
+)
 window = compiled(windows.window)
 
 
@@ -27,7 +30,7 @@ def _inner_sums(terms: Any, box: Any, sure: Any, may: Any, cells: Any, chances: 
     stakes, weights = np.zeros(columns, np.int64), np.zeros(_BITS, np.int64)
     low = high = bits = 0
     for term in range(len(sure)):
-        weight = np.int64(terms.weights[term])
+        weight: Any = np.int64(terms.weights[term])
         if sure[term]:
             low, high = low + weight, high + weight
         elif may[term]:

@@ -41,7 +41,7 @@ def _read(parts: Parts) -> Boosted:
         raise Unreadable(f"its objective {' '.join([objective, *options])} is not known")
     if any(block.get("is_linear") == "1" for block in blocks):
         raise Unreadable("its leaves hold linear models")
-    if getattr(parts.classifier, "get_params", dict)().get("pred_early_stop"):
+    if getattr(parts.classifier, "pred_early_stop", False):
         raise Unreadable("it stops a prediction early")
 
     sets: list[set[int]] = []

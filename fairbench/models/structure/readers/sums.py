@@ -42,8 +42,10 @@ def summed(
     if model.as_scores:
         classes = scored_classes(parts, max(len(base), 2)) if link.error else ()
         sign = -1 if link.function == "logistic" and classes == (0,) else 1
-        signed = {"nodes": nodes._replace(value=sign * nodes.value), "base": sign * trees.base}
-        return replace(trees, **signed, decision=replace(link, classes=classes), error=error)
+        trees = replace(
+            trees, nodes=nodes._replace(value=sign * nodes.value), base=sign * trees.base
+        )
+        return replace(trees, decision=replace(link, classes=classes), error=error)
     threshold = parts.threshold()
     if len(base) > 1:
         labels = model.class_labels(len(base))

@@ -49,11 +49,11 @@ def _read(parts: Parts) -> Boosted:
         raise Unreadable("its leaves or its predictions are vectors")
 
     sets: list[set[int]] = []
-    weights = np.float32(boosting.get("weight_drop", [1] * len(model["trees"])))  # for dart
+    weights = np.array(boosting.get("weight_drop", [1] * len(model["trees"])), "f4")  # for dart
     trees = [
         _tree(tree, weight, sets) for tree, weight in zip(model["trees"], weights, strict=True)
     ]
-    link, start = Link(function, _EPS), np.float32(np.ravel(json.loads(shape["base_score"])))
+    link, start = Link(function, _EPS), np.ravel(json.loads(shape["base_score"])).astype("f4")
     base = np.broadcast_to(start, max(int(shape["num_class"]), 1)).astype(float)
     if function != "softmax":
         base = np.array([link.inverse(base[0])])
@@ -86,7 +86,7 @@ def _tree(tree: dict[str, Any], weight: float, sets: list[set[int]]) -> FittedTr
 
 def _categories(booster: Any, frame: pd.DataFrame) -> dict[Any, Any]:
     """Since version 3.1 it numbers categories as in training, and before that as they come."""
-    names, stored = category_columns(frame), []
+    names, stored = category_columns(frame), list[Any]()
     if names and hasattr(booster, "get_categories"):
         stored = booster.get_categories(export_to_arrow=True).to_arrow() or []
     known = zip(frame, stored, strict=False)
