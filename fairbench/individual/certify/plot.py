@@ -34,7 +34,7 @@ def draw(
     ends = [upper.iloc[-1], 100 * (estimate or 0) or (100 * interval[1] if interval else 0)]
     least = min((end for end in ends if end > 0), default=100.0)
     if least < 10:  # on a plain axis it would merge with 0
-        floor = max(least / 10, 1e-300)
+        floor = max(min(least / 10, lower.iloc[-1] / 2), least / 100, 1e-300)
         ax.set_yscale("log")
         ax.set_ylim(floor, 130)
         ax.yaxis.set_minor_formatter(NullFormatter())
@@ -43,6 +43,6 @@ def draw(
     ax.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}%"))
     ax.set_xlim(0, 1.02 * last)
     ax.set_xlabel("Seconds")
-    whole = "pooled population" if population == "pooled" else "space"
-    ax.set_ylabel(f"Discriminatory share of the {whole}")
+    whole = ", pooled" if population == "pooled" else " of the space"
+    ax.set_ylabel(f"Discriminatory share{whole}")
     style.legend_above(ax)
