@@ -247,7 +247,7 @@ def _search(budget: Budget, keep_finds: bool, cell: Cell) -> dict[str, Any]:
     if type(method).__module__.startswith("fairbench.") and type(method) not in _warm:
         # A method's first run loads libraries, such as torch, on the search's clock.
         with suppress(InputError):
-            subject.search(method, max_tests=256, max_seconds=0.2)
+            subject.search(method, max_tests=256, max_queries=budget.max_queries, max_seconds=0.2)
             _warm.add(type(method))
     start = time.process_time()
     result = subject.search(method, seed=cell["seed"], **vars(budget))

@@ -1,3 +1,6 @@
+"""Run this file to write docs/leaderboard.md again from docs/leaderboard.json."""
+
+import math
 import sys
 from pathlib import Path
 
@@ -7,9 +10,13 @@ from pandas.testing import assert_frame_equal
 
 import fairbench as fb
 from fairbench.cli import main
+from fairbench.experiments.leaderboard import QUERIES, SEEDS, SUBJECTS
 from fairbench.experiments.leaderboard.page import page
 from fairbench.experiments.leaderboard.recording import from_json
+from fairbench.experiments.statistics import seeds_needed
+from fairbench.individual.methods import METHODS
 
+DOCS = Path(__file__).parents[2] / "docs"
 ENTRY = """
 def my_draws(oracle, rng):
     while True:
@@ -62,3 +69,21 @@ def test_a_method_enters_by_its_import_path(folder, capsys):
 def test_bad_input_is_refused_before_any_work(argument, message, folder, capsys):
     assert main(["leaderboard", argument]) == 2
     assert message in capsys.readouterr().err
+
+
+def recorded():
+    return from_json((DOCS / "leaderboard.json").read_text(encoding="utf-8"))
+
+
+@pytest.mark.slow
+def test_the_page_is_that_of_a_recording_at_the_default_size():
+    board = recorded()
+    assert (DOCS / "leaderboard.md").read_text(encoding="utf-8") == page(board)
+    assert (board.subjects, list(board.ranks.index)) == (list(SUBJECTS), list(METHODS))
+    assert (board.summary["runs"] + board.summary["failed"] == SEEDS).all()
+    assert board.runs["queries"].max() == QUERIES
+    assert seeds_needed(math.comb(len(METHODS) + 1, 2)) == SEEDS
+
+
+if __name__ == "__main__":
+    (DOCS / "leaderboard.md").write_text(page(recorded()), encoding="utf-8")

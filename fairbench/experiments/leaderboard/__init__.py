@@ -111,10 +111,11 @@ def with_recall(board: Comparison) -> Comparison:
         board.runs["subject"].map({name: float(counts[end]) for name, counts in proven.items()})
         for end in (0, 1)
     )
-    # Each find is proof too, so the inputs are at least as many as one run found.
+    # Each find is proof too, so the inputs are at least as many as any run found.
+    most_found = found.groupby(board.runs["subject"]).transform("max").clip(lower=1)
     recall = {
         "recall_lower": found / at_most.astype(float),
-        "recall_upper": found / np.maximum(at_least.astype(float), found.clip(lower=1)),
+        "recall_upper": found / np.maximum(at_least.astype(float), most_found),
     }
     runs = board.runs.assign(**recall)
     means = runs.groupby(["subject", "method"])[list(recall)].mean()

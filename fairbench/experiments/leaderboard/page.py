@@ -17,7 +17,7 @@ _TABLES = {
     "ratio": "Finds for each test. Queries that choose a test count in the budget, but not here.",
     "distance": "The columns in which a find differs from the nearest real row; lower is better.",
     "recall": "The share of all discriminatory inputs that was found, as bounds where the count "
-    "has bounds. The spaces are so large that it ranks the testers as `found` does.",
+    "has bounds. Those of a network or a forest say little in so large a space.",
     "cpu_seconds": "The time of a run, the model's included.",
 }
 
@@ -44,7 +44,8 @@ def page(board: Comparison) -> str:
         f"{minutes:.1f} CPU minutes ({settings['machine']}; {libraries}).",
         "Our [ports](baselines.md) differ from their authors' code, and `limi` is a variant with a "
         "cheaper generator. Most papers give a tester an hour, which may order them otherwise. "
-        "Frontier was developed on these tables.",
+        "Frontier was developed on these tables, and runs here without the "
+        "[`max_changes`](search.md#frontier) that keeps its finds near real rows.",
         "## Mean ranks",
         "A method is ranked on each subject by its mean over the seeds. 1 is best, and a method "
         "without a result is last, as those that need gradients are on trees.",
@@ -57,7 +58,9 @@ def page(board: Comparison) -> str:
             "with Holm's correction over all pairs, at 0.05).",
             _table(_losses(board, name)),
         ]
-    parts += ["## Subjects", _table(_subjects(board)), "## Measures"]
+    sampled = "The ratio of `themis`, below, is an estimate of the share that is proven here."
+    parts += ["## Subjects", *[sampled] * ("themis" in ranks.index)]
+    parts += [_table(_subjects(board)), "## Measures"]
     parts.append(
         "Mean ± standard deviation over the seeds. The best is bold, with \\* if it is "
         "significantly better than every other. † marks runs that did not spend the budget."
