@@ -1,4 +1,4 @@
-"""A workbench for the fairness of classifiers.
+"""A workbench for the fairness of models.
 
 >>> import fairbench as fb
 >>> train, test = fb.load("german").split()

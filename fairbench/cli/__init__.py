@@ -32,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command that `argv` names, and return its exit status."""
     parser = argparse.ArgumentParser(
         prog="fairbench",
-        description="A workbench for the fairness of classifiers.",
+        description="A workbench for the fairness of models.",
         epilog="Try: fairbench audit adult",
     )
     parser.add_argument("--version", action="version", version=version("fairbench-workbench"))
