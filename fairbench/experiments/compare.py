@@ -18,8 +18,10 @@ from fairbench.core.budget import Budget
 from fairbench.core.errors import InputError, show
 from fairbench.core.messages import Message, Parameter, bare
 from fairbench.core.ranges import Choice, Count, Tolerance
+from fairbench.core.result import library_versions
 from fairbench.core.run import Run, Stopped, limited, long_call
 from fairbench.core.settings import checked, settings_of
+from fairbench.experiments import fingerprints
 from fairbench.experiments.cells import EndedCells, run_cells
 from fairbench.experiments.checkpoints import Checkpoint, StoreOrPath, announce, depth_of_caller
 from fairbench.experiments.comparison import Comparison, too_few_seeds
@@ -62,6 +64,18 @@ class _Subject:
     def search(self, method: str | Method, **options: Any) -> SearchResult:
         return search(self.model, self.data, method, tolerance=self.tolerance, **options)
 
+    def adapted(self) -> Model:
+        table = table_for(self.model, self.data)
+        return Model(self.model, table, as_scores=self.tolerance is not None)
+
+    def fingerprint(self) -> tuple[str, ...]:
+        """What a change of the model changes. One whose queries are limited is not asked."""
+        with limited():
+            model = self.adapted()
+            asked = model.max_queries is None and not model.random
+            answers = fingerprints.of_answers(model, self.data) if asked else ""
+        return answers, fingerprints.of_code(self.model), library_versions()["fairbench-workbench"]
+
 
 @checked
 @long_call("comparing")
@@ -92,19 +106,26 @@ def compare(
             `(model, data)`; the methods then come next.
         data: the table, whose columns span the inputs.
         methods: names, settings objects or functions of `(oracle, rng)`; a dict names them.
+            Otherwise two of a kind are named by the settings in which they differ.
         seeds: how many, counting from 0, or the seeds themselves; up to 1,000.
-        max_tests: the inputs that each run may test. Give one of the three limits.
-        max_queries: the rows that each run may put to the model.
+        max_tests: the inputs that each run may test. Without any limit, the budget is that of
+            `search`. Of several, the first in this order is the one compared at, and a run that
+            meets another has ended early.
+        max_queries: the rows that each run may put to the model. A model with a limit of its own
+            needs it.
         max_seconds: the time that each run may take.
         tolerance: compare scores in place of labels, as in `search`, on every subject.
         baseline: test each method against this one alone, instead of all pairs.
         measures: your own, by name: functions of `(result, model, data)` that return a number for
             a run's `SearchResult`. They are computed here, after the runs, so stored runs serve.
+            One that raises leaves a missing value, with a warning.
         lower_is_better: the names of those `measures` in which the lowest value wins.
-        keep_finds: whether the result, and the store, hold each run's finds.
+        keep_finds: whether the result, and the store, hold each run's finds. They take about a
+            byte for each column, and some are people's rows.
         n_jobs: processes; -1 for one per core.
         store: a Store or its path, from which an interrupted comparison resumes, as for `sweep`.
         version: a name under which runs stay in the store, for later comparisons to reuse.
+            A run is computed anew if its subject, method, budget or fairbench's version differs.
 
     Returns:
         A Comparison, with each run's counts, their means and ranks, and tests of the differences.
@@ -145,8 +166,14 @@ def compare(
     plan = [(s, m, seed) for seed in chosen for s in subjects for m in named]
     cells = [{"subject": subjects[s], "method": named[m], "seed": seed} for s, m, seed in plan]
     if all(probe.stopped_by != "user" for probe in probes.values()):
-        one_search = functools.partial(_search, budget, keep_finds)
-        ended = run_cells(one_search, cells, checkpoint, n_jobs=n_jobs, stage="comparing")
+        with run.until_stopped():
+            if store is not None:
+                models = {name: subject.fingerprint() for name, subject in subjects.items()}
+                codes = {name: fingerprints.of_code(method) for name, method in named.items()}
+                for cell, (subject, method, _) in zip(cells, plan, strict=True):
+                    cell |= {"model": models[subject], "code": codes[method]}
+            one_search = functools.partial(_search, budget, keep_finds)
+            ended = run_cells(one_search, cells, checkpoint, n_jobs=n_jobs, stage="comparing")
     arrived = {plan[number]: outcome for number, outcome in ended.outcomes.items()}
     outcomes = {place: arrived[place] for place in places if place in arrived}
     rows = {place: outcome.value for place, outcome in outcomes.items() if outcome.error is None}
@@ -212,11 +239,11 @@ def _subjects(model: Any, data: Any, methods: Any) -> tuple[Mapping[str, Any], A
 
 def _probe(name: str, subject: _Subject, budget: Budget, notes: list[str]) -> SearchResult:
     """Before any run, refuse a model or a budget that no method could work with. Add to `notes`."""
-    model, data = subject.model, subject.data
+    data = subject.data
     try:
         check_dataset(data)
         with limited():  # or a model's limit would hold for all runs together, and starve the last
-            adapted = Model(model, table_for(model, data), as_scores=subject.tolerance is not None)
+            adapted = subject.adapted()
             if adapted.max_queries is None:
                 check_steady(adapted, data)
             elif budget.stated_queries is None:

@@ -17,7 +17,7 @@ _EFFECTS = ((0.71, "large"), (0.64, "medium"), (0.56, "small"))
 
 def a12(first: ArrayLike, second: ArrayLike) -> float:
     """The chance that a value of `first` exceeds one of `second`, a tie counting half."""
-    return float(np.sign(np.subtract.outer(first, second)).mean() + 1) / 2
+    return float(np.greater.outer(first, second).mean() + np.equal.outer(first, second).mean() / 2)
 
 
 def effect(a: float) -> str:
@@ -35,7 +35,7 @@ def mann_whitney(first: ArrayLike, second: ArrayLike) -> float:
     from scipy.stats import mannwhitneyu, rankdata
 
     values, n = np.concatenate([first, second]), np.size(first)
-    if np.ptp(values) == 0:
+    if values.min() == values.max():
         return 1.0
     if len(values) > _MOST_EXACT:
         return float(mannwhitneyu(first, second, method="asymptotic").pvalue)

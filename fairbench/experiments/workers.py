@@ -23,6 +23,8 @@ from fairbench.core.ranges import Range
 from fairbench.core.run import Run, Stopped
 from fairbench.experiments.grid import Cell
 
+INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+
 _POLL_SECONDS = 0.05
 _CACHED_FUNCTION = type(functools.cache(len))
 
@@ -117,11 +119,10 @@ def on_workers(
 
 def _last_edit() -> int:
     """When the file of an imported module last changed, installed packages aside."""
-    installed = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
     latest = 0
     for module in list(sys.modules.values()):
         with suppress(KeyError, TypeError, AttributeError, OSError):  # it has no file
-            if not (file := vars(module)["__file__"]).startswith(installed):
+            if not (file := vars(module)["__file__"]).startswith(INSTALLED):
                 latest = max(latest, os.stat(file).st_mtime_ns)
     return latest
 

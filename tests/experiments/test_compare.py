@@ -204,6 +204,50 @@ def test_a_version_keeps_runs_for_the_same_model_table_and_budget(tmp_path):
     assert reused(model=blind) == reused(data=DATA.split()[0]) == reused(max_tests=21) == []
 
 
+EDITED = """
+import fairbench as fb
+LIMIT, BATCH, SETTINGS, calls = 3, 16, {"bonus": 2}, 0
+def model(rows):
+    global calls
+    calls += 1
+    return (rows["income"] + SETTINGS["bonus"] * (rows["sex"] == SEX)) > LIMIT
+def drawn(oracle, rng):
+    return [oracle.space.sample(BATCH, rng) for _ in "1"][0]
+class Method(fb.THEMIS):
+    def __call__(self, oracle, rng):
+        self.step(oracle, rng)
+    def step(self, oracle, rng):
+        oracle.test(drawn(oracle, rng)[:10])
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "reused"),
+    [
+        ("}, 0", "}, 7", "2 of 2"),
+        ("= 3,", "= 3.001,", None),  # a global, which changes no answer of the sample
+        ('"bonus": 2', '"bonus": 0', None),  # as a retrained estimator that the function names
+        (" 16,", " 8,", "1 of 2"),
+        ("[:10]", "[:5]", "1 of 2"),
+    ],
+)
+def test_a_run_is_not_reused_once_what_it_calls_has_changed(old, new, reused, tmp_path):
+    def compared(source):
+        exec(source, names)
+        options = {"seeds": 1, "max_tests": 20, "store": tmp_path / "runs.db", "version": "a"}
+        return fb.compare(names["model"], DATA, [names["Method"](), "themis"], **options)
+
+    names = {"__name__": "a_notebook", "SEX": DATA.frame["sex"].iloc[0]}
+    assert "Reused" not in repr(compared(EDITED))
+    notes = compared(EDITED.replace(old, new)).notes
+    assert [note[7:13] for note in notes if "Reused" in note] == [reused] * bool(reused)
+
+
+def test_infinite_measures_tie():
+    assert statistics.a12([np.inf, 1], [np.inf, np.inf]) == 0.25
+    assert statistics.mann_whitney([np.inf] * 40, [np.inf] * 40) == 1
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

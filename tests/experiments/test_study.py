@@ -18,6 +18,7 @@ import fairbench as fb
 from fairbench.core.run import watching
 from fairbench.experiments.comparison_table import bounds
 from fairbench.experiments.kept_finds import packed, unpacked
+from fairbench.experiments.latex import escaped
 from fairbench.experiments.measures import HIGHER, LOWER, Quantity, mean_ranks
 
 pytestmark = pytest.mark.filterwarnings("ignore:There are too few seeds")
@@ -114,6 +115,10 @@ def test_a_winner_that_may_be_chance_has_no_asterisk():
     latex = fb.compare(biased, DATA, [quitter, uniform], seeds=2, max_tests=60).to_latex("found")
     assert "textbf" in latex
     assert "*" not in latex
+
+
+def test_latex_spells_the_signs_that_pdflatex_lacks():
+    assert escaped("EIDIG-∞, λ ≤ 5%") == r"EIDIG-$\infty$, $\lambda$ $\leq$ 5\%"
 
 
 def test_bounds_are_rounded_outward():

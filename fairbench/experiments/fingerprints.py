@@ -1,0 +1,99 @@
+"""What tells a comparison's subject or method from an earlier one of the same `digest`.
+
+A function's digest leaves out its globals and its helpers, and an object's all methods but
+`__call__`. A researcher edits just those between two runs.
+"""
+
+import dis
+import inspect
+import sys
+from contextlib import suppress
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairbench.experiments.digests import digest
+from fairbench.experiments.workers import INSTALLED
+from fairbench.models.adapter import Model
+from fairbench.models.confirmation import spread
+from fairbench.tables.dataset import Dataset
+
+_ASKED = 256  # rows of the table, and as many uniform draws
+_WRAPPED = ("func", "__func__", "__wrapped__", "fget")
+
+
+def of_answers(model: Model, data: Dataset) -> str:
+    """A digest of what the model answers for fixed inputs, wherever it takes that from."""
+    drawn = data.space.decode(data.space.sample(_ASKED, np.random.default_rng(0)))
+    rows = data.features.take(spread(len(data), _ASKED))
+    parts = []
+    for inputs in (rows, drawn[data.space.allows(drawn)]):
+        if len(inputs):
+            answer = model.answer(inputs)
+            for values in map(np.ravel, (answer.labels, answer.scores)):
+                # Sums that threads make in another order differ in their last digits.
+                rounded = values.astype(np.float32) if values.dtype.kind == "f" else values
+                parts.append(pd.Series(rounded).astype(str).tolist())
+    return digest(parts)
+
+
+def of_code(called: Any) -> str:
+    """A digest of the user's code that a call can reach, and of the constants that it names."""
+    parts: list[Any] = []
+    seen: dict[int, Any] = {}
+
+    def visit(value: Any) -> None:
+        if value is None or isinstance(value, int | float | str | bytes | np.number):
+            parts.append(repr(value))
+        elif id(value) not in seen:
+            seen[id(value)] = value
+            for member in _members(value):
+                visit(member)
+
+    visit(called)
+    return digest(parts)
+
+
+def _members(value: Any) -> list[Any]:
+    """What a value leads to. Of an object that is its code, and not its state."""
+    match value:
+        case tuple():
+            return list(value)
+        case frozenset():
+            return sorted(map(repr, value))
+        case CodeType():
+            return [value.co_code, value.co_names, value.co_consts]
+        case FunctionType() if _is_users(value.__module__):
+            named = [value.__globals__.get(name) for name in _globals(value.__code__)]
+            return [value.__code__, value.__defaults__, *named]
+        case type():
+            own = [vars(kind) for kind in value.__mro__ if _is_users(kind.__module__)]
+            return [v for d in own for n, v in d.items() if callable(v) or not n.startswith("__")]
+        case ModuleType():
+            with suppress(OSError, TypeError):  # it has no source
+                return [inspect.getsource(value)] if _is_users(value.__name__) else []
+            return []
+    wrapped = []
+    for name in _WRAPPED:
+        # Not through `__getattr__`, with which a table has its columns and a mock has anything.
+        if inspect.getattr_static(value, name, None) is not None:
+            wrapped.append(getattr(value, name, None))
+    return [type(value), *wrapped]
+
+
+def _globals(code: CodeType) -> list[str]:
+    """The global names that the code reads, and does not assign as it would a counter."""
+    steps = list(dis.get_instructions(code))
+    assigned = {step.argval for step in steps if step.opname == "STORE_GLOBAL"}
+    names = [step.argval for step in steps if step.opname == "LOAD_GLOBAL"]
+    names += [n for inner in code.co_consts if isinstance(inner, CodeType) for n in _globals(inner)]
+    return [name for name in names if name not in assigned]
+
+
+def _is_users(module: str) -> bool:
+    """Whether a module is neither installed nor ours. A notebook's has no file."""
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    library = str(module).partition(".")[0] in {"fairbench", *sys.stdlib_module_names}
+    return not library and not file.startswith(INSTALLED)
