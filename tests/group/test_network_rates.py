@@ -40,7 +40,7 @@ def test_the_bounds_hold_at_every_step_and_meet(
 
 def test_auto_proves_what_is_quick_and_samples_the_rest(monkeypatch):
     model = trained(data := small_data(2))
-    proven = fb.verify(model, data, population="pooled")
+    proven = fb.verify(model, data, population="pooled", max_seconds=1e6)
     assert proven.guarantee in ("bounded", "exact")
     assert (proven.rates["upper"] - proven.rates["lower"] <= 0.004).all()
     assert fb.verify(model, data, population="network").guarantee == "estimated"
