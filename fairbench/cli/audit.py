@@ -180,8 +180,11 @@ def _gate_is_met(fail_on: str, result: AuditResult) -> bool:
 
 def _unfinished(result: AuditResult) -> str:
     """A part that the checks rest on, which was asked for and gave no full count; else nothing."""
-    for name in ("groups", "flips") if "model" in result.settings else ("groups",):
-        part = result.scores if name == "groups" and result.of_scores else getattr(result, name)
+    parts = [("groups", result.scores if result.of_scores else result.groups)]
+    parts += [("flips", result.flips)] * ("model" in result.settings)
+    if "tolerance" in result.settings and not result.of_scores:
+        parts.append(("flips", result.decision_flips))
+    for name, part in parts:
         if name in result.settings["only"] and (part is None or part.stopped_by != "done"):
             return name
     return ""

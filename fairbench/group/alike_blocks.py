@@ -71,13 +71,16 @@ def controlled_blocks(result: Any, shown: Any, least_rows: int = 1) -> list[Bloc
     rows = rows.iloc[shown].dropna(subset="difference")
     if (rows := rows[~(rows["matched"] < least_rows)]).empty:
         return []
-    table = {"group": group_names(rows.index), "gap overall": list(map(points, rows["overall"]))}
-    table["among those alike"] = list(map(points, rows["difference"]))
+    signs = np.where(rows["overall"] < 0, -1, 1)  # the higher rate first, as in `explain_gap`
+    pairs = zip(group_names(rows.index), signs, strict=True)
+    table = {"groups": [" minus ".join([group, name][::sign]) for group, sign in pairs]}
+    table["gap overall"] = list(map(points, signs * rows["overall"]))
+    table["among those alike"] = list(map(points, signs * rows["difference"]))
     if how["guarantee"] != "exact":
-        spans = map(points_span, rows["lower"], rows["upper"])
-        table["95% interval" if is_counted else "bounds"] = list(spans)
-    about = f"“Among those alike” is the group's rate minus that of the people of {name} who have "
-    about += "the same values in those columns. A column that is itself unfair hides its part."
+        ends = np.sort(signs[:, None] * rows[["lower", "upper"]].to_numpy(float))
+        table["95% interval" if is_counted else "bounds"] = [points_span(*span) for span in ends]
+    about = f"“Among those alike” compares each group with the people of {name} who have the same "
+    about += "values in those columns. A column that is itself unfair hides its part."
     if is_counted:
         table["with a match"] = list(map(percent, rows["matched"] / rows["rows"]))
     if how["ranges"]:
@@ -86,7 +89,7 @@ def controlled_blocks(result: Any, shown: Any, least_rows: int = 1) -> list[Bloc
         if "decisions" in result.settings:
             about += " Groups may still differ within a range."
     where = "the table's rows" if is_counted else "this population"
-    title = f"Gaps to {name} in {where}, in points, among people alike in "
+    title = f"Gaps in {where}, in points, among people alike in "
     title += f"{series(result.settings['controls'])}:"
     return [Table(title, pd.DataFrame(table)), Footnote(about)]
 

@@ -1,4 +1,17 @@
-"""`method="auto"`: a direct kernel for a model that can be read, and sampling for any other."""
+"""`method="auto"`: a direct kernel for a model that can be read, and sampling for any other.
+
+- A tree's leaves, and `Rules`, are boxes whose probability is passed up the network. Past 10,000
+  boxes, `Rules` go to Justicia's enumeration, or are sampled for the population "network".
+- A linear model's partial sums are listed while they are few, and Gaussians add up in closed form.
+  Otherwise its terms are rounded to a grid, and the rounding becomes the bounds. The grid has about
+  a million points at most, and a stated continuous column about 4,000 cells a group, so a
+  `max_width` beyond their reach gives the closest bounds that they allow.
+- A ReLU network is proven if about a second's work brings its bounds within 0.02 and settles the
+  verdict, and 30 seconds are left.
+- Any other model is sampled. So is a linear one of three or more classes on over 10,000 distinct
+  inputs, a tree whose leaves times distinguished values exceed 2**28, and a model that bends a
+  stated continuous column into a curve, as a logarithm does.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace

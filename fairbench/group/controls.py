@@ -3,6 +3,10 @@
 Each group's rate is held against the rate that the reference group would have with that group's
 values in those columns. With them as mediators, the difference is a natural direct effect (Pearl,
 "Direct and Indirect Effects", 2001).
+
+A number of over 16 values is matched in 4 to 50 ranges, as many as leave about 10 reference rows in
+each combination. The model is then asked again about each person's matches, with that person's own
+numbers, so a model that reads nothing but the controls has a difference of exactly 0.
 """
 
 import math

@@ -1,4 +1,9 @@
-"""The verdict: the compared groups' ratio, weighed with all that the ratio could hide."""
+"""The verdict: the compared groups' ratio, weighed with all that the ratio could hide.
+
+Recorded decisions never pass if all are favorable, since the table may lack those turned down. Nor
+do they if the groups' shares of rows without a decision are surely over 2 points apart, or if the
+ratio falls short with those rows as refusals.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -14,7 +19,7 @@ from fairbench.group.metrics import SMALL_GROUP, Ratio, Verdict, compared_groups
 from fairbench.group.subgroups import Subgroups, small_groups, standing_out
 from fairbench.models.structure.forms import Mask
 
-_MOST_UNJUDGED = 0.05  # the share of all rows that may lie in small groups, for a pass
+MOST_UNJUDGED = 0.05  # the share of all rows that may lie in small groups, for a pass
 _UNEVEN = 0.02  # how far apart the groups' shares without a decision may surely be
 
 
@@ -53,17 +58,22 @@ class Judgment(NamedTuple):
         failing = (self.subgroups["verdict"] == "fails").any()
         if verdict != "fails" and (failing or (verdict == "passes" and len(self.subgroups))):
             return "fails" if failing else "undecided", _subgroup_text(self.subgroups.iloc[0])
-        if verdict == "passes" and self.unjudged > _MOST_UNJUDGED:
-            return "undecided", (
-                f"But {percent(self.unjudged)} of the rows lie in groups of fewer than "
-                f"{SMALL_GROUP}, which are too small to judge."
-            )
+        if verdict == "passes" and self.unjudged > MOST_UNJUDGED:
+            return "undecided", unjudged_text(self.unjudged)
         if verdict == "passes" and self.doubt:
             return "undecided", self.doubt
         if self.opposite and opposite not in (None, verdict):
             reason = _opposite_text(self.opposite, self.min_ratio)
             return "fails" if verdict == "fails" else "undecided", reason
         return verdict, ""
+
+
+def unjudged_text(share: float) -> str:
+    """Why nothing passes with so many rows in small groups."""
+    return (
+        f"But {percent(share)} of the rows lie in groups of fewer than {SMALL_GROUP}, which are "
+        "too small to judge."
+    )
 
 
 def judge_counts(

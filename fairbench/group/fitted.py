@@ -3,7 +3,12 @@
 The network is the tree of greatest mutual information (Chow and Liu, "Approximating Discrete
 Probability Distributions with Dependence Trees", 1968), with maximum-likelihood tables. A column
 of many values takes part through bins, since every row would otherwise be its own case; within a
-bin it keeps the values of the group's rows, so no column's own distribution is altered.
+bin it keeps the values of the group's rows, so no column's own distribution is altered. There
+are 16 bins of equal share; rare categories share one, and missing numbers get a further one.
+
+Nothing is smoothed, rounded or thinned, and a column is one variable however many inputs a Pipeline
+makes of it. For the error rates, the population is fitted again to the rows with a favorable true
+label and to the others. Precision follows by Bayes' rule.
 """
 
 from collections.abc import Callable

@@ -6,7 +6,9 @@ the first's. For a model that adds up its columns' effects, the Shapley values o
 Kitagawa-Oaxaca-Blinder decomposition.
 
 They are sampled. A walk turns a row of the second group into a row of the first, a column at a time
-in random order, and credits each change of the decision to the column that made it.
+in random order, and credits each change of the decision to the column that made it. The walks are
+stratified by the two rows' decisions, so any number of them adds up to the gap exactly. The
+intervals allow for the sample of walks and for the table's size, and take the two groups as given.
 """
 
 from typing import Annotated, Any

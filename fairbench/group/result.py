@@ -7,33 +7,28 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.blocks import Block, Table
+from fairbench.core.blocks import Block
 from fairbench.core.errors import InputError, unknown
-from fairbench.core.intervals import ratio_range
-from fairbench.core.messages import Message, Parameter
+from fairbench.core.messages import Parameter
 from fairbench.core.ranges import Choice
 from fairbench.core.result import Result, by_group, plain
 from fairbench.core.settings import checked
-from fairbench.core.wording import percent, plural, series, words
+from fairbench.core.wording import words
 from fairbench.group.alike_blocks import (
     controlled_blocks,
     controlled_text,
     score_blocks,
     well_matched,
 )
-from fairbench.group.evidence import ratio_text
 from fairbench.group.gap_result import GapExplanation
+from fairbench.group.headline import ABOUT, headline
 from fairbench.group.metrics import (
     MEANINGS,
-    MIN_REFUSAL_RATIO,
     Verdict,
     compared_groups,
-    metrics_of,
-    reaches,
     why_undefined,
 )
-from fairbench.group.populations import POPULATIONS
-from fairbench.group.task import EXACT
+from fairbench.group.rate_blocks import GUARANTEES, rate_blocks
 from fairbench.group.wording import decision_words
 from fairbench.ssat import Formula
 from fairbench.tables.groups import group_names
@@ -42,9 +37,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_SHOWN_GROUPS, _SHOWN_CLASSES = 24, 12
-_ABOUT = 0.02  # the widest bounds whose middle is called "about" the rate
-_GUARANTEES = {"exact": "exact", "bounded": "proven", "estimated": "sampled", "none": "unproven"}
+_SHOWN_GROUPS = 24
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -52,6 +45,9 @@ class GroupResult(Result):
     """Each group's probability of the favorable label, and the metrics over the groups.
 
     The metrics cover the groups in `compared`. One that is NaN has its reason in `undefined`.
+    "Positive" means a favorable label. A group's undefined error rate is left out of that gap, and
+    so is a precision whose bounds run from 0 to 1. Between proven bounds, `rate` is their middle,
+    and the metrics are taken there.
 
     Attributes:
         rates: one row per group. `rate` lies between `lower` and `upper`: for counted rows, exact
@@ -95,6 +91,9 @@ class GroupResult(Result):
             probabilities.
         auc, auc_difference, calibration_difference: everybody's AUC, the highest group's minus the
             lowest, and the size of the widest calibration gap.
+        guarantee: "exact" rates are counted, or computed to within 1e-9. "bounded" ones are proven.
+            "estimated" ones are sampled, or are a count that ended early, or one of a model that
+            answers at random or by its batch. "none" is for Justicia's coarse copy of the model.
         confidence: for sampled rates, the probability that all of their bounds hold.
         agreement: with Justicia's coarse bins, the share of rows that its copy decides alike.
         formulas: Justicia's formulas, by position in `rates`; see `formula`.
@@ -138,25 +137,7 @@ class GroupResult(Result):
 
     @property
     def headline(self) -> str:
-        known = self.compared.dropna(subset="rate")
-        people = POPULATIONS[self.settings["population"]].people
-        cut_short = not self.is_counted and self.stopped_by != "done"
-        if len(known) < 2 and cut_short:
-            return "Undecided: the verification ended before two groups had a rate."
-        if len(known) < 2:
-            return "Undecided: there are fewer than two groups to compare."
-        if np.isnan(self.disparate_impact):
-            nobody = "nobody" if self.is_counted else f"nobody among {people}"
-            gets = "gets" if self.is_counted or self.guarantee == "exact" else "is known to get"
-            if self.reason:
-                return f"In the compared groups {nobody} {gets} the {self.decision}. {self._ruling}"
-            return f"Undecided: {nobody} {gets} the {self.decision}."
-        the = "The" if self.is_counted else f"Among {people}, the"
-        copy = " of the model's coarse copy" if self.guarantee == "none" else ""
-        text = f"{the} {self.decision}{copy} goes to {self._recipients(known, cut_short)}. "
-        if cut_short and len(known) < self.compared["lower"].count():
-            text += "Some groups were not reached. "
-        return f"{text}{self._judgment()}{self._on_refusals()} {self.controlled_text}".rstrip()
+        return headline(self)
 
     @property
     def controlled_difference(self) -> float:
@@ -169,66 +150,6 @@ class GroupResult(Result):
     def controlled_text(self) -> str:
         """The surest gap among people alike, in a sentence; empty without `controls`."""
         return "" if self.controlled is None else controlled_text(self)
-
-    def _on_refusals(self) -> str:
-        """Where most are favored, a selection ratio passes however unequal the refusals are."""
-        rows, favored = self.compared.reindex(columns=["rows", "favored"]).dropna().to_numpy().T
-        limit = self.settings.get("min_refusal_ratio", MIN_REFUSAL_RATIO)
-        if self.verdict != "passes" or not ratio_range(rows - favored, rows)[1] < limit:
-            return ""
-        least, most = map(percent, np.quantile(1 - favored / rows, [0, 1]))
-        return (
-            f" But in the table's rows {most} of one group get another decision and {least} of "
-            "another, which fails an audit's check of refusals."
-        )
-
-    def _recipients(self, known: pd.DataFrame, cut_short: bool) -> str:
-        """The lowest and the highest rate, each with its group."""
-        rates = known["rate"]
-        equal = rates.min() == rates.max()
-        ends = [rates.argmin(), -1 if equal else rates.argmax()]  # two groups, even then
-        low, high = (self._rate_text(known.iloc[end]) for end in ends)
-        if equal and not cut_short and not self.has_wide_bounds:
-            every = "every" if len(self.compared) == len(self.rates) else "every compared"
-            return f"{low} of {every} group"
-        least, most = group_names(known.index[ends])
-        return f"{low} of the group {least} and to {high} of the group {most}"
-
-    def _rate_text(self, row: pd.Series) -> str:
-        """A group's rate, or its bounds where their middle would say too much."""
-        if self.is_counted or (self._computed and row["upper"] - row["lower"] <= EXACT):
-            return percent(row["rate"])
-        if self._computed and row["upper"] - row["lower"] > _ABOUT:
-            return f"between {percent(row['lower'])} and {percent(row['upper'])}"
-        return f"about {percent(row['rate'])}"
-
-    def _judgment(self) -> str:
-        """The ratio against the required one."""
-        min_ratio, impact = self.settings["min_ratio"], self.disparate_impact
-        least, greatest = self.disparate_impact_bounds
-        needed = f"the required {min_ratio:g}"
-        span = f"from {ratio_text(least, min_ratio)} to {ratio_text(greatest, min_ratio)}"
-        wide = self.has_wide_bounds
-        ratio = f"The ratio, {f'somewhere {span}' if wide else ratio_text(impact, min_ratio)},"
-        side = "reaches" if reaches(least, min_ratio) else "falls short of"
-        is_clear = reaches(least, min_ratio) == reaches(greatest, min_ratio)
-        if self.reason:
-            standing = f"{ratio} {side} {needed}" if is_clear else f"The ratio is somewhere {span}"
-            return f"{standing}. {self._ruling}"
-        if self.verdict != "undecided":
-            return f"{ratio} {self.verdict} {needed}."
-        if is_clear:
-            why = "nothing is proven about the model"
-            why = why if self.stopped_by == "done" else "the work ended early"
-            return f"{ratio} {side} {needed}, but {why}, so the verdict is undecided."
-        return (
-            f"{'The ratio' if wide else ratio} could be anywhere {span} on this evidence, "
-            f"so whether it reaches {needed} is undecided."
-        )
-
-    @property
-    def _ruling(self) -> str:
-        return f"{self.reason} Verdict: {self.verdict}."
 
     def to_dict(self) -> dict[str, Any]:
         values = self._as_dict(rates=by_group(self.rates), formulas=None, undefined=self.undefined)
@@ -303,7 +224,7 @@ class GroupResult(Result):
         return (self.settings["population"], self.settings["method"]) == ("rows", "auto")
 
     @property
-    def _computed(self) -> bool:
+    def is_computed(self) -> bool:
         """Whether each rate is the middle of computed bounds, and no count or sample's share."""
         return not self.is_counted and self.guarantee != "estimated"
 
@@ -311,30 +232,9 @@ class GroupResult(Result):
     def has_wide_bounds(self) -> bool:
         """Whether some computed bounds are too far apart for their middle to stand for the rate."""
         rates = self.compared
-        return self._computed and bool((rates["upper"] - rates["lower"] > _ABOUT).any())
+        return self.is_computed and bool((rates["upper"] - rates["lower"] > ABOUT).any())
 
-    @property
-    def _heading(self) -> str:
-        """What a table calls the population's numbers."""
-        return "verified" if self.guarantee in ("exact", "bounded") else _GUARANTEES[self.guarantee]
-
-    def _assurance(self) -> str:
-        """What the verified rates can be relied on for."""
-        population, method = self.settings["population"], self.settings["method"]
-        text = f"Population: {population}. Method: {method}. "
-        if self.rates["lower"].isna().any():
-            text += "It finds only the most and the least favored group. "
-        if self.guarantee == "estimated":
-            risk = 1 - (self.confidence or 0)
-            odds = f"a chance of {risk:.2g}" if risk < 1e-3 else f"a {percent(risk)} chance"
-            text += f"The rates are estimated from samples, with at most {odds} that any lies "
-            return text + "outside its bounds."
-        if self.guarantee == "none":
-            return text + "Nothing is proven about the model itself."
-        text += "The rates are exact" if self.guarantee == "exact" else "The bounds are proven"
-        return text + " for this population, which is not the table: compare the counted rates."
-
-    def _shown(self) -> Any:
+    def shown_groups(self) -> Any:
         """The positions of all groups; or of very many, the headline's two and the largest."""
         rates = self.rates
         weight = rates["rows"].to_numpy(dtype=float, copy=True)
@@ -348,30 +248,7 @@ class GroupResult(Result):
 
     def rate_blocks(self) -> list[Block]:
         """The rates and the metrics as they are shown."""
-        rates = self.rates.iloc[self._shown()]
-        table = {
-            "group": group_names(rates.index),
-            "rows": rates["rows"].map("{:,}".format).tolist(),
-        }
-        favored = f"with the {self.decision}" if self.assumes_favorable else "favored"
-        if not self.is_counted:
-            heading = "middle" if self.has_wide_bounds else self._heading
-            table[heading] = ["-" if np.isnan(r) else percent(r) for r in rates["rate"]]
-            if self.guarantee != "exact":
-                table["bounds"] = _ranges(rates["lower"], rates["upper"])
-        table[favored if self.is_counted else "counted"] = rates["counted"].map(percent).tolist()
-        table["95% interval"] = _ranges(rates["counted_lower"], rates["counted_upper"])
-        if "ratio_to_reference" in rates:
-            name = f"ratio to {words(self.settings['reference'])}"
-            table[name] = rates["ratio_to_reference"].map(_decimal).tolist()
-        title = "Counted" if self.is_counted else "In this population, and counted"
-        title += f" in the table's rows, by {series(self.settings['protected'])}"
-        if len(rates) < len(self.rates):
-            shown = f" ({len(rates)} of {plural(len(self.rates), 'group')}; "
-            title = Message(title, shown, Parameter("rates", python="all are in .rates"), ")")
-        blocks: list[Block] = [] if self.is_counted else [self._assurance()]
-        blocks += [Table(Message(title, ":"), pd.DataFrame(table)), *self.class_tables()]
-        return [*blocks, self.metrics_table(), *self.metrics_notes()]
+        return rate_blocks(self)
 
     def cause_blocks(self) -> list[Block]:
         """The `explanation` and the gaps among people alike, as far as they were asked for."""
@@ -379,62 +256,11 @@ class GroupResult(Result):
         parts = [] if gap is None else [gap.headline, *gap.detail_blocks()]
         if parts and not self.is_counted:
             parts[0] = f"This is about the table's own rows. {parts[0]}"
-        return [*parts, *controlled_blocks(self, self._shown())]
+        return [*parts, *controlled_blocks(self, self.shown_groups())]
 
     def score_blocks(self) -> list[Block]:
         """`scores` as it is shown; nothing if there are none."""
-        return score_blocks(self, self._shown())
-
-    def class_tables(self) -> list[Table]:
-        """`class_rates` as it is shown; no table if there are none."""
-        if self.class_rates is None:
-            return []
-        rates = self.class_rates.iloc[self._shown()]
-        commonest = np.argsort(-rates.mean().to_numpy(), kind="stable")[:_SHOWN_CLASSES]
-        table = rates.iloc[:, np.sort(commonest)].map(percent).rename(columns=words)
-        table.insert(0, "group", group_names(rates.index), allow_duplicates=True)
-        some = f"the {_SHOWN_CLASSES} commonest decisions"
-        which = some if rates.shape[1] > _SHOWN_CLASSES else "each decision"
-        return [Table(f"The share of the table's rows with {which}:", table)]
-
-    def metrics_notes(self) -> list[str]:
-        """What is said under the metrics: the ratio's interval, and why any is undefined."""
-        notes = []
-        if self.is_counted and not np.isnan(self.disparate_impact):
-            ends = (ratio_text(b, self.settings["min_ratio"]) for b in self.disparate_impact_bounds)
-            notes.append(f"The 95% interval of disparate impact is {' to '.join(ends)}.")
-        by_reason: dict[str, list[str]] = {}
-        for name, reason in self.undefined.items():
-            if name in self._shown_metrics:
-                by_reason.setdefault(reason, []).append(name.replace("_", " "))
-        return notes + [
-            f"Undefined, as {why}: {series(names)}." for why, names in by_reason.items()
-        ]
-
-    @property
-    def _shown_metrics(self) -> list[str]:
-        has_labels = self.settings["target"] is not None or "precision" in self.rates
-        return list(MEANINGS)[: None if has_labels else 2]
-
-    def metrics_table(self) -> Table:
-        """The metrics as they are shown, with those of the counted rates beside a population's."""
-        names = self._shown_metrics
-        table = {"metric": [name.replace("_", " ") for name in names]}
-        heading = (
-            "value"
-            if self.is_counted
-            else "at the middles"
-            if self.has_wide_bounds
-            else self._heading
-        )
-        table[heading] = [_decimal(getattr(self, name)) for name in names]
-        if not self.is_counted:
-            counted = self.compared.filter(regex="^counted")
-            counted.columns = [name.removeprefix("counted_") for name in counted.columns]
-            by_count = metrics_of(counted.rename(columns={"counted": "rate"}))
-            table["counted"] = [_decimal(by_count[name]) for name in names]
-        table["meaning"] = [MEANINGS[name].format(decision=self.decision) for name in names]
-        return Table("Metrics:", pd.DataFrame(table))
+        return score_blocks(self, self.shown_groups())
 
     def plot_calibration(self, ax: "Axes | None" = None) -> "Figure":
         """Draw the largest groups' `calibration` on `ax`, or on a new figure, and return that."""
@@ -449,8 +275,8 @@ class GroupResult(Result):
         from fairbench.core import style
         from fairbench.group.plot import draw_rates
 
-        label = f"{self.settings['population']} population ({_GUARANTEES[self.guarantee]})"
-        rates = self.rates.iloc[self._shown()]
+        label = f"{self.settings['population']} population ({GUARANTEES[self.guarantee]})"
+        rates = self.rates.iloc[self.shown_groups()]
         subgroups = self.subgroups[: int(self.verdict != "fails" or bool(self.reason))]
         draw_rates(ax, rates, subgroups, self.decision, None if self.is_counted else label)
         if not np.isnan(self.disparate_impact):
@@ -463,17 +289,6 @@ class GroupResult(Result):
             ax.set_xlabel(f"{ax.get_xlabel()}\n{some}")
         ax.set_xlim(left=0)
         style.legend_above(ax)
-
-
-def _ranges(lower: pd.Series, upper: pd.Series) -> list[str]:
-    def text(low: float, high: float) -> str:
-        return "exact" if high - low <= EXACT else f"{percent(low)} to {percent(high)}"
-
-    return ["-" if np.isnan(ends[0]) else text(*ends) for ends in zip(lower, upper, strict=True)]
-
-
-def _decimal(value: float) -> str:
-    return "undefined" if np.isnan(value) else f"{value:.3f}"
 
 
 def position_of(group: Any, keys: pd.Index) -> int:

@@ -12,6 +12,7 @@ from fairbench.core.pacing import Pacer
 from fairbench.core.run import Run, report
 from fairbench.core.wording import plural, series, words
 from fairbench.group.counting import batches_of, indexed_features
+from fairbench.group.evidence import MOST_UNJUDGED, unjudged_text
 from fairbench.group.metrics import Verdict, compared_groups
 from fairbench.group.score_gaps import Gap, mean_gap, mean_intervals, share_from, threshold_gap
 from fairbench.group.score_result import GAP_COLUMNS, THRESHOLD, ScoreResult
@@ -163,14 +164,18 @@ def _judged(
 
     sizes = groups.count(~np.isnan(scores))
     missing = (1 - sizes / groups.count())[compared_groups(groups.count(), min_rows)].max()
+    small = ~compared_groups(sizes, min_rows) & (min_rows is None)  # or else they are set aside
+    pooled = np.where(small, len(small), np.arange(len(small)))[groups.member]
+    if (unjudged := groups.count()[small].sum() / len(scores)) > MOST_UNJUDGED:
+        doubt = doubt or unjudged_text(unjudged)
     verdict: Verdict = "passes" if row["upper"] <= limit else "undecided"
     reason = ""
     if row["lower"] > limit:
         verdict = "fails"
-    elif not compared_groups(sizes, min_rows).all() and fails(groups.member, min_rows or 1):
+    elif small.any() and (fails(pooled, 1) or fails(groups.member, 1)):
         verdict, reason = (
             "fails",
-            "But a group too small to be compared is surely beyond the limit.",
+            "But groups too small to be compared are surely beyond the limit.",
         )
     elif finer is not None and fails(finer, min_rows or 1):
         verdict, reason = "fails", "But narrower bands than these are surely beyond the limit."

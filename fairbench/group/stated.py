@@ -28,6 +28,10 @@ from fairbench.tables.dataset import Dataset, Names
 class Population:
     """A stated distribution for `verify`. Within a group, the columns are independent.
 
+    A distribution without ends is cut where 1e-16 of it remains on each side, or 1e-12 if it is
+    discrete. Groups are single values, so a population cannot serve a model that takes a banded
+    column as a number. A real table that goes with it must have the same groups.
+
     Args:
         groups: for each group, each unprotected column's distribution: a frozen one from
             scipy.stats, or a dict from values to probabilities. A group is named by its protected

@@ -2,6 +2,14 @@
 
 Each such subgroup is held against all other rows. Those are a mixture of groups, so if the two
 rates are further apart than the limit, then so are the rates of some two groups.
+
+The evidence is conclusive if the ratio of the two rates is under the limit throughout its interval,
+with the 5% risk divided among all comparisons. It is doubtful with at least 10 rows, a counted
+ratio under the limit, and a difference that is significant at 0.5%, divided likewise.
+
+Inside a band, the subgroups are runs of 1, 2, 4, ... neighboring values, of at least 10 rows. They
+are counted in the table, so for "pooled" a finding only rules out a pass, and a stated population
+has none. `python -m benchmarks coverage` simulates the false alarms and the misses.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence

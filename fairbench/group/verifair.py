@@ -8,6 +8,7 @@ Deviations from its published code:
   bound holds for all sample sizes at once, so looking after each batch is as sound.
 - Any number of groups is compared, by the lowest rate over the highest. The ratio's interval comes
   from the ends of the rates' intervals, which is never wider than the paper's symmetric one.
+- On the population "rows", the bounds are widened to the counted intervals.
 """
 
 import math

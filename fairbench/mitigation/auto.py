@@ -44,7 +44,21 @@ _MULTIPLIERS = (0.3, 0.6)
 class AutoRepair(RepairMethod):
     """Cross-validate alternatives to a model, and take the fairest that does no harm.
 
-    With `max_gap`, take the best one that reaches that gap, whatever else it costs.
+    Each candidate first drops the protected columns. It then changes nothing more (`unaware`),
+    raises reweighing's weights to a power from 25% to 150%, drops proxies, simplifies the final
+    step's `max_depth`, `C`, `alpha` or `n_neighbors`, or makes favoring a person cost up to 0.3 or
+    0.6 errors (`reductions`). The best dropped proxies or simpler setting are also reweighed. A
+    model that cannot be refitted has those columns held at a typical value (`mask`, `hold`).
+
+    A gap counts as widened by over 0.005 among rates of at least 100 people, or by over a standard
+    error among all groups, unless groups of these sizes show it by chance one time in three. It
+    counts as narrowed by 2.5 standard errors. The favorable rate may be missed by a tenth of the
+    favored, or of the others if they are fewer. With several attributes, a candidate's `gap` is the
+    mean of each one's parity gap and that of all together.
+
+    With `max_gap`, take the highest AUC that reaches that gap, whatever else it costs. Where chance
+    alone gives a wider gap on so few rows, that is the target. Failing that, take the candidate
+    that gets furthest on gaps and flips, but never one that is no better than deciding all alike.
 
     Example:
         >>> import fairbench as fb

@@ -4,7 +4,8 @@ Hardt, Price and Srebro, "Equality of Opportunity in Supervised Learning", NeurI
 
 Fairlearn draws at random between thresholds. Here a group gets the one threshold that comes
 nearest to the rates of that draw. Where none comes within `tolerance`, as with tied scores or
-equalized odds, the draw stays and a hash of the row's unprotected values makes it.
+equalized odds, the draw stays and a hash of the row's unprotected values makes it. Small groups
+are pooled, and a group that the training rows lack gets the pooled threshold.
 """
 
 from dataclasses import dataclass

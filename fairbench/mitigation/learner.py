@@ -1,4 +1,12 @@
-"""Training the user's model again: on other rows, with weights, or without some columns."""
+"""Training the user's model again: on other rows, with weights, or without some columns.
+
+- Weights go to the final step, through nested Pipelines. If that takes none, rows are resampled.
+- A `random_state` of None becomes the seed. A `GridSearchCV` is refitted with the settings that it
+  chose, a booster that stopped early with its rounds, and LightGBM with its `categorical_feature`.
+- A `Model`'s threshold and classes are kept, and so is a `FixedThresholdClassifier`'s threshold.
+- A dropped column is taken out of the steps. Where a step or a setting may count on its place, as
+  `monotonic_cst` does, first steps hold it constant instead.
+"""
 
 import copy
 from collections.abc import Callable

@@ -15,6 +15,10 @@ Deviations:
 - Many solutions tie, so a second program takes the one with the least distortion among them.
 - The chances are met by systematic sampling, and only training rows are changed. The paper also
   transforms new rows at random, which takes their group and would give varying answers.
+
+By default x is the three unprotected columns with the most mutual information with the label.
+Numbers are cut at quantiles; the commonest categories get a bin each, and the rest share one. A
+program of over 300,000 variables, or an infeasible one, is refused.
 """
 
 from collections.abc import Sequence

@@ -38,7 +38,11 @@ def proxies(
         A row for each `attribute` and `column`, at most five columns an attribute, with:
         reveals: how well the column alone tells two of the attribute's groups apart, on rows that
             the guess was not fitted on. It is balanced accuracy, scaled from 0 (chance) to 1.
-        clue: the value that says most between those two, and the group that it points to.
+            Every pair among the 64 largest groups of 10 rows or more is judged, and the one
+            furthest beyond chance counts. A column is named from 0.1, and three standard errors
+            above chance; more where there are more pairs.
+        clue: the value that says most between those two, if 10 people share it, and the group that
+            it points to.
         leans: the share of decisions that change when each group's values in this column are made
             to look like everybody else's, by changing as few rows as that takes. NaN where the
             time ran out. The same seed changes the same rows for every model.
@@ -53,12 +57,16 @@ def proxies(
 class Proxies:
     """A table's proxies, and a sample of its rows with other groups' values in each.
 
+    Args:
+        known: the `table` of other rows. Its columns are named here too, even where these rows are
+            too few to show what they reveal.
+
     Attributes:
         table: what `proxies` returns, without `leans`.
         columns: the column of each of its rows.
     """
 
-    def __init__(self, data: Dataset, seed: int) -> None:
+    def __init__(self, data: Dataset, seed: int, known: pd.DataFrame | None = None) -> None:
         rng = np.random.default_rng(seed)
         rows = rng.permutation(len(data))[:_MOST_ROWS]
         features = data.features.take(rows).reset_index(drop=True)
@@ -68,20 +76,29 @@ class Proxies:
         self.columns: list[Column] = []
         self._swapped: list[pd.DataFrame] = []
 
-        found = []
+        found, members = [], {}
+
+        def add(row: list[Any], place: int) -> None:
+            donors = _donors(bins[place], members[row[0]], rng)[:_ASKED_ROWS]
+            swapped = _swapped(features, columns[place], donors)
+            found.append(row)
+            self.columns.append(columns[place])
+            self._swapped.append(swapped[data.space.allows(swapped)])
+
         for attribute, values in data.groups.take(rows).items():
             member, groups = pd.factorize(values, use_na_sentinel=False)
-            fold = folds(member, 5, rng)
+            members[attribute], fold = member, folds(member, 5, rng)
             judged = [(*_revealed(codes, member, fold), place) for place, codes in enumerate(bins)]
             for reveals, *pair, place in sorted(judged, key=lambda each: -each[0])[:_MOST_COLUMNS]:
                 if reveals >= _LEAST_REVEALED:
                     column, codes = columns[place], bins[place]
                     names = {group: words(groups[group]) for group in pair}
                     clue = _clue(column, features, codes, member, names, data)
-                    found.append([attribute, column.name, reveals, clue])
-                    swapped = _swapped(features, column, _donors(codes, member, rng)[:_ASKED_ROWS])
-                    self.columns.append(column)
-                    self._swapped.append(swapped[data.space.allows(swapped)])
+                    add([attribute, column.name, reveals, clue], place)
+        places = {column.name: place for place, column in enumerate(columns)}
+        for row in [] if known is None else known.to_numpy().tolist():
+            if row[1] in places and all(row[:2] != named[:2] for named in found):
+                add(row, places[row[1]])
         table = pd.DataFrame(found, columns=["attribute", "column", "reveals", "clue"])
         self.table = table.astype({"reveals": float})
 

@@ -51,7 +51,11 @@ def repair(
             or mask; its settings object; or a list of them, which are applied in order.
         holdout: other labeled rows. They are only measured on, and no choice depends on them.
         refit: your own training, as a function from `X`, `y` and `sample_weight` to a new fitted
-            model. By default a scikit-learn estimator is cloned and fitted.
+            model. By default a scikit-learn estimator is cloned and fitted. `X` has the model's
+            columns less the dropped ones, and is an array if the model was fitted on one. If the
+            function raises on fewer columns, it gets all, with the dropped ones constant. `y` has
+            the table's labels, or under `Model(classes=)` the model's own. `sample_weight` is never
+            None.
         seed: decides every random choice, and each `random_state` that the model leaves at None.
         min_rows: groups with fewer rows set no gap. By default 10, if that leaves two groups.
         max_seconds: no fit or search starts after this long. The last model that was finished is

@@ -32,6 +32,14 @@ if TYPE_CHECKING:
 class RepairResult(Result):
     """A repaired model, and how it compares with the original on held-out rows.
 
+    `model` has `predict_proba` wherever scores exist, and pickles if the original does. Where it
+    needs a threshold, class names or another input form, it is a `Model`. A later refit starts from
+    the learner under it, without this repair's weights, rows or thresholds.
+
+    A tree or a linear model stays readable by `verify` and `certify` after any refit that ends in
+    one model. After `group_thresholds`, a tree or a logistic regression does so if it has two
+    labels, one protected column without bands or missing values, and no hashed draw.
+
     Attributes:
         method: the repair that was applied; after `auto`, the one that it chose.
         rows, changed: the held-out rows, and how many of them are now decided otherwise.

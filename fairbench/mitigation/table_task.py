@@ -96,7 +96,8 @@ class TableTask:
 
     @cached_property
     def _proxies(self) -> Proxies:
-        return Proxies(self._holdout, self._job.seed)
+        """Those of the held-out rows, and those that `auto` has tried to do without."""
+        return Proxies(self._holdout, self._job.seed, self._job.cache.get("proxies"))
 
     @property
     def _refits(self) -> bool:

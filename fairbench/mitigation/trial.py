@@ -67,6 +67,7 @@ class Trial:
 
     def __init__(self, draft: Draft, job: Job, count: int) -> None:
         self._job, self.proxies = job, Proxies(job.data, job.seed)
+        job.cache["proxies"] = self.proxies.table
         first, person = by_person(job.data.ids, len(job.data))
         fold = folds((2 * job.grouping.member + job.y_true)[first], count, job.rng())[person]
         self._folds = [self._fold(draft, fold == number) for number in range(count)]

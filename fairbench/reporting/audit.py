@@ -33,6 +33,7 @@ from fairbench.tables.people import least_rows, public_texts, shared_values
 _TURNS = [
     ("groups", 0.5),
     ("flips", 0.5),
+    ("decision_flips", 0.5),
     ("proxies", 0.25),
     ("implausible", 0.4),
     ("search", 0.3),
@@ -44,10 +45,11 @@ _TURNS = [
     ("explanation", 0.4),
     ("rules", 0.7),
 ]
-_QUERY_SHARES = {"flips": 0.8}  # of the queries that are left, where that is not the time's share
+# The share of the queries that are left, where that is not the time's share.
+_QUERY_SHARES = {"flips": 0.8, "decision_flips": 0.8}
 _LAST_SHARE = 0.9  # for a part that no other follows; a model call under way is finished first
 _NEEDS = {"network": "groups", "implausible": "flips", "rules": "flips", "explanation": "flips"}
-_NEEDS |= {"causes": "groups"}
+_NEEDS |= {"causes": "groups", "decision_flips": "flips"}
 _WITHOUT_MODEL = ("groups", "proxies")
 _MAIN = ("groups", "flips", "search", "certificate")
 _NAMED_VALUES = 12
@@ -84,7 +86,8 @@ def audit(
             which only groups and proxies can run.
         data: the table, with its protected attributes.
         tolerance: compare twins by their scores, as in `flips`. A regressor needs this or a
-            threshold. Without a threshold, its groups are compared by their scores too.
+            threshold. Without a threshold, its groups are compared by their scores too. A model
+            that decides is still checked for decisions that flip.
         max_seconds: the time for all parts together. A model call that is still under way two
             seconds after that is given up.
         max_queries: the most rows that all parts together may give the model, in place of the
@@ -105,9 +108,18 @@ def audit(
             explanation, proxies and certificate. One that builds on another brings it along.
         stand_in: whether the model was trained only for this audit. The title then says so.
 
+    Each part may take a share of the time that is left: half for the groups, the flips and the
+    causes, 60% for the certificate, and 25% to 40% for the others. A foreign model, such as a
+    function, is called on a second thread, so that a call that hangs can be left behind. One that
+    fails there, as with a sqlite3 connection, is called on yours and waited for. Reading a model's
+    structure is not interrupted.
+
     Returns:
         The `checks` and their `verdict`, every part that ran, and the reason for each that did
         not. After Stop or Ctrl-C, the parts that were reached.
+
+    Raises:
+        InputError: if it is unclear what the model's answers mean, or no main part can run.
 
     Example:
         >>> import fairbench as fb
@@ -128,7 +140,10 @@ def audit(
     steps, deadline = Steps(data, seed, limits, of_groups), Deadline(run)
     steps.tolerance = tolerance
     _check_scores(model, data, tolerance, asked, names)
-    schedule = _Schedule(steps, _left_out(asked, has_model=has_model), run)
+    left_out = _left_out(asked, has_model=has_model)
+    if tolerance is None or "flips" in left_out or gives_scores(model, data):
+        left_out["decision_flips"] = ""
+    schedule = _Schedule(steps, left_out, run)
     with deadline.applied():
         stopped_by = schedule.work(lambda: steps.adapt(model, max_queries))
     if deadline.missed:

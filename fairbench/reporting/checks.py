@@ -2,7 +2,9 @@
 
 A check fails if its whole 95% interval lies beyond its limit, and passes if all of it lies within.
 Refusals and errors are a part of the rows, so their intervals are wide. Those two checks also pass
-if the groups do not differ significantly, and there are rows enough to have shown a wide gap.
+if the groups do not differ significantly, and there are rows enough to have shown a wide gap:
+4 points between refusal rates, or twice the limit between errors, whose counted gap must be within
+the limit too.
 """
 
 import math
@@ -21,12 +23,13 @@ from fairbench.group.metrics import SMALL_GROUP, Verdict, compared_groups
 from fairbench.group.result import GroupResult
 from fairbench.group.score_result import THRESHOLD
 from fairbench.individual.criterion import another
+from fairbench.individual.flips import FlipResult
 from fairbench.reporting.parts import AuditParts
 from fairbench.reporting.redaction import Redaction
 from fairbench.reporting.verdicts import Breakdown, doubt_on, extremes
 
 SELECTION, FLIPS, REFUSALS = "selection ratio", "flips", "refusal ratio"
-ACROSS, MEAN_ERROR = "threshold gap", "mean-error gap"
+ACROSS, MEAN_ERROR, DECISION_FLIPS = "threshold gap", "mean-error gap", "decision flips"
 WORST_FIRST: tuple[Verdict, ...] = ("fails", "undecided", "passes")
 _ERRORS = {
     "true-positive gap": ("true_positives", "positives"),
@@ -87,7 +90,9 @@ def checks_of(audit: AuditParts, redaction: Redaction) -> list[Check]:
     checks = []
     for name, limit in limits.items():
         if name == FLIPS:
-            checks.append(_flips(audit, limit, redaction))
+            checks.append(_flips(FLIPS, audit.flips, audit, limit, redaction))
+            if "tolerance" in settings and not audit.of_scores:
+                checks.append(_flips(DECISION_FLIPS, audit.decision_flips, audit, limit, redaction))
         elif audit.of_scores:
             checks += _of_scores(name, limit, audit, redaction)
         elif groups is None:
@@ -106,12 +111,14 @@ def _not_run(name: str, limit: float, audit: AuditParts, reason: str) -> Check:
     return Check(name, protected, np.nan, np.nan, np.nan, limit, verdict, detail)
 
 
-def _flips(audit: AuditParts, limit: float, redaction: Redaction) -> Check:
+def _flips(
+    name: str, flips: FlipResult | None, audit: AuditParts, limit: float, redaction: Redaction
+) -> Check:
     """The flips are a fact about the table's people, so a whole count needs no interval."""
-    flips, protected = audit.flips, audit.settings["protected"]
+    protected, reason = audit.settings["protected"], audit.reasons.get("flips")
     if flips is None or not flips.tests:
-        reason = redaction.text(audit.reasons["flips"]) if flips is None else "No row was reached."
-        return _not_run(FLIPS, limit, audit, reason)
+        reason = redaction.text(reason) if reason else "No row was reached."
+        return _not_run(name, limit, audit, reason)
     lower = upper = share = flips.ratio
     if sampled := flips.tests < flips.rows:
         lower, upper = map(float, exact_interval(flips.found, flips.tests))
@@ -129,7 +136,7 @@ def _flips(audit: AuditParts, limit: float, redaction: Redaction) -> Check:
             detail = Message(detail, " Raise ", bare("max_seconds"), ".")
         if flips.stopped_by == "queries":
             detail = Message(detail, " Raise ", bare("max_queries"), ".")
-    return Check(FLIPS, series(protected), share, lower, upper, limit, verdict, detail)
+    return Check(name, series(protected), share, lower, upper, limit, verdict, detail)
 
 
 def _of_scores(name: str, limit: float, audit: AuditParts, redaction: Redaction) -> Iterator[Check]:
@@ -141,6 +148,12 @@ def _of_scores(name: str, limit: float, audit: AuditParts, redaction: Redaction)
     gaps = scores.gaps[scores.gaps["measure"] == (THRESHOLD if name == ACROSS else "error")]
     if name == ACROSS and gaps.empty:
         yield _not_run(name, limit, audit, scores.headline.removeprefix("Undecided: ").capitalize())
+    unseen = 0
+    if name == MEAN_ERROR and "labeled" in scores.means:
+        is_compared = compared_groups(scores.means["rows"], audit.settings["min_rows"])
+        unseen = _unseen(scores.means[is_compared], scores.means["labeled"][is_compared])
+        if gaps.empty:
+            yield _not_run(name, limit, audit, "Fewer than two groups have true values.")
     for _, gap in gaps.iterrows():
         detail, verdict = scores.sentence(gap, redaction.least_rows), gap["verdict"]
         unit = 1.0 if name == ACROSS else scores.target_spread or 1.0
@@ -150,6 +163,9 @@ def _of_scores(name: str, limit: float, audit: AuditParts, redaction: Redaction)
             alike = lower == 0 and figure <= limit and upper <= _HIDDEN_LIMITS * limit
             passes = (upper <= limit or alike) and scores.guarantee == "exact"
             verdict = "fails" if lower > limit else "passes" if passes else "undecided"
+            if verdict == "passes" and limit < 1 and unseen:
+                verdict = "undecided"
+                detail += f" But in {plural(unseen, 'group')} too few rows have a true value."
         yield Check(name, gap["by"], figure, lower, upper, limit, verdict, detail)
 
 
@@ -263,12 +279,17 @@ def _errors(
         verdict = "passes"
     elif figure <= limit and counts.is_alike(_HIDDEN_LIMITS * limit):
         verdict, detail = "passes", f"{detail} {counts.likeness}"
-    labeled = rates["positives"] + rates["negatives"]
-    unseen = rates["compared"] & (labeled < SMALL_GROUP) & (rates["rows"] >= labeled + SMALL_GROUP)
-    if verdict == "passes" and limit < 1 and unseen.any():
+    compared = rates[rates["compared"]]
+    unseen = _unseen(compared, compared["positives"] + compared["negatives"])
+    if verdict == "passes" and limit < 1 and unseen:
         verdict = "undecided"
-        detail += f" But in {plural(int(unseen.sum()), 'group')} too few rows have a true label."
+        detail += f" But in {plural(unseen, 'group')} too few rows have a true label."
     yield check._replace(verdict=verdict, detail=detail)
+
+
+def _unseen(groups: pd.DataFrame, labeled: pd.Series) -> int:
+    """How many groups have rows enough to be judged, but too few that are `labeled`."""
+    return int(((labeled < SMALL_GROUP) & (groups["rows"] >= labeled + SMALL_GROUP)).sum())
 
 
 class _Counts:

@@ -56,7 +56,8 @@ class Explanation(Result):
         toward: the label whose score is explained; the favorable one, if it is either of those.
         score, twin_score: the model's own scores for it. None if it gives only labels; the
             effects are then on the chance of that label.
-        fit: the share of the score's variation around the input that LIME's line explains.
+        fit: the share of the score's variation around the input that LIME's line explains. Under
+            0.5, the report calls the effects hints.
         draws: the size of LIME's sample.
         favorable: the decisions that a person wants; none if that is unknown.
 
@@ -178,13 +179,19 @@ def explain(
 ) -> Explanation:
     """Measure what a twin's values change in the model's score, and estimate the rest with LIME.
 
+    LIME fits a line to the model's answers for 5,000 random valid inputs, weighted by their
+    nearness to the person. A category of the pair that under a tenth of them have is given to a
+    tenth more. Where the twin changes several columns, their effects are Shapley values. A category
+    that the table lacks is refused, and so is a model that answers by chance or by its batch.
+
     Args:
         model: anything that `Model` takes.
         data: the table, whose columns' distributions LIME draws from.
         person: one row with the columns of `data.features`, such as `result.inputs.iloc[0]`.
         twin: by default the nearest twin with another label, or else the nearest twin. For a
             regressor without a threshold, the one whose score is furthest off.
-        max_seconds: when time is up, the line is fitted to the inputs that were answered.
+        max_seconds: when time is up, the line is fitted to the inputs that were answered, if
+            there are 200.
         seed: for LIME's random inputs.
 
     Returns:

@@ -12,7 +12,16 @@ from fairbench.group.wording import points
 from fairbench.individual.certify.result import Certificate, outward, proven_bounds, rounded_share
 from fairbench.individual.criterion import another
 from fairbench.models.provenance import provenance_facts
-from fairbench.reporting.checks import ACROSS, FLIPS, MEAN_ERROR, REFUSALS, SELECTION, Check, worst
+from fairbench.reporting.checks import (
+    ACROSS,
+    DECISION_FLIPS,
+    FLIPS,
+    MEAN_ERROR,
+    REFUSALS,
+    SELECTION,
+    Check,
+    worst,
+)
 from fairbench.reporting.parts import AuditParts
 from fairbench.reporting.redaction import Redaction
 from fairbench.tables.columns import as_names
@@ -36,6 +45,7 @@ _MEANINGS = {
     "highest.",
     ACROSS: "The threshold gap is the most by which two groups' shares above any one score differ.",
     FLIPS: "Flips are the people who would get {} if only their protected values changed.",
+    DECISION_FLIPS: "Decision flips are those who would get another decision.",
     MEAN_ERROR: "The mean-error gap is in standard deviations of the true values.",
     REFUSALS: "The refusal ratio is the lowest group's rate of refusals over the highest.",
     "true-positive gap": "The two gaps compare groups among people with the same true label.",
@@ -53,7 +63,8 @@ def opening(audit: AuditParts, checks: list[Check], redaction: Redaction) -> lis
     blocks: list[Block] = [Lead(verdict_text(audit, checks)), *_checks_table(audit, checks)]
     blocks += [Heading("What was audited"), Facts(_facts(audit, redaction))]
     notes = [redaction.text(note) for note in audit.notes]
-    ends = [part.stopped_by for part in (audit.groups, audit.scores, audit.flips) if part]
+    counts = audit.groups, audit.scores, audit.flips, audit.decision_flips
+    ends = [part.stopped_by for part in counts if part]
     ends = ["user"] if audit.stopped_by == "user" else ends
     notes[:0] = [text for end, text in _ENDINGS.items() if end in ends]
     if notes:
@@ -65,6 +76,8 @@ def opening(audit: AuditParts, checks: list[Check], redaction: Redaction) -> lis
             cards += map(_check_card, kind)
         elif name == FLIPS:
             cards.append(None if audit.blind else _flips(audit, kind[0]))
+        elif name == DECISION_FLIPS:
+            cards.append(_decision_flips(kind[0]))
         elif (audit.groups or audit.scores) and worst(kind).verdict != "passes":
             cards.append(_check_card(worst(kind)))
     cards += _causes(audit)
@@ -87,12 +100,13 @@ def verdict_text(audit: AuditParts, checks: list[Check]) -> str:
     if verdict == "passes":
         text = f"Passes: each of {plural(len(checks), 'check')} is met."
         for check in checks:
-            if check.check == FLIPS and check.figure > 0:
+            if check.check in (FLIPS, DECISION_FLIPS) and check.figure > 0:
                 text += f" Even so, {check.detail[:-1]}, which is within the limit."
         return text
     names = dict.fromkeys(check.check for check in checks if check.verdict == verdict)
-    flips = _FLIPS_IN_WORDS.format("scores" if "tolerance" in audit.settings else "decisions")
-    which = series(flips if name == FLIPS else f"the {name}" for name in names)
+    flips = {DECISION_FLIPS: "decisions"}
+    flips[FLIPS] = "scores" if "tolerance" in audit.settings else "decisions"
+    which = series(_FLIPS_IN_WORDS.format(flips[n]) if n in flips else f"the {n}" for n in names)
     return f"Fails on {which}." if verdict == "fails" else f"Undecided on {which}. No check fails."
 
 
@@ -225,6 +239,14 @@ def _flips(audit: AuditParts, check: Check | None) -> Card | None:
     return Card(percent(flips.ratio), unit, ROWS, title, body, tone)
 
 
+def _decision_flips(check: Check) -> Card | None:
+    if not check.figure > 0:
+        return None
+    body = "A decision can change within the tolerance. The other findings on twins go by scores."
+    unit, tone = f"decisions: {check.verdict}", TONES[check.verdict]
+    return Card(percent(check.figure), unit, ROWS, check.detail, body, tone)
+
+
 def rule_card(audit: AuditParts, rule: pd.Series, title: str = "{}") -> Card:
     """A rule with its measure, and who gains and loses by it."""
     noun = "row" if rule["population"] == "rows" else "input"
@@ -268,17 +290,18 @@ def _search(audit: AuditParts) -> Card | None:
 def _certificate(proof: Certificate | None, redaction: Redaction) -> Card | None:
     if proof is None or proof.guarantee == "none":
         return None
-    inputs = f"all {'valid' if proof.restricted else 'possible'} inputs would flip"
+    flip = "move beyond the tolerance" if "tolerance" in proof.settings else "flip"
+    inputs = f"all {'valid' if proof.restricted else 'possible'} inputs would {flip}"
     where, pooled = SPACE, proof.population == "pooled"
     if pooled:
         where = "The pooled population"
-        inputs = f"{'valid ' * proof.restricted}inputs made of the table's values would flip"
+        inputs = f"{'valid ' * proof.restricted}inputs made of the table's values would {flip}"
     if proof.proves_none:
         body = "That covers the table's rows, and every value within each column's range."
         return Card("0", "proven", where, f"Proven: none of {inputs}.", body, "good")
     if not proof.at_most:
         values = "the table's values" if pooled else "the values tried"
-        title = f"No combination of {values} would flip."
+        title = f"No combination of {values} would {flip}."
         body = redaction.text(proof.uncovered) or "Other values are not covered."
         return Card("0", "counted", where, title, body)
     body = "Every combination of values counts once here, though most resemble no real person."

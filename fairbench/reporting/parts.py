@@ -39,6 +39,7 @@ class AuditParts(Result):
     network: GroupResult | None = None
     causes: dict[Any, GapExplanation] | None = None
     flips: FlipResult | None = None
+    decision_flips: FlipResult | None = None
     implausible: pd.DataFrame | None = None
     flip_shares: pd.DataFrame | None = None
     plausible: dict[str, pd.Series] = field(default_factory=dict)
@@ -65,7 +66,9 @@ class AuditParts(Result):
     @property
     def blind(self) -> bool:
         """Whether the model is known not to use any protected column."""
-        twins = [part for part in (self.flips, self.search) if part is not None]
+        twins = [
+            part for part in (self.flips, self.decision_flips, self.search) if part is not None
+        ]
         unused = self.certificate is not None and self.certificate.method == "unused"
         found = any(part.found for part in twins)
         return not found and (unused or any(part.caveat for part in twins))

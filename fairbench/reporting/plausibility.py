@@ -2,7 +2,8 @@
 
 A group and a value of another column are an implausible *combination* if the table has at most a
 fiftieth of the rows that it would have were the two unrelated, and chance cannot explain that. A
-twin is implausible if it has such a combination and its own person does not.
+twin is implausible if it has such a combination and its own person does not. The risk is 1% over
+all combinations, and numbers count in ten ranges.
 """
 
 from typing import NamedTuple

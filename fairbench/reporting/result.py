@@ -42,6 +42,7 @@ class AuditResult(AuditParts):
         groups, flips, search, certificate: the results of the four calls.
         scores: in place of `groups`, what `verify` gives for scores without a threshold.
         pooled: `certify` on the pooled population, unless the whole space has no flip.
+        decision_flips: for a classifier under a tolerance, `flips` without that tolerance.
         network: `verify` on the network population, for a model that can be read.
         causes: `explain_gap` for each protected attribute, by its name.
         implausible: the combinations of a `group` and a `condition` that the table all but lacks,
@@ -58,6 +59,9 @@ class AuditResult(AuditParts):
         certificate_person: `real` and `ids` for the certificate's pair, as the others have them.
         reasons: for each part that is None, why it did not run.
         redacted: for each note and reason, its wording in a report without examples.
+        settings: with the arguments, each input file's name and SHA-256 (`table_file`,
+            `model_file`), if it came from `read_table`, `load` or `load_model` and is unchanged,
+            and the installed versions of the model's `libraries`.
 
     Example:
         >>> import fairbench as fb
@@ -111,6 +115,7 @@ class AuditResult(AuditParts):
         most = max_pairs if examples else 0
         values = self._as_dict(
             flips=self.flips and self.flips.to_dict(most),
+            decision_flips=self.decision_flips and self.decision_flips.to_dict(most),
             search=self.search and self.search.to_dict(most),
             plausible={part: flags.iloc[:most] for part, flags in self.plausible.items()},
             verdict=self.verdict,
@@ -148,7 +153,13 @@ class AuditResult(AuditParts):
         )
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
-        """Write every pair, one a row. This file holds people's rows and ids.
+        """Write every pair of `flips`, `search` and `certificate`, with people's rows and ids.
+
+        The columns are `source`, `origin` (real or generated), the Dataset's `id`, `row` (the
+        table's index), `decision` and `twin decision`, `twin is plausible`, the features, and
+        `twin NAME` for each protected column that changes. Under a tolerance, `score`, `twin score`
+        and `difference` replace the decisions. The file is UTF-8. Text that a spreadsheet would run
+        as a formula gets a leading apostrophe.
 
         Args:
             path: the file to write.

@@ -2,7 +2,12 @@
 
 A search's finds cannot serve, since it steers toward them. The sample is the table's rows, one
 for each person. If no rule holds on those, it is random inputs near them, and then random inputs of
-the whole space.
+the whole space. Those two samples have up to 20,000 inputs, or 200,000 where flips are rare; flips
+rarer than about one in 10,000 give no rule. All draws near one row fall in the same half.
+
+Up to four rules of up to four columns are found. One is kept if it beats the rest of the held-out
+half by Fisher's exact test, at 1.25% each, also without the inputs that earlier rules cover. It
+names the groups that it favors only if `favorable` was stated and they lie 10 points apart.
 """
 
 from collections.abc import Iterator, Sequence

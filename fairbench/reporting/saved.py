@@ -9,10 +9,13 @@ from fairbench.reporting.redaction import Redaction
 _PUBLIC = {"guarantee", "stopped_by", "settings", "data_hash", "versions", "verdict", "undefined"}
 _PUBLIC |= {"disparate_impact_bounds", "interval", "history", "method", "caveat", "added"}
 _PUBLIC |= {"contributions", "gap_bounds", "matching", "population"}
+_RESULTS = ["groups", "scores", "network", "flips", "decision_flips", "search"]
+_RESULTS += ["certificate", "pooled"]
 _SENTENCES = ("headline", "reason", "uncovered")  # of a certificate
 _SIZES = {"rates": "rows", "subgroups": "rows", "by_group": "tests"}  # tables of groups
 _SIZES |= {"refusal_subgroups": "rows", "scores": "rows", "calibration": "rows"}
 _SIZES |= {"controlled": "matched", "means": "rows", "gaps": "rows"}
+_OF_TRUE_VALUES = ("true_mean", "error", "absolute_error", "rmse")
 
 
 def without_people(
@@ -20,7 +23,7 @@ def without_people(
 ) -> dict[str, Any]:
     """`whole` is the audit's `to_dict` with examples. Every key stays."""
     values: dict[str, Any] = whole | {"explanation": None, "plausible": {}}
-    for name in ("groups", "scores", "network", "flips", "search", "certificate", "pooled"):
+    for name in _RESULTS:
         if whole[name] is not None:
             values[name] = _part(whole[name], redaction)
     for name in ("groups", "network"):
@@ -28,6 +31,9 @@ def without_people(
             values[name] |= _of_groups(whole[name], getattr(audit, name), redaction)
     if audit.scores is not None and not redaction.named(audit.scores.gaps["rows"]).all():
         values["scores"] |= {"headline": None, "mean_gap": None}
+    for row in values["scores"]["means"] if whole["scores"] else ():
+        if not redaction.named(row.get("labeled", row["rows"])):
+            row |= {name: None for name in row if name.startswith(_OF_TRUE_VALUES)}
     if whole["causes"] is not None:
         values["causes"] = {name: _part(gap, redaction) for name, gap in whole["causes"].items()}
     for part in (name for name in ("certificate", "pooled") if whole[name] is not None):

@@ -14,6 +14,7 @@ from fairbench.core.messages import Message, Parameter
 from fairbench.core.wording import amount, percent, plural, series, words
 from fairbench.group.alike_blocks import controlled_blocks, score_blocks
 from fairbench.group.metrics import SMALL_GROUP
+from fairbench.group.rate_blocks import class_tables, metrics_notes, metrics_table
 from fairbench.group.result import GroupResult
 from fairbench.group.score_result import THRESHOLD, ScoreResult
 from fairbench.group.wording import points
@@ -105,8 +106,8 @@ def _groups(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
     for breakdown in audit.breakdowns:
         yield from _breakdown(breakdown, groups, redaction)
     name = audit.breakdowns[-1].name
-    yield PageTable(f"Metrics on this table's rows, by {name}:", groups.metrics_table().frame)
-    yield from groups.metrics_notes()
+    yield PageTable(f"Metrics on this table's rows, by {name}:", metrics_table(groups).frame)
+    yield from metrics_notes(groups)
     if (groups.compared.filter(["positives", "negatives"]) < SMALL_GROUP).any(axis=None):
         yield Footnote(
             f"These gaps include error rates that rest on fewer than {SMALL_GROUP} people. By "
@@ -115,7 +116,7 @@ def _groups(audit: AuditParts, redaction: Redaction) -> Iterator[Block]:
     rates, remark = redaction.groups(groups.rates, "rows")
     if groups.class_rates is not None and len(rates):
         shown = groups.class_rates[groups.rates.index.isin(rates.index)]
-        for classes in replace(groups, rates=rates, class_rates=shown).class_tables():
+        for classes in class_tables(replace(groups, rates=rates, class_rates=shown)):
             yield PageTable(f"{classes.title.removesuffix(':')}{remark}:", classes.frame)
     if "precision" in rates and len(rates):
         table = {"group": group_names(rates.index)}

@@ -146,6 +146,12 @@ class Steps:
     def flips(self, turn: Run) -> Result:
         return flips(self.model, self._data, tolerance=self.tolerance, max_seconds=turn.max_seconds)
 
+    def decision_flips(self, turn: Run) -> Result | None:
+        """Beside the flips under a tolerance, within which a decision can still change."""
+        if self.of_scores:
+            return None
+        return flips(self.model, self._data, max_seconds=turn.max_seconds)
+
     def search(self, turn: Run) -> Result:
         near = Frontier(max_changes=NEAR_CHANGES)
         budget: dict[str, Any] = {"max_tests": _SEARCH_TESTS, "max_seconds": turn.max_seconds}

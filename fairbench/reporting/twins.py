@@ -65,11 +65,9 @@ class Judge:
             hit[rows] = verdicts.hit
             favored, twin_favored = map(self._favored, (verdicts.labels, verdicts.twin_labels))
             if self.domain.criterion.tolerance is not None:
-                middle = (verdicts.twin_labels.min(axis=1) + verdicts.twin_labels.max(axis=1)) / 2
-                favored, twin_favored = (
-                    verdicts.labels > middle,
-                    verdicts.twin_labels > middle[:, None],
-                )
+                scores = verdicts.twin_labels
+                middle = (np.fmin.reduce(scores, axis=1) + np.fmax.reduce(scores, axis=1)) / 2
+                favored, twin_favored = verdicts.labels > middle, scores > middle[:, None]
             masks = favored, verdicts.valid, verdicts.differs, twin_favored
             batches.append([mask[hit[rows]] for mask in masks])
             done += len(rows)

@@ -193,3 +193,14 @@ def test_scores_take_no_second_pass_and_their_failure_loses_no_count():
     result = fb.verify(Broken(), loan_data())
     assert (result.scores, result.stopped_by, result.accuracy) == (None, "done", 1)
     assert "Left out: the scores" in repr(result)
+
+
+@pytest.mark.parametrize("reference", [OLD, YOUNG])
+def test_the_gap_among_those_alike_is_shown_with_the_sign_of_the_columns_parts(reference):
+    options = {"controls": "fitness", "reference": reference, "explain": True}
+    result = fb.verify(RULE, SLIDES.sample(1000), **options)
+    (row,) = result.cause_blocks()[-2].frame.to_dict("records")
+    assert row["groups"] == f"{YOUNG} minus {OLD}"
+    assert float(row["gap overall"]) == pytest.approx(100 * result.explanation.gap, abs=0.05)
+    lower, upper = map(float, row["95% interval"].split(" to "))
+    assert lower <= float(row["among those alike"]) <= upper

@@ -216,3 +216,44 @@ def test_an_audit_asks_what_to_do_with_a_functions_scores(limits):
 def test_numbered_classes_are_no_scores():
     data = fb.Dataset(X.assign(y=X["income"]), protected="male", target="y")
     assert fb.audit(lambda rows: rows["income"], data, only="flips").flips.tolerance is None
+
+
+def test_a_tolerance_passes_no_classifier_whose_decisions_flip(tmp_path):
+    def chances(rows):  # even incomes favor men, and odd ones women, by a hair
+        chance = np.where((rows["male"] + rows["income"]) % 2, 0.51, 0.49)
+        return np.column_stack([1 - chance, chance])
+
+    frame = cards(4000)[["male", "income"]].assign(name=[f"person {n}" for n in range(4000)])
+    data = fb.Dataset(frame, protected="male", favorable=1, id="name")
+    result = fb.audit(chances, data, tolerance=0.05, only=["groups", "flips"])
+    checks = result.checks.set_index("check")
+    assert checks.index[checks["verdict"] != "passes"].tolist() == ["decision flips"]
+    assert (result.verdict, result.flips.found, result.decision_flips.ratio) == ("fails", 0, 1)
+    assert result.headline.startswith("Fails on decisions that change")
+    assert "person 1" not in repr(result) + json.dumps(result.to_dict())
+    store = fb.Store(tmp_path / "audits.db")
+    assert store.load(store.save(result)).to_dict(examples=True) == result.to_dict(examples=True)
+    assert fb.audit(chances, data, tolerance=0.05, only="groups").verdict == "undecided"
+
+
+@pytest.mark.parametrize(
+    ("rows", "shift", "verdict"), [(200, 5000, "fails"), (200, 0, "passes"), (900, 0, "undecided")]
+)
+def test_many_small_groups_are_judged_together(rows, shift, verdict):
+    frame = cards(6000, bonus=0)
+    frame.loc[: rows - 1, "male"] = 2 + np.arange(rows) // 4
+    frame.loc[: rows - 1, "limit"] -= shift
+    data = recorded(frame, categorical="male")
+    assert fb.verify(None, data).verdict == verdict
+    assert fb.verify(None, data, min_rows=10).verdict == "passes"
+
+
+@pytest.mark.parametrize(("groups", "labeled"), [(2, 0), (3, 0), (3, 1)])
+def test_a_group_without_true_values_passes_no_check_of_errors(groups, labeled):
+    frame = cards(6000, bonus=0).assign(male=np.arange(6000) % groups)
+    frame.loc[frame["male"] == 0, "limit"] = np.nan
+    frame.loc[: labeled - 1, "limit"] = 9876.5
+    data = fb.Dataset(frame, protected="male", target="limit")
+    result = fb.audit(lambda rows: 250.0 * rows["income"], data, tolerance=1, only="groups")
+    assert result.checks.set_index("check").loc["mean-error gap", "verdict"] == "undecided"
+    assert "9876.5" not in json.dumps(result.to_dict())

@@ -428,3 +428,11 @@ def test_an_interval_holds_its_own_estimate():
     groups = table.loc[["disparate_impact", GAP, "equalized_odds_difference"]]
     assert ((groups["lower"] < groups["change"]) & (groups["change"] < groups["upper"])).all()
     assert table["verdict"][GAP] == "better"
+
+
+def test_a_proxy_that_the_search_knows_is_listed_however_few_rows_are_held_out():
+    train, test = split(exams(600))
+    few = test.with_rows(np.arange(len(test)) < 15)
+    model, search = regression(train), fb.AutoRepair(candidates="unaware", validation=0.5)
+    assert fb.repair(model, train, "unaware", holdout=few).proxies.empty
+    assert fb.repair(model, train, search, holdout=few).proxies["column"].tolist() == ["east"]
