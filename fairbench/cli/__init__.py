@@ -1,7 +1,12 @@
 """The command line.
 
 A command is a module in `_COMMANDS`. Its docstring is its help, and it has `add_arguments(parser)`
-and `run(args)`, which returns the exit status.
+and `run(args)`, which returns the exit status. An `InputError` becomes a message and status 2. Give
+each flag its Python parameter's name as `dest`, so that errors and notes name the flag.
+
+`flags.NumberFlags` reads defaults and ranges from a call's signature. `console.check_outputs`
+checks paths before any work, `console.progress_display` shows progress, `core.run.ctrl_c_as_stop`
+keeps the result after Ctrl-C, and `console.deliver` prints it as text or JSON.
 """
 
 import argparse

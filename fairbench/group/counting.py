@@ -283,10 +283,11 @@ def check_labels(seen: list[Any], favorable: list[Any], data: Dataset, model: Mo
         return
     if model is not None:
         raise unmatched(f"the favorable label is {listing(favorable)}")
+    by_column = f"{{{data.decisions!r}: ..., {data.target!r}: ...}}"
     raise InputError(
         f"Column {show(data.decisions)} holds {listing(possible)}, but the favorable label is "
-        f"{listing(favorable)}. List the favorable decision too, as in ",
-        Parameter("favorable", "[a, b]"),
+        f"{listing(favorable)}. Name the favorable decision too, as in ",
+        Parameter("favorable", "[a, b]" if data.target is None else by_column),
         ".",
     )
 

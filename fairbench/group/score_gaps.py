@@ -16,7 +16,7 @@ from fairbench.models.structure.forms import Floats, Positions
 _TAIL, _Z = 0.025, 1.96
 
 
-class Gap(NamedTuple):
+class WidestGap(NamedTuple):
     """The widest gap with its 95% interval, and its two groups by position, each with its figure.
 
     Attributes:
@@ -57,7 +57,7 @@ def mean_intervals(
     return np.vstack([mean, reach])
 
 
-def mean_gap(values: Floats, member: Positions) -> Gap:
+def mean_gap(values: Floats, member: Positions) -> WidestGap:
     """The highest mean minus the lowest, of groups that are numbered from 0 and have rows."""
     groups = int(member.max()) + 1
     mean, below, above = mean_intervals(values, member, groups)
@@ -69,10 +69,10 @@ def mean_gap(values: Floats, member: Positions) -> Gap:
         upper = max(upper, (apart + np.hypot(above[group], below))[others].max())
     lowest, *_, highest = np.argsort(mean, kind="stable")
     high, low = mean[highest], mean[lowest]
-    return Gap(float(high - low), float(lower), float(upper), highest, lowest, high, low)
+    return WidestGap(float(high - low), float(lower), float(upper), highest, lowest, high, low)
 
 
-def threshold_gap(scores: Floats, member: Positions) -> Gap:
+def threshold_gap(scores: Floats, member: Positions) -> WidestGap:
     """The widest gap between two groups' shares at or above a threshold, over all thresholds.
 
     That is the Kolmogorov-Smirnov distance, whose test gives the lower bound. The upper bound
@@ -100,7 +100,7 @@ def threshold_gap(scores: Floats, member: Positions) -> Gap:
             widest = float(ahead[best]), best, group, float(reached[best])
     figure, best, lowest, high = widest
     ends = int(member[best]), lowest, high, max(high - figure, 0.0)
-    return Gap(figure, float(lower), min(float(upper), 1.0), *ends, float(scores[best]))
+    return WidestGap(figure, float(lower), min(float(upper), 1.0), *ends, float(scores[best]))
 
 
 def share_from(ordered: Floats, thresholds: Floats) -> Floats:

@@ -10,14 +10,14 @@ from fairbench.core.blocks import Block, Chart, Footnote, Mark, PageTable
 from fairbench.core.result import Result, by_group
 from fairbench.core.wording import amount, percent
 from fairbench.group.metrics import Verdict
-from fairbench.group.score_gaps import Gap
+from fairbench.group.score_gaps import WidestGap
 from fairbench.tables.groups import group_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 THRESHOLD = "across thresholds"
-GAP_COLUMNS = ["by", "measure", *Gap._fields, "rows", "verdict", "reason"]
+GAP_COLUMNS = ["by", "measure", *WidestGap._fields, "rows", "verdict", "reason"]
 _SHOWN_GROUPS = 24
 _MEASURES = {"mean": "mean score", "error": "mean error", "absolute error": "mean absolute error"}
 _WORST_FIRST: tuple[Verdict, ...] = ("fails", "undecided", "passes")
@@ -92,7 +92,7 @@ class ScoreResult(Result):
             return f"The gap is widest for a group of fewer than {least_rows} rows."
         highest, lowest = (f"the group “{name}”" for name in gap[["highest", "lowest"]])
         said = percent if gap["measure"] == THRESHOLD else amount
-        high, low, figure, lower, upper = map(said, gap[["high", "low", *Gap._fields[:3]]])
+        high, low, figure, lower, upper = map(said, gap[["high", "low", *WidestGap._fields[:3]]])
         figure += f" (allowing for chance, {lower} to {upper})"
         if gap["measure"] != THRESHOLD:
             what = self.settings["score"] if gap["measure"] == "mean" else gap["measure"]

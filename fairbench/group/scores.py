@@ -14,7 +14,13 @@ from fairbench.core.wording import plural, series, words
 from fairbench.group.counting import batches_of, indexed_features
 from fairbench.group.evidence import MOST_UNJUDGED, unjudged_text
 from fairbench.group.metrics import Verdict, compared_groups
-from fairbench.group.score_gaps import Gap, mean_gap, mean_intervals, share_from, threshold_gap
+from fairbench.group.score_gaps import (
+    WidestGap,
+    mean_gap,
+    mean_intervals,
+    share_from,
+    threshold_gap,
+)
 from fairbench.group.score_result import GAP_COLUMNS, THRESHOLD, ScoreResult
 from fairbench.models.adapter import Model
 from fairbench.models.confirmation import is_steady
@@ -124,7 +130,9 @@ def _true_values(model: Model | None, data: Dataset) -> Floats:
     return np.full(len(data), np.nan)
 
 
-def _compare(measure: str, values: Floats, member: Positions, kept: Any) -> tuple[Gap, Any] | None:
+def _compare(
+    measure: str, values: Floats, member: Positions, kept: Any
+) -> tuple[WidestGap, Any] | None:
     """The gap among the `kept` groups, with their positions; None unless there are two."""
     if len(places := np.flatnonzero(kept)) < 2:
         return None

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import nbformat
 from jupyter_fixtures import ROOT, Panel, browsing, chromium, run_all, serving_checkout, set_theme
+from PIL import Image
 from playwright.sync_api import expect
 
 import fairbench as fb
@@ -134,6 +135,17 @@ def gaps():
     result.plot().savefig(IMAGES / "gaps.png", dpi=130)
 
 
+def report(browser, folder):
+    """The top of the offline report."""
+    train, test = fb.load("adult", protected="sex").split()
+    fb.audit(fb.train(train, "dt"), test, max_seconds=120).to_html(folder / "report.html")
+    with browser.new_page(viewport={"width": 960, "height": 1104}) as page:
+        page.goto((folder / "report.html").as_uri())
+        page.screenshot(path=folder / "report.png")
+    picture = Image.open(folder / "report.png").convert("RGB")
+    picture.quantize(method=Image.Quantize.FASTOCTREE).save(IMAGES / "report.png", optimize=True)
+
+
 def widgets(lab, page, names):
     chosen = {steps: cell for steps, cell in CELLS.items() if steps.__name__ in names}
     lab.run(page, SETUP, *chosen.values())
@@ -158,6 +170,8 @@ def main(names):
         browsing(browser, lab, viewport={"width": 1400, "height": 2000}) as page,
     ):
         page.set_default_timeout(600_000)
+        if "report" in names:
+            report(browser, Path(home))
         if "launcher" in names:
             launcher(lab, page)
         if "course" in names:
@@ -166,4 +180,5 @@ def main(names):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["gaps", "launcher", "course", *(steps.__name__ for steps in CELLS)])
+    pictures = ["gaps", "report", "launcher", "course", *(steps.__name__ for steps in CELLS)]
+    main(sys.argv[1:] or pictures)
