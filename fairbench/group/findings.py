@@ -56,7 +56,7 @@ class Verification:
                 self.run.check()
                 bounds = self.verifier(task)
                 self._widths.append(float(np.fmax.reduce(bounds.upper - bounds.lower)))
-                if bounds.stopped_by in ("time", "user", "queries"):  # others end this task alone
+                if bounds.stopped_by in ("time", "user"):  # its other limits end this task alone
                     self.run.stopped_by = bounds.stopped_by
                 return bounds
         return RateBounds.unknown(len(groups), self.run.stopped_by)

@@ -200,7 +200,7 @@ def test_the_gap_among_those_alike_is_shown_with_the_sign_of_the_columns_parts(r
     options = {"controls": "fitness", "reference": reference, "explain": True}
     result = fb.verify(RULE, SLIDES.sample(1000), **options)
     (row,) = result.cause_blocks()[-2].frame.to_dict("records")
-    assert row["groups"] == f"{YOUNG} minus {OLD}"
+    assert row["groups"] == f"age={YOUNG} minus age={OLD}"
     assert float(row["gap overall"]) == pytest.approx(100 * result.explanation.gap, abs=0.05)
     lower, upper = map(float, row["95% interval"].split(" to "))
     assert lower <= float(row["among those alike"]) <= upper

@@ -193,3 +193,11 @@ def test_a_pass_says_when_refusals_are_far_from_equal(refused, warns):
     assert result.verdict == "passes"
     assert ("5.5% of one group get another decision" in result.headline) == warns
     assert ("refusals" in result.headline) == warns
+
+
+def test_a_model_without_queries_left_ends_all_tasks():
+    data = labeled_coins()
+    model = fb.Model(lambda rows: RULE.predict(rows), data, max_queries=3 * len(data) + 2000)
+    result = fb.verify(model, data, population="independent")
+    assert (result.stopped_by, result.verdict) == ("queries", "undecided")
+    assert result.rates["false_positive_rate_upper"].tolist() == [1, 1]
