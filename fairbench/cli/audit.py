@@ -180,7 +180,9 @@ def _gate_is_met(fail_on: str, result: AuditResult) -> bool:
 
 def _unfinished(result: AuditResult) -> str:
     """A part that the checks rest on, which was asked for and gave no full count; else nothing."""
-    parts = [("groups", result.scores if result.of_scores else result.groups)]
+    parts: list[tuple[str, Any]] = [
+        ("groups", result.scores if result.of_scores else result.groups)
+    ]
     parts += [("flips", result.flips)] * ("model" in result.settings)
     if "tolerance" in result.settings and not result.of_scores:
         parts.append(("flips", result.decision_flips))

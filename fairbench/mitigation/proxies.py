@@ -76,7 +76,8 @@ class Proxies:
         self.columns: list[Column] = []
         self._swapped: list[pd.DataFrame] = []
 
-        found, members = [], {}
+        found: list[list[Any]] = []
+        members: dict[Any, Positions] = {}
 
         def add(row: list[Any], place: int) -> None:
             donors = _donors(bins[place], members[row[0]], rng)[:_ASKED_ROWS]

@@ -64,7 +64,8 @@ def assert_shown_only_on_request(audit, folder):
 
 @pytest.mark.slow
 def test_a_whole_audit(tmp_path):
-    audit = fb.audit(decide, marked_table(), controls=["town", "pay"], max_seconds=600)
+    data = marked_table(levels={"pay": [PAY.min(), PAY.max()]})  # so that the space is soon counted
+    audit = fb.audit(decide, data, controls=["town", "pay"], max_seconds=600)
     assert set(audit.reasons) == {"network"}
     assert len(audit.rules)
     assert len(audit.certificate.inputs)
