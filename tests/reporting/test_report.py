@@ -78,7 +78,8 @@ def test_the_page_opens_with_what_was_audited_and_each_finding_names_its_populat
     assert (places := list(map(page.index, order))) == sorted(places)
     named = re.findall(r'class="population">([^<]+)', page)
     assert len(named) == page.count('class="card')
-    assert set(named) == {"This table's rows", "Inputs near the rows", "The whole space"}
+    generated = {"Inputs near the rows", "The pooled population", "The whole space"}
+    assert set(named) == {"This table's rows", *generated}
 
 
 def test_the_csv_holds_every_pair_and_no_formula(marked, tmp_path):
