@@ -8,6 +8,7 @@ import numpy as np
 
 ESTIMATOR_LIBRARIES = {"sklearn", "fairbench", "xgboost", "lightgbm"}
 _LIBRARIES = ESTIMATOR_LIBRARIES | {"numpy", "pandas", "scipy", "builtins"}
+_ANSWERING = ("predict", "predict_proba", "decision_function", "transform")
 
 
 def package_of(part: Any) -> str:
@@ -32,6 +33,11 @@ def method_owner(owner: Any, name: str) -> str:
             if name in vars(defining):
                 return f"{package_of(defining)}:{defining.__name__}.{name}"
     return ""
+
+
+def is_patched(part: Any) -> bool:
+    """Whether a method by which an estimator answers was replaced on that one object."""
+    return any(name in getattr(part, "__dict__", ()) for name in _ANSWERING)
 
 
 def is_regressor(model: Any) -> bool:

@@ -15,6 +15,7 @@ import pandas as pd
 
 from fairbench.core.errors import InputError
 from fairbench.core.messages import Message, Parameter
+from fairbench.models.estimators import is_patched
 from fairbench.models.training import as_floats, as_text
 
 _THRESHOLDERS = ("FixedThresholdClassifier", "TunedThresholdClassifierCV")
@@ -97,9 +98,11 @@ def _numbers(values: Iterable[Any]) -> Iterator[float]:
 def stock_name(part: Any) -> str:
     """The class name of one of scikit-learn's own objects; "" for anything else.
 
-    A subclass may override anything, so only scikit-learn's own classes are believed.
+    A subclass may override anything, so only scikit-learn's own classes are believed, and only
+    with their own methods.
     """
-    return type(part).__name__ if type(part).__module__.startswith("sklearn.") else ""
+    is_stock = type(part).__module__.startswith("sklearn.") and not is_patched(part)
+    return type(part).__name__ if is_stock else ""
 
 
 def unwrap(estimator: Any) -> tuple[list[Any], Any, Any]:

@@ -56,12 +56,18 @@ def certify(
     """Prove bounds on the share of the space that is discriminatory.
 
     An input is discriminatory if a twin, which differs in protected columns alone, gets another
-    label. Trees, linear models, forests, gradient boosting and `Rules` are counted from their
-    structure. Any other model is asked about every input if the time allows, and is otherwise
-    sampled, which proves nothing.
+    label. Trees, linear models, forests, gradient boosting (also XGBoost's and LightGBM's), ReLU
+    networks and `Rules` are counted from their structure. Any other model is asked about every
+    input if the time allows, and is otherwise sampled, which proves nothing. So is an ensemble of
+    over 4 million nodes, or 16 million nodes times twins, and boosting whose `init` depends on the
+    input.
 
     A count of 0 is then checked on the table's rows and, from the structure, on every value within
     the columns' ranges. If some flip, they become levels and are counted too.
+
+    Where the table has a `valid` function, an input counts if one of its twins is valid. Reading a
+    structure asks the model about some inputs without regard to it; a black box sees no invalid
+    input but the table's own rows.
 
     Args:
         model: anything that `Model` takes.
@@ -71,7 +77,9 @@ def certify(
         population: in the "space", every combination of the unprotected columns' levels counts
             once. In the "pooled" one, each column's levels are as common as in the table, and the
             columns are independent.
-        max_seconds: the bounds reached by then are returned. None is no limit.
+        max_seconds: the bounds reached by then are returned. None is no limit. Reading the model
+            is not interrupted, and takes a second or two for a full forest. Boxes that wait take
+            at most 512 MB; past that the lightest are left unsettled.
         seed: for the sample.
         device: where a network is bounded, such as cpu or cuda.
 

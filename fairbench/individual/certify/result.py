@@ -48,7 +48,10 @@ class Certificate(Result):
     """Proven bounds on the discriminatory share of a population of inputs.
 
     Attributes:
-        lower, upper: the bounds. They are equal for an exact count, and otherwise rounded outward.
+        lower, upper: the bounds. For an exact count both are the nearest float, which is 0 or 1
+            only if the share is. Otherwise they are rounded outward.
+        guarantee: exact, bounded, estimated (by a sample alone), or none if the call ended before
+            anything was known.
         population: "space", where every combination of levels counts once, or "pooled".
         at_least, at_most, size: the same in whole numbers of inputs, and what they are shares of.
             A pooled input counts once for each way of drawing its values from the table's rows.
@@ -59,7 +62,7 @@ class Certificate(Result):
         restricted: whether the table has a `valid` function. `size` then leaves out the inputs
             that it is known to reject with all their twins; after an enumeration that is all.
         space: a row for each column: its `levels`, their `values` in words, and `protected`.
-        method: a prover's (tree, sums or boxes), or unused, enumeration or sampling.
+        method: a prover's (tree, sums, boxes or network), or unused, enumeration or sampling.
         reason: why the model's structure gave no bounds, if it did not.
         estimate, interval, sampled: the share in a random sample, its exact 95% interval, and
             the sample's size. They prove nothing, and are given only if the bounds are wider.

@@ -26,6 +26,7 @@ from fairbench.models.torch_setup import one_thread, torch_device
 
 _MOST_BYTES = 2**28  # of boxes that wait. They are copied once in each round
 _MOST_WORK = 2**33  # multiplications for one box
+_LIGHTEST = 1e-200  # of the space. Such a box stays unsettled, since its parts' weights underflow
 _BATCH_SECONDS = 0.1
 _LOSS = 0.012  # of a box's unsettled weight, that rounding may take off each count in its halves
 
@@ -190,6 +191,7 @@ class Refinement:
         # Only where the bounds are about as close as the twins does a lower bound arise.
         nearness = (_crossing(batch, leads) * weights / (unsettled + 1e-300)).clip(0, 1)
         gains = np.column_stack([unsettled**0.7 * weights**0.3, unsettled * nearness**2])
+        gains[weights < _LIGHTEST] = 0
         return _Open(boxes, known.cpu().numpy(), cuts, gains, weights, least, most)
 
 

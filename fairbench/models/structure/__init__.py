@@ -3,6 +3,19 @@
 `read_structure` is the entry point. It finds the model's family in `reading.READERS`, has that
 family's `Reader` write it in a `Form` that the caller can use, and checks the form against the
 model's own predictions.
+
+| Form | Read from | Used by |
+|---|---|---|
+| `WeightedSum` | A linear regressor, or a linear model of two classes | `certify`, `verify` |
+| `SingleTree` | A decision tree | `certify` |
+| `Ensemble` | A forest, boosting, `Rules`, a linear model of more classes | `certify` |
+| `ReluNetwork` | A ReLU network | `certify`, `verify` |
+| `Boxes` | A decision tree, a small linear model of more classes | `verify` |
+| `Clauses` | `Rules` | `verify` |
+
+To add a family, write its `Reader` in a module of `readers`, and list it in `reading.READERS`. If
+no form fits, subclass `Form`, write a `Prover` for it in `individual.certify.provers`, and list
+that in `PROVERS`.
 """
 
 from fairbench.models.lineage import Unreadable

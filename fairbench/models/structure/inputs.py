@@ -15,6 +15,7 @@ from fairbench.models.adapter import Model
 from fairbench.models.backends import Estimator
 from fairbench.models.backends.numeric import Numeric
 from fairbench.models.backends.regressor import Regressor
+from fairbench.models.estimators import package_of
 from fairbench.models.lineage import Feature, Features, Unreadable, trace, unwrap
 from fairbench.models.structure.forms import Floats, Positions, kinds_of
 from fairbench.tables.columns import Column, decode
@@ -82,7 +83,9 @@ class Parts:
     def features(self, columns: Sequence[Column]) -> Features:
         """The classifier's inputs, each traced to one of `columns`. Raises `Unreadable`."""
         names, first = self.model.columns, [*self.steps, self.classifier][0]
-        if list(getattr(first, "feature_names_in_", names)) != names:  # lineage goes by position
+        # Lineage goes by position. So do the boosting libraries, which respell the names.
+        by_name = package_of(first) not in ("xgboost", "lightgbm")
+        if by_name and list(getattr(first, "feature_names_in_", names)) != names:
             raise Unreadable("it was fitted on other columns, or on these in another order")
         owner = {part: place for place, column in enumerate(columns) for part in column.parts}
         features: Features = [Feature(owner[name]) for name in names]

@@ -11,6 +11,7 @@ from fairbench.core.wording import series
 from fairbench.models.adapter import Model
 from fairbench.models.backends import Estimator
 from fairbench.models.backends.regressor import Regressor
+from fairbench.models.estimators import is_patched
 from fairbench.models.lineage import Unreadable
 from fairbench.models.structure.forms import (
     Boxes,
@@ -150,6 +151,8 @@ def _giving(forms: Forms) -> list[Reader]:
 
 
 def _reader(parts: Parts, readers: list[Reader]) -> Reader | None:
+    if is_patched(parts.classifier):
+        return None
     if not isinstance(parts.model.backend, Estimator | Regressor):
         readers = [reader for reader in readers if reader is network.READER]
     return next((reader for reader in readers if reader.recognizes(parts)), None)
@@ -158,6 +161,8 @@ def _reader(parts: Parts, readers: list[Reader]) -> Reader | None:
 def _reader_giving(parts: Parts, forms: Forms) -> Reader:
     if reader := _reader(parts, _giving(forms)):
         return reader
+    if is_patched(parts.classifier):
+        raise Unreadable("a method by which it predicts was replaced")
     if not isinstance(parts.model.backend, Estimator | Regressor):
         raise Unreadable("it is a function or a network")
     families = dict.fromkeys(reader.family for reader in _giving(forms))

@@ -4,6 +4,7 @@ import itertools
 import pickle
 
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
 import torch
@@ -22,6 +23,8 @@ from fairbench.individual.certify.provers import choose_prover
 from fairbench.individual.certify.task import CountingTask
 from fairbench.individual.table_domain import TableDomain
 from fairbench.models.relu.counting import positive_shares
+from fairbench.models.structure import Unreadable
+from fairbench.models.structure.readers.onnx_chain import onnx_chain
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
@@ -245,6 +248,73 @@ def test_a_hook_is_not_read_past():
     network = module(data, 0)
     network[2].register_forward_hook(lambda layer, rows, output: output.clamp(max=1000))
     assert "hook" in fb.certify(wrapped(network, data), data).reason
+
+
+def test_a_hook_on_all_modules_is_not_read_past():
+    data = numbers(0)
+    with nn.modules.module.register_module_forward_hook(lambda layer, rows, output: None):
+        assert "hook" in fb.certify(wrapped(module(data, 0), data), data).reason
+
+
+def test_a_call_that_does_more_than_forward_is_not_read_past():
+    class Own(nn.Module):
+        def forward(self, rows):
+            return self.layer(rows)
+
+        def __call__(self, rows):
+            return super().__call__(rows) + 100 * (rows == torch.tensor([7, 91, 1])).all(1, True)
+
+    data, network = wide(columns=2, levels=100), Own()
+    network.layer = nn.Linear(3, 1).requires_grad_(False)
+    network.layer.weight[:], network.layer.bias[:] = torch.tensor([1.0, 0, 0]), -49.5
+    result = fb.certify(wrapped(network, data), data)
+    assert (result.at_least, result.at_most) == (1, 1)
+
+
+def test_no_proof_rests_on_16_bit_floats():
+    class Mixed(nn.Sequential):
+        def forward(self, rows):
+            with torch.autocast("cpu"):
+                return super().forward(rows)
+
+    data = numbers(0)
+    for network in (module(data, 0).half(), Mixed(*module(data, 0))):
+        assert "16-bit" in fb.certify(wrapped(network, data), data).reason
+
+
+def graph_of(nodes, outputs, kind="float"):
+    return onnx.parser.parse_model(
+        '<ir_version: 8, opset_import: ["": 17, "ai.onnx.ml": 3, "own": 1]>'
+        f"graph ({kind}[N, 3] x) => ({outputs}) <float[3, 1] w = {{1, 0, 0}}, "
+        f"float[1] b = {{-49.5}}, float[1] one = {{1}}> {{ {nodes} }}"
+    )
+
+
+def test_a_graph_is_read_up_to_the_output_that_is_used():
+    layer = "y = MatMul(x, w) z = Add(y, b) p = Sigmoid(z)"
+    assert not onnx_chain(graph_of(layer, "float[N, 1] z, float[N, 1] p"), 3).ending
+    labeled = f"{layer} q = Sub(one, p) s = Concat<axis=1>(q, p) t = Concat<axis=1>(s, x) "
+    with pytest.raises(Unreadable, match="Concat after its sigmoid"):
+        onnx_chain(graph_of(labeled + "l = ArgMax<axis=1>(t)", "int64[N, 1] l, float[N, 2] s"), 3)
+    with pytest.raises(Unreadable, match=r"own\.Relu is no linear layer"):
+        onnx_chain(graph_of("y = own.Relu(x)", "float[N, 3] y"), 3)
+
+
+def test_a_scaler_rounds_doubles_to_float32():
+    nodes = "s = ai.onnx.ml.Scaler<offset=[0.0], scale=[1.0]>(x) y = MatMul(s, w)"
+    assert onnx_chain(graph_of(nodes, "float[N, 1] y", "double"), 3).eps == 2**-23
+
+
+@pytest.mark.slow
+def test_a_share_that_underflows_is_not_0():
+    """Only the input of all ones flips, and its chance is 10^-360."""
+    frame = pd.DataFrame(np.eye(1000, 120, dtype=int)).add_prefix("x").assign(sex=[0, 1] * 500)
+    data, network = fb.Dataset(frame, protected="sex"), nn.Linear(121, 1).requires_grad_(False)
+    network.weight[:], network.bias[:] = 1, -120.5
+    model = wrapped(nn.Sequential(network, nn.Sigmoid()), data)
+    result = fb.certify(model, data, population="pooled", max_seconds=None)
+    assert result.at_least <= 1 <= result.at_most
+    assert 0 < result.upper < 1e-100
 
 
 def test_threads_dead_layers_and_a_space_of_one_input():

@@ -158,6 +158,56 @@ def test_a_boosters_zero_between_the_levels(library):
     assert fb.certify(model, data).inputs["x"].tolist() == [0]
 
 
+def test_a_sparse_zero_between_the_levels():
+    frame = pd.DataFrame(itertools.product(np.arange(-4.0, 5), "FM"), columns=["x", "sex"])
+    frame, encoder = pd.concat([frame] * 20), (OneHotEncoder(), ["sex"])
+    prepare = make_column_transformer(encoder, remainder="passthrough", sparse_threshold=1)
+    model = make_pipeline(prepare, xgboost.XGBClassifier(**XGBOOST))
+    model.fit(frame, (frame["x"] == 0) & (frame["sex"] == "M"))
+    data = fb.Dataset(frame[frame["x"] != 0], protected="sex", levels={"x": [-4.0, 3.0]})
+    assert fb.certify(model, data).inputs["x"].tolist() == [0]
+
+
+@pytest.mark.parametrize("names", [["years worked", "b", "sex"], [0, 1, 2]])
+def test_names_that_a_booster_respells(names):
+    frame = pd.DataFrame(list(np.ndindex(6, 6, 2)), columns=names)
+    data = fb.Dataset(frame, protected=names[-1:])
+    for model in (xgboost.XGBClassifier(**XGBOOST), lightgbm.LGBMClassifier(**LIGHTGBM)):
+        assert_proven(model.fit(frame, frame @ [1, 1, 3] > 6), data, model.predict)
+
+
+def test_lightgbm_rounds_an_array_of_objects_only_as_a_booster():
+    values = itertools.product(2.0**24 + np.array([0, 2, 4, 6]), [False, True], [0, 1])
+    frame = pd.DataFrame(list(values) * 10, columns=["x", "flag", "sex"])
+    labels = (frame["x"] > 2**24 + 3) & (frame["sex"] == 1)
+    model = lightgbm.LGBMClassifier(**LIGHTGBM).fit(frame.to_numpy(), labels)
+    data = fb.Dataset(frame, protected="sex", levels={"x": 2.0**24 + np.array([0, 2.5, 3, 3.5])})
+    for each in (model, model.booster_):
+        wrapped = fb.Model(each, data, columns=list(frame))
+        assert_proven(wrapped, data, wrapped.predict)
+
+
+def test_a_column_that_only_later_rounds_take_for_categories():
+    frame = pd.DataFrame(list(np.ndindex(9, 6, 2)) * 3, columns=["a", "b", "sex"])
+    labels, booster = frame @ [1, 1, 3] > 8, None
+    for categorical in ([], ["a"]):
+        rows = lightgbm.Dataset(frame, labels, categorical_feature=categorical)
+        booster = lightgbm.train(LIGHTGBM | {"objective": "binary"}, rows, init_model=booster)
+    result = fb.certify(booster, fb.Dataset(frame, protected="sex"))
+    assert (result.guarantee, "only some of its trees" in result.reason) == ("exact", True)
+
+
+@pytest.mark.parametrize("kind", ["tree", "xgboost", "pipeline"])
+def test_a_replaced_predict_is_not_read_past(kind):
+    frame = pd.DataFrame(list(np.ndindex(60, 60, 2)), columns=["a", "b", "sex"])
+    model = xgboost.XGBClassifier(**XGBOOST) if kind == "xgboost" else CLASSIFIERS["tree"]()
+    model = make_pipeline(model) if kind == "pipeline" else model
+    model.fit(frame, frame["a"] > 30)
+    model.predict = lambda rows: (rows["a"] > 30) | (rows == [7, 41, 1]).all(axis=1)
+    result = fb.certify(model, fb.Dataset(frame[frame["a"] != frame["b"] - 34], protected="sex"))
+    assert (result.at_least, result.at_most, "replaced" in result.reason) == (1, 1, True)
+
+
 @pytest.mark.parametrize(
     ("model", "reason"),
     [

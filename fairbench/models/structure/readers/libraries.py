@@ -17,6 +17,7 @@ from fairbench.models.structure.links import Link
 from fairbench.models.structure.reader import Columns, Reader
 from fairbench.models.structure.readers.sums import summed
 from fairbench.models.structure.splits import FittedTree, Splits, check_nodes, split_on
+from fairbench.tables.columns import decode
 
 
 class Boosted(NamedTuple):
@@ -29,6 +30,8 @@ class Boosted(NamedTuple):
         seen: from a feature's number and `Inputs`, its values as the trees compare them.
         missing: for some features, the number that counts as missing.
         whole: how it makes a category of a number.
+        narrowed: the kinds of dtype of which it makes float32, if they are an array's.
+        sparse_missing: whether the zeros that a sparse matrix leaves out are missing to it.
     """
 
     trees: Sequence[FittedTree]
@@ -43,6 +46,8 @@ class Boosted(NamedTuple):
     scale: float = 1.0
     error: float = 0.0
     whole: Callable[[Floats], Floats] = np.floor
+    narrowed: str = "iu"
+    sparse_missing: bool = False
 
 
 def library_reader(package: str, read: Callable[[Parts], Boosted]) -> Reader:
@@ -67,6 +72,9 @@ def _splits(boosted: Boosted, parts: Parts, columns: Columns) -> Splits:
     if not boosted.trees:
         raise Unreadable("it has no trees")
     check_nodes(sum(len(tree.feature) for tree in boosted.trees))
+    categorical = list(boosted.categorical)
+    if sum(np.isin(tree.feature, categorical).sum() for tree in boosted.trees) != len(boosted.sets):
+        raise Unreadable("only some of its trees take a column for categories")
     inputs = Inputs.of(replace(parts, taken=partial(_numbered, boosted)), columns)
     # Categories may be any whole numbers. Those that no split names share one last place.
     named = pd.Index(sorted(set().union(*boosted.sets)), dtype=float)
@@ -81,12 +89,12 @@ def _splits(boosted: Boosted, parts: Parts, columns: Columns) -> Splits:
             places = named.get_indexer(boosted.whole(seen) + 0.0) % (len(named) + 1)
             seen = np.where(np.isnan(seen), np.nan, places)
         values[number] = inputs.features[number].column, seen
-    return Splits(boosted.trees, values, sets, frozenset(boosted.categorical))
+    return Splits(boosted.trees, values, sets, frozenset(categorical))
 
 
 def _numbered(boosted: Boosted, values: Any) -> Any:
-    """A frame with codes in place of its categories. An array of whole numbers becomes float32."""
-    if isinstance(values, np.ndarray) and values.dtype.kind in "iu":
+    """A frame with codes in place of its categories. Some arrays become float32."""
+    if isinstance(values, np.ndarray) and values.dtype.kind in boosted.narrowed:
         return values.astype(np.float32)
     if isinstance(values, pd.DataFrame):
         values = values.copy(deep=False)
@@ -102,12 +110,19 @@ def _used(boosted: Boosted, parts: Parts, columns: Columns) -> Features:
     casts = {} if parts.steps else parts.estimator.casts
     ends = {end for categories in boosted.sets for each in categories for end in (each, each + 1)}
     ends.add(-1)
+    zero = 0 if boosted.sparse_missing and _is_given_sparse(parts, columns) else None
     for number in split_on(boosted.trees) if boosted.trees else ():
-        apart = [boosted.missing.get(number), *(ends if number in boosted.categorical else ())]
+        apart = [boosted.missing.get(number), zero]
+        apart += ends if number in boosted.categorical else ()
         if cast := casts and casts.get(parts.model.columns[number]):
             apart += cast.categories or ()
         used.append(features[number].turning(apart))
     return used
+
+
+def _is_given_sparse(parts: Parts, columns: Columns) -> bool:
+    row = decode(columns, np.zeros((1, len(columns)), dtype=np.intp), parts.model.columns)
+    return bool(parts.steps) and not isinstance(parts.transform(row), np.ndarray)
 
 
 def category_columns(frame: pd.DataFrame) -> list[Any]:

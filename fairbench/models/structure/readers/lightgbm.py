@@ -56,9 +56,9 @@ def _read(parts: Parts) -> Boosted:
         trees = [tree._replace(value=tree.value * sums / len(trees)) for tree in trees]
     scale = float(dict(option.split(":") for option in options).get("sigmoid", 1))
     inputs = categorical, partial(_categories, booster), _seen, dict.fromkeys(zeros, 0.0)
-    return Boosted(
-        trees, sets, *inputs, np.zeros(sums), Link(function), scale=scale, whole=np.trunc
-    )
+    boosted = Boosted(trees, sets, *inputs, np.zeros(sums), Link(function), scale=scale)
+    # An estimator makes float64 of an array of objects, before its Booster sees it.
+    return boosted._replace(whole=np.trunc, narrowed="iuO" if booster is parts.classifier else "iu")
 
 
 def _tree(block: dict[str, str], sets: list[set[int]], types: set[tuple[int, int]]) -> FittedTree:

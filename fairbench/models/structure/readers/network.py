@@ -7,7 +7,7 @@ import numpy as np
 
 from fairbench.models.backends.numeric import Numeric
 from fairbench.models.backends.onnx_graph import is_graph
-from fairbench.models.estimators import derives_from, method_owner, package_of
+from fairbench.models.estimators import derives_from, package_of
 from fairbench.models.lineage import Features, Unreadable, stock_name
 from fairbench.models.structure.inputs import Inputs, Parts, dense
 from fairbench.models.structure.networks import Affine, Chain, ReluNetwork
@@ -26,8 +26,6 @@ def _chain_reader(parts: Parts) -> Callable[[], Chain] | None:
         if derives_from(model, "torch", "Module"):
             return lambda: torch_chain(model, width)
         return (lambda: onnx_chain(model, width)) if is_graph(model) else None
-    if "predict" in getattr(model, "__dict__", ()) or not method_owner(model, "predict"):
-        return None
     if _is_trained(parts):
         return lambda: torch_chain(model.network_, model.n_features_in_).then("softmax")
     is_perceptron = stock_name(model) in ("MLPClassifier", "MLPRegressor")
@@ -54,6 +52,8 @@ def _read(parts: Parts, columns: Columns) -> ReluNetwork:
     read_chain = _chain_reader(parts)
     assert read_chain is not None
     model, chain, inputs = parts.model, read_chain(), Inputs.of(parts, columns)
+    if chain.eps > np.finfo(np.float32).eps:
+        raise Unreadable("it computes in 16-bit floats, which soon overflow or lose all digits")
     if _is_trained(parts):
         center, spread = parts.classifier.center_, parts.classifier.spread_
         pairs = zip(inputs.blocks, inputs.owned, strict=True)

@@ -9,6 +9,7 @@ from fairbench.models.lineage import Unreadable
 from fairbench.models.structure.networks import Affine, Chain
 
 _STEPS = {"Relu": "relu", "Sigmoid": "sigmoid", "Softmax": "softmax", "LogSoftmax": "log_softmax"}
+_DOMAINS = ("", "ai.onnx", "ai.onnx.ml")  # in any other, an operator's name says nothing
 _IDLE = {"Identity", "Flatten", "Reshape", "Squeeze", "Cast", "Dropout"}
 # With these, skl2onnx makes a label and each class's probability of a network's ending.
 _LABELING = _IDLE | {"Sub", "Concat", "ArgMax", "ArrayFeatureExtractor", "ZipMap"}
@@ -51,8 +52,13 @@ def onnx_chain(model: Any, width: int) -> Chain:
     if others or first.type.tensor_type.elem_type not in _EPS:
         raise Unreadable("its graph takes more than one matrix of floats")
     chain, value = Chain(width, _EPS[first.type.tensor_type.elem_type]), first.name
+    outputs = [each.name for each in graph.output]
+    results = {value}  # the last layer's output, and the labels and scores that are made of it
     for node in graph.node:
-        kind, inputs = node.op_type, [name for name in node.input if name]
+        if value == outputs[0]:
+            break
+        kind = node.op_type if node.domain in _DOMAINS else f"{node.domain}.{node.op_type}"
+        inputs = [name for name in node.input if name]
         given = {each.name: helper.get_attribute_value(each) for each in node.attribute}
         if kind == "Constant" and "value" in given:
             constants[node.output[0]] = numpy_helper.to_array(given["value"])
@@ -62,10 +68,13 @@ def onnx_chain(model: Any, width: int) -> Chain:
             axes = given.get("perm") if kind == "Transpose" else range(fixed[0].ndim)
             constants[node.output[0]] = fixed[0].transpose(axes)
             continue
-        chain.eps = max(chain.eps, _EPS.get(given.get("to", 0), 0.0))
-        if chain.ending and len(graph.output) > 1:
-            if kind not in _LABELING or (kind == "Sub" and np.ravel(fixed).tolist() != [1]):
+        gives = 1 if kind == "Scaler" else given.get("to", 0)  # a Scaler rounds to float32
+        chain.eps = max(chain.eps, _EPS.get(gives, 0.0))
+        if chain.ending and len(outputs) > 1:
+            labels = kind in _LABELING and (kind != "Sub" or np.ravel(fixed).tolist() == [1])
+            if not labels or set(inputs) - results - constants.keys():
                 raise Unreadable(f"its graph has a {kind} after its {chain.ending}")
+            results.update(node.output)
             continue
         in_order = inputs[:1] == [value] or (kind in ("Add", "Mul") and value in inputs)
         if not in_order or len(fixed) != len(inputs) - 1:
@@ -80,7 +89,7 @@ def onnx_chain(model: Any, width: int) -> Chain:
             chain.then(f"{kind} across rows")
         elif kind not in _IDLE or given.get("to", 1) not in _EPS or any(map(np.any, fixed[1:])):
             chain.then(_STEPS.get(kind, kind))
-        value = node.output[0]
-    if graph.output[0].name != value and not (chain.ending and len(graph.output) > 1):
+        results = {value := node.output[0]}
+    if value != outputs[0] and not results.issuperset(outputs[:2]):
         raise Unreadable("its first output is not that of its last layer")
     return chain

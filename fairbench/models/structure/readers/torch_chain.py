@@ -1,5 +1,8 @@
 """The layers of a torch module: a `Sequential`, or any whose `forward` is one chain of them."""
 
+# torch keeps its hooks in private members.
+# ruff: noqa: SLF001
+
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,7 +19,13 @@ _IDLE = {"identity", "flatten", "squeeze", "dropout", "dropout1d", "alphadropout
 def torch_chain(module: Any, width: int) -> Chain:
     """The module as it runs in eval mode, on so many inputs. Raises `Unreadable`."""
     import torch
+    from torch.nn.modules import module as shared
 
+    hooks = [shared._global_forward_hooks, shared._global_forward_pre_hooks]
+    hooks += [part._forward_hooks or part._forward_pre_hooks for part in module.modules()]
+    if any(hooks):
+        raise Unreadable("it has a hook, which may change its output")
+    _check_precision()
     eps = max((torch.finfo(p.dtype).eps for p in module.parameters()), default=2**-23)
     chain = Chain(width, eps)
     with evaluating(module, gradients=False):
@@ -25,12 +34,19 @@ def torch_chain(module: Any, width: int) -> Chain:
     return chain
 
 
+def _check_precision() -> None:
+    import torch
+
+    if any(map(torch.is_autocast_enabled, ("cpu", "cuda"))):
+        raise Unreadable("autocast has it compute in 16-bit floats")
+
+
 def _steps(module: Any) -> Iterator[Affine | str]:
     from torch import nn
 
     kind = type(module)
-    if module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module):  # noqa: SLF001
-        raise Unreadable(f"its {kind.__name__} has a hook, which may change its output")
+    if "forward" in vars(module) or kind.__call__ is not nn.Module.__call__:
+        raise Unreadable(f"its {kind.__name__} is not run by the forward of its class alone")
     if kind is nn.Sequential:
         for layer in module:
             yield from _steps(layer)
@@ -49,8 +65,15 @@ def _steps(module: Any) -> Iterator[Affine | str]:
 def _traced(module: Any) -> Iterator[Affine | str]:
     from torch import fx
 
+    class Tracer(fx.Tracer):
+        def create_node(self, *args: Any, **kwargs: Any) -> fx.Node:
+            _check_precision()  # an autocast within `forward` leaves no node
+            return super().create_node(*args, **kwargs)
+
     try:
-        first, *nodes, last = fx.Tracer().trace(module).nodes
+        first, *nodes, last = Tracer().trace(module).nodes
+    except Unreadable:
+        raise
     except Exception as error:  # a `forward` can raise anything on stand-ins for tensors
         raise Unreadable(f"the forward of {type(module).__name__} cannot be traced") from error
     for before, node in zip([first, *nodes], [*nodes, last], strict=True):

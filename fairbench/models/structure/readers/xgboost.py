@@ -66,7 +66,8 @@ def _read(parts: Parts) -> Boosted:
     apart = dict.fromkeys(range(int(shape["num_feature"])), stand_in)
     categories = partial(_categories, booster)
     inputs = categorical, categories, _seen, apart
-    return Boosted(trees, sets, *inputs, base, link, model["tree_info"], error=error)
+    adds_to = model["tree_info"]
+    return Boosted(trees, sets, *inputs, base, link, adds_to, error=error, sparse_missing=True)
 
 
 def _tree(tree: dict[str, Any], weight: float, sets: list[set[int]]) -> FittedTree:
