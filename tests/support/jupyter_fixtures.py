@@ -224,12 +224,12 @@ def serving(command, home, base_url="/"):
         )
     try:
         deadline = time.monotonic() + PATIENCE
-        while "to stop this server" not in log.read_text():
+        # The log says that the server runs before this file is written.
+        while not (info := "".join(map(Path.read_text, home.glob("RUNTIME/jpserver-*.json")))):
             assert server.poll() is None, log.read_text()
             assert time.monotonic() < deadline, log.read_text()
             time.sleep(0.1)
-        (info,) = (home / "RUNTIME").glob("jpserver-*.json")
-        port = json.loads(info.read_text())["port"]
+        port = json.loads(info)["port"]
         yield Lab(f"http://127.0.0.1:{port}{base_url}", token, folder, log)
     finally:
         server.terminate()

@@ -19,6 +19,7 @@ IMAGES = ROOT / "docs/images"
 SETUP = """
 import sklearn.linear_model  # so that no picture's time includes loading it
 import fairbench as fb
+from fairbench.experiments.papers import Setup, dqn
 from fairbench.widgets import *
 """
 
@@ -32,29 +33,17 @@ def search(panel):
     for method in ("THEMIS", "ExpGA", "DQN, tuned", "Frontier"):
         panel["Method"].select_option(method)
         panel.run()
-        if method == "DQN, tuned":
-            panel.button("Rewards and learning").click()
-            expect(panel.root.get_by_role("img", name="Rewards and learning")).to_be_visible()
-            yield "search-dqn", "Dark"
-            panel.button("Curves").click()
     yield "search", "Light"
 
 
 def pairs(panel):
     panel.run()
     yield "pairs", "Dark"
-    panel["Inputs"].select_option("texts")
-    panel["Tests"].select_option("1,000")
-    panel.run()
-    yield "pairs-texts", "Light"
 
 
 def groups(panel):
     panel.run()
     yield "groups", "Light"
-    panel.root.get_by_role("button", name="Cause").click()
-    expect(panel.root.get_by_text("among those alike").first).to_be_visible(timeout=60_000)
-    yield "groups-cause", "Light"
 
 
 def correspondence(panel):
@@ -135,6 +124,17 @@ def gaps():
     result.plot().savefig(IMAGES / "gaps.png", dpi=130)
 
 
+def paper(lab, page):
+    """The top of the Reproduce widget, down to the end of its first table."""
+    lab.run(page, SETUP, 'Reproduce(dqn.table_5, Setup("quick"), tables=["census"])')
+    panel = Panel(page, "reproduce")
+    panel.run()
+    page.mouse.move(0, 0)
+    top, table = panel.root.bounding_box(), panel.root.locator("table").first.bounding_box()
+    clip = top | {"height": table["y"] + table["height"] + 12 - top["y"]}
+    page.screenshot(path=IMAGES / "paper.png", clip=clip)
+
+
 def report(browser, folder):
     """The top of the offline report."""
     train, test = fb.load("adult", protected="sex").split()
@@ -176,9 +176,11 @@ def main(names):
             launcher(lab, page)
         if "course" in names:
             course(lab, page)
+        if "paper" in names:
+            paper(lab, page)
         widgets(lab, page, names)
 
 
 if __name__ == "__main__":
-    pictures = ["gaps", "report", "launcher", "course", *(steps.__name__ for steps in CELLS)]
-    main(sys.argv[1:] or pictures)
+    pictures = ["gaps", "report", "launcher", "course", "paper"]
+    main(sys.argv[1:] or [*pictures, *(steps.__name__ for steps in CELLS)])
