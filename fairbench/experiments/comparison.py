@@ -70,7 +70,8 @@ class Comparison(Result):
             how many `runs` there are, how many of them `ended_early`, and how many more `failed`.
         statistics: for each measure and pair, `a12`, the chance that a run of `method` has a higher
             value than one of `other`; Mann-Whitney's two-sided `p`; and `p_holm`, corrected for
-            that measure's pairs on that subject, which is `significant` at 0.05.
+            that measure's pairs on that subject, which is `significant` at 0.05. The `effect` is
+            small from an A12 of 0.56, medium from 0.64 and large from 0.71, and likewise below 0.5.
         history: the counts of each run over time.
         failures: the `error` of each run that was refused or failed.
         kept: what `finds` unpacks.

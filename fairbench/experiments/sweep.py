@@ -39,15 +39,21 @@ def sweep(
 
     Args:
         function: takes the parameters as keywords. It returns a dict of numbers, a fairbench
-            result (whose numbers are taken), or one value, for the column `value`.
+            result (whose numbers are taken), or one value, for the column `value`. A Series, named
+            tuple or dataclass counts as a dict, and entries may be tables or results too. One that
+            has a parameter's name and another value gets the suffix `_returned`.
         grid: each parameter's values; or a list of dicts, which are the combinations. There may
-            be 100,000 of those.
+            be 100,000 of those. Each cell gets its own copy of its parameters.
         n_jobs: processes; -1 for one per core. Inside `joblib.parallel_config(backend="dask")`,
             any number but 1 sends the cells to the cluster.
         store: a Store or its path. If the sweep is stopped or killed, the next one with the same
             function source and grid takes the cells that had ended from there, and says how many.
         version: a name under which cells stay in the store after the sweep, for later ones to
-            reuse. Change it whenever data or code that the function uses has changed.
+            reuse. Change it whenever data or code that the function uses has changed. A function
+            counts by its source, defaults and closure, and a callable object by its `__call__` and
+            its state. Nothing is stored, with a warning, if such a value cannot be pickled, or
+            the source cannot be read; under a version, the name of a `def` stands in for that.
+            A cell that returns a model is not stored either.
 
     Returns:
         A DataFrame of the parameters and what was returned for them. If a cell fails, or Stop or

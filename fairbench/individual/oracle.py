@@ -50,6 +50,9 @@ class Oracle(BaseOracle[TableDomain]):
     costs the queries of a test.
 
     Attributes:
+        space: has `sample(n, rng)`, `encode(frame)`, `decode(codes)` and `regions(codes)`; the
+            columns' `names` and `sizes`; the positions of the `protected` and the `unprotected`
+            ones; and in `variants` every combination of protected codes.
         confidence: what the method gave to `declare_uniform`, if it did.
     """
 
@@ -79,6 +82,7 @@ class Oracle(BaseOracle[TableDomain]):
     def test(self, codes: ArrayLike, *, scored: bool = False) -> Outcome:
         """Judge inputs against all their twins. An input that was judged before costs nothing.
 
+        A new input costs a test, and one query for itself and for each twin.
         With `scored`, `low` and `high` come from the model's scores if it has any, which doubles
         the queries unless `scores_are_free`.
         """

@@ -42,6 +42,10 @@ class SearchResult(PairsResult):
         refound: the repeats that were discriminatory.
         regions: distinct cells among the found inputs, each unprotected column's levels being
             cut into four equal runs. It measures spread, not the number of causes.
+        stopped_by: "tests", "queries" or "time" for that limit; "user" for Stop; "done" if the
+            method ended or the space was used up; "stall" if 20,000 proposals, or ten for each test
+            so far, brought no test or under 2% new inputs. It is "stall" in an error's `partial`
+            too, where `details["error"]` says what failed.
         history: `seconds` and the counts, over time.
         exhaustive: whether every input of the space was judged.
         interval, confidence: for uniform sampling, bounds on the discriminatory share of the space.

@@ -45,6 +45,9 @@ class TextOracle(BaseOracle[TextDomain]):
     """Takes inputs as `Mutant`s of its `sources`, the distinct texts of the corpus.
 
     Attributes:
+        sources: each has its `text`; its `words`, by place; `spots`, its sensitive words;
+            `substitutes`, the fitting neighbors by place; `prefixes`, adjectives that can go before
+            its nouns for people; `most_changes`; and `written(mutant)`.
         attribute: finds a text's sensitive words, and writes its twins.
         neighbors: the words that may stand in for a word.
     """

@@ -11,12 +11,13 @@ from pandas.testing import assert_frame_equal
 import fairbench as fb
 from fairbench.cli import main
 from fairbench.experiments.leaderboard import QUERIES, SEEDS, SUBJECTS
-from fairbench.experiments.leaderboard.page import page
+from fairbench.experiments.leaderboard.page import page, tables
 from fairbench.experiments.leaderboard.recording import from_json
 from fairbench.experiments.statistics import seeds_needed
 from fairbench.individual.methods import METHODS
 
 DOCS = Path(__file__).parents[2] / "docs"
+PICTURE = "![Each method's regions against its distance from real rows](images/leaderboard.png)"
 ENTRY = """
 def my_draws(oracle, rng):
     while True:
@@ -52,7 +53,8 @@ def test_a_method_enters_by_its_import_path(folder, capsys):
 
     written = Path("leaderboard/leaderboard.md").read_text(encoding="utf-8")
     assert r"## Where my\_draws loses" in written
-    assert written == page(from_json(Path("leaderboard/leaderboard.json").read_text()))
+    board = from_json(Path("leaderboard/leaderboard.json").read_text())
+    assert written == page(board, written.splitlines()[2]) + "\n" + tables(board)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +80,7 @@ def recorded():
 @pytest.mark.slow
 def test_the_page_is_that_of_a_recording_at_the_default_size():
     board = recorded()
-    assert (DOCS / "leaderboard.md").read_text(encoding="utf-8") == page(board)
+    assert (DOCS / "leaderboard.md").read_text(encoding="utf-8") == page(board, PICTURE)
     assert (board.subjects, list(board.ranks.index)) == (list(SUBJECTS), list(METHODS))
     assert (board.summary["runs"] + board.summary["failed"] == SEEDS).all()
     assert board.runs["queries"].max() == QUERIES
@@ -86,4 +88,4 @@ def test_the_page_is_that_of_a_recording_at_the_default_size():
 
 
 if __name__ == "__main__":
-    (DOCS / "leaderboard.md").write_text(page(recorded()), encoding="utf-8")
+    (DOCS / "leaderboard.md").write_text(page(recorded(), PICTURE), encoding="utf-8")

@@ -12,7 +12,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
-from pathlib import Path, PureWindowsPath
+from pathlib import PureWindowsPath
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -152,9 +152,9 @@ def test_released_stores_open_whole(path, tmp_path):
             assert_same(value, values()[name])
 
 
-def test_the_format_page_lists_every_tag_and_type():
-    page = (Path(__file__).parents[2] / "docs/store.md").read_text(encoding="utf-8")
-    assert {*reader.BUILDERS, *records.CLASSES} <= set(re.findall(r"`([\w-]+)`", page))
+def test_the_format_describes_every_tag():
+    described = sys.modules["fairbench.experiments.store"].__doc__
+    assert set(reader.BUILDERS) <= set(re.findall(r"`([\w-]+)`", described))
 
 
 def test_a_class_may_move_and_gain_fields(store, samples, monkeypatch):

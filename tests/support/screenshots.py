@@ -14,6 +14,8 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import fairbench as fb
+from fairbench.core import style
+from fairbench.experiments.leaderboard.recording import from_json
 
 IMAGES = ROOT / "docs/images"
 SETUP = """
@@ -146,6 +148,40 @@ def report(browser, folder):
     picture.quantize(method=Image.Quantize.FASTOCTREE).save(IMAGES / "report.png", optimize=True)
 
 
+def own_method():
+    """The first example of docs/own-method.md."""
+    page, names = (ROOT / "docs/own-method.md").read_text(encoding="utf-8"), {"fb": fb}
+    names["data"] = fb.load("credit-encoded")
+    names["model"] = fb.train(names["data"], "lr")
+    exec(page.partition("```python")[2].partition("```")[0], names)
+    names["result"].plot().savefig(IMAGES / "own-method.png", dpi=110)
+
+
+def leaderboard():
+    """Regions against distance, from the recording."""
+    board = from_json((ROOT / "docs/leaderboard.json").read_text(encoding="utf-8"))
+    figure = style.new_figure(11, 6)
+    for number, (subject, part) in enumerate(board.parts().items(), 1):
+
+        def draw(ax, subject=subject, part=part):
+            for (name, row), marker in zip(part.summary.iterrows(), "*oXsP^vD<>ph", strict=True):
+                look = {"marker": marker, "color": style.method_color(name), "label": name}
+                ax.scatter(row["distance"], row["regions"], s=160 if marker == "*" else 55, **look)
+            real = part.runs["real_distance"].max()
+            ax.axvline(real, color=style.GRAY, linestyle=":", label="real rows")
+            ax.set(title=subject, yscale="log", xlim=(0, None))
+
+        style.drawn(draw, figure.add_subplot(2, 3, number))
+    figure.supxlabel("Columns from the nearest real row")
+    figure.supylabel("Regions reached")
+    keys = figure.axes[0].get_legend_handles_labels()
+    figure.legend(*keys, frameon=False, loc="outside right upper")
+    figure.savefig(IMAGES / "leaderboard.png", dpi=100)
+
+
+PLOTS = {plot.__name__: plot for plot in (gaps, own_method, leaderboard)}
+
+
 def widgets(lab, page, names):
     chosen = {steps: cell for steps, cell in CELLS.items() if steps.__name__ in names}
     lab.run(page, SETUP, *chosen.values())
@@ -161,8 +197,10 @@ def widgets(lab, page, names):
 
 
 def main(names):
-    if "gaps" in names:
-        gaps()
+    for name in PLOTS.keys() & names:
+        PLOTS[name]()
+    if PLOTS.keys() >= set(names):
+        return
     with (
         tempfile.TemporaryDirectory() as home,
         serving_checkout(Path(home)) as lab,
@@ -182,5 +220,5 @@ def main(names):
 
 
 if __name__ == "__main__":
-    pictures = ["gaps", "report", "launcher", "course", "paper"]
+    pictures = [*PLOTS, "report", "launcher", "course", "paper"]
     main(sys.argv[1:] or [*pictures, *(steps.__name__ for steps in CELLS)])

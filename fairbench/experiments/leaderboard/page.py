@@ -8,7 +8,6 @@ from decimal import Decimal
 from fairbench.core.wording import plural, series
 from fairbench.experiments.comparison import Comparison
 from fairbench.experiments.comparison_table import Entry, Row, bounds, rank_cells, rows_of
-from fairbench.models.training import KINDS
 
 _RANKED = ("found", "ratio", "regions", "distance", "similarity", "detection", "cpu_seconds")
 _TABLES = {
@@ -22,69 +21,84 @@ _TABLES = {
 }
 
 
-def page(board: Comparison) -> str:
-    """The subjects, the mean ranks, a table for each measure, and where a method loses."""
+def page(board: Comparison, picture: str) -> str:
+    """The mean ranks, where a method loses, and the subjects, below a `picture` in Markdown."""
     settings, ranks = board.settings, board.ranks
     libraries = series(f"{name} {version}" for name, version in board.versions.items())
     minutes = board.runs["cpu_seconds"].sum() / 60
-    order = ranks["regions"].argsort(kind="stable").tolist()
-
-    def ordered(header: Row, *rows: Row) -> list[Row]:
-        return [header, *(rows[n] for n in order), *rows[len(order) :]]
-
     labels = [board.measures[name].label for name in _RANKED]
     cells = [map(Entry, ranks.index), *(rank_cells(board, name) for name in _RANKED)]
+    ranked = [_row("method", *labels), *map(list, zip(*cells, strict=True))]
     parts = [
         "# Leaderboard",
-        "[`fairbench leaderboard`](command-line.md#fairbench-leaderboard) wrote this page, and "
-        f"takes [your own method](own-method.md#entering-the-leaderboard) too. Each of "
-        f"{plural(len(ranks), 'method')} ran with its default settings on "
-        f"{plural(len(board.subjects), 'subject')}, with {plural(len(settings['seeds']), 'seed')} "
-        f"and {settings['max_queries']:,} model queries a run. The searches took "
-        f"{minutes:.1f} CPU minutes ({settings['machine']}; {libraries}).",
-        "Our [ports](baselines.md) differ from their authors' code, and `limi` is a variant with a "
-        "cheaper generator. Most papers give a tester an hour, which may order them otherwise. "
-        "Frontier was developed on these tables, and runs here without the "
-        "[`max_changes`](search.md#frontier) that keeps its finds near real rows.",
+        picture,
+        f"`fairbench leaderboard` ran {plural(len(ranks), 'method')} with "
+        f"{plural(len(settings['seeds']), 'seed')} and {settings['max_queries']:,} model queries a "
+        f"run, the built-in ones at their defaults. That took {minutes:.1f} CPU minutes "
+        f"({settings['machine']}; {libraries}). [Every run](leaderboard.json) is recorded, and you "
+        "can [enter your own method](own-method.md#entering-the-leaderboard).",
+        "Our [ports](baselines.md) differ from their authors' code, `limi` most. Papers often give "
+        "a tester an hour, which may order them otherwise. [Frontier](search.md#frontier) was "
+        "developed on these tables, and steers by the regions that are counted here. It runs "
+        "without the `max_changes` that keeps its finds near real rows.",
         "## Mean ranks",
-        "A method is ranked on each subject by its mean over the seeds. 1 is best, and a method "
-        "without a result is last, as those that need gradients are on trees.",
-        _table(ordered(_row("method", *labels), *map(list, zip(*cells, strict=True)))),
+        "1 is best, and a method without a result is last. [Naturalness](search.md#naturalness) "
+        "takes no account of how few the finds are.",
+        _table(_by_regions(board, ranked)),
+        " ".join(map(_literal, board.shortfalls(brief=True))),
     ]
     for name in settings["entries"] or ["frontier"] * ("frontier" in ranks.index):
         parts += [
             f"## Where {_literal(name)} loses",
-            "Its place, and in brackets the methods that are significantly better (Mann-Whitney, "
-            "with Holm's correction over all pairs, at 0.05).",
+            "These are its places. The methods in brackets are [significantly]"
+            "(experiments.md#statistics) better.",
             _table(_losses(board, name)),
         ]
-    sampled = "The ratio of `themis`, below, is an estimate of the share that is proven here."
-    parts += ["## Subjects", *[sampled] * ("themis" in ranks.index)]
-    parts += [_table(_subjects(board)), "## Measures"]
-    parts.append(
+    parts += [
+        "## Subjects",
+        "Each is an encoded table and a kind of model. Recall is the share of all discriminatory "
+        "inputs that a run finds, where `certify` can count them.",
+        _table(_subjects(board)),
+    ]
+    return _joined(parts)
+
+
+def tables(board: Comparison) -> str:
+    """A further section, with each measure by method and subject."""
+    parts = [
+        "## Measures",
         "Mean ± standard deviation over the seeds. The best is bold, with \\* if it is "
-        "significantly better than every other. † marks runs that did not spend the budget."
-    )
+        "significantly better than every other. † marks runs that did not spend the budget.",
+    ]
     for name, meaning in _TABLES.items():
         parts += [f"### {_row(name.replace('cpu_', 'CPU '))[0].text}", meaning]
-        parts.append(_table(ordered(*rows_of(board, [name]))))
-    if shortfalls := board.shortfalls(brief=True):
-        parts += ["## Runs that did not spend the budget", *map(_literal, shortfalls)]
+        parts.append(_table(_by_regions(board, rows_of(board, [name]))))
+    return _joined(parts)
+
+
+def _joined(parts: Sequence[str]) -> str:
     fill = textwrap.TextWrapper(100, break_long_words=False, break_on_hyphens=False).fill
-    return "\n\n".join(part if part[0] in "|#" else fill(part) for part in parts) + "\n"
+    return "\n\n".join(part if part[0] in "|#!" else fill(part) for part in parts if part) + "\n"
+
+
+def _by_regions(board: Comparison, table: Sequence[Row]) -> list[Row]:
+    """The table with its methods in the order of their mean rank in regions."""
+    order, (header, *rows) = board.ranks["regions"].argsort(kind="stable").tolist(), table
+    return [header, *(rows[n] for n in order), *rows[len(order) :]]
 
 
 def _subjects(board: Comparison) -> list[Row]:
-    rows = [_row("subject", "table", "model", "protected", "inputs", "proven discriminatory")]
-    for name, about in board.settings["subjects"].items():
-        table, kind = name.split("-")
-        size, share = "-", "no bounds"
+    rows = [_row("subject", "protected", "inputs", "proven discriminatory", "best recall")]
+    for name, part in board.parts().items():
+        size, share, recall = "-", "unknown", "unknown"
         if proven := board.settings["proven"].get(name):
             at_least, at_most, inputs = proven
-            size, share = f"{Decimal(inputs):.1e}", bounds(at_least / inputs, at_most / inputs).text
-            share += " (exact)" * (at_least == at_most)
-        texts = name, f"{table}-encoded", KINDS[kind], *about["settings"]["protected"], size, share
-        rows.append(list(map(Entry, texts)))
+            size, most = f"{Decimal(inputs):.1e}", bounds(0, at_most / inputs).text.split()[-1]
+            share = share if most == "100%" else f"at most {most}"
+            if 2 * at_least >= at_most:
+                share = bounds(at_least / inputs, at_most / inputs).text
+                recall = bounds(*part.summary[["recall_lower", "recall_upper"]].max()).text
+        rows.append(list(map(Entry, (name, *part.settings["protected"], size, share, recall))))
     return rows
 
 
@@ -102,7 +116,7 @@ def _losses(board: Comparison, method: str) -> list[Row]:
         }
         ahead = means[means > means[method]].sort_values(ascending=False).index
         sure = [other for other in ahead if other in rivals]
-        named = ", ".join(sure) if len(sure) <= 3 else f"{sure[0]} and {len(sure) - 1} more"
+        named = ", ".join(sure) if len(sure) <= 2 else f"{len(sure)} methods"
         return Entry(f"{len(ahead) + 1}" + f" ({named})" * bool(sure))
 
     parts = board.parts().values()

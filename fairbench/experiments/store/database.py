@@ -54,7 +54,12 @@ class Store:
     """Results in one SQLite file, which is made if it does not exist. It never keeps models.
 
     A save is all or nothing, and several processes may share a store. Loading runs no code from
-    the file. Nothing stays open between calls.
+    the file. Nothing stays open between calls. An empty file becomes a store.
+
+    A model or a function in a result comes back as an `Omitted`, with its type and name. So does an
+    object of a foreign class, with a warning and its text. Other mappings and named tuples come
+    back as dicts and tuples, time zones as `zoneinfo` zones, and a date index on a custom calendar
+    without its `freq`. One column can take up to 1 GB once compressed, which is SQLite's limit.
 
     Args:
         path: the file.

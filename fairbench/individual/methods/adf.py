@@ -2,12 +2,6 @@
 
 Zhang, Wang, Sun, Dong, Wang, Wang, Dong and Dai, "White-box Fairness Testing through Adversarial
 Sampling", ICSE 2020.
-
-Deviations from the paper and its code:
-- Seeds go in groups, as many as the budget would about pay for, and a group moves in lock-step.
-- Seeds go on past the paper's 1,000: through all the rows, and then uniform draws.
-- Every probe of the global phase is a test, and every gradient a query.
-- A column without any gradient weighs as much as the one with the least, rather than infinitely.
 """
 
 import math
@@ -32,6 +26,16 @@ Floats = NDArray[np.floating]
 @dataclass(frozen=True, kw_only=True)
 class ADF(Settings):
     """Search along a model's gradients. It takes torch modules, mlps and linear models.
+
+    A result's `details` has the numbers of "seeds" and "walks".
+
+    Deviations from the paper and its code:
+
+    - Seeds go in groups, as many as the budget would about pay for, and a group moves in lock-step.
+    - Seeds go on past the paper's 1,000: through all the rows, and then uniform draws.
+    - Every probe of the global phase is a test, and every gradient a query.
+    - A column without any gradient weighs as much as the one with the least, rather than
+      infinitely.
 
     Example:
         >>> import fairbench as fb

@@ -1,13 +1,6 @@
 """Aequitas: uniform draws, then a walk from each one that is discriminatory.
 
 Udeshi, Arora and Chattopadhyay, "Automated Directed Fairness Testing", ASE 2018.
-
-Deviations from the paper:
-- Walks go in lock-step, one model call serving them all, and a step's updates are made together.
-- While budget is left, the whole run is repeated, with fresh probabilities. Runs go side by side.
-- A run's draws take at most a quarter of a budget of tests or queries.
-- As in the published code, a step that loses the discrimination is mostly taken back (`stray=1` is
-  the paper's walk), and in the directed strategies a coin sets the direction at a bound.
 """
 
 import math
@@ -32,6 +25,20 @@ _MOST_RUNS_AT_ONCE = 64
 @dataclass(frozen=True, kw_only=True)
 class Aequitas(Settings):
     """Walk from discriminatory uniform draws, learning which moves keep the discrimination.
+
+    A result's `details` has "runs", and in "probabilities" what one of the last runs learned.
+
+    Deviations from the paper:
+
+    - Walks go in lock-step, one model call serving them all, and a step's updates are made
+      together.
+    - While budget is left, the whole run is repeated, with fresh probabilities. Runs go side by
+      side.
+    - A run's draws take at most a quarter of a budget of tests or queries.
+    - As in the published code, a step that loses the discrimination is mostly taken back (`stray=1`
+      is the paper's walk), and in the directed strategies a coin sets the direction at a bound.
+    - A column's weight grows after a hit, as in the paper. The published code also lowers it after
+      a miss, inverts the fully directed signal and spends steps on the protected column.
 
     Example:
         >>> import fairbench as fb

@@ -3,17 +3,6 @@
 Zhao, Toda and Kitamura, "Approximation-guided Fairness Testing through Discriminatory Space
 Analysis", ASE 2024. It is written from the published code, toda-lab/AFT, and was not checked
 against the text.
-
-Deviations from that code:
-- The training sample's queries are counted, and it has at most half as many rows as tests are left.
-- A round's pairs of leaves are drawn from in lock-step, and in growing batches, so a pair can get
-  up to half as many draws again as the code would give it.
-- A draw is tested against all its twins, and a label that the test does not tell is one more
-  query. The code stops at the first twin that differs.
-- Any protected column may separate two leaves. The code insists on the first.
-- A round without pairs tests some uniform draws, twice as many each time in a row. The code only
-  starts again, and so never ends on a model that ignores the protected columns.
-- It gives up after three fresh starts in a row whose pairs held no new input.
 """
 
 from dataclasses import dataclass
@@ -93,6 +82,21 @@ class Leaves(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class AFT(Settings):
     """Draw from the boxes in which a tree that imitates the model discriminates. It needs labels.
+
+    A result's `details` has the number of "trees".
+
+    Deviations from the published code:
+
+    - The training sample's queries are counted, and it has at most half as many rows as tests are
+      left.
+    - A round's pairs of leaves are drawn from in lock-step, and in growing batches, so a pair can
+      get up to half as many draws again as the code would give it.
+    - A draw is tested against all its twins, and a label that the test does not tell is one more
+      query. The code stops at the first twin that differs.
+    - Any protected column may separate two leaves. The code insists on the first.
+    - A round without pairs tests some uniform draws, twice as many each time in a row. The code
+      only starts again, and so never ends on a model that ignores the protected columns.
+    - It gives up after three fresh starts in a row whose pairs held no new input.
 
     Example:
         >>> import fairbench as fb

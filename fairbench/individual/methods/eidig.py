@@ -2,12 +2,6 @@
 
 Zhang, Zhang and Zhang, "Efficient White-Box Fairness Testing through Gradient Search", ISSTA 2021.
 It is written from the published code, LingfengZhang98/EIDIG, and was not checked against the text.
-
-Deviations from that code:
-- Seeds go in groups, as many as the budget would about pay for, and a group moves in lock-step.
-- Seeds are drawn without replacement, and go on through all the rows, and then uniform draws.
-- An input and its twins are one test. Every score and every gradient is a query.
-- A walk ends after `patience` steps without a new input. The code spends its steps on repeats.
 """
 
 from dataclasses import dataclass
@@ -29,6 +23,16 @@ _EPSILON = 1e-6
 @dataclass(frozen=True, kw_only=True)
 class EIDIG(Settings):
     """Search along a model's gradients, with momentum. It takes the models that ADF takes.
+
+    The published runs are `seeds=1000, patience=None`, and EIDIG-∞ adds `interval=None`. A result's
+    `details` has the numbers of "seeds" and "walks".
+
+    Deviations from the published code:
+
+    - Seeds go in groups, as many as the budget would about pay for, and a group moves in lock-step.
+    - Seeds are drawn without replacement, and go on through all the rows, and then uniform draws.
+    - An input and its twins are one test. Every score and every gradient is a query.
+    - A walk ends after `patience` steps without a new input. The code spends its steps on repeats.
 
     Example:
         >>> import fairbench as fb

@@ -2,12 +2,6 @@
 
 Mamman, "Scalable Individual Fairness Testing via Batch Inference", 2025. It is written from the
 published code, hmamman/SBFTID, and was not checked against the text.
-
-Deviations from that code:
-- An input and its twins are one test. The code counts each protected value apart.
-- The first parents are uniform over the levels. The code truncates real numbers, and so never
-  starts at a column's top level.
-- Parents of equal fitness are chosen at random. The code leaves that to an unstable sort.
 """
 
 from dataclasses import dataclass
@@ -24,6 +18,15 @@ from fairbench.tables.space import Space
 @dataclass(frozen=True, kw_only=True)
 class FairSIFT(Settings):
     """An evolutionary search with a memory of hits. It needs only labels.
+
+    A result's `details` has the number of "generations".
+
+    Deviations from the published code:
+
+    - An input and its twins are one test. The code counts each protected value apart.
+    - The first parents are uniform over the levels. The code truncates real numbers, and so never
+      starts at a column's top level.
+    - Parents of equal fitness are chosen at random. The code leaves that to an unstable sort.
 
     Example:
         >>> import fairbench as fb

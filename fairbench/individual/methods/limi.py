@@ -2,16 +2,6 @@
 
 Xiao, Liu, Li and Liu, "Latent Imitator: Generating Natural Individual Discriminatory Instances for
 Black-Box Fairness Testing", ISSTA 2023.
-
-Deviations from the paper:
-- The generator is a Gaussian copula, which is fitted in milliseconds. The paper trains CTGAN for
-  minutes on a GPU. That makes this a variant; a subclass can give another `generator`.
-- The boundary is fitted to all labels if the model has no scores, or is sure of one class only.
-- The boundary's sample is smaller than the paper's million, its queries are counted, and it has
-  at most half as many rows as tests are left. Fresh vectors are projected, not the sample's.
-- `step` is the same for every model. The published code has 0.1 for forests and SVMs.
-- Of more than two classes, the commonest stands against the others. While the sample has only one,
-  the generator's draws are tested as they are.
 """
 
 from collections.abc import Callable
@@ -36,6 +26,19 @@ _SMALLEST_BLOCK, _LARGEST_BLOCK = 16, 8192
 @dataclass(frozen=True, kw_only=True)
 class LIMI(Settings):
     """A variant of LIMI, with a Gaussian copula for its generator. Its finds resemble the table.
+
+    A result's `details` has in "agreement" the boundary's accuracy on its sample.
+
+    Deviations from the paper:
+
+    - The generator is a Gaussian copula, which is fitted in milliseconds. The paper trains CTGAN
+      for minutes on a GPU. That makes this a variant; a subclass can give another `generator`.
+    - The boundary is fitted to all labels if the model has no scores, or is sure of one class only.
+    - The boundary's sample is smaller than the paper's million, its queries are counted, and it has
+      at most half as many rows as tests are left. Fresh vectors are projected, not the sample's.
+    - `step` is the same for every model. The published code has 0.1 for forests and SVMs.
+    - Of more than two classes, the commonest stands against the others. While the sample has only
+      one, the generator's draws are tested as they are.
 
     Example:
         >>> import fairbench as fb

@@ -3,11 +3,6 @@
 Wang, Zhang, Yang, Shao and Zhang, "MAFT: Efficient Model-Agnostic Fairness Testing for Deep Neural
 Networks via Zero-Order Gradient Search", ICSE 2024. It is written from the published code,
 wangzh1998/MAFT, and was not checked against the text.
-
-Deviations from that code, beyond those in `eidig.py`:
-- Every probe is a query. Protected columns are not probed, since their estimates go unused.
-- Where the level above does not exist or is invalid, the one below is probed. The code leaves the
-  column's bounds.
 """
 
 from dataclasses import dataclass
@@ -30,6 +25,12 @@ _MOST_CELLS = 2**22  # of the probes that are asked about at once
 @dataclass(frozen=True, kw_only=True)
 class MAFT(EIDIG):
     """EIDIG with gradients that are estimated from scores, so that it takes any model with them.
+
+    Deviations from the published code, beyond those of `EIDIG`:
+
+    - Every probe is a query. Protected columns are not probed, since their estimates go unused.
+    - Where the level above does not exist or is invalid, the one below is probed. The code leaves
+      the column's bounds.
 
     Example:
         >>> import fairbench as fb

@@ -2,14 +2,6 @@
 
 Aggarwal, Lohia, Nagar, Dey and Saha, "Black Box Fairness Testing of Machine Learning Models",
 FSE 2019. The queue's keys and the counts are those of the port that was published with ADF.
-
-Deviations from that port:
-- LIME's sample does not depend on the input (see `lime.py`), so one tree serves a batch of inputs
-  from the head of the queue. `batch=1` fits one for each. The sample's queries are counted.
-- Numbers are drawn as LIME draws numbers; the port draws every column as a category.
-- Conditions are intervals, so no solver is needed. Of a path's solutions, the nearest is taken.
-- No input is queued twice, and each global path of a tree is solved once.
-- It goes on past 1,000 tests. An empty queue is refilled with uniform draws.
 """
 
 from dataclasses import dataclass
@@ -37,6 +29,18 @@ _LONGEST_QUEUE = 2**17
 @dataclass(frozen=True, kw_only=True)
 class SG(Settings):
     """Symbolic generation: cross the boundaries of decision trees that imitate the model.
+
+    A result's `details` has the number of "trees".
+
+    Deviations from the port that was published with ADF:
+
+    - LIME's sample does not depend on the input, so one tree serves a batch of inputs from the head
+      of the queue. `batch=1` fits one for each. The sample's queries are counted.
+    - Numbers are drawn as LIME draws numbers; the port draws every column as a category.
+    - Conditions are intervals, so no solver is needed. Of a path's solutions, the nearest is taken.
+    - No input is queued twice, and each global path of a tree is solved once.
+    - It goes on past 1,000 tests. An empty queue is refilled with uniform draws.
+    - The queue keeps its best 131,072 inputs.
 
     Example:
         >>> import fairbench as fb

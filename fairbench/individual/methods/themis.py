@@ -1,12 +1,6 @@
 """THEMIS: uniform sampling, which alone among the methods estimates the discriminatory share.
 
 Galhotra, Brun and Meliou, "Fairness Testing: Testing Software for Discrimination", FSE 2017.
-
-Deviations from its published code:
-- A test is a distinct input, as for every method here; THEMIS counts repeated draws too.
-- The stopping rule adds z²/2 hits and as many misses to the share (Agresti and Coull). With the
-  bare share, a first sample without a hit has no spread and ends the search at once.
-- The rule is checked after each batch, and the interval reported is Clopper and Pearson's.
 """
 
 import math
@@ -26,6 +20,13 @@ _LARGEST_BATCH = 16_384
 @dataclass(frozen=True, kw_only=True)
 class THEMIS(Settings):
     """Draw inputs uniformly until their discriminatory share is known to within `margin`.
+
+    Deviations from its published code:
+
+    - A test is a distinct input, as for every method here; THEMIS counts repeated draws too.
+    - The stopping rule adds z²/2 hits and as many misses to the share (Agresti and Coull). With the
+      bare share, a first sample without a hit has no spread and ends the search at once.
+    - The rule is checked after each batch, and the interval reported is Clopper and Pearson's.
 
     Example:
         >>> import fairbench as fb

@@ -1,8 +1,7 @@
 """Aequitas, SG and ADF against their papers' rules, written out one input at a time."""
 
 import math
-import re
-from pathlib import Path
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -18,7 +17,6 @@ from fairbench.individual.methods import adf, sg
 from fairbench.individual.methods.aequitas import STRATEGIES, Odds
 from fairbench.individual.methods.clusters import rows_in_turn
 from fairbench.individual.methods.walks import Walks, draw
-from fairbench.individual.oracle import Oracle
 
 
 def test_the_papers_aequitas_walks_a_level_at_a_time_from_each_hit(batches):
@@ -234,14 +232,14 @@ def test_bad_settings(method, settings):
         method(**settings)
 
 
-def test_the_page_on_your_own_method_runs():
-    page = (Path(__file__).parents[3] / "docs" / "own-method.md").read_text()
-    names = {"__name__": __name__}
-    for code in re.findall(r"(?s)```python\n(.*?)```", page.partition("## A method for texts")[0]):
-        exec(compile(code, "own-method.md", "exec", dont_inherit=True), names)
-    result = names["result"]
-    assert (result.method, result.tests) == ("hopper", 20_000)
-    assert result.settings["method"] == {"batch": 500, "fresh": 0.2}
-    assert result.ratio > 2 * names["uniform"].ratio
-    public = {name for name in vars(Oracle) if not name.startswith("_")}
-    assert public <= set(re.findall(r"`oracle\.(\w+)", page))
+def test_a_method_is_named_by_its_class_and_its_fields_are_kept():
+    @dataclass(frozen=True)
+    class Hopper:
+        batch: int = 50
+
+        def __call__(self, oracle, rng):
+            oracle.test(oracle.space.sample(self.batch, rng))
+
+    result = fb.search(lambda rows: rows["sex"] == "male", fb.load("german"), Hopper())
+    assert (result.method, result.tests) == ("hopper", 50)
+    assert result.settings["method"] == {"batch": 50}
