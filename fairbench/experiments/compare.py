@@ -204,10 +204,11 @@ def compare(
             "data_hash": digest([p.data_hash for p in probes.values()])
         }
         settings = settings | {"subjects": each} if several else whole["settings"] | settings
+        whole["settings"] = settings
         return Comparison(
             guarantee="none",
             stopped_by="done" if len(outcomes) == len(plan) and not run.stopped_by else "user",
-            **(whole | {"settings": settings}),
+            **whole,
             notes=tuple(notes),
             runs=runs,
             **tabulated(runs, failed, settings),

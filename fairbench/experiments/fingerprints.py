@@ -32,7 +32,7 @@ def of_answers(model: Model, data: Dataset) -> str:
     for inputs in (rows, drawn[data.space.allows(drawn)]):
         if len(inputs):
             answer = model.answer(inputs)
-            for values in map(np.ravel, (answer.labels, answer.scores)):
+            for values in (answer.labels, np.asarray(answer.scores).ravel()):
                 # Sums that threads make in another order differ in their last digits.
                 rounded = values.astype(np.float32) if values.dtype.kind == "f" else values
                 parts.append(pd.Series(rounded).astype(str).tolist())
