@@ -20,6 +20,7 @@ from fairbench.experiments.papers.parameters import Listed, scaled
 from fairbench.experiments.papers.plots import marked
 from fairbench.experiments.papers.reruns import Measure
 from fairbench.experiments.papers.setups import Setup
+from fairbench.individual.certify.result import outward
 from fairbench.individual.methods import resolve
 
 _SUBJECTS = {"lr": "logistic regression", "dt": "decision tree", "mlp": "the paper's network"}
@@ -32,6 +33,17 @@ Seconds = Annotated[
     float, Number(0, strict=True), "for each model's proof; more narrows its bounds"
 ]
 Methods = Annotated[Sequence[Any], Listed(), "the testers, as for `fb.compare`"]
+
+
+def _near(find: pd.Series, data: fb.Dataset) -> fb.Dataset:
+    """The part of the space in which each column is within two levels of a find's."""
+    levels: dict[Any, Any] = {}
+    for column in data.space.columns:
+        if column.name not in data.protected:
+            at = column.levels.tolist().index(find[column.name])
+            levels[column.name] = column.levels.tolist()[max(at - 2, 0) : at + 3]
+    roles = {"protected": data.protected, "target": data.target, "favorable": data.favorable}
+    return fb.Dataset(data.frame, levels=levels, ignore=data.ignore, **roles)
 
 
 def _graded(
@@ -49,11 +61,15 @@ def _graded(
         for method in methods
         for seed in range(repeats)
     ]
-    grades = truth.grade(*runs)
+    grades, lower = truth.grade(*runs), truth.lower
+    # A deep network's lower bound rises slowly, but what is proven of a part holds for the whole.
+    if lower < truth.upper / 10 and (finds := [run.inputs.iloc[0] for run in runs if run.found]):
+        part = fb.certify(model, _near(finds[0], data), max_seconds=seconds / 4)
+        lower = max(lower, part.at_least / truth.size)
     table = grades[["method", "tests", "found", "ratio", "regions"]].assign(
         seed=[run.seed for run in runs],
         inputs=float(truth.size),
-        lower=truth.lower,
+        lower=lower,
         upper=truth.upper,
         recall=grades["recall_lower"],
     )
@@ -79,7 +95,7 @@ def _shares(runs: pd.DataFrame) -> dict[str, str]:
     """Each model's proven share, or its bounds."""
     firsts = runs.groupby("model")[["lower", "upper"]].first()
     return {
-        kind: f"{upper:.2%}" if lower == upper else f"{lower:.3%} to {upper:.3%}"
+        kind: f"{upper:.2%}" if lower == upper else outward(lower, upper, 1, digits=3)
         for kind, lower, upper in firsts.itertuples()
     }
 
