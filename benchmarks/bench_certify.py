@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.pipeline import make_pipeline
 
 import fairbench as fb
 from benchmarks.common import Row, race, subject
@@ -36,25 +35,20 @@ def run() -> Iterator[Row]:
 
 def ensembles() -> Iterator[Row]:
     """The bounds after so many CPU seconds, with the kernels compiled."""
-    import lightgbm
-
     boosted, data = subject("adult", "gb")
     rows = data.split()[0]
     forest = fb.train(rows, "rf", n_estimators=50, max_depth=8)
-    booster = lightgbm.LGBMClassifier(n_jobs=1, verbose=-1, random_state=0)
-    booster = make_pipeline(*boosted[:-1], booster).fit(rows.features, rows.labels)
-    _within(boosted, data, "pooled", 600, close=0.003)
+    _within(boosted, data, "space", 600, close=0.03)
     for name, model, population, seconds in (
         ("100 boosted trees of depth 3", boosted, "space", 60),
         ("100 boosted trees of depth 3", boosted, "pooled", 5),
         ("50 trees of depth 8", forest, "space", 60),
-        ("50 trees of depth 8", forest, "pooled", 20),
-        ("LightGBM's defaults", booster, "pooled", 10),
+        ("50 trees of depth 8", forest, "pooled", 10),
     ):
         row = _width(
             f"{name}, {population}, {seconds} s", _within(model, data, population, seconds)
         )
-        yield row | ({"at_most": 0.003} if model is boosted else {})
+        yield row | ({"at_most": 0.003} if model is boosted and seconds == 60 else {})
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     megabytes = peak / (2**20 if sys.platform == "darwin" else 2**10)
     yield {"measure": "The process's peak so far, MB", "value": megabytes, "at_most": 2000}

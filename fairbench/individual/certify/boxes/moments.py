@@ -31,17 +31,16 @@ from fairbench.models.structure.forms import Mask
 
 _LAST_PART = 2.0**-34  # of the space: what a part may leave open
 _FINER = 4  # from one round to the next
-_LOOKS = 2**8  # parts of a listed box in one round, beyond which it is listed as two
+_LOOKS = 2**10  # parts of a listed box that are expected, beyond which it is listed as two
 
 
 class _Searched(NamedTuple):
-    """A box, bounds on the share of the space that is discriminatory in it, and its first cut."""
+    """A box, bounds on the share of the space that is discriminatory in it, and its parts."""
 
     box: Mask
     lower: float
     upper: float
     looks: int
-    half: Mask
 
 
 def count_moments(terms: Terms) -> Iterator[Proven]:
@@ -49,14 +48,20 @@ def count_moments(terms: Terms) -> Iterator[Proven]:
     table = terms.table(terms.weights, terms.positions)
     starts, widths = table.starts[:-1].astype(np.intp), np.diff(table.starts).astype(np.intp)
 
-    def search(box: Mask, part: float) -> Work[_Searched]:
+    def search(box: Mask, part: float, expected: int) -> Work[list[_Searched]]:
+        """The box, or its pieces if it takes too many looks for one call."""
         mass = max(float(np.add.reduceat(table.shares * box, starts).prod()), 1e-300)
-        low, high, looks, half = descend(table, terms.rule, box, part / mass, 16 * _LOOKS)
+        most = 2 if expected > _LOOKS else 8 * _LOOKS  # two looks give the first cut
+        low, high, looks, half = descend(table, terms.rule, box, part / mass, most)
         yield PAUSE
-        return _Searched(box, mass * low, mass * high, looks, half)
+        if looks < most:
+            return [_Searched(box, mass * low, mass * high, looks)]
+        other = half ^ np.repeat(~np.logical_and.reduceat(half, starts), widths)
+        first = yield from search(box & half, part, expected // 2)
+        return first + (yield from search(box & other, part, expected // 2))
 
     part = 1.0
-    listed = [(yield from search(np.ones(len(table.shares), dtype=bool), part))]
+    listed = yield from search(np.ones(len(table.shares), dtype=bool), part, 1)
     lower, upper = Fraction(listed[0].lower), Fraction(listed[0].upper)
     yield terms.proven(lower, upper)
     while part > _LAST_PART:
@@ -65,12 +70,8 @@ def count_moments(terms: Terms) -> Iterator[Proven]:
             if old.upper - old.lower <= part:
                 listed.append(old)
                 continue
-            boxes = [old.box]
-            if old.looks > _LOOKS:
-                cut = np.repeat(~np.logical_and.reduceat(old.half, starts), widths)
-                boxes = [old.box & old.half, old.box & (old.half ^ cut)]
-            for box in boxes:
-                listed.append(new := (yield from search(box, part)))
+            for new in (yield from search(old.box, part, _FINER * old.looks)):
+                listed.append(new)
                 lower, upper = lower + Fraction(new.lower), upper + Fraction(new.upper)
             lower, upper = lower - Fraction(old.lower), upper - Fraction(old.upper)
             yield terms.proven(lower, upper)

@@ -22,8 +22,9 @@ from fairbench.individual.criterion import AnotherLabel, FurtherApart
 from fairbench.individual.table_domain import TableDomain
 from fairbench.models.structure import Ensemble
 
-_LEAD = 20  # how many times as long the way with the narrowest bounds runs
+_LEAD = 20  # how many times as long the best way runs, and one that has no result yet
 _ALONE = 0.5  # CPU seconds, in which branch and bound finishes a small model
+_SHALLOW = 3  # up to this depth, moments would only take time from pairing
 _MOST_NODES, _MOST_KINDS = 2**16, 2**12  # that are written as terms
 _DRAWN, _RAREST = 512, 10**5  # inputs among which an example is sought, if one in so many is one
 
@@ -51,15 +52,19 @@ def count_ensemble(ensemble: Ensemble, task: CountingTask) -> Iterator[Proven]:
         return
 
     ways = [branching, *loading.result()]
-    charged, settled = dict.fromkeys(range(len(ways)), 0.0), [best.settled + 1, 0, 0]
+    charged, spent = dict.fromkeys(range(len(ways)), 0.0), [_ALONE, 0.0, 0.0]
+    widths = {0: 1 - best.settled / task.size}
     while charged:  # the way that has been charged least time goes next
         turn, start = min(charged, key=charged.__getitem__), time.perf_counter()
         if (proven := next(ways[turn], None)) is None:
             del charged[turn]
             continue
-        settled[turn] = max(settled[turn], proven.settled)
-        leads = settled[turn] in (0, max(settled))
-        charged[turn] += (time.perf_counter() - start) / (_LEAD if leads else 1)
+        spent[turn] += (seconds := time.perf_counter() - start)
+        if proven.settled:
+            widths[turn] = min(widths.get(turn, 1), (task.size - proven.settled) / task.size)
+        # A way that has had less time is excused a wider result, or an early lead would last.
+        leader = min(widths, key=lambda way: widths[way] * (spent[way] + 0.1) ** 0.25)
+        charged[turn] += seconds / (_LEAD if turn == leader or turn not in widths else 1)
         best = best.best(proven)
         if best.example is None and best.found * _RAREST > task.size:
             hit = ask(drawn := task.sample(_DRAWN, rng)).hit
@@ -73,7 +78,9 @@ def _compiled_ways(ranges: ScoreRanges, task: CountingTask) -> list[Iterator[Pro
     from fairbench.individual.certify.boxes.pairing import count_pairs
 
     terms = Terms(ranges)
-    ways = [count_moments(terms), count_pairs(terms, task.run)] if terms.positions else []
+    ways = [count_pairs(terms, task.run)] if terms.positions else []
+    if ways and len(ranges.ensemble.layers) > _SHALLOW + 1:
+        ways.append(count_moments(terms))
     for way in ways:
         next(way)
     return ways
