@@ -23,8 +23,11 @@ def booster_loader(file: Path) -> Callable[[Path], Any] | None:
 
 def _xgboost(file: Path) -> Any:
     """A file that an estimator saved ends at its best round, as that estimator's predictions do."""
-    make = _library("xgboost", file).Booster
-    booster = make(model_file=bytearray(file.read_bytes()))
+    make, saved = _library("xgboost", file).Booster, file.read_bytes()
+    # It reads past the end of a binary file that is cut off, which can end the process.
+    if saved.startswith(b"{L") and not re.search(rb"(?s)\x07version\[.{6,40}\}\Z", saved[-64:]):
+        raise _cut_off(file)
+    booster = make(model_file=bytearray(saved))
     if booster.attr("best_iteration") and booster.attr("scikit_learn"):
         return make(model_file=bytearray(json.dumps(to_best_round(booster)).encode()))
     return booster
@@ -47,9 +50,13 @@ def to_best_round(booster: Any) -> dict[str, Any]:
 def _lightgbm(file: Path) -> Any:
     text = file.read_text(encoding="utf-8")
     if "\nend of trees" not in text or not text.rstrip().endswith(("]", "null", "parameters")):
-        raise InputError(f"{file.name} is cut off. Save the model again.")
+        raise _cut_off(file)
     # With the trees' sizes it parses in threads, where any fault in the file ends the process.
     return _library("lightgbm", file).Booster(model_str=re.sub(r"\ntree_sizes=.*", "", text))
+
+
+def _cut_off(file: Path) -> InputError:
+    return InputError(f"{file.name} is cut off. Save the model again.")
 
 
 def _library(name: str, file: Path) -> Any:

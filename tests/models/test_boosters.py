@@ -132,3 +132,12 @@ def test_their_own_files_need_no_trust(name, tmp_path):
         with pytest.raises(fb.InputError, match="Save"):
             fb.load_model(file)
     assert not is_model_file(file)
+
+
+def test_xgboost_is_not_given_a_binary_file_that_is_cut_off(tmp_path):
+    booster = xgboost.train({"nthread": 1}, xgboost.DMatrix(np.eye(3), label=[0, 1, 1]), 1)
+    whole, file = booster.save_raw("ubj"), tmp_path / "model.ubj"
+    for end in (*range(20, len(whole), 37), *range(-30, 0)):
+        file.write_bytes(whole[:end])
+        with pytest.raises(fb.InputError, match="is cut off"):
+            fb.load_model(file)
