@@ -29,3 +29,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
+
+
+@pytest.fixture
+def patches_unseen(monkeypatch):
+    """An estimator with a replaced method is read all the same, and so is misread."""
+    monkeypatch.setattr("fairbench.models.estimators._ANSWERING", ())

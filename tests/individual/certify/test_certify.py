@@ -344,6 +344,7 @@ def test_adult_bounds_agree_with_a_sample():
         assert_example(result, model, data)
 
 
+@pytest.mark.usefixtures("patches_unseen")
 def test_a_misread_model_is_not_believed():
     data = loan_data()
     model = fb.train(data, "rf", n_estimators=3)

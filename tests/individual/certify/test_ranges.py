@@ -214,6 +214,7 @@ def test_rows_that_the_model_refuses_are_not_covered():
     assert result.uncovered.startswith("Rows are not covered")
 
 
+@pytest.mark.usefixtures("patches_unseen")
 def test_a_row_belies_a_structure_without_the_protected_column():
     frame = grid(x=range(4), sex=[0, 1])
     model = make_pipeline(DecisionTreeClassifier()).fit(frame, frame["x"] > 1)

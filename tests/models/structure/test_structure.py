@@ -224,6 +224,7 @@ def test_what_cannot_be_read_says_why(build, reason):
 
 
 @pytest.mark.parametrize("classifier", [tree, LogisticRegression])
+@pytest.mark.usefixtures("patches_unseen")
 def test_a_model_that_belies_its_structure_is_sampled(classifier):
     model = pipeline(classifier())
     honest = model.predict
