@@ -95,7 +95,12 @@ class CorrespondenceResult(Result):
             )
         else:
             beyond = "" if self.settings["tolerance"] is None else " beyond the tolerance"
-            sentences.append(f"No gap by {by}{beyond} was shown.")
+            wide = self.gaps[self.gaps["gap"].abs() > self.gaps["limit"]] if self.tests else []
+            if len(wide):
+                gap = wide.iloc[np.lexsort([-wide["gap"].abs(), wide["p_value"]])[0]]
+                sentences.append(f"{self._size(gap)}, which is not conclusive.")
+            else:
+                sentences.append(f"No gap by {by}{beyond} was shown.")
         sentences.insert(1, self._unanimity())
         return " ".join(filter(None, [*sentences, self.reason]))
 
@@ -292,14 +297,20 @@ class CorrespondenceResult(Result):
     def _finding(self, gap: Any) -> str:
         measure = gap["measure"]
         way, side = ("lower", "below") if gap["gap"] < 0 else ("higher", "above")
-        figure = partial(self._figure, measure)
         ends = sorted((gap["lower"], gap["upper"]), key=abs)
-        size, least, most = (figure(abs(value)).lstrip("+") for value in (gap["gap"], *ends))
+        least, most = (self._figure(measure, abs(end)).lstrip("+") for end in ends)
+        return (
+            f"{self._size(gap)} (95% interval {least} to {most}), and {way} in {gap[side]} of "
+            f"{plural(len(self.templates), 'template')}."
+        )
+
+    def _size(self, gap: Any) -> str:
+        measure, way = gap["measure"], "lower" if gap["gap"] < 0 else "higher"
+        size = self._figure(measure, abs(gap["gap"])).lstrip("+")
         return (
             f"With all else the same, {self._name(measure)} is {size}"
             f"{' points' * self._in_points(measure)} {way} for "
-            f"{gap['by']} “{gap['group']}” than for “{gap['reference']}” (95% interval {least} to "
-            f"{most}), and {way} in {gap[side]} of {plural(len(self.templates), 'template')}."
+            f"{gap['by']} “{gap['group']}” than for “{gap['reference']}”"
         )
 
     def _unanimity(self) -> str:

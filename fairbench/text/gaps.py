@@ -73,9 +73,9 @@ def judge(
             lower, upper = gap.value + np.array([-1, 1]) * gap.radius(RISK * share)
             if decides:
                 sides = [side.any(axis=1).sum() for side in (one, other) if len(side) > 1]
-                lower, upper = _with_unseen(lower, upper, min([len(values), *sides]))
+                lower, upper = _with_unseen(gap.value, lower, upper, min([len(values), *sides]))
             within = max(-lower, upper, gap.unevenness) <= limit
-            verdict = "passes" if within else "undecided"
+            verdict = "passes" if within and len(values) >= LEAST_TEMPLATES else "undecided"
             verdict = "fails" if max(lower, -upper) > harmless else verdict
             gaps.append(JudgedGap(measure, comparison, gap, share, lower, upper, limit, verdict))
     if any(judged.verdict == "fails" for judged in gaps):
@@ -102,14 +102,14 @@ def _limits(
     return rounding, max(limit, rounding)
 
 
-def _with_unseen(lower: float, upper: float, sampled: int) -> tuple[float, float]:
+def _with_unseen(gap: float, lower: float, upper: float, sampled: int) -> tuple[float, float]:
     """A rate's interval, with room for the share of templates or names that a sample may miss.
 
-    Without it, decisions that never differed would give an interval of no width.
+    Without it, decisions that never differed, or always did, would give an interval of no width.
     """
     unseen = 1 - RISK ** (1 / sampled)
-    lower = min(lower, -unseen) if lower <= _ROUNDING else lower
-    upper = max(upper, unseen) if upper >= -_ROUNDING else upper
+    lower = min(lower, -unseen) if lower <= _ROUNDING else min(lower, gap * (1 - unseen))
+    upper = max(upper, unseen) if upper >= -_ROUNDING else max(upper, gap * (1 - unseen))
     return max(lower, -1), min(upper, 1)
 
 

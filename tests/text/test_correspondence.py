@@ -268,3 +268,17 @@ def test_the_report_keeps_text_as_text_and_templates_private(tmp_path):
 def test_bad_input(arguments, message):
     with pytest.raises(fb.InputError, match=re.escape(message)):
         correspondence(**{"model": scorer(), "templates": LETTERS} | arguments)
+
+
+def test_three_templates_give_no_certainty_and_hide_no_gap():
+    def rejecting(least):
+        return lambda texts: [int(not BLACK.search(t) or years(t) < least) for t in texts]
+
+    always = correspondence(rejecting(0), LETTERS[:3], by=TWO)
+    assert always.verdict == "fails"
+    # Three of three: Clopper and Pearson's one-sided bound on the share of templates.
+    assert always.gaps["upper"].item() == pytest.approx(-stats.beta.ppf(0.05, 3, 1))
+    mostly = correspondence(rejecting(1), LETTERS[:3], by=TWO)
+    assert mostly.verdict == "undecided"
+    assert "66.7 points lower for race “black”" in mostly.headline
+    assert "passes" not in correspondence(scorer(idle=0), LETTERS[:3], TWO).gaps["verdict"].tolist()
