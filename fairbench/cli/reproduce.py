@@ -56,6 +56,8 @@ def run(args: argparse.Namespace) -> int:
     if args.set and len(chosen) > 1:
         raise InputError("--set changes one table or figure. Name it with a single --only.")
     parameters = dict(map(_parameter, args.set or ()))
+    if len(parameters) < len(args.set or ()):
+        raise InputError("--set names a parameter twice. To compare two values, run once for each.")
     setup = Setup(args.scale, path=args.path, n_jobs=args.n_jobs)
     out = user_path(args.out or f"{args.paper}-{args.scale}")
     try:
@@ -67,8 +69,8 @@ def run(args: argparse.Namespace) -> int:
     with run.until_stopped():
         for experiment in chosen:
             stage = f"{experiment.name} ({written + 1} of {len(chosen)})"
-            if parameters and (usual := out / f"{experiment.name}.json").exists():
-                setup.history[experiment] = [Measurements.read(usual)]
+            if parameters:
+                setup.history[experiment] = _earlier(experiment.name, out)
             exhibit = _with_progress(stage, partial(experiment, setup, **parameters))
             files = exhibit.save(out, _file_name(exhibit, parameters, out))
             written += 1
@@ -91,6 +93,13 @@ def _parameter(text: str) -> tuple[str, Any]:
         return name.strip(), ast.literal_eval(value)
     except (ValueError, SyntaxError):  # a bare word
         return name.strip(), value
+
+
+def _earlier(name: str, folder: Path) -> list[Measurements]:
+    """The folder's plain run, or else its last with --set. Two, since one may be repeated."""
+    changed = sorted(folder.glob(f"{name}-*=*.json"), key=lambda file: file.stat().st_mtime_ns)
+    usual = folder / f"{name}.json"
+    return [Measurements.read(file) for file in ([usual] if usual.exists() else changed[-2:])]
 
 
 def _file_name(exhibit: Exhibit, changed: Iterable[str], folder: Path) -> str:

@@ -70,8 +70,11 @@ def unknown(what: str | Parameter, value: Any, options: Iterable[Any]) -> InputE
     """The error for a name that is not among `options`, with the nearest one."""
     known = list(options)
     folded = {str(option).strip().casefold(): option for option in known}
-    near = difflib.get_close_matches(str(value).strip().casefold(), folded, n=1)
-    hint = f" Did you mean {show(folded[near[0]])}?" if near else ""
+    typed = str(value).strip().casefold()
+    near = difflib.get_close_matches(typed, folded, n=3)
+    ratios = {difflib.SequenceMatcher(None, each, typed).ratio() for each in near}
+    is_guess = len(near) == 3 and len(ratios) == 1  # as among table_1, table_2 and table_3
+    hint = f" Did you mean {show(folded[near[0]])}?" if near and not is_guess else ""
     return InputError(
         "There is no ", what, f" {show(value)}.{hint} Choose from {listing(known, 24)}."
     )

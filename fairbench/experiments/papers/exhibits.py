@@ -251,6 +251,8 @@ class Exhibit:
         return (
             f"* {whose} values are not comparable with this run{where}. "
             f"The recording has {series(reasons)}."
+            + " The tiny scale only shows that the code runs."
+            * (self.measurements.scale == "tiny")
         )
 
     def _rerun(self) -> list[Block]:

@@ -319,6 +319,13 @@ def test_a_changed_parameter_is_used_and_saved_with_the_table(reproduce, shares,
         assert message in capsys.readouterr().err
 
 
+def test_without_a_plain_run_the_last_changed_one_stands_beside(reproduce, capsys):
+    assert reproduce("--set", "size=20") == reproduce("--set", "size=30") == 0
+    assert "size from 20 to 30" in capsys.readouterr().out
+    assert reproduce("--set", "size=20", "--set", "size=30") == 2
+    assert "twice" in capsys.readouterr().err
+
+
 def test_the_command_replaces_no_other_runs_files(reproduce, tmp_path, capsys):
     for flags in (
         "",
