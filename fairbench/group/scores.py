@@ -211,6 +211,9 @@ def _means(scores: Floats, y_true: Floats, grouping: Grouping) -> pd.DataFrame:
         table["labeled"] = grouping.count(labeled)
         table["true_mean"] = of("mean", np.where(labeled, y_true, np.nan))["mean"]
         table |= of("error", errors) | of("absolute_error", np.abs(errors))
+        # A least-squares fit leaves a mean error of 0, but for rounding.
+        is_rounding = np.abs(table["error"]) < 1e-9 * table["absolute_error"]
+        table["error"] = np.where(is_rounding, 0.0, table["error"])
         table["absolute_error_lower"] = np.maximum(table["absolute_error_lower"], 0)
         table["rmse"] = np.sqrt(of("mean", errors**2)["mean"])
     return pd.DataFrame(table, grouping.keys)

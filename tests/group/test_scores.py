@@ -257,3 +257,9 @@ def test_a_group_without_true_values_passes_no_check_of_errors(groups, labeled):
     result = fb.audit(lambda rows: 250.0 * rows["income"], data, tolerance=1, only="groups")
     assert result.checks.set_index("check").loc["mean-error gap", "verdict"] == "undecided"
     assert "9876.5" not in json.dumps(result.to_dict())
+
+
+def test_a_least_squares_fit_has_no_mean_error_from_rounding():
+    data = fb.Dataset(cards(), protected="male", target="limit")
+    fitted = LinearRegression().fit(data.features, data.labels)
+    assert fb.verify(fitted, data).means["error"].tolist() == [0, 0]
