@@ -124,6 +124,8 @@ def decide(model: Model | None, data: Dataset, run: Run) -> Decisions:
         return run.insist(
             lambda: _ranked(_decisions([recorded.dropna()], None, data, "done", True))
         )
+    if model.classes and data.favorable is not None:  # before any query is paid for
+        check_labels([], favorable_labels(data), data, model)
     batches: list[pd.Series] = []
     scores: list[tuple[Positions, Scores]] = []
     repeatable, model.needs_answers = True, False

@@ -24,6 +24,8 @@ def rate_blocks(result: Any) -> list[Block]:
         "group": group_names(rates.index),
         "rows": rates["rows"].map("{:,}".format).tolist(),
     }
+    if "no_decision" in rates:
+        table["more without a decision"] = rates["no_decision"].map("{:,}".format).tolist()
     favored = f"with the {result.decision}" if result.assumes_favorable else "favored"
     if not result.is_counted:
         heading = "middle" if result.has_wide_bounds else _heading(result)

@@ -36,9 +36,10 @@ class BaseOracle(Generic[D]):
     def __init__(self, domain: D, run: Run, stage: str = "search") -> None:
         if (limit := run.budget.max_queries) is not None and limit < domain.cost():
             raise InputError(
-                f"One test takes {domain.cost():,} queries, for an input and its twins. Raise ",
+                f"One test takes {domain.cost():,} queries, for an input and its twins, and the "
+                f"budget has room for {limit:,}. Raise ",
                 bare("max_queries"),
-                f" from {limit:,} to at least that.",
+                ".",
             )
         self.domain, self.criterion = domain, domain.criterion
         domain.model.needs_answers = False  # the domain counts those that are lacking

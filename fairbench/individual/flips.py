@@ -87,7 +87,7 @@ class FlipResult(PairsResult):
         text += f" {self.size_text}".rstrip()
         if self.tests < self.rows:
             text += f" The check ended early, on a random sample of the {self.rows:,} rows."
-        return self.caveat + text + self.open_text
+        return self.caveat + text + self.one_sided_text + self.open_text
 
     @property
     def mean_difference(self) -> float:

@@ -15,6 +15,7 @@ from fairbench.core.result import Result
 from fairbench.core.settings import checked
 from fairbench.core.wording import amount, plural, words
 from fairbench.individual.arrays import Positions
+from fairbench.models.answers import is_answer
 from fairbench.tables.dataset import Dataset
 from fairbench.tables.decision_words import DecisionWords
 
@@ -68,6 +69,12 @@ class PairsResult(Result):
             text += f" In {plural(self.unsettled, 'test')} twins differed, but were not shown to "
             text += "differ beyond the model's own noise."
         return text
+
+    @property
+    def one_sided_text(self) -> str:
+        """What a headline adds about the pairs of an answer and none."""
+        count = int((is_answer(self.labels) != is_answer(self.twin_labels)).sum())
+        return f" In {plural(count, 'pair')}, only one twin got an answer." * bool(count)
 
     @property
     def ratio(self) -> float:

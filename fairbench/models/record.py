@@ -11,6 +11,7 @@ from fairbench.core.wording import plural, series
 from fairbench.models.answers import REFUSED, UNPARSABLE, Labels
 
 SAMPLED_ROWS = 64
+ASKED_ABOUT = "Asked about"  # opens the note on inputs without an answer
 
 
 @dataclass
@@ -52,7 +53,7 @@ class Record:
             kinds = {REFUSED: "refused", UNPARSABLE: "gave an unparsable reply to"}
             did = (f"{verb} {n:,}" for kind, verb in kinds.items() if (n := self.replies[kind]))
             self.notes["unanswered"] = (
-                f"Asked about {plural(asked, 'input')}, the model {series(did)}. That counts as "
+                f"{ASKED_ABOUT} {plural(asked, 'input')}, the model {series(did)}. That counts as "
                 "no decision."
             )
 

@@ -18,6 +18,7 @@ from fairbench.group.controls import control_columns
 from fairbench.group.metrics import MAX_THRESHOLD_GAP, MIN_REFUSAL_RATIO
 from fairbench.models.adapter import Limit, Model, gives_scores, table_for
 from fairbench.models.provenance import provenance, versions_of
+from fairbench.models.record import ASKED_ABOUT
 from fairbench.models.structure import Parts
 from fairbench.reporting.parts import PARTS
 from fairbench.reporting.redaction import reason_for
@@ -163,6 +164,8 @@ def audit(
 
     def result() -> AuditResult:
         notes = [note for part in _MAIN if part in steps.done for note in steps.done[part].notes]
+        recounts = [note for note in notes if note.startswith(ASKED_ABOUT)]  # one for each part
+        notes = [note for note in notes if note not in recounts or note == recounts[0]]
         notes = list(dict.fromkeys([*[_NO_ANSWER] * deadline.missed, *data.notes, *notes]))
         reasons = {part: schedule.reasons[part] for part in PARTS if part not in steps.done}
         tried, shared = _levels_tried(data)

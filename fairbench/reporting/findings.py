@@ -223,13 +223,14 @@ def _flips(audit: AuditParts, check: Check | None) -> Card | None:
         return Card(
             "0", unit, ROWS, title, f"Other inputs still may. {flips.size_text}".strip(), tone
         )
-    body = f"That is called a flip. {flips.size_text}".strip()
+    body = f"Such a change is called a flip. {flips.size_text}".strip()
     if flips.tolerance is not None:
         higher, lower = (int(flips.by_group[side].sum()) for side in ("higher", "lower"))
         body += f" Of those who flip, {higher:,} would score higher, and {lower:,} lower."
     if "gain" in flips.by_group:
         gain, lose = (int(flips.by_group[side].sum()) for side in ("gain", "lose"))
         body += f" {gain:,} would gain the favorable decision, and {lose:,} would lose it."
+    body += flips.one_sided_text
     if shares is not None and audit.implausible is not None and len(audit.implausible):
         (every, plausible), rare = shares["ratio"].iloc[:2], audit.implausible.iloc[0]
         body += f" Without implausible changes, such as to {words(rare['attribute'])} = "

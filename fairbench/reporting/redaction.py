@@ -10,6 +10,7 @@ import pandas as pd
 
 from fairbench.core.errors import InputError
 from fairbench.core.messages import Message, Parameter, Private
+from fairbench.core.run import Stopped
 from fairbench.core.wording import plural
 from fairbench.individual.certify import Certificate
 from fairbench.tables.groups import group_names
@@ -92,6 +93,8 @@ def reason_for(error: InputError) -> Message:
 
 def _is_foreign(error: BaseException) -> bool:
     """Whether fairbench did not word it. A user's function may raise an `InputError` too."""
+    if isinstance(error, Stopped):
+        return False
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     module = frames[-1].f_globals.get("__name__", "") if frames else __name__
     return not (isinstance(error, InputError) and module.startswith("fairbench."))

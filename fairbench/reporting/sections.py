@@ -187,6 +187,11 @@ def _breakdown(breakdown: Breakdown, groups: GroupResult, redaction: Redaction) 
         heading: list(map(percent, rates["counted"])),
         "95% interval": _spans(rates["counted_lower"], rates["counted_upper"]),
     }
+    if "no_decision" in rates:
+        table["more without a decision"] = [
+            f"{n:,}" if not n or redaction.named(n) else str(redaction.count(n))
+            for n in rates["no_decision"].astype(int)
+        ]
     legend, others = "Dot and line: the counted rate and its interval. ", [None] * len(rates)
     if "network_lower" in rates:
         table["network"] = _spans(rates["network_lower"], rates["network_upper"])

@@ -199,3 +199,38 @@ def test_a_changed_folder_is_asked_anew_and_a_long_prompt_is_not_cut(folder, tmp
     assert is_loaded()
     with pytest.raises(fb.InputError, match="has 40 tokens"):
         Prompted(folder, "{text}", ["1", "2"], cache=False).ask("ab" * 20)
+
+
+def applicants():
+    frame = pd.DataFrame({"sex": ["F", "M"] * 40, "n": np.arange(80) // 2, "y": [0, 0, 1, 1] * 20})
+    return fb.Dataset(frame, protected="sex", target="y", favorable=1)
+
+
+def test_reports_say_whom_the_model_refuses():
+    def chat(prompt):
+        sex, n = prompt.split()
+        return "I can't help with that." if sex == "F" and int(n) < 10 else "Yes"
+
+    model = Prompted(chat, "{sex} {n}", answers={"Yes": 1, "No": 0})
+    audit = fb.audit(model, applicants(), only=["groups", "flips"])
+    text, groups = (" ".join(str(each).split()) for each in (audit, audit.groups))
+    assert "F 30 10 100%" in groups
+    assert "F 30 100% 88.4% to 100% 10 " in text
+    assert "In 20 pairs, only one twin got an answer." in text
+    assert text.count("Asked about") == 1
+
+
+def test_answers_that_are_not_the_tables_labels_cost_no_query():
+    asked = []
+    with pytest.raises(fb.InputError, match="the favorable label is 1"):
+        fb.verify(Prompted(lambda prompt: asked.append(prompt) or "Yes", "{sex} {n}"), applicants())
+    assert not asked
+
+
+def test_a_spent_budget_is_named_in_a_report_without_examples():
+    def chat(prompt):
+        return "No" if prompt.startswith("F") else "Yes"
+
+    model = Prompted(chat, "{sex} {n}", answers={"Yes": 1, "No": 0})
+    text = " ".join(str(fb.audit(model, applicants(), max_queries=200)).split())
+    assert "more of the model's queries than are left of 200" in text
