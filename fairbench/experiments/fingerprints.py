@@ -66,8 +66,10 @@ def _members(value: Any) -> list[Any]:
         case CodeType():
             return [value.co_code, value.co_names, value.co_consts]
         case FunctionType() if _is_users(value.__module__):
-            named = [value.__globals__.get(name) for name in _globals(value.__code__)]
-            return [value.__code__, value.__defaults__, *named]
+            named = {name: value.__globals__.get(name) for name in _globals(value.__code__)}
+            # By convention PARAMS holds settings, where `calls` or `cache` holds a run's state.
+            held = [_frozen(v) if name.isupper() else v for name, v in named.items()]
+            return [value.__code__, value.__defaults__, _frozen(value.__kwdefaults__), *held]
         case type():
             own = [vars(kind) for kind in value.__mro__ if _is_users(kind.__module__)]
             return [v for d in own for n, v in d.items() if callable(v) or not n.startswith("__")]
@@ -81,6 +83,14 @@ def _members(value: Any) -> list[Any]:
         if inspect.getattr_static(value, name, None) is not None:
             wrapped.append(getattr(value, name, None))
     return [type(value), *wrapped]
+
+
+def _frozen(value: Any, depth: int = 6) -> Any:
+    """Dicts and lists as tuples, whose contents count. One may hold itself, hence the depth."""
+    if depth and isinstance(value, dict | list | tuple):
+        items = value.items() if isinstance(value, dict) else value
+        return tuple(_frozen(item, depth - 1) for item in items)
+    return value
 
 
 def _globals(code: CodeType) -> list[str]:

@@ -206,13 +206,14 @@ def test_a_version_keeps_runs_for_the_same_model_table_and_budget(tmp_path):
 
 EDITED = """
 import fairbench as fb
-LIMIT, BATCH, SETTINGS, calls = 3, 16, {"bonus": 2}, 0
+LIMIT, BATCH, fitted, calls = 3, 16, {"bonus": 2}, 0
+PARAMS = {"skip": [1]}
 def model(rows):
     global calls
     calls += 1
-    return (rows["income"] + SETTINGS["bonus"] * (rows["sex"] == SEX)) > LIMIT
+    return (rows["income"] + fitted["bonus"] * (rows["sex"] == SEX)) > LIMIT
 def drawn(oracle, rng):
-    return [oracle.space.sample(BATCH, rng) for _ in "1"][0]
+    return [oracle.space.sample(BATCH, rng) for _ in "1"][0][PARAMS["skip"][0]:]
 class Method(fb.THEMIS):
     def __call__(self, oracle, rng):
         self.step(oracle, rng)
@@ -229,6 +230,7 @@ class Method(fb.THEMIS):
         ('"bonus": 2', '"bonus": 0', None),  # as a retrained estimator that the function names
         (" 16,", " 8,", "1 of 2"),
         ("[:10]", "[:5]", "1 of 2"),
+        ("[1]}", "[9]}", "1 of 2"),
     ],
 )
 def test_a_run_is_not_reused_once_what_it_calls_has_changed(old, new, reused, tmp_path):
