@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 import pandas as pd
 
+from fairbench.core.wording import plural
 from fairbench.experiments.latex import escaped, tabular
 from fairbench.experiments.measures import REAL, Quantity
 
@@ -137,11 +138,14 @@ def _column(part: Summarized, name: str, std: bool) -> Row:
         return [Entry(str(count)) for count in summary["runs"]]
     if name not in part.measures:  # the recall, which has bounds
         return list(map(bounds, summary["recall_lower"], summary["recall_upper"]))
-    measure = part.measures[name]
+    measure, valued = part.measures[name], part.runs.groupby("method")[name].count()
 
     def text(method: str, mean: float) -> str:
         spread = summary.loc[method, f"{name}_std"]
-        return measure.spell(mean) + (f" ± {measure.spell(spread)}" if std and spread > 0 else "")
+        plus = f" ± {measure.spell(spread)}" if std and spread > 0 else ""
+        # A run without finds has no distance, so a mean may rest on a single seed.
+        fewer = valued[method] < summary["runs"][method]
+        return measure.spell(mean) + plus + f" ({plural(valued[method], 'run')})" * bool(fewer)
 
     entries = _marked(summary[name], measure.better, text)
     tests = part.statistics[(part.statistics["measure"] == name) & part.statistics["significant"]]

@@ -54,6 +54,13 @@ def study():
         return fb.compare(SUBJECTS, [quitter, uniform], **options)
 
 
+def test_a_mean_over_fewer_runs_says_so():
+    measures = {"odd": lambda result, *_: 7 if result.seed % 2 else np.nan}
+    result = fb.compare(biased, DATA, [uniform], seeds=3, max_tests=20, measures=measures)
+    assert "7 (1 run)" in result.to_latex("odd")
+    assert "run" not in result.to_latex("found")
+
+
 def test_each_subject_is_compared_by_itself(study):
     model, data = SUBJECTS["job"]
     part = study.subject("job")
