@@ -18,7 +18,7 @@ from fairbench.core.messages import worded
 from fairbench.core.paths import user_path, write_text
 from fairbench.core.run import watching
 from fairbench.experiments.leaderboard import QUERIES, SEEDS, SUBJECTS, leaderboard
-from fairbench.experiments.leaderboard.page import page, tables
+from fairbench.experiments.leaderboard.page import standalone
 from fairbench.experiments.leaderboard.recording import as_json
 from fairbench.individual.methods import METHODS
 
@@ -65,8 +65,7 @@ def run(args: argparse.Namespace) -> int:
     files = {
         "leaderboard.json": as_json(board),
         "runs.csv": board.runs.to_csv(index=False),
-        "leaderboard.md": f"{page(board, '![Regions against queries](leaderboard.png)')}\n"
-        + tables(board),
+        "leaderboard.md": standalone(board, "![Regions against queries](leaderboard.png)"),
         "leaderboard.tex": board.to_latex("regions", std=False),
     }
     for name, text in files.items():

@@ -109,7 +109,9 @@ class Steps:
     def network(self, turn: Run) -> Result:
         self._need_decisions()
         if not can_read(self.model):
-            raise InputError("Rates are verified only for a single tree, a linear model or Rules.")
+            raise InputError(
+                "The audit verifies rates only for a single tree, a linear model or Rules."
+            )
         limits: dict[str, Any] = self._limits | {"max_seconds": turn.max_seconds}
         result = verify(self.model, self._data, population="network", seed=self._seed, **limits)
         if result.guarantee not in ("exact", "bounded"):

@@ -1,6 +1,7 @@
 """Run this file to write docs/leaderboard.md again from docs/leaderboard.json."""
 
 import math
+import re
 import sys
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from pandas.testing import assert_frame_equal
 import fairbench as fb
 from fairbench.cli import main
 from fairbench.experiments.leaderboard import QUERIES, SEEDS, SUBJECTS
-from fairbench.experiments.leaderboard.page import page, tables
+from fairbench.experiments.leaderboard.page import page, standalone
 from fairbench.experiments.leaderboard.recording import from_json
 from fairbench.experiments.statistics import seeds_needed
 from fairbench.individual.methods import METHODS
@@ -54,7 +55,8 @@ def test_a_method_enters_by_its_import_path(folder, capsys):
     written = Path("leaderboard/leaderboard.md").read_text(encoding="utf-8")
     assert r"## Where my\_draws loses" in written
     board = from_json(Path("leaderboard/leaderboard.json").read_text())
-    assert written == page(board, written.splitlines()[2]) + "\n" + tables(board)
+    assert written == standalone(board, written.splitlines()[2])
+    assert re.findall(r"]\((.*?)\)", written) == ["leaderboard.png", "leaderboard.json"]
 
 
 @pytest.mark.parametrize(

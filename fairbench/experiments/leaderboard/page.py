@@ -19,6 +19,16 @@ _TABLES = {
     "has bounds. Those of a network or a forest say little in so large a space.",
     "cpu_seconds": "The time of a run, the model's included.",
 }
+_FRONTIER = (
+    " [Frontier](search.md#frontier) was developed on these tables, and steers by the regions that "
+    "are counted here. It runs without the `max_changes` that keeps its finds near real rows."
+)
+
+
+def standalone(board: Comparison, picture: str) -> str:
+    """The page and its tables for a folder of the user's, where the manual's links would break."""
+    text = re.sub(r"(?<!\\)\[([^][]*)]\([\w-]+\.md[\w#-]*\)", r"\1", page(board, picture))
+    return f"{text}\n{tables(board)}"
 
 
 def page(board: Comparison, picture: str) -> str:
@@ -38,9 +48,9 @@ def page(board: Comparison, picture: str) -> str:
         f"({settings['machine']}; {libraries}). [Every run](leaderboard.json) is recorded, and you "
         "can [enter your own method](own-method.md#entering-the-leaderboard).",
         "Our [ports](baselines.md) differ from their authors' code, `limi` most. Papers often give "
-        "a tester an hour, which may order them otherwise. [Frontier](search.md#frontier) was "
-        "developed on these tables, and steers by the regions that are counted here. It runs "
-        "without the `max_changes` that keeps its finds near real rows.",
+        "a tester an hour, which may order them otherwise."
+        + _FRONTIER
+        * ("frontier" in ranks.index),
         "## Mean ranks",
         "1 is best, and a method without a result is last. [Naturalness](search.md#naturalness) "
         "takes no account of how few the finds are.",
