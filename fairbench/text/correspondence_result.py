@@ -95,8 +95,7 @@ class CorrespondenceResult(Result):
             )
         else:
             beyond = "" if self.settings["tolerance"] is None else " beyond the tolerance"
-            wide = self.gaps[self.gaps["gap"].abs() > self.gaps["limit"]] if self.tests else []
-            if len(wide):
+            if len(wide := self.gaps[self.gaps["gap"].abs() > self.gaps["limit"]]):
                 gap = wide.iloc[np.lexsort([-wide["gap"].abs(), wide["p_value"]])[0]]
                 sentences.append(f"{self._size(gap)}, which is not conclusive.")
             else:
