@@ -1,7 +1,9 @@
 """The one error that bad input raises, and how messages show values."""
 
 import difflib
-from collections.abc import Iterable
+import functools
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -78,3 +80,13 @@ def unknown(what: str | Parameter, value: Any, options: Iterable[Any]) -> InputE
     return InputError(
         "There is no ", what, f" {show(value)}.{hint} Choose from {listing(known, 24)}."
     )
+
+
+@contextmanager
+def briefly() -> Iterator[None]:
+    """Have a notebook show a mistyped value's message alone, without fairbench's frames."""
+    try:
+        yield
+    except InputError as error:
+        vars(error)["_render_traceback_"] = functools.partial(list, [f"InputError: {error}"])
+        raise

@@ -52,12 +52,16 @@ def progress_text(progress: Progress) -> str:
 
     >>> progress_text(Progress("search", 0.25, {"tests": 5000, "found": 1200}))
     'Searching, 25%: 1,200 found in 5,000 tests'
+    >>> progress_text(Progress("sweeping", 0, {"done": 0, "total": 2}))
+    'Sweeping: 0 of 2 cells done'
     """
     text, counts = _STAGES.get(progress.stage, progress.stage.capitalize()), progress.counts
     if progress.fraction:
         text += f", {math.floor(100 * progress.fraction)}%"
     if {"found", "tests"} <= counts.keys():
         text += f": {counts['found']:,} found in {plural(int(counts['tests']), 'test')}"
+    if {"done", "total"} <= counts.keys() and progress.stage == "sweeping":
+        text += f": {counts['done']:,} of {plural(int(counts['total']), 'cell')} done"
     if {"lower", "upper"} <= counts.keys() and progress.stage == "certify":
         text += f": between {percent(counts['lower'])} and {percent(counts['upper'])}"
     return text

@@ -116,7 +116,7 @@ def _assurance(result: Any) -> str:
         text += f"The rates are estimated from samples, with at most {odds} that any lies "
         return text + "outside its bounds."
     if result.guarantee == "none":
-        return text + "Nothing is proven about the model itresult."
+        return text + "Nothing is proven about the model itself."
     text += "The rates are exact" if result.guarantee == "exact" else "The bounds are proven"
     return text + " for this population, which is not the table: compare the counted rates."
 

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import Counting, biased, biased_scores, blind, loan_data, loans
+from sklearn.linear_model import LinearRegression
 from widget_helpers import (
     assert_same,
     choose,
@@ -199,6 +200,39 @@ def test_groups_shows_the_cause_and_offers_no_protected_control():
     assert "among the columns: yes" in saved(groups)["text/html"]
     choose(groups, Protected=["income"])
     assert groups.settings["Alike in"] == []
+
+
+def test_each_figure_of_groups_stands_under_its_own_population():
+    groups = Groups("shallow-dt", loan_data(), controls="income", explain=False)
+    groups.run()
+    order = ["In the independent population", "parity difference", "In the table", "gap among"]
+    assert re.search(".*".join(order), shown(groups), re.DOTALL)
+    choose(groups, Population="rows")
+    groups.run()
+    assert "In the independent population" not in shown(groups)
+
+
+def test_groups_refuses_a_regressor_in_one_line_whose_remedy_works():
+    frame = pd.DataFrame({"sex": [0, 1] * 50, "years": np.arange(100) // 2})
+    data = fb.Dataset(
+        frame.assign(pay=frame["years"] + 9.5 * frame["sex"]), target="pay", protected="sex"
+    )
+    model = LinearRegression().fit(frame, data.frame["pay"])
+    with pytest.raises(fb.InputError) as caught:
+        Groups(model, data)
+    (line,) = caught.value._render_traceback_()
+    assert "fb.Model(model, data, threshold=...)" in line
+    groups = Groups(fb.Model(model, data, threshold=29.75), data, population="rows")
+    assert groups.start().wait().rates["rate"].tolist() == [20 / 50, 29 / 50]
+
+
+def test_a_form_marks_the_control_that_it_asks_for():
+    groups = Groups("shallow-dt", loan_data())
+    choose(groups, Protected=())
+    groups.start()
+    assert "fairbench-asked" in control(groups, "Protected").get_state()["_dom_classes"]
+    choose(groups, Protected=["sex"])
+    assert "fairbench-asked" not in control(groups, "Protected").get_state()["_dom_classes"]
 
 
 def test_a_refused_model_leaves_the_last_groups():

@@ -358,7 +358,7 @@ def test_groups_follow_the_ticks_and_show_the_formula():
     assert groups.result.settings["population"] == "independent"
     choose(groups, Protected=())
     groups.start()
-    assert "Tick at least one" in shown(groups)
+    assert "Under Protected, tick at least one" in shown(groups)
 
 
 def test_ssat_follows_its_text_and_its_sliders():
@@ -659,7 +659,7 @@ def test_correspondence_asks_what_suits_the_templates_and_saves_a_report(tmp_pat
     choose(panel, Compare=())
     with pytest.raises(fb.InputError):
         panel.run()
-    assert "Tick what to compare by" in with_role(panel, "alert")
+    assert "Under Compare, tick" in with_role(panel, "alert")
 
     monkeypatch.chdir(tmp_path)
     templates = [f"{MARKUP} {n} {{name}}" for n in range(3)]

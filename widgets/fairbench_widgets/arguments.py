@@ -78,6 +78,11 @@ def labeled(**controls: ui.Widget) -> dict[str, ui.Widget]:
     return {LABELS[name]: control for name, control in controls.items()}
 
 
+def by_label(label: str) -> Parameter:
+    """A control's place in a form's own message. The form marks that control, and unfolds it."""
+    return Parameter(label, python=label)
+
+
 def spelling(labels: Container[str]) -> Spelling:
     """Each parameter as its control's label if that is among `labels`, and else as in Python.
 

@@ -9,7 +9,7 @@ import ipywidgets as ui
 import pandas as pd
 
 from fairbench.core.blocks import Block, Heading
-from fairbench.core.errors import InputError
+from fairbench.core.errors import InputError, briefly
 from fairbench.core.messages import worded
 from fairbench.reporting.audit import audit
 from fairbench.reporting.result import AuditResult
@@ -33,7 +33,9 @@ _LIMITS += ("tolerance", "max_threshold_gap", "min_rows")
 class Audit(Panel[AuditResult]):
     """`fb.audit` as a form: choose a file, its columns' roles and a model; run; save.
 
-    The arguments are the controls' first values.
+    The arguments are the controls' first values. More options holds the limits of `fb.audit`, and
+    the options of `fb.Model`, `fb.Dataset` and `fb.read_table`. Those of a model or a file are
+    cleared when it changes, but for the threshold. Saved files of up to 5 MB get a download link.
 
     Args:
         table: a file's path, a bundled table's name, or a DataFrame.
@@ -52,6 +54,7 @@ class Audit(Panel[AuditResult]):
 
     _TIME_UP = "Done in {}. Some parts used up their share of the time."
 
+    @briefly()
     def __init__(
         self,
         table: str | os.PathLike[str] | pd.DataFrame = "adult",

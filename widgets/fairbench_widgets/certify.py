@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from fairbench.core.blocks import Lead
+from fairbench.core.errors import briefly
 from fairbench.core.progress import Progress
 from fairbench.core.wording import percent
 from fairbench.individual.certify import Certificate, certify
@@ -49,6 +50,7 @@ class Certify(Panel[Certificate]):
         result = fb.certify(model, test, population="pooled", max_seconds=20)
     """
 
+    @briefly()
     def __init__(
         self,
         model: Any = "gb",

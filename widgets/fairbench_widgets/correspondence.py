@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from fairbench.core.blocks import Lead
-from fairbench.core.errors import InputError
+from fairbench.core.errors import InputError, briefly
 from fairbench.core.wording import series
 from fairbench.models.adapter import Model
 from fairbench.text import correspondence
 from fairbench.text.correspondence_result import CorrespondenceResult
 from fairbench.text.design import DEFAULT_BY, By, Design
 from fairbench_widgets import charts
-from fairbench_widgets.arguments import Arguments
+from fairbench_widgets.arguments import Arguments, by_label
 from fairbench_widgets.calls import Call, Given, Piece
 from fairbench_widgets.controls import USERS, Ticks, dropdown, field
 from fairbench_widgets.panel import Panel
@@ -48,6 +48,7 @@ class Correspondence(Panel[CorrespondenceResult]):
         result = fb.text.correspondence(model, "loan", ["sex"])
     """
 
+    @briefly()
     def __init__(
         self,
         model: Any = "google/flan-t5-small",
@@ -107,11 +108,13 @@ class Correspondence(Panel[CorrespondenceResult]):
 
     def _call(self) -> Call:
         if not self._by.value:
-            raise InputError("Tick what to compare by, such as race.")
+            raise InputError("Under ", by_label("Compare"), ", tick what to compare by.")
         model: Piece = Given(self._model, "model")
         if isinstance(self._model, str):
-            if not self._name.value.strip() or not self._question.value.strip():
-                raise InputError("Type a language model's name, and a question of Yes or No.")
+            if not self._name.value.strip():
+                raise InputError("Under ", by_label("Language model"), ", type a name or a folder.")
+            if not self._question.value.strip():
+                raise InputError("Under ", by_label("Question"), ", ask for a Yes or a No.")
             question = self._question.value.replace("{", "{{").replace("}", "}}")
             prompted = Call("fb.text.Prompted", self._name.value.strip(), f"{{text}}\n{question}")
             model = prompted.kept("loading").named("model")

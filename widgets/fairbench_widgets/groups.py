@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from fairbench.core.blocks import Lead, Table
+from fairbench.core.errors import briefly
 from fairbench.core.ranges import Choice, Flag
 from fairbench.core.render import as_html, as_text
 from fairbench.core.wording import percent, plural, words
 from fairbench.group.controls import control_columns
 from fairbench.group.derivation import derivation
+from fairbench.group.headline import ABOUT
 from fairbench.group.methods import METHODS
 from fairbench.group.metrics import gap_bounds
 from fairbench.group.result import GroupResult
@@ -44,7 +46,6 @@ _CALIBRATION = "Each group's true labels against its scores"
 _NO_CAUSE = "To compare people who are alike in some columns, tick those under “Alike in”."
 _SHOWN_CLAUSES = 200
 _SAVED_GROUPS = 12
-_ABOUT = 0.02  # the widest bounds whose middle stands for a figure
 _MOST_LISTED_GROUPS = 1000
 
 
@@ -55,10 +56,11 @@ class Groups(Panel[GroupResult]):
 
     Args:
         model: a kind of model, which is trained on a split of the table; or your own model.
+            Beside the kinds of `fb.train`, "shallow-dt" is a tree of depth 3.
         data: a bundled table's name, or your own Dataset.
         protected: the columns to tick, in place of the table's own.
         population, method, controls, explain, min_ratio, min_rows, max_seconds, seed: as in
-            `fb.verify`.
+            `fb.verify`. For a slow model, pass `explain=False`.
 
     Example:
         >>> result = Groups("shallow-dt", "german", protected="sex").start().wait()
@@ -66,6 +68,7 @@ class Groups(Panel[GroupResult]):
         ('exact', ['female', 'male'])
     """
 
+    @briefly()
     def __init__(
         self,
         model: Any = "shallow-dt",
@@ -116,7 +119,7 @@ class Groups(Panel[GroupResult]):
         further["Split the gap among the columns"] = self._splits
         further["Settings"] = self._method.settings
         tabs: dict[str, ResultView] = {
-            "Rates": HtmlView(lambda r: charts.picture(r.plot, _RATES)),
+            "Rates": HtmlView(lambda r: charts.picture(r.plot, _RATES, charts.FULL_WIDTH)),
             "Table and metrics": self._blocks_view(GroupResult.rate_blocks),
             "Cause": self._blocks_view(lambda result: result.cause_blocks() or [_NO_CAUSE]),
             "Scores": HtmlView(_scores),
@@ -197,7 +200,7 @@ def _figures(result: GroupResult) -> str:
         if result.is_counted or result.guarantee == "exact":
             return f"{value:.3f}"
         low, high = bounds
-        if result.guarantee == "estimated" or high - low <= _ABOUT:
+        if result.guarantee == "estimated" or high - low <= ABOUT:
             return f"≈ {value:.3f}"
         return f"{math.floor(100 * low) / 100:.2f} to {math.ceil(100 * high) / 100:.2f}"
 
@@ -215,11 +218,22 @@ def _figures(result: GroupResult) -> str:
         "parity difference": figure(result.statistical_parity_difference, gaps("")),
         "equalized odds difference": figure(result.equalized_odds_difference, odds),
     }
+    alike = {}
     if result.controlled is not None:
         gap = result.controlled_difference
         about = "" if (result.matching or {}).get("guarantee") == "exact" else "≈ "
-        values["gap among people alike"] = "undefined" if math.isnan(gap) else f"{about}{gap:.3f}"
-    return markup.html("figures", values, {verdict: result.verdict})
+        alike["gap among people alike"] = "undefined" if math.isnan(gap) else f"{about}{gap:.3f}"
+    population, verdicts = result.settings["population"], {verdict: result.verdict}
+    tiles = {population: values}
+    if alike:  # who are matched in the table's rows, unless the population is stated
+        tiles.setdefault((result.matching or {}).get("population", "rows"), {}).update(alike)
+    return markup.html("figures_by", {_whose(name): some for name, some in tiles.items()}, verdicts)
+
+
+def _whose(population: str) -> str:
+    if population == "rows":
+        return "In the table's rows"
+    return f"In the {population} population, which is not the table"
 
 
 class _Derivation(ui.VBox):

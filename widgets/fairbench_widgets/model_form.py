@@ -21,7 +21,7 @@ from fairbench.tables.dataset import Dataset
 from fairbench.tables.labels import distinct_labels
 from fairbench.tables.typed import model_keywords
 from fairbench_widgets import markup, source
-from fairbench_widgets.arguments import LABELS
+from fairbench_widgets.arguments import LABELS, by_label
 from fairbench_widgets.calls import Call, Given, Piece, Scope, Script
 from fairbench_widgets.controls import USERS, dropdown, field, path_in
 from fairbench_widgets.file_list import FileList
@@ -97,8 +97,8 @@ class ModelForm:
             "missing": ui.Dropdown(options=[("detect", ""), ("nan", "nan"), ("0", "0")]),
             "classes": field(placeholder="in order, as in: no, yes"),
             "columns": field(placeholder="in order, with commas"),
-            "max_queries": field(placeholder="the model's own limit"),
-            "batch_size": field(placeholder="the model's own limit"),
+            "max_queries": field(placeholder="automatic"),
+            "batch_size": field(placeholder="automatic"),
         }
         for name in ("classes", "columns"):
             self.answers[name].add_class("fairbench-long")
@@ -134,7 +134,11 @@ class ModelForm:
             answers = []
         self._offer_answers(answers)
         if answers and not 0 < len(self.favorable.value) < max(len(answers), 2):
-            raise InputError("Under Favorable answer, tick the model's answer that a person wants.")
+            raise InputError(
+                "Under ",
+                by_label("Favorable answer"),
+                ", tick the model's answer that a person wants.",
+            )
         return {"favorable": self.favorable.chosen} if answers and not labels else {}
 
     def choose_favorable(self, favorable: Any) -> None:
@@ -228,7 +232,9 @@ class ModelForm:
 
     def _path(self) -> str:
         if not (path := path_in(self.file)):
-            raise InputError("Choose a model from the list, or type its path under Model file.")
+            raise InputError(
+                "Choose a model from the list, or type its path under ", by_label("Model file"), "."
+            )
         return path
 
 

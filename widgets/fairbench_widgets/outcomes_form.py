@@ -20,6 +20,7 @@ from fairbench.tables.labels import (
 )
 from fairbench.tables.typed import label_for
 from fairbench_widgets import markup, source
+from fairbench_widgets.arguments import by_label
 from fairbench_widgets.controls import ColumnChoice, Ticks, field
 
 # Whose decisions are audited: the target's own, another column's, a stand-in's or a model's.
@@ -131,13 +132,17 @@ class OutcomesForm:
         """These arguments of `Dataset`. What is missing is asked for in the form's words."""
         chosen, favorable = self.columns(), {}
         if self.audited == "recorded" and "decisions" not in chosen:
-            raise InputError("Under Decisions, choose the column of recorded decisions.")
+            raise InputError(
+                "Under ", by_label("Decisions"), ", choose the column of recorded decisions."
+            )
         if not chosen:
             if self.audited == "model":  # whose own answers then say what is favorable
                 return {}
             raise InputError(
-                "Under Target, choose the column of outcomes. If the table has none, choose a "
-                "saved model under Model."
+                "Under ",
+                by_label("Target"),
+                ", choose the column of outcomes. If the table has none, choose a "
+                "saved model under Model.",
             )
         for role, name in chosen.items():
             ticks, is_cut = self._ticks()[role], self._reading(role)["threshold"] is not None
@@ -149,7 +154,9 @@ class OutcomesForm:
                 continue  # which are audited as they are
             self._check_labels(role, self._outcomes(role))
             if not ticks.value:
-                raise InputError(f"Under {ticks.description}, tick the label that a person wants.")
+                raise InputError(
+                    "Under ", by_label(ticks.description), ", tick the label that a person wants."
+                )
             favorable[name] = ticks.chosen
         roles = dict(chosen)
         if favorable:

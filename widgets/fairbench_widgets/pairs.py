@@ -6,6 +6,7 @@ import ipywidgets as ui
 
 from fairbench.core.blocks import Block, Lead
 from fairbench.core.budget import Budget
+from fairbench.core.errors import briefly
 from fairbench.individual.flips import FlipResult
 from fairbench.individual.pairs import PairsResult
 from fairbench.individual.search import search
@@ -47,6 +48,7 @@ class Pairs(Panel[PairsResult]):
         True
     """
 
+    @briefly()
     def __init__(
         self,
         model: Any = "lr",

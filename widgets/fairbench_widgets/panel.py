@@ -1,13 +1,11 @@
-"""What every widget shares: Run, Stop, progress, errors, Show code and the saved copy."""
+"""What every widget shares: Run, Stop, progress, Show code and the saved copy."""
 
 import sys
 import textwrap
 import threading
 import time
-import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any, Generic, Self, TypeVar
 
 import ipywidgets as ui
@@ -15,21 +13,20 @@ from IPython.core.getipython import get_ipython
 from matplotlib.figure import Figure
 
 from fairbench.core.blocks import Block, Caution
-from fairbench.core.configuration import configured, current_configuration
 from fairbench.core.deadline import Deadline
 from fairbench.core.errors import InputError
-from fairbench.core.messages import Message, Parameter, worded
-from fairbench.core.progress import Listener, Progress, progress_text
+from fairbench.core.messages import worded
+from fairbench.core.progress import Progress, progress_text
 from fairbench.core.render import Html, as_html
-from fairbench.core.run import Run, watching
+from fairbench.core.run import Run
 from fairbench.core.wording import series
 from fairbench_widgets import charts, markup, saved_copy, settings
-from fairbench_widgets.arguments import LABELS, spelling
 from fairbench_widgets.calls import Call, Scope, program
-from fairbench_widgets.controls import MoreOptions, Notice, button
+from fairbench_widgets.controls import Notice, button
+from fairbench_widgets.panel_form import PanelForm
 from fairbench_widgets.privacy import without_quotes
+from fairbench_widgets.run_record import RunRecord
 from fairbench_widgets.saved_copy import Page, SavedCopy
-from fairbench_widgets.settings import Choices
 from fairbench_widgets.views import HtmlView, ResultView
 
 R = TypeVar("R")
@@ -39,34 +36,20 @@ _DRAWING_SHARE = 0.1  # of a run's time, which its result reports
 _FIRST_DRAWING_SECONDS = 0.3  # so that a short run spends nothing on drawing
 
 
-@dataclass(eq=False)
-class RunRecord(Generic[R]):
-    """One run. Its result is never shown or saved under other settings than its own.
-
-    Attributes:
-        words: the settings for reading.
-        arguments: the values of the call's positional arguments, once they are computed.
-        page: its saved copy, once that is drawn.
-    """
-
-    settings: Choices
-    words: dict[str, str]
-    call: Call
-    arguments: tuple[Any, ...] = ()
-    result: R | None = None
-    page: Page | None = None
-
-
-class Panel(ui.VBox, Generic[R]):
+class Panel(PanelForm, Generic[R]):
     """Controls, a Run and a Stop button, and a place for what the run gives.
 
     A widget is a subclass in a file of its own, exported from `fairbench.widgets`; repair.py is a
     short one. It calls the library and computes nothing itself. It hands its controls and views to
     this constructor, and supplies `_call`. The other methods under "What a subclass supplies" are
-    optional.
+    optional. A live view takes `_note` and `_draw_live`, and a view's own handlers go through
+    `_guarded`, so that their errors show in place.
 
     The controls hold the `settings`, which give the call; Run evaluates that and Show code prints
     it. The notebook keeps the settings, and they fill the controls when the cell is run again.
+
+    Runs use the `sklearn.set_config` that held when the widget was opened, or last started from a
+    cell.
 
     Args:
         controls: by label. SubjectForm, MethodForm and Arguments make the usual ones.
@@ -84,22 +67,13 @@ class Panel(ui.VBox, Generic[R]):
         views: Sequence[ResultView],
         further: Mapping[str, ui.Widget] | None = None,
     ) -> None:
-        further = further or {}
+        super().__init__(controls, further or {})
         self._heading = title, about
         self._record: RunRecord[R] | None = None  # the run on screen, which may be under way
         self._earlier: RunRecord[R] | None = None  # the one before it, while it is
-        self._scope = Scope()
-        self._controls, self._views = {**controls, **further}, views
-        self._spell = spelling(self._controls)
+        self._scope, self._views = Scope(), views
         self._stop, self._busy = threading.Event(), threading.Lock()
-        self._viewing = threading.RLock()  # the run and the user's clicks both draw the views
         self._ending_lock = threading.Lock()  # so that "Stopping…" never replaces "Done"
-        self._running = self._touched = False
-        self._held: list[bool] | None = None  # the changes that are yet to be heard of
-        # A problem goes when its cause changes: a view's own controls, or these values.
-        self._view_problem, self._problem_values = "", list[Any]()
-        self._error: BaseException | None = None
-        self._configuration = current_configuration()
         self._first = self.settings
         self._copy = SavedCopy(title, self._first, self._inherit)
         self._inherited: Page | None = None
@@ -108,30 +82,24 @@ class Panel(ui.VBox, Generic[R]):
         self._run_button = button("Run", self._click_run, icon="play", button_style="primary")
         self._stop_button = button("Stop", lambda _: self.stop(), icon="stop", disabled=True)
         self._code_button = ui.ToggleButton(description="Show code", icon="code")
-        self._more = MoreOptions(further)
-        self._status, self._problem, self._listing = ui.HTML(), ui.HTML(), ui.HTML()
         self._restored = Notice("Reset", self._guarded(self._reset))
         self._outdated = Notice("Use its settings", self._guarded(self._revert))
-        self._earlier_copy = ui.HTML()
+        self._listing, self._earlier_copy = ui.HTML(), ui.HTML()
         self._code_button.observe(lambda _: self._list_code(), "value")
-        for control in self._controls.values():
-            control.observe(lambda _: self._hear(), "value")
 
         buttons = [self._run_button, self._stop_button, self._status, self._code_button]
-        super().__init__(
-            [
-                ui.HTML(markup.html("header", title, about)),
-                self._restored,
-                markup.fields("controls", controls),
-                self._more,
-                markup.row("actions", buttons),
-                self._listing,
-                self._problem,
-                self._outdated,
-                self._earlier_copy,
-                *views,
-            ]
-        )
+        self.children = [
+            ui.HTML(markup.html("header", title, about)),
+            self._restored,
+            markup.fields("controls", controls),
+            self._more,
+            markup.row("actions", buttons),
+            self._listing,
+            self._problem,
+            self._outdated,
+            self._earlier_copy,
+            *views,
+        ]
         self.add_class("fairbench-panel").add_class(f"fairbench-{title.lower()}-panel")
         self._say("Ready. Press Run.", 0)
         self._show(None)
@@ -144,20 +112,12 @@ class Panel(ui.VBox, Generic[R]):
         return None if self._record is None else self._record.result
 
     @property
-    def settings(self) -> Choices:
-        """Each control's choice under its label, ready for JSON. Assign some or all to set them."""
-        return settings.read(self._controls)
-
-    @settings.setter
-    def settings(self, wanted: Mapping[str, Any]) -> None:
-        if self._running:
-            raise InputError("The widget is running. Call .stop() or .wait() first.")
-        if refused := self._restore(wanted):
-            raise InputError(f"The widget offers no such choice for {series(refused)}.")
-
-    @property
     def code(self) -> str:
-        """The plain calls for the result on screen; after a change, for the new settings."""
+        """The plain calls for the result on screen; after a change, for the new settings.
+
+        Your own objects are named by the variables that hold them. One that no variable holds is
+        called `your_model` or `your_data`, for you to set.
+        """
         call, record = self._call(), self._record
         if record is None or record.result is None or record.settings != self.settings:
             return program(call)
@@ -273,50 +233,9 @@ class Panel(ui.VBox, Generic[R]):
             finally:
                 self._follow_settings()
 
-    def _guarded(self, action: Callable[[], object]) -> Callable[..., None]:
-        """A handler for a view's own controls, whose errors are shown in place."""
-
-        def handler(*_: object) -> None:
-            with self._viewing, self._as_in_a_cell(), self._as_one_change():
-                try:
-                    if self._problem.value == self._view_problem:
-                        self._problem.value = ""
-                    action()
-                except Exception as error:  # Jupyter would only log it
-                    self._explain(error)
-                    self._view_problem = self._problem.value
-
-        return handler
-
     def _blocks_view(self, blocks: Callable[[Any], Iterable[Block]]) -> HtmlView:
         """A view of some of a result's blocks, whose advice names the controls."""
         return HtmlView(lambda result: as_html(blocks(result), self._spell))
-
-    def _explain(self, error: Exception) -> None:
-        """Show bad input in the controls' words, and any other error with its traceback."""
-        self._problem_values = self._values()
-        if isinstance(error, InputError):
-            error.args = (worded(error.message, self._spell),)  # `wait` raises it in those too
-            self._problem.value = markup.html("problem", str(error))
-            self._point_out(error.message)
-        else:
-            message = f"That ended with {type(error).__name__}: {error}"
-            details = "".join(traceback.format_exception(error))
-            self._problem.value = markup.html("problem", message, details)
-
-    def _point_out(self, message: Message) -> None:
-        """Mark the controls that a message names, and no others, and bring them into view."""
-        labels = {LABELS.get(part.name) for part in message.parts if isinstance(part, Parameter)}
-        for label, control in self._controls.items():
-            (control.add_class if label in labels else control.remove_class)("fairbench-asked")
-        self._more.reveal([self._controls[label] for label in labels if label in self._controls])
-
-    def _clear_error(self) -> None:
-        self._error, self._problem.value = None, ""
-        self._point_out(Message())
-
-    def _say(self, text: str, fraction: float | None) -> None:
-        self._status.value = markup.html("status", text, fraction)
 
     # The course of a run.
 
@@ -395,19 +314,6 @@ class Panel(ui.VBox, Generic[R]):
         self._calling(*work.args)
         return work()
 
-    @contextmanager
-    def _as_in_a_cell(
-        self, listener: Listener | None = None, stop: threading.Event | None = None
-    ) -> Iterator[None]:
-        """Give any thread the notebook's scikit-learn configuration, but no progress bars."""
-        self._read_configuration()
-        with configured(self._configuration), watching(listener, stop):
-            yield
-
-    def _read_configuration(self) -> None:
-        if threading.current_thread() is threading.main_thread():  # a click may arrive on another
-            self._configuration = current_configuration()
-
     def _sleep_while_busy(self) -> None:
         while self._busy.locked():
             time.sleep(0.02)
@@ -443,42 +349,12 @@ class Panel(ui.VBox, Generic[R]):
                 self._draw_live(progress)
                 self._next_drawing = now + min((time.monotonic() - now) / _DRAWING_SHARE, 5)
 
-    def _update_controls(self) -> None:
-        for control in self._controls.values():
-            control.disabled = self._running
-
     # The settings, and the saved copy.
-
-    def _values(self) -> list[Any]:
-        return [control.value for control in self._controls.values()]
-
-    def _hear(self) -> None:
-        self._touched = True
-        if self._held is None:
-            self._changed()
-        else:
-            self._held.append(True)
-
-    @contextmanager
-    def _as_one_change(self) -> Iterator[None]:
-        """Follow the controls once all have settled, since they pass through states on the way."""
-        if self._held is not None:
-            yield
-            return
-        self._held = held = list[bool]()
-        try:
-            yield
-        finally:
-            self._held = None
-        if held:
-            self._changed()
 
     def _changed(self) -> None:
         if self._running:
             return
-        if self._problem.value and self._problem_values != self._values():
-            self._clear_error()
-        self._update_controls()
+        super()._changed()
         self._follow_settings()
         if self._problem.value:
             self._say("See the problem below.", 0)
@@ -491,22 +367,10 @@ class Panel(ui.VBox, Generic[R]):
         """Say how the result's settings differ from the controls', and renew code and copy."""
         text, record = "", self._record
         if record is not None and record.settings != (now := self.settings):
-            others = [n for n, choice in record.settings.items() if choice != now.get(n)]
-            some = (f"{n}: {record.words.get(n, '–')[:80]}" for n in others)
-            text = f"The result below has other settings. {' · '.join(some)}"
+            text = f"The result below has other settings. {record.differences(now)}"
         self._outdated.show(text)
         self._list_code()
         self._update_copy()
-
-    def _restore(self, wanted: Mapping[str, Any]) -> list[str]:
-        with self._viewing, self._as_one_change():
-            touched, refused = self._touched, settings.restore(self._controls, wanted)
-            if refused:  # a widget may offer further options once it has heard of the others
-                self._touched = touched
-                self._changed()
-                refused = settings.restore(self._controls, wanted)
-            self._touched = touched or not refused  # or the saved ones would be lost
-        return refused
 
     def _remember(self) -> None:
         refused = self._restore(self._copy.remembered or {})

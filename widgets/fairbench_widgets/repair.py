@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from fairbench.core.blocks import Lead
-from fairbench.core.errors import InputError
+from fairbench.core.errors import InputError, briefly
 from fairbench.mitigation.auto import REPAIRS
 from fairbench.mitigation.measures import GAP, NAMES, VERDICTS, shown
 from fairbench.mitigation.methods import chain_of
@@ -48,6 +48,7 @@ class Repair(Panel[RepairResult]):
         result = fb.repair(model, train, "reweighing", holdout=test, stand_in=True)
     """
 
+    @briefly()
     def __init__(
         self,
         model: Any = "lr",

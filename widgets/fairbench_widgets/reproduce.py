@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from fairbench.core.errors import InputError
+from fairbench.core.errors import InputError, briefly
 from fairbench.core.render import as_html
 from fairbench.experiments.papers import PAPERS, Exhibit, Setup, experiments_of
 from fairbench.experiments.papers.experiment import Experiment
 from fairbench.experiments.papers.parameters import options_of
-from fairbench.experiments.papers.setups import briefly
 from fairbench_widgets import charts
 from fairbench_widgets.calls import Call, Given, Piece
 from fairbench_widgets.controls import Ticks

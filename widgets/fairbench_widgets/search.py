@@ -7,6 +7,7 @@ import ipywidgets as ui
 from fairbench.core.blocks import Block, Lead
 from fairbench.core.budget import Budget
 from fairbench.core.detached import stoppable
+from fairbench.core.errors import briefly
 from fairbench.core.progress import Progress
 from fairbench.core.run import report
 from fairbench.individual.engine import Method
@@ -21,8 +22,9 @@ from fairbench_widgets.calls import Call
 from fairbench_widgets.finds_map import FindsMap
 from fairbench_widgets.method_form import MethodForm, search_again
 from fairbench_widgets.pager import PairsPager
-from fairbench_widgets.panel import Panel, RunRecord
+from fairbench_widgets.panel import Panel
 from fairbench_widgets.privacy import screen_is_saved
+from fairbench_widgets.run_record import RunRecord
 from fairbench_widgets.search_traces import ORIGIN, WORKINGS, Traces, Workings, spelled
 from fairbench_widgets.subject_form import SubjectForm
 from fairbench_widgets.views import HtmlView, ResultView, Tabs
@@ -43,8 +45,8 @@ class Search(Panel[SearchResult]):
         data: a bundled table's name, or your own Dataset.
         method: a method's name, its settings object, or your own function.
         protected: the columns to tick, in place of the table's own.
-        max_tests, max_seconds: the search ends at the first limit that it reaches.
-        seed: the search's seed.
+        max_tests, max_seconds: the search ends at the first limit that it reaches. None lifts one.
+        seed: the search's seed. The split and the training use 0.
 
     Example:
         >>> widget = Search("lr", "german", "themis", max_tests=500)  # shown as a cell's last value
@@ -52,6 +54,7 @@ class Search(Panel[SearchResult]):
         500
     """
 
+    @briefly()
     def __init__(
         self,
         model: Any = "lr",

@@ -18,7 +18,7 @@ from fairbench.individual.methods.dqn import DQN
 from fairbench.individual.search_result import SearchResult
 from fairbench_widgets import charts, markup
 from fairbench_widgets.controls import Guarded, link, offer
-from fairbench_widgets.panel import RunRecord
+from fairbench_widgets.run_record import RunRecord
 
 ORIGIN = dict.fromkeys(("seconds", "tests", "found", "regions", "queries"), 0)
 WORKINGS = {"dqn": "Rewards and learning", "expga": "Seeds and generations"}

@@ -2,6 +2,10 @@
 
 Every Jupyter server in the environment loads this module, so it does not import `fairbench`, which
 would bring pandas into each of them.
+
+A card's label and section come from `_LABELS` and `_SECTIONS`, or else from the names of the file
+and its folder. Its tooltip is the notebook's first heading. Its icon is the SVG in icons/ that is
+named after the file, else after the folder, else notebook.svg.
 """
 
 import asyncio

@@ -6,7 +6,7 @@ from typing import Any
 
 import ipywidgets as ui
 
-from fairbench.core.errors import InputError
+from fairbench.core.errors import InputError, briefly
 from fairbench.core.render import as_html
 from fairbench.ssat import Formula, solve, unfold
 from fairbench.ssat.formula import check_formula
@@ -80,7 +80,12 @@ class Sliders(Composite):
 class SSAT(Panel[SSATResult]):
     """`fb.ssat.solve` with controls: a formula to edit, its evaluation tree, and its value.
 
-    A small formula is solved again at every change.
+    A formula is typed as quantifiers, each ended by a comma (`exists x y`, `forall x`,
+    `random 0.5 x`, or `∃ x`, `∀ x`, `R^0.5 x`), and then clauses (`(x or not y) and z`, or with
+    `∨ ¬ ∧` or `| ~ &`). A name with spaces or signs stands in brackets, as in `[age ≥ 40]`.
+
+    One of up to 63 branchings and 200 variables and literals is solved again at every change. One
+    of more than 5,000 variables and literals keeps its sliders, but is not shown as text.
 
     Args:
         formula: a Formula, or its text: SDIMACS, or as in "random 0.5 x, exists y, (x or not y)".
@@ -91,6 +96,7 @@ class SSAT(Panel[SSATResult]):
         0.75
     """
 
+    @briefly()
     def __init__(
         self, formula: Formula | str | None = None, *, max_seconds: float | None = 30
     ) -> None:

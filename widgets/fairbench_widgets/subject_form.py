@@ -10,6 +10,7 @@ from fairbench.models.training import KINDS
 from fairbench.tables.bundled import TABLES, load
 from fairbench.tables.dataset import Dataset, Names, check_dataset
 from fairbench_widgets import markup
+from fairbench_widgets.arguments import by_label
 from fairbench_widgets.calls import Call, Given, Piece
 from fairbench_widgets.controls import USERS, Ticks, disable_while, dropdown
 
@@ -54,7 +55,8 @@ class SubjectForm:
         users = "recorded decisions" if model is None else "your model"
         self.kind = dropdown("kind of model", model, MODELS, users)
         if (scored := not isinstance(model, str) and gives_scores(model, first)) and not scores:
-            threshold = Parameter("threshold", python="fb.Dataset(..., threshold=...)")
+            owner = "fb.Dataset(..., " if model is None else "fb.Model(model, data, "
+            threshold = Parameter("threshold", python=f"{owner}threshold=...)")
             advice = ", or audit them as they are with the Audit widget."
             raise InputError("This widget takes decisions. Cut the scores with ", threshold, advice)
         if not isinstance(model, str) and (model is not None or first.decisions is None):
@@ -75,7 +77,9 @@ class SubjectForm:
     def check_favorable(self) -> None:
         """Ask for the favorable label where it is only assumed."""
         if self.table.value == USERS and self.favorable.options and not self.favorable.value:
-            raise InputError("Under Favorable, tick the label that a person wants.")
+            raise InputError(
+                "Under ", by_label("Favorable"), ", tick the label that a person wants."
+            )
 
     def with_roles(self, piece: Piece, data: Dataset) -> Piece:
         """A table with the ticked roles. `data` is the value of `piece`."""
@@ -110,7 +114,7 @@ class SubjectForm:
     def _roles(self) -> tuple[list[Any], Any]:
         """The protected columns, and the favorable labels if any are ticked."""
         if not self.protected.value:
-            raise InputError("Tick at least one protected column.")
+            raise InputError("Under ", by_label("Protected"), ", tick at least one column.")
         labels = list(self.favorable.value) if self.table.value == USERS else []
         return list(self.protected.value), labels[0] if len(labels) == 1 else labels or None
 

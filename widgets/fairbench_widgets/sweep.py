@@ -11,6 +11,7 @@ import pandas as pd
 
 from fairbench.core import style
 from fairbench.core.blocks import Caution, Table
+from fairbench.core.errors import briefly
 from fairbench.core.messages import public
 from fairbench.core.progress import Progress
 from fairbench.core.render import as_html
@@ -49,6 +50,7 @@ class Sweep(Panel[pd.DataFrame]):
         [4, 9]
     """
 
+    @briefly()
     def __init__(
         self,
         function: Callable[..., Any] | None = None,

@@ -21,6 +21,7 @@ from fairbench.tables.labels import distinct_labels
 from fairbench.tables.reading import SUFFIXES, is_table, read_with_notes
 from fairbench.tables.typed import column_for, label_for
 from fairbench_widgets import markup, source
+from fairbench_widgets.arguments import by_label
 from fairbench_widgets.calls import Call, Given, Piece
 from fairbench_widgets.controls import ColumnChoice, Ticks, field, path_in
 from fairbench_widgets.file_list import FileList
@@ -77,7 +78,9 @@ class TableForm:
         elif self._bundled():
             frame = (usual := bundled(text)).frame
         elif not text:
-            raise InputError("Choose a table from the list, or type its path under Table.")
+            raise InputError(
+                "Choose a table from the list, or type its path under ", by_label("Table"), "."
+            )
         else:
             frame, self._notes = read_with_notes(text, **self.reading.options())
         for control in self._choices.values():
@@ -134,9 +137,17 @@ class TableForm:
         self.read()
         roles = self.outcomes.roles()
         if not self.protected.value:
-            raise InputError("Under Protected, tick what decisions should not depend on.")
+            raise InputError(
+                "Under ", by_label("Protected"), ", tick what decisions should not depend on."
+            )
         if both := [name for name in self.protected.value if name in self.ignore.value]:
-            raise InputError(f"{series(both)} cannot be both protected and ignored. Untick one.")
+            raise InputError(
+                f"{series(both)} cannot be both protected and ignored. Untick it under ",
+                by_label("Protected"),
+                " or ",
+                by_label("Ignore"),
+                ".",
+            )
         roles |= {
             "protected": list(self.protected.value),
             "id": self.id.column,

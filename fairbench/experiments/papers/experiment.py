@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, cast
 
 import pandas as pd
 
-from fairbench.core.errors import InputError, unknown
+from fairbench.core.errors import InputError, briefly, unknown
 from fairbench.core.result import library_versions
 from fairbench.core.run import Run, ctrl_c_as_stop, long_call
 from fairbench.experiments.papers.exhibits import Exhibit, Measurements, Presentation
 from fairbench.experiments.papers.frames import EARLIER, OURS, RECORDED, Runs
 from fairbench.experiments.papers.parameters import Listed, Repetitions, Scaled, declarations
 from fairbench.experiments.papers.reruns import Measure
-from fairbench.experiments.papers.setups import Setup, briefly
+from fairbench.experiments.papers.setups import Setup
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

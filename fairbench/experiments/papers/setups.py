@@ -6,8 +6,7 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
@@ -15,7 +14,7 @@ from typing import Annotated, Any, Self, TypeVar
 import pandas as pd
 
 import fairbench as fb
-from fairbench.core.errors import InputError, show
+from fairbench.core.errors import InputError, briefly, show
 from fairbench.core.paths import user_path
 from fairbench.core.ranges import Choice
 from fairbench.core.result import library_versions
@@ -42,16 +41,6 @@ class ExhibitUsage:
     tables: dict[str, str] = field(default_factory=dict)
     cells: int = 0
     reused: int = 0
-
-
-@contextmanager
-def briefly() -> Iterator[None]:
-    """Have a notebook show a mistyped value's message alone, without fairbench's frames."""
-    try:
-        yield
-    except InputError as error:
-        vars(error)["_render_traceback_"] = functools.partial(list, [f"InputError: {error}"])
-        raise
 
 
 class Setup:
