@@ -143,9 +143,14 @@ def report(browser, folder):
     fb.audit(fb.train(train, "dt"), test, max_seconds=120).to_html(folder / "report.html")
     with browser.new_page(viewport={"width": 960, "height": 1104}) as page:
         page.goto((folder / "report.html").as_uri())
-        page.screenshot(path=folder / "report.png")
-    picture = Image.open(folder / "report.png").convert("RGB")
-    picture.quantize(method=Image.Quantize.FASTOCTREE).save(IMAGES / "report.png", optimize=True)
+        page.screenshot(path=IMAGES / "report.png")
+    shrink(IMAGES / "report.png")
+
+
+def shrink(path):
+    if path.stat().st_size > 150_000:
+        picture = Image.open(path).convert("RGB")
+        picture.quantize(method=Image.Quantize.FASTOCTREE).save(path, optimize=True)
 
 
 def own_method():
@@ -193,6 +198,7 @@ def widgets(lab, page, names):
             page.mouse.move(0, 0)
             panel.root.evaluate("element => element.scrollIntoView({block: 'center'})")
             panel.root.screenshot(path=IMAGES / f"{name}.png")
+            shrink(IMAGES / f"{name}.png")
     set_theme(page, "Light")
 
 
