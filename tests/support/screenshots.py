@@ -150,7 +150,7 @@ def report(browser, folder):
 def shrink(path):
     if path.stat().st_size > 150_000:
         picture = Image.open(path).convert("RGB")
-        picture.quantize(method=Image.Quantize.FASTOCTREE).save(path, optimize=True)
+        picture.quantize(method=Image.Quantize.MAXCOVERAGE, kmeans=1).save(path, optimize=True)
 
 
 def own_method():
