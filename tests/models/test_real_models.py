@@ -152,8 +152,15 @@ def test_calls_that_go_on_after_a_failure_name_its_input():
     def late(frame):
         return biased(frame) if counting.rows < answered else raising(frame)
 
-    counting, answered = Counting(late), 1300
-    (error,) = fb.compare(counting, DATA, ["themis"], seeds=1, max_tests=1000).failures["error"]
+    def compared():
+        return fb.compare(counting, DATA, ["themis"], seeds=1, max_tests=1000)
+
+    counting, answered = Counting(late), float("inf")
+    compared()  # so that the next two ask alike, the method having been loaded
+    counting = Counting(late)
+    queries = compared().runs["queries"].sum()
+    counting, answered = Counting(late), counting.rows - queries
+    (error,) = compared().failures["error"]
     assert error.endswith("years=1, job='cook'")
     counting, answered = Counting(late), 1100
     audit = fb.audit(counting, DATA, only=["groups", "search"])
