@@ -8,7 +8,7 @@ NOTEBOOKS ?= $(wildcard notebooks/*.ipynb notebooks/explore/*.ipynb notebooks/pa
 # Most of what is installed is never imported, so Python compiles modules as it first needs them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: extension lab check test lint docs bench notebooks
+.PHONY: extension lab check test pytest lint docs bench notebooks
 
 # Your notebooks go to workspace/, which git ignores. ARGS go to JupyterLab.
 lab: .venv/installed
@@ -19,7 +19,11 @@ lab: .venv/installed
 check: lint
 	$(PYTEST) -m "not slow" $(ARGS)
 
-test: lint docs
+# The checks that use one core run beside the tests, so that no core waits for them.
+test: .venv/installed-dev
+	$(MAKE) --jobs 2 pytest lint docs
+
+pytest: .venv/installed-dev
 	command -v chromium || $(BIN)/playwright install chromium
 	$(PYTEST) $(ARGS)
 
