@@ -114,7 +114,9 @@ def _figure(runs: Runs) -> Figure:
             tests = rows["tests"].max()
             ideal = np.minimum(rows["upper"] * rows["inputs"] / tests, 1).iloc[0]
             bounds = rows[["lower", "upper"]].iloc[0]
-            ax.axvspan(*bounds, color=style.BLACK, alpha=0.25, lw=1, label="true share, bounded")
+            ax.axvspan(
+                *bounds, color=style.BLACK, alpha=0.25, zorder=0, label="true share, bounded"
+            )
             ax.axvline(ideal, color=style.BLACK, ls="--", lw=1, label="ideal tester")
             ax.set(xlim=(0, 1.04), xlabel=f"Ratio, with at most {tests:,} tests")
             ax.set_ylim(len(means) - 0.5, -0.5)
