@@ -7,6 +7,7 @@ import sys
 import sysconfig
 import threading
 import traceback
+import warnings
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -91,6 +92,8 @@ def on_workers(
     # joblib keeps its processes from call to call, with the modules that they have imported, but
     # starts new ones when their initializer's arguments change. So they run a module as edited.
     options = {"initializer": int, "initargs": (_last_edit(),), "batch_size": 1}
+    # It also replaces a worker that has grown, as by loading torch. That costs no cell.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs", module="joblib")
     suspects: list[int] = []
     while waiting:
         run.check()

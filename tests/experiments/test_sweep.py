@@ -426,3 +426,16 @@ def test_a_new_process_finishes_a_killed_one_with_freshly_trained_models(store, 
 def test_bad_input(grid, options, message):
     with pytest.raises(fb.InputError, match=message):
         fb.sweep(lambda x: x, grid, **options)
+
+
+@pytest.mark.slow
+def test_a_worker_that_has_grown_is_replaced_without_a_warning(recwarn):
+    def grow(cell):
+        kept = sys.__dict__.setdefault("kept_by_a_test", [])
+        kept.append(b"x" * 320_000_000 if len(kept) == 1 else b"")  # after joblib's first look
+        time.sleep(1.1 * (len(kept) == 2))  # it looks once a second
+        return {"process": os.getpid()}
+
+    table = fb.sweep(grow, {"cell": range(8)}, n_jobs=2)
+    assert table["process"].nunique() > 2
+    assert not [each for each in recwarn if "worker stopped" in str(each.message)]

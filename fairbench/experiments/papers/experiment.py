@@ -115,10 +115,8 @@ class Experiment(Generic[P]):
 
 
 def _only_selects(kind: object, value: Any) -> bool:
-    """Whether a value just chooses rows or seeds. Settings can change what a row's name means."""
-    if not isinstance(kind, Listed):
-        return isinstance(kind, Repetitions)
-    return not isinstance(value, Mapping) and not any(map(callable, value or ()))
+    """Whether a value just chooses rows or seeds."""
+    return kind.selects(value) if isinstance(kind, Listed) else isinstance(kind, Repetitions)
 
 
 def exhibit(

@@ -72,6 +72,10 @@ class Listed(Range):
             raise InputError(bare(name), f" must be {self!r}, not {show(value)}.")
         return [self.each.check(name, item) for item in kept] if self.each else kept
 
+    def selects(self, value: Any) -> bool:
+        """Whether it only chooses rows. Settings can change what a row's name means."""
+        return not any(map(callable, value or ()))
+
 
 class Names(Listed):
     """One name or several, each kept once: in the order given, or with `sort` in the paper's."""

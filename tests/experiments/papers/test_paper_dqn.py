@@ -164,3 +164,9 @@ def test_bad_parameters_are_refused_before_any_run(credit):
     ]:
         with pytest.raises(fb.InputError, match=message):
             call()
+
+
+def test_only_the_recorded_choices_stay_comparable():
+    selects = dqn.open_choices.parameters["choices"].allowed.selects
+    assert selects({"target network: none": {"target_moves": 1}})
+    assert not selects({"target network: none": {"target_moves": 2}})

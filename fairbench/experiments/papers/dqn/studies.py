@@ -50,6 +50,9 @@ class _Named(Listed):
             )
         return value
 
+    def selects(self, value: Any) -> bool:
+        return all(_CHOICES.get(name) == changes for name, changes in (value or {}).items())
+
 
 Changes = Annotated[
     Mapping[str, Mapping[str, Any]] | None,
