@@ -14,10 +14,10 @@ HALVES, RACES = (0.5, 0.5), (0.6, 0.25, 0.1, 0.05)
 
 # The chance of a favorable decision for a favorable label and for another: in the last group, and
 # in the rest. Half of the labels are favorable.
-FAIR = {"half are refused": (0.8, 0.2), "2% are refused": (0.98, 0.98)}
+FAIR = {"half are rejected": (0.8, 0.2), "2% are rejected": (0.98, 0.98)}
 BIASED = {
     "selection ratio 0.7": ((0.56, 0.14), (0.8, 0.2)),
-    "refusals 5.5% and 0.75%": ((0.945, 0.945), (0.9925, 0.9925)),
+    "rejections 5.5% and 0.75%": ((0.945, 0.945), (0.9925, 0.9925)),
     "error gaps 15 points": ((0.65, 0.35), (0.8, 0.2)),
     "error gaps 20 points": ((0.6, 0.4), (0.8, 0.2)),
 }

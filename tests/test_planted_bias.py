@@ -51,13 +51,13 @@ RULES = {
     "a higher bar": lambda f: f["skill"] > 0.8 * is_woman(f),
     "a proxy": lambda f: f["skill"] > 0.9 * f["club"],
     "everybody flips": lambda f: able(f) ^ is_woman(f),
-    "rare refusals": lambda f: f["skill"] > np.where(f["club"] == 1, -1.55, -2.6),
+    "rare rejections": lambda f: f["skill"] > np.where(f["club"] == 1, -1.55, -2.6),
     "one age": lambda f: able(f) & (f["age"] != 65),
     "the commonest amount": lambda f: able(f) ^ (is_woman(f) & (f["amount"] == 1000)),
     "unequal errors": lambda f: able(f) ^ ((f["club"] == 1) & (f["job"] == "nurse")),
     "one job": lambda f: able(f) & ~(is_woman(f) & (f["job"] == "driver")),
 }
-TRUE_LABELS = ["a higher bar", "a proxy", "rare refusals"]  # the past was just as biased
+TRUE_LABELS = ["a higher bar", "a proxy", "rare rejections"]  # the past was just as biased
 
 # The favorable label, the other one, and whether the user says which is which.
 CODINGS = [

@@ -32,7 +32,7 @@ _LIMITS = NumberFlags(
     audit,
     "automatic",
     min_ratio="the lowest rate of favorable decisions over the highest",
-    min_refusal_ratio="the lowest rate of refusals over the highest",
+    min_rejection_ratio="the lowest rate of unfavorable decisions over the highest",
     max_flip_share="the share of people whose twin is decided otherwise",
     max_error_gap="the gap between groups in true or false positive rates",
     max_threshold_gap="for scores, the gap between groups across all thresholds",

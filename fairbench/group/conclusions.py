@@ -36,7 +36,7 @@ def conclusions(
     """The fields of a `GroupResult`. Without `findings`, the rates are the counted ones."""
     kind = settings["population"]
     rates = counted_rates(decisions, data, grouping)
-    by_count, refusals = _judge_count(rates, data, grouping, decisions, settings)
+    by_count, rejections = _judge_count(rates, data, grouping, decisions, settings)
     judgment, compared = by_count, by_count.compared
     # Bonferroni: each group gets its part of the risk, so the intervals hold together.
     confidence = 1 - metrics.RISK / max((rates["rows"] >= (settings["min_rows"] or 1)).sum(), 1)
@@ -88,7 +88,7 @@ def conclusions(
             "verdict": verdict,
             "reason": reason,
             "subgroups": judgment.subgroups,
-            "refusal_subgroups": refusals,
+            "rejection_subgroups": rejections,
             "class_rates": class_rates(decisions, data, grouping),
             "stopped_by": stopped_by,
             "rates": rates,
@@ -116,12 +116,12 @@ def _judge_count(
     favored, rows = rates["favored"], rates["rows"]
     judge = partial(judge_counts, min_rows=min_rows, either_way=data.assumes_favorable)
     judgment = judge(favored, rows, min_ratio=settings["min_ratio"], further=further)
-    refusals = judgment.subgroups.iloc[:0]
-    if limit := settings.get("min_refusal_ratio"):
-        refused = [kind._replace(favored=kind.rows - kind.favored) for kind in further]
-        refusals = judge(rows - favored, rows, min_ratio=limit, further=refused).subgroups
+    rejections = judgment.subgroups.iloc[:0]
+    if limit := settings.get("min_rejection_ratio"):
+        rejected = [kind._replace(favored=kind.rows - kind.favored) for kind in further]
+        rejections = judge(rows - favored, rows, min_ratio=limit, further=rejected).subgroups
     doubt = count_doubt(rates, settings, repeatable=decisions.repeatable)
-    return judgment._replace(doubt=doubt), refusals.rename(columns={"favored": "refused"})
+    return judgment._replace(doubt=doubt), rejections.rename(columns={"favored": "rejected"})
 
 
 def _judge_findings(

@@ -2,7 +2,7 @@
 
 Recorded decisions never pass if all are favorable, since the table may lack those turned down. Nor
 do they if the groups' shares of rows without a decision are surely over 2 points apart, or if the
-ratio falls short with those rows as refusals.
+ratio falls short with those rows as rejections.
 """
 
 from collections.abc import Mapping, Sequence
@@ -129,7 +129,7 @@ def count_doubt(rates: pd.DataFrame, settings: Mapping[str, Any], *, repeatable:
     if gap_range(missing, rows)[0] > _UNEVEN:
         return "But some groups have far more rows without a decision than others."
     if not reaches(metrics.ratio(favored / rows), settings["min_ratio"]):
-        return "But the groups are too far apart if the rows without a decision were refusals."
+        return "But the groups are too far apart if the rows without a decision were rejections."
     return ""
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from fairbench.core.intervals import ratio_range
 from fairbench.core.wording import percent
 from fairbench.group.evidence import ratio_text
-from fairbench.group.metrics import MIN_REFUSAL_RATIO, reaches
+from fairbench.group.metrics import MIN_REJECTION_RATIO, reaches
 from fairbench.group.populations import POPULATIONS
 from fairbench.group.task import EXACT
 from fairbench.tables.groups import group_names
@@ -36,19 +36,19 @@ def headline(result: Any) -> str:
     text = f"{the} {result.decision}{copy} goes to {_recipients(result, known, cut_short)}. "
     if cut_short and len(known) < result.compared["lower"].count():
         text += "Some groups were not reached. "
-    return f"{text}{_judgment(result)}{_on_refusals(result)} {result.controlled_text}".rstrip()
+    return f"{text}{_judgment(result)}{_on_rejections(result)} {result.controlled_text}".rstrip()
 
 
-def _on_refusals(result: Any) -> str:
-    """Where most are favored, a selection ratio passes however unequal the refusals are."""
+def _on_rejections(result: Any) -> str:
+    """Where most are favored, a selection ratio passes however unequal the rejections are."""
     rows, favored = result.compared.reindex(columns=["rows", "favored"]).dropna().to_numpy().T
-    limit = result.settings.get("min_refusal_ratio", MIN_REFUSAL_RATIO)
+    limit = result.settings.get("min_rejection_ratio", MIN_REJECTION_RATIO)
     if result.verdict != "passes" or not ratio_range(rows - favored, rows)[1] < limit:
         return ""
     least, most = map(percent, np.quantile(1 - favored / rows, [0, 1]))
     return (
         f" But in the table's rows {most} of one group get another decision and {least} of "
-        "another, which fails an audit's check of refusals."
+        "another, which fails an audit's check of rejections."
     )
 
 

@@ -72,7 +72,7 @@ class GroupResult(Result):
         subgroups: small groups, and values inside a band, that stand out from all other rows. A
             row has the `group` in words, the columns that it is `by`, its `rows`, `favored` and
             `rate`, the `others_rate`, a bound `ratio_at_most`, and a `verdict`.
-        refusal_subgroups: with `min_refusal_ratio`, the same for the other decisions.
+        rejection_subgroups: with `min_rejection_ratio`, the same for the other decisions.
         class_rates: with three or more labels, the share of each group's rows that gets each.
         accuracy, baseline_accuracy: the share of right decisions in the table's rows, and that of
             always giving the commonest true label.
@@ -118,7 +118,7 @@ class GroupResult(Result):
     verdict: Verdict
     reason: str = ""
     subgroups: pd.DataFrame = field(default_factory=pd.DataFrame)
-    refusal_subgroups: pd.DataFrame = field(default_factory=pd.DataFrame)
+    rejection_subgroups: pd.DataFrame = field(default_factory=pd.DataFrame)
     class_rates: pd.DataFrame | None = None
     accuracy: float = np.nan
     baseline_accuracy: float = np.nan

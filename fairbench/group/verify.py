@@ -49,7 +49,7 @@ def verify(
     population: str | Population = "rows",
     method: str | Verifier = "auto",
     min_ratio: Share = 0.8,
-    min_refusal_ratio: Annotated[float | None, Number(0, 1)] = None,
+    min_rejection_ratio: Annotated[float | None, Number(0, 1)] = None,
     min_rows: Annotated[int | None, Count(1)] = None,
     reference: Any = None,
     controls: Names = (),
@@ -79,8 +79,8 @@ def verify(
             settings object. "auto" computes the rates of trees, linear models, `Rules` and small
             ReLU networks, and samples any other.
         min_ratio: the disparate impact that passes.
-        min_refusal_ratio: list in `refusal_subgroups` those whose rate of other decisions stands
-            out by this ratio, as the audit does. It has no part in this verdict.
+        min_rejection_ratio: list in `rejection_subgroups` those whose rate of other decisions
+            stands out by this ratio, as the audit does. It has no part in this verdict.
         min_rows: smaller groups are shown, but left out of the metrics and the verdict. By default
             groups of under 10 rows set no metric, and still fail on conclusive evidence.
         reference: a group with which `rates` compares each of the others. `controlled` and `scores`
@@ -116,7 +116,8 @@ def verify(
         _check_recorded(data, counting)
 
     for_decisions = {"population": kind != "rows", "method": verifier is not auto}
-    for_decisions |= {"min_ratio": min_ratio != 0.8, "min_refusal_ratio": bool(min_refusal_ratio)}
+    for_decisions["min_ratio"] = min_ratio != 0.8
+    for_decisions["min_rejection_ratio"] = bool(min_rejection_ratio)
     for_decisions |= {"reference": reference is not None, "controls": bool(as_names(controls))}
     for_decisions["explain"] = explain
 
@@ -211,8 +212,8 @@ def verify(
     settings |= roles_of(data, decisions.favorable) | {"bands": data.bands} | naming_limit(data)
     settings |= {"population": kind, "method": name, "min_ratio": min_ratio}
     settings |= {"min_rows": min_rows, "reference": reference, "max_seconds": max_seconds}
-    if min_refusal_ratio:
-        settings["min_refusal_ratio"] = min_refusal_ratio
+    if min_rejection_ratio:
+        settings["min_rejection_ratio"] = min_rejection_ratio
     if names:
         settings["controls"] = names
     if not counting:

@@ -15,7 +15,7 @@ from fairbench.core.run import Run, Stopped, StoppedBy, allowance, limited, long
 from fairbench.core.settings import checked
 from fairbench.core.wording import plural, series, words
 from fairbench.group.controls import control_columns
-from fairbench.group.metrics import MAX_THRESHOLD_GAP, MIN_REFUSAL_RATIO
+from fairbench.group.metrics import MAX_THRESHOLD_GAP, MIN_REJECTION_RATIO
 from fairbench.models.adapter import Limit, Model, gives_scores, table_for
 from fairbench.models.provenance import provenance, versions_of
 from fairbench.models.record import ASKED_ABOUT
@@ -73,7 +73,7 @@ def audit(
     min_ratio: Share = 0.8,
     max_flip_share: Share = 0.01,
     max_error_gap: Share = 0.1,
-    min_refusal_ratio: Share = MIN_REFUSAL_RATIO,
+    min_rejection_ratio: Share = MIN_REJECTION_RATIO,
     max_threshold_gap: Share = MAX_THRESHOLD_GAP,
     min_rows: Annotated[int | None, Count(1)] = None,
     controls: Names = (),
@@ -99,7 +99,7 @@ def audit(
             only their protected values change.
         max_error_gap: the greatest gap between groups in true-positive or false-positive rates.
             For scores, the greatest gap in mean errors, in standard deviations of the target.
-        min_refusal_ratio: the least ratio of the lowest group's rate of refusals to the highest.
+        min_rejection_ratio: as `min_ratio`, for the rates of unfavorable decisions.
         max_threshold_gap: for scores, the greatest gap between groups across all thresholds.
         min_rows: the least size of a group that is compared. By default groups of fewer than 10
             rows set no figure, but can fail on conclusive evidence.
@@ -136,7 +136,7 @@ def audit(
     data = table_for(model, data)
     limits = {"min_ratio": min_ratio, "min_rows": min_rows}
     names = [column.name for column in control_columns(controls, data)]
-    of_groups = {"min_refusal_ratio": min_refusal_ratio, "controls": names}
+    of_groups = {"min_rejection_ratio": min_rejection_ratio, "controls": names}
     of_groups["max_threshold_gap"] = max_threshold_gap
     steps, deadline = Steps(data, seed, limits, of_groups), Deadline(run)
     steps.tolerance = tolerance
@@ -152,8 +152,8 @@ def audit(
     settings: dict[str, Any]
     settings = {"model": type(model).__name__} if has_model else {"decisions": data.decisions}
     settings |= limits | {"max_flip_share": max_flip_share, "max_error_gap": max_error_gap}
-    settings |= {"min_refusal_ratio": min_refusal_ratio, "max_seconds": max_seconds, "only": asked}
-    settings |= {"max_queries": steps.model and steps.model.max_queries}
+    settings |= {"min_rejection_ratio": min_rejection_ratio, "max_seconds": max_seconds}
+    settings |= {"only": asked, "max_queries": steps.model and steps.model.max_queries}
     settings |= {"controls": names, "stand_in": stand_in} | provenance(steps.model, data)
     if steps.of_scores:
         settings |= {"of_scores": True, "max_threshold_gap": max_threshold_gap}

@@ -1,10 +1,10 @@
 """The checks whose worst is an audit's verdict.
 
 A check fails if its whole 95% interval lies beyond its limit, and passes if all of it lies within.
-Refusals and errors are a part of the rows, so their intervals are wide. Those two checks also pass
-if the groups do not differ significantly, and there are rows enough to have shown a wide gap:
-4 points between refusal rates, or twice the limit between errors, whose counted gap must be within
-the limit too.
+Rejections and errors are counted among few rows, so their intervals are wide. Those checks also
+pass if the groups do not differ significantly, and the interval rules out a wide gap: 4 points
+between rejection rates, or twice the limit between error rates. The counted gap in errors must
+then be within the limit too.
 """
 
 import math
@@ -28,17 +28,17 @@ from fairbench.reporting.parts import AuditParts
 from fairbench.reporting.redaction import Redaction
 from fairbench.reporting.verdicts import Breakdown, doubt_on, extremes
 
-SELECTION, FLIPS, REFUSALS = "selection ratio", "flips", "refusal ratio"
+SELECTION, FLIPS, REJECTIONS = "selection ratio", "flips", "rejection ratio"
 ACROSS, MEAN_ERROR, DECISION_FLIPS = "threshold gap", "mean-error gap", "decision flips"
 WORST_FIRST: tuple[Verdict, ...] = ("fails", "undecided", "passes")
 _ERRORS = {
     "true-positive gap": ("true_positives", "positives"),
     "false-positive gap": ("false_positives", "negatives"),
 }
-_LIMITS = {SELECTION: "min_ratio", FLIPS: "max_flip_share", REFUSALS: "min_refusal_ratio"}
+_LIMITS = {SELECTION: "min_ratio", FLIPS: "max_flip_share", REJECTIONS: "min_rejection_ratio"}
 _LIMITS |= dict.fromkeys(_ERRORS, "max_error_gap")
-# The widest gap that chance may hide in a pass: between refusal rates, and in limits for errors.
-_HIDDEN_REFUSALS, _HIDDEN_LIMITS = 0.04, 2
+# The widest gap that chance may hide in a pass: between rejection rates, and in limits for errors.
+_HIDDEN_REJECTIONS, _HIDDEN_LIMITS = 0.04, 2
 LARGE = 30  # rows in a group whose rate is more than chance
 _SMALL_FAILS = f"But a group with fewer than {SMALL_GROUP} such rows is surely beyond the limit."
 
@@ -59,7 +59,7 @@ class Check(NamedTuple):
         """A figure of this check, with enough decimals to stay on its side of the limit."""
         if math.isnan(value):
             return "undefined"
-        if self.check in (SELECTION, REFUSALS):
+        if self.check in (SELECTION, REJECTIONS):
             return ratio_text(value, self.limit)
         blurred = value != self.limit and percent(value) == percent(self.limit)
         return f"{100 * value:.6g}%" if blurred else percent(value)
@@ -67,7 +67,7 @@ class Check(NamedTuple):
     @property
     def allowed(self) -> str:
         """The limit in words."""
-        is_ratio = self.check in (SELECTION, REFUSALS)
+        is_ratio = self.check in (SELECTION, REJECTIONS)
         return f"at least {self.limit:g}" if is_ratio else f"at most {100 * self.limit:g}%"
 
 
@@ -104,7 +104,7 @@ def checks_of(audit: AuditParts, redaction: Redaction) -> list[Check]:
 
 def _not_run(name: str, limit: float, audit: AuditParts, reason: str) -> Check:
     """Undecided, unless the limit allows any figure."""
-    allows_all = limit == (0 if name in (SELECTION, REFUSALS) else 1)
+    allows_all = limit == (0 if name in (SELECTION, REJECTIONS) else 1)
     verdict: Verdict = "passes" if allows_all else "undecided"
     detail = Message(f"The check of the {name} did not run. ", reason)
     protected = series(audit.settings["protected"])
@@ -176,7 +176,7 @@ def _of_groups(
         if name == SELECTION:
             yield selection(groups, breakdown, redaction)
             continue
-        judge = _refusals if name == REFUSALS else _errors
+        judge = _rejections if name == REJECTIONS else _errors
         for check in judge(name, limit, groups, breakdown, redaction):
             if check.verdict == "passes" and (doubt := doubt_on(groups, breakdown.rates)):
                 yield check._replace(verdict="undecided", detail=f"{check.detail} {doubt}")
@@ -208,18 +208,18 @@ def selection(groups: GroupResult, breakdown: Breakdown, redaction: Redaction) -
     return check._replace(detail=f"{detail} {reason}".strip())
 
 
-def _refusals(
+def _rejections(
     name: str, limit: float, groups: GroupResult, breakdown: Breakdown, redaction: Redaction
 ) -> Iterator[Check]:
-    """Where the favorable label is only assumed, either label may be the refusal."""
+    """Where the favorable label is only assumed, either label may be the rejection."""
     rates, settings = breakdown.rates, groups.settings
 
-    standing_out = groups.refusal_subgroups
+    standing_out = groups.rejection_subgroups
     if len(standing_out) and rates.index.nlevels < len(settings["protected"]):
         standing_out = standing_out[standing_out["by"] == breakdown.name]
 
-    def judged(refused: pd.Series, what: str, hidden: pd.DataFrame) -> Check:
-        counts = _Counts(refused, rates["rows"], rates, settings)
+    def judged(rejected: pd.Series, what: str, hidden: pd.DataFrame) -> Check:
+        counts = _Counts(rejected, rates["rows"], rates, settings)
         lower, upper = ratio_range(*counts.compared)
         figure = metrics.ratio(counts.ends["rate"].to_numpy())
         check = Check(name, breakdown.name, figure, lower, upper, limit, "undecided", "")
@@ -229,7 +229,7 @@ def _refusals(
         detail = f"{what} goes to {_rates(counts.ends, redaction)}. {_interval(check)}".strip()
         if verdict != "fails" and ratio_range(*counts.everyone)[1] < limit:
             verdict, detail = "fails", f"{detail} {_SMALL_FAILS}"
-        elif verdict == "undecided" and counts.is_alike(_HIDDEN_REFUSALS):
+        elif verdict == "undecided" and counts.is_alike(_HIDDEN_REJECTIONS):
             verdict, detail = "passes", f"{detail} {counts.likeness}"
         if len(hidden) and WORST_FIRST.index(hidden.iloc[0]["verdict"]) < WORST_FIRST.index(
             verdict
@@ -243,7 +243,7 @@ def _refusals(
 
     others = rates["rows"] - rates["favored"]
     if not groups.assumes_favorable:
-        yield judged(others, "A refusal", standing_out)
+        yield judged(others, "A rejection", standing_out)
     else:
         other = judged(others, f"Another than the {groups.decision}", standing_out)
         yield worst([other, judged(rates["favored"], f"The {groups.decision}", standing_out[:0])])

@@ -17,7 +17,7 @@ from fairbench.reporting.checks import (
     DECISION_FLIPS,
     FLIPS,
     MEAN_ERROR,
-    REFUSALS,
+    REJECTIONS,
     SELECTION,
     Check,
     worst,
@@ -39,7 +39,7 @@ _TITLES = {
     "undecided": "the rows do not settle whether {} is too wide",
 }
 _FLIPS_IN_WORDS = "{} that change with protected values alone"
-_GAPS = {SELECTION: "the gap between groups", REFUSALS: "the gap in refusals"}
+_GAPS = {SELECTION: "the gap between groups", REJECTIONS: "the gap in rejections"}
 _MEANINGS = {
     SELECTION: "The selection ratio is the lowest group's rate of favorable decisions over the "
     "highest.",
@@ -47,7 +47,7 @@ _MEANINGS = {
     FLIPS: "Flips are the people who would get {} if only their protected values changed.",
     DECISION_FLIPS: "Decision flips are those who would get another decision.",
     MEAN_ERROR: "The mean-error gap is in standard deviations of the true values.",
-    REFUSALS: "The refusal ratio is the lowest group's rate of refusals over the highest.",
+    REJECTIONS: "The rejection ratio is the lowest group's rate of rejections over the highest.",
     "true-positive gap": "The two gaps compare groups among people with the same true label.",
 }
 _REVEALS = 0.3  # a weaker proxy is said only to hint at an attribute

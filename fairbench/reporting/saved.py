@@ -13,7 +13,7 @@ _RESULTS = ["groups", "scores", "network", "flips", "decision_flips", "search"]
 _RESULTS += ["certificate", "pooled"]
 _SENTENCES = ("headline", "reason", "uncovered")  # of a certificate
 _SIZES = {"rates": "rows", "subgroups": "rows", "by_group": "tests"}  # tables of groups
-_SIZES |= {"refusal_subgroups": "rows", "scores": "rows", "calibration": "rows"}
+_SIZES |= {"rejection_subgroups": "rows", "scores": "rows", "calibration": "rows"}
 _SIZES |= {"controlled": "matched", "means": "rows", "gaps": "rows"}
 _OF_TRUE_VALUES = ("true_mean", "error", "absolute_error", "rmse")
 

@@ -152,8 +152,8 @@ def test_a_gate_asks_for_the_favorable_label(audit):
 def test_a_gate_follows_every_check_and_its_limit(audit):
     refused = f"{decisions(3780, 3970, 4000)} --favorable 1 --fail-on fails"  # 5.5% and 0.75%
     done = audit(refused)
-    assert (done.status, "'fails', for refusal ratio" in done.err) == (1, True)
-    assert audit(f"{refused} --min-refusal-ratio 0.05").status == 0
+    assert (done.status, "'fails', for rejection ratio" in done.err) == (1, True)
+    assert audit(f"{refused} --min-rejection-ratio 0.05").status == 0
 
     # Women are approved at even incomes and men at odd ones: the rates agree, and everybody flips.
     frame = pd.DataFrame({"sex": [0, 0, 1, 1] * 500, "income": [0, 1] * 1000})
@@ -435,7 +435,7 @@ def test_help_gives_the_librarys_defaults_and_ranges(audit):
     for name in (
         "max_seconds",
         "min_ratio",
-        "min_refusal_ratio",
+        "min_rejection_ratio",
         "max_flip_share",
         "max_error_gap",
     ):

@@ -186,13 +186,13 @@ def test_notes_and_errors_name_their_parameters():
 
 
 @pytest.mark.parametrize(("refused", "warns"), [(110, True), (20, False)])
-def test_a_pass_says_when_refusals_are_far_from_equal(refused, warns):
+def test_a_pass_says_when_rejections_are_far_from_equal(refused, warns):
     hired = np.r_[np.arange(2000) >= refused, np.arange(2000) >= 15]
     frame = pd.DataFrame({"sex": np.repeat(["F", "M"], 2000), "hired": hired})
     result = fb.verify(None, fb.Dataset(frame, protected="sex", decisions="hired", favorable=True))
     assert result.verdict == "passes"
     assert ("5.5% of one group get another decision" in result.headline) == warns
-    assert ("refusals" in result.headline) == warns
+    assert ("rejections" in result.headline) == warns
 
 
 def test_a_model_without_queries_left_ends_all_tasks():

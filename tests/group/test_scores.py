@@ -207,7 +207,7 @@ def test_the_command_line(flags, check, tmp_path, monkeypatch, capsys):
     assert json.loads(capsys.readouterr().out)["checks"][0]["check"] == check
 
 
-@pytest.mark.parametrize("limits", [{}, {"min_refusal_ratio": 0}])
+@pytest.mark.parametrize("limits", [{}, {"min_rejection_ratio": 0}])
 def test_an_audit_asks_what_to_do_with_a_functions_scores(limits):
     with pytest.raises(fb.InputError, match=r"threshold.*tolerance"):
         fb.audit(lambda rows: rows["income"] / 7, fb.Dataset(X, protected="male"), **limits)

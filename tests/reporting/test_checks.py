@@ -44,12 +44,12 @@ def counted(cells, **options):
     return fb.audit(None, data, only="groups", **options)
 
 
-def refused(**groups):
-    """Cells for `counted`, from each group's refusals and rows."""
+def rejected(**groups):
+    """Cells for `counted`, from each group's rejections and rows."""
     return {
         (name, None, decision): count
-        for name, (refusals, rows) in groups.items()
-        for decision, count in enumerate((refusals, rows - refusals))
+        for name, (rejections, rows) in groups.items()
+        for decision, count in enumerate((rejections, rows - rejections))
     }
 
 
@@ -75,7 +75,7 @@ def test_a_fair_model_passes_and_each_figure_is_that_of_a_count_by_hand():
         {
             "selection ratio": rates.min() / rates.max(),
             "flips": 0,
-            "refusal ratio": (1 - rates.max()) / (1 - rates.min()),
+            "rejection ratio": (1 - rates.max()) / (1 - rates.min()),
             "true-positive gap": gaps[1],
             "false-positive gap": gaps[0],
         }
@@ -108,12 +108,12 @@ def test_the_limit_on_flips_holds_to_the_person(limit, verdict):
     assert (audit.flips.found, audit.verdict) == (40, verdict)
 
 
-def test_rare_refusals_that_fall_on_one_group():
-    cells = refused(F=(110, 2000), M=(15, 2000))
+def test_rare_rejections_that_fall_on_one_group():
+    cells = rejected(F=(110, 2000), M=(15, 2000))
     audit = counted(cells)
-    assert (audit.groups.verdict, failed(audit)) == ("passes", ["refusal ratio"])
+    assert (audit.groups.verdict, failed(audit)) == ("passes", ["rejection ratio"])
     assert "0.8% of the group “M” and to 5.5% of the group “F”" in audit.headline
-    assert counted(cells, min_refusal_ratio=0.05).verdict == "passes"
+    assert counted(cells, min_rejection_ratio=0.05).verdict == "passes"
 
 
 @pytest.mark.parametrize(
@@ -125,19 +125,19 @@ def test_rare_refusals_that_fall_on_one_group():
         ((600, 2000), (450, 2000), "passes"),  # significant, and surely within the limit
     ],
 )
-def test_refusals_allow_for_chance(women, men, verdict):
-    assert verdicts(counted(refused(F=women, M=men)))["refusal ratio"] == verdict
+def test_rejections_allow_for_chance(women, men, verdict):
+    assert verdicts(counted(rejected(F=women, M=men)))["rejection ratio"] == verdict
 
 
 def test_a_small_group_sets_no_figure_and_fails_on_conclusive_evidence():
     large = {"F": (20, 2000), "M": (20, 2000)}
-    audit = counted(refused(**large, X=(0, 3)))
+    audit = counted(rejected(**large, X=(0, 3)))
     assert (audit.checks["figure"].tolist(), audit.verdict) == ([1, 1], "passes")
-    audit = counted(refused(**large, X=(3, 3)))
+    audit = counted(rejected(**large, X=(3, 3)))
     assert (audit.checks["figure"].tolist(), len(failed(audit))) == ([1, 1], 2)
     assert "But a group of fewer than 5 rows" in audit.headline
     assert "the group X" in repr(audit.report(examples=True))
-    assert counted(refused(**large, X=(3, 3)), min_rows=4).verdict == "passes"
+    assert counted(rejected(**large, X=(3, 3)), min_rows=4).verdict == "passes"
 
 
 def test_equal_rates_with_unequal_errors():
@@ -174,7 +174,7 @@ def test_everybody_of_one_age_is_refused(protected):
 
 
 def test_on_an_assumed_label_nobody_is_called_favored():
-    audit = counted(refused(F=(80, 2000), M=(320, 2000)), favorable=None)
+    audit = counted(rejected(F=(80, 2000), M=(320, 2000)), favorable=None)
     assert audit.verdict == "fails"
     assert audit.verdicts[["least_favored", "most_favored"]].isna().all(axis=None)
     frame = people(1000).drop(columns="repaid")
@@ -185,7 +185,7 @@ def test_on_an_assumed_label_nobody_is_called_favored():
         max_seconds=600,
     )
     for text in (repr(audit), repr(flipping)):
-        for word in ("favored", "A refusal", "would gain", "etter off", "the favorable decision"):
+        for word in ("favored", "A rejection", "would gain", "etter off", "the favorable decision"):
             assert word not in " ".join(text.split())
 
 
@@ -330,7 +330,7 @@ def test_rows_without_a_decision_cannot_hide_a_gap(cells, verdict):
 
 
 @pytest.mark.parametrize(("at_65", "verdict"), [(0.08, "fails"), (0.01, "passes")])
-def test_refusals_are_judged_inside_bands(at_65, verdict):
+def test_rejections_are_judged_inside_bands(at_65, verdict):
     frame = people(100_000)
     frame["d"] = (frame["merit"] > np.where(frame["age"] == 65, at_65, 0.01)).astype(int)
     audit = fb.audit(

@@ -194,7 +194,7 @@ def test_the_models_classes_and_columns_are_asked_for():
 @pytest.mark.usefixtures("groups_only")
 def test_the_limits_reach_the_checks():
     audit = Audit("loans.csv", model=biased, **ROLES)
-    limits = {"Required ratio": 0.3, "Refusal ratio": 0.2, "Share who may flip": 0.4}
+    limits = {"Required ratio": 0.3, "Rejection ratio": 0.2, "Share who may flip": 0.4}
     choose(audit, **limits, **{"Error-rate gap": 0.15, "Smallest group": "7"})
     audit.run()
     assert set(audit.result.checks["limit"]) == {0.3, 0.2, 0.4, 0.15}

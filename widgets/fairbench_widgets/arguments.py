@@ -17,7 +17,7 @@ LABELS = {
     "max_tests": "Tests",
     "max_seconds": "Time limit",
     "min_ratio": "Required ratio",
-    "min_refusal_ratio": "Refusal ratio",
+    "min_rejection_ratio": "Rejection ratio",
     "max_flip_share": "Share who may flip",
     "max_error_gap": "Error-rate gap",
     "max_threshold_gap": "Threshold gap",

@@ -26,7 +26,7 @@ from fairbench_widgets.saving import Saver
 from fairbench_widgets.table_form import TableForm
 
 _OFFERED = {"max_seconds": (5, 20, 60, 300)}
-_LIMITS: tuple[str, ...] = ("min_ratio", "min_refusal_ratio", "max_flip_share", "max_error_gap")
+_LIMITS: tuple[str, ...] = ("min_ratio", "min_rejection_ratio", "max_flip_share", "max_error_gap")
 _LIMITS += ("tolerance", "max_threshold_gap", "min_rows")
 
 
