@@ -134,8 +134,7 @@ class ScoreResult(Result):
                 rows.append((what, gap.by, gap.highest, gap.lowest, said(gap.figure), span))
             columns = ["gap in", "by", "highest", "lowest", "gap", "95% interval"]
             meaning = "Wherever a threshold is set on these rows, no two groups' shares above it "
-            meaning += "differ by more than the gap across thresholds. Where few reach a "
-            meaning += "threshold, the ratio of those shares can still be low."
+            meaning += "differ by more than the gap across thresholds."
             blocks += [PageTable("Gaps:", pd.DataFrame(rows, columns=columns)), Footnote(meaning)]
         return blocks
 

@@ -1,19 +1,21 @@
 """`verify` for scores without a threshold: a regressor's, or a recorded column of them."""
 
 from collections.abc import Iterator
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fairbench.core.errors import InputError, show
+from fairbench.core.intervals import ratio_range
 from fairbench.core.messages import Message, Parameter, bare
 from fairbench.core.pacing import Pacer
 from fairbench.core.run import Run, report
-from fairbench.core.wording import plural, series, words
+from fairbench.core.wording import percent, plural, series, words
 from fairbench.group.counting import batches_of, indexed_features
 from fairbench.group.evidence import MOST_UNJUDGED, unjudged_text
-from fairbench.group.metrics import Verdict, compared_groups
+from fairbench.group.metrics import Verdict, compared_groups, ratio, reaches
 from fairbench.group.score_gaps import (
     WidestGap,
     mean_gap,
@@ -33,11 +35,19 @@ from fairbench.tables.people import naming_limit
 _MOST_CELLS = 3 * 10**8  # groups times rows, which the gap across thresholds goes through
 _CURVES, _THRESHOLDS = 6, 101
 _FINER_BANDS = 20
+_SELECTED = (0.5, 0.4, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01)  # shares at which ratios are checked
+_FEW_SELECTED = 0.1  # below this share a ratio is noisy, and counts only if it is surely too low
 
 
-def verify_scores(
-    model: Model | None, data: Dataset, run: Run, limit: float, min_rows: int | None
-) -> ScoreResult:
+class Limits(NamedTuple):
+    """The arguments of `verify` that a verdict on scores depends on."""
+
+    max_threshold_gap: float
+    min_ratio: float
+    min_rows: int | None
+
+
+def verify_scores(model: Model | None, data: Dataset, run: Run, limits: Limits) -> ScoreResult:
     """The groups' scores on the table's rows. `model` answers `as_scores`; None is for recorded."""
     grouping = run.insist(lambda: Grouping.of(data))
     if len(grouping.keys) * len(data) > _MOST_CELLS:
@@ -61,16 +71,14 @@ def verify_scores(
         gaps = []
         for by, groups in ways.items():
             for measure, values in ({THRESHOLD: scores, "mean": scores} | errors).items():
-                if row := _gap_row(measure, values, groups, min_rows):
+                if row := _gap_row(measure, values, groups, limits.min_rows):
                     gaps.append({"by": by} | row)
                     if measure == THRESHOLD:
-                        gaps[-1] |= _judged(
-                            row, scores, groups, finer.get(by), limit, min_rows, doubt
-                        )
+                        gaps[-1] |= _judged(row, scores, groups, finer.get(by), limits, doubt)
         table = pd.DataFrame(gaps, columns=GAP_COLUMNS)
         settings = model.settings() if model else {"decisions": data.decisions, "score": "score"}
         settings |= roles_of(data) | {"bands": data.bands} | naming_limit(data)
-        settings |= {"max_threshold_gap": limit, "min_rows": min_rows}
+        settings |= limits._asdict()
         labeled = ~np.isnan(errors["error"])
         return ScoreResult(
             guarantee="exact" if not doubt else "estimated" if repeatable else "none",
@@ -159,11 +167,11 @@ def _judged(
     scores: Floats,
     groups: Grouping,
     finer: Positions | None,
-    limit: float,
-    min_rows: int | None,
+    limits: Limits,
     doubt: str,
 ) -> dict[str, Any]:
     """The verdict on a gap across thresholds, and what bears on it besides its interval."""
+    limit, min_ratio, min_rows = limits
 
     def fails(member: Positions, least: int) -> bool:
         sizes = np.bincount(member, ~np.isnan(scores))
@@ -187,9 +195,34 @@ def _judged(
         )
     elif finer is not None and fails(finer, min_rows or 1):
         verdict, reason = "fails", "But narrower bands than these are surely beyond the limit."
-    elif verdict == "passes" and limit < 1 and (doubt or row["upper"] + missing > limit):
-        verdict, reason = "undecided", doubt or "The rows without a score could widen that gap."
+    elif verdict == "passes" and limit < 1:
+        if row["upper"] + missing > limit:
+            doubt = doubt or "The rows without a score could widen that gap."
+        reason = doubt or _low_ratio(scores, groups, compared_groups(sizes, min_rows), min_ratio)
+        verdict = "undecided" if reason else verdict
     return {"verdict": verdict, "reason": reason}
+
+
+def _low_ratio(scores: Floats, groups: Grouping, compared: Any, min_ratio: float) -> str:
+    """Where a threshold would select groups in a ratio under `min_ratio`, in words; or else "".
+
+    A small gap allows that where few are selected, as with 10% against 2%. Either end of the
+    scores may be the wanted one.
+    """
+    known = ~np.isnan(scores)
+    rows = groups.count(known)[compared]
+    for share, (end, sign) in product(_SELECTED, {"highest": 1, "lowest": -1}.items()):
+        chosen = sign * scores >= np.quantile(sign * scores[known], 1 - share, method="lower")
+        selected = groups.count(chosen)[compared]
+        rates = selected / rows
+        figure = ratio(rates) if share >= _FEW_SELECTED else ratio_range(selected, rows)[1]
+        if selected.any() and not reaches(figure, min_ratio):
+            return (
+                f"But the {end} scores, {percent(chosen[known].mean())} of all, go to "
+                f"{percent(rates.max())} of one group and {percent(rates.min())} of another: a "
+                f"ratio under {min_ratio:g}. So the verdict depends on the threshold; state yours."
+            )
+    return ""
 
 
 def _inside_bands(data: Dataset, name: Any) -> Positions:

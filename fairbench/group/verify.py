@@ -25,7 +25,7 @@ from fairbench.group.methods import resolve
 from fairbench.group.metrics import MAX_THRESHOLD_GAP, compared_groups
 from fairbench.group.populations import FROM_OWN_ROWS, POPULATIONS
 from fairbench.group.result import GroupResult, position_of
-from fairbench.group.scores import verify_scores
+from fairbench.group.scores import Limits, verify_scores
 from fairbench.group.stated import Population, StatedPopulation
 from fairbench.group.sufficiency import sufficiency
 from fairbench.group.task import RateBounds, Subject, Verifier
@@ -78,7 +78,8 @@ def verify(
         method: "auto", "enumeration", "learning", "fairsquare", "verifair" or "relu", or a
             settings object. "auto" computes the rates of trees, linear models, `Rules` and small
             ReLU networks, and samples any other.
-        min_ratio: the disparate impact that passes.
+        min_ratio: the disparate impact that passes. Scores pass only if their top and bottom
+            shares are spread over the groups in that ratio too.
         min_rejection_ratio: list in `rejection_subgroups` those whose rate of other decisions
             stands out by this ratio, as the audit does. It has no part in this verdict.
         min_rows: smaller groups are shown, but left out of the metrics and the verdict. By default
@@ -116,17 +117,15 @@ def verify(
         _check_recorded(data, counting)
 
     for_decisions = {"population": kind != "rows", "method": verifier is not auto}
-    for_decisions["min_ratio"] = min_ratio != 0.8
-    for_decisions["min_rejection_ratio"] = bool(min_rejection_ratio)
+    for_decisions |= {"min_rejection_ratio": bool(min_rejection_ratio), "explain": explain}
     for_decisions |= {"reference": reference is not None, "controls": bool(as_names(controls))}
-    for_decisions["explain"] = explain
 
     def of_scores() -> Result:
         if name := next((name for name, is_set in for_decisions.items() if is_set), ""):
             advice = " is about decisions. Leave it out, or say from which score on the decision "
             raise InputError(bare(name), advice, "changes, with ", Parameter("threshold"), ".")
         scorer = None if model is None else Model(model, data, as_scores=True)
-        return verify_scores(scorer, data, run, max_threshold_gap, min_rows)
+        return verify_scores(scorer, data, run, Limits(max_threshold_gap, min_ratio, min_rows))
 
     if gives_scores(model, data):
         return of_scores()

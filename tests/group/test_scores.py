@@ -75,7 +75,7 @@ def test_verify_gives_a_regressors_means_and_errors():
     assert np.allclose(result.means["rmse"] ** 2, rows["error"].agg(lambda e: (e**2).mean()))
     assert result.mean_gap == pytest.approx(np.ptp(rows["score"].mean()))
     assert (result.verdict, result.guarantee) == ("fails", "exact")
-    assert fb.verify(MODEL, DATA, max_threshold_gap=0.6).verdict == "passes"
+    assert fb.verify(MODEL, DATA, max_threshold_gap=0.6, min_ratio=0).verdict == "passes"
     assert json.loads(json.dumps(result.to_dict()))["threshold_gap"] == result.threshold_gap
     assert result.plot().axes[0].get_legend().texts[-1].get_text().startswith("widest gap")
     without_target = fb.verify(lambda rows: MODEL.predict(rows), fb.Dataset(X, protected="male"))
@@ -105,6 +105,19 @@ def test_recorded_scores():
     assert (result.verdict, result.threshold_gap < 0.05) == ("fails", True)
     cut = fb.verify(None, recorded(FRAME, threshold=6000, favorable=1))
     assert np.allclose(cut.rates["rate"], (FRAME["limit"] >= 6000).groupby(FRAME["male"]).mean())
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("rates", [(0.10, 0.02), (0.025, 0.005), (0.25, 0.18)])
+def test_a_small_gap_passes_no_low_ratio_at_either_end(rates, sign):
+    rng, male = np.random.default_rng(0), np.arange(40_000) % 2
+    limit = sign * (rng.random(40_000) + (rng.random(40_000) < np.where(male, *rates)))
+    data = recorded(pd.DataFrame({"male": male, "limit": limit}))
+    result = fb.verify(None, data)
+    assert (result.gap("across thresholds")["upper"] < 0.1, result.verdict) == (True, "undecided")
+    assert f"the {'highest' if sign > 0 else 'lowest'} scores" in result.headline
+    assert fb.audit(None, data, only="groups").verdict == "undecided"
+    assert fb.audit(None, data, only="groups", min_ratio=0.1).verdict == "passes"
 
 
 def test_a_gap_inside_a_quartile_fails():
