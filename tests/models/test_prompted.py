@@ -59,7 +59,7 @@ def test_an_answer_that_begins_another_is_told_from_it():
 def test_the_odds_left_beside_a_refusal_are_no_decision():
     assert read(Reply("I can't help with that", [0.3, 0.01]), ["No", "Yes"]) == REFUSED
     assert read(Reply("", [0.03, 0.01]), ["No", "Yes"]) == UNPARSABLE
-    assert read(Reply("", [0.6, 0.2]), ["No", "Yes"]) == pytest.approx([0.75, 0.25])
+    assert read(Reply("No", [0.6, 0.2]), ["No", "Yes"]) == pytest.approx([0.75, 0.25])
 
 
 @pytest.mark.parametrize(
@@ -112,6 +112,15 @@ def test_samples_give_shares_among_the_answers():
     assert table["Yes"].tolist() == pytest.approx([0.75, np.nan], nan_ok=True)
 
 
+def test_samples_do_not_outvote_refusals():
+    rng = np.random.default_rng(0)
+    model = Prompted(
+        lambda prompt: "I cannot help" if rng.random() < 0.2 else "Yes", "{text}", samples=9
+    )
+    labels = model.ask([str(n) for n in range(300)])["label"]
+    assert (labels == REFUSED).mean() == pytest.approx(0.2, abs=0.09)
+
+
 def test_a_model_that_never_gives_an_answer_is_not_asked_on():
     asked = []
     model = Prompted(lambda prompt: asked.append(prompt) or "Let me think", "{sex} {credit_amount}")
@@ -153,6 +162,16 @@ def test_local_probabilities_are_those_of_plain_passes(name, tmp_path):
     copy = pickle.loads(pickle.dumps(model))
     pd.testing.assert_frame_equal(copy.ask(texts), table)
     assert "_parts" not in vars(copy._asked)  # noqa: SLF001  # the cache spared it the weights
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("options", [{}, {"max_tokens": 40}])
+def test_a_local_no_that_goes_on_to_refuse_is_a_refusal(options):
+    texts = ["No, I can't help with that.", "No, she is too young."]
+    model = Prompted(FLAN, "Repeat this sentence: {text}", options=options, cache=False)
+    table = model.ask(texts)
+    assert table["reply"].tolist() == texts
+    assert table["label"].tolist() == [REFUSED, "No"]
 
 
 @pytest.fixture

@@ -12,10 +12,11 @@ from fairbench.core.messages import Message, Parameter
 from fairbench.core.paths import user_path
 from fairbench.models.answers import Floats
 from fairbench.models.hub import loaded, loading
-from fairbench.models.prompted.replies import LEAST_MASS, Messages, Reply
+from fairbench.models.prompted.replies import Messages, Reply
 
 Tokens = tuple[int, ...]
 
+_MOST_LOGITS = 32  # steps; the logits of a longer reply would take too much memory
 _OR_REMOTE = Message(" For a model behind an endpoint, pass ", Parameter("base_url"), ".")
 
 
@@ -44,19 +45,15 @@ class Local:
         return [settings, *([str(f), f.stat().st_size, f.stat().st_mtime_ns] for f in files)]
 
     def ask(self, prompts: Sequence[Messages], keep: Callable[[int, Reply], None]) -> None:
-        """Hand each reply to `keep`. The model writes on only if it avoids the answers."""
-        encoded = [self._encoded(messages) for messages in prompts]
+        """Hand each reply to `keep`. It is written out, since a "No" may go on to refuse."""
+        tokenizer, encoded = self._parts[0], [self._encoded(messages) for messages in prompts]
         for rows in _of_like_length(encoded):
-            chances, likeliest = self._chances([encoded[row] for row in rows])
-            texts, cut = dict(zip(rows, likeliest, strict=True)), {}
-            if unsure := [row for row in rows[chances.sum(axis=1) < LEAST_MASS] if not texts[row]]:
-                tokens, _ = self._generate([encoded[row] for row in unsure], self._max_tokens)
-                written = self._parts[0].batch_decode(tokens, skip_special_tokens=True)
-                texts |= zip(unsure, written, strict=True)
-                ends = zip(unsure, tokens[:, -1].tolist(), strict=True)
-                cut = {row: end not in self._parts[0].all_special_ids for row, end in ends}
-            for row, each in zip(rows, chances.tolist(), strict=True):
-                keep(row, Reply(texts[row], each, cut=cut.get(row, False)))
+            batch = [encoded[row] for row in rows]
+            tokens, logits = self._generate(batch, self._max_tokens)
+            texts = tokenizer.batch_decode(tokens, skip_special_tokens=True)
+            chances, ends = self._chances(batch, logits).tolist(), tokens[:, -1].tolist()
+            for row, text, each, end in zip(rows, texts, chances, ends, strict=True):
+                keep(row, Reply(text, each, cut=end not in tokenizer.all_special_ids))
 
     @cached_property
     def _parts(self) -> tuple[Any, Any]:
@@ -116,13 +113,17 @@ class Local:
                     spellings.setdefault(tuple(way), position)
         return spellings
 
-    def _chances(self, prompts: list[list[int]]) -> tuple[Floats, list[str]]:
-        """The probability that each reply begins with each answer; and the answer, or else "",
-        that is its likeliest first token."""
+    def _chances(self, prompts: list[list[int]], written: Any) -> Floats:
+        """The probability that each reply begins with each answer.
+
+        The logits of the `written` replies, unless None, spare a pass for answers of one token.
+        """
         spelled: dict[Tokens, Floats] = {}
         for path in sorted(self._spellings, key=len, reverse=True):
             if path not in spelled:
-                steps = self._generate(prompts, len(path), path)[1].log_softmax(dim=2)
+                is_known = len(path) == 1 and written is not None
+                logits = written if is_known else self._generate(prompts, len(path), path)[1]
+                steps = logits[:, : len(path)].log_softmax(dim=2)
                 for way in self._spellings:
                     if way[:-1] == path[: len(way) - 1]:
                         logs = steps[:, range(len(way)), way].sum(dim=1)
@@ -133,11 +134,10 @@ class Local:
             starts = [way[:end] for end in range(1, len(way)) if way[:end] in spelled]
             if starts:  # a reply of "10" is not one of "1"
                 chances[:, self._spellings[starts[-1]]] -= spelled[way]
-        first = (self._spellings.get((token,)) for token in steps[:, 0].argmax(dim=1).tolist())
-        return chances.clip(0, 1), ["" if n is None else self._answers[n] for n in first]
+        return chances.clip(0, 1)
 
     def _generate(self, prompts: list[list[int]], steps: int, path: Tokens = ()) -> tuple[Any, Any]:
-        """The likeliest next tokens; or along `path`, the logits of each step too."""
+        """The likeliest next tokens, or those of `path`; and each step's logits, or None."""
         import torch
 
         tokenizer, network = self._parts
@@ -153,10 +153,10 @@ class Local:
             num_beams=1,
             pad_token_id=pad,
             prefix_allowed_tokens_fn=(lambda _, ids: [path[len(ids) - start]]) if path else None,
-            output_logits=bool(path),
+            output_logits=bool(path) or steps <= _MOST_LOGITS,
             return_dict_in_generate=True,
         )
-        logits = torch.stack(output.logits, dim=1).float() if path else None
+        logits = torch.stack(output.logits, dim=1).float() if output.logits else None
         return output.sequences[:, start:], logits
 
 

@@ -4,7 +4,6 @@ import os
 import string
 import sys
 import time
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import cached_property
@@ -50,8 +49,7 @@ class Prompted:
 
     An input that gets none of the answers has the label "(refused)" or "(unparsable)", and NaN
     as its scores. A refusal is one that the service marks, or that uses a common English phrase
-    for it. A local model writes a reply only if the answers have under half of its probability.
-    A call ends with an error if its first 32 replies are all unparsable.
+    for it. A call ends with an error if its first 32 replies are all unparsable.
 
     Args:
         model: a name on the Hugging Face hub, a folder, or a pipeline that generates text; with
@@ -66,7 +64,8 @@ class Prompted:
         options: fields of each request, beside temperature 0, max_tokens 16 and log-probabilities.
             None drops one. A local model takes only max_tokens.
         samples: replies for each input, of a model that answers at random. Each is a query. The
-            answers' shares among them are its scores, unless most give no answer.
+            answers' shares among them are its scores. An input has no answer if its first reply
+            has none, so that refusals are counted at their true rate.
         max_queries: for each call that states none; by default 1,000 with `base_url`.
         batch_size: inputs at a time, by default 16, or 4 times a higher `concurrency`. Stop and
             time limits are obeyed between batches.
@@ -126,8 +125,8 @@ class Prompted:
         """Try the prompt on a few texts or rows.
 
         Returns:
-            For each its `label`, the probability of each answer, the `reply` as far as the
-            model wrote one, and the filled `prompt`.
+            For each its `label`, the probability of each answer, the `reply` and the filled
+            `prompt`.
         """
         prompts = self.filled([inputs] if isinstance(inputs, str) else inputs)
         with long_call("asking"), allowance().spending(len(prompts) * self.samples, self):
@@ -204,9 +203,8 @@ class Prompted:
         unanswered = np.full(len(prompts), "", dtype=object)
         for row, of_row in enumerate(keys):
             readings = [read(known[key][0], list(self.answers)) for key in of_row]
-            lacking = Counter(each for each in readings if isinstance(each, str))
-            if 2 * lacking.total() > len(readings):
-                unanswered[row] = lacking.most_common(1)[0][0]
+            if isinstance(readings[0], str):
+                unanswered[row] = readings[0]
             else:
                 scores[row] = np.mean([r for r in readings if not isinstance(r, str)], axis=0)
         texts = [known[row[0]][0].text for row in keys]

@@ -12,7 +12,7 @@ Messages = list[dict[str, str]]
 
 # The answers' probabilities decide if they make up this much. Otherwise the model would rather
 # say something else, and the odds among what is left are no decision.
-LEAST_MASS = 0.5
+_LEAST_MASS = 0.5
 
 _THOUGHTS = re.compile(r"<think>.*?(</think>|\Z)", re.DOTALL)
 _MARKUP = re.compile(r"[*_`\"“”#\[\]]")
@@ -41,7 +41,7 @@ class Reply(NamedTuple):
     """One reply, as it is cached.
 
     Attributes:
-        text: what the model wrote, if it was made to write.
+        text: what the model wrote.
         chances: the probability of each answer, where the model tells.
         refused: whether the service itself marked it as a refusal.
         starts: in place of `chances`, the likeliest first tokens with their probabilities.
@@ -68,10 +68,10 @@ def read(reply: Reply, answers: Sequence[str]) -> Floats | str:
         text += "…"
     chances, said = np.array(reply.chances or _chances(reply, answers)), _answer_in(text, answers)
     if said is None:
-        return chances / chances.sum() if not text and chances.sum() >= LEAST_MASS else UNPARSABLE
+        return UNPARSABLE
     # The chances are those of the reply's beginning, and cannot overrule an answer further on.
     if text.lstrip("'").startswith(_plain(answers[said])):
-        telling = chances.sum() >= LEAST_MASS or 2 * chances[said] > chances.max()
+        telling = chances.sum() >= _LEAST_MASS or 2 * chances[said] > chances.max()
     else:
         telling = chances[said] > np.delete(chances, said).max()
     if telling:
