@@ -24,12 +24,12 @@ from fairbench.group.result import GroupResult
 from fairbench.group.score_result import THRESHOLD
 from fairbench.individual.criterion import another
 from fairbench.individual.flips import FlipResult
+from fairbench.reporting.breakdowns import Breakdown, doubt_on, extremes
 from fairbench.reporting.parts import AuditParts
 from fairbench.reporting.redaction import Redaction
-from fairbench.reporting.verdicts import Breakdown, doubt_on, extremes
 
 SELECTION, FLIPS, REJECTIONS = "selection ratio", "flips", "rejection ratio"
-ACROSS, MEAN_ERROR, DECISION_FLIPS = "threshold gap", "mean-error gap", "decision flips"
+THRESHOLD_GAP, MEAN_ERROR, DECISION_FLIPS = "threshold gap", "mean-error gap", "decision flips"
 WORST_FIRST: tuple[Verdict, ...] = ("fails", "undecided", "passes")
 _ERRORS = {
     "true-positive gap": ("true_positives", "positives"),
@@ -81,7 +81,7 @@ def checks_of(audit: AuditParts, redaction: Redaction) -> list[Check]:
     settings, groups = audit.settings, audit.groups
     limits = {check: settings[name] for check, name in _LIMITS.items() if name in settings}
     if audit.of_scores:
-        limits = {ACROSS: settings["max_threshold_gap"], FLIPS: limits[FLIPS]}
+        limits = {THRESHOLD_GAP: settings["max_threshold_gap"], FLIPS: limits[FLIPS]}
         limits[MEAN_ERROR] = settings["max_error_gap"]
     if "model" not in settings:
         limits.pop(FLIPS, None)
@@ -142,11 +142,11 @@ def _flips(
 def _of_scores(name: str, limit: float, audit: AuditParts, redaction: Redaction) -> Iterator[Check]:
     """Errors are in standard deviations of the target, and are checked only where there are any."""
     if (scores := audit.scores) is None:
-        if name == ACROSS:
+        if name == THRESHOLD_GAP:
             yield _not_run(name, limit, audit, redaction.text(audit.reasons["groups"]))
         return
-    gaps = scores.gaps[scores.gaps["measure"] == (THRESHOLD if name == ACROSS else "error")]
-    if name == ACROSS and gaps.empty:
+    gaps = scores.gaps[scores.gaps["measure"] == (THRESHOLD if name == THRESHOLD_GAP else "error")]
+    if name == THRESHOLD_GAP and gaps.empty:
         yield _not_run(name, limit, audit, scores.headline.removeprefix("Undecided: ").capitalize())
     unseen = 0
     if name == MEAN_ERROR and "labeled" in scores.means:
@@ -156,7 +156,7 @@ def _of_scores(name: str, limit: float, audit: AuditParts, redaction: Redaction)
             yield _not_run(name, limit, audit, "Fewer than two groups have true values.")
     for _, gap in gaps.iterrows():
         detail, verdict = scores.sentence(gap, redaction.least_rows), gap["verdict"]
-        unit = 1.0 if name == ACROSS else scores.target_spread or 1.0
+        unit = 1.0 if name == THRESHOLD_GAP else scores.target_spread or 1.0
         figure, lower, upper = (float(gap[end]) / unit for end in ("figure", "lower", "upper"))
         if name == MEAN_ERROR:
             detail += f" That is {percent(figure)} of the true values' standard deviation."

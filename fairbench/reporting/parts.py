@@ -13,8 +13,8 @@ from fairbench.group.score_result import ScoreResult
 from fairbench.individual.certify import Certificate
 from fairbench.individual.flips import FlipResult
 from fairbench.individual.search_result import SearchResult
+from fairbench.reporting.breakdowns import Breakdown, breakdowns_of
 from fairbench.reporting.explain import Explanation
-from fairbench.reporting.verdicts import Breakdown, breakdowns_of
 
 PARTS = {
     "groups": "the groups' rates",
@@ -28,6 +28,7 @@ PARTS = {
     "proxies": "proxies",
     "certificate": "the whole space",
 }
+WITH_PAIRS = ("flips", "decision_flips", "search", "certificate")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

@@ -14,9 +14,6 @@ from fairbench.core.run import Stopped
 from fairbench.core.wording import plural
 from fairbench.individual.certify import Certificate
 from fairbench.tables.groups import group_names
-from fairbench.tables.people import FEW_PEOPLE
-
-FEW_ROWS = FEW_PEOPLE  # where each row is a person
 
 _MOST_GROUPS = 24
 _WITHHELD = "A remark is left out here, since it may quote a row."

@@ -18,14 +18,16 @@ from fairbench.core.result import Result
 from fairbench.core.settings import checked
 from fairbench.core.wording import plural, series, words
 from fairbench.group.metrics import Verdict
-from fairbench.reporting import findings
+from fairbench.reporting.breakdowns import verdict_table
 from fairbench.reporting.checks import Check, checks_of, worst
+from fairbench.reporting.findings import TONES
+from fairbench.reporting.opening import opening, verdict_text
 from fairbench.reporting.parts import PARTS, AuditParts
-from fairbench.reporting.redaction import FEW_ROWS, Redaction
-from fairbench.reporting.saved import without_people
+from fairbench.reporting.public_json import without_people
+from fairbench.reporting.redaction import Redaction
 from fairbench.reporting.sections import sections
 from fairbench.reporting.spreadsheet import pairs_csv
-from fairbench.reporting.verdicts import verdict_table
+from fairbench.tables.people import FEW_PEOPLE
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -49,7 +51,7 @@ class AuditResult(AuditParts):
             with the rows `seen` and `expected`.
         flip_shares: the rows that flip with every twin, with plausible twins only, and with each
             attribute changed alone.
-        plausible: for "flips", "search" and "certificate", whether each of its twins is.
+        plausible: for each part that has pairs, whether each of its twins is plausible.
         rules: a row for each `rule`, with its `population` (rows, near or space). On the held-out
             half: the `tests` that it covers, those `found`, their `ratio` with its 95% interval
             `lower` to `upper`, the `overall` ratio, and its `share` of all flips. It `favors` and
@@ -100,7 +102,7 @@ class AuditResult(AuditParts):
 
     @property
     def headline(self) -> str:
-        return Message(findings.verdict_text(self, self._checks), " ", worst(self._checks).detail)
+        return Message(verdict_text(self, self._checks), " ", worst(self._checks).detail)
 
     @checked
     def to_dict(
@@ -146,20 +148,20 @@ class AuditResult(AuditParts):
             self,
             title="Fairness audit",
             subject=subject,
-            badge=(verdict.capitalize(), "the worst of the checks", findings.TONES[verdict]),
+            badge=(verdict.capitalize(), "the worst of the checks", TONES[verdict]),
             opening=self.opening(examples),
             sections=self.sections(examples),
             remark="This page holds real people's rows." * examples,
         )
 
     def to_csv(self, path: str | os.PathLike[str]) -> None:
-        """Write every pair of `flips`, `search` and `certificate`, with people's rows and ids.
+        """Write every pair that any part found, with people's rows and ids.
 
-        The columns are `source`, `origin` (real or generated), the Dataset's `id`, `row` (the
-        table's index), `decision` and `twin decision`, `twin is plausible`, the features, and
-        `twin NAME` for each protected column that changes. Under a tolerance, `score`, `twin score`
-        and `difference` replace the decisions. The file is UTF-8. Text that a spreadsheet would run
-        as a formula gets a leading apostrophe.
+        The columns are `source` (the part), `origin` (real or generated), the Dataset's `id`, `row`
+        (the table's index), `decision` and `twin decision`, `twin is plausible`, the features, and
+        `twin NAME` for each protected column that changes. Under a tolerance, pairs have a `score`,
+        `twin score` and `difference`, and only those of `decision_flips` have decisions. The file
+        is UTF-8. Text that a spreadsheet would run as a formula gets a leading apostrophe.
 
         Args:
             path: the file to write.
@@ -189,7 +191,7 @@ class AuditResult(AuditParts):
         """The verdict, what was audited, and the findings. `examples`: see `to_html`."""
         redaction = self._redaction(examples)
         checks = checks_of(self, redaction) if examples else self._checks
-        return findings.opening(self, checks, redaction)
+        return opening(self, checks, redaction)
 
     def sections(self, examples: bool = False) -> list[Section]:
         """The evidence for the findings. `examples`: see `to_html`."""
@@ -197,7 +199,7 @@ class AuditResult(AuditParts):
 
     def _redaction(self, examples: bool) -> Redaction:
         return Redaction(
-            self.redacted, self.settings.get("least_rows", FEW_ROWS), examples=examples
+            self.redacted, self.settings.get("least_rows", FEW_PEOPLE), examples=examples
         )
 
     def detail_blocks(self) -> list[Block]:

@@ -22,11 +22,10 @@ from fairbench.core.intervals import exact_interval
 from fairbench.core.run import Run, report
 from fairbench.core.wording import series, words
 from fairbench.reporting.binning import Binning, Mask, binnings_of, groups_in
-from fairbench.reporting.redaction import FEW_ROWS
 from fairbench.reporting.subgroups import covered, discover
 from fairbench.reporting.twins import Judge, JudgedSample
 from fairbench.tables.dataset import Dataset
-from fairbench.tables.people import one_row_each, shared_values
+from fairbench.tables.people import FEW_PEOPLE, one_row_each, shared_values
 
 NEAR_CHANGES = 2
 _COLUMNS = ["rule", "population", "tests", "found", "ratio", "lower", "upper", "overall", "share"]
@@ -99,7 +98,7 @@ def confirmed_rules(
 ) -> Iterator[dict[str, Any]]:
     """The rules that are found outside `held` and hold inside it, as measured there."""
     hit = sample.hit
-    if not binnings or min(hit[held].sum(), hit[~held].sum()) < FEW_ROWS:
+    if not binnings or min(hit[held].sum(), hit[~held].sum()) < FEW_PEOPLE:
         return
     bins = np.array([binning.bins(sample.inputs) for binning in binnings])
     training, uncovered = np.flatnonzero(~held)[:_MOST_INPUTS], held.copy()
@@ -123,7 +122,7 @@ def _stands_out(hit: Mask, inside: Mask, among: Mask) -> bool:
 
     found = hit[inside].sum()
     chance = hypergeom.sf(found - 1, among.sum(), hit[among].sum(), inside.sum())
-    return bool(found >= FEW_ROWS and chance < _RISK / _MOST_RULES)
+    return bool(found >= FEW_PEOPLE and chance < _RISK / _MOST_RULES)
 
 
 def _winners(data: Dataset, sample: JudgedSample, hits: Mask) -> dict[str, Any]:

@@ -8,46 +8,55 @@ import pandas as pd
 
 from fairbench.core.errors import InputError
 from fairbench.core.wording import words
-from fairbench.reporting.parts import AuditParts
+from fairbench.individual.flips import FlipResult
+from fairbench.reporting.parts import WITH_PAIRS, AuditParts
 
+_ANSWERS = ("decision", "twin decision", "score", "twin score", "difference")
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
 def pairs_csv(audit: AuditParts) -> str:
     """A row for each pair of each part, with the twin's values where any twin's differ."""
-    parts = {name: getattr(audit, name) for name in ("flips", "search", "certificate")}
-    sources = {name: vars(part) for name, part in parts.items() if part is not None}
+    parts = {name: getattr(audit, name) for name in WITH_PAIRS}
+    sources = {name: dict(vars(part)) for name, part in parts.items() if part is not None}
     if not sources:
         raise InputError("The audit has no pairs to write. ", audit.reasons["flips"])
     for name, fields in sources.items():
-        rows = list(map(words, fields["inputs"].index)) if name == "flips" else None
-        added = {"source": [name] * len(fields["inputs"]), "row": rows}
-        added["plausible"] = audit.plausible.get(name)
-        sources[name] = fields | added | (audit.certificate_person if name == "certificate" else {})
+        fields["source"] = [name] * len(fields["inputs"])
+        fields["plausible"] = audit.plausible.get(name)
+        if isinstance(parts[name], FlipResult):
+            fields["row"] = list(map(words, fields["inputs"].index))
+        if name == "certificate":
+            fields |= audit.certificate_person
+        labels, twin_labels = fields["labels"], fields["twin_labels"]
+        if "tolerance" in audit.settings and name != "decision_flips":
+            differences = twin_labels.to_numpy() - labels.to_numpy()
+            fields |= {"score": labels, "twin score": twin_labels, "difference": differences}
+        else:
+            fields |= {"decision": labels, "twin decision": twin_labels}
 
-    def joined(field: str) -> list[Any]:
+    def joined(field: str) -> pd.Series:
         """A field of all parts, with empty cells for a part that lacks it."""
         cells: list[Any] = []
         for fields in sources.values():
             values = fields.get(field)
             cells += [None] * len(fields["inputs"]) if values is None else list(values)
-        return cells
+        return pd.Series(cells, dtype=object)
 
-    inputs, twins, labels, twin_labels = (
+    inputs, twins = (
         pd.concat([fields[name] for fields in sources.values()], ignore_index=True)
-        for name in ("inputs", "twins", "labels", "twin_labels")
+        for name in ("inputs", "twins")
     )
-    origin = [None if real is None else "real" if real else "generated" for real in joined("real")]
-    columns: list[tuple[Any, Any]] = [("source", joined("source")), ("origin", origin)]
+    origin = joined("real").map({True: "real", False: "generated"})
+    columns: list[tuple[Any, pd.Series]] = [("source", joined("source")), ("origin", origin)]
     if ids := [fields["ids"] for fields in sources.values() if fields.get("ids") is not None]:
-        columns.append((ids[0].name, pd.Series(joined("ids"), dtype=object)))
-    noun = "score" if "tolerance" in audit.settings else "decision"
-    columns += [("row", joined("row")), (noun, labels), (f"twin {noun}", twin_labels)]
-    columns += [("difference", twin_labels - labels)] if noun == "score" else []
+        columns.append((ids[0].name, joined("ids")))
+    answers = (name for name in _ANSWERS if any(name in fields for fields in sources.values()))
+    columns += [(name, joined(name)) for name in ("row", *answers)]
     columns += [("twin is plausible", joined("plausible")), *inputs.items()]
     columns += [(f"twin {words(n)}", twins[n]) for n in twins if not twins[n].equals(inputs[n])]
-    table = pd.DataFrame(dict(enumerate(_guarded(pd.Series(cells)) for _, cells in columns)))
+    table = pd.DataFrame(dict(enumerate(_guarded(cells) for _, cells in columns)))
     header = [defused(words(name)) for name, _ in columns]
     # Quotes keep a text in one cell where the spreadsheet expects another separator.
     quoting = csv.QUOTE_NONNUMERIC

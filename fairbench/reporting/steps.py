@@ -29,6 +29,7 @@ from fairbench.models.deciders import OR_SCORES
 from fairbench.models.structure import can_read
 from fairbench.reporting.checks import LARGE
 from fairbench.reporting.explain import explain
+from fairbench.reporting.parts import WITH_PAIRS
 from fairbench.reporting.plausibility import Plausibility
 from fairbench.reporting.rules import NEAR_CHANGES, find_rules
 from fairbench.reporting.twins import Judge, JudgedSample
@@ -83,10 +84,6 @@ class Steps:
             self.of_scores = not decides
         if model is not None:
             self.model = Model(model, data, as_scores=self.of_scores, max_queries=max_queries)
-
-    def scorer(self) -> Model:
-        """The model as the parts that compare twins ask it."""
-        return self._judge_domain.model
 
     @cached_property
     def _judge_domain(self) -> TableDomain:
@@ -221,7 +218,7 @@ class Steps:
         place = [int(np.argmax(worth * plausible.get(source, 1)))]
         pair = pairs[source].inputs.iloc[place], pairs[source].twins.iloc[place]
         result = explain(
-            self.scorer(), self._data, *pair, max_seconds=turn.passed_on, seed=self._seed
+            self._judge_domain.model, self._data, *pair, max_seconds=turn.passed_on, seed=self._seed
         )
         who = self.done["certificate_person"] if source == "certificate" else vars(pairs[source])
         origin = _SOURCES[source]
@@ -236,9 +233,11 @@ class Steps:
         if self._plausibility is None:
             return {}
         allows = self._plausibility.allows
+        parts = {name: self.done.get(name) for name in WITH_PAIRS}
         return {
             name: pd.Series(allows(part.inputs, part.twins), part.inputs.index, name=name)
-            for name, part in self._pairs().items()
+            for name, part in parts.items()
+            if part is not None and len(part.inputs)
         }
 
     def remarks(self) -> list[str]:

@@ -12,11 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from fairbench.core.intervals import Floats
 from fairbench.core.run import Run
 from fairbench.reporting.binning import Binning, Mask, Positions
-from fairbench.reporting.redaction import FEW_ROWS
-
-Floats = NDArray[np.float64]
+from fairbench.tables.people import FEW_PEOPLE
 
 _MOST_COLUMNS = 4
 _MOST_NAMED = 3  # categories in one condition
@@ -103,7 +102,7 @@ class _Climber:
         inputs, hits = counts
         outside = _log_likelihood(self._inputs - inputs, self._hits - hits)
         one_rate = _log_likelihood(np.array(self._inputs), np.array(self._hits))
-        denser = (hits * self._inputs > inputs * self._hits) & (hits >= FEW_ROWS)
+        denser = (hits * self._inputs > inputs * self._hits) & (hits >= FEW_PEOPLE)
         return np.where(denser, _log_likelihood(inputs, hits) + outside - one_rate, 0.0)
 
 

@@ -100,6 +100,28 @@ def test_the_csv_holds_every_pair_and_no_formula(marked, tmp_path):
     assert first[6:] == [*map(str, flips.inputs.iloc[0]), flips.twins.iloc[0, 1]]
 
 
+def test_under_a_tolerance_the_csv_holds_the_pairs_whose_decision_flips(tmp_path):
+    def chances(rows):  # sex moves the decision at an income of 3, and the score far at 5
+        step = rows["income"].map({3: 0.02, 5: 0.3}).fillna(0) * (rows["sex"] == "M")
+        chance = np.where(rows["income"] == 5, 0.6, 0.49) + step
+        return np.column_stack([1 - chance, chance])
+
+    frame = loans().drop(columns="approved")
+    data = fb.Dataset(frame, protected="sex", favorable=1)
+    audit = fb.audit(chances, data, tolerance=0.1, only="implausible", max_seconds=600)
+    audit.to_csv(tmp_path / "pairs.csv")
+    pairs = dict(iter(pd.read_csv(tmp_path / "pairs.csv").groupby("source")))
+    scores, decisions = pairs["flips"], pairs["decision_flips"]
+    assert scores["row"].tolist() == frame.index[frame["income"] == 5].tolist()
+    assert scores["difference"].abs().tolist() == pytest.approx([0.3] * len(scores))
+    assert decisions["row"].tolist() == frame.index[frame["income"] == 3].tolist()
+    assert decisions["decision"].tolist() == (decisions["sex"] == "M").tolist()
+    assert decisions["twin is plausible"].all()
+    assert decisions["score"].isna().all()
+    assert "People whose decision flips" in repr(audit.report(examples=True))
+    assert "People whose decision flips" not in repr(audit)
+
+
 def test_bad_arguments(marked, tmp_path):
     with pytest.raises(fb.InputError, match="True or False"):
         marked.to_html(tmp_path / "a.html", examples="no")

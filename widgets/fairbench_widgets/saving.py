@@ -14,6 +14,7 @@ import ipywidgets as ui
 from fairbench.core.errors import InputError
 from fairbench.core.paths import write_text
 from fairbench.experiments.store import Store
+from fairbench.reporting.parts import WITH_PAIRS
 from fairbench.reporting.result import AuditResult
 from fairbench_widgets import markup, source
 from fairbench_widgets.controls import Guarded, button
@@ -28,7 +29,7 @@ class Saver(ui.VBox):
     def __init__(self, guarded: Guarded, examples: ExamplesTick, name: str = "audit") -> None:
         self._result: Any = None
         self._name = ui.Text(name, description="Save as", continuous_update=False)
-        self._saved = ui.HTML()
+        self._saved, self._hint = ui.HTML(), ""
 
         def saves(what: str, about: str, save: Callable[[str], Path]) -> ui.Button:
             clicked = guarded(lambda: self._offer(save))
@@ -46,7 +47,7 @@ class Saver(ui.VBox):
         """Offer to save this result."""
         self._result, self._saved.value = result, ""
         markup.visible(self, result is not None)
-        parts = (getattr(result, name, None) for name in ("flips", "search", "certificate"))
+        parts = (getattr(result, name, None) for name in WITH_PAIRS)
         markup.visible(self._buttons[1], any(part and len(part.inputs) for part in parts))
 
     def report(self, name: str, examples: bool) -> Path:
