@@ -84,7 +84,7 @@ class Marker:
 def test_trust_is_for_one_file_with_one_content():
     joblib.dump(fb.train(loan_data(), "dt"), "mine.pkl")
     Path("theirs.pkl").write_bytes(pickle.dumps(Marker()))
-    audit = Audit("loans.csv", model=Path("mine.pkl"), **ROLES)
+    audit = Audit("loans.csv", model="mine.pkl", **ROLES)
     assert not audit.ready  # so that Run All waits for it
     asks(audit, TRUST)
     control(audit, TRUST).value = True
@@ -293,6 +293,7 @@ def test_the_picture_of_groups_names_none_that_points_to_a_person(rows):
     groups = Groups(biased, data, population="rows")
     groups.run()
     assert "Oslo" in (text := pictured(groups))
+    assert "Share of the group" in text  # the chart, of the other groups
     assert names_in(tour(groups))
     pairs = Pairs(biased, data)
     pairs.run()
@@ -353,7 +354,7 @@ def test_stop_ends_a_run_whose_model_hangs(widget, monkeypatch):
     panel = {
         "audit": lambda: Audit("loans.csv", model=model, max_seconds=600, **ROLES),
         "search": lambda: Search(model, loan_data(), max_seconds=None),
-        "groups": lambda: Groups(model, loan_data(), method="auto", max_seconds=None),
+        "groups": lambda: Groups(model, loan_data(), population="pooled", max_seconds=None),
         "pairs": lambda: Pairs(model, loan_data()),
     }[widget]().start()
     assert hanging.wait(60)

@@ -212,18 +212,71 @@ def test_each_figure_of_groups_stands_under_its_own_population():
     assert "In the independent population" not in shown(groups)
 
 
-def test_groups_refuses_a_regressor_in_one_line_whose_remedy_works():
+def salaries(**columns):
     frame = pd.DataFrame({"sex": [0, 1] * 50, "years": np.arange(100) // 2})
-    data = fb.Dataset(
-        frame.assign(pay=frame["years"] + 9.5 * frame["sex"]), target="pay", protected="sex"
-    )
-    model = LinearRegression().fit(frame, data.frame["pay"])
+    pay = frame["years"] + 9.5 * frame["sex"]
+    data = fb.Dataset(frame.assign(pay=pay, **columns), target="pay", protected=["sex", *columns])
+    return LinearRegression().fit(frame, pay), data
+
+
+def test_a_widget_of_decisions_refuses_a_regressor_in_one_line_whose_remedy_works():
+    model, data = salaries()
     with pytest.raises(fb.InputError) as caught:
-        Groups(model, data)
+        Pairs(model, data)
     (line,) = caught.value._render_traceback_()
     assert "fb.Model(model, data, threshold=...)" in line
-    groups = Groups(fb.Model(model, data, threshold=29.75), data, population="rows")
+    groups = Groups(fb.Model(model, data, threshold=29.75), data)
     assert groups.start().wait().rates["rate"].tolist() == [20 / 50, 29 / 50]
+
+
+def test_groups_compares_scores_across_thresholds():
+    model, data = salaries()
+    groups = Groups(model, data)
+    choose(groups, Threshold_gap=0.9)
+    groups.run()
+    assert (groups.result.mean_gap, groups.result.verdict) == (pytest.approx(9.5), "passes")
+    assert_same(groups.result, from_code(groups, model=model, data=data))
+    assert "Score minus true value" in tour(groups)
+
+    _, data = salaries(town=["Zed1"] * 2 + ["Oslo"] * 98)
+    recorded = Groups(None, fb.Dataset(data.frame, protected="town", decisions="pay"))
+    recorded.run()
+    copy = saved(recorded)["text/html"]
+    assert ("Zed1" in tour(recorded), "Zed1" in copy, "Oslo" in copy) == (True, False, True)
+
+
+def test_groups_takes_any_model_with_its_defaults():
+    own = Groups(biased, loan_data(), explain=False)
+    assert own.start().wait().rates.equals(fb.verify(biased, loan_data()).rates)
+    assert Groups("rf", loan_data()).settings["Method"] == "auto"
+    tree = Groups("dt", loan_data())
+    assert tree.settings["Method"] == "Enumeration"
+    choose(tree, Model="rf")
+    assert tree.settings["Method"] == "auto"
+
+
+@pytest.fixture(params=[False, True])
+def screen_is_saved(request, monkeypatch):
+    """Whether the kernel was told that nobody is there to type, as nbconvert tells it."""
+    kernel = SimpleNamespace(get_parent=lambda: {"content": {"allow_stdin": not request.param}})
+    shell = SimpleNamespace(kernel=kernel)
+    monkeypatch.setattr("fairbench_widgets.privacy.get_ipython", lambda: shell)
+    return request.param
+
+
+@pytest.mark.parametrize("name", ["Certify", "Groups", "Pairs", "Search"])
+def test_no_name_and_no_quoted_cell_is_saved(name, screen_is_saved, monkeypatch):
+    monkeypatch.setattr(Search, "_saved", lambda _, result: result.notes)  # the curves are slow
+    frame = loans(40).assign(name=[f"Zed{n}" for n in range(40)], years=5)
+    data = fb.Dataset(frame, **ROLES)
+    data.notes = ("The column 'job' has the odd value 'Zed1'.",)
+    limits = {"max_tests": 50} if name == "Search" else {}
+    widget = getattr(widgets, name)(biased, data, **limits)
+    widget.run()
+    assert ("Zed" in shown(widget)) != screen_is_saved
+    assert ("odd value &#39;Zed1&#39;" in shown(widget)) != screen_is_saved
+    assert "'job' has the odd value '…'" in saved(widget)["text/plain"]
+    assert "Zed" not in json.dumps(saved(widget))
 
 
 def test_a_form_marks_the_control_that_it_asks_for():
@@ -270,12 +323,10 @@ def test_an_audit_that_is_stopped_at_once_leaves_the_last_one():
     assert "The last one stays" in with_role(audit, "status")
 
 
-@pytest.mark.parametrize("screen_is_saved", [False, True])
-def test_the_row_that_a_sweeps_model_failed_on_is_not_saved(monkeypatch, screen_is_saved):
+def test_the_row_that_a_sweeps_model_failed_on_is_not_saved(screen_is_saved):
     def cell(depth):
         return fb.flips(biased if depth else lambda frame: 1 / 0, loan_data())
 
-    monkeypatch.setattr("fairbench_widgets.sweep.screen_is_saved", lambda: screen_is_saved)
     sweep = Sweep(cell, {"depth": [0, 1]})
     sweep.run()
     assert "income=" in sweep.result["error"][0]
@@ -285,9 +336,7 @@ def test_the_row_that_a_sweeps_model_failed_on_is_not_saved(monkeypatch, screen_
         assert "income=" not in copy
 
 
-@pytest.mark.parametrize("screen_is_saved", [False, True])
 def test_search_shows_no_rows_on_a_screen_that_is_saved(monkeypatch, screen_is_saved):
-    monkeypatch.setattr("fairbench_widgets.search.screen_is_saved", lambda: screen_is_saved)
     monkeypatch.setattr("fairbench_widgets.charts.chart", lambda *_: "")
     monkeypatch.setattr(Search, "_saved", lambda *_: [])
     search = Search(biased, loan_data(), "expga", max_tests=300)
@@ -485,23 +534,13 @@ def test_a_typed_number_is_what_the_model_is_asked_about():
     assert "This person gets" not in shown(pairs)
 
 
-def test_cautions_are_shown_and_saved_without_the_cells_that_they_quote():
-    data = loan_data()
-    data.notes = ("The column 'job' has the odd value 'Zed1'.",)
-    pairs = Pairs(biased, data)
-    pairs.run()
-    assert "has the odd value &#39;Zed1&#39;" in shown(pairs)
-    assert "'job' has the odd value '…'" in saved(pairs)["text/plain"]
-    assert "Zed1" not in json.dumps(saved(pairs))
-
-
 @pytest.mark.slow
 def test_groups_show_wide_bounds_and_not_their_middle(monkeypatch):
     data = fb.load("german", protected="sex")
     model = fb.train(data, "lr")
     truth = fb.verify(model, data, population="independent").statistical_parity_difference
     monkeypatch.setattr("fairbench.group.justicia.verifiers._WIDTH", 0.9)
-    groups = Groups(model, data)
+    groups = Groups(model, data, method="enumeration", explain=False)
     groups.run()
     assert groups.result.has_wide_bounds
     low, high = re.search(r"([\d.]+) to ([\d.]+)</b><span>parity", shown(groups)).groups()

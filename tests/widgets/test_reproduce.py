@@ -3,7 +3,7 @@
 import functools
 
 import pytest
-from widget_helpers import choose, control, from_code, saved, set_settings, shown, with_role
+from widget_helpers import choose, from_code, parts, saved, set_settings, shown, with_role
 
 import fairbench as fb
 from fairbench.experiments.papers import PAPERS, Setup, experiments_of, expga
@@ -31,7 +31,8 @@ def levels(setup, *, height=10, repeats: Repeats = 3):
 def test_each_parameter_of_each_exhibit_has_a_control_that_begins_at_its_default(paper):
     for name, experiment in experiments_of(paper).items():
         widget = Reproduce(experiment)
-        assert all(control(widget, parameter) for parameter in experiment.parameters)
+        in_view = {getattr(part, "description", "") for part in parts(widget, in_view=True)}
+        assert in_view >= set(experiment.parameters)
         assert widget.code.endswith(f"result = {paper}.{name}(Setup())")
 
 

@@ -40,7 +40,6 @@ from fairbench.core.run import Run
 from fairbench.core.settings import declared, setting
 from fairbench.individual.methods import METHODS
 from fairbench.widgets import SSAT, Audit, Correspondence, Groups, Pairs, Repair, Search, Sweep
-from fairbench_widgets import source
 from fairbench_widgets.arguments import Arguments
 from fairbench_widgets.calls import Call, Given
 from fairbench_widgets.charts import picture
@@ -590,15 +589,6 @@ def test_search_saves_a_method_that_records_a_count_of_generations():
     assert traces.figures()  # those of the saved copy
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_a_sweep_suggests_values_within_each_settings_range(method):
-    sweep = Sweep(model=biased, data=loan_data(), method=method)
-    for name, declaration in declared(METHODS[method]).items():
-        choose(sweep, Parameter=name)
-        for value in source.typed(name, control(sweep, "Values").value):
-            declaration.check(name, value)
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("widget", [Search, Pairs, Groups])
 def test_names_and_values_stay_text(widget, charts):
@@ -642,6 +632,7 @@ def test_each_opens_with_no_arguments(widget):
         (Sweep, {"function": dict, "grid": dict.fromkeys("abc", (1, 2))}),
         (Audit, {"table": "ricci", "target": "Failed"}),
         (Audit, {"table": 3}),
+        (Audit, {"table": "ricci", "model": "forest"}),
     ],
 )
 def test_bad_arguments_are_refused_at_once(widget, arguments):

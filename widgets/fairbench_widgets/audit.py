@@ -40,7 +40,7 @@ class Audit(Panel[AuditResult]):
     Args:
         table: a file's path, a bundled table's name, or a DataFrame.
         target, favorable, protected, id, ignore, decisions: as in `fb.Dataset`.
-        model: your own model; a saved model's `Path`; or a kind of model, to train a stand-in.
+        model: your own model; a saved model's path; or a kind of model, to train a stand-in.
             Without one, the `decisions` are audited, or else the outcomes in `target`.
         tolerance, max_seconds, seed: as in `fb.audit`.
         examples: whether what the buttons save holds people's rows.

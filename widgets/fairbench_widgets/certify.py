@@ -79,7 +79,9 @@ class Certify(Panel[Certificate]):
         self._began = 0.0
         self._bounds = HtmlView(_bounds)
         finding = self._blocks_view(lambda result: [Lead(result.headline)])
-        details = self._blocks_view(lambda result: result.blocks()[1:])
+        details = self._blocks_view(
+            lambda result: result.blocks(examples=not self._screen_is_saved)[1:]
+        )
         about = "how much of a model's input is discriminatory, with proof"
         super().__init__("Certify", about, controls, [self._bounds, finding, details])
 

@@ -26,9 +26,13 @@ def declared_settings(kind: Any) -> dict[str, Declaration]:
 
 
 class SettingsGrid(Composite):
-    """A control for each setting that can be typed, labeled with its name, over its help."""
+    """A control for each setting that can be typed, labeled with its name, over its help.
 
-    def __init__(self) -> None:
+    While `folded`, only the first few and those with unusual values are in view.
+    """
+
+    def __init__(self, *, folded: bool = True) -> None:
+        self._folded = folded
         self._grid = markup.row("grid", [])
         self._all = ui.ToggleButton().add_class("fairbench-link")
         self._all.observe(lambda _: self._fold(), "value")
@@ -110,7 +114,7 @@ class SettingsGrid(Composite):
     def _fold(self) -> None:
         """Hide the later settings that have their usual values, unless all are asked for."""
         cells = list(zip(self._controls, self._grid.children, strict=True))
-        folded = [cell for name, cell in cells[_FIRST:] if self._is_usual(name)]
+        folded = [cell for name, cell in cells[_FIRST:] if self._folded and self._is_usual(name)]
         for _, cell in cells:
             markup.visible(cell, self._all.value or cell not in folded)
         more = plural(len(folded), "more setting")

@@ -59,15 +59,14 @@ class _WithNote(Piece):
 
     def python(self, script: Script) -> str:
         name = script.python(self._data)
-        if (
-            line := f"{name}.notes = ({source.literal(_STAND_IN)}, *{name}.notes)"
-        ) not in script.lines:
+        line = f"{name}.notes = ({source.literal(_STAND_IN)}, *{name}.notes)"
+        if line not in script.lines:
             script.lines.append(line)
         return name
 
 
 class ModelForm:
-    """Controls for the model. `model` is a kind, a saved model's Path, a model, or None.
+    """Controls for the model. `model` is a kind, a saved model's path, a model, or None.
 
     Attributes:
         answers: what `Model` may ask about the user's model, by the name of its parameter.
@@ -80,9 +79,9 @@ class ModelForm:
 
     def __init__(self, model: Any, table: TableForm, *, recorded: bool) -> None:
         self._model, self._table = model, table
-        saved = isinstance(model, os.PathLike)
+        saved = isinstance(model, os.PathLike) or (isinstance(model, str) and _is_path(model))
         first = _FILE if saved else _OUTCOMES if model is None else model
-        if isinstance(model, str):
+        if isinstance(model, str) and not saved:
             Choice(*MODELS).check("kind of model", model)
         self.kind = dropdown("kind of model", first, _KINDS, "your model")
         if recorded:
@@ -103,10 +102,10 @@ class ModelForm:
         for name in ("classes", "columns"):
             self.answers[name].add_class("fairbench-long")
         for control in (self.kind, self.file):
-            control.observe(lambda _: self._turn(), "value")
-        self._turn()
+            control.observe(lambda _: self._follow_kind(), "value")
+        self._follow_kind()
 
-    def _turn(self) -> None:
+    def _follow_kind(self) -> None:
         """Show the controls that the chosen kind needs, without the last model's answers."""
         kind = self.kind.value
         for control in (self.files, self.file, self.trust):
@@ -158,9 +157,8 @@ class ModelForm:
         """The answers that the model can give, in its order. It is asked once for each setting."""
         kind, keywords, path = self.kind.value, self._typed(), path_in(self.file)
         outcomes = self._table.outcomes
-        if (
-            outcomes.favorable.options and not outcomes.cuts_target
-        ):  # a threshold is for one of them
+        if outcomes.favorable.options and not outcomes.cuts_target:
+            # A threshold is for one of the labels, which the answers are yet to be matched with.
             keywords = {k: v for k, v in keywords.items() if k not in ("threshold", "pos_label")}
         version = user_path(path).is_file() and versions(path)
         trust = self.trust.confirmed()
@@ -236,6 +234,11 @@ class ModelForm:
                 "Choose a model from the list, or type its path under ", by_label("Model file"), "."
             )
         return path
+
+
+def _is_path(model: str) -> bool:
+    """Whether a text names a file, rather than a kind of model or a misspelled one."""
+    return model not in MODELS and (bool(set(model) & set("./\\")) or os.path.isfile(model))
 
 
 def _answers(model: Any, data: Dataset, keywords: dict[str, Any]) -> list[Any]:

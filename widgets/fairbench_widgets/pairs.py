@@ -183,7 +183,7 @@ class Pairs(Panel[PairsResult]):
     def _saved(self, result: PairsResult) -> list[Any]:
         if self._saves_people():
             return [*result.blocks()]
-        if isinstance(result, FlipResult) and points_to_people(result.by_group["tests"], result):
+        if isinstance(result, FlipResult) and points_to_people(result, result.by_group["tests"]):
             return [*_finding(result)]
         lead, *cautions = _finding(result)
         return [lead, result.plot(), *cautions]

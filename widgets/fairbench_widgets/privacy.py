@@ -8,6 +8,8 @@ import ipywidgets as ui
 import pandas as pd
 from IPython.core.getipython import get_ipython
 
+from fairbench.core.blocks import Lead
+from fairbench.core.messages import public
 from fairbench.core.ranges import Flag
 from fairbench.core.result import Result
 from fairbench.tables.dataset import Dataset
@@ -31,20 +33,23 @@ def least_named(result: Result) -> int:
     return int(result.settings.get("least_rows", FEW_PEOPLE))
 
 
-def points_to_people(rows: pd.Series, result: Result) -> bool:
+def points_to_people(result: Result, *sizes: pd.Series | None) -> bool:
     """Whether any group of these sizes is so small that its name could point to a person."""
-    return bool(rows.between(1, least_named(result) - 1).any())
+    most = least_named(result) - 1
+    return any(rows is not None and rows.between(1, most).any() for rows in sizes)
 
 
 def without_quotes(parts: Iterable[Any], result: Any, arguments: Iterable[Any]) -> list[Any]:
-    """The parts of a saved copy, with the result's notes cleared of the cells that they quote.
+    """What is saved of a result, with its paragraphs cleared of the cells that they quote.
 
     Args:
         arguments: of the call that gave the result. Its table tells what many rows share.
     """
     data = next((argument for argument in arguments if isinstance(argument, Dataset)), None)
-    public = public_texts(result.notes, data) if isinstance(result, Result) else {}
-    return [public.get(part, part) if isinstance(part, str) else part for part in parts]
+    parts = [Lead(public(part.text)) if isinstance(part, Lead) else part for part in parts]
+    texts = [part for part in parts if isinstance(part, str) and isinstance(result, Result)]
+    cleared = {text: rest for text, rest in public_texts(texts, data).items() if rest != text}
+    return [cleared.get(part, part) if isinstance(part, str) else part for part in parts]
 
 
 class ExamplesTick(ui.Checkbox):

@@ -61,7 +61,7 @@ class Reproduce(Panel[Exhibit]):
                 self._ticks[name].offer(options, first[name])
             else:
                 typed[name] = declaration
-        self._grid = SettingsGrid()
+        self._grid = SettingsGrid(folded=False)
         self._grid.show_declared(typed, {name: first[name] for name in typed})
         controls = {**self._ticks, "Settings": self._grid}
         super().__init__("Reproduce", experiment.title, controls, [HtmlView(_shown)])

@@ -33,7 +33,7 @@ class SubjectForm:
     """Controls for a table and a model, each a bundled one or the user's own.
 
     A kind of model is trained on a split of the table, and examined with the held-out rows.
-    With `scores`, the user's model may give scores in place of decisions.
+    With `scores`, the user's model may give scores in place of decisions: see `gives_scores`.
     """
 
     def __init__(
@@ -54,13 +54,14 @@ class SubjectForm:
         self._first_table, first = self.table.value, self.dataset()
         users = "recorded decisions" if model is None else "your model"
         self.kind = dropdown("kind of model", model, MODELS, users)
-        if (scored := not isinstance(model, str) and gives_scores(model, first)) and not scores:
+        self.gives_scores = not isinstance(model, str) and gives_scores(model, first)
+        if self.gives_scores and not scores:
             owner = "fb.Dataset(..., " if model is None else "fb.Model(model, data, "
             threshold = Parameter("threshold", python=f"{owner}threshold=...)")
-            advice = ", or audit them as they are with the Audit widget."
+            advice = ", or examine them as they are with Groups, Certify or Audit."
             raise InputError("This widget takes decisions. Cut the scores with ", threshold, advice)
         if not isinstance(model, str) and (model is not None or first.decisions is None):
-            Model(model, first, as_scores=scored)  # refuses what is no model
+            Model(model, first, as_scores=self.gives_scores)  # refuses what is no model
         ticked = first.protected if protected is None else first.with_protected(protected).protected
         self.protected = Ticks(folded=folded)
         self.protected.offer(first.space.names, ticked)

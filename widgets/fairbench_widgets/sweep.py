@@ -25,7 +25,6 @@ from fairbench_widgets import charts, markup
 from fairbench_widgets.calls import Call
 from fairbench_widgets.controls import offer
 from fairbench_widgets.panel import Panel
-from fairbench_widgets.privacy import screen_is_saved
 from fairbench_widgets.subject_form import SubjectForm
 from fairbench_widgets.sweep_forms import FunctionGrid, Grid, SearchGrid, varied
 from fairbench_widgets.views import HtmlView, Tabs
@@ -78,7 +77,7 @@ class Sweep(Panel[pd.DataFrame]):
         self._scale = ui.Dropdown(options=["linear", "log"], description="Scale")
         for control in (self._measure, self._across, self._scale):
             control.observe(self._guarded(self._redraw), "value")
-        self._legend, self._screen_is_saved = ui.HTML(), screen_is_saved()
+        self._legend = ui.HTML()
         tabs = {"Curves": self._curves, "Heat map": self._heat_map, "Table": self._rows}
         self._tabs = Tabs({name: HtmlView(html) for name, html in tabs.items()}, self._guarded)
         self._tabs.bar.observe(lambda tab: self._place_legend(tab.new), "value")

@@ -18,6 +18,7 @@ from fairbench.tables.bundled import TABLES, load
 from fairbench.tables.columns import as_names
 from fairbench.tables.dataset import Dataset
 from fairbench.tables.labels import distinct_labels
+from fairbench.tables.people import public_texts
 from fairbench.tables.reading import SUFFIXES, is_table, read_with_notes
 from fairbench.tables.typed import column_for, label_for
 from fairbench_widgets import markup, source
@@ -100,7 +101,8 @@ class TableForm:
         first: Block = Table(f"{size}, read as:", rows) if people else f"{size}."
         numbers = [name for name, dtype in rows.dtypes.items() if dtype.kind in "iuf"]
         kinds = Footnote(f"Read as numbers: {series(numbers or ['none'])}.")
-        return as_html([first, kinds, *map(Caution, self._notes)], spell)
+        notes = self._notes if people else public_texts(self._notes, None).values()
+        return as_html([first, kinds, *map(Caution, notes)], spell)
 
     def choose(self, **roles: Any) -> None:
         """Set the controls of the roles that are not None, in this order."""

@@ -206,6 +206,9 @@ class Certificate(Result):
             [Table("An example, confirmed by the model:", pair)] if examples and len(pair) else []
         )
         how, space = self.detail_blocks()
+        if not examples:  # a column's first categories and its extremes belong to single people
+            assert isinstance(space, Table)
+            space = Table(space.title, space.frame.drop(columns="values"))
         return [Lead(self.headline), how, *shown, space, *self.notes]
 
     def detail_blocks(self) -> list[Block]:
