@@ -91,7 +91,7 @@ def test_a_search_that_has_used_its_budget(stage, stopped_by):
     assert (result.tests, result.stopped_by) == (100, stopped_by)
 
 
-@pytest.mark.parametrize(("stage", "time", "runs"), [("Model._call", 1, 0), ("_statistics", 1, 2)])
+@pytest.mark.parametrize(("stage", "time", "runs"), [("_call_once", 1, 0), ("_statistics", 1, 2)])
 def test_compare(stage, time, runs):
     data = loan_data()
     result = pressed(lambda: fb.compare(TREE, data, ["themis"], seeds=2, max_tests=50), stage, time)

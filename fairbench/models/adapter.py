@@ -1,6 +1,6 @@
 """`Model`: the one way in which fairbench asks a model of a table or of texts."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Annotated, Any, Self
 
@@ -8,21 +8,26 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.core.deadline import in_time
-from fairbench.core.errors import InputError, listing, show, unknown
-from fairbench.core.messages import Message, Parameter, Private, bare
+from fairbench.core.errors import InputError, listing, show
 from fairbench.core.ranges import Count, Flag, Number
 from fairbench.core.run import allowance, in_a_call
 from fairbench.core.settings import checked
 from fairbench.core.wording import series
 from fairbench.models.answers import Answer, Labels, Scores
-from fairbench.models.backends import Backend, Estimator, Function, Method, Output, backend_for
-from fairbench.models.backends.base import COLUMNS, Batch, Stated
+from fairbench.models.arguments import (
+    check_pos_label,
+    checked_missing,
+    chosen_features,
+    threshold_label,
+)
+from fairbench.models.backends import Backend, Estimator, Method, Output, backend_for
+from fairbench.models.backends.base import Batch, Stated
 from fairbench.models.backends.booster import Booster
 from fairbench.models.backends.regressor import Regressor
+from fairbench.models.calling import Ask, call_in_batches
 from fairbench.models.column_order import check_column_order
 from fairbench.models.deciders import TableDecider
-from fairbench.models.failures import Failure, is_busy, located, patiently
+from fairbench.models.failures import Failure, located
 from fairbench.models.lineage import kept_positions
 from fairbench.models.old_pickles import migrated
 from fairbench.models.record import Record
@@ -68,7 +73,7 @@ class Model:
         backend: how the model is asked.
         decider: what its output means.
         labels_stated: whether the user has said what the answers mean.
-        record: how many inputs it has been given, and the doubts that its answers raised.
+        record: how many inputs it has been given, and the notes on its answers.
 
     Example:
         >>> import fairbench as fb
@@ -110,10 +115,10 @@ class Model:
     ) -> None:
         check_dataset(data)
         given = model
-        by_user = columns is not None or missing is not None  # no call passes these by itself
-        self.labels_stated, steady = classes is not None or pos_label is not None, None
-        earlier = None
-        if isinstance(model, Model):
+        built_by_user = columns is not None or missing is not None  # no call passes these
+        self.labels_stated = classes is not None or pos_label is not None
+        earlier = steady = None
+        if isinstance(model, Model):  # what is not stated anew is kept
             earlier = model.backend if threshold is None and columns is None else None
             self.labels_stated |= model.labels_stated
             steady = model.record.steady
@@ -124,14 +129,14 @@ class Model:
             if columns is None and model.backend.by_position:
                 columns = model.columns
             model = model.model
-        backend = backend_for(model, _features(data, columns))
+        backend = backend_for(model, chosen_features(data, columns))
         backend.by_position |= columns is not None
         regresses = classes is None and predicts_numbers(backend, data)
         if regresses and threshold is None and not as_scores:
             threshold = data.target_threshold
-        as_scores |= by_user and regresses and threshold is None
+        as_scores |= built_by_user and regresses and threshold is None  # a tolerance may follow
         regresses |= threshold is not None and threshold == data.target_threshold
-        stated = Stated(threshold, _checked_missing(missing), earlier, as_scores, regresses)
+        stated = Stated(threshold, checked_missing(missing), earlier, as_scores, regresses)
         backend.adapt(data, stated)
         self.cuts_target = regresses and threshold is not None and data.target_is_numeric
         table_classes = [0, 1] if self.cuts_target else data.classes
@@ -139,12 +144,12 @@ class Model:
         if self.cuts_target or (threshold is not None and data.target_threshold == threshold):
             decider.pos_label = 1 if pos_label is None else pos_label
         if threshold is not None:
-            decider.pos_label = _threshold_label(backend, decider, data)
+            decider.pos_label = threshold_label(backend, decider, data)
         if as_scores:
             self.scoring = Scoring(backend, decider, favorable_labels(data))
         else:
-            _check_pos_label(threshold, pos_label)
-        self._start(backend, decider, data)
+            check_pos_label(threshold, pos_label)
+        self._assemble(backend, decider, data)
         self.batch_size = batch_size or (given if isinstance(given, Model) else backend).batch_size
         self.stated_classes = classes
         self._columns = backend.columns.tolist()
@@ -156,7 +161,7 @@ class Model:
                 owner.model, self.answer, self._columns, data, fitted=fitted, ranks=ranks
             )
         self.record = Record(steady=steady)
-        self._limit(given, max_queries, batch_size, random)
+        self._set_limits(given, max_queries, batch_size, random)
 
     @classmethod
     @checked
@@ -201,17 +206,17 @@ class Model:
             multilabel = model.decider.multilabel if multilabel is None else multilabel
             model = model.model
         if not as_scores:
-            _check_pos_label(threshold, pos_label)
+            check_pos_label(threshold, pos_label)
         self, backend = cls.__new__(cls), backend_for(model, None)
         multilabel = backend.multilabel if multilabel is None else multilabel
-        self._start(backend, TextDecider(threshold, pos_label, multilabel), None)
+        self._assemble(backend, TextDecider(threshold, pos_label, multilabel), None)
         if as_scores:
             decider = TextDecider(None, None, multilabel)
             self.scoring = Scoring(backend, decider, [] if pos_label is None else [pos_label])
-        self._limit(given, max_queries, batch_size, random)
+        self._set_limits(given, max_queries, batch_size, random)
         return self
 
-    def _limit(
+    def _set_limits(
         self, given: Any, max_queries: int | None, batch_size: int | None, random: bool
     ) -> None:
         """Settle how it may be asked. That holds for the call under way from here on."""
@@ -221,7 +226,7 @@ class Model:
         self.needs_answers = in_a_call()
         allowance().hold_to(self)
 
-    def _start(
+    def _assemble(
         self, backend: Backend, decider: TableDecider | TextDecider, data: Dataset | None
     ) -> None:
         self.pos_label = decider.pos_label
@@ -256,7 +261,8 @@ class Model:
         """A score for each row, or text, and each class; shape (rows, classes)."""
         scores = None
         if self.backend.passes == 2 and not self.takes_texts:
-            scores = self._answering(partial(self._call, self.backend.scores), frame).scores
+            ask = partial(call_in_batches, self, self.backend.scores)
+            scores = self._answering(ask, frame).scores
         elif self.passes != 0:
             scores = self.answer(frame).scores
         if scores is None:
@@ -338,7 +344,7 @@ class Model:
 
     @property
     def notes(self) -> tuple[str, ...]:
-        """The doubts about the model, as far as it has been asked, for a result's notes."""
+        """What a result has to note about the model, from its answers so far."""
         return (*self.backend.notes, *self.record.notes.values())
 
     @property
@@ -368,7 +374,7 @@ class Model:
         protected = {part for parts in self._protected.values() for part in parts}
         return [position for position, name in enumerate(self.columns) if name in protected]
 
-    def _answering(self, ask: Callable[[Batch], Output], inputs: Any) -> Answer:
+    def _answering(self, ask: Ask, inputs: Any) -> Answer:
         """What the output of `ask` means. For a table, a failure shows a row that fails alone."""
         if self.takes_texts:
             return self._read(ask(list(inputs)))
@@ -395,7 +401,8 @@ class Model:
                 error.voids_result = True
                 raise error
         assert answer.scores is not None
-        lacking, marks = output.unanswered != "", np.nan if self.as_scores else output.unanswered
+        lacking = output.unanswered != ""
+        marks = np.nan if self.as_scores else output.unanswered
         scores = np.where(lacking[:, None], np.nan, answer.scores)
         return answer._replace(labels=np.where(lacking, marks, answer.labels), scores=scores)
 
@@ -411,59 +418,11 @@ class Model:
     def _output(self, scored: bool, batch: Batch) -> Output:
         """What a decision needs, and the scores if `scored`, in as few calls as possible."""
         if not scored and self.threshold is None and not self.as_scores:
-            return self._call(self.backend.labels, batch)
+            return call_in_batches(self, self.backend.labels, batch)
         if self.passes != 2:
-            return self._call(self.backend.scores, batch)
-        labels = self._call(self.backend.labels, batch).labels
-        return self._call(self.backend.scores, batch)._replace(labels=labels)
-
-    def _call(self, ask: Callable[[Batch], Output], batch: Batch) -> Output:
-        if isinstance(batch, pd.DataFrame) and _is_shuffled_range(batch.index):
-            # Answers numbered from 0 could be by position or by this index. Sorted, both agree.
-            return self._call(ask, batch.sort_index()).take(batch.index.to_numpy(dtype=np.intp))
-        size, rows = self.batch_size, batch.iloc if isinstance(batch, pd.DataFrame) else batch
-        with allowance().spending(len(batch) * self.samples, self):
-            if size is None or len(batch) <= size:
-                return self._call_once(ask, batch)
-            parts = (rows[start : start + size] for start in range(0, len(batch), size))
-            return Output.joined([self._call_once(ask, part) for part in parts])
-
-    def _call_once(self, ask: Callable[[Batch], Output], batch: Batch) -> Output:
-        self.record.rows += len(batch) * self.samples
-        try:
-            if self.deterministic:
-                output = ask(batch)
-            else:
-                output = in_time(partial(patiently, partial(ask, batch)))
-        except InputError:
-            raise
-        except Exception as error:
-            raised = f"The model raised {type(error).__name__}: ", Private(str(error).strip())
-            if is_busy(error):
-                raise InputError(*raised, "\nIt stayed busy. Try again later.") from error
-            raise Failure(*raised, "\n", self._what_it_must_take()) from error
-        for part in (output.labels, output.scores):
-            if part is not None and len(part) != len(batch):
-                noun = "text" if self.takes_texts else "row"
-                raise Failure(
-                    f"The model gave {len(part):,} answers for {len(batch):,} {noun}s. "
-                    f"It must give one label, or one row of scores, for each {noun}."
-                )
-        return output
-
-    def _what_it_must_take(self) -> str:
-        if self.takes_texts:
-            return "It must take a list of strings, empty and long ones too."
-        order = Message(" Give their order with ", COLUMNS, ".") if self.backend.by_position else ""
-        return Message(
-            f"It must take a table of {listing(self.columns)}. Leave out columns that it does "
-            "not know with ",
-            Parameter("ignore"),
-            ", and inputs that it cannot take with ",
-            Parameter("levels", python="levels= or valid="),
-            ".",
-            order,
-        )
+            return call_in_batches(self, self.backend.scores, batch)
+        labels = call_in_batches(self, self.backend.labels, batch).labels
+        return call_in_batches(self, self.backend.scores, batch)._replace(labels=labels)
 
 
 def predicts_numbers(backend: Backend, data: Dataset) -> bool:
@@ -487,57 +446,3 @@ def table_for(model: Any, data: Dataset) -> Dataset:
     """A call's table, with a target of scores cut where a regressor's threshold is."""
     cuts = isinstance(model, Model) and model.cuts_target and data.target_is_numeric
     return data.with_threshold(model.threshold) if cuts else data
-
-
-def _features(data: Dataset, columns: Sequence[Any] | None) -> pd.Index:
-    """The features that the model may be given, in their order."""
-    features = data.features.columns
-    if columns is None:
-        return features
-    if not pd.api.types.is_list_like(columns, allow_sets=False) or not len(columns):
-        raise InputError(bare("columns"), f" must be a list of features, not {show(columns)}.")
-    for name in columns:
-        if not pd.api.types.is_hashable(name) or name not in features:
-            raise unknown("feature", name, features)
-    if (chosen := pd.Index(list(columns), tupleize_cols=False)).has_duplicates:
-        raise InputError(bare("columns"), " names a feature twice. List each one once.")
-    return chosen
-
-
-def _checked_missing(missing: Any) -> Any:
-    is_nan = isinstance(missing, float) and np.isnan(missing)
-    return missing if missing is None or is_nan else Number().check("missing", missing)
-
-
-def _is_shuffled_range(index: pd.Index) -> bool:
-    if index.dtype.kind not in "iuf" or index.is_monotonic_increasing or index.hasnans:
-        return False
-    return bool(index.max() == len(index) - 1 and (np.sort(index) == np.arange(len(index))).all())
-
-
-def _check_pos_label(threshold: float | None, pos_label: Any) -> None:
-    if threshold is None and pos_label is not None:
-        advice = Message(" has no effect without a threshold. Pass ", Parameter("threshold"))
-        raise InputError(bare("pos_label"), advice, " too.")
-
-
-def _threshold_label(backend: Backend, decider: TableDecider, data: Dataset) -> Any:
-    """The label that the threshold decides, once the model is seen to allow for one."""
-    if backend.probabilities:
-        Number(0, 1).check("threshold", decider.threshold)
-    label = decider.pos_label
-    if label is None:
-        classes = decider.likely_classes(2)
-        favorable = favorable_labels(data, classes)
-        # A function's one score is taken as the favorable label's only if labels can refute that.
-        unchecked = backend.lone_score or (isinstance(backend, Function) and data.labels is None)
-        if len(favorable) != 1 or (unchecked and favorable[0] != classes[-1]):
-            raise InputError(
-                "Say which label the score is for, and the threshold decides, with ",
-                Parameter("pos_label"),
-                ".",
-            )
-        label = favorable[0]
-    if decider.classes is not None and label not in decider.classes.tolist():
-        raise unknown("class", label, decider.classes)
-    return label
