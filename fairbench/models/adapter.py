@@ -20,7 +20,7 @@ from fairbench.models.arguments import (
     chosen_features,
     threshold_label,
 )
-from fairbench.models.backends import Backend, Estimator, Method, Output, backend_for
+from fairbench.models.backends import Backend, Method, Output, backend_for
 from fairbench.models.backends.base import Batch, Stated
 from fairbench.models.backends.booster import Booster
 from fairbench.models.backends.regressor import Regressor
@@ -153,13 +153,10 @@ class Model:
         self.batch_size = batch_size or (given if isinstance(given, Model) else backend).batch_size
         self.stated_classes = classes
         self._columns = backend.columns.tolist()
-        if backend.by_position and columns is None:
-            owner = backend.owner if isinstance(backend, Method) else backend
-            fitted = isinstance(owner, Estimator)
+        was_checked = isinstance(given, Model) and given.columns == self._columns
+        if columns is None and not was_checked:
             ranks = self.cuts_target or (as_scores and decider.score_classes is None)
-            check_column_order(
-                owner.model, self.answer, self._columns, data, fitted=fitted, ranks=ranks
-            )
+            check_column_order(backend, self.answer, data, ranks=ranks)
         self.record = Record(steady=steady)
         self._set_limits(given, max_queries, batch_size, random)
 

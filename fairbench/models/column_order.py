@@ -4,6 +4,8 @@ The evidence is what it has kept of each column's values, and which order fits t
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import combinations, islice
 from typing import Any, NamedTuple
 
@@ -11,15 +13,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairbench.core.deadline import in_time
 from fairbench.core.errors import InputError, listing
 from fairbench.models.answers import Answer, Floats
+from fairbench.models.backends import Backend, Estimator, Function, Method, backend_for
 from fairbench.models.backends.base import COLUMNS
+from fairbench.models.backends.torch_module import TorchModule
+from fairbench.models.estimators import ESTIMATOR_LIBRARIES, held_by, package_of
 from fairbench.models.lineage import stock_name, unwrap
 from fairbench.tables.dataset import Dataset
 
 Order = tuple[int, ...]  # for each of the model's inputs, the position of the column that it gets
 Ask = Callable[[pd.DataFrame], Answer]
 
+_WRAPPERS = (Function, Estimator)  # the backends of a user's own code
 _ROWS, _SCREENING_ROWS = 4000, 256
 _MOST_ORDERS, _FINALISTS = 60, 4
 _LEAST_GAIN = 0.005  # in AUC
@@ -28,26 +35,76 @@ _A_HINT, _CLEARLY, _SURELY = 1.0, 2.0, 3.0
 _LEAST_SKILL = 0.1  # the share of a constant guess's squared error that a trained model removes
 
 
-def check_column_order(
-    model: Any, ask: Ask, names: Sequence[Any], data: Dataset, *, fitted: bool, ranks: bool = False
-) -> None:
-    """Ask for the order if another one is likelier than that of `names`.
+def check_column_order(backend: Backend, ask: Ask, data: Dataset, *, ranks: bool) -> None:
+    """Ask for `columns` if the model goes by position, and another order is likelier.
+
+    A function that turns out to go by position is marked so in its backend.
 
     Args:
-        ask: gives the model's answer to a frame of `names`.
-        fitted: whether it is known to have been fitted, so that something has to speak for this
-            order. Any other may be written for this table, and only sure evidence counts.
+        ask: gives the model's answer to a frame of the backend's columns.
         ranks: whether it gives one number a row, which should rise with the table's target.
     """
-    if len(names) < 2 or list(names) == sorted(name for name in names if isinstance(name, int)):
+    names = backend.columns.tolist()
+    if len(names) < 2 or names == sorted(name for name in names if isinstance(name, int)):
         return  # a table whose columns are numbered is itself an array
-    features = data.frame[list(names)]
+    if backend.by_position:
+        owner = backend.owner if isinstance(backend, Method) else backend
+        model, fitted = owner.model, isinstance(owner, Estimator)
+    elif (inner := _inner_backend(backend)) and _goes_by_position(backend, data.frame[names]):
+        # The function may scale the values first, so those that `inner` has kept show nothing.
+        model, fitted, backend.by_position = backend.model, not isinstance(inner, TorchModule), True
+    else:
+        return
+    _check_order(model, _ranking(ask) if ranks else ask, names, data, fitted=fitted, halved=ranks)
+
+
+def _inner_backend(backend: Backend) -> Backend | None:
+    """That of a model inside a user's function or class, which another order could mislead."""
+    is_users = package_of(backend.model) not in ESTIMATOR_LIBRARIES
+    for part in held_by(backend.model) if is_users and type(backend) in _WRAPPERS else ():
+        if TorchModule.accepts(part) or package_of(part) in ESTIMATOR_LIBRARIES - {"fairbench"}:
+            with suppress(InputError):  # it is no classifier of these columns
+                inner = backend_for(part, backend.columns)
+                is_permuted = not inner.columns.equals(backend.columns)
+                if inner.by_position or (is_permuted and {*inner.columns} == {*backend.columns}):
+                    return inner
+    return None
+
+
+def _goes_by_position(backend: Backend, features: pd.DataFrame) -> bool:
+    """Whether a model's answers change when its columns move, each with its name."""
+    rows = features.iloc[:: len(features) // _SCREENING_ROWS + 1]
+    order = np.arange(rows.shape[1])
+    is_text = np.array([dtype.kind == "O" for dtype in rows.dtypes])
+    for alike in (is_text, ~is_text):
+        order[alike] = np.roll(order[alike], 1)
+    try:
+        given, moved = (
+            in_time(partial(backend.labels, frame)).by_input()
+            for frame in (rows, rows.iloc[:, order])
+        )
+    except Exception:  # it checks the names itself, or the call that follows reports it
+        return False
+    return not all(np.array_equal(given[part], moved[part]) for part in given)
+
+
+def _check_order(
+    model: Any, ask: Ask, names: list[Any], data: Dataset, *, fitted: bool, halved: bool
+) -> None:
+    """Weigh the evidence for and against the order of `names`.
+
+    Args:
+        fitted: whether the model is known to have been fitted, so that something has to speak for
+            this order. Any other may be written for this table, and only sure evidence counts.
+        halved: whether `ask` tells the target's upper half from its lower, and not its labels.
+    """
+    features = data.frame[names]
     fits, used = _fits(model, features) or (None, None)
     if fits is not None and _is_the_only_order(fits, used):
         return
     suggested = None if fits is None else _order_that_fits(fits)
     try:
-        trial = _Trial.of(_ranking(ask) if ranks else ask, features, data, halved=ranks)
+        trial = _Trial.of(ask, features, data, halved=halved)
     except InputError:
         return  # the call that follows reports it
     if suggested is not None and not (trial and trial.gain(suggested).is_below(-_CLEARLY)):

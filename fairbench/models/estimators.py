@@ -1,7 +1,10 @@
 """Looking at an estimator: whose code it runs, and which estimators it is built from."""
 
+import inspect
 import types
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -94,6 +97,20 @@ def parts_of(part: Any) -> Iterator[Any]:
                 # What was learned has an underscore, and is made of the same parts.
                 if name.strip("_") == name and not isinstance(value, str | int | float | None):
                     yield from parts_of(value)
+
+
+def held_by(model: Any) -> list[Any]:
+    """The objects that a function refers to, or that an object has as its attributes."""
+    model = model.__self__ if isinstance(model, types.MethodType) else model
+    values = [] if isinstance(model, type) else list(getattr(model, "__dict__", {}).values())
+    if isinstance(model, partial):
+        values = [*held_by(model.func), *model.args, *model.keywords.values()]
+    elif inspect.isfunction(model) and package_of(model) != "fairbench":
+        with suppress(ValueError):  # a variable that is not assigned yet
+            names = inspect.getclosurevars(model)
+            values = [*names.nonlocals.values(), *names.globals.values()]
+        values += model.__defaults__ or ()
+    return [each.__self__ if isinstance(each, types.MethodType) else each for each in values]
 
 
 def column_keeper(part: Any) -> Any:

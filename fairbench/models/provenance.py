@@ -1,6 +1,5 @@
 """What a report needs to identify its table and its model: files, hashes and libraries."""
 
-import inspect
 import sys
 import weakref
 from collections.abc import Iterator, Mapping
@@ -13,7 +12,7 @@ from fairbench.core.paths import file_record
 from fairbench.core.result import library_versions
 from fairbench.core.wording import series
 from fairbench.models.adapter import Model
-from fairbench.models.estimators import package_of, parts_of
+from fairbench.models.estimators import held_by, package_of, parts_of
 from fairbench.tables.dataset import Dataset
 
 _ALWAYS = ("python", "fairbench-workbench", "numpy", "pandas", "scipy")
@@ -65,20 +64,15 @@ def libraries_of(model: Any) -> dict[str, str]:
     >>> list(libraries_of(svm)), libraries_of(lambda rows: rows["age"] > 30)
     (['scikit-learn'], {})
     """
-    held = [inner for part in parts_of(model) for inner in (part, *_held_by(part))]
+    held = [inner for part in parts_of(model) for inner in (part, *_held_parts(part))]
     packages = {package for part in held for package in _packages(part)} - _NO_LIBRARY
     versions = {name: getattr(sys.modules.get(name), "__version__", "") for name in packages}
     return {_DISTRIBUTIONS.get(name, name): str(v) for name, v in sorted(versions.items()) if v}
 
 
-def _held_by(part: Any) -> Iterator[Any]:
-    """What a function refers to, or an object of a user's class holds, with their own parts."""
-    values = list(getattr(part, "__dict__", {}).values()) if not isinstance(part, type) else []
-    if inspect.isfunction(part) and package_of(part) != "fairbench":
-        with suppress(ValueError):  # a variable that is not assigned yet
-            names = inspect.getclosurevars(part)
-            values = [*names.nonlocals.values(), *names.globals.values()]
-    for value in values:
+def _held_parts(part: Any) -> Iterator[Any]:
+    """The modules that a function or an object holds, and the parts of any models it holds."""
+    for value in held_by(part):
         if isinstance(value, ModuleType):
             yield value
         elif not isinstance(value, list | tuple | dict):  # which may be as long as a table

@@ -1,5 +1,7 @@
 """A model that keeps no column names gets its columns in its own order, or asks for that."""
 
+from functools import partial
+
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -112,3 +114,44 @@ def test_a_boosters_method_gets_its_columns_and_scores_the_last_label():
     assert (asked == (booster.predict(HELD) >= 0.5)).all()
     with pytest.raises(fb.InputError, match="pos_label="):
         fb.Model(booster.predict, swapped.with_favorable(0), threshold=0.5)
+
+
+class Wrapper:
+    def __init__(self, inner):
+        self.inner = inner
+
+    def predict(self, rows):
+        return self.inner.predict(rows.to_numpy())
+
+
+def behind_a_function(name):
+    if name == "torch":
+        network = module()
+        return lambda rows: (network(torch.tensor(rows.to_numpy(np.float32)))[:, 0] > 0).int()
+    if name == "named":  # LightGBM keeps the names, and goes by position all the same
+        named = lightgbm.LGBMClassifier(n_estimators=10, n_jobs=1, verbose=-1).fit(X, Y)
+        return lambda rows: named.predict(rows)
+    linear = MODELS["linear"]()
+    return {
+        "lambda": lambda rows: linear.predict(rows.to_numpy()),
+        "partial": partial(lambda inner, rows: inner.predict_proba(rows.to_numpy()), linear),
+        "class": Wrapper(linear),
+        "method": Wrapper(linear).predict,
+    }[name]
+
+
+@pytest.mark.parametrize("name", ["lambda", "partial", "class", "method", "torch", "named"])
+def test_the_order_is_checked_behind_a_function_too(name):
+    function, swapped = behind_a_function(name), table(["x", "w", "sex"])
+    expected = fb.flips(function, table(["x", "sex", "w"])).found
+    with pytest.raises(fb.InputError, match="better with 'x', 'sex', 'w'"):
+        fb.flips(function, swapped)
+    stated = fb.Model(function, swapped, columns=["x", "sex", "w"])
+    assert fb.flips(stated, swapped).found == expected > 100
+
+
+def test_a_function_that_picks_its_columns_by_name_is_not_questioned():
+    linear, unlabeled = MODELS["linear"](), table(["x", "w", "sex"], None)
+    assert fb.flips(lambda rows: linear.predict(rows[list(X)].to_numpy()), unlabeled).found > 100
+    with pytest.raises(fb.InputError, match="columns="):
+        fb.flips(lambda rows: linear.predict(rows.to_numpy()), unlabeled)
