@@ -44,6 +44,13 @@ def check_pos_label(threshold: float | None, pos_label: Any) -> None:
 
 def threshold_label(backend: Backend, decider: TableDecider, data: Dataset) -> Any:
     """The label that the threshold decides, once the model is seen to allow for one."""
+    if backend.from_logits and decider.threshold == 0:
+        raise InputError(
+            "The threshold is on the probability that the model's logit or decision value stands "
+            "for, so every row would reach 0. To decide from a logit of 0, pass ",
+            Parameter("threshold", "0.5"),
+            ".",
+        )
     if backend.probabilities:
         Number(0, 1).check("threshold", decider.threshold)
     label = decider.pos_label

@@ -37,11 +37,10 @@ class Scoring:
         """What the score is, in a sentence."""
         if (classes := self._decider.score_classes) is None:
             return "score"
-        squashed = not hasattr(self._backend.model, "predict_proba") and hasattr(
-            self._backend.model, "decision_function"
-        )
         named = (each if isinstance(each, str) else f"label {each}" for each in classes)
-        noun = "probability of" if self._backend.probabilities and not squashed else "score for"
+        backend, model = self._backend, self._backend.model
+        is_margin = hasattr(model, "decision_function") and not hasattr(model, "predict_proba")
+        noun = "probability of" if backend.probabilities and not is_margin else "score for"
         return f"{noun} {series(named, 'or')}"
 
     def answer(self, output: Output, record: Record) -> Answer:

@@ -224,6 +224,14 @@ def test_an_output_on_another_scale_needs_a_threshold(ending, threshold):
     assert fb.search(model, DATA, "adf", max_tests=200).found > 0
 
 
+@pytest.mark.parametrize("model", [Ending(lambda z: z), svm.LinearSVC().fit(X, Y)])
+def test_a_threshold_of_0_on_a_logit_does_not_favor_everybody(model):
+    with pytest.raises(fb.InputError, match=r"threshold=0\.5"):
+        fb.Model(model, DATA, threshold=0)
+    halfway = fb.Model(model, DATA, threshold=0.5)
+    assert (halfway.predict(X) == fb.Model(model, DATA).predict(X)).all()
+
+
 def test_a_wrapper_is_never_taken_for_the_estimator_inside_it():
     def strict(forest):
         @functools.wraps(forest.predict)

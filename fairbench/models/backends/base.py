@@ -97,6 +97,7 @@ class Backend(ABC):
         classes: the model's own labels, if it names them before it is asked.
         passes: the calls that labels with scores take: 1 or 2; 0 without scores; None until known.
         probabilities: whether its scores are known to lie between 0 and 1.
+        from_logits: whether those are made here, of the model's logits or decision values.
         multilabel: whether any number of its labels can hold at once; None if it does not say.
         lone_score: whether it may give just one score, which by custom is its last class's.
         by_position: whether it takes its columns by their order, and not by their names.
@@ -110,6 +111,7 @@ class Backend(ABC):
     classes: Labels | None = None
     passes: int | None = None
     probabilities = True
+    from_logits = False
     multilabel: bool | None = None
     lone_score = False
     by_position = False

@@ -71,6 +71,7 @@ class Estimator(Backend):
             self.classes = np.asarray(model.classes_)
         scorers = (name for name in ("predict_proba", "decision_function") if hasattr(model, name))
         self._scorer = next(scorers, "")
+        self.from_logits = self._scorer == "decision_function"
         self._sign: np.ufunc | None = None
         self.lone_score = not self._scorer and self.classes is None
         if self._scorer:
@@ -102,7 +103,7 @@ class Estimator(Backend):
             return Output(labels, squashed(decision))
         lone, scores, *_ = read_output(self._ask(self._scorer, batch), batch)
         scores = np.asarray(lone if scores is None else scores, dtype=float)
-        if self._scorer == "decision_function":
+        if self.from_logits:
             return Output(None, squashed(scores))
         return Output(None, np.column_stack([1 - scores, scores]) if scores.ndim == 1 else scores)
 
@@ -133,7 +134,7 @@ class Estimator(Backend):
         predict = method_owner(final, "predict")
         binary = self.classes is not None and len(self.classes) == 2
         # Other losses turn the decision function into probabilities in other ways.
-        if binary and (self._scorer == "decision_function" or is_logistic(final)):
+        if binary and (self.from_logits or is_logistic(final)):
             self._sign = _SIGN_OF_DECISION.get(predict)
         if self._sign or predict in _HIGHEST_PROBABILITY:
             self.passes = 1

@@ -92,7 +92,7 @@ class Numeric(Backend):
         """Shape (rows, outputs): floats, or else labels."""
 
     def _take(self, gives: _Gives) -> None:
-        self.gives = gives
+        self.gives, self.from_logits = gives, gives == "logits"
         if gives == "scores":
             self.passes, self.probabilities, self.lone_score = 0, False, True
 
@@ -107,7 +107,7 @@ class Numeric(Backend):
             self._take("scores")
             return
         if not _leave_0_to_1(values):
-            self.gives = "probabilities"
+            self._take("probabilities")
             return
         low, high, threshold = finite.min(initial=0), finite.max(initial=-np.inf), stated.threshold
         # Least squares on labels 0 and 1 gives "probabilities" that overshoot a little.
@@ -124,7 +124,7 @@ class Numeric(Backend):
                 ", or pass a function that gives the scores to compare.",
             )
         if values.shape[1] > 1 or signed or unreached:
-            self.gives = "logits"
+            self._take("logits")
         elif threshold is not None or stated.as_scores:
             self._take("scores")
         else:
