@@ -23,10 +23,12 @@ from fairbench.models.arguments import (
 from fairbench.models.backends import Backend, Method, Output, backend_for
 from fairbench.models.backends.base import Batch, Stated
 from fairbench.models.backends.booster import Booster
+from fairbench.models.backends.hugging_face import is_multilabel
 from fairbench.models.backends.regressor import Regressor
 from fairbench.models.calling import Ask, call_in_batches
 from fairbench.models.column_order import check_column_order
 from fairbench.models.deciders import TableDecider
+from fairbench.models.estimators import held_by
 from fairbench.models.failures import Failure, located
 from fairbench.models.lineage import kept_positions
 from fairbench.models.old_pickles import migrated
@@ -206,7 +208,9 @@ class Model:
             check_pos_label(threshold, pos_label)
         self, backend = cls.__new__(cls), backend_for(model, None)
         multilabel = backend.multilabel if multilabel is None else multilabel
-        self._assemble(backend, TextDecider(threshold, pos_label, multilabel), None)
+        decider = TextDecider(threshold, pos_label, multilabel)
+        decider.wraps_multilabel = any(map(is_multilabel, held_by(model)))
+        self._assemble(backend, decider, None)
         if as_scores:
             decider = TextDecider(None, None, multilabel)
             self.scoring = Scoring(backend, decider, [] if pos_label is None else [pos_label])
@@ -374,6 +378,8 @@ class Model:
     def _answering(self, ask: Ask, inputs: Any) -> Answer:
         """What the output of `ask` means. For a table, a failure shows a row that fails alone."""
         if self.takes_texts:
+            if isinstance(inputs, str):
+                raise InputError("The model takes a list of strings. Pass [text].")
             return self._read(ask(list(inputs)))
 
         def answer(frame: pd.DataFrame) -> Answer:

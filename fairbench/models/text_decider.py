@@ -16,6 +16,7 @@ from fairbench.models.failures import Failure
 from fairbench.models.record import Record
 
 _ROUNDING = 0.0051  # of a probability, as when a service gives two decimals
+_LEAST_BEST = 0.05  # the best of probabilities that add up to 1 is hardly ever below this
 
 
 class TextDecider:
@@ -24,10 +25,12 @@ class TextDecider:
     Attributes:
         pos_label: the class that the threshold is for; by default the model's second.
         multilabel: whether any number of labels can hold at once. None until that is known.
+        wraps_multilabel: whether the model is a function that refers to a multi-label one.
     """
 
     classes = None  # each answer has its own
     score_classes: list[Any] | None = None  # as in `TableDecider`
+    wraps_multilabel = False
 
     def __init__(self, threshold: float | None, pos_label: Any, multilabel: bool | None) -> None:
         self.threshold, self.pos_label, self.multilabel = threshold, pos_label, multilabel
@@ -38,13 +41,8 @@ class TextDecider:
         missing = output.labels is not None and pd.isna(output.labels).any()
         if missing or any(np.isnan(part).any() for part in numbers):
             raise Failure("The model gave a missing value or NaN. It must decide every text.")
-        if self.multilabel and output.confidence is not None:
-            raise InputError(
-                "To be judged label by label, a model must give the scores of all its labels. If "
-                "the highest score decides, pass ",
-                _multilabel(False),
-                ".",
-            )
+        if output.confidence is not None:
+            self._check_top_label(output.confidence)
         if output.scores is None:
             return self._by_labels(output)
         named = range(output.scores.shape[1]) if output.classes is None else output.classes
@@ -59,6 +57,18 @@ class TextDecider:
         weights = np.where(np.arange(2) == positive, 1 - self.threshold, self.threshold)
         labels = classes.take(thresholded(scores, positive, self.threshold))
         return Answer(labels, scores, classes, weights=weights)
+
+    def _check_top_label(self, confidence: Scores) -> None:
+        """Refuse the top label alone, where others may hold or fail without changing it."""
+        suspected = self.wraps_multilabel or (confidence < _LEAST_BEST).any()
+        if self.multilabel or (self.multilabel is None and suspected):
+            raise InputError(
+                "The model gives only its top label, but its labels seem to hold or not each by "
+                "itself. Have it give all their scores, or pass a Hugging Face pipeline as it is. "
+                "If the highest score decides, pass ",
+                _multilabel(False),
+                ".",
+            )
 
     def _positive(self, classes: Labels, ordered: bool) -> int:
         if len(classes) != 2:

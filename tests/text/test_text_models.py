@@ -203,6 +203,20 @@ def test_independent_labels_are_judged_one_by_one():
     assert fb.text.search(highest, TEXTS[:6], max_tests=20).found == 0
 
 
+def test_a_top_label_with_a_low_score_is_no_decision():
+    def top_label(texts):  # always "toxic", whether that holds or not
+        return [{"label": "toxic", "score": score} for score in toxicity(texts)[:, 0] - 0.07]
+
+    with pytest.raises(fb.InputError, match="only its top label"):
+        fb.text.search(top_label, TEXTS[:6], max_tests=20)
+    assert fb.Model.of_texts(top_label, multilabel=False).predict(["he"]).tolist() == ["toxic"]
+
+
+def test_one_string_is_not_taken_for_its_letters():
+    with pytest.raises(fb.InputError, match="list of strings"):
+        fb.Model.of_texts(chances).predict("she")
+
+
 @pytest.mark.parametrize(
     "classifier",
     [
@@ -328,6 +342,8 @@ def test_a_pipelines_labels_are_read_from_its_config(tiny):
     cut = np.unique(chances.round(4))[:2].mean()
     labels = fb.Model.of_texts(pipeline, float(cut)).predict(TEXTS)
     assert ["LABEL_0" in label for label in labels] == (chances >= cut).tolist()
+    with pytest.raises(fb.InputError, match="only its top label"):
+        fb.Model.of_texts(lambda texts: pipeline(texts)).predict(TEXTS)
 
 
 @pytest.mark.slow

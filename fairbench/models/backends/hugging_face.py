@@ -30,8 +30,7 @@ class HuggingFace(Backend):
                 f"This is a {model.task} pipeline. Wrap it in a function from strings to labels."
             )
         self.name = model.model.name_or_path or self.name
-        if model.model.config.problem_type == "multi_label_classification":
-            self.multilabel = True
+        self.multilabel = is_multilabel(model) or None
 
     @staticmethod
     def accepts(model: Any) -> bool:
@@ -55,6 +54,13 @@ class HuggingFace(Backend):
         if len(names) == 1:
             return Output(scores.ravel())
         return Output(None, scores, np.array(names, dtype=object))
+
+
+def is_multilabel(model: Any) -> bool:
+    """Whether it is a pipeline or a network of transformers whose labels each hold by itself."""
+    network = model.model if derives_from(model, "transformers", "Pipeline") else model
+    is_network = derives_from(network, "transformers", "PreTrainedModel")
+    return is_network and network.config.problem_type == "multi_label_classification"
 
 
 def _longest(network: Any, tokenizer: Any) -> int:
