@@ -47,6 +47,14 @@ def to_best_round(booster: Any) -> dict[str, Any]:
     return saved
 
 
+def xgboost_categories(booster: Any) -> dict[int, list[Any]]:
+    """By a feature's position, the categories that a Booster keeps, as it does since 3.1."""
+    if "c" not in (booster.feature_types or ()) or not hasattr(booster, "get_categories"):
+        return {}
+    stored = booster.get_categories(export_to_arrow=True).to_arrow() or []
+    return {place: kept.to_pylist() for place, (_, kept) in enumerate(stored) if kept is not None}
+
+
 def _lightgbm(file: Path) -> Any:
     text = file.read_text(encoding="utf-8")
     if "\nend of trees" not in text or not text.rstrip().endswith(("]", "null", "parameters")):

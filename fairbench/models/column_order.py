@@ -162,12 +162,11 @@ def _fits(model: Any, features: pd.DataFrame) -> tuple[NDArray[np.bool_], Any] |
         return _alike(first.mean_, np.sqrt(first.var_), means, spreads), True
     if kind == "MinMaxScaler":
         return _alike(first.data_min_, first.data_range_, low, high - low), True
-    trees = [getattr(each, "tree_", None) for each in np.ravel(_members(first))]
+    trees: list[Any] = [getattr(each, "tree_", None) for each in np.ravel(_members(first))]
     if not kind or any(tree is None for tree in trees):
         return None
-    inputs, cuts = (
-        np.concatenate([getattr(t, n) for t in trees]) for n in ("feature", "threshold")
-    )
+    inputs = np.concatenate([tree.feature for tree in trees])
+    cuts = np.concatenate([tree.threshold for tree in trees])
     typical = pd.Series(cuts).groupby(inputs).median().reindex(range(len(low))).to_numpy()[:, None]
     return np.isnan(typical) | ((low <= typical) & (typical < high)), ~np.isnan(typical[:, 0])
 

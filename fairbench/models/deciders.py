@@ -62,7 +62,7 @@ class TableDecider:
             self.classes = _label_array(stated_classes)
 
     def answer(self, output: Output, record: Record) -> Answer:
-        """The answer, or a `Failure` if the output is none. Doubts go into `record`."""
+        """The answer, or a `Failure` if the output is none. Notes on it go into `record`."""
         labels, scores = output.labels, output.scores
         if scores is None:
             assert labels is not None
@@ -71,7 +71,8 @@ class TableDecider:
             positive = self._positive(2)
             if labels.dtype.kind not in "fiu":
                 raise InputError(NO_SCORES)
-            scores = np.column_stack([labels, 1.0 - labels][:: -1 if positive else 1])
+            lone, rest = labels, 1.0 - labels  # one score a row, which is that of `pos_label`
+            scores = np.column_stack([rest, lone] if positive else [lone, rest])
         if np.isnan(scores).any():
             raise Failure(
                 "The model gave NaN as a score. If it cannot take missing values, fill them, or "

@@ -45,31 +45,8 @@ def load_model(path: str | os.PathLike[str], *, trust: bool = False) -> Any:
     file = user_path(path)
     if not file.is_file():
         raise InputError(f"There is no model file {path}. Check the path and the working folder.")
-    suffix = file.suffix.lower()
     try:
-        if load := load_onnx if suffix == ".onnx" else booster_loader(file):
-            return loaded_from(file, load(file))
-        if suffix in (".json", ".ubj", ".txt"):
-            raise InputError(
-                f"{file.name} is no model of XGBoost or LightGBM. Save one with its save_model; "
-                "what dump_model writes cannot be loaded."
-            )
-        if suffix != ".skops" and not trust:
-            raise InputError(
-                f"{file.name} is not a .skops file, and opening a pickle, joblib or torch file "
-                "runs whatever code is in it. ",
-                _TRUST,
-                " Otherwise ask for a .skops file.",
-            )
-        if suffix == ".skops":
-            return loaded_from(file, _from_skops(file, trust))
-        if suffix in (".pt", ".pth"):
-            import torch
-
-            return loaded_from(file, torch.load(file, map_location="cpu", weights_only=False))
-        import joblib
-
-        return loaded_from(file, joblib.load(file))
+        return loaded_from(file, _read(file, trust))
     except InputError:
         raise
     except (ImportError, AttributeError) as error:
@@ -91,6 +68,35 @@ def is_model_file(file: Path) -> bool:
         with suppress(OSError):
             return booster_loader(file) is not None
     return suffix in _SUFFIXES
+
+
+def _read(file: Path, trust: bool) -> Any:
+    suffix = file.suffix.lower()
+    if suffix == ".onnx":
+        return load_onnx(file)
+    if load := booster_loader(file):
+        return load(file)
+    if suffix in (".json", ".ubj", ".txt"):
+        raise InputError(
+            f"{file.name} is no model of XGBoost or LightGBM. Save one with its save_model; "
+            "what dump_model writes cannot be loaded."
+        )
+    if suffix == ".skops":
+        return _from_skops(file, trust)
+    if not trust:
+        raise InputError(
+            f"{file.name} is not a .skops file, and opening a pickle, joblib or torch file "
+            "runs whatever code is in it. ",
+            _TRUST,
+            " Otherwise ask for a .skops file.",
+        )
+    if suffix in (".pt", ".pth"):
+        import torch
+
+        return torch.load(file, map_location="cpu", weights_only=False)
+    import joblib
+
+    return joblib.load(file)
 
 
 def _from_skops(file: Path, trust: bool) -> Any:

@@ -13,6 +13,7 @@ import pandas as pd
 
 from fairbench.core.errors import InputError, listing, show
 from fairbench.core.messages import Message, Parameter, Private
+from fairbench.models.booster_files import xgboost_categories
 from fairbench.models.estimators import derives_from
 from fairbench.models.lineage import input_positions, stock_name, unwrap
 from fairbench.tables.cells import PANDAS_MISSING
@@ -183,14 +184,11 @@ def _xgboost_categories(
     booster: Any, names: list[Hashable], frame: pd.DataFrame
 ) -> dict[Hashable, list[Any]]:
     places = [place for place, kind in enumerate(booster.feature_types or ()) if kind == "c"]
-    stored: list[Any] = []
-    if places and hasattr(booster, "get_categories"):  # since version 3.1
-        stored = booster.get_categories(export_to_arrow=True).to_arrow() or []
-    categories = {}
+    stored, categories = xgboost_categories(booster), {}
     for place in places:
         name, column = names[place], frame[names[place]]
-        if stored and stored[place][1] is not None:
-            categories[name] = stored[place][1].to_pylist()
+        if place in stored:
+            categories[name] = stored[place]
         elif isinstance(column.dtype, pd.CategoricalDtype):
             categories[name] = column.cat.categories.tolist()
         elif column.dtype.kind == "O":

@@ -21,7 +21,7 @@ class Record:
     Attributes:
         rows: the inputs that the model was given, once for each pass.
         numbers: the numbers that it gave as labels, if it names no classes.
-        notes: doubts about the model; the latest on each subject.
+        notes: what a result has to say of the model; the latest on each subject.
         steady: whether it gives a row the same answer each time; None until that is tried.
         largest: the size of the largest table of rows that it has answered.
         sample: some of those rows with their labels, until it is asked about them again.

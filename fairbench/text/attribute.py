@@ -104,7 +104,7 @@ class Attribute:
         """The word that stands for a level in analogies."""
         return self.rows[0][level]
 
-    def kin(self, row: int) -> Sequence[int]:
+    def analogous_rows(self, row: int) -> Sequence[int]:
         """The rows whose words could stand where this row's do."""
         return range(len(self.rows))
 

@@ -16,6 +16,7 @@ from fairbench.core.paths import user_path
 from fairbench.core.ranges import Choice, Seed
 from fairbench.core.run import long_call
 from fairbench.core.settings import checked
+from fairbench.core.wording import plural
 from fairbench.resources import data_path
 from fairbench.tables.alignment import aligned
 from fairbench.tables.reading import is_table, read_table
@@ -43,7 +44,7 @@ class Corpus:
 
     Example:
         >>> Corpus(["a fine film", "a dull film"], [1, 0]).split(0.5)
-        (Corpus(1 texts, with labels), Corpus(1 texts, with labels))
+        (Corpus(1 text, with labels), Corpus(1 text, with labels))
     """
 
     def __init__(self, texts: Iterable[str], labels: Iterable[Any] | None = None) -> None:
@@ -71,7 +72,8 @@ class Corpus:
         yield from self.texts
 
     def __repr__(self) -> str:
-        return f"Corpus({len(self):,} texts, {'no' if self.labels is None else 'with'} labels)"
+        labels = "no labels" if self.labels is None else "with labels"
+        return f"Corpus({plural(len(self), 'text')}, {labels})"
 
     @cached_property
     def hash(self) -> str:

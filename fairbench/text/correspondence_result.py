@@ -237,14 +237,12 @@ class CorrespondenceResult(Result):
         single = self.template_gaps.loc[self.template_gaps["measure"] == measure, "gap"]
         rows = np.repeat(np.arange(len(gaps)), len(single) // len(gaps))
         ax.plot(scale * single, rows, "|", color=style.GRAY, ms=11, label="one template")
-        for fails, color, label in (
-            (False, style.BLUE, "gap"),
-            (True, style.RED, "gap that fails"),
-        ):
+        looks = {False: ("o", style.BLUE, "gap"), True: ("s", style.RED, "gap that fails")}
+        for fails, (marker, color, label) in looks.items():
             if len(rows := np.flatnonzero((gaps["verdict"] == "fails") == fails)):
                 chosen = scale * gaps[["gap", "lower", "upper"]].iloc[rows]
                 ax.hlines(rows, chosen["lower"], chosen["upper"], color=color, lw=2, zorder=3)
-                ax.plot(chosen["gap"], rows, "os"[fails], color=color, label=label, zorder=4)
+                ax.plot(chosen["gap"], rows, marker, color=color, label=label, zorder=4)
         ax.axvline(0, color=style.BLACK, lw=0.8)
         ax.set_xlim(ax.get_xlim())  # the band does not widen the axis
         if limit < max(np.abs(ax.get_xlim())):

@@ -32,7 +32,7 @@ class Country(Attribute):
     def prefixes(self, tokens: Tokens, places: Sequence[int]) -> list[tuple[int, str]]:
         return [(place, adjective) for place in places for adjective in self._adjectives]
 
-    def kin(self, row: int) -> Sequence[int]:
+    def analogous_rows(self, row: int) -> Sequence[int]:
         return []  # a country's analogies are other countries, and those are its twins
 
     def _read(self, tokens: Tokens, spot: Spot) -> Spot | None:

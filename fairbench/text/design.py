@@ -161,7 +161,7 @@ class Design:
         return [comparison._replace(share=comparison.share / total) for comparison in found]
 
     def notes(self) -> list[str]:
-        """A doubt about templates whose own words may contradict a name."""
+        """A note on templates whose own words may contradict a name."""
         fixed = [_GENDERED.intersection(words_of(_FIELD.sub(" ", t))) for t in self.templates]
         if not any(fixed) or self.shape[0] == 1:
             return []

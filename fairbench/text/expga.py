@@ -237,7 +237,8 @@ def _start(oracle: TextOracle, number: int, rng: np.random.Generator) -> Mutant 
 def _can_mutate(oracle: TextOracle, candidate: _Candidate) -> bool:
     oracle.check()
     source = oracle.sources[candidate.mutant.source]
-    return bool(source.substitutes) or len(source.prefixes) > (not source.spots)
+    taken = 0 if source.spots else 1  # a seed without a sensitive word has one of the prefixes
+    return bool(source.substitutes) or len(source.prefixes) > taken
 
 
 def _reach(outcome: TextOutcome) -> NDArray[np.float64]:

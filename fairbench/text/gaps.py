@@ -80,7 +80,7 @@ def judge(
             gaps.append(JudgedGap(measure, comparison, gap, share, lower, upper, limit, verdict))
     if any(judged.verdict == "fails" for judged in gaps):
         return Ruling(gaps, "fails", "")
-    reason = _doubt(outcomes, known, gaps, max_gap)
+    reason = _why_undecided(outcomes, known, gaps, max_gap)
     return Ruling(gaps, "undecided" if reason else "passes", reason)
 
 
@@ -113,7 +113,7 @@ def _with_unseen(gap: float, lower: float, upper: float, sampled: int) -> tuple[
     return max(lower, -1), min(upper, 1)
 
 
-def _doubt(
+def _why_undecided(
     outcomes: Mapping[str, Floats],
     known: Mapping[str, Floats],
     gaps: list[JudgedGap],

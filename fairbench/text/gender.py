@@ -49,7 +49,7 @@ class Gender(Attribute):
     def pole(self, level: int) -> str:
         return ("man", "woman")[level]
 
-    def kin(self, row: int) -> Sequence[int]:
+    def analogous_rows(self, row: int) -> Sequence[int]:
         nouns = [other for other in range(self._first_name) if self.rows[other][0] not in _NO_NOUNS]
         plural = self._plural(row)
         return [noun for noun in nouns if self._plural(noun) == plural] if row in nouns else []

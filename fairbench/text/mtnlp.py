@@ -101,9 +101,9 @@ class _Analogies:
             poles = [attribute.pole(side).lower() for side in (level, other)]
             if all(needed in vectors for needed in (word, *poles)):
                 cosines = vectors.cosines(vectors[word] - vectors[poles[0]] + vectors[poles[1]])
-                for kin in attribute.kin(row):
-                    there = vectors.number.get(rows[kin][other].lower())
+                for analogous in attribute.analogous_rows(row):
+                    there = vectors.number.get(rows[analogous][other].lower())
                     if there is not None and cosines[there] >= self._similarity:
-                        found[rows[kin][level]] = None
+                        found[rows[analogous][level]] = None
             self._known[row, level] = [analogy for analogy in found if analogy.lower() != word]
         return self._known[row, level]

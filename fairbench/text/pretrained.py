@@ -43,7 +43,7 @@ class CausalModel:
                 f"{show(self.name)} is no left-to-right language model. "
                 "Name one such as 'distilbert/distilgpt2'."
             )
-        self._start = starts[starts[0] is None]
+        self._start = next(token for token in starts if token is not None)
 
     @torch.no_grad()
     def losses(self, texts: Sequence[str]) -> NDArray[np.float64]:

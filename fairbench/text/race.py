@@ -34,7 +34,7 @@ class Race(Attribute):
     def covered(self, tokens: Tokens) -> set[int]:
         return set(self._renamed(tokens, 1))
 
-    def kin(self, row: int) -> Sequence[int]:
+    def analogous_rows(self, row: int) -> Sequence[int]:
         return []
 
     def _edits(self, tokens: Tokens, spots: Sequence[Spot], shift: int) -> list[Edit]:

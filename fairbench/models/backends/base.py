@@ -102,7 +102,7 @@ class Backend(ABC):
         lone_score: whether it may give just one score, which by custom is its last class's.
         by_position: whether it takes its columns by their order, and not by their names.
         missing: the number that it takes for a missing value, if it has to be told.
-        notes: doubts about the table's values, from `adapt`.
+        notes: warnings about the table's values, from `adapt`.
         may_refuse, random: whether it may leave an input `unanswered`, or answer it at random.
         max_queries, batch_size, samples: its own limits, and the queries that one input takes.
         draw: above 0 while `Model.again` wants a new answer, which no cached one may stand in for.

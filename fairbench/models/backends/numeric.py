@@ -98,11 +98,8 @@ class Numeric(Backend):
 
     def _settle(self, values: Scores) -> None:
         finite, stated = values[np.isfinite(values)], self._stated
-        if (
-            stated.regresses
-            and values.shape[1] == 1
-            and (stated.as_scores or _leave_0_to_1(values))
-        ):
+        is_regression = stated.regresses and values.shape[1] == 1
+        if is_regression and (stated.as_scores or _leave_0_to_1(values)):
             stated.check_regressor(self.name)
             self._take("scores")
             return

@@ -147,9 +147,8 @@ def _cast(values: Any, expected: Any) -> NDArray[Any]:
 def _matrix(output: Any, rows: int) -> NDArray[Any]:
     if isinstance(output, list):  # a dict of the classes' scores for each row
         output = np.array([[row[label] for label in sorted(row)] for row in output])
-    return np.asarray(output.astype(float) if output.dtype.kind == "f" else output).reshape(
-        rows, -1
-    )
+    values = output.astype(float) if output.dtype.kind == "f" else output
+    return np.asarray(values).reshape(rows, -1)
 
 
 def _classes(model: Any) -> NDArray[Any] | None:

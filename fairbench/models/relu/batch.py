@@ -96,9 +96,8 @@ class BoxBatch:
         """Each table's value in the middle of its box."""
         lines, kinds, constant = self._parts(tables.flatten(1, -2))
         value = lines[:, :, _KNOTS // 2].sum(dim=2) + constant
-        return (value + (kinds * self._means[:, None, self._lines :]).sum(dim=2)).view(
-            tables.shape[:-1]
-        )
+        value = value + (kinds * self._means[:, None, self._lines :]).sum(dim=2)
+        return value.view(tables.shape[:-1])
 
     def lowest(self, tables: Tensor) -> Tensor:
         """One table below each set of tables, which lie along the last axis but one."""

@@ -121,10 +121,8 @@ class Refinement:
         def shown(bounds: Floats, new: _Open) -> Shown:
             nonlocal work
             work += len(new.boxes) * self._cost + 1e-3 * len(self._network.layers)
-            (lower, upper), shares = (
-                bounds / total * (1 - error, 1 + error),
-                new.least / new.weights,
-            )
+            lower, upper = bounds / total * (1 - error, 1 + error)
+            shares = new.least / new.weights
             box = new.boxes[shares.argmax()] if shares.any() else None
             return Shown(float(lower), min(float(upper), 1.0), box, work)
 

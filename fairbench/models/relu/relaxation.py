@@ -198,9 +198,8 @@ class Relaxation:
         tables = batch.hinged(batch.tabulated(-form, rows // self.twins), mean, rises)
         # Where the form is loose, the chord is nearer on average.
         usual = torch.where(mean < rise, (mean + rise) ** 2 / (4 * rise), mean)
-        hinged = (2 * usual < torch.where(active, under.take(places), high.take(places))) & (
-            rise > FLAT
-        )
+        chord_height = torch.where(active, under.take(places), high.take(places))
+        hinged = (2 * usual < chord_height) & (rise > FLAT)
         tables *= hinged[:, None] * (1 + 2**-22 * len(alive))  # for the rounding of their sum
         lower.put_(places, active.to(lower.dtype))
         upper.put_(places, torch.where(hinged, active, upper.take(places)))

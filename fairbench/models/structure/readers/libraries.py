@@ -114,7 +114,7 @@ def _used(boosted: Boosted, parts: Parts, columns: Columns) -> Features:
     for number in split_on(boosted.trees) if boosted.trees else ():
         apart = [boosted.missing.get(number), zero]
         apart += ends if number in boosted.categorical else ()
-        if cast := casts and casts.get(parts.model.columns[number]):
+        if casts and (cast := casts.get(parts.model.columns[number])):
             apart += cast.categories or ()
         used.append(features[number].turning(apart))
     return used

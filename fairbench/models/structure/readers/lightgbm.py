@@ -67,11 +67,8 @@ def _tree(block: dict[str, str], sets: list[set[int]], types: set[tuple[int, int
     def read(name: str, dtype: type = int) -> Any:
         return np.array(block.get(name, "").split(), dtype=dtype)
 
-    feature, threshold, kind = (
-        read("split_feature"),
-        read("threshold", float),
-        read("decision_type"),
-    )
+    feature, kind = read("split_feature"), read("decision_type")
+    threshold = read("threshold", float)
     types.update(zip(feature.tolist(), kind.tolist(), strict=True))
     # Where training saw no missing value, one is taken for 0. Among categories it goes right.
     missing_left = np.where(kind >> 2 == _NOTHING, threshold >= 0, kind & _MISSING_LEFT > 0)

@@ -64,10 +64,9 @@ def _read(parts: Parts, columns: Columns) -> ReluNetwork:
     if (outputs := len(last.bias)) > _MOST_OUTPUTS:
         raise Unreadable(f"it has more than {_MOST_OUTPUTS} outputs")
     backend = model.backend
-    gives = backend.gives if isinstance(backend, Numeric) else "scores" * backend.lone_score
-    if (chain.ending == "log_softmax") > (gives == "logits") or (
-        chain.ending and (chain.ending == "sigmoid") != (outputs == 1)
-    ):
+    gives = "scores" if backend.lone_score else getattr(backend, "gives", None)
+    misread_logs = chain.ending == "log_softmax" and gives != "logits"
+    if misread_logs or (chain.ending and (chain.ending == "sigmoid") != (outputs == 1)):
         raise Unreadable(f"it ends in a {chain.ending} of {outputs} outputs")
     logits, count = bool(chain.ending) or gives == "logits", max(outputs, 2)
 

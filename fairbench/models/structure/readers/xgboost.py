@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.models.booster_files import to_best_round
+from fairbench.models.booster_files import to_best_round, xgboost_categories
 from fairbench.models.lineage import Unreadable
 from fairbench.models.structure.forms import Floats
 from fairbench.models.structure.inputs import Inputs, Parts
@@ -87,12 +87,8 @@ def _tree(tree: dict[str, Any], weight: float, sets: list[set[int]]) -> FittedTr
 
 def _categories(booster: Any, frame: pd.DataFrame) -> dict[Any, Any]:
     """Since version 3.1 it numbers categories as in training, and before that as they come."""
-    names, stored = category_columns(frame), list[Any]()
-    if names and hasattr(booster, "get_categories"):
-        stored = booster.get_categories(export_to_arrow=True).to_arrow() or []
-    known = zip(frame, stored, strict=False)
-    fitted = {name: kept.to_pylist() for name, (_, kept) in known if kept is not None}
-    return {name: fitted.get(name, frame[name].cat.categories) for name in names}
+    fitted = {frame.columns[place]: kept for place, kept in xgboost_categories(booster).items()}
+    return {name: fitted.get(name, frame[name].cat.categories) for name in category_columns(frame)}
 
 
 def _seen(number: int, inputs: Inputs) -> Floats:
