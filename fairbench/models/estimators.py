@@ -69,6 +69,12 @@ def is_logistic(estimator: Any) -> bool:
     return logistic or getattr(estimator, "loss", None) == "log_loss"
 
 
+def is_multilabel_network(estimator: Any) -> bool:
+    """Whether it is an `MLPClassifier` with a yes or no for each of several labels."""
+    several = getattr(estimator, "n_outputs_", 1) > 1
+    return several and getattr(estimator, "out_activation_", "") == "logistic"
+
+
 def is_deterministic(model: Any) -> bool:
     """Whether a model and all its parts are library code that answers the same each time."""
     return all(map(_goes_row_by_row, parts_of(model)))

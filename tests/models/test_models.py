@@ -8,6 +8,7 @@ import torch
 from helpers import biased, biased_scores, loan_data, loans
 from sklearn import ensemble, linear_model, neural_network, svm, tree
 from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 
 import fairbench as fb
@@ -16,17 +17,18 @@ from fairbench.models.backends import BACKENDS, Backend, Output
 NUMBERS = loans().assign(sex=lambda f: (f["sex"] == "M") * 1).drop(columns="job")
 DATA = fb.Dataset(NUMBERS, protected="sex", target="approved", favorable="yes")
 X, Y = DATA.features, DATA.labels
+QUICK = {"rf": {"n_estimators": 20}, "gb": {"n_estimators": 30}, "mlp": {"epochs": 100}}
 
 
 @pytest.mark.parametrize("kind", ["lr", "dt", "rf", "gb", "svm", "mlp"])
 def test_each_kind_learns_in_the_users_labels_and_can_be_pickled(kind):
     train, test = loan_data().split()
     state = torch.get_rng_state()
-    model = fb.train(train, kind)
+    model, again = (fb.train(train, kind, **QUICK.get(kind, {})) for _ in range(2))
     labels = model.predict(test.features)
     assert (labels == test.labels).mean() > 0.85
     assert (pickle.loads(pickle.dumps(model)).predict(test.features) == labels).all()
-    scores = [fb.Model(m, test).scores(test.features) for m in (model, fb.train(train, kind))]
+    scores = [fb.Model(m, test).scores(test.features) for m in (model, again)]
     np.testing.assert_array_equal(*scores)
     assert torch.equal(state, torch.get_rng_state())
 
@@ -37,7 +39,7 @@ def test_training_takes_awkward_columns(kind):
     frame = frame.assign(day=pd.Timestamp("2020-01-01"), mixed=[1, "a"] * 200, flag=True)
     frame.loc[:5, ["sex", "years", "job", "approved", "day"]] = None
     data = fb.Dataset(frame.set_axis(range(8), axis=1), protected=1, target=4)
-    model = fb.train(data, kind)
+    model = fb.train(data, kind, **QUICK.get(kind, {}))
     assert (model.predict(data.features) == loans()["approved"]).mean() > 0.9
     assert fb.search(model, data, max_tests=500).found > 0
 
@@ -163,6 +165,24 @@ def test_bad_models(model, message):
         fb.flips(model, DATA)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("scored", [False, True])
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        tree.DecisionTreeClassifier(),
+        linear_model.RidgeClassifier(),
+        OneVsRestClassifier(tree.DecisionTreeClassifier()),
+        neural_network.MLPClassifier(4, solver="lbfgs", max_iter=20, random_state=0),
+    ],
+)
+def test_several_decisions_a_row_are_not_taken_for_scores(estimator, scored):
+    model = estimator.fit(X, np.column_stack([X["income"] > 1, X["sex"]]))
+    with pytest.raises(fb.InputError, match="several decisions"):
+        fb.Model(model, DATA).answer(X, scored=scored)
+    assert fb.flips(lambda rows: model.predict(rows)[:, 1], DATA).tests
+
+
 class Ending(torch.nn.Module):
     """The loans' rule as a logit of shape (n, 1), and then `ending`."""
 
@@ -221,7 +241,7 @@ def test_an_output_on_another_scale_needs_a_threshold(ending, threshold):
         fb.flips(Ending(ending), DATA)
     model = fb.Model(Ending(ending), DATA, threshold=threshold)
     assert (model.predict(X) == np.where(X @ [1, 2, 0.5] > 9.25, "yes", "no")).all()
-    assert fb.search(model, DATA, "adf", max_tests=200).found > 0
+    assert fb.search(model, DATA, "adf", max_tests=60).found > 0
 
 
 @pytest.mark.parametrize("model", [Ending(lambda z: z), svm.LinearSVC().fit(X, Y)])

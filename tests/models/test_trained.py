@@ -61,7 +61,7 @@ def test_no_shortcut_takes_columns_in_another_order(classifier):
 def test_only_what_train_made_is_answered_for(kind, monkeypatch):
     frame, labels = table(60)
     data = fb.Dataset(frame.assign(y=labels), protected="a", target="y")
-    trained = fb.train(data, kind)
+    trained = fb.train(data, kind, **({"n_estimators": 5} if kind == "rf" else {}))
     users, expected = clone(trained).fit(frame, labels), trained.predict(frame)
     monkeypatch.setattr(type(trained[-1]), "_validate_for_predict", None, raising=False)
     monkeypatch.setattr(type(trained[-1]), "_validate_X_predict", None, raising=False)

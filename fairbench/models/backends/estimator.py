@@ -23,6 +23,7 @@ from fairbench.models.estimators import (
     column_keeper,
     derives_from,
     is_logistic,
+    is_multilabel_network,
     method_owner,
     package_of,
     parts_of,
@@ -67,8 +68,10 @@ class Estimator(Backend):
         self.casts: dict[Hashable, Cast] = {}
         # A step with copy=False writes into its input, even into a view that is read-only.
         self._overwrites = any(getattr(part, "copy", 0) is False for part in parts_of(model))
-        if getattr(model, "classes_", None) is not None:
-            self.classes = np.asarray(model.classes_)
+        if (classes := getattr(model, "classes_", None)) is not None:
+            if any(map(np.ndim, classes)):  # the classes of each output
+                raise self._several_outputs()
+            self.classes = np.asarray(classes)
         scorers = (name for name in ("predict_proba", "decision_function") if hasattr(model, name))
         self._scorer = next(scorers, "")
         self.from_logits = self._scorer == "decision_function"
@@ -90,6 +93,10 @@ class Estimator(Backend):
 
     def labels(self, batch: pd.DataFrame) -> Output:
         labels, scores, *_ = read_output(self._ask("predict", batch), batch)
+        if scores is not None and self.classes is not None:
+            is_one_hot = (scores.sum(axis=1) == 1).all()
+            if np.isin(scores, [0, 1]).all() and not is_one_hot:
+                raise self._several_outputs()
         if not self._scorer:  # such a `predict` may itself give scores
             self.passes = 0 if scores is None else 1
         return Output(labels, scores)
@@ -126,11 +133,19 @@ class Estimator(Backend):
     def _ask(self, method: str, frame: pd.DataFrame) -> Any:
         return getattr(self.model, method)(self.prepared(frame))
 
+    def _several_outputs(self) -> InputError:
+        return InputError(
+            f"The {self.name} makes several decisions a row. Pass a function that gives one of "
+            "them, such as lambda rows: model.predict(rows)[:, 0]."
+        )
+
     def _look_for_one_pass(self, final: Any) -> None:
         """See whether the labels of the classifier `final` are known to follow from its scores."""
         owners = (method_owner(part, self._scorer) for part in (self.model, final))
         if not all(owner.startswith(("sklearn:", "fairbench:")) for owner in owners):
             return  # a subclass's scores need not agree with the `predict` that it inherits
+        if is_multilabel_network(final):
+            return
         predict = method_owner(final, "predict")
         binary = self.classes is not None and len(self.classes) == 2
         # Other losses turn the decision function into probabilities in other ways.

@@ -7,7 +7,7 @@ import numpy as np
 from fairbench.core.errors import InputError
 from fairbench.models.answers import squashed
 from fairbench.models.backends.base import Backend, Output, read_output
-from fairbench.models.estimators import package_of
+from fairbench.models.estimators import is_multilabel_network, package_of
 
 
 class TextEstimator(Backend):
@@ -66,7 +66,4 @@ def _is_multilabel(classifier: Any) -> bool | None:
             "The model has several outputs, and not all are yes or no. Pass a function that gives "
             "one of them."
         )
-    network = getattr(classifier, "n_outputs_", 1) > 1 and (
-        getattr(classifier, "out_activation_", "") == "logistic"
-    )
-    return bool(one_against_rest or side_by_side or network)
+    return bool(one_against_rest or side_by_side or is_multilabel_network(classifier))
