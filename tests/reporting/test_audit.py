@@ -99,6 +99,7 @@ def test_recorded_decisions_give_groups_and_proxies():
         fb.audit(None, data, only="flips")
 
 
+@pytest.mark.slow
 def test_groups_and_proxies_lead_for_a_model_without_protected_inputs():
     data = loan_data()
     model = fb.train(fb.Dataset(loans(), protected="job", ignore="sex", **ROLES), "dt")
@@ -108,6 +109,7 @@ def test_groups_and_proxies_lead_for_a_model_without_protected_inputs():
     assert "Who would be decided otherwise?" not in text
 
 
+@pytest.mark.slow
 def test_finding_nothing_is_not_called_fair():
     audit = fb.audit(blind, loan_data(), max_seconds=600)
     assert audit.reasons["rules"] == audit.reasons["explanation"] == "No flip was found to explain."
@@ -135,6 +137,7 @@ def test_a_model_that_answers_at_random_gets_only_its_groups_counted():
     assert_whole(audit)
 
 
+@pytest.mark.slow
 def test_a_model_that_fails_on_generated_inputs_keeps_the_rest():
     def fussy(rows):
         if (rows["years"] > 9).any():
@@ -149,6 +152,7 @@ def test_a_model_that_fails_on_generated_inputs_keeps_the_rest():
         fb.audit(lambda rows: 1 / 0, loan_data())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("interrupt", [False, True])
 @pytest.mark.parametrize("stage", ["groups", "proxies", "twins", "explaining", "rules", "certify"])
 def test_stop_and_ctrl_c_return_what_was_reached(stage, interrupt):
@@ -170,6 +174,7 @@ def test_stop_and_ctrl_c_return_what_was_reached(stage, interrupt):
     assert_whole(audit)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("limit", [0.5, 8, 40])
 def test_the_time_limit_holds_for_a_slow_model(limit, monkeypatch):
     now = [0.0]
@@ -221,6 +226,7 @@ def awkward(rows=300):
     return frame
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protected", [["side"], [7, "flag"], ["mixed", "grade"], ["wait"]])
 def test_columns_of_every_type(protected, tmp_path):
     data = fb.Dataset(awkward(), protected=protected, one_hot={"side": ["a", "b"]})
@@ -240,6 +246,7 @@ def test_columns_of_every_type(protected, tmp_path):
     assert len(pd.read_csv(tmp_path / "pairs.csv")) == audit.flips.found
 
 
+@pytest.mark.slow
 def test_tiny_tables():
     for rows, columns in itertools.product((1, 3), (["sex"], ["sex", "income"])):
         data = fb.Dataset(loans()[columns].head(rows), protected="sex", levels={"sex": ["F", "M"]})

@@ -63,7 +63,7 @@ def failed(audit):
 
 def test_a_fair_model_passes_and_each_figure_is_that_of_a_count_by_hand():
     frame = people()
-    audit = fb.audit(fair, dataset(frame), max_seconds=600)
+    audit = fb.audit(fair, dataset(frame), **CHECKED)
     assert audit.verdict == "passes"
     assert audit.headline.startswith("Passes: each of 5 checks is met.")
     assert repr(audit).startswith("Passes")

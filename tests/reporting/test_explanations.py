@@ -82,6 +82,7 @@ def test_a_rule_is_found_without_the_held_out_half_and_measured_without_the_othe
     assert not any(found(pd.Series(rng.random(len(data)) < 0.2)) for _ in range(10))
 
 
+@pytest.mark.slow
 def test_a_rule_that_no_row_meets_is_measured_near_the_rows():
     model = favoring_men(lambda rows: (rows["hours"] >= 80) & (rows["job"] == "b"))
     data = census(400, levels={"hours": range(100)})

@@ -28,6 +28,7 @@ def booster():
     )
 
 
+@pytest.mark.slow
 def test_both_files_are_named_with_their_hashes(booster, tmp_path):
     table, saved = tmp_path / "<b>loans.csv", tmp_path / "model.joblib"
     loans().to_csv(table, index=False)
@@ -67,6 +68,7 @@ def test_any_edit_of_a_cell_is_noticed_and_a_copy_is_none(tmp_path):
         assert "sha256" not in fb.Dataset(edited, **ROLES).file
 
 
+@pytest.mark.slow
 def test_a_bundled_table_names_its_file_and_a_frame_none():
     assert fb.load("credit-encoded").file == fb.load("german").file
     assert fb.load("german").file["name"] == "german.csv"
@@ -74,6 +76,7 @@ def test_a_bundled_table_names_its_file_and_a_frame_none():
     assert loan_data().file is None
 
 
+@pytest.mark.slow
 def test_libraries_are_found_inside_functions_and_wrappers(booster):
     class Wrapper:
         def __init__(self):

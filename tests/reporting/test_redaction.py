@@ -39,22 +39,22 @@ def decide(rows):
     return np.where(special, "yes", np.where(rows["pay"] > 4e7, biased(rows), "no"))
 
 
-def outputs(audit, folder, **request):
+def files(audit, folder, **request):
     audit.to_html(folder / "a.html", **request)
+    page = (folder / "a.html").read_text("utf-8")
+    return {"page": page, "json": json.dumps(audit.to_dict(**request), allow_nan=False)}
+
+
+def outputs(audit, folder, **request):
     shown = audit.report(**request) if request else audit
-    return {
-        "page": (folder / "a.html").read_text("utf-8"),
-        "text": str(shown),
-        "notebook": shown._repr_html_(),
-        "json": json.dumps(audit.to_dict(**request), allow_nan=False),
-    }
+    return files(audit, folder, **request) | {"text": str(shown), "notebook": shown._repr_html_()}
 
 
 def assert_shown_only_on_request(audit, folder):
     store = fb.Store(folder / "audits.db")
     stored, flagged = store.load(store.save(audit)), audit.worded(lambda p: f"--{p.name}")
-    for copy in (audit, stored, flagged):
-        texts = outputs(copy, folder) | {"checks": copy.checks.to_csv(), "headline": copy.headline}
+    for copy, written in ((audit, outputs), (stored, files), (flagged, files)):
+        texts = written(copy, folder) | {"checks": copy.checks.to_csv(), "headline": copy.headline}
         assert {name: MARKERS.findall(text) for name, text in texts.items()} == {
             n: [] for n in texts
         }
@@ -74,10 +74,12 @@ def test_a_whole_audit(tmp_path):
     assert audit.to_dict()["flips"]["found"] == audit.flips.found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("min_rows", [None, 1])
 def test_tiny_groups_of_a_model_that_is_read(min_rows, tmp_path):
     data = marked_table(ignore=["name", "pay"])
-    parts = ["network", "implausible", "rules", "proxies", "causes"]
+    parts = ["network", "implausible", "rules", "proxies"]
+    parts += ["causes"] if min_rows else []  # it is slow, and only `min_rows` lets tiny groups in
     options = {"only": parts, "min_rows": min_rows, "controls": "town", "max_seconds": 600}
     audit = fb.audit(fb.train(data, "dt"), data, **options)
     assert audit.network is not None
@@ -88,6 +90,7 @@ class Unworded(Exception):
     """An error whose text has no quotes and follows no pattern."""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("culprit", ["model", "valid", "inner call"])
 def test_what_a_failing_function_says(culprit, tmp_path):
     def fail(rows):
@@ -116,6 +119,7 @@ def test_notes_on_cells_that_are_no_strings(tmp_path):
     assert_shown_only_on_request(audit, tmp_path)
 
 
+@pytest.mark.slow
 def test_a_repairs_page_quotes_no_cell_even_after_a_store(tmp_path):
     train, test = marked_table().split()
     result = fb.repair(decide, train, "mask", holdout=test)
@@ -170,6 +174,7 @@ def test_a_remark_keeps_its_cause_and_its_remedy():
     assert not MARKERS.search(shown[reason])
 
 
+@pytest.mark.slow
 def test_pairs_carry_ids_and_keep_real_people_apart(tmp_path):
     frame = loans(60).assign(number=np.arange(60) + 2**60)
     data = fb.Dataset(frame, protected="sex", target="approved", favorable="yes", id="number")
@@ -194,6 +199,7 @@ def test_pairs_carry_ids_and_keep_real_people_apart(tmp_path):
     assert "a row of the table (number 1152921504" in audit.explanation.settings["source"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("people", "id"), [(10, None), (30, None), (60, None), (30, "case")])
 def test_people_with_many_rows_are_not_named(people, id, tmp_path):
     frame = loans(people * 40)

@@ -59,6 +59,7 @@ def test_in_a_browser_nothing_is_fetched_and_markup_stays_text(marked, tmp_path)
     assert (requests, problems) == ([path.as_uri()], [])
 
 
+@pytest.mark.slow
 def test_the_page_opens_with_what_was_audited_and_each_finding_names_its_population(tmp_path):
     data = loan_data()
     model = fb.Model(fb.train(data, "lr"), data, threshold=0.6)
@@ -82,6 +83,7 @@ def test_the_page_opens_with_what_was_audited_and_each_finding_names_its_populat
     assert set(named) == {"This table's rows", *generated}
 
 
+@pytest.mark.slow
 def test_the_csv_holds_every_pair_and_no_formula(marked, tmp_path):
     marked.to_csv(tmp_path / "pairs.csv")
     with open(tmp_path / "pairs.csv", encoding="utf-8-sig", newline="") as file:
@@ -122,6 +124,7 @@ def test_under_a_tolerance_the_csv_holds_the_pairs_whose_decision_flips(tmp_path
     assert "People whose decision flips" not in repr(audit)
 
 
+@pytest.mark.slow
 def test_bad_arguments(marked, tmp_path):
     with pytest.raises(fb.InputError, match="True or False"):
         marked.to_html(tmp_path / "a.html", examples="no")

@@ -36,6 +36,8 @@ from widget_helpers import (
 import fairbench as fb
 from fairbench.widgets import Audit, Groups, Pairs, Repair, Search
 
+pytestmark = pytest.mark.slow
+
 ROLES = {"target": "approved", "favorable": "yes", "protected": "sex"}
 TRUST = "Trust this file"
 
@@ -249,7 +251,6 @@ def pictured(widget):
         return " ".join([*saved(widget).values(), json.dumps(widget.settings), *texts])
 
 
-@pytest.mark.slow
 def test_an_audit_saves_people_only_on_request():
     audit = Audit(named_people(), model=biased, id="name", **ROLES)
     audit.run()
@@ -300,7 +301,6 @@ def test_the_picture_of_groups_names_none_that_points_to_a_person(rows):
     assert not names_in(text + pictured(pairs))
 
 
-@pytest.mark.slow
 def test_a_notebook_that_is_run_unattended_holds_people_only_on_request():
     named_people().to_csv("people.csv", index=False)
     cell = f"""

@@ -20,6 +20,8 @@ from widget_helpers import assert_same, choose, control, from_code, parts, shown
 import fairbench as fb
 from fairbench.widgets import Audit
 
+pytestmark = pytest.mark.slow
+
 ROLES = {"target": "approved", "favorable": "yes", "protected": "sex"}
 PYTHON = re.compile(r"\w=|fb\.|\w\(|\w_\w|DataFrame|pandas|skops\.io|\b(None|True|False)\b")
 LOANS = loans()

@@ -225,6 +225,8 @@ def test_a_widget_of_decisions_refuses_a_regressor_in_one_line_whose_remedy_work
         Pairs(model, data)
     (line,) = caught.value._render_traceback_()
     assert "fb.Model(model, data, threshold=...)" in line
+    given = Pairs(model, data, fb.flips(model, data, tolerance=5))
+    assert (len(given.selection), given.person, with_role(given, "alert")) == (100, None, "")
     groups = Groups(fb.Model(model, data, threshold=29.75), data)
     assert groups.start().wait().rates["rate"].tolist() == [20 / 50, 29 / 50]
 
@@ -232,7 +234,7 @@ def test_a_widget_of_decisions_refuses_a_regressor_in_one_line_whose_remedy_work
 def test_groups_compares_scores_across_thresholds():
     model, data = salaries()
     groups = Groups(model, data)
-    choose(groups, Threshold_gap=0.9)
+    choose(groups, Threshold_gap=0.9, Required_ratio=0)
     groups.run()
     assert (groups.result.mean_gap, groups.result.verdict) == (pytest.approx(9.5), "passes")
     assert_same(groups.result, from_code(groups, model=model, data=data))
@@ -336,6 +338,7 @@ def test_the_row_that_a_sweeps_model_failed_on_is_not_saved(screen_is_saved):
         assert "income=" not in copy
 
 
+@pytest.mark.slow
 def test_search_shows_no_rows_on_a_screen_that_is_saved(monkeypatch, screen_is_saved):
     monkeypatch.setattr("fairbench_widgets.charts.chart", lambda *_: "")
     monkeypatch.setattr(Search, "_saved", lambda *_: [])
@@ -384,9 +387,8 @@ def press_stop_at(tests, widget, monkeypatch):
 QUICK = {"dqn": fb.DQN(steps=20), "sg": fb.SG(samples=100), "expga": fb.ExpGA(samples=50)}
 
 
-@pytest.mark.parametrize(
-    "method", [pytest.param(name, marks=[pytest.mark.slow] * (name == "dqn")) for name in METHODS]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("method", METHODS)
 def test_after_stop_the_code_gives_the_result_on_screen(method, monkeypatch):
     data = fb.Dataset(loans().assign(extra=np.arange(400)), **ROLES)
     model = fb.train(data, "lr")
@@ -452,6 +454,7 @@ def test_a_stopped_sweep_counts_the_seeds_that_ran_and_its_code_runs_those():
     assert again["y"].tolist() == table["y"].dropna().tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_a_sweep_starts_from_values_that_the_method_takes(method):
     sweep = Sweep(model=biased, data=loan_data())
@@ -463,6 +466,7 @@ def test_a_sweep_starts_from_values_that_the_method_takes(method):
             METHODS[method](**{name: value})
 
 
+@pytest.mark.slow
 def test_repair_takes_one_candidate():
     repair = Repair("lr", loan_data())
     set_settings(repair, candidates="mask")

@@ -27,6 +27,7 @@ def levels(setup, *, height=10, repeats: Repeats = 3):
     return setup.sweep(functools.partial(cell, height=height), {"seed": range(repeats)})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("paper", PAPERS)
 def test_each_parameter_of_each_exhibit_has_a_control_that_begins_at_its_default(paper):
     for name, experiment in experiments_of(paper).items():
@@ -36,6 +37,7 @@ def test_each_parameter_of_each_exhibit_has_a_control_that_begins_at_its_default
         assert widget.code.endswith(f"result = {paper}.{name}(Setup())")
 
 
+@pytest.mark.slow
 def test_typed_and_ticked_values_reach_the_call():
     widget = Reproduce(expga.tabular, Setup("tiny"), models="rf", settings={"mutation": 0.1})
     set_settings(widget, settings='{"mutation": 0.3}', max_tests="")

@@ -48,6 +48,8 @@ from fairbench_widgets.panel import Panel
 from fairbench_widgets.search_traces import Traces
 from fairbench_widgets.views import HtmlView
 
+pytestmark = pytest.mark.slow
+
 MARKUP = """<img src=x> $a$ "b" 'c'"""
 SEARCH_CONTROLS = [
     "Data",
@@ -268,7 +270,6 @@ def test_a_users_own_settings_get_controls_too():
     assert_same(search.result, from_code(search, model=biased, data=loan_data(), method=Draws()))
 
 
-@pytest.mark.slow
 def test_runs_stand_side_by_side_and_methods_show_their_workings(charts):
     search = Search(biased, loan_data(), fb.DQN(episodes=3, steps=10), max_tests=200)
     set_settings(search, rewards="7, -1, -2")
@@ -322,7 +323,6 @@ def test_editing_a_person_changes_the_twins_decisions():
     assert "Pairs 1 to 6" in tour(Pairs(result))
 
 
-@pytest.mark.slow
 def test_text_pairs():
     def model(texts):
         return [int("she" in text.lower().split()) for text in texts]
@@ -420,7 +420,6 @@ def test_a_sweep_keeps_its_cells_on_stop_and_explains_failures(charts):
     assert from_code(sweep, function=function).equals(sweep.start().wait())
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("users", [True, False])
 def test_repair(users, charts):
     train, test = loan_data().split()
@@ -435,7 +434,6 @@ def test_repair(users, charts):
     assert ("Frontier" in tab_bars(repair)[0].options) != users
 
 
-@pytest.mark.slow
 def test_a_click_on_the_frontier_gives_that_model_without_another_search(monkeypatch):
     def make():
         return Repair("lr", loan_data(), fb.AutoRepair(candidates=["unaware", "mask"]))
@@ -589,7 +587,6 @@ def test_search_saves_a_method_that_records_a_count_of_generations():
     assert traces.figures()  # those of the saved copy
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("widget", [Search, Pairs, Groups])
 def test_names_and_values_stay_text(widget, charts):
     frame = loans(100).assign(sex=lambda f: f["sex"] + MARKUP).rename(columns={"income": MARKUP})

@@ -125,8 +125,8 @@ class Groups(Panel[GroupResult | ScoreResult]):
             self._blocks_view(lambda result: result.notes),
         ]
         if subject.gives_scores:
-            limits = self._arguments.labeled("max_threshold_gap", "min_rows", "max_seconds")
-            form = limits | {"Protected": subject.protected}
+            limits = "max_threshold_gap", "min_ratio", "min_rows", "max_seconds"
+            form = self._arguments.labeled(*limits) | {"Protected": subject.protected}
             super().__init__("Groups", "and how far apart their scores lie", form, views)
         else:
             about = "and how often each gets the favorable decision"

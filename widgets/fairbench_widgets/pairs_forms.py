@@ -9,7 +9,7 @@ from fairbench import text
 from fairbench.core.errors import InputError, listing
 from fairbench.individual.methods import METHODS, resolve
 from fairbench.individual.pairs import PairsResult
-from fairbench.models.adapter import Model
+from fairbench.models.adapter import Model, gives_scores
 from fairbench.tables.dataset import Dataset, Names
 from fairbench.text import text_search, training
 from fairbench.text.attributes import ATTRIBUTES, attribute_of
@@ -20,9 +20,6 @@ from fairbench_widgets.method_form import MethodForm
 from fairbench_widgets.subject_form import SubjectForm
 
 _corpus = functools.cache(text.load)
-
-
-Examined = tuple[Any, Dataset | None]  # the model that gave some pairs, and its table if it has one
 
 
 class TableFinder:
@@ -107,8 +104,11 @@ def are_texts(data: Any) -> bool:
     return isinstance(data, text.Corpus | pd.Series | list | tuple)
 
 
-def examined_for(model: Any, data: Any, result: PairsResult) -> Examined:
-    """The model and the table that a given result came from, checked."""
+def examined_for(model: Any, data: Any, result: PairsResult) -> tuple[Any, ...]:
+    """The model and the table that a given result came from, checked.
+
+    Texts have None for the table. A model that only scores gives nothing: it decides no person.
+    """
     texts = isinstance(result.inputs, pd.Series)
     if isinstance(model, str) or not (texts or isinstance(data, Dataset)):
         raise InputError(
@@ -123,4 +123,8 @@ def examined_for(model: Any, data: Any, result: PairsResult) -> Examined:
             f"The result has the columns {listing(result.inputs.columns)}, and the table has "
             "others. Pass the table that gave the result."
         )
-    return model, data.with_protected(result.settings["protected"])
+    return (
+        ()
+        if gives_scores(model, data)
+        else (model, data.with_protected(result.settings["protected"]))
+    )
