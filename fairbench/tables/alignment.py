@@ -11,9 +11,9 @@ from fairbench.core.messages import Parameter
 def aligned(values: Any, index: pd.Index, what: str | Parameter) -> Any:
     """A Series or DataFrame in the order of `index`; anything else as it is.
 
-    One that is numbered 0 to n-1, where the rows are not, says nothing by its index and is taken in
-    its order. So is one of another length, which the caller refuses. A user's function should be
-    given rows that are numbered 0 to n-1: its answer then cannot be read in two ways.
+    If its index is the default 0 to n-1 and does not match the rows', it is taken by position. One
+    of another length is returned as it is, for the caller to refuse. Give a user's function rows
+    with the default index, so that its answer reads the same by index and by position.
 
     Args:
         values: one for each row.

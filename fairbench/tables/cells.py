@@ -7,7 +7,7 @@ import pandas as pd
 
 from fairbench.core.errors import InputError, show
 from fairbench.core.messages import Message, Parameter
-from fairbench.tables.footers import people
+from fairbench.tables.footers import data_rows
 
 ONLY_EMPTY_IS_MISSING: dict[str, Any] = {"keep_default_na": False, "na_values": [""]}
 # What a plain `pd.read_csv` takes for a missing value in any column, and `tidy` only among numbers.
@@ -58,7 +58,7 @@ def tidy(
     filled = frame.notna().any(axis=1).to_numpy(copy=True)
     filled[~filled] = ["?" in str(row) for row in written[~filled].to_numpy().tolist()]  # a person
     kept = frame[filled].iloc[: -footer if footer else None]
-    typed = people(kept, lambda rows: _typed(rows, texts, options), footer, notes)
+    typed = data_rows(kept, lambda rows: _typed(rows, texts, options), footer, notes)
     if len(typed) < len(frame) and isinstance(stated, Mapping):
         for name in typed.select_dtypes(float):  # floats only for the dropped rows' empty cells
             whole = (typed[name] % 1 == 0) & (typed[name].abs() < 2**53)
@@ -77,6 +77,20 @@ def tidy(
 def has_leading_zeros(column: pd.Series) -> bool:
     """Whether a column of text holds codes such as 007, which are no numbers."""
     return bool(column.str.fullmatch(r"\s*0\d+\s*").any())
+
+
+def is_rounded(numbers: pd.Series) -> bool:
+    """Whether floats are too large to keep every digit, as long ids are once one is missing."""
+    return numbers.dtype.kind == "f" and bool((numbers.abs() >= 2**53).any())
+
+
+def unrounded(numbers: pd.Series, written: pd.Series) -> pd.Series:
+    """The numbers as nullable integers, if they are all written as digits."""
+    if not written.dropna().str.fullmatch(r"\s*[0-9]+\s*").all():
+        return numbers
+    whole = [None if pd.isna(cell) else int(cell) for cell in written]
+    fits = numbers.max() < 2**63
+    return pd.Series(whole, numbers.index, "Int64" if fits else object)
 
 
 def _typed(frame: pd.DataFrame, texts: Iterable[Any], options: Mapping[str, Any]) -> pd.DataFrame:
@@ -144,10 +158,11 @@ def _numbers(column: pd.Series, marks: list[str]) -> pd.Series:
         )
     grouping = "," if marks[0] == "." else r"\."
     digits = written.str.replace(f"{grouping}|{_SPACES}", "", regex=True).str.replace(",", ".")
-    return pd.to_numeric(digits)
+    numbers = pd.to_numeric(digits)
+    return unrounded(numbers, digits) if is_rounded(numbers) else numbers
 
 
 def _truths(column: pd.Series) -> pd.Series:
-    if set(column.dropna().drop_duplicates().str.lower()) != set(_TRUTH):
-        return column
-    return column.str.lower().map(_TRUTH)
+    """True and False in place of their words, if the column holds no others but NA and its like."""
+    distinct = _without_missing_words(column.drop_duplicates()).dropna()
+    return column.str.lower().map(_TRUTH) if set(distinct.str.lower()) == set(_TRUTH) else column

@@ -271,7 +271,7 @@ def one_hot_column(frame: pd.DataFrame, name: Hashable, parts: Sequence[Hashable
 
 
 def spelled_column(column: Column, frame: pd.DataFrame, stated: bool) -> Column:
-    """The attribute with one level for all spellings of a value; itself if each has only one."""
+    """The attribute with one level for all spellings of a value; unchanged if none has several."""
     if column.numeric or column.levels.dtype.kind not in "OU" or len(column.levels) > MOST_GROUPS:
         return column
     written = column

@@ -30,7 +30,6 @@ from fairbench.tables.attributes import attributes, attributes_named
 from fairbench.tables.bands import band_cuts, banded
 from fairbench.tables.columns import as_names, check_single_values, spelled_column
 from fairbench.tables.data_checks import table_notes
-from fairbench.tables.formats import decoded
 from fairbench.tables.labels import (
     are_amounts,
     check_decisions,
@@ -40,6 +39,7 @@ from fairbench.tables.labels import (
     default_favorable,
     distinct_labels,
     favorable_in,
+    mark_missing,
     read_decisions,
     records_scores,
 )
@@ -57,7 +57,7 @@ class Dataset:
         frame: one row per person, with any dtypes and any index.
         protected: the column or columns that decisions should not depend on.
         target: the column of true labels. Rows without one are left out of training and of error
-            rates.
+            rates. Here and in `decisions`, a text such as NA or null counts as an empty cell.
         favorable: the label, or a list of labels, that a person wants; a dict of those by column
             if the target and the decisions differ in scale. For labels that are 0 and 1, or False
             and True, 1 or True is assumed, and a verdict must then hold either way round. A
@@ -149,11 +149,13 @@ class Dataset:
         self.forms = {c.name: (c, spelled_column(c, features, c.name in levels)) for c in columns}
         self._protect(self.protected, valid, as_mapping("bands", bands))
         self.space.allows(features.iloc[:2])
+        label_columns = [name for name in (target, decisions) if name is not None]
+        missing_notes = mark_missing(self.frame, label_columns, favorable)
         self._read_labels()
-        self._favor(favorable)
+        self._set_favorable(favorable)
         used = self.frame.drop(columns=self.ignore)
         parts = [part for column in self.space.protected_columns for part in column.parts]
-        self.notes = tuple(table_notes(used, set(features), parts, codes, target))
+        self.notes = (*missing_notes, *table_notes(used, set(features), parts, codes, target))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "forms" not in state:  # pickled by the first release
@@ -183,7 +185,7 @@ class Dataset:
 
     @property
     def target_is_score(self) -> bool:
-        """Whether it holds amounts, none of which is named as favorable."""
+        """Whether the target holds amounts, none of which is named as favorable."""
         return are_amounts(self.classes) and not favorable_targets(self)
 
     @property
@@ -231,7 +233,7 @@ class Dataset:
     def with_favorable(self, favorable: Any) -> Self:
         """The same table, with its favorable label stated as in `Dataset(favorable=)`."""
         other = copy.copy(self)
-        other._favor(favorable)  # noqa: SLF001
+        other._set_favorable(favorable)  # noqa: SLF001
         return other
 
     def with_threshold(self, threshold: float) -> Self:
@@ -286,9 +288,8 @@ class Dataset:
         ]
 
     def _read_labels(self) -> None:
+        """Apply `threshold` and `blank` to the decisions or else the target; list the labels."""
         frame, target, decisions = self.frame, self.target, self.decisions
-        for name in {target, decisions} - {None}:
-            frame[name] = decoded(frame[name])
         if decisions is not None:
             frame[decisions] = read_decisions(frame[decisions], self.threshold, self.blank)
         elif target is not None and (self.threshold is None or frame[target].nunique() > 2):
@@ -303,7 +304,7 @@ class Dataset:
         self.classes = [] if target is None else distinct_labels(frame[target])
         self.recorded_labels = [] if decisions is None else distinct_labels(frame[decisions])
 
-    def _favor(self, favorable: Any) -> None:
+    def _set_favorable(self, favorable: Any) -> None:
         frame, target, decisions = self.frame, self.target, self.decisions
         found = {target: self.classes, decisions: self.recorded_labels}
         found.pop(None, None)

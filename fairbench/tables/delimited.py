@@ -15,17 +15,28 @@ from unicodedata import normalize
 import pandas as pd
 
 from fairbench.core.errors import InputError
-from fairbench.core.messages import Parameter
-from fairbench.tables.cells import ONLY_EMPTY_IS_MISSING, check_points, has_leading_zeros
+from fairbench.core.messages import Message, Parameter
+from fairbench.tables.cells import (
+    ONLY_EMPTY_IS_MISSING,
+    check_points,
+    has_leading_zeros,
+    is_rounded,
+    unrounded,
+)
 from fairbench.tables.layout import HEAD_ROWS, find_header, without_copies
 
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 # The library's 0.2 suits prose. Cells such as £30k–£40k score 0.4 to 1.1, and Cyrillic or Chinese
 # that is taken for Windows-1252 scores more.
 _MOST_CHAOS = 1.5
+_NOT_UNICODE = Message(
+    "it is not in UTF-8, and is read as Windows-1252. If letters look wrong, name another, as in ",
+    Parameter("encoding", "'cp1250'"),
+    ".",
+)
 
 
-def decoded(raw: bytes, encoding: str | None) -> str:
+def decoded(raw: bytes, encoding: str | None, notes: list[str]) -> str:
     """A file's text, with each accent joined to its letter."""
     from charset_normalizer import from_bytes
 
@@ -35,8 +46,10 @@ def decoded(raw: bytes, encoding: str | None) -> str:
         # Not `best()`, which takes UTF-8 with rare characters for Windows-1252.
         matches = from_bytes(raw, cp_isolation=_ENCODINGS, threshold=math.inf)
         match = min(matches, key=lambda each: each.encoding == "cp1252", default=None)
-        fits = match is not None and (match.encoding != "cp1252" or match.chaos < _MOST_CHAOS)
-        text = str(match) if fits else None
+        text = None if match is None else str(match)
+        if match is not None and match.encoding == "cp1252":
+            text = text if match.chaos < _MOST_CHAOS else None
+            notes.append(_NOT_UNICODE)
     if text is None or "\0" in text[:4]:
         raise InputError(
             "it is not text in UTF-8, UTF-16 or Windows-1252. Name its encoding with ",
@@ -92,15 +105,21 @@ def read_delimited(
             ".",
         )
     as_written = functools.cache(lambda: read(dtype=str))
-    stated, ends = options.get("dtype", {}), rf'\n"{re.escape(sep)}'
-    zero_led_cell = rf"[{ends}] *0\d+ *(?![^{ends}])"  # a code such as 007, which pandas read as 7
-    if isinstance(stated, Mapping) and re.search(zero_led_cell, text.getvalue()):
-        for name in frame.select_dtypes("number"):
-            if name not in stated and has_leading_zeros(as_written()[name].drop_duplicates()):
-                frame[name] = as_written()[name]
+    if isinstance(stated := options.get("dtype", {}), Mapping):
+        zero_led = _has_zero_led_cell(text.getvalue(), sep)
+        for name in frame.select_dtypes("number").columns.difference(list(stated), sort=False):
+            if zero_led and has_leading_zeros(as_written()[name].drop_duplicates()):
+                frame[name] = as_written()[name]  # codes such as 007, which pandas read as 7
+            elif is_rounded(frame[name]):
+                frame[name] = unrounded(frame[name], as_written()[name])
     if sep != "," and not options.keys() & {"decimal", "thousands"}:
         check_points(frame, as_written)
     return without_copies(frame, header, notes)
+
+
+def _has_zero_led_cell(text: str, sep: str) -> bool:
+    ends = rf'\n"{re.escape(sep)}'
+    return re.search(rf"[{ends}] *0\d+ *(?![^{ends}])", "\n" + text) is not None
 
 
 def _rows(lines: list[str], sep: str, **dialect: Any) -> Any:

@@ -74,7 +74,7 @@ class _Flags:
             yield name
 
     def are_one(self, names: Sequence[Any], chance: float, protected: Collection[Any] = ()) -> bool:
-        """Whether the columns hold one attribute, if that may be so by at most this `chance`."""
+        """Whether the columns hold one attribute, with a risk under `chance` of a coincidence."""
         if len(list(self.leading_run(names))) < len(names):
             return False
         counts = [self.ones[name].bit_count() for name in names]

@@ -22,7 +22,7 @@ _LEAST_ROWS = 3  # that are needed to tell whether another row is unusual
 _SEEN_ROWS = 200
 
 
-def people(
+def data_rows(
     frame: pd.DataFrame,
     typed: Callable[[pd.DataFrame], pd.DataFrame],
     footer: int | None,

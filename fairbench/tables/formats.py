@@ -41,7 +41,7 @@ _ARROW: dict[str, Callable[..., pd.DataFrame]] = {
 READERS = _ARROW | {".dta": pd.read_stata, ".sav": _spss, ".sas7bdat": _sas, ".xpt": _sas_transport}
 
 
-def read_typed(file: Path, suffix: str, options: dict[str, Any]) -> pd.DataFrame:
+def read_with_types(file: Path, suffix: str, options: dict[str, Any]) -> pd.DataFrame:
     """The table as pandas reads it, with text in place of bytes."""
     if file.is_dir():  # the default fails on a subfolder for the rows without a value
         from pyarrow.dataset import HivePartitioning
@@ -50,16 +50,16 @@ def read_typed(file: Path, suffix: str, options: dict[str, Any]) -> pd.DataFrame
     frame = READERS[suffix](file, **options)
     for name, column in frame.items():
         if column.dtype.kind == "O":
-            frame[name] = column = decoded(column)
+            frame[name] = column = bytes_as_text(column)
             if suffix not in _ARROW:  # the statistics packages have no other missing text
                 frame[name] = column.mask(column == "")
     return frame
 
 
-def decoded(column: pd.Series) -> pd.Series:
-    """Bytes as text, unless they are none, as with an image."""
+def bytes_as_text(column: pd.Series) -> pd.Series:
+    """A column with its bytes decoded, unless they are not UTF-8, as an image's are not."""
     if isinstance(column.dtype, pd.CategoricalDtype):
-        return column.cat.rename_categories(decoded(pd.Series(column.cat.categories)).array)
+        return column.cat.rename_categories(bytes_as_text(pd.Series(column.cat.categories)).array)
     try:
         return column.str.decode("utf-8") if pd.api.types.infer_dtype(column) == "bytes" else column
     except UnicodeDecodeError:

@@ -12,11 +12,13 @@ from fairbench.core.intervals import exact_interval
 from fairbench.core.messages import Message, Parameter, bare
 from fairbench.core.ranges import Number
 from fairbench.core.wording import percent
+from fairbench.tables.cells import PANDAS_MISSING
 from fairbench.tables.columns import as_names, as_numbers, check_single_values, in_order
+from fairbench.tables.formats import bytes_as_text
 from fairbench.tables.spelling import check_spelling, folded, with_spellings
 
 _MOST_CODES = 20  # more different whole numbers are scores
-_LEAST_GRADES = 7  # as many are a scale, such as deciles of risk, unless some are called favorable
+_LEAST_GRADES = 7  # so many numbers are scores, such as deciles, unless some are called favorable
 _MOST_CLASSES = 1000
 _THRESHOLD = Parameter("threshold")
 
@@ -35,8 +37,29 @@ def default_favorable(labels: Collection[Any]) -> Any:
 
 
 def same_kind(some: Iterable[Any], others: Iterable[Any]) -> bool:
-    """Whether labels are all text or all not, so that they could be of one set."""
+    """Whether either all of the labels are text, or none of them."""
     return len({isinstance(label, str) for label in (*some, *others)}) < 2
+
+
+def mark_missing(frame: pd.DataFrame, names: Iterable[Hashable], favorable: Any) -> list[str]:
+    """Empty the cells of some columns of labels that say NA or the like, and return notes on that.
+
+    As a label, R's NA would count as a refusal. A Categorical's labels and favorable ones stay.
+    """
+    stated = favorable.values() if isinstance(favorable, Mapping) else [favorable]
+    missing = PANDAS_MISSING.difference(["None"], *map(as_names, stated))
+    notes = []
+    for name in names:
+        frame[name] = column = bytes_as_text(frame[name])
+        check_single_values(column)
+        is_text = column.dtype.kind in "OU" and not isinstance(column.dtype, pd.CategoricalDtype)
+        if is_text and (marked := column.isin(missing)).any():
+            frame[name] = column.mask(marked).infer_objects()
+            notes.append(
+                f"In column {show(name)}, NA and its like count as empty cells. If one of them is "
+                "a label, give it another name."
+            )
+    return notes
 
 
 def read_decisions(column: pd.Series, threshold: float | None, blank: Any) -> pd.Series:

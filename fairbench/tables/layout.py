@@ -15,7 +15,11 @@ from fairbench.core.wording import plural
 from fairbench.tables.footers import NO_ANSWER, is_number
 
 HEAD_ROWS = 200
-_MARKS = [re.compile(mark) for mark in (r"\s", r"\d", "@")]  # that most names of columns lack
+_USUAL_NAME = re.compile(
+    r"(\w+[ _])?(text|sentence|review|comment|tweet|template|prompt|title|description|name|e-?mail"
+    r"|id|label|group|sex|gender|race)s?",
+    re.IGNORECASE,
+)
 
 
 def find_header(
@@ -88,7 +92,7 @@ def _holds_values(rows: Sequence[Sequence[str]], number: int) -> bool:
     row, below = rows[number], rows[number + 1 :]
     words_above_numbers = new_categories = repeated_words = 0
     numbers: list[tuple[str, bool]] = []  # each with whether its column has it again
-    texts: list[tuple[str, list[str]]] = []  # each with the other texts of its column
+    texts: list[tuple[str, Counter[str]]] = []  # each with the other texts of its column
     for cell, *cells in zip_longest(row, *below, fillvalue=""):
         counts = Counter(filter(None, cells))
         if not cell or not counts:
@@ -103,9 +107,9 @@ def _holds_values(rows: Sequence[Sequence[str]], number: int) -> bool:
         elif 2 * len(counts) <= counts.total() and sum(n == 1 for n in counts.values()) <= 1:
             new_categories += 1  # a column of a few categories, and this is none of them
         else:
-            texts.append((cell, list(counts)))
-    names = words_above_numbers + new_categories
-    if names and list(row) in below:  # files joined with their headers
+            texts.append((cell, counts))
+    name_like = words_above_numbers + new_categories
+    if name_like and list(row) in below:  # files joined with their headers
         return False
     # pandas names an array's columns 0, 1, 2 and so on, in the file's first row.
     counts_up = all(cell == str(place) for place, (cell, _) in enumerate(numbers))
@@ -113,22 +117,19 @@ def _holds_values(rows: Sequence[Sequence[str]], number: int) -> bool:
     recurring = [again for _, again in numbers]
     if any(recurring) and not numbered and not words_above_numbers:
         return True  # a person may well have a rare category
-    if names or repeated_words:
-        return repeated_words >= names
-    return (all(recurring) or not numbered) if numbers else _written_alike(texts)
+    if name_like or repeated_words:
+        return repeated_words >= name_like
+    if numbers:
+        return all(recurring) or not numbered
+    return bool(texts) and not any(_looks_like_a_name(cell, others) for cell, others in texts)
 
 
-def _written_alike(texts: Sequence[tuple[str, list[str]]]) -> bool:
-    """Whether cells are written as the texts below them are: as sentences, codes or addresses."""
-    shares_a_mark = False
-    for cell, below in texts:
-        usual = [m for m in _MARKS if sum(bool(m.search(t)) for t in below) >= 0.8 * len(below)]
-        lengths = list(map(len, below))
-        too_short = len(cell) < min(*lengths, 0.6 * statistics.median(lengths))
-        if (too_short and cell.count(" ") < 3) or not all(mark.search(cell) for mark in usual):
-            return False
-        shares_a_mark |= bool(usual)
-    return shares_a_mark
+def _looks_like_a_name(cell: str, below: Counter[str]) -> bool:
+    """Whether a text that its column does not repeat is more likely its name than a value."""
+    most_recur = 2 * sum(count for count in below.values() if count > 1) > below.total()
+    alone_in_lower_case = cell.islower() and not any(map(str.islower, below))
+    stands_out = cell.isidentifier() and (most_recur or alone_in_lower_case)
+    return stands_out or _USUAL_NAME.fullmatch(cell) is not None
 
 
 def _no_header(row: int) -> InputError:

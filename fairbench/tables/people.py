@@ -59,7 +59,7 @@ def public_texts(texts: Iterable[str], data: Dataset | None) -> dict[str, str]:
 
 
 def least_rows(data: Dataset) -> int:
-    """So many rows, chosen by their protected values, belong to enough people."""
+    """The size in rows from which any group is sure to hold `FEW_PEOPLE` different people."""
     if data.ids is None:
         return FEW_PEOPLE
     person, cell = _codes(data.ids), _protected_codes(data)
@@ -82,7 +82,11 @@ def one_row_each(rows: Codes, data: Dataset) -> NDArray[np.bool_]:
 
 
 def _are_names(texts: Codes, column: Column, data: Dataset) -> bool:
-    """Names are very many; or give away the protected values, and are many or give away more."""
+    """Whether a column of categories looks like people's names.
+
+    It does if it has very many values. With fewer, its values must determine the protected ones,
+    and either be rather many, or determine another varied column too.
+    """
     if (count := texts.max() + 1) > _MANY_TEXTS:
         return True
     if count < FEW_PEOPLE or not _gives_away(texts, _protected_codes(data)):

@@ -37,8 +37,6 @@ _FOR_LAYOUT = ("skiprows", "skipfooter", "header", "names", "decimal")
 _serials: dict[int, bytes] = {}  # by the id of each living Arrow array that `_digest` has met
 
 
-@long_call("reading")
-@checked
 def read_table(
     path: str | os.PathLike[str],
     *,
@@ -79,7 +77,7 @@ def read_table(
     """
     frame, notes = read_with_notes(path, skipfooter=skipfooter, **options)
     for note in notes:
-        warnings.warn(note, stacklevel=4)  # past the two decorators
+        warnings.warn(note, stacklevel=2)
     return frame
 
 
@@ -122,7 +120,7 @@ def read_with_notes(
 
 
 def sheet_names(path: str | os.PathLike[str]) -> list[str]:
-    """A workbook's sheets. None for another file, or a damaged one, which reading reports."""
+    """A workbook's sheets. There are none for another file, or a damaged one."""
     if (file := user_path(path)).suffix.lower() in EXCEL_SUFFIXES:
         with suppress(Exception), pd.ExcelFile(file, engine="calamine") as book:
             return list(book.sheet_names)
@@ -172,13 +170,13 @@ def _read(file: Path, suffix: str, options: dict[str, Any], notes: list[str]) ->
     _check_bytes(sum(part.stat().st_size for part in (file, *file.rglob("*"))))
     if suffix in formats.READERS:
         _refuse(options, ("sep", "quoting", "sheet_name", *_FOR_LAYOUT))
-        return formats.read_typed(file, suffix, options)
+        return formats.read_with_types(file, suffix, options)
     if suffix in EXCEL_SUFFIXES:
         _refuse(options, _FOR_TEXT)
         footer = options.pop("skipfooter", None)
         return tidy(read_workbook(file, options, notes), options, footer, notes)
     _refuse(options, ("sheet_name",))
-    text = decoded(_bytes(file), options.pop("encoding", None))
+    text = decoded(_bytes(file), options.pop("encoding", None), notes)
     if formats.is_arff(text):
         _refuse(options, tuple(options))
         return formats.read_arff(text)

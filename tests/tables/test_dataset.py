@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fairbench as fb
+from fairbench.tables.space import Space
 
 
 def levels_of(values, **roles):
@@ -154,8 +155,9 @@ def test_a_target_is_cut_at_a_threshold_with_its_favorable_side():
 
 
 def test_a_vast_space_shows_its_size_as_a_power_of_ten():
-    frame = pd.DataFrame([[0] * 2201, [99] * 2201])
-    assert repr(fb.Dataset(frame, protected=0).space).startswith("Space of about 10^4400 inputs")
+    (column,) = fb.Dataset(pd.DataFrame({"x": [0, 99]}), protected="x").space.columns
+    space = Space([column] * 2201, ["x"], pd.RangeIndex(2201))
+    assert repr(space).startswith("Space of about 10^4400 inputs")
 
 
 @pytest.mark.parametrize("seed", range(5))

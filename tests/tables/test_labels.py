@@ -43,6 +43,16 @@ def test_a_bundled_table_states_the_label_of_its_own_target_only():
     assert fb.load("compas", target="is_recid", ignore=[]).assumes_favorable
 
 
+@pytest.mark.parametrize("dtype", ["str", object, "string[pyarrow]"])
+def test_na_is_no_label_unless_it_is_declared(dtype):
+    labels = pd.Series(["EU", "NA", "None", "null"], dtype=dtype)
+    data = dataset(labels, labels)
+    assert data.classes == data.recorded_labels == ["EU", "None"]
+    assert ["count as empty cells" in note for note in data.notes] == [True, True]
+    assert dataset(labels, favorable={"y": "NA"}).classes == ["EU", "NA", "None"]
+    assert dataset(labels.astype("category")).classes == labels.tolist()
+
+
 DECILES, REOFFENDED = [1, 2, 3, 4, 7, 8, 9, 10] * 10, [0, 0, 0, 0, 1, 1, 1, 1] * 10
 
 

@@ -42,7 +42,8 @@ def test_a_file_as_people_save_it(form, tmp_path):
     (tmp_path / "t.csv").write_bytes(FORMS[form])
     frame, notes = read_with_notes(tmp_path / "t.csv")
     pd.testing.assert_frame_equal(frame, EXPECTED)
-    assert ["a title of 1 row" in note for note in notes] == [True] * ("title" in form)
+    expected = ["a title of 1 row"] * ("title" in form) + ["Windows-1252"] * (form == "windows")
+    assert all(words in note for words, note in zip(expected, notes, strict=True))
 
 
 def test_excel_parquet_and_gzip(tmp_path):
@@ -103,6 +104,17 @@ def test_none_is_an_answer_beside_a_few_numbers_and_missing_beside_many(tmp_path
     frame = fb.read_table(tmp_path / "t.csv")
     assert frame["few"].iloc[0] == "none"
     assert (frame["many"].isna().sum(), frame["many"].sum()) == (1, 190)
+
+
+def test_what_r_writes_for_a_missing_decision_is_no_refusal(tmp_path):
+    rows = ["F,yes,TRUE", "F,NA,NA", "M,yes,TRUE", "M,no,FALSE"] * 10
+    (tmp_path / "t.csv").write_text("\n".join(["sex,word,truth", *rows]))
+    frame = fb.read_table(tmp_path / "t.csv")
+    for name, favorable in {"word": "yes", "truth": True}.items():
+        data = fb.Dataset(
+            frame[["sex", name]], protected="sex", decisions=name, favorable=favorable
+        )
+        assert fb.verify(None, data).rates["rate"].tolist() == [1, 0.5]
 
 
 def test_points_beside_decimal_commas_are_not_taken_for_decimals_unasked(tmp_path):
@@ -179,6 +191,16 @@ def test_codes_keep_their_leading_zeros(tmp_path):
     for file in tmp_path.iterdir():
         pd.testing.assert_frame_equal(fb.read_table(file), frame)
     assert fb.read_table(tmp_path / "t.csv", dtype={"zip": int})["zip"].iloc[1] == 2134
+    (tmp_path / "t.csv").write_text("007,F\n12,M\n")
+    assert fb.read_table(tmp_path / "t.csv", header=None)[0].tolist() == ["007", "12"]
+
+
+@pytest.mark.parametrize("last", [",", ",M"])
+@pytest.mark.parametrize("first", [10**17, 10**19, 10**22])
+def test_long_ids_keep_their_digits_beside_an_empty_cell(first, last, tmp_path):
+    ids = [first + n for n in range(4)]
+    (tmp_path / "t.csv").write_text("id,sex\n" + "".join(f"{n},F\n" for n in ids) + last)
+    assert list(map(int, fb.read_table(tmp_path / "t.csv")["id"].dropna())) == ids
 
 
 def test_points_that_may_all_mark_thousands_are_asked_about(tmp_path):

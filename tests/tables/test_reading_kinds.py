@@ -77,6 +77,8 @@ def test_a_first_person_with_a_rare_category_is_no_header(read):
             "Ann Lee,ann@example.org\nBo Chan,bo@example.org\nCy Dole,cy@example.org\n",
         ),
         ("case,town", "A17,Paris\nB23,Rome\nC05,Oslo\n"),
+        ("Name,Town", "Ann,Paris\nBo,Rome\nCy,Oslo\n"),
+        ("sentence", "Great\nA dull film about a farmer\nWorth it for the music\n"),
     ],
 )
 def test_a_first_row_of_texts_that_never_repeat_is_no_header(header, bare, read):
@@ -153,9 +155,17 @@ def test_a_repeated_column_is_kept_once_unless_its_values_differ(read):
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16"])
-def test_symbols_do_not_hide_an_encoding(encoding, read):
+def test_symbols_do_not_hide_an_encoding(encoding, tmp_path):
     text = "sex,band\n" + "F,£30k–£40k\nM,€5–€10\n" * 20
-    assert set(read(text.encode(encoding))["band"]) == {"£30k–£40k", "€5–€10"}
+    (tmp_path / "t.csv").write_bytes(text.encode(encoding))
+    assert set(read_with_notes(tmp_path / "t.csv")[0]["band"]) == {"£30k–£40k", "€5–€10"}
+
+
+def test_a_relative_of_windows_1252_is_not_misread_in_silence(read):
+    raw = ("sex,town\n" + "F,Łódź\nM,Plzeň\nF,Brno\n" * 20).encode("cp1250")
+    with pytest.warns(UserWarning, match="read as Windows-1252.*encoding='cp1250'"):
+        read(raw)
+    assert set(read(raw, encoding="cp1250")["town"]) == {"Łódź", "Plzeň", "Brno"}
 
 
 def test_valid_utf_8_is_never_taken_for_another_encoding(read):
