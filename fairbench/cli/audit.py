@@ -5,6 +5,7 @@ the rest. Exit status: 0; 1 when --fail-on is met; 2 for bad input; 130 after Ct
 """
 
 import argparse
+from functools import partial
 from typing import Any
 
 from fairbench.cli import console, model, table
@@ -155,9 +156,7 @@ def _deliver(args: argparse.Namespace, result: AuditResult) -> None:
     spell = spelling(args)
     result = result.worded(spell)
     console.deliver(result, spell, args.json, examples=args.examples)
-    if args.html:
-        result.to_html(args.html, examples=args.examples)
-        console.say(f"Wrote {args.html}")
+    console.write_html(partial(result.to_html, examples=args.examples), args.html, spell)
     if args.csv and not (result.flips or result.search or result.certificate):
         console.say(f"Did not write {args.csv}: no part that finds pairs has run.")
     elif args.csv:
@@ -179,7 +178,7 @@ def _gate_is_met(fail_on: str, result: AuditResult) -> bool:
 
 
 def _unfinished(result: AuditResult) -> str:
-    """A part that the checks rest on, which was asked for and gave no full count; else nothing."""
+    """The name of a part that the checks need and that was cut short; else an empty string."""
     parts: list[tuple[str, Any]] = [
         ("groups", result.scores if result.of_scores else result.groups)
     ]

@@ -5,13 +5,14 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, TextIO
 
 from fairbench.core.errors import InputError
 from fairbench.core.messages import Spelling
+from fairbench.core.page import pages_spelled
 from fairbench.core.paths import user_path, write_text
 from fairbench.core.progress import Listener, Progress, ProgressBar, progress_text
 from fairbench.core.render import as_text
@@ -33,6 +34,14 @@ def deliver(result: Result, spell: Spelling, json_path: str | None, **keywords: 
     if json_path and json_path != "-":
         write_text(json_path, as_json + "\n")
         say(f"Wrote {json_path}")
+
+
+def write_html(write: Callable[[str], None], path: str | None, spell: Spelling) -> None:
+    """Write the page that --html names, if any, with flags in place of Python's parameters."""
+    if path:
+        with pages_spelled(spell):
+            write(path)
+        say(f"Wrote {path}")
 
 
 def say(text: str) -> None:
@@ -86,6 +95,17 @@ def _progress_log(stage: str) -> Iterator[Listener]:
     finally:
         over.set()
         thread.join()
+
+
+def output_folder(path: str) -> Path:
+    """The folder that --out names, which is made if it is not there."""
+    folder = user_path(path)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        message = f"Cannot make the folder {folder}: {error.strerror}. Change --out."
+        raise InputError(message) from None
+    return folder
 
 
 def check_outputs(outputs: Mapping[str, Any], inputs: Mapping[str, Any]) -> None:

@@ -15,7 +15,7 @@ from typing import Any
 from fairbench.cli import console, flags
 from fairbench.core.errors import InputError, show
 from fairbench.core.messages import worded
-from fairbench.core.paths import user_path, write_text
+from fairbench.core.paths import write_text
 from fairbench.core.run import watching
 from fairbench.experiments.leaderboard import QUERIES, SEEDS, SUBJECTS, leaderboard
 from fairbench.experiments.leaderboard.page import standalone
@@ -45,11 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     methods, spell = [_imported(path) for path in args.methods], flags.spelling(args)
-    out = user_path(args.out)
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot make the folder {out}: {error.strerror}. Change --out.") from None
+    out = console.output_folder(args.out)
     options = {name: getattr(args, name) for name in _OPTIONS}
     with (
         warnings.catch_warnings(),

@@ -81,6 +81,6 @@ def adapted(
     typed = {name: getattr(args, name) for name in ("classes", "columns", "pos_label")}
     keywords = model_keywords(data.classes, list(data.features), labels_of(fitted), **typed)
     # A classifier of a target that the threshold has cut decides by itself.
-    is_spent = data.target_threshold is not None and bool(labels_of(fitted))
-    keywords |= {"threshold": None if is_spent else args.threshold, "missing": args.missing}
+    is_cut_already = data.target_threshold is not None and bool(labels_of(fitted))
+    keywords |= {"threshold": None if is_cut_already else args.threshold, "missing": args.missing}
     return Model(fitted, data, as_scores=as_scores, **keywords, **_LIMITS.checked(args))

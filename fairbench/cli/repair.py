@@ -69,9 +69,7 @@ def run(args: argparse.Namespace) -> int:
         if args.pick is not None and not interrupted:
             result = _picked(result, args.pick)
     console.deliver(result, spelling(args), args.json)
-    if args.html:
-        result.to_html(args.html)
-        console.say(f"Wrote {args.html}")
+    console.write_html(result.to_html, args.html, spelling(args))
     if args.out:
         _save(result, args.out)
     if interrupted:

@@ -17,7 +17,6 @@ from typing import Any
 
 from fairbench.cli import console
 from fairbench.core.errors import InputError, show
-from fairbench.core.paths import user_path
 from fairbench.core.progress import Progress
 from fairbench.core.ranges import Choice
 from fairbench.core.result import plain
@@ -59,11 +58,7 @@ def run(args: argparse.Namespace) -> int:
     if len(parameters) < len(args.set or ()):
         raise InputError("--set names a parameter twice. To compare two values, run once for each.")
     setup = Setup(args.scale, path=args.path, n_jobs=args.n_jobs)
-    out = user_path(args.out or f"{args.paper}-{args.scale}")
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot make the folder {out}: {error.strerror}. Change --out.") from None
+    out = console.output_folder(args.out or f"{args.paper}-{args.scale}")
     setup.store = Store(out / "runs.db")
     run, written = Run(), 0
     with run.until_stopped():
@@ -96,7 +91,10 @@ def _parameter(text: str) -> tuple[str, Any]:
 
 
 def _earlier(name: str, folder: Path) -> list[Measurements]:
-    """The folder's plain run, or else its last with --set. Two, since one may be repeated."""
+    """The run to compare with: the folder's run without --set, or else its latest with it.
+
+    Of those it gives two, since the latest may be the very run that is now repeated.
+    """
     changed = sorted(folder.glob(f"{name}-*=*.json"), key=lambda file: file.stat().st_mtime_ns)
     usual = folder / f"{name}.json"
     return [Measurements.read(file) for file in ([usual] if usual.exists() else changed[-2:])]

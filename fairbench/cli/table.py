@@ -73,7 +73,7 @@ def dataset(args: argparse.Namespace, model_labels: Sequence[Any] = ()) -> Datas
     frame, build = _bundled(args) if is_bundled else _from_file(args)
     roles = _roles(args, frame)
     if is_bundled:
-        roles = _with_usual(args.table, roles)
+        roles = _with_usual_roles(args.table, roles)
     labels = {}
     if (target := roles["target"]) is not None:
         labels[target] = distinct_labels(_column(frame, "target", target))
@@ -199,16 +199,11 @@ def _bundled(args: argparse.Namespace) -> tuple[pd.DataFrame, Callable[..., Data
     return load(args.table).frame, partial(load, args.table)
 
 
-def _with_usual(table: str, roles: dict[str, Any]) -> dict[str, Any]:
+def _with_usual_roles(table: str, roles: dict[str, Any]) -> dict[str, Any]:
     """A column that a flag names loses its usual role. The other leaking columns stay ignored."""
     usual = TABLES[table]
-    flagged = {
-        roles["target"],
-        roles["decisions"],
-        roles["id"],
-        *roles["protected"],
-        *roles["ignore"],
-    }
+    flagged = {roles["target"], roles["decisions"], roles["id"]}
+    flagged.update(roles["protected"], roles["ignore"])
     return roles | {
         "protected": roles["protected"] or [n for n in usual.protected if n not in flagged],
         "ignore": [*roles["ignore"], *(name for name in usual.ignore if name not in flagged)],

@@ -2,12 +2,27 @@
 
 import datetime
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from fairbench.core.blocks import Block, Section
+from fairbench.core.messages import Spelling
 from fairbench.core.paths import write_text
-from fairbench.core.render import fragment
+from fairbench.core.render import fragment, spelled
 from fairbench.core.result import Result
+
+_spelling: ContextVar[Spelling | None] = ContextVar("spelling", default=None)
+
+
+@contextmanager
+def pages_spelled(spell: Spelling) -> Iterator[None]:
+    """Have the pages that are written inside name parameters as a front-end does."""
+    token = _spelling.set(spell)
+    try:
+        yield
+    finally:
+        _spelling.reset(token)
 
 
 def write_page(
@@ -33,6 +48,12 @@ def write_page(
     """
     if result.settings.get("stand_in"):
         title += " of a stand-in model"
+
+    def respelled(blocks: Sequence[Block]) -> list[Block]:
+        return [spelled(block, _spelling.get()) for block in blocks]
+
+    opening = respelled(opening)
+    sections = [section._replace(blocks=respelled(section.blocks)) for section in sections]
     parts = result, title, subject, badge, opening, sections, figures or {}, remark
     today = datetime.date.today()
     write_text(path, fragment("fairbench.core/templates/page.jinja", "page", *parts, today))

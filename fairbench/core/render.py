@@ -53,12 +53,12 @@ def as_text(blocks: Iterable[Block], spell: Spelling | None = None) -> str:
         >>> print(as_text([note], lambda parameter: "--min-rows"))
         Small groups count. Set --min-rows.
     """
-    return "\n\n".join(_text(_spelled(block, spell)) for block in blocks)
+    return "\n\n".join(_text(spelled(block, spell)) for block in blocks)
 
 
 def as_html(blocks: Iterable[Block], spell: Spelling | None = None) -> Html:
     """Blocks as an HTML fragment in the colors of the page around it. `spell`: see `as_text`."""
-    return fragment(BLOCKS, "styled", [_spelled(block, spell) for block in blocks])
+    return fragment(BLOCKS, "styled", [spelled(block, spell) for block in blocks])
 
 
 def fragment(template: str, macro: str, /, *args: Any, **kwargs: Any) -> Html:
@@ -78,7 +78,8 @@ def fragment(template: str, macro: str, /, *args: Any, **kwargs: Any) -> Html:
     return Html(getattr(macros, macro)(*args, **kwargs))
 
 
-def _spelled(block: Block, spell: Spelling | None) -> Block:
+def spelled(block: Block, spell: Spelling | None) -> Block:
+    """A block with the parameters that it names as `spell` writes them."""
     if spell is None:
         return block
     if isinstance(block, str):

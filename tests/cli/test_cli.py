@@ -450,6 +450,7 @@ def test_notes_name_flags_and_leave_the_users_values_alone(audit, folder):
     for text in (" ".join(done.out.split()), notes, (folder / "a.html").read_text("utf-8")):
         assert "--min-rows leaves" in text
     assert "min_rows or target=" in done.out
+    assert "see --examples." in text
 
 
 def test_the_page_keeps_values_as_text(audit, folder):
