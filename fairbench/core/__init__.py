@@ -1,1 +1,1 @@
-"""What every part shares: errors, budgets, progress, results and the plot style."""
+"""What every part shares: errors, settings, runs, results and their display."""

@@ -10,7 +10,7 @@ from typing import Any
 
 
 def current_configuration() -> dict[str, Any]:
-    """This thread's. Empty until scikit-learn is imported, which this never does."""
+    """This thread's configuration. Empty until scikit-learn is imported, which this never does."""
     return dict(getattr(sys.modules.get("sklearn"), "get_config", dict)())
 
 

@@ -111,7 +111,7 @@ class Allowance:
                 self.limit = self.used + model.max_queries
 
     def _chain(self) -> Iterator["Allowance"]:
-        """What a query counts for. That is nothing while a model asks another one."""
+        """The allowances that a query is charged to: none while one model asks another."""
         each: Allowance | None = self
         while each is not None and not each._answering:  # noqa: SLF001
             yield each
@@ -177,7 +177,7 @@ class Run:
 
     @property
     def passed_on(self) -> float | None:
-        """What is left, as `max_seconds` for a call inside this one."""
+        """The seconds that are left, as `max_seconds` for a call inside this one."""
         return None if self.max_seconds is None else max(self.remaining, 1e-3)
 
     @property
@@ -247,11 +247,12 @@ class Run:
 
 
 def in_a_call() -> bool:
+    """Whether a public call, such as `flips`, is under way."""
     return _allowance.get() is not None
 
 
 def allowance() -> Allowance:
-    """That of the call under way."""
+    """The allowance of the call under way; outside a call, one without a limit."""
     return _allowance.get() or Allowance()
 
 
@@ -274,7 +275,7 @@ def limited(queries: float = math.inf) -> Iterator[None]:
 
 
 def report(stage: str, fraction: float | None = None, **counts: float) -> None:
-    """Tell the listener, if there is one. Listeners thin out reports that come too often."""
+    """Report progress to the listener, if any. Listeners thin out reports that come too often."""
     if (listener := _listener.get()) is not None:
         listener(Progress(stage, fraction, counts))
 

@@ -25,7 +25,7 @@ Literals = tuple[int, ...]  # a clause as written: variables by number, negative
 MOST_LITERALS = 10_000_000
 MOST_VARIABLE = 2**31 - 1
 SIGNS = {"exists": "∃", "forall": "∀", "random": "R"}
-STAND_IN = "c false: the last two variables and clauses stand in for an empty clause"
+EMPTY_CLAUSE_COMMENT = "c false: the last two variables and clauses stand in for an empty clause"
 
 _PROBABILITY = Number(0, 1)
 _SHOWN = 40
@@ -147,7 +147,7 @@ class Formula:
             added, forcing = never_true(highest + 1)
             prefix, clauses = prefix + added, [c or (highest + 1,) for c in clauses] + forcing
             highest += len(added)
-            lines.append(STAND_IN)
+            lines.append(EMPTY_CLAUSE_COMMENT)
         lines.append(f"p cnf {highest} {len(clauses)}")
         for (kind, p), block in itertools.groupby(prefix, lambda q: (q.kind, q.probability)):
             start = {"exists": "e", "forall": "a"}.get(kind)

@@ -21,9 +21,9 @@ from fairbench.core.paths import user_path
 from fairbench.core.run import long_call
 from fairbench.core.wording import plural
 from fairbench.ssat.formula import (
+    EMPTY_CLAUSE_COMMENT,
     MOST_LITERALS,
     MOST_VARIABLE,
-    STAND_IN,
     Formula,
     Kind,
     Literals,
@@ -106,7 +106,7 @@ class _SdimacsReader:
         self.clauses: list[Literals] = []
         self.unfinished: list[int] = []
         self.size = 0
-        self.has_stand_in = False
+        self.had_empty_clause = False
 
     def formula(self, lines: Iterable[str]) -> Formula:
         for number, line in enumerate(map(str.strip, lines), 1):
@@ -125,7 +125,7 @@ class _SdimacsReader:
                 f"the header announces {plural(claimed, 'clause')}, and {len(self.clauses):,} "
                 "followed. Correct the header, or fetch the whole file."
             )
-        if self.has_stand_in:
+        if self.had_empty_clause:
             self._restore_empty_clauses()
         return Formula.unchecked(self.prefix, self.clauses, self.names)
 
@@ -139,7 +139,7 @@ class _SdimacsReader:
 
     def _take(self, line: str) -> None:
         if line.startswith("c"):
-            self.has_stand_in |= line == STAND_IN
+            self.had_empty_clause |= line == EMPTY_CLAUSE_COMMENT
             if match := _NAME.fullmatch(line):
                 self._name(int(match[1]), json.loads(match[2]))
             return
