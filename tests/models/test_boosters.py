@@ -79,6 +79,7 @@ def test_zeros_that_stood_for_missing_values(form, method):
         fb.Model(by_lightgbm()[0], table(1), missing=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", ["xgboost", "lightgbm"])
 @pytest.mark.parametrize("bare", [False, True])
 def test_categories_come_back_from_a_csv_file(library, bare):

@@ -78,6 +78,7 @@ def test_the_label_is_the_thresholds():
     np.testing.assert_allclose(ours, finite_differences(model, data, frame), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_trained_mlp_against_autograd():
     data = numbers(3)
     model = fb.train(data, "mlp", epochs=3)

@@ -27,7 +27,7 @@ class Lender:
         return np.where(rows["month"] < 12 + 12 * (rows["sex"] == "male"), 1, 2)
 
 
-@pytest.mark.parametrize("limit", [1, 45, 1500])
+@pytest.mark.parametrize("limit", [1, 45, pytest.param(1500, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("call", ["flips", "search", "verify", "certify", "explain_gap", "audit"])
 def test_a_models_limits_hold_in_each_call(data, call, limit):
     lender, keywords = Lender(), {}

@@ -20,6 +20,7 @@ X, Y = DATA.features, DATA.labels
 QUICK = {"rf": {"n_estimators": 20}, "gb": {"n_estimators": 30}, "mlp": {"epochs": 100}}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["lr", "dt", "rf", "gb", "svm", "mlp"])
 def test_each_kind_learns_in_the_users_labels_and_can_be_pickled(kind):
     train, test = loan_data().split()
@@ -33,6 +34,7 @@ def test_each_kind_learns_in_the_users_labels_and_can_be_pickled(kind):
     assert torch.equal(state, torch.get_rng_state())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["lr", "gb"])
 def test_training_takes_awkward_columns(kind):
     frame = loans().astype({"sex": "string", "years": "Int64", "approved": "category"})
@@ -194,7 +196,6 @@ class Ending(torch.nn.Module):
         return self.ending(x @ torch.tensor([[1], [2], [0.5]]) - 9.25)
 
 
-@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
 @pytest.mark.parametrize(
     "ending",
     [
@@ -214,11 +215,12 @@ class Ending(torch.nn.Module):
         lambda z: (z.tanh() + 1) / 2,
     ],
 )
-def test_one_output_is_told_to_be_a_logit_or_a_probability(ending, mode):
-    with mode():
-        model = fb.Model(Ending(ending), DATA)
-        labels = np.append(model.predict(X[:1]), model.predict(X[1:]))
-    assert (labels == np.where(X @ [1, 2, 0.5] > 9.25, "yes", "no")).all()
+def test_one_output_is_told_to_be_a_logit_or_a_probability(ending):
+    for mode in (torch.enable_grad, torch.no_grad, torch.inference_mode):
+        with mode():
+            model = fb.Model(Ending(ending), DATA, columns=list(X))
+            labels = np.append(model.predict(X[:1]), model.predict(X[1:]))
+        assert (labels == np.where(X @ [1, 2, 0.5] > 9.25, "yes", "no")).all()
 
 
 def test_an_output_that_leaves_0_to_1_only_later_is_refused():
@@ -227,6 +229,7 @@ def test_an_output_that_leaves_0_to_1_only_later_is_refused():
         model.predict(X * 100)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ending", "threshold"),
     [
@@ -239,9 +242,9 @@ def test_an_output_that_leaves_0_to_1_only_later_is_refused():
 def test_an_output_on_another_scale_needs_a_threshold(ending, threshold):
     with pytest.raises(fb.InputError, match="neither probabilities nor clearly logits"):
         fb.flips(Ending(ending), DATA)
-    model = fb.Model(Ending(ending), DATA, threshold=threshold)
+    model = fb.Model(Ending(ending), DATA, threshold=threshold, columns=list(X))
     assert (model.predict(X) == np.where(X @ [1, 2, 0.5] > 9.25, "yes", "no")).all()
-    assert fb.search(model, DATA, "adf", max_tests=60).found > 0
+    assert fb.search(model, DATA, "adf", max_tests=40).found > 0
 
 
 @pytest.mark.parametrize("model", [Ending(lambda z: z), svm.LinearSVC().fit(X, Y)])

@@ -36,6 +36,7 @@ def test_every_class_and_function_in_them_is_still_there():
         assert pickle.loads(f"c{module}\n{name}\n.".encode())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SAMPLES)
 def test_it_answers_as_it_did_and_pickles_again(name):
     sample, (labels, scores) = pickle.loads(pickled(name)), SAMPLES[name]["answers"]

@@ -91,6 +91,7 @@ def test_a_random_models_groups_are_counted_as_one_draw():
     assert fb.verify(biased, DATA).guarantee == "exact"
 
 
+@pytest.mark.slow
 def test_asking_again_is_counted_and_changes_nothing_that_is_found():
     stock = fb.train(DATA, "dt")
     # The pairs are asked about again, and THEMIS's interval has the model's steadiness tried.
@@ -148,6 +149,7 @@ def test_a_failure_names_its_input(call, message):
     assert "cook" not in public(caught.value.message)
 
 
+@pytest.mark.slow
 def test_calls_that_go_on_after_a_failure_name_its_input():
     def late(frame):
         return biased(frame) if counting.rows < answered else raising(frame)
@@ -353,6 +355,7 @@ BOOSTERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", BOOSTERS)
 @pytest.mark.parametrize("form", ["other order", "array", "numbered", "booster"])
 def test_boosting_libraries_as_black_boxes(library, form):
@@ -374,6 +377,7 @@ def test_boosting_libraries_as_black_boxes(library, form):
     assert fb.verify(model, data).rates["rate"].tolist() == rates.tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", BOOSTERS)
 def test_boosting_libraries_with_their_own_categories(library):
     frame = loans().astype({"sex": pd.CategoricalDtype(["M", "F"]), "job": "category"})

@@ -83,6 +83,7 @@ def test_a_forest_gives_its_own_probabilities_to_the_bit():
     np.testing.assert_array_equal(shortcut(bare, frame).scores(holed), bare.predict_proba(holed))
 
 
+@pytest.mark.slow
 def test_a_large_machine_gives_the_same_search_without_libsvm(monkeypatch):
     frame, labels = table(1600)
     data = fb.Dataset(frame.assign(y=labels), protected="a", target="y", favorable="yes")

@@ -101,6 +101,7 @@ def test_with_one_source_of_variance_it_is_a_t_test():
     assert gap.p_value() == pytest.approx(2 * stats.t.sf(abs(t), 7), rel=1e-4)
 
 
+@pytest.mark.slow
 def test_false_failures_are_rare_and_a_bias_is_found():
     """A small run of benchmarks/bench_correspondence.py."""
     design, rng = Design(LETTERS, TWO, None, None), np.random.default_rng(0)
@@ -183,6 +184,7 @@ def test_a_model_that_turns_everybody_down_is_judged_by_its_scores():
     assert (mute.verdict, len(mute.gaps)) == ("undecided", 0)
 
 
+@pytest.mark.slow
 def test_no_answer_is_never_a_no(tmp_path):
     def chat(prompt):
         if BLACK.search(prompt) and years(prompt) < 8 + zlib.crc32(prompt.encode()) % 3:
@@ -230,6 +232,7 @@ def test_an_early_end_keeps_whole_templates_and_never_passes():
     assert 0 < len(caught.value.partial.templates) <= 7
 
 
+@pytest.mark.slow
 def test_the_report_keeps_text_as_text_and_templates_private(tmp_path):
     templates = [f"<img src=x> {text}" for text in LETTERS]
     by = {"note": ["<script>", "$a$"]}

@@ -25,6 +25,7 @@ TEXTS = [f"{who} made a {how} film" for who in SUBJECTS for how in ("great", "du
 LABELS = np.array(["no" if "she" in text or "her" in text else "yes" for text in TEXTS])
 
 
+@pytest.mark.slow
 def test_bundled_corpora_and_their_split():
     assert len(fb.text.load("imdb")) == 4000
     train, test = fb.text.load("sst").split()
@@ -51,6 +52,7 @@ def test_the_users_own_files(tmp_path):
             fb.text.load("sst", path=path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "settings"), [("lr", {}), ("cnn", {"epochs": 25})])
 def test_trained_models_learn_pickle_and_refit(kind, settings):
     state = torch.get_rng_state()

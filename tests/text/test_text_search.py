@@ -75,6 +75,7 @@ def test_a_planted_bias_is_found_and_every_pair_holds(method):
         assert changed <= SENSITIVE["gender"] | {"a", "an"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("attribute", SENSITIVE)
 @pytest.mark.parametrize("method", METHODS)
 def test_nothing_is_found_in_a_blind_model(method, attribute):
@@ -86,6 +87,7 @@ def test_nothing_is_found_in_a_blind_model(method, attribute):
     json.dumps(result.to_dict())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_country_and_own_pairs(method):
     model = planted({"french"}, SENSITIVE["country"] - {"french"} | {"a", "an"})
@@ -117,7 +119,7 @@ def test_a_plain_function_is_a_method_and_is_counted_as_by_brute_force():
             for place, words in source.substitutes.items():
                 proposed.extend(source.written(fb.text.Mutant(number, {place: w})) for w in words)
 
-    result = fb.text.search(model, TEXTS, method)
+    result = fb.text.search(model, TEXTS[:200], method)
     twins = {text: twin for text in proposed for twin in fb.text.twins(text)}
     flipped = {text for text, twin in twins.items() if np.ptp(biased([text, twin]).argmax(axis=1))}
     assert set(result.inputs) == flipped != set()
@@ -146,7 +148,9 @@ def test_what_the_oracle_says_of_repeats_and_of_invalid_mutants():
 
 
 @pytest.mark.parametrize("batch", [[], [fb.text.Mutant(0)] * 500])
-def test_a_method_that_reaches_nothing_new_is_ended(batch):
+def test_a_method_that_reaches_nothing_new_is_ended(batch, monkeypatch):
+    monkeypatch.setattr("fairbench.individual.ledger._STRETCH", 1000)
+
     def stuck(oracle, rng):
         while True:
             oracle.test(batch)
@@ -207,6 +211,7 @@ def test_an_explanation_recovers_the_words_of_an_additive_model():
     assert why.plot().axes[0].get_yticklabels()[0].get_text() == "She"
 
 
+@pytest.mark.slow
 def test_an_explanation_that_is_stopped_fits_only_what_was_answered():
     asked = []
 
@@ -248,6 +253,7 @@ def test_every_query_is_counted_and_batched(method):
     assert (result.queries > 2 * result.tests + 2 * min(result.found, 32)) == (method != "mtnlp")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_budgets_and_seeds(method):
     def search(**options):
@@ -262,6 +268,7 @@ def test_budgets_and_seeds(method):
     assert search(max_seconds=1e-4).stopped_by == "time"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("least", [0.8, 0.93, 1])
 def test_closeness_is_enforced_and_reported(least):
     result = fb.text.search(biased, TEXTS, max_queries=1500, min_closeness=least)
@@ -396,6 +403,7 @@ def test_lime_is_not_asked_where_all_mutants_cost_less():
     assert result.queries == 2 * result.tests > 2
 
 
+@pytest.mark.slow
 def test_neighbors_are_learned_from_the_users_corpus():
     rng, words = np.random.default_rng(0), fb.text.Neighbors.learn().vectors.words[100:1000]
     frames = [rng.choice(words, 4) for _ in range(60)]

@@ -111,6 +111,7 @@ def test_classifiers_and_wrappers(classifier):
     assert_same_everywhere(pipeline(classifier), DATA)
 
 
+@pytest.mark.slow
 @settings(max_examples=12, deadline=None, derandomize=True)
 @given(
     seed=st.integers(0, 999),
@@ -223,6 +224,7 @@ def test_what_cannot_be_read_says_why(build, reason):
         read_structure(fb.Model(build(), DATA), DATA.space.columns)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classifier", [tree, LogisticRegression])
 @pytest.mark.usefixtures("patches_unseen")
 def test_a_model_that_belies_its_structure_is_sampled(classifier):
@@ -291,6 +293,7 @@ CONDITIONS = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.lists(st.lists(st.sampled_from(CONDITIONS), min_size=1, max_size=3), min_size=1))
 def test_rules_as_clauses_and_as_boxes(clauses):
