@@ -27,6 +27,12 @@ StoreOrPath = Store | str | os.PathLike[str]
 # Not a warning, which Python shows only once, and which many notebooks turn off altogether.
 announce: Callable[[str], None] = logging.getLogger("fairbench").warning
 
+# What each call keeps, and the changes that its keys do not cover.
+_WORDS = {
+    "sweep": ("cells", "data, globals or other code that it uses have"),
+    "comparison": ("runs", "a file, array, list or dict that a method reads has"),
+}
+
 
 def opened(store: StoreOrPath | None) -> Store | None:
     """The store at a path, or what was given."""
@@ -38,6 +44,7 @@ class Checkpoint:
 
     Args:
         on_reuse: takes the sentence that says how many cells came from the store.
+        call: "sweep" or "comparison", for the messages.
     """
 
     def __init__(
@@ -45,6 +52,7 @@ class Checkpoint:
         store: StoreOrPath | None,
         version: str | None,
         on_reuse: Callable[[str], None] = announce,
+        call: str = "sweep",
     ) -> None:
         if version is not None and not (isinstance(version, str) and version):
             raise InputError(bare("version"), f" must be text, such as 'v1', not {show(version)}.")
@@ -53,6 +61,7 @@ class Checkpoint:
                 bare("version"), " names the cells in a store. Pass ", Parameter("store"), " too."
             )
         self._store, self._version, self._on_reuse = opened(store), version, on_reuse
+        self._call, (self._noun, self._unnoticed) = call, _WORDS[call]
         self._keys: dict[int, str] = {}
         self._warned: set[str] = set()
 
@@ -64,20 +73,21 @@ class Checkpoint:
             self._keys = dict(enumerate(_keys(function, cells, self._version)))
         except Exception as error:  # pickle passes on whatever an object raises
             self._warn(
-                f"No cells are stored, as this sweep cannot be told from another ({error}). Create "
-                "a lock or a connection inside the function. Define the function in a file or a "
-                "notebook, or else with def, and pass version=."
+                f"No {self._noun} are stored, as this {self._call} cannot be told from another "
+                f"({error}). Create any lock or connection inside your function. Define that in a "
+                "file or a notebook; or else use def, not lambda, and pass version=."
             )
         kept, oldest = self._store.load_cells(self._keys.values())
         if kept:
-            reused = f"Reused {len(kept):,} of {len(cells):,} cells from {self._store.path.name}"
             if self._version is None:
-                why, remedy = "left by an interrupted sweep", "run it once more after it has ended"
+                why = f"left by an interrupted {self._call}"
+                remedy = "run it once more after it has ended"
             else:
                 why, remedy = f"kept under version {self._version!r}", "give another version"
             self._on_reuse(
-                f"{reused}, {why} (the oldest from {oldest:%Y-%m-%d %H:%M} UTC). If data, globals "
-                f"or other code that it uses have changed since, {remedy}."
+                f"Reused {len(kept):,} of {len(cells):,} {self._noun} from "
+                f"{self._store.path.name}, {why} (the oldest from {oldest:%Y-%m-%d %H:%M} UTC). "
+                f"If {self._unnoticed} changed since, {remedy}."
             )
         return {number: kept[key] for number, key in self._keys.items() if key in kept}
 
@@ -92,7 +102,7 @@ class Checkpoint:
         try:
             self._store.save_cell(self._keys[number], document)
         except InputError as error:
-            self._warn(f"Some cells were not stored. {error}")
+            self._warn(f"Some {self._noun} were not stored. {error}")
 
     def finish(self) -> None:
         """Every cell has ended, with a value or an error, so nothing is left to resume."""
@@ -100,7 +110,7 @@ class Checkpoint:
             try:
                 self._store.delete_cells(self._keys.values())
             except InputError as error:
-                self._warn(f"The sweep has ended, but its cells stay in the store. {error}")
+                self._warn(f"The finished {self._noun} could not be deleted. {error}")
 
     def _warn(self, text: str) -> None:
         if text not in self._warned:

@@ -74,7 +74,8 @@ class _Subject:
             model = self.adapted()
             asked = model.max_queries is None and not model.random
             answers = fingerprints.of_answers(model, self.data) if asked else ""
-        return answers, fingerprints.of_code(self.model), library_versions()["fairbench-workbench"]
+        code = fingerprints.of_code((self.model, model.model))  # also inside a `Model`
+        return answers, code, library_versions()["fairbench-workbench"]
 
 
 @checked
@@ -156,7 +157,7 @@ def compare(
         announce(text)
         notes.append(text)
 
-    checkpoint, ended = Checkpoint(store, version, on_reuse), EndedCells()
+    checkpoint, ended = Checkpoint(store, version, on_reuse, "comparison"), EndedCells()
     pairs = len(named) * (len(named) - 1) // 2 if baseline is None else len(named) - 1
     if pairs and len(chosen) < seeds_needed(pairs):
         warnings.warn(too_few_seeds(pairs), stacklevel=depth_of_caller())
@@ -259,8 +260,8 @@ def _probe(name: str, subject: _Subject, budget: Budget, notes: list[str]) -> Se
         if name:
             raise InputError(f"Subject {show(name)}: ", error.message) from error
         raise
-    doubts = (*data.notes, *adapted.notes)
-    notes += [Message(f"{name}: ", n) for n in (probe.caveat, *doubts) if n] if name else doubts
+    found = (*data.notes, *adapted.notes)
+    notes += [Message(f"{name}: ", n) for n in (probe.caveat, *found) if n] if name else found
     return probe
 
 
@@ -272,7 +273,7 @@ def _about(probe: SearchResult, budget: Budget) -> dict[str, Any]:
 
 def _search(budget: Budget, keep_finds: bool, cell: Cell) -> dict[str, Any]:
     subject, method = cell["subject"], cell["method"]
-    if type(method).__module__.startswith("fairbench.") and type(method) not in _warm:
+    if is_built_in(method) and type(method) not in _warm:
         # A method's first run loads libraries, such as torch, on the search's clock.
         with suppress(InputError):
             subject.search(method, max_tests=256, max_queries=budget.max_queries, max_seconds=0.2)
@@ -349,6 +350,11 @@ def seeds_of(seeds: Any) -> list[int]:
     return [int(seed) for seed in listed]
 
 
+def is_built_in(method: Method) -> bool:
+    """Whether a method is the settings object of one of fairbench's testers."""
+    return type(method).__module__.startswith("fairbench.")
+
+
 def _kind(method: Method) -> str:
     return method_name(method.func if isinstance(method, functools.partial) else method)
 
@@ -360,8 +366,9 @@ def named_methods(methods: Any) -> dict[str, Method]:
             raise InputError(f"A method's name must be text, not {show(wrong[0])}.")
         named = {name: resolve(method) for name, method in methods.items()}
     else:
-        several = np.iterable(methods) and not isinstance(methods, str)
-        chosen = [resolve(method) for method in (methods if several else [methods] * bool(methods))]
+        if isinstance(methods, str) or not np.iterable(methods):
+            methods = [methods] if methods else []
+        chosen = [resolve(method) for method in methods]
         named, seen = {}, Counter[str]()
         for method in chosen:
             name = base = _label(method, [m for m in chosen if _kind(m) == _kind(method)])

@@ -1,14 +1,16 @@
-"""What tells a comparison's subject or method from an earlier one of the same `digest`.
+"""Fingerprints of a comparison's model and methods, so that an edited one is run again.
 
-A function's digest leaves out its globals and its helpers, and an object's all methods but
-`__call__`. A researcher edits just those between two runs.
+`digest` leaves out a function's globals and helpers, and every method of an object but `__call__`.
+Those are what a researcher edits between two runs.
 """
 
 import dis
+import functools
 import inspect
 import sys
 from contextlib import suppress
-from types import CodeType, FunctionType, ModuleType
+from pathlib import Path
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -21,7 +23,8 @@ from fairbench.models.confirmation import spread
 from fairbench.tables.dataset import Dataset
 
 _ASKED = 256  # rows of the table, and as many uniform draws
-_WRAPPED = ("func", "__func__", "__wrapped__", "fget")
+_EMPTY = CellType()  # a variable of a closure that has no value yet
+_WRAPPED = ("func", "__func__", "__self__", "__wrapped__", "fget")
 
 
 def of_answers(model: Model, data: Dataset) -> str:
@@ -41,18 +44,15 @@ def of_answers(model: Model, data: Dataset) -> str:
 
 def of_code(called: Any) -> str:
     """A digest of the user's code that a call can reach, and of the constants that it names."""
-    parts: list[Any] = []
-    seen: dict[int, Any] = {}
-
-    def visit(value: Any) -> None:
+    parts, waiting = [], [called]
+    seen: dict[int, Any] = {}  # it holds the values, so that no id is used twice
+    while waiting:
+        value = waiting.pop()
         if value is None or isinstance(value, int | float | str | bytes | np.number):
             parts.append(repr(value))
         elif id(value) not in seen:
             seen[id(value)] = value
-            for member in _members(value):
-                visit(member)
-
-    visit(called)
+            waiting += _members(value)
     return digest(parts)
 
 
@@ -69,20 +69,32 @@ def _members(value: Any) -> list[Any]:
             named = {name: value.__globals__.get(name) for name in _globals(value.__code__)}
             # By convention PARAMS holds settings, where `calls` or `cache` holds a run's state.
             held = [_frozen(v) if name.isupper() else v for name, v in named.items()]
+            held += [cell.cell_contents for cell in value.__closure__ or () if cell != _EMPTY]
             return [value.__code__, value.__defaults__, _frozen(value.__kwdefaults__), *held]
+        case functools.partial():
+            return [value.func, value.args, *value.keywords.values()]
         case type():
-            own = [vars(kind) for kind in value.__mro__ if _is_users(kind.__module__)]
-            return [v for d in own for n, v in d.items() if callable(v) or not n.startswith("__")]
+            classes = [kind for kind in value.__mro__ if _is_users(kind.__module__)]
+            members = (member for kind in classes for member in vars(kind).items())
+            return [v for name, v in members if callable(v) or not name.startswith("__")]
         case ModuleType():
-            with suppress(OSError, TypeError):  # it has no source
-                return [inspect.getsource(value)] if _is_users(value.__name__) else []
+            if _is_users(value.__name__):
+                with suppress(OSError, TypeError):  # it has no source
+                    return [inspect.getsource(value), *_code_in(value)]
             return []
     wrapped = []
     for name in _WRAPPED:
         # Not through `__getattr__`, with which a table has its columns and a mock has anything.
         if inspect.getattr_static(value, name, None) is not None:
             wrapped.append(getattr(value, name, None))
-    return [type(value), *wrapped]
+    return [type(value), *wrapped, *_code_in(value)]
+
+
+def _code_in(holder: Any) -> list[Any]:
+    """The attributes that are code, such as a setting that is a function, or a module's imports."""
+    kinds = (FunctionType, MethodType, functools.partial, type, ModuleType)
+    attributes = vars(holder).values() if type(holder).__dictoffset__ else ()
+    return [value for value in attributes if isinstance(value, kinds)]
 
 
 def _frozen(value: Any, depth: int = 6) -> Any:
@@ -106,4 +118,5 @@ def _is_users(module: str) -> bool:
     """Whether a module is neither installed nor ours. A notebook's has no file."""
     file = getattr(sys.modules.get(module), "__file__", None) or ""
     library = str(module).partition(".")[0] in {"fairbench", *sys.stdlib_module_names}
-    return not library and not file.startswith(INSTALLED)
+    packaged = {"site-packages", "dist-packages"}.intersection(Path(file).parts)
+    return not (library or packaged or file.startswith(INSTALLED))

@@ -105,8 +105,9 @@ def on_workers(
                 tasks = [work(n, sent, *waiting[n]) for n in batch]
                 for number, answer in (answers := parallel(tasks)):
                     del waiting[number]
+                    loaded = attempt(functools.partial(cloudpickle.loads, answer))
                     try:
-                        yield number, cloudpickle.loads(answer)
+                        yield number, loaded.value or loaded
                     except GeneratorExit:
                         with run.until_stopped():  # joblib then ends its workers without a warning
                             answers.throw(Stopped)
