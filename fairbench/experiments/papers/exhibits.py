@@ -61,14 +61,14 @@ class Measurements:
         """What `to_json` wrote."""
         try:
             kept = json.loads(path.read_text(encoding="utf-8"))
-            version = kept.pop("format_version")
+            if (version := kept.pop("format_version")) == FORMAT_VERSION:
+                runs = pd.DataFrame(kept.pop("runs"), columns=kept.pop("columns"))
         except (OSError, ValueError, LookupError, TypeError, AttributeError):
             raise InputError(
                 f"{path} holds no exhibit's runs. Move it, or choose another folder."
             ) from None
         if version != FORMAT_VERSION:
-            raise InputError(f"{path} was written by another version of fairbench. Install anew.")
-        runs = pd.DataFrame(kept.pop("runs"), columns=kept.pop("columns"))
+            raise InputError(f"{path} was written by a later version. Upgrade fairbench.")
         for name, column in runs.items():  # JSON has no infinity, so it was written as text
             texts = {value for value in column if isinstance(value, str)}
             if column.isna().all() or (texts and texts <= {"inf", "-inf"}):
@@ -94,10 +94,10 @@ class Measurements:
 
     def described(self, after: "Measurements | None" = None) -> str:
         """The scale, parameters and rows, without those that were just stated for `after`."""
-        said = {*after._stated()} if after else set()  # noqa: SLF001
-        stated = [each for each in self._stated() if each not in said]
-        rest = ["Otherwise as above"] * bool(said.intersection(self._stated()))
-        return ". ".join(filter(None, [f"{self.scale} scale", "; ".join(stated), *rest])) + "."
+        said = after._stated() if after else []  # noqa: SLF001
+        new = [each for each in self._stated() if each not in said]
+        rest = "Otherwise as above" if new != self._stated() else ""
+        return ". ".join(filter(None, [f"{self.scale} scale", "; ".join(new), rest])) + "."
 
     def _stated(self) -> list[str]:
         parameters = [f"{name}={value}" for name, value in plain(self.parameters).items()]
@@ -192,9 +192,7 @@ class Exhibit:
 
         Comments above it have the title, the parameters and the rows.
         """
-        lines = "\n".join(
-            [self.title, *filter(None, [self._caveat()]), *self._remarks()]
-        ).splitlines()
+        lines = "\n".join(filter(None, [self.title, self._caveat(), *self._remarks()])).splitlines()
         comments = "".join(f"% {line}\n" for line in lines)
         return comments + as_latex(self._readable(self.table))
 
@@ -226,14 +224,19 @@ class Exhibit:
         return {name: pair for name, pair in changes.items() if name not in self._selecting}
 
     def _readable(self, table: pd.DataFrame) -> pd.DataFrame:
-        """Where only some tables have other rows, only the lines that name those are marked."""
-        resized = pd.Series(len(self._resized) == len(self.measurements.tables) > 0, table.index)
-        for name, key in product(self._resized, keys_of(table)):
-            resized |= table[key].astype(str).str.contains(name.split("-")[0], regex=False)
-        if self._resized and not resized.any():  # its lines are means over the tables
-            resized = ~resized
+        """The table as text, with an asterisk on each value that is not comparable with ours."""
+        resized = self._resized_lines(table)
         unlike = {RECORDED: resized | bool(self._changed), PUBLISHED: resized | self._unlike_paper}
         return for_reading(table, self._shown.formats, self._shown.blanks, unlike)
+
+    def _resized_lines(self, table: pd.DataFrame) -> pd.Series:
+        """The lines that rest on a data set whose size differs from the recording's."""
+        named = pd.Series(False, table.index)
+        for name, key in product(self._resized, keys_of(table)):
+            named |= table[key].astype(str).str.contains(name.split("-")[0], regex=False)
+        every_set = len(self._resized) == len(self.measurements.tables)
+        # Lines that name no data set are means over all of them.
+        return named | (bool(self._resized) and (every_set or not named.any()))
 
     def _caveat(self) -> str:
         """Why the recorded and published values are not those of this run's experiment."""
@@ -243,17 +246,17 @@ class Exhibit:
         ]
         if not reasons:
             return ""
-        whose = "Recorded and published"
-        where = f" on {series(self._resized)}" if self._resized and not self._unlike_paper else ""
-        if self._changed and not self._unlike_paper:
-            also = f", nor are the published{where}" if where else ""
-            whose, where = "Recorded", f", which has the paper's own settings{also}"
-        return (
-            f"* {whose} values are not comparable with this run{where}. "
-            f"The recording has {series(reasons)}."
-            + " The tiny scale only shows that the code runs."
-            * (self.measurements.scale == "tiny")
-        )
+        unlike = "values are not comparable with this run"
+        if self._unlike_paper:
+            text = f"Recorded and published {unlike}"
+        elif not self._changed:
+            text = f"Recorded and published {unlike} on {series(self._resized)}"
+        else:
+            text = f"Recorded {unlike}, which has the paper's own settings"
+            text += f", nor are the published on {series(self._resized)}" if self._resized else ""
+        text = f"* {text}. The recording has {series(reasons)}."
+        tiny = self.measurements.scale == "tiny"
+        return f"{text} The tiny scale only shows that the code runs." if tiny else text
 
     def _rerun(self) -> list[Block]:
         """What changed since the earlier run, and what came of it."""
@@ -269,8 +272,9 @@ class Exhibit:
         if measure is not None:
             runs, recorded = [earlier.runs, ours.runs], self._sources.get(RECORDED)
             # A few seeds say little of the spread. A recording of either experiment adds to it.
-            if recorded and not all(
-                self._since_recording(run) or run.resized(recorded) for run in (earlier, ours)
+            if recorded and any(
+                not self._since_recording(run) and not run.resized(recorded)
+                for run in (earlier, ours)
             ):
                 runs.append(recorded.runs)
             blocks += judged(measure, runs, self._shown.formats.get(measure.column))

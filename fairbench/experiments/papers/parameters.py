@@ -53,7 +53,7 @@ def declarations(measure: Callable[..., Any]) -> dict[str, Declaration]:
 
 @dataclass(frozen=True, repr=False)
 class Listed(Range):
-    """At least one value, each of them in a range if one is given. They are kept as a list.
+    """At least one value, each of them in a range if one is given, as a list without repeats.
 
     They choose an exhibit's rows, so runs that differ only in them are comparable.
     """
@@ -70,7 +70,8 @@ class Listed(Range):
     def check(self, name: str, value: Any) -> list[Any]:
         if isinstance(value, str | Mapping) or not np.iterable(value) or not (kept := list(value)):
             raise InputError(bare(name), f" must be {self!r}, not {show(value)}.")
-        return [self.each.check(name, item) for item in kept] if self.each else kept
+        items = [self.each.check(name, item) for item in kept] if self.each else kept
+        return [item for place, item in enumerate(items) if item not in items[:place]]
 
     def selects(self, value: Any) -> bool:
         """Whether it only chooses rows. Settings can change what a row's name means."""
@@ -78,7 +79,7 @@ class Listed(Range):
 
 
 class Names(Listed):
-    """One name or several, each kept once: in the order given, or with `sort` in the paper's."""
+    """One name or several: in the order given, or with `sort` in the paper's."""
 
     def __init__(self, *options: str, noun: str, sort: bool = False) -> None:
         super().__init__(Choice(*options, noun=noun))
@@ -92,7 +93,7 @@ class Names(Listed):
         if not names:
             choices = listing(self._options)
             raise InputError(f"Name at least one {self._noun}. Choose from {choices}.")
-        names = list(dict.fromkeys(super().check(name, names)))
+        names = super().check(name, names)
         return sorted(names, key=self._options.index) if self._sort else names
 
 

@@ -29,13 +29,22 @@ def panels(
     return figure, grid
 
 
-def legend_entries(figure: Figure) -> dict[str, Any]:
-    """The handle of each label in any of a figure's axes, for one legend that serves all."""
-    return {
+def grid_of(
+    rows: int, columns: int, width: float, height: float, **layout: Any
+) -> tuple[Figure, Any]:
+    """`panels`, each of this size in inches."""
+    return panels(max(width * columns, 5), height * rows + 0.3, rows, columns, **layout)
+
+
+def with_legend(figure: Figure) -> Figure:
+    """The figure, with one legend above it for all its axes."""
+    entries = {
         label: handle
         for ax in figure.axes
         for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
     }
+    figure.legend(entries.values(), entries, loc="outside upper right", ncols=5, frameon=False)
+    return figure
 
 
 def marked(source: str, color: str = style.BLACK) -> dict[str, Any]:

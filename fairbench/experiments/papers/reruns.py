@@ -41,8 +41,8 @@ class Measure:
 def differences(earlier: pd.DataFrame, now: pd.DataFrame, *alike: pd.DataFrame) -> pd.DataFrame:
     """For each column of `Measure.by_seed` that both have and that moved: both means and a verdict.
 
-    It is that of Student's t-test with Holm's correction. Where there are several, a first row has
-    their mean, which is tested by itself. The clearest differences come next.
+    The verdict is that of Student's t-test with Holm's correction. If several results moved, the
+    first row is their average, which is tested by itself. The clearest differences come next.
 
     Args:
         alike: further runs, which only add to what is known of the seeds' spread.
@@ -57,8 +57,8 @@ def differences(earlier: pd.DataFrame, now: pd.DataFrame, *alike: pd.DataFrame) 
     if len(moved) > 1:
         # A result with one run, such as an exact one, counts with it for each seed.
         each = [side.fillna(side.mean()).mean(axis=1, skipna=False) for side in sides]
-        mean = pd.DataFrame([_compared(f"mean of {len(moved)}", each)], columns=table.columns)
-        table = pd.concat([mean, table])
+        average = _compared(f"average of the {len(moved)} that differ", each)
+        table = pd.concat([pd.DataFrame([average], columns=table.columns), table])
     verdicts = np.select([table["p"].isna(), table["p"] <= ALPHA], [_UNKNOWN, _BEYOND], _WITHIN)
     return table.assign(verdict=verdicts).reset_index(drop=True)
 
@@ -85,7 +85,7 @@ def judged(measure: Measure, runs: Sequence[pd.DataFrame], pattern: str | None) 
     table = differences(before, after, *alike)
     if table.empty:
         return [f"No result differs in {name}."]
-    each = table["verdict"].tail(max(len(table) - 1, 1))
+    each = table["verdict"][1:] if len(table) > 1 else table["verdict"]  # without the average's
     if (each == _UNKNOWN).all():
         summary = "With one seed in each run, that cannot be told from noise. Ask for more."
     else:
@@ -94,4 +94,4 @@ def judged(measure: Measure, runs: Sequence[pd.DataFrame], pattern: str | None) 
     shown = table.head(1 + _MOST_ROWS).drop(columns="p")
     for source in (EARLIER, OURS):
         shown[source] = [number(value, pattern) for value in shown[source]]
-    return [Table(summary + " The clearest:" * (len(shown) < len(table)), shown)]
+    return [Table(f"{summary} The clearest:" if len(shown) < len(table) else summary, shown)]

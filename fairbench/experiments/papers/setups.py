@@ -113,10 +113,15 @@ class Setup:
         count = f"{rows:,} of {among:,}" if among > rows else f"{rows:,}"
         self.usage.tables[name] = f"{count} rows, {f'from {file.name}' if file else 'bundled'}"
 
-    def sweep(self, function: Callable[..., Any], grid: Grid) -> pd.DataFrame:
-        """As `fb.sweep` with a version, but Stop or a failed cell raises. Ended cells are kept."""
+    def sweep(
+        self, function: Callable[..., Any], grid: Grid, *, reuse: bool = True
+    ) -> pd.DataFrame:
+        """As `fb.sweep` with a version, but Stop or a failed cell raises. Ended cells are kept.
+
+        Turn `reuse` off for cells that call code outside fairbench, whose edits go unnoticed.
+        """
         checkpoint = Checkpoint(self._store(), _version(), on_reuse=lambda text: None)
-        table = quiet_sweep(function, grid, checkpoint, n_jobs=self.n_jobs)
+        table = quiet_sweep(function, grid, checkpoint if reuse else None, n_jobs=self.n_jobs)
         if table.attrs["stopped_by"] == "user":
             raise Stopped
         for row, trace in table.attrs["tracebacks"].items():
@@ -148,6 +153,6 @@ class Setup:
 
 @functools.cache
 def _version() -> str:
-    """The cells call only fairbench, so its source and its libraries make their version."""
+    """Kept cells call only fairbench, so its source and its libraries make their version."""
     files = sorted(Path(fb.__file__).parent.rglob("*.py"))
     return digest([library_versions(), *(file.read_bytes() for file in files)])

@@ -28,8 +28,8 @@ from fairbench.experiments.papers.dqn.subjects import subject
 
 EXHIBITS = (
     *(figure_1, table_1, table_2, table_3, table_4, table_5, gains),
-    *(figure_2, figure_3, figure_4, figure_5, figure_6, table_6, controls, open_choices),
-    *(delays, against_ideal),
+    *(figure_2, figure_3, figure_4, figure_5, figure_6, table_6),
+    *(controls, open_choices, delays, against_ideal),  # not in the paper
 )
 
 __all__ = [

@@ -230,9 +230,7 @@ def _pairs(tables: Sequence[str]) -> list[tuple[str, str]]:
 
 def _aequitas(setup: Setup, tables: Sequence[str], tests: int | None, repeats: int) -> pd.DataFrame:
     theirs = published.AEQUITAS.set_index(["table", "model"])["tests"]
-    budgets = {
-        pair: int(theirs.get(pair, 0)) if tests is None else tests for pair in _pairs(tables)
-    }
+    budgets = {pair: tests or int(theirs.loc[pair]) for pair in _pairs(tables)}
     return searches(setup, fb.Aequitas(), budgets, range(repeats))
 
 

@@ -20,7 +20,7 @@ from fairbench.experiments.papers.dqn.summaries import (
     published_runs,
 )
 from fairbench.experiments.papers.frames import PUBLISHED, Runs
-from fairbench.experiments.papers.plots import legend_entries, marked, panels, with_key
+from fairbench.experiments.papers.plots import grid_of, marked, with_key, with_legend
 
 _NAMES = {"dqn": "DQN", "sg": "SG", "aequitas": "Aequitas"}
 _LABELS = {
@@ -147,13 +147,6 @@ def choices(runs: Runs) -> Figure:
     return with_legend(figure)
 
 
-def grid_of(
-    rows: int, columns: int, width: float, height: float, **layout: Any
-) -> tuple[Figure, Any]:
-    """`panels`, each of this size in inches."""
-    return panels(max(width * columns, 5), height * rows + 0.3, rows, columns, **layout)
-
-
 def _dots(
     ax: Axes, runs: pd.DataFrame, rows: list[str], measure: str, methods: Sequence[str], source: str
 ) -> None:
@@ -198,10 +191,3 @@ def _scale(ax: Axes, which: str, measure: str) -> None:
     shared = getattr(ax, f"get_shared_{which}_axes")().get_siblings(ax)
     highest = max(getattr(other, f"{which}axis").get_data_interval()[1] for other in shared)
     getattr(ax, f"set_{which}lim")(0, 1.06 * highest or 1)
-
-
-def with_legend(figure: Figure) -> Figure:
-    """The figure, with one legend above it for all its axes."""
-    entries = legend_entries(figure)
-    figure.legend(entries.values(), entries, loc="outside upper right", ncols=5, frameon=False)
-    return figure

@@ -1,6 +1,6 @@
 """The paper's open problem: the true share, and how each tester compares with the ideal."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,17 +11,17 @@ from matplotlib.ticker import PercentFormatter
 import fairbench as fb
 from fairbench.core import style
 from fairbench.core.ranges import Choice, Count, Number
+from fairbench.experiments.compare import is_built_in, named_methods
 from fairbench.experiments.papers.dqn.comparisons import Repeats
-from fairbench.experiments.papers.dqn.figures import grid_of, with_legend
 from fairbench.experiments.papers.dqn.subjects import Recipe, model_of, recipe_of, table_of
 from fairbench.experiments.papers.experiment import exhibit
-from fairbench.experiments.papers.frames import Runs, beside
+from fairbench.experiments.papers.frames import Runs, alike, beside
 from fairbench.experiments.papers.parameters import Listed, scaled
-from fairbench.experiments.papers.plots import marked
+from fairbench.experiments.papers.plots import grid_of, marked, with_legend
 from fairbench.experiments.papers.reruns import Measure
 from fairbench.experiments.papers.setups import Setup
 from fairbench.individual.certify.result import outward
-from fairbench.individual.methods import resolve
+from fairbench.individual.engine import Method
 
 _SUBJECTS = {"lr": "logistic regression", "dt": "decision tree", "mlp": "the paper's network"}
 _METHODS = ("themis", "aequitas", "sg", "dqn", "expga", "frontier")
@@ -32,7 +32,7 @@ Models = Annotated[Sequence[str], Listed(Choice(*_SUBJECTS, noun="model")), "und
 Seconds = Annotated[
     float, Number(0, strict=True), "for each model's proof; more narrows its bounds"
 ]
-Methods = Annotated[Sequence[Any], Listed(), "the testers, as for `fb.compare`"]
+Methods = Annotated[Sequence[Any], Listed(), "the testers: names, settings objects or functions"]
 
 
 def _near(find: pd.Series, data: fb.Dataset) -> fb.Dataset:
@@ -49,7 +49,7 @@ def _near(find: pd.Series, data: fb.Dataset) -> fb.Dataset:
 def _graded(
     data: fb.Dataset,
     recipe: Recipe,
-    methods: Sequence[Any],
+    methods: Mapping[str, Method],
     tests: int,
     seconds: float,
     repeats: int,
@@ -58,7 +58,7 @@ def _graded(
     truth = fb.certify(model, data, max_seconds=seconds)
     runs = [
         fb.search(model, data, method, max_tests=tests, seed=seed)
-        for method in methods
+        for method in methods.values()
         for seed in range(repeats)
     ]
     grades, lower = truth.grade(*runs), truth.lower
@@ -67,6 +67,7 @@ def _graded(
         part = fb.certify(model, _near(finds[0], data), max_seconds=seconds / 4)
         lower = max(lower, part.at_least / truth.size)
     table = grades[["method", "tests", "found", "ratio", "regions"]].assign(
+        method=[name for name in methods for _ in range(repeats)],
         seed=[run.seed for run in runs],
         inputs=float(truth.size),
         lower=lower,
@@ -101,12 +102,15 @@ def _shares(runs: pd.DataFrame) -> dict[str, str]:
 
 
 def _figure(runs: Runs) -> Figure:
+    runs = alike(runs, ["model"])
     kinds = list(next(iter(runs.values()))["model"].unique())
     figure, grid = grid_of(len(runs), len(kinds), 3.3, 2.8, sharey="row")
     for axes, (source, frame) in zip(grid, runs.items(), strict=True):
         shares = _shares(frame)
         for ax, kind in zip(axes, kinds, strict=True):
-            rows = frame[frame["model"] == kind]
+            if (rows := frame[frame["model"] == kind]).empty:  # the earlier run had fewer models
+                ax.set_axis_off()
+                continue
             means = rows.groupby("method", sort=False)["ratio"].mean()
             colors = [style.method_color(name) for name in means.index]
             ax.barh(means.index, means, color=colors, height=0.6)
@@ -149,12 +153,12 @@ def against_ideal(
     repeats: Repeats = scaled(tiny=1, quick=1, paper=3),
 ) -> pd.DataFrame:
     """Each tester's finds, graded by `certify`."""
-    for method in methods:
-        resolve(method)
-    shared = {"data": table_of(setup, "census"), "methods": methods, "tests": tests}
+    named = named_methods(methods)
+    shared = {"data": table_of(setup, "census"), "methods": named, "tests": tests}
     recipes = [(kind, {}) if kind == "dt" else recipe_of(setup, kind) for kind in models]
     grid = [
         shared | {"recipe": recipe, "seconds": seconds, "repeats": repeats} for recipe in recipes
     ]
-    frames = dict(zip(models, setup.sweep(_graded, grid)["value"], strict=True))
+    graded = setup.sweep(_graded, grid, reuse=all(map(is_built_in, named.values())))
+    frames = dict(zip(models, graded["value"], strict=True))
     return pd.concat(frames, names=["model"]).reset_index("model").reset_index(drop=True)

@@ -18,9 +18,9 @@ from fairbench.core.ranges import Count, Seed
 from fairbench.core.run import Stopped
 from fairbench.core.settings import checked
 from fairbench.experiments.papers.dqn.comparisons import REWARDS, Rewards
-from fairbench.experiments.papers.dqn.figures import grid_of, with_legend
 from fairbench.experiments.papers.experiment import exhibit
 from fairbench.experiments.papers.frames import Runs
+from fairbench.experiments.papers.plots import grid_of, with_legend
 from fairbench.experiments.papers.setups import Setup
 from fairbench.individual.methods.dqn import run_agents
 from fairbench.individual.methods.walks import movable

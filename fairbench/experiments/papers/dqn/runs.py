@@ -38,7 +38,7 @@ def agent_of(episodes: int, steps: int, /, **changes: Any) -> fb.DQN:
     """The paper's agent, which never gives up early."""
     for name in changes:
         if name not in _OPEN:
-            raise unknown("setting that agents here may differ in, called", name, _OPEN)
+            raise unknown("changeable DQN setting", name, _OPEN)
     return fb.DQN(episodes=episodes, steps=steps, patience=None, trial_steps=None, **changes)
 
 
@@ -104,7 +104,7 @@ def thinned(runs: pd.DataFrame, points: int = 1) -> pd.DataFrame:
 
 
 def searches(
-    setup: Setup, method: Any, tests: Mapping[tuple[str, str], int | None], seeds: range
+    setup: Setup, method: Any, tests: Mapping[tuple[str, str], int], seeds: range
 ) -> pd.DataFrame:
     """A method's counts and CPU seconds on each (table, model), with so many tests at most."""
     data = {table: table_of(setup, table) for table, _ in tests}
@@ -120,7 +120,7 @@ def searches(
 
 
 def _timed_search(
-    data: fb.Dataset, recipe: Recipe, method: Any, tests: int | None, seed: int
+    data: fb.Dataset, recipe: Recipe, method: Any, tests: int, seed: int
 ) -> dict[str, Any]:
     model = model_of(data, recipe)
     fb.search(model, data, method, max_tests=2)  # so that loading libraries is not on the clock

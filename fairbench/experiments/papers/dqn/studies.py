@@ -268,8 +268,7 @@ def delays(
     repeats: Repeats = _MANY_REPEATS,
 ) -> pd.DataFrame:
     """The ratio and the time, for each number of moves that share a model call."""
-    agents = {moves: agent_of(episodes, steps, delay=moves) for moves in delay}
-    arms = [_arm(setup, {"delay": moves}, agent) for moves, agent in agents.items()]
+    arms = [_arm(setup, {"delay": n}, agent_of(episodes, steps, delay=n)) for n in delay]
     return thinned(walks(setup, arms, repeats))
 
 

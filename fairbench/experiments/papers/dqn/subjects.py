@@ -59,7 +59,7 @@ def table_of(setup: Setup, table: str) -> fb.Dataset:
 def recipe_of(setup: Setup, kind: str, **settings: Any) -> Recipe:
     """How a kind of model is trained at this scale."""
     brief = {"epochs": 2} if (setup.scale, kind) == ("tiny", "mlp") else {}
-    return kind, settings | brief
+    return kind, brief | settings
 
 
 def model_of(data: fb.Dataset, recipe: Recipe) -> Any:

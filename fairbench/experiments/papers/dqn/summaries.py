@@ -190,10 +190,7 @@ def _against_the_first(runs: Runs, arm: str, columns: list[str]) -> pd.DataFrame
         table = spread(ends, [arm], ["ratio"])
         ratios = ends.pivot(index="seed", columns=arm, values="ratio")
         first, *others = table[arm]
-        changes = [
-            {_INTERVAL: "none"},
-            *(_change(ratios[a], ratios[first]) for a in others),
-        ]
+        changes = [{_INTERVAL: "none"}, *(_change(ratios[a], ratios[first]) for a in others)]
         table = table.join(pd.DataFrame(changes, columns=["change", _INTERVAL]))
         return table.merge(spread(ends, [arm], columns))
 

@@ -67,12 +67,10 @@ def _cell(
     settings = fb.Retrain(search=method, share=share, label=label, max_tests=budget)
     row = before_and_after(fb.repair(model, table.train, settings, holdout=table.test, seed=seed))
     found = fb.search(model, table.train, method, max_tests=budget, seed=seed).inputs
-    control = (
-        fb.flips(table.model("mlp", 0 if seed else 1), with_rows(table.train, found))
-        if len(found)
-        else None
-    )
-    return row | {"left_by_chance": control.ratio if control is not None else float("nan")}
+    if found.empty:
+        return row | {"left_by_chance": float("nan")}
+    control = table.model("mlp", 0 if seed else 1)  # another seed, and no repair
+    return row | {"left_by_chance": fb.flips(control, with_rows(table.train, found)).ratio}
 
 
 @exhibit(

@@ -20,18 +20,12 @@ _SHARES = (
 _COUNTS = "tests found regions queries regions_before regions_after added training_rows"
 FORMATS = dict.fromkeys([*_SHARES.split(), "accuracy", "of_rows", "of_space"], "{:.1%}")
 FORMATS |= dict.fromkeys(_COUNTS.split(), "{:,.0f}")
+_ABLATION = ["tests", "early_ratio", "ratio", "regions", "queries"]
 
 SEARCH = ["model", "subject", "method"]
 RATIO = Measure("ratio", SEARCH)
 ALL_SEARCHES = pd.concat([published.TABULAR, published.TEXT], ignore_index=True)
 ALL_REPAIRS = pd.concat([published.RETRAINING, published.TEXT_RETRAINING], ignore_index=True)
-
-
-def with_rates(runs: Runs) -> dict[str, pd.DataFrame]:
-    return {
-        source: frame.assign(found_per_second=frame["found"] / frame["cpu_seconds"])
-        for source, frame in alike(runs, SEARCH).items()
-    }
 
 
 def _side_by_side(parts: dict[str, pd.DataFrame], by: list[str]) -> pd.DataFrame:
@@ -48,12 +42,13 @@ def _side_by_side(parts: dict[str, pd.DataFrame], by: list[str]) -> pd.DataFrame
 
 def searches(runs: Runs) -> pd.DataFrame:
     """A row for each model, subject and method."""
-    columns = ["ratio", "found", "tests", "regions", "found_per_second"]
-    parts = {source: spread(frame, SEARCH, columns) for source, frame in with_rates(runs).items()}
-    for place, (source, part) in enumerate(parts.items()):
-        parts[source] = part[
-            [*SEARCH, "ratio", "ratio" + SPREAD, *(["regions"] if place else columns[1:])]
-        ]
+    parts: dict[str, pd.DataFrame] = {}
+    for source, frame in alike(runs, SEARCH).items():
+        frame = frame.assign(found_per_second=frame["found"] / frame["cpu_seconds"])
+        # Only the first source shows all its counts, so that the table fits a page.
+        counts = ["regions"] if parts else ["found", "tests", "regions", "found_per_second"]
+        means = spread(frame, SEARCH, ["ratio", *counts])
+        parts[source] = means[[*SEARCH, "ratio", "ratio" + SPREAD, *counts]]
     return _side_by_side(parts | {PUBLISHED: ALL_SEARCHES[[*SEARCH, "ratio", "found"]]}, SEARCH)
 
 
@@ -68,17 +63,15 @@ def models(runs: Runs) -> pd.DataFrame:
 
 def over_subjects(runs: Runs) -> dict[str, pd.DataFrame]:
     """For each source, model, arm and seed, the means over the subjects."""
-    columns = ["tests", "early_ratio", "ratio", "regions", "queries"]
     return {
-        source: frame.groupby(["model", "arm", "seed"], sort=False)[columns].mean().reset_index()
+        source: frame.groupby(["model", "arm", "seed"], sort=False)[_ABLATION].mean().reset_index()
         for source, frame in alike(runs, ["model", "subject", "arm"]).items()
     }
 
 
 def ablation(runs: Runs) -> pd.DataFrame:
     """A row for each model, arm and source."""
-    columns = ["tests", "early_ratio", "ratio", "regions", "queries"]
-    table = beside(over_subjects(runs), ["model", "arm"], columns)
+    table = beside(over_subjects(runs), ["model", "arm"], _ABLATION)
     return table.drop(columns=["tests" + SPREAD, "queries" + SPREAD])
 
 
@@ -86,8 +79,6 @@ REPAIR = [
     *("ratio_before", "ratio_after", "regions_before", "regions_after"),
     *("left", "left_by_chance", "accuracy_before", "accuracy_after"),
 ]
-
-
 REPAIRED = Measure("ratio_after", ["subject"])
 NO_FINDS = dict.fromkeys(["left", "left_by_chance"], "no finds")
 

@@ -80,9 +80,8 @@ def trace(
             crossed = cross(members[parents], space, settings.crossover, rng)
             children = mutate(crossed, space, settings.mutation, rng)
             if not steps:
-                steps["selected"] = points(members[parents]).assign(parent=parents)[
-                    ["parent", *axes]
-                ]
+                steps["selected"] = points(members[parents])
+                steps["selected"].insert(0, "parent", parents)
                 steps["crossed"], steps["mutated"] = points(crossed), points(children)
             members = children
 

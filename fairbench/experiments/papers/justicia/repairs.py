@@ -67,7 +67,7 @@ def _after(
 def _before_and_after(
     setup: Setup, names: Sequence[str], protected: Sequence[str], models: Sequence[str], folds: int
 ) -> pd.DataFrame:
-    grid: dict[str, Any] = {
+    grid = {
         "model": models,
         "table": names,
         "protected": protected,
@@ -77,8 +77,8 @@ def _before_and_after(
     }
     data = {
         f"{name} {column}": subjects.coarse_table(setup, name, column)
-        for name in grid["table"]
-        for column in grid["protected"]
+        for name in names
+        for column in protected
     }
     return setup.sweep(partial(_after, data), grid)
 
@@ -161,7 +161,7 @@ def robustness(
     """One model's metrics on random parts of a table, and once on all of it."""
     cells = [
         {"fraction": fraction, "seed": seed, "variant": variant}
-        for fraction in [*sorted(set(fractions)), 1.0]
+        for fraction in [*sorted(fractions), 1.0]
         for seed in range(repeats if fraction < 1 else 1)
         for variant in ("counting", "enum", "cond")
     ]

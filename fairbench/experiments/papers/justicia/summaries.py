@@ -1,5 +1,7 @@
 """The tables of Justicia's exhibits, made from their runs."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 
@@ -108,12 +110,11 @@ def algorithms(runs: Runs) -> pd.DataFrame:
 def improved_cases(runs: pd.DataFrame) -> dict[str, int]:
     """For each algorithm and metric, the cases in which it beats the original model."""
     table = _before_and_after(runs).round(2)
-    return {"cases": len(table)} | {
-        f"{name} on {metric}": int((sign * (table[f"{metric} {name}"] - before) > 0).sum())
-        for name in ALGORITHMS[1:]
-        for metric, sign in (("DI", 1), ("SP", -1), ("EO", -1))
-        for before in [table[f"{metric} original"]]
-    }
+    counts = {"cases": len(table)}
+    for name, (metric, sign) in product(ALGORITHMS[1:], [("DI", 1), ("SP", -1), ("EO", -1)]):
+        gain = sign * (table[f"{metric} {name}"] - table[f"{metric} original"])
+        counts[f"{name} on {metric}"] = int((gain > 0).sum())
+    return counts
 
 
 def improvements(runs: Runs) -> pd.DataFrame:
