@@ -48,7 +48,7 @@ def students(folder: Path, roster: Iterable[str] = ()) -> list[Student]:
     absent = [name for name in listed if name not in files]
     unlisted = [name for name in files if listed and name not in listed]
     doubts = {name: f"Not on the roster. {_guess(name, absent)}".strip() for name in unlisted}
-    present = [Student(name, own, doubts.get(name, "")) for name, own in files.items()]
+    present = [Student(name, work, doubts.get(name, "")) for name, work in files.items()]
     return present + [Student(name, [], _guess(name, unlisted)) for name in absent]
 
 

@@ -80,11 +80,11 @@ def _written(given: list[_Cell], master: NotebookNode) -> str:
         lines = text.replace(UNANSWERED, "").splitlines()
         if not name.startswith("written-"):
             lines = [line for line in lines if line.strip() not in handed_out]
-        own = "\n".join(lines).strip()
-        if own and is_asked and not name.startswith(("answer-", "check-")):
-            answer.append(own)
-        elif own and kind != "code" and not _GIVEN.fullmatch(name):
-            elsewhere.append(f"[Cell {number}, before the question] {own}")
+        added = "\n".join(lines).strip()
+        if added and is_asked and not name.startswith(("answer-", "check-")):
+            answer.append(added)
+        elif added and kind != "code" and not _GIVEN.fullmatch(name):
+            elsewhere.append(f"[Cell {number}, before the question] {added}")
     return "\n\n".join([*dict.fromkeys(answer), *elsewhere])
 
 

@@ -279,10 +279,10 @@ class Comparison(Result):
         return texts
 
     def detail_blocks(self) -> list[Block]:
-        means, own = "Mean ± standard deviation over seeds", self.settings.get("measures", ())
+        means, custom = "Mean ± standard deviation over seeds", self.settings.get("measures", ())
         blocks: list[Block] = []
         if self.subjects:
-            shown = self._known(*_USUAL[:4], *own, "recall", *_USUAL[4:])
+            shown = self._known(*_USUAL[:4], *custom, "recall", *_USUAL[4:])
             ranked = self.ranks[[name for name in shown if name in self.ranks]]
             title = f"Mean ranks; 1 is best, and no result is last. {_DISTANCE}:"
             blocks.append(Table(title, ranked.map(tables.rank).reset_index()))
@@ -291,7 +291,7 @@ class Comparison(Result):
         else:
             title = f"{means} (more is in .summary and .runs):"
             blocks.append(Table(title, tables.as_text(self, ["runs", *_COUNTS])))
-            if further := self._known(*NATURALNESS, *own, "recall"):
+            if further := self._known(*NATURALNESS, *custom, "recall"):
                 title = (
                     f"{_DISTANCE}. Similarity and detection are 1 for finds that look like rows:"
                 )
@@ -309,16 +309,12 @@ class Comparison(Result):
         rest = Parameter(
             "statistics", python="they are in .statistics, and shown by .subject(name)"
         )
-        return [
-            *blocks,
-            Message("A12 and p-values are for each subject: ", rest, "."),
-            *few[:1],
-        ]
+        return [*blocks, Message("A12 and p-values are for each subject: ", rest, "."), *few[:1]]
 
     def _known(self, *columns: str) -> list[str]:
-        """Those of the columns that there are. A comparison that 0.1 stored has fewer."""
+        """The named columns that `summary` has. A comparison stored by version 0.1 has fewer."""
         graded = {"recall_lower", "recall_upper"} <= set(self.summary)
-        known = [*self.summary, *["recall"] * graded]
+        known = [*self.summary, "recall"] if graded else list(self.summary)
         return [name for name in dict.fromkeys(columns) if name in known]
 
     def _differences(self) -> list[Block]:
@@ -341,7 +337,7 @@ class Comparison(Result):
 
 
 def _too_few(part: Comparison) -> list[Message]:
-    """Whether the runs that there are, which may be fewer than the seeds, can decide nothing."""
+    """A warning if the finished runs are too few for any difference to be significant."""
     runs, pairs = part.summary["runs"], part.statistics.query("measure == 'regions'")
     least = [least_p(runs[a], runs[b]) for a, b in pairs[["method", "other"]].to_numpy()]
     return [too_few_seeds(len(least))] if least and len(least) * min(least) > ALPHA else []

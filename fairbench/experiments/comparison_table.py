@@ -32,7 +32,7 @@ class Summarized(Protocol):
 
 
 class Entry(NamedTuple):
-    """A cell: whether it is the `best`, `surely` so, and of runs that fell `short`."""
+    """A cell: whether it is the `best`, `surely` (significantly) so, and `short` of the budget."""
 
     text: str
     best: bool = False
@@ -52,7 +52,7 @@ def rows_of(result: Summarized, columns: Sequence[str], *, std: bool = True) -> 
     """The header and the rows. Subjects stand side by side if there is one column."""
     parts, labels = result.parts(), [_label(result, name) for name in columns]
     if "" in parts:
-        return [_header("method", *labels), *_block(result, columns, std)]
+        return [headings("method", *labels), *_block(result, columns, std)]
     ranks = [rank_cells(result, name) for name in columns]
     names = [Entry(name) for name in result.ranks.index]
     if len(columns) == 1:
@@ -69,7 +69,7 @@ def rows_of(result: Summarized, columns: Sequence[str], *, std: bool = True) -> 
     rows = []
     for name, block in groups:
         rows += [[], *([Entry("" if n else name), *row] for n, row in enumerate(block))]
-    return [_header("subject", "method", *labels), *rows[1:]]
+    return [headings("subject", "method", *labels), *rows[1:]]
 
 
 def as_text(part: Summarized, columns: Sequence[str]) -> pd.DataFrame:
@@ -105,7 +105,8 @@ def as_latex(result: Summarized, columns: Sequence[str], *, std: bool, bold: boo
     return tabular(alignment, top, body, notes, max(ems - 1, 14))
 
 
-def _header(*labels: str) -> Row:
+def headings(*labels: str) -> Row:
+    """Labels as cells, each with a capital."""
     return [Entry(label[:1].upper() + label[1:]) for label in labels]
 
 
@@ -121,7 +122,7 @@ def _block(part: Summarized, columns: Sequence[str], std: bool) -> list[Row]:
     cells = (_column(part, name, std) for name in columns)
     rows = [list(row) for row in zip(names, *cells, strict=True)]
     if any(f"real_{name}" in REAL for name in columns):
-        # Real rows are sampled as amply as the finds, so the run with the most says most.
+        # Each run samples as many real rows as finds, so take the run with the most finds.
         real = part.runs.sort_values("found").iloc[-1] if len(part.runs) else {}
         figures = (
             real.get(f"real_{c}", np.nan) if f"real_{c}" in REAL else np.nan for c in columns
@@ -145,16 +146,23 @@ def _column(part: Summarized, name: str, std: bool) -> Row:
         plus = f" ± {measure.spell(spread)}" if std and spread > 0 else ""
         # A run without finds has no distance, so a mean may rest on a single seed.
         fewer = valued[method] < summary["runs"][method]
-        return measure.spell(mean) + plus + f" ({plural(valued[method], 'run')})" * bool(fewer)
+        return measure.spell(mean) + plus + (f" ({plural(valued[method], 'run')})" if fewer else "")
 
     entries = _marked(summary[name], measure.better, text)
-    tests = part.statistics[(part.statistics["measure"] == name) & part.statistics["significant"]]
-    winners = tests["method"].where(measure.better * (tests["a12"] - 0.5) > 0, tests["other"])
+    winners = [winner for winner, _ in significant_wins(part, name)]
     rivals = int(summary[name].count()) - 1
     return [
-        entry._replace(surely=entry.best and 0 < rivals == list(winners).count(method))
+        entry._replace(surely=entry.best and 0 < rivals == winners.count(method))
         for method, entry in zip(summary.index, entries, strict=True)
     ]
+
+
+def significant_wins(part: Summarized, name: str) -> list[tuple[str, str]]:
+    """Each pair of methods that differ significantly in a measure, the better one first."""
+    tests = part.statistics[(part.statistics["measure"] == name) & part.statistics["significant"]]
+    better = part.measures[name].better
+    pairs = tests[["method", "other", "a12"]].itertuples(index=False)
+    return [(one, other) if better * (a12 - 0.5) > 0 else (other, one) for one, other, a12 in pairs]
 
 
 def rank_cells(result: Summarized, name: str) -> Row:

@@ -1,4 +1,4 @@
-"""The interface's count, which is of ordered pairs, and the domain that tests inputs so."""
+"""`run_expga` counts ordered pairs: the domain that tests them, and the log that keeps them."""
 
 import math
 import time
@@ -125,7 +125,7 @@ class PairLog:
                 self._closing_cost = _MARGIN * self._time_closing() / tested
 
     def metrics(self, seconds: float) -> dict[str, Any]:
-        """The interface's dictionary of counts. An attribute has its pairs' share of the time."""
+        """The metrics of `run_expga`. An attribute has its pairs' share of the time."""
         total = max(int(self._counts[0, 0]), 1)
         overall, *each = (
             dict(zip(METRICS, _measures(tested, found, seconds * (tested / total)), strict=True))

@@ -102,8 +102,8 @@ def run_expga(
     store = _store(db_path, analysis_id)
     device, on_cpu = _device(model_type) if use_gpu else ("cpu", "")
     notes = _warned(on_cpu)
-    for doubt in table.notes:  # a frame and a dict have no place for notes
-        _warned(doubt)
+    for note in table.notes:  # a frame and a dict have no place for notes
+        _warned(note)
 
     settings = {"seed": random_seed, "device": device} | model_kwargs
     training = table.split(_HELD_OUT, random_seed)[0]
@@ -163,7 +163,7 @@ def run_expga(
 
 def _fitness(oracle: Oracle, log: PairLog, population: Codes) -> Floats:
     """Test a generation. Only a new find is fit."""
-    # The interface knows no stall: its generations go on, however many repeats they hold.
+    # Unlike `search`, it does not stop when a generation only repeats earlier inputs.
     hit, new = oracle.judge(population, midway=True)
     log.check()
     return np.where(hit & new, 3.0, 0.0)

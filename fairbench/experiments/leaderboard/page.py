@@ -7,7 +7,15 @@ from decimal import Decimal
 
 from fairbench.core.wording import plural, series
 from fairbench.experiments.comparison import Comparison
-from fairbench.experiments.comparison_table import Entry, Row, bounds, rank_cells, rows_of
+from fairbench.experiments.comparison_table import (
+    Entry,
+    Row,
+    bounds,
+    headings,
+    rank_cells,
+    rows_of,
+    significant_wins,
+)
 
 _RANKED = ("found", "ratio", "regions", "distance", "similarity", "detection", "cpu_seconds")
 _TABLES = {
@@ -38,7 +46,8 @@ def page(board: Comparison, picture: str) -> str:
     minutes = board.runs["cpu_seconds"].sum() / 60
     labels = [board.measures[name].label for name in _RANKED]
     cells = [map(Entry, ranks.index), *(rank_cells(board, name) for name in _RANKED)]
-    ranked = [_row("method", *labels), *map(list, zip(*cells, strict=True))]
+    ranked = [headings("method", *labels), *map(list, zip(*cells, strict=True))]
+    ours = ["frontier"] if "frontier" in ranks.index else []
     parts = [
         "# Leaderboard",
         picture,
@@ -48,16 +57,14 @@ def page(board: Comparison, picture: str) -> str:
         f"({settings['machine']}; {libraries}). [Every run](leaderboard.json) is recorded, and you "
         "can [enter your own method](own-method.md#entering-the-leaderboard).",
         "Our [ports](baselines.md) differ from their authors' code, `limi` most. Papers often give "
-        "a tester an hour, which may order them otherwise."
-        + _FRONTIER
-        * ("frontier" in ranks.index),
+        "a tester an hour, which may order them otherwise." + (_FRONTIER if ours else ""),
         "## Mean ranks",
         "1 is best, and a method without a result is last. [Naturalness](search.md#naturalness) "
         "takes no account of how few the finds are.",
         _table(_by_regions(board, ranked)),
         " ".join(map(_literal, board.shortfalls(brief=True))),
     ]
-    for name in settings["entries"] or ["frontier"] * ("frontier" in ranks.index):
+    for name in settings["entries"] or ours:
         parts += [
             f"## Where {_literal(name)} loses",
             "These are its places. The methods in brackets are [significantly]"
@@ -81,7 +88,7 @@ def tables(board: Comparison) -> str:
         "significantly better than every other. † marks runs that did not spend the budget.",
     ]
     for name, meaning in _TABLES.items():
-        parts += [f"### {_row(name.replace('cpu_', 'CPU '))[0].text}", meaning]
+        parts += [f"### {headings(name.replace('cpu_', 'CPU '))[0].text}", meaning]
         parts.append(_table(_by_regions(board, rows_of(board, [name]))))
     return _joined(parts)
 
@@ -98,7 +105,7 @@ def _by_regions(board: Comparison, table: Sequence[Row]) -> list[Row]:
 
 
 def _subjects(board: Comparison) -> list[Row]:
-    rows = [_row("subject", "protected", "inputs", "proven discriminatory", "best recall")]
+    rows = [headings("subject", "protected", "inputs", "proven discriminatory", "best recall")]
     for name, part in board.parts().items():
         size, share, recall = "-", "unknown", "unknown"
         if proven := board.settings["proven"].get(name):
@@ -117,25 +124,15 @@ def _losses(board: Comparison, method: str) -> list[Row]:
         means = part.summary[name] * part.measures[name].better
         if means.isna()[method]:
             return Entry("-")
-        tests = part.statistics[
-            (part.statistics["measure"] == name) & part.statistics["significant"]
-        ]
-        rivals = {
-            *tests["other"][tests["method"] == method],
-            *tests["method"][tests["other"] == method],
-        }
+        wins = significant_wins(part, name)
         ahead = means[means > means[method]].sort_values(ascending=False).index
-        sure = [other for other in ahead if other in rivals]
+        sure = [other for other in ahead if (other, method) in wins]
         named = ", ".join(sure) if len(sure) <= 2 else f"{len(sure)} methods"
-        return Entry(f"{len(ahead) + 1}" + f" ({named})" * bool(sure))
+        return Entry(f"{len(ahead) + 1} ({named})" if sure else f"{len(ahead) + 1}")
 
     parts = board.parts().values()
-    rows = [[*_row(board.measures[m].label), *(standing(p, m) for p in parts)] for m in _RANKED]
+    rows = [[*headings(board.measures[m].label), *(standing(p, m) for p in parts)] for m in _RANKED]
     return [[Entry("Measure"), *map(Entry, board.subjects)], *rows]
-
-
-def _row(*labels: str) -> Row:
-    return [Entry(label[0].upper() + label[1:]) for label in labels]
 
 
 def _table(rows: Sequence[Row]) -> str:
