@@ -16,9 +16,6 @@ LONGEST = re.compile(
     r"|test_a_real_server_gives_the_local_models_answers"
     r"|test_colab\.py::test_every_widget_shows_and_runs"
     r"|test_fairbench_lab_has_the_extension_in_an_editable_install"
-    r"|test_the_same_table_here_on_processes_and_on_dask"
-    r"|test_workers_run_a_module_as_edited"
-    r"|test_a_worker_that_has_grown"
 )
 
 

@@ -1,8 +1,10 @@
 import functools
+import importlib
 import itertools
 import json
 import threading
 
+import joblib
 import numpy as np
 import pytest
 from helpers import biased, biased_scores, blind, loan_data
@@ -92,8 +94,10 @@ def test_runs_are_the_searches_and_the_summary_their_means():
     assert right.lines[1].get_ydata()[-1] == pytest.approx(regions["ours"].mean())
 
 
+@pytest.mark.slow
 def test_a_clear_difference_is_significant_after_the_correction():
-    methods = {"a": quitter, "b": uniform, "c": uniform}
+    batched = functools.partial(uniform, batch=300)
+    methods = {"a": quitter, "b": batched, "c": batched}
     result = fb.compare(biased, DATA, methods, max_tests=300)
     found = result.statistics.query("measure == 'found'")
     assert found["a12"].tolist() == [0, 0, 0.5]
@@ -103,6 +107,7 @@ def test_a_clear_difference_is_significant_after_the_correction():
     assert "b and c found the most" in result.headline
 
 
+@pytest.mark.slow
 def test_equal_queries_and_equal_seconds():
     result = fb.compare(biased, DATA, [uniform, "themis"], seeds=[7, 9], max_queries=200)
     assert result.runs[["seed", "queries"]].to_numpy().tolist() == [[7, 200], [9, 200]] * 2
@@ -113,6 +118,7 @@ def test_equal_queries_and_equal_seconds():
     assert result.summary["ended_early"].tolist() == [0]
 
 
+@pytest.mark.slow
 def test_two_of_a_kind_get_their_own_names():
     methods = ["themis", fb.THEMIS(margin=0.01), uniform, uniform]
     methods += [functools.partial(uniform, batch=4)]
@@ -121,6 +127,7 @@ def test_two_of_a_kind_get_their_own_names():
     assert names[2:] == ["uniform", "uniform 2", "uniform(batch=4)"]
 
 
+@pytest.mark.slow
 def test_too_few_seeds_are_named_and_a_baseline_needs_fewer():
     methods = {"a": uniform, "b": "themis", "c": "frontier"}
     few = fb.compare(biased, DATA, methods, seeds=4, max_tests=50)
@@ -131,6 +138,7 @@ def test_too_few_seeds_are_named_and_a_baseline_needs_fewer():
     assert [statistics.seeds_needed(pairs) for pairs in (1, 6, 7, 21)] == [4, 5, 6, 6]
 
 
+@pytest.mark.slow
 def test_a_refusal_and_an_early_end_are_reported():
     forest = fb.train(DATA, "rf", n_estimators=3)
     result = fb.compare(forest, DATA, ["adf", quitter, uniform], seeds=2, max_tests=100)
@@ -145,12 +153,14 @@ def test_a_refusal_and_an_early_end_are_reported():
     assert labels == ["adf (no result)", "quitter", "uniform", "ended early"]
 
 
+@pytest.mark.slow
 def test_statistics_that_are_missing_or_not_shown_are_named():
     result = fb.compare(biased, DATA, ["adf", uniform], seeds=1, max_tests=20, baseline="adf")
     assert "no statistics, as adf has no run" in repr(result)
     assert "first 21 of 28" in repr(fb.compare(biased, DATA, [uniform] * 8, seeds=1, max_tests=5))
 
 
+@pytest.mark.slow
 def test_nothing_found_and_nothing_run():
     result = fb.compare(blind, DATA, [uniform, "themis"], seeds=2, max_tests=30)
     assert "does not show that there are none" in result.headline
@@ -160,6 +170,7 @@ def test_nothing_found_and_nothing_run():
     assert not result.plot().axes[0].lines
 
 
+@pytest.mark.slow
 def test_names_stay_text():
     name = "[a_b] & $\\x{1}$ 5% <i>\n#~^"
     result = fb.compare(biased, DATA, {name: uniform, "_b": uniform}, seeds=2, max_tests=20)
@@ -185,19 +196,21 @@ def test_stop_keeps_whole_runs_and_a_store_resumes(tmp_path):
     with watching(listener, stop):
         part = call(store=tmp_path / "runs.db")
     assert (part.stopped_by, part.summary["runs"].tolist()) == ("user", [2, 2])
-    whole = call(store=tmp_path / "runs.db", n_jobs=2)
+    with joblib.parallel_config("threading"):  # test_workers.py compares on processes
+        whole = call(store=tmp_path / "runs.db", n_jobs=2)
     assert_frame_equal(whole.runs.query("seed < 2").reset_index(drop=True), part.runs)
     untimed = whole.runs.columns.drop(["seconds", "cpu_seconds", "found_per_second"])
     assert_frame_equal(whole.runs[untimed], call().runs[untimed])
-    assert "Reused 4 of 10 cells" in repr(whole)
+    assert "Reused 4 of 10 runs" in repr(whole)
     assert "Reused" not in repr(call(store=tmp_path / "runs.db"))
 
 
+@pytest.mark.slow
 def test_a_version_keeps_runs_for_the_same_model_table_and_budget(tmp_path):
     def reused(model=biased, data=DATA, methods=("themis",), max_tests=20):
         options = {"seeds": 2, "max_tests": max_tests, "store": tmp_path / "runs.db"}
         notes = fb.compare(model, data, methods, version="a", **options).notes
-        return [note.partition(" cells")[0] for note in notes if "Reused" in note]
+        return [note.partition(" runs")[0] for note in notes if "Reused" in note]
 
     assert reused() == []
     assert reused(methods=[uniform, "themis"]) == ["Reused 2 of 4"]
@@ -233,6 +246,7 @@ class Method(fb.THEMIS):
         ("[1]}", "[9]}", "1 of 2"),
     ],
 )
+@pytest.mark.slow
 def test_a_run_is_not_reused_once_what_it_calls_has_changed(old, new, reused, tmp_path):
     def compared(source):
         exec(source, names)
@@ -243,6 +257,44 @@ def test_a_run_is_not_reused_once_what_it_calls_has_changed(old, new, reused, tm
     assert "Reused" not in repr(compared(EDITED))
     notes = compared(EDITED.replace(old, new)).notes
     assert [note[7:13] for note in notes if "Reused" in note] == [reused] * bool(reused)
+
+
+HELD = """
+import dataclasses, functools
+def batch():
+    return SIZE
+def draws(oracle, rng, size=None):
+    oracle.test(oracle.space.sample(size(), rng))
+@dataclasses.dataclass
+class Method:
+    size: object
+    def __call__(self, oracle, rng):
+        draws(oracle, rng, self.size)
+def closed(size):
+    return lambda oracle, rng: draws(oracle, rng, size)
+methods = [Method(batch), closed(batch), functools.partial(draws, size=batch)]
+"""
+
+
+def test_a_helper_counts_wherever_a_method_holds_it(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "held.py").write_text(HELD)
+    module = importlib.import_module("held")
+    options = {"seeds": 1, "max_tests": 20, "store": tmp_path / "runs.db", "version": "a"}
+    for module.SIZE in (3, 5):
+        result = fb.compare(biased, DATA, module.methods, **options)
+        assert result.runs["proposals"].tolist() == [module.SIZE] * 3
+    (note,) = fb.compare(biased, DATA, module.methods, **options).notes
+    assert "Reused 3 of 3 runs" in note
+    assert "globals" not in note
+
+
+def test_a_model_that_is_not_asked_is_told_apart_by_its_code(tmp_path):
+    exec(EDITED, names := {"__name__": "a_notebook", "SEX": "F"})
+    options = {"seeds": 1, "max_queries": 20, "store": tmp_path / "runs.db", "version": "a"}
+    for names["LIMIT"], reused in ((3, False), (3, True), (4, False)):
+        model = fb.Model(names["model"], DATA, max_queries=20)
+        assert ("Reused" in "".join(fb.compare(model, DATA, uniform, **options).notes)) == reused
 
 
 def test_infinite_measures_tie():

@@ -1,5 +1,6 @@
 """Run this file to write docs/leaderboard.md again from docs/leaderboard.json."""
 
+import json
 import math
 import re
 import sys
@@ -87,6 +88,24 @@ def test_the_page_is_that_of_a_recording_at_the_default_size():
     assert (board.summary["runs"] + board.summary["failed"] == SEEDS).all()
     assert board.runs["queries"].max() == QUERIES
     assert seeds_needed(math.comb(len(METHODS) + 1, 2)) == SEEDS
+
+
+@pytest.mark.slow
+def test_todays_testers_repeat_their_recorded_runs():
+    """If not, run `fairbench leaderboard`, copy its JSON into docs/, and run this file."""
+    runs = json.loads((DOCS / "leaderboard.json").read_text(encoding="utf-8"))
+    runs = pd.DataFrame({key[5:]: cells for key, cells in runs.items() if key.startswith("runs.")})
+    runs = runs.query("seed == 0").set_index(["subject", "method"])
+    counts, subjects = ["tests", "found", "regions"], {}
+    # A tree is the same on any processor. The testers that need gradients get a regression.
+    for method in METHODS:
+        name = "census-dt" if ("census-dt", method) in runs.index else "credit-lr"
+        if name not in subjects:
+            data = fb.load(f"{name[:-3]}-encoded", protected=SUBJECTS[name])
+            subjects[name] = fb.train(data, name[-2:]), data
+        result = fb.search(*subjects[name], method, max_queries=QUERIES)
+        ours = [getattr(result, count) for count in counts]
+        assert ours == runs.loc[(name, method), counts].tolist(), method
 
 
 if __name__ == "__main__":

@@ -63,7 +63,9 @@ def test_the_data_object():
     assert [c.name for c in data.dataset.space.columns if not c.numeric] == ["race"]
 
 
-@pytest.mark.parametrize("kind", ["rf", "svm", "lr", "dt", "mlp"])
+@pytest.mark.parametrize(
+    "kind", ["rf", "svm", "lr", "dt", pytest.param("mlp", marks=pytest.mark.slow)]
+)
 def test_cases_are_true_pairs_of_the_model(kind, monkeypatch):
     monkeypatch.setattr(pairs, "_BLOCK_PAIRS", 500)
     options = {"rf": {"n_estimators": 7}, "mlp": {"epochs": 30}}.get(kind, {})
@@ -87,6 +89,7 @@ def test_cases_are_true_pairs_of_the_model(kind, monkeypatch):
     assert all((res_df[name] == metrics[name]).all() for name in ("TSN", "DSN", "SUR", "DSS"))
 
 
+@pytest.mark.slow
 @settings(max_examples=12, deadline=None, derandomize=True)
 @given(singly=st.booleans(), most=st.none() | st.integers(1, 600), seed=st.integers(0, 99))
 def test_counts_are_those_of_the_tested_pairs(tmp_path_factory, singly, most, seed):
@@ -128,6 +131,7 @@ def seeds(**given):
     return run(max_local=0, **given)[1]["TSN"] / 5
 
 
+@pytest.mark.slow
 def test_threshold_rank_and_max_global_choose_the_seeds():
     # By weight, the columns rank income, age, gender, race, debt. Each attribute has 30 candidates.
     counts = [seeds(threshold_rank=share, max_global=60) for share in (0, 0.2, 0.6, 0.8, 1)]
@@ -136,6 +140,7 @@ def test_threshold_rank_and_max_global_choose_the_seeds():
     assert [seeds(threshold_rank=1, max_global=most) for most in (0, 7, 10**12)] == [10, 7, 200]
 
 
+@pytest.mark.slow
 def test_generations_crossover_and_mutation(tmp_path):
     start = stored(tmp_path, max_local=0).tested
     assert stored(tmp_path, cross_rate=0, mutation=0).tested.equals(start)
@@ -198,6 +203,7 @@ def test_the_store_keeps_the_run_under_its_id(tmp_path):
     assert warned[0].filename == __file__
 
 
+@pytest.mark.slow
 def test_use_gpu_says_when_it_cannot_and_else_names_the_device(monkeypatch):
     with pytest.warns(UserWarning, match="a logistic regression cannot use a GPU"):
         run(use_gpu=True)
@@ -216,8 +222,9 @@ def test_use_gpu_says_when_it_cannot_and_else_names_the_device(monkeypatch):
     assert devices == ["cuda"]
 
 
+@pytest.mark.slow
 def test_the_time_limit_and_stop_end_an_endless_search(tmp_path):
-    assert stored(tmp_path, max_local=10**9, max_runtime_seconds=1).stopped_by == "time"
+    assert stored(tmp_path, max_local=10**9, max_runtime_seconds=0.5).stopped_by == "time"
     stop = threading.Event()
     with watching(lambda step: step.counts.get("found", 0) > 50 and stop.set(), stop):
         result = stored(tmp_path, max_local=10**9)
@@ -232,6 +239,7 @@ def test_the_time_limit_and_stop_end_an_endless_search(tmp_path):
     assert len(res_df) == 2 * metrics["DSN"] > 100
 
 
+@pytest.mark.slow
 def test_a_limit_that_is_not_reached_changes_nothing():
     data = fb.DiscriminationData(people(3000), ATTRIBUTES, "outcome")
     free, limited = (run(data, max_runtime_seconds=s)[0].drop(columns="DSS") for s in (None, 600))
@@ -255,6 +263,7 @@ def test_training_that_would_not_fit_uses_fewer_rows(monkeypatch):
     assert training.train_in_time(data, "svm", {}, Run(3000)) == (20_000, "")
 
 
+@pytest.mark.slow
 def test_training_that_does_not_end_is_left_behind(monkeypatch):
     with pytest.warns(UserWarning, match="training was ended early"):
         run(model_type="mlp", epochs=10**9, max_runtime_seconds=0.3)
@@ -295,6 +304,7 @@ def test_bad_tables_and_model_settings():
         run(model_type="rf", n_estimator=5, max_runtime_seconds=60)
 
 
+@pytest.mark.slow
 def test_dummy_columns_keep_their_own_bounds_and_every_pair_has_one_of_them_set():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"sex": rng.integers(2, size=400), "years": rng.integers(9, size=400)})

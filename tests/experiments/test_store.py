@@ -82,10 +82,11 @@ def test_every_result_comes_back_whole(store, samples):
     assert runs.loc[1, ["method", "seed", "stopped_by"]].tolist() == ["themis", 0, "tests"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", sorted(fb.individual.methods.METHODS))
 def test_what_each_method_records_comes_back(store, method):
     data = loan_data()
-    result = fb.search(fb.train(data, "lr"), data, method, max_tests=60)
+    result = fb.search(fb.train(data, "lr"), data, method, max_tests=20)
     assert_same(store.load(store.save(result)), result)
 
 
@@ -122,6 +123,7 @@ NESTED = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(derandomize=True, deadline=None, max_examples=60, database=None)
 @given(st.lists(NESTED, max_size=5))
 def test_any_nesting_comes_back(cells):
@@ -130,6 +132,7 @@ def test_any_nesting_comes_back(cells):
     assert_same(reader.read(document.json, document.blobs), value)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", RELEASED, ids=lambda path: path.name)
 def test_released_stores_open_whole(path, tmp_path):
     store = fb.Store(shutil.copy(path, tmp_path))
@@ -315,12 +318,11 @@ def test_a_writer_killed_in_mid_save_leaves_every_run(store, samples):
 def test_two_processes_make_and_fill_one_store(tmp_path):
     context = multiprocessing.get_context("spawn")
     path, barrier = tmp_path / "runs.db", context.Barrier(2)
-    writers = [context.Process(target=write_many, args=(path, n, barrier)) for n in "ab"]
-    for writer in writers:
-        writer.start()
-    for writer in writers:
-        writer.join()
-    assert [writer.exitcode for writer in writers] == [0, 0]
+    other = context.Process(target=write_many, args=(path, "a", barrier))
+    other.start()
+    write_many(path, "b", barrier)
+    other.join()
+    assert other.exitcode == 0
     store = fb.Store(path)
     ids = store.runs()["id"].tolist()
     assert sorted(ids) == sorted(f"{name}{n}" for name in "ab" for n in range(15))

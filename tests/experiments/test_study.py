@@ -118,6 +118,7 @@ def test_latex_has_the_chosen_columns_and_the_winners(study):
         study.to_latex(["region"])
 
 
+@pytest.mark.slow
 def test_a_winner_that_may_be_chance_has_no_asterisk():
     latex = fb.compare(biased, DATA, [quitter, uniform], seeds=2, max_tests=60).to_latex("found")
     assert "textbf" in latex
@@ -134,6 +135,7 @@ def test_bounds_are_rounded_outward():
     assert bounds(0.01299, 0.01299).text == "1.3%"
 
 
+@pytest.mark.slow
 def test_a_study_is_stored_whole_and_its_json_has_no_finds(study, tmp_path):
     store = fb.Store(tmp_path / "runs.db")
     loaded = store.load(store.save(study))
@@ -167,12 +169,14 @@ def test_finds_come_back_in_their_own_types(model):
     assert_series_equal(again.twin_labels, result.twin_labels)
 
 
+@pytest.mark.slow
 def test_scores_are_compared_under_a_tolerance():
     call = functools.partial(fb.compare, merit, DATA, uniform, seeds=1, max_tests=30)
     assert call(tolerance=1.5).finds("uniform").differences.abs().tolist() == [2] * 30
     assert call(tolerance=2.5).runs["found"].tolist() == [0]
 
 
+@pytest.mark.slow
 def test_a_models_limit_on_queries_starves_no_run():
     subjects = SUBJECTS | {"sex": (fb.Model(biased, DATA, max_queries=30), DATA)}
     runs = fb.compare(subjects, uniform, seeds=2, max_queries=60).runs
@@ -201,6 +205,7 @@ def test_a_measure_that_fails_costs_no_run():
     assert (result.runs["odd"].isna().tolist(), result.summary["odd"].item()) == ([True, False], 1)
 
 
+@pytest.mark.slow
 def test_a_stopped_study_resumes_and_a_new_subject_runs_alone(tmp_path):
     stop, options = threading.Event(), {"seeds": 2, "max_tests": 5, "store": tmp_path / "runs.db"}
 

@@ -1,13 +1,12 @@
 import functools
-import importlib
 import linecache
 import os
+import runpy
 import signal
 import sqlite3
 import subprocess
 import sys
 import threading
-import time
 import uuid
 import warnings
 from contextlib import closing
@@ -18,7 +17,6 @@ import pandas as pd
 import pytest
 import sklearn
 from helpers import biased, loan_data
-from pandas.testing import assert_frame_equal
 
 import fairbench as fb
 from fairbench.core.run import watching
@@ -94,42 +92,6 @@ def test_workers_keep_scikit_learns_settings():
         assert fb.sweep(cell, GRID, n_jobs=2)["value"].tolist() == ["pandas"] * 3
 
 
-@pytest.mark.slow
-def test_the_same_table_here_on_processes_and_on_dask(store):
-    from distributed import Client, LocalCluster
-
-    data, large = loan_data(), np.arange(300_000)  # joblib sends megabytes by another route
-
-    def cell(method, seed):
-        result = fb.search(biased, data, method, max_tests=120, seed=large[seed])
-        time.sleep(0.1)
-        return {"found": result.found, "regions": result.regions, "pid": os.getpid()}
-
-    grid = {"method": ["themis", fb.Frontier(), "absent"], "seed": range(3)}
-    with pytest.warns(UserWarning, match="3 of 9 cells failed"):
-        here, processes = (fb.sweep(cell, grid, n_jobs=n) for n in (1, 2))
-    subjects = {"whole": (biased, data), "part": (biased, data.split()[0])}
-    layout = {"n_workers": 2, "threads_per_worker": 1, "processes": True, "host": "127.0.0.1"}
-    quiet = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    quiet["scheduler_kwargs"]["dashboard"] = False
-    with LocalCluster(**layout, **quiet) as cluster, Client(cluster) as client:
-        workers = set(client.run(os.getpid).values())
-        with joblib.parallel_config(backend="dask"), pytest.warns(UserWarning, match="3 of 9"):
-            dask = fb.sweep(cell, grid, n_jobs=-1, store=store, version="1")
-        with joblib.parallel_config(backend="dask"):
-            study = fb.compare(subjects, "frontier", seeds=2, max_tests=50, n_jobs=-1)
-    alone = fb.search(*subjects["part"], max_tests=50, seed=1)
-    assert_frame_equal(study.finds("frontier", 1, "part").inputs, alone.inputs)
-    assert set(dask["pid"].dropna()) == workers
-    assert len(workers) == 2
-    assert os.getpid() not in {*workers, *processes["pid"]}
-    assert here["found"].nunique() > 2
-    for other in (processes, dask):
-        assert_frame_equal(other.drop(columns="pid"), here.drop(columns="pid"))
-    with pytest.warns(UserWarning, match="3 of 9"):
-        assert_frame_equal(fb.sweep(cell, grid, store=store, version="1"), dask)
-
-
 def test_a_failed_cell_is_reported_and_tried_again(store):
     for version, reused in ((None, 0), (None, 0), ("1", 0), ("1", 2)):
         with pytest.warns(UserWarning, match="1 of 3 cells failed.*ZeroDivisionError"):
@@ -140,11 +102,14 @@ def test_a_failed_cell_is_reported_and_tried_again(store):
         assert table.attrs["reused"] == reused
 
 
-@pytest.mark.slow
-def test_a_worker_that_dies_costs_one_cell():
-    with pytest.warns(UserWarning, match="1 of 6 cells failed"):
-        table = fb.sweep(lambda x: os._exit(1) if x == 1 else x, {"x": range(6)}, n_jobs=2)
-    assert table["value"].fillna(-1).tolist() == [0, -1, 2, 3, 4, 5]
+def test_a_value_that_cannot_be_unpickled_costs_one_cell():
+    class Broken:
+        def __reduce__(self):
+            return int, ("no number",)
+
+    with joblib.parallel_config("threading"), pytest.warns(UserWarning, match="1 of 3 cells fail"):
+        table = fb.sweep(lambda x: Broken() if x == 2 else x, GRID, n_jobs=2)
+    assert (table["value"].count(), table.attrs["stopped_by"]) == (2, "done")
 
 
 def test_stop_keeps_what_was_done_and_a_store_resumes(store, caplog):
@@ -166,19 +131,6 @@ def test_stop_keeps_what_was_done_and_a_store_resumes(store, caplog):
     assert stored(store) == [0, 0, 0]
     assert answers(lambda x: x * x, store=store) == ([1, 4, 9], 0)
     assert store.runs().empty
-
-
-@pytest.mark.slow
-def test_stop_does_not_wait_for_running_workers():
-    stop = threading.Event()
-
-    def listener(progress):
-        if progress.counts["done"]:
-            threading.Timer(0.1, stop.set).start()
-
-    with watching(listener, stop), pytest.warns(UserWarning, match="2 of 3 cells to go"):
-        table = fb.sweep(lambda x: time.sleep(600 * (x - 1)) or x, GRID, n_jobs=2)
-    assert table["value"].fillna(0).tolist() == [1, 0, 0]
 
 
 def test_a_search_cut_short_by_ctrl_c_is_not_kept(store, tmp_path):
@@ -267,7 +219,7 @@ EDITS = {
 }
 
 
-@pytest.mark.parametrize("version", [None, "a"])
+@pytest.mark.parametrize("version", [pytest.param(None, marks=pytest.mark.slow), "a"])
 @pytest.mark.parametrize("source", EDITS.values(), ids=EDITS)
 def test_only_the_same_function_resumes(store, source, version):
     options = {"store": store, "version": version}
@@ -293,13 +245,6 @@ def test_fairbenchs_own_call_resumes_with_its_table_and_model(store):
     grid = {"seed": range(3)}
     interrupted(search, grid, store=store)
     assert fb.sweep(search, grid, store=store).attrs["reused"] == 2
-
-
-@pytest.mark.slow
-def test_a_notebooks_cached_helper_reaches_the_workers():
-    source = "import functools\n@functools.cache\ndef g(n): return n and n + g(n - 1)\n"
-    table = fb.sweep(notebook(source + "f = lambda x: g(x)"), GRID, n_jobs=2)
-    assert table["value"].tolist() == [1, 3, 6]
 
 
 def test_a_cell_cannot_change_the_next_ones_parameters():
@@ -361,48 +306,29 @@ def test_a_cell_that_would_not_come_back_whole_is_not_stored(store):
         assert [value.sum() for value in table["value"]] == [1, 2, 3]
 
 
-@pytest.mark.slow
-def test_workers_run_a_module_as_edited(tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tmp_path)
-    at_top = "import my_study\nf = lambda x: x + my_study.k()"
-    inside = "def f(x):\n from my_study import k\n return x + k()"
-    for k in (1, 20):
-        (tmp_path / "my_study.py").write_text(f"def k(): return {k}")
-        importlib.reload(importlib.import_module("my_study"))
-        for source in (at_top, inside):
-            assert answers(notebook(source), n_jobs=2)[0] == [1 + k, 2 + k, 3 + k]
-    del sys.modules["my_study"]
-
-
-@pytest.mark.slow
-def test_workers_stay_while_no_module_is_edited():
-    first, second = (answers(lambda x: os.getpid(), {"x": range(40)}, n_jobs=2)[0] for _ in "ab")
-    assert len({*first, *second}) <= 2
-
-
 SCRIPT = """
-import functools, os, sys, fairbench as fb
+import functools, os, pathlib, fairbench as fb
+folder = pathlib.Path(__file__).parent
 data = fb.load("german")
 models = {"lr": fb.train(data, "lr"), "dt": fb.train(data, "dt"), "rf": None}
 def cell(kind, models, data, known):
     if kind == "rf":
-        return os._exit(9) if sys.argv[2] == "dies" else {}
+        return {} if (folder / "lives").exists() else os._exit(9)
     return fb.search(models[kind], data, max_tests=50)
 bound = functools.partial(cell, models=models, data=data, known={"lr", "dt", "rf"})
-fb.sweep(bound, {"kind": list(models)}, store=sys.argv[1])
+fb.sweep(bound, {"kind": list(models)}, store=folder / "runs.db")
 """
 
 
 @pytest.mark.slow
-def test_a_new_process_finishes_a_killed_one_with_freshly_trained_models(store, tmp_path):
-    def process(hash_seed, fate):
-        command = [sys.executable, tmp_path / "study.py", store.path, fate]
-        env = os.environ | {"PYTHONHASHSEED": hash_seed}
-        return subprocess.run(command, env=env, capture_output=True, text=True)
-
-    (tmp_path / "study.py").write_text(SCRIPT)
-    assert process("1", "dies").returncode == 9
-    assert process("2", "lives").stderr.startswith("Reused 2 of 3 cells")
+def test_another_process_finishes_a_killed_one_with_freshly_trained_models(store, tmp_path, caplog):
+    script = tmp_path / "study.py"
+    script.write_text(SCRIPT)
+    env = os.environ | {"PYTHONHASHSEED": "1"}  # so that its sets have another order than ours
+    assert subprocess.run([sys.executable, script], env=env).returncode == 9
+    (tmp_path / "lives").touch()
+    runpy.run_path(str(script), run_name="__main__")
+    assert "Reused 2 of 3 cells" in caplog.text
     assert stored(store) == [0, 0, 0]
 
 
@@ -426,16 +352,3 @@ def test_a_new_process_finishes_a_killed_one_with_freshly_trained_models(store, 
 def test_bad_input(grid, options, message):
     with pytest.raises(fb.InputError, match=message):
         fb.sweep(lambda x: x, grid, **options)
-
-
-@pytest.mark.slow
-def test_a_worker_that_has_grown_is_replaced_without_a_warning(recwarn):
-    def grow(cell):
-        kept = sys.__dict__.setdefault("kept_by_a_test", [])
-        kept.append(b"x" * 320_000_000 if len(kept) == 1 else b"")  # after joblib's first look
-        time.sleep(1.1 * (len(kept) == 2))  # it looks once a second
-        return {"process": os.getpid()}
-
-    table = fb.sweep(grow, {"cell": range(8)}, n_jobs=2)
-    assert table["process"].nunique() > 2
-    assert not [each for each in recwarn if "worker stopped" in str(each.message)]

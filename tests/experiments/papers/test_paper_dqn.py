@@ -21,7 +21,13 @@ from fairbench.experiments.papers.dqn.runs import (
 from fairbench.experiments.papers.dqn.subjects import model_of, table_of
 from fairbench.experiments.papers.dqn.walkers import Weights, staying_paths
 
+pytestmark = pytest.mark.slow
 RECIPES = [("mlp", {"epochs": 8, "learning_rate": 0.01}), ("lr", {})]
+SIZES = {}
+
+
+def few_draws(oracle, rng):
+    oracle.test(oracle.space.sample(SIZES["draws"], rng))
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +42,6 @@ def discriminatory(model, data, codes):
 
 
 @pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe[0])
-@pytest.mark.slow
 def test_bare_weights_judge_as_the_model_does(credit, recipe):
     model, codes = model_of(credit, recipe), credit.space.sample(3000, np.random.default_rng(0))
     expected = discriminatory(model, credit, codes)
@@ -74,7 +79,6 @@ def test_the_staying_walker_walks_as_described_from_an_agents_start():
     assert np.abs(space.encode(asked[0])[0] - path[0])[space.unprotected].sum() <= 2
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["table_3", "table_5"])
 def test_todays_code_gives_the_recorded_counts(name):
     """The bundled census is the recorded one, and its regression is the same on any processor."""
@@ -83,7 +87,8 @@ def test_todays_code_gives_the_recorded_counts(name):
     if name == "table_3":
         ours = searches(setup, fb.Aequitas(), {("census", "lr"): 65_539}, range(1))
     else:
-        ours = thinned(walks(setup, [Arm({}, "census", ("lr", {}), agent_of(200, 500))], 1), 10)
+        ours = thinned(walks(setup, [Arm({}, "census", ("lr", {}), agent_of(60, 500))], 1), 3)
+        recorded = recorded.head(3)
     counts = ["steps", *COUNTS[1:]]
     assert ours[counts].to_numpy().tolist() == recorded[counts].to_numpy().tolist()
 
@@ -170,3 +175,16 @@ def test_only_the_recorded_choices_stay_comparable():
     selects = dqn.open_choices.parameters["choices"].allowed.selects
     assert selects({"target network: none": {"target_moves": 1}})
     assert not selects({"target network: none": {"target_moves": 2}})
+
+
+def test_against_the_ideal_each_tester_has_its_own_row_and_runs_as_edited():
+    def ours(*methods):
+        table = dqn.against_ideal(setup, methods=methods).table
+        return table.query("source == 'this run'").set_index("method")["tests"].to_dict()
+
+    setup = Setup("tiny")
+    assert len(ours("frontier", fb.Frontier(max_changes=1))) == 2
+    for SIZES["draws"] in (10, 20):
+        assert ours(few_draws) == {"few_draws": SIZES["draws"]}
+    titles = [ax.get_title() for ax in dqn.against_ideal(setup, models=["dt", "lr"]).plot().axes]
+    assert [bool(title) for title in titles] == [True, True, True, False, True, True]

@@ -11,6 +11,7 @@ from fairbench.experiments.papers import Setup, expga
 from fairbench.experiments.papers.expga import figures, published, summaries
 from fairbench.experiments.papers.expga.searches import published_tests
 
+pytestmark = pytest.mark.slow
 SETUP = Setup("tiny")
 
 

@@ -10,6 +10,8 @@ import fairbench as fb
 from fairbench.experiments.papers import Setup, justicia
 from fairbench.experiments.papers.justicia import published, repairs, subjects, summaries
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def setup():
@@ -66,7 +68,6 @@ def test_the_limit_counts_cpu_seconds_and_a_cut_run_says_so(setup):
     assert set(exhibit.table["table"]) == {"ricci"}
 
 
-@pytest.mark.slow
 def test_counted_compound_groups_are_those_of_a_groupby(setup):
     exhibit = justicia.compound_groups(setup, groupings=[("sex", "age")], depth=3, min_rows=50)
     rows = subjects.table(setup, "adult").frame
@@ -104,7 +105,6 @@ def test_the_reweighed_model_is_the_one_fitted_with_kamiran_and_calders_weights(
     assert scores[0] != pytest.approx(scores[2], abs=0.05)
 
 
-@pytest.mark.slow
 def test_exhibits_with_the_same_cells_share_them(tmp_path):
     setup = Setup("tiny", store=tmp_path / "runs.db")
     justicia.algorithms(setup)

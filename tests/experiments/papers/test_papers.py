@@ -1,5 +1,6 @@
 """The frame that the papers share: scales, tables, exhibits, their files, and the command."""
 
+import dataclasses
 import functools
 import json
 import os
@@ -63,7 +64,7 @@ def shares(tmp_path):
         grid = {"name": ["a_b & 5%", "c"], "seed": range(repeats)}
         return setup.sweep(functools.partial(cell, str(tmp_path), size=size), grid)
 
-    shares.file = tmp_path / "recorded" / "shares.json"
+    shares.file = tmp_path / "recorded.json"
     return shares
 
 
@@ -74,6 +75,16 @@ def reproduce(shares, tmp_path, monkeypatch):
     return lambda *flags: main(["reproduce", "dqn", "--out", str(tmp_path / "out"), *flags])
 
 
+@pytest.fixture
+def undrawn(shares):
+    """Saving a figure takes most of the command's time."""
+    shares.presentation = dataclasses.replace(shares.presentation, figure=None)
+
+
+def record(shares, setup, **parameters):
+    shares.file.write_text(shares(setup, **parameters).measurements.to_json())
+
+
 def calls(folder):
     return len((folder / "calls").read_text())
 
@@ -81,7 +92,7 @@ def calls(folder):
 def test_a_table_has_ours_the_recorded_and_the_published(shares):
     with pytest.raises(fb.InputError, match="no recorded runs"):
         shares.recorded()
-    shares(Setup("paper")).save(shares.file.parent)
+    record(shares, Setup("paper"))
     shown = shares(Setup())
     assert shown.table["source"].tolist()[:4] == ["this run", "recorded", "published", "this run"]
     assert shown.table["share"].tolist() == pytest.approx([0.2, 0.02, 0.9, 0.2, 0.02])
@@ -96,6 +107,7 @@ def said(shown):
     return " ".join(repr(shown).split())
 
 
+@pytest.mark.slow
 def test_a_rerun_stands_beside_the_last_run_that_was_made_otherwise(shares):
     setup = Setup()
     assert "earlier" not in said(shares(setup)) + said(shares(setup))
@@ -112,7 +124,7 @@ def test_a_rerun_stands_beside_the_last_run_that_was_made_otherwise(shares):
     shares(setup, repeats=1)
     assert "c 10% 100% too few seeds to tell" in said(shares(setup, size=1, repeats=1))
 
-    shares(Setup(), repeats=5).save(shares.file.parent)  # its seeds show the spread
+    record(shares, Setup(), repeats=5)  # its seeds show the spread
     assert "c 100% 10% beyond the noise" in said(shares(setup, repeats=1))
 
 
@@ -127,7 +139,7 @@ def test_the_noise_is_judged_by_students_test_with_holms_correction():
     each = np.maximum.accumulate(np.sort(ttest_ind(before, after).pvalue) * [3, 2, 1]).clip(max=1)
     whole = ttest_ind(before.mean(axis=1), after.mean(axis=1)).pvalue
     assert table["p"].tolist() == pytest.approx([whole, *each])
-    assert table["result"].tolist()[:2] == ["mean of 3", "a"]
+    assert table["result"].tolist()[:2] == ["average of the 3 that differ", "a"]
 
 
 def test_an_interval_is_over_the_seeds_means():
@@ -138,8 +150,9 @@ def test_an_interval_is_over_the_seeds_means():
     assert mean_interval(runs, ["arm"], "x").loc["a"].tolist() == pytest.approx(wanted)
 
 
+@pytest.mark.slow
 def test_values_of_another_experiment_are_marked_as_not_comparable(shares, tmp_path):
-    shares(Setup("paper")).save(shares.file.parent)
+    record(shares, Setup("paper"))
     assert "*" not in said(shares(Setup(), size=100, repeats=2))
     other = shares(Setup())
     for text in ("recorded* 2%", "published* 90%", "The recording has size=100 (here 10)."):
@@ -152,8 +165,9 @@ def test_values_of_another_experiment_are_marked_as_not_comparable(shares, tmp_p
     assert "118 rows of ricci (here 50)" in fewer
 
 
+@pytest.mark.slow
 def test_a_run_with_the_papers_own_setting_stays_comparable_with_the_published(shares, tmp_path):
-    shares(Setup("paper")).save(shares.file.parent)
+    record(shares, Setup("paper"))
     shown = said(shares(Setup(), size=1000))
     for text in ("recorded* 2%", "published 90%", "which has the paper's own settings."):
         assert text in shown
@@ -222,6 +236,7 @@ def test_each_folder_is_a_paper_whose_parameters_all_have_help():
 
 def test_lists_and_names_are_checked_and_kept_as_lists():
     assert Listed(Count()).check("ends", range(1, 3)) == [1, 2]
+    assert Listed().check("ends", [2, [1], 2, [1]]) == [2, [1]]  # or a seed would count twice
     assert Names("a", "b", noun="arm").check("arms", ("b", "a", "b")) == ["b", "a"]
     assert Names("a", "b", noun="arm", sort=True).check("arms", ("b", "a")) == ["a", "b"]
     assert Names("ab", noun="arm").check("arms", "ab") == ["ab"]
@@ -265,6 +280,7 @@ def test_a_model_is_shared_only_by_equal_requests():
 @given(
     st.lists(st.tuples(st.text(), st.integers(-(2**62), 2**62), st.floats(width=32)), min_size=1)
 )
+@pytest.mark.slow
 def test_a_record_comes_back_as_written(tmp_path_factory, rows):
     runs = pd.DataFrame(
         [("inf", 0, np.inf), ("a", 0, np.nan), *rows], columns=["text", "count", "number"]
@@ -275,6 +291,7 @@ def test_a_record_comes_back_as_written(tmp_path_factory, rows):
     pd.testing.assert_frame_equal(Measurements.read(path).runs, runs, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_command_resumes_after_ctrl_c_and_writes_every_format(reproduce, tmp_path, capsys):
     (tmp_path / "interrupt").touch()
     assert reproduce() == 130
@@ -308,6 +325,8 @@ def test_the_command_checks_its_flags_before_it_writes(reproduce, tmp_path, caps
     assert reproduce() == 2
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")
 def test_a_changed_parameter_is_used_and_saved_with_the_table(reproduce, shares, tmp_path, capsys):
     assert "Default: <tiny: 4, quick: 10, paper: 100>" in shares.__doc__
     assert reproduce("--set", "size=20") == 0
@@ -319,6 +338,8 @@ def test_a_changed_parameter_is_used_and_saved_with_the_table(reproduce, shares,
         assert message in capsys.readouterr().err
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")
 def test_without_a_plain_run_the_last_changed_one_stands_beside(reproduce, capsys):
     assert reproduce("--set", "size=20") == reproduce("--set", "size=30") == 0
     assert "size from 20 to 30" in capsys.readouterr().out
@@ -326,6 +347,8 @@ def test_without_a_plain_run_the_last_changed_one_stands_beside(reproduce, capsy
     assert "twice" in capsys.readouterr().err
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")
 def test_the_command_replaces_no_other_runs_files(reproduce, tmp_path, capsys):
     for flags in (
         "",

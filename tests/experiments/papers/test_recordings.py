@@ -8,6 +8,7 @@ import pytest
 
 from fairbench.experiments.papers import Setup, expga, justicia
 
+pytestmark = pytest.mark.slow
 CENSUS = {"models": "rf", "subjects": "census age", "repeats": 1}
 COMPAS = {"tables": "compas", "folds": 1}
 SAMPLE = [
@@ -20,7 +21,6 @@ SAMPLE = [
 ]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("experiment", "part", "columns"), SAMPLE, ids=[s[0].name for s in SAMPLE])
 def test_the_default_run_repeats_recorded_cells(experiment, part, columns):
     exhibit = experiment(Setup(), **part)
