@@ -53,11 +53,9 @@ class Experiment(Generic[P]):
         with long_call("sweeping"), ctrl_c_as_stop(interrupt=True):
             runs = cast(Any, self._measure)(setup, **checked)
             Run().check()  # a search that was stopped returns early, as if it had a result
-        usage, reuse = setup.usage, ""
-        if setup.store is not None and usage.reused:
-            reuse = (
-                f"Reused {usage.reused:,} of {usage.cells:,} cells from {setup.store.path.name}."
-            )
+        usage, store, reuse = setup.usage, setup.store, ""
+        if store is not None and usage.reused:
+            reuse = f"Reused {usage.reused:,} of {usage.cells:,} cells from {store.path.name}."
         made = copy.deepcopy(checked)  # the reader may go on to edit a dict, and run again
         ours = Measurements(runs, setup.scale, made, usage.tables, dict(library_versions()))
         sources = {OURS: ours} | self._earlier(setup, ours) | self._recorded()

@@ -30,12 +30,12 @@ _REGIONS = {"regions": "Regions"}
 def searches(runs: Runs) -> Figure:
     """Ratio and regions, with a band of panels for each model."""
     sources = alike({**runs, PUBLISHED: ALL_SEARCHES}, SEARCH)
-    return _dots(sources, "model", "subject", _RATIO | _REGIONS, series="method")
+    return _dots(sources, "subject", _RATIO | _REGIONS, series="method")
 
 
 def ablation(runs: Runs) -> Figure:
     """Each arm's ratio and regions, as means over the subjects."""
-    return _dots(over_subjects(runs), "model", "arm", _RATIO | _REGIONS)
+    return _dots(over_subjects(runs), "arm", _RATIO | _REGIONS)
 
 
 def repairs(runs: Runs) -> Figure:
@@ -56,20 +56,15 @@ def repairs(runs: Runs) -> Figure:
             if frame[list(names.values())].notna().any(axis=None)
         )
     measures = {"left": "Old finds still discriminatory", "ratio": "A search's found / tests"}
-    return _dots(long, "model", "subject", measures | _REGIONS, series="moment")
+    return _dots(long, "subject", measures | _REGIONS, series="moment")
 
 
 def _dots(
-    sources: Mapping[str, pd.DataFrame],
-    band: str,
-    group: str,
-    measures: Mapping[str, str],
-    series: str | None = None,
+    sources: Runs, group: str, measures: Mapping[str, str], series: str | None = None
 ) -> Figure:
-    """Means over seeds, on a line from the lowest to the highest.
+    """Means over seeds, on a line from the lowest to the highest. Each model has a row of panels.
 
     Args:
-        band: the column whose values each get a row of panels.
         group: the column whose values go down the y axis.
         measures: the columns that each get a panel, with their axis labels.
         series: the column whose values share a group, each on its own line.
@@ -77,8 +72,8 @@ def _dots(
     if series is None:
         sources = {source: frame.assign(method="expga") for source, frame in sources.items()}
     key = series or "method"
-    every = pd.concat(frame[[band, group, key]] for frame in sources.values())
-    kinds, bands = list(every[key].unique()), dict(list(every.groupby(band, sort=False)))
+    every = pd.concat(frame[["model", group, key]] for frame in sources.values())
+    kinds, bands = list(every[key].unique()), dict(list(every.groupby("model", sort=False)))
     heights = [
         0.8 + frame[group].nunique() * (0.14 + 0.13 * frame[key].nunique())
         for frame in bands.values()
@@ -92,7 +87,7 @@ def _dots(
             for source, runs in sources.items():
                 if measure not in runs:
                     continue
-                runs = runs[runs[band] == name].dropna(subset=measure)
+                runs = runs[runs["model"] == name].dropna(subset=measure)
                 for (place, kind), values in runs.groupby([group, key])[measure]:
                     line = present.index(kind) + 0.5 + _SHIFTS.get(source, 0) * (len(sources) > 1)
                     y = groups.index(place) + line / len(present) * 0.8 - 0.4

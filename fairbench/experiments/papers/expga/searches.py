@@ -64,7 +64,6 @@ SAMPLES = scaled(tiny=100, quick=5_000, paper=5_000)
 # The SVMs alone take two minutes, half of it to train the one for census.
 _MODELS: Sequence[str] = scaled(tiny=MODELS, quick=MODELS[:2], paper=MODELS)
 _EARLY_TESTS = 1000
-_COSTS = {"mlp": 1, "rf": 2, "svm": 4}  # of a test, roughly
 
 
 def published_tests(model: str, name: str, method: str) -> int:
@@ -102,14 +101,15 @@ def _search_cell(
 
 def _checked(settings: Mapping[str, Any] | None) -> dict[str, Any]:
     """Changes to ExpGA's settings, refused before anything is trained if they are wrong."""
-    if not isinstance(settings or {}, Mapping):
+    settings = settings or {}
+    if not isinstance(settings, Mapping):
         raise fb.InputError(
             bare("settings"), " must be a dict of changes, such as {'mutation': 0.1}."
         )
-    for name in settings or {}:
+    for name in settings:
         Choice(*vars(fb.ExpGA()), noun="ExpGA setting").check("settings", name)
-    fb.ExpGA(**settings or {})
-    return dict(settings or {})
+    fb.ExpGA(**settings)
+    return dict(settings)
 
 
 @exhibit(
@@ -152,10 +152,8 @@ def tabular(
     ]
     if not cells:
         raise fb.InputError("ADF needs gradients. Add the model 'mlp', or another method.")
-    order = np.argsort([c["budget"] * _COSTS[c["model"]] for c in cells], kind="stable")
-    cell = partial(_search_cell, loaded, samples=samples)
-    runs = setup.sweep(cell, [cells[place] for place in order])  # the cheap ones first
-    return runs.drop(columns="settings").set_axis(order).sort_index().reset_index(drop=True)
+    runs = setup.sweep(partial(_search_cell, loaded, samples=samples), cells)
+    return runs.drop(columns="settings")
 
 
 def load_subjects(

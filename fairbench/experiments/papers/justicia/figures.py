@@ -60,7 +60,8 @@ def _places(frame: pd.DataFrame, by: list[str], cells: pd.DataFrame) -> pd.Serie
     return pd.Series(found, frame.index)
 
 
-def _race(runs: Runs, theirs: pd.DataFrame | None) -> Figure:
+def seconds(runs: Runs, theirs: pd.DataFrame | None = None) -> Figure:
+    """Each verifier's seconds, beside `theirs`, the published ones."""
     by = ["table", "model"]
     sources, cells = dict(_drawn(runs, by)), next(iter(runs.values()))[by].drop_duplicates()
     if theirs is not None:
@@ -90,14 +91,6 @@ def _race(runs: Runs, theirs: pd.DataFrame | None) -> Figure:
     return with_key(
         figure, {name: _COLORS[key] for key, name in summaries.VERIFIERS.items()}, sources
     )
-
-
-def scalability(runs: Runs) -> Figure:
-    return _race(runs, published.SCALABILITY)
-
-
-def equal_width(runs: Runs) -> Figure:
-    return _race(runs, None)
 
 
 def compound_groups(runs: Runs) -> Figure:

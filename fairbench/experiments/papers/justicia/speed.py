@@ -9,7 +9,7 @@ import pandas as pd
 import fairbench as fb
 from fairbench.core.ranges import Number
 from fairbench.experiments.papers.experiment import exhibit
-from fairbench.experiments.papers.justicia import figures, subjects, summaries
+from fairbench.experiments.papers.justicia import figures, published, subjects, summaries
 from fairbench.experiments.papers.justicia.subjects import (
     MODELS,
     TABLES,
@@ -72,7 +72,7 @@ def _race(
 @exhibit(
     "Scalability: seconds for Justicia's rates, and for the baselines' verdicts",
     table=summaries.scalability,
-    figure=figures.scalability,
+    figure=partial(figures.seconds, theirs=published.SCALABILITY),
     formats=_FORMATS,
     measure=_SECONDS,
     blanks={"published FairSquare": "over 900"},
@@ -94,7 +94,7 @@ def scalability(
 @exhibit(
     "Seconds until each group's rate is known to the same width (not in the paper)",
     table=summaries.equal_width,
-    figure=figures.equal_width,
+    figure=figures.seconds,
     formats=_FORMATS,
     measure=_SECONDS,
     note=f"CPU seconds, mean ± standard deviation over folds. {_CUT}",

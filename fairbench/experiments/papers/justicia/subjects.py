@@ -19,7 +19,6 @@ from fairbench.experiments.papers.measuring import timed
 from fairbench.experiments.papers.parameters import Names, Repetitions
 from fairbench.experiments.papers.setups import Setup
 from fairbench.group.methods import resolve
-from fairbench.group.result import GroupResult
 from fairbench.group.task import RateBounds, Task
 
 # The paper does not say which attribute its timings protect. Here it is the first of these.
@@ -184,14 +183,12 @@ def measured(
     if variant != "counting":
         options["method"] = limited
     result, seconds = timed(lambda: fb.verify(fitted, data, **options))
-    return {"seconds": seconds, "solving": sum(solving)} | _numbers(result)
-
-
-def _numbers(result: GroupResult) -> dict[str, Any]:
     if result.stopped_by == "user":
         raise Stopped
     compared = result.compared
     return {short: getattr(result, name) for name, short in METRICS.items()} | {
+        "seconds": seconds,
+        "solving": sum(solving),
         "groups": len(compared),
         "width": (compared["upper"] - compared["lower"]).max(),
         "verdict": result.verdict,
