@@ -14,14 +14,13 @@ from fairbench.group import metrics
 from fairbench.group.counting import Decisions, class_rates, counted_rates
 from fairbench.group.evidence import Judgment, count_doubt, judge_counts
 from fairbench.group.findings import Findings
-from fairbench.group.metrics import SMALL_GROUP, Ratio
+from fairbench.group.metrics import FEW_ROWS, SMALL_GROUP, Ratio
 from fairbench.group.populations import FROM_OWN_ROWS
 from fairbench.group.subgroups import inside_bands
 from fairbench.models.confirmation import CAUSE
 from fairbench.tables.dataset import Dataset
 from fairbench.tables.groups import Grouping, group_names
 
-_FEW_ROWS = 30
 _NAMED_GROUPS = 8
 
 
@@ -127,7 +126,7 @@ def _judge_count(
 def _judge_findings(
     rates: pd.DataFrame, findings: Findings, by_count: Judgment, kind: str
 ) -> Judgment:
-    """The population's ratio in place of the counted one. What that could hide stays counted."""
+    """The judgment with the population's ratio in place of the counted one."""
     # A method that finds only the extreme groups leaves the others without bounds.
     lower, upper = rates[["lower", "upper"]].dropna().to_numpy().T
 
@@ -143,8 +142,10 @@ def _judge_findings(
     value, bounds = ratio(rates["rate"], lower, upper, by_count.bounds)
     opposite, subgroups = by_count.opposite, by_count.subgroups
     opposite = opposite and ratio(1 - rates["rate"], 1 - upper, 1 - lower, opposite.bounds)
-    if kind not in FROM_OWN_ROWS:  # what the rows show is then no proof about the population
-        subgroups = subgroups.assign(verdict="undecided").iloc[: 0 if kind == "stated" else None]
+    if kind == "stated":
+        subgroups = subgroups.iloc[:0]
+    elif kind not in FROM_OWN_ROWS:  # what the rows show is then no proof about the population
+        subgroups = subgroups.assign(verdict="undecided")
     return by_count._replace(ratio=value, bounds=bounds, opposite=opposite, subgroups=subgroups)
 
 
@@ -206,8 +207,8 @@ def _group_notes(rates: pd.DataFrame, compared: Any, settings: dict[str, Any]) -
             f"Of the {possible:,} combinations of {series(values.columns)}, {empty:,} "
             f"{'has' if empty == 1 else 'have'} no rows, and cannot be judged."
         )
-    if few := int((rates["rows"][compared] < _FEW_ROWS).sum()):
-        start = f"The metrics include {plural(few, 'group')} of fewer than {_FEW_ROWS} rows, whose "
+    if few := int((rates["rows"][compared] < FEW_ROWS).sum()):
+        start = f"The metrics include {plural(few, 'group')} of fewer than {FEW_ROWS} rows, whose "
         notes.append(
             Message(start, "rates are uncertain; ", bare("min_rows"), " leaves such groups out.")
         )

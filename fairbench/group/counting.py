@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +14,7 @@ from fairbench.core.pacing import Pacer
 from fairbench.core.run import Run, StoppedBy, report
 from fairbench.core.wording import plural
 from fairbench.group.metrics import share
+from fairbench.group.ranking import are_probabilities, favorable_scores
 from fairbench.group.task import Given
 from fairbench.models.adapter import Model
 from fairbench.models.answers import Scores, is_answer
@@ -63,17 +63,14 @@ class Decisions:
             return self
         rows, by_class = map(np.concatenate, zip(*batches, strict=True))
         wanted = pd.Index(model.class_labels(by_class.shape[1])).isin(self.favorable)
-        if wanted.all() or not wanted.any():
+        if (known := favorable_scores(by_class, wanted)) is None:
             return self
-        is_share = by_class.min() >= 0 and np.allclose(by_class.sum(axis=1), 1, atol=1e-3)
-        # A decision function is squashed into that range too, and means no probability there.
-        has = partial(hasattr, model.model)
-        probabilities = bool(is_share and (has("predict_proba") or not has("decision_function")))
         scores = np.zeros(len(self.decided))
-        if is_share:
-            scores[rows] = by_class[:, wanted].sum(axis=1)
-        else:
-            scores[rows] = by_class[:, wanted].max(axis=1) - by_class[:, ~wanted].max(axis=1)
+        scores[rows] = known
+        # A decision function is squashed to look like probabilities, and is none.
+        inner = model.model
+        is_squashed = hasattr(inner, "decision_function") and not hasattr(inner, "predict_proba")
+        probabilities = are_probabilities(by_class) and not is_squashed
         return replace(self, scores=scores, probabilities=probabilities)
 
 
@@ -121,9 +118,8 @@ def decide(model: Model | None, data: Dataset, run: Run) -> Decisions:
         raise favorable_needed(data.classes or data.recorded_labels)
     if model is None:
         recorded = data.frame[data.decisions].reset_index(drop=True)
-        return run.insist(
-            lambda: _ranked(_decisions([recorded.dropna()], None, data, "done", True))
-        )
+        decisions = run.insist(lambda: _decisions([recorded.dropna()], None, data, "done", True))
+        return run.insist(lambda: _with_grades(decisions))
     if model.classes and data.favorable is not None:  # before any query is paid for
         check_labels([], favorable_labels(data), data, model)
     batches: list[pd.Series] = []
@@ -148,7 +144,7 @@ def decide(model: Model | None, data: Dataset, run: Run) -> Decisions:
     return run.insist(lambda: decisions.with_scores(model, scores))
 
 
-def _ranked(decisions: Decisions) -> Decisions:
+def _with_grades(decisions: Decisions) -> Decisions:
     """Recorded grades, such as deciles of risk, are scores if the favorable ones lie at one end."""
     labels = decisions.labels
     if labels is None or labels.dtype.kind not in "iuf" or labels.nunique() < 3:

@@ -1,7 +1,7 @@
 """Asking a verifier for everyone's rates and for the error rates, and its answers as one table."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,7 @@ class Verification:
     either_way: bool
     run: Run
     rng: np.random.Generator
-    _widths: list[float] = field(default_factory=list)
+    _first_width: float | None = None
 
     def ask(
         self,
@@ -47,7 +47,7 @@ class Verification:
             width=self.width,
             min_ratio=self.min_ratio if given == "everyone" else None,
             either_way=self.either_way,
-            reached=self._widths[0] if self._widths else 0.0,
+            reached=self._first_width or 0.0,
             run=self.run,
             rng=self.rng,
         )
@@ -55,7 +55,8 @@ class Verification:
             with self.run.until_stopped():  # also outside the verifier's loop, as the model is read
                 self.run.check()
                 bounds = self.verifier(task)
-                self._widths.append(float(np.fmax.reduce(bounds.upper - bounds.lower)))
+                if self._first_width is None:
+                    self._first_width = float(np.fmax.reduce(bounds.upper - bounds.lower))
                 if bounds.stopped_by in ("time", "user"):  # its other limits end this task alone
                     self.run.stopped_by = bounds.stopped_by
                 return bounds
@@ -96,7 +97,7 @@ class Findings:
         return list(dict.fromkeys(note for bounds in self.bounds.values() for note in bounds.notes))
 
     def beside(self, counted: pd.DataFrame) -> pd.DataFrame:
-        """The table of counted rates with these in their place, and the counted ones beside."""
+        """`GroupResult.rates`: these rates, beside the counted ones under names that say so."""
         rates = counted.rename(columns={name: f"counted_{name}" for name in ERROR_RATES})
         everyone = self.bounds["everyone"]
         rates = rates.assign(rate=everyone.rate, lower=everyone.lower, upper=everyone.upper)

@@ -184,7 +184,8 @@ class _Walker:
         self._is_read = np.array([not set(c.parts).isdisjoint(model.columns) for c in columns])
         self._ends, self._starts, self._cases, self._shares = self._pairs(members, walks)
         self._credits: list[Floats] = []
-        self.done = self._detours = 0
+        self.done = 0
+        self._joint_walks = 0  # in which several columns moved in one step
 
     def _pairs(
         self, members: list[Positions], walks: int
@@ -221,10 +222,9 @@ class _Walker:
     def _credit(self, ends: Positions, starts: Positions, pacer: Pacer, run: Run) -> Floats:
         """What each column adds to the decision in each walk, shape (walks, columns)."""
         steps, width = self._steps(ends, starts), len(self._is_read)
-        # How many columns that can matter move in each step, shape (walks, steps).
-        counts = self._differ(ends, starts) & self._is_read
-        moving = np.zeros((len(ends), width + 1))
-        np.add.at(moving, (np.nonzero(counts)[0], steps[counts]), 1)
+        matters = self._differ(ends, starts) & self._is_read
+        moving = np.zeros((len(ends), width + 1))  # how many such columns move in each step
+        np.add.at(moving, (np.nonzero(matters)[0], steps[matters]), 1)
         walk, step = np.nonzero(moving)
         is_first, is_last = np.diff(walk, prepend=-1) > 0, np.diff(walk, append=len(ends)) > 0
         after = self._decisions.favored[ends[walk]].astype(float)
@@ -232,9 +232,10 @@ class _Walker:
         inputs = self._mixed(ends[asked], starts[asked], steps[asked] <= step[~is_last, None])
         after[~is_last] = favored_by(self._model, inputs, self._decisions.favorable, pacer, run)
         before = np.where(is_first, self._decisions.favored[starts[walk]], np.roll(after, 1))
-        self._detours += len(np.unique(walk[moving[walk, step] > 1]))
-        moving[walk, step] = (after - before) / moving[walk, step]
-        return np.asarray(np.take_along_axis(moving, steps, axis=1) * counts)
+        self._joint_walks += len(np.unique(walk[moving[walk, step] > 1]))
+        by_step = np.zeros_like(moving)
+        by_step[walk, step] = (after - before) / moving[walk, step]
+        return np.asarray(np.take_along_axis(by_step, steps, axis=1) * matters)
 
     def _steps(self, ends: Positions, starts: Positions) -> Positions:
         """The step in which each column moves, shape (walks, columns).
@@ -311,9 +312,9 @@ class _Walker:
         return np.asarray(stdtrit(max(min(self._sizes) - 1, 1), 0.975) * np.sqrt(variance))
 
     def notes(self) -> list[str]:
-        if not self._detours or not self.done:
+        if not self._joint_walks or not self.done:
             return []
         return [
-            f"In {percent(min(self._detours / self.done, 1))} of the walks, some columns could "
+            f"In {percent(min(self._joint_walks / self.done, 1))} of the walks, some columns could "
             "only change together, to keep the inputs valid. They share their credit equally."
         ]

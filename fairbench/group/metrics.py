@@ -19,6 +19,7 @@ MEANINGS = {
 ERROR_RATES = ("true_positive_rate", "false_positive_rate", "precision")
 RISK = 0.05  # that any group's interval misses its rate
 SMALL_GROUP = 10  # a group of fewer rows sets no metric
+FEW_ROWS = 30  # a note says that the rate of a smaller group is uncertain
 MAX_THRESHOLD_GAP = 0.1  # about what the four-fifths rule allows where half are selected
 MIN_REJECTION_RATIO = 0.5  # an audit's default limit
 _ROUNDING = 1e-12

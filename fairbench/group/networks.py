@@ -39,12 +39,12 @@ def brief_proof(task: Task) -> RateBounds:
 
     if task.subject.population not in POPULATIONS:
         raise Unreadable("a network's rates are proven only for pooled and independent people")
-    if not task.subject.too_slow and task.run.remaining > _LEAST_SECONDS:
+    if not task.subject.proof_too_slow and task.run.remaining > _LEAST_SECONDS:
         bounds = _bounds(task, partial(within, _WIDTH), _BRIEF_WORK)
         if bounds.stopped_by != "done" or within(_SAMPLED_WIDTH, bounds.lower, bounds.upper):
             return bounds
-        task.subject.too_slow.append(task.given)
-    raise Unreadable("a proof takes longer. The method relu gives it all the time")
+        task.subject.proof_too_slow = True
+    raise Unreadable("a proof would take longer. For proven bounds, use the method relu")
 
 
 def _bounds(task: Task, enough: Callable[[Floats, Floats], bool], most_work: float) -> RateBounds:
@@ -60,10 +60,8 @@ def _bounds(task: Task, enough: Callable[[Floats, Floats], bool], most_work: flo
             if (shown := next(proofs[group], None)) is None:
                 del proofs[group]
                 continue
-            lower[group], upper[group] = (
-                max(lower[group], shown.lower),
-                min(upper[group], shown.upper),
-            )
+            lower[group] = max(lower[group], shown.lower)
+            upper[group] = min(upper[group], shown.upper)
             work[group] = shown.work
     return RateBounds(lower=lower, upper=upper, stopped_by=task.stopped_by)
 

@@ -32,5 +32,5 @@ POPULATIONS = {
         "P(x) = P(x₁ | group) · P(x₂ | group) · … · P(xₙ | group), as stated",
     ),
 }
-INDEPENDENT = ("pooled", "independent", "stated")  # within a group, their columns are
+INDEPENDENT = ("pooled", "independent", "stated")  # columns are independent within a group
 FROM_OWN_ROWS = ("rows", "independent", "network")  # a group's rate rests on its own rows alone

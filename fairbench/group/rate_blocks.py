@@ -77,14 +77,8 @@ def metrics_table(result: Any) -> Table:
     """The metrics as they are shown, with those of the counted rates beside a population's."""
     names = _shown_metrics(result)
     table = {"metric": [name.replace("_", " ") for name in names]}
-    heading = (
-        "value"
-        if result.is_counted
-        else "at the middles"
-        if result.has_wide_bounds
-        else _heading(result)
-    )
-    table[heading] = [_decimal(getattr(result, name)) for name in names]
+    heading = "at the middles" if result.has_wide_bounds else _heading(result)
+    table["value" if result.is_counted else heading] = [_decimal(getattr(result, n)) for n in names]
     if not result.is_counted:
         counted = result.compared.filter(regex="^counted")
         counted.columns = [name.removeprefix("counted_") for name in counted.columns]

@@ -22,12 +22,7 @@ from fairbench.group.alike_blocks import (
 )
 from fairbench.group.gap_result import GapExplanation
 from fairbench.group.headline import ABOUT, headline
-from fairbench.group.metrics import (
-    MEANINGS,
-    Verdict,
-    compared_groups,
-    why_undefined,
-)
+from fairbench.group.metrics import MEANINGS, Verdict, compared_groups, why_undefined
 from fairbench.group.rate_blocks import GUARANTEES, rate_blocks
 from fairbench.group.wording import decision_words
 from fairbench.ssat import Formula
@@ -82,10 +77,10 @@ class GroupResult(Result):
             the `difference`, between `lower` and `upper`.
         matching: its `population` and `guarantee`, and the `ranges` that numbers were cut into.
         explanation: with `explain`, each column's part in the gap between the counted rates.
-        scores: for a model with scores and a table with labels, each group's `auc` and its mean
-            `predicted` and `observed` share of favorable true labels. Its `calibration_gap` is that
-            observed share minus the one of the reference group's people with the same scores. Both
-            figures come with `_lower` and `_upper` after their names.
+        scores: for a model with scores other than 0 and 1, and a table with labels: each group's
+            `auc`, and its mean `predicted` and `observed` share of favorable true labels. Its
+            `calibration_gap` is that observed share minus the one of the reference group's people
+            with the same scores. Both figures come with `_lower` and `_upper` after their names.
         calibration: for each group and `bin` of scores, the `rows`, the `predicted` share, and the
             `observed` one with its 95% interval. `predicted` is NaN for scores that are no
             probabilities.
@@ -148,7 +143,7 @@ class GroupResult(Result):
 
     @property
     def controlled_text(self) -> str:
-        """The surest gap among people alike, in a sentence; empty without `controls`."""
+        """The clearest gap among people alike, in a sentence; empty without `controls`."""
         return "" if self.controlled is None else controlled_text(self)
 
     def to_dict(self) -> dict[str, Any]:
@@ -268,7 +263,7 @@ class GroupResult(Result):
         from fairbench.group.plot import draw_calibration
 
         if (calibration := self.calibration) is None:
-            raise InputError("Calibration takes a model with scores, and a table with a target.")
+            raise InputError("Calibration takes scores other than 0 and 1, and a table's target.")
         return drawn(lambda axes: draw_calibration(axes, calibration), ax)
 
     def draw(self, ax: "Axes") -> None:
@@ -277,7 +272,8 @@ class GroupResult(Result):
 
         label = f"{self.settings['population']} population ({GUARANTEES[self.guarantee]})"
         rates = self.rates.iloc[self.shown_groups()]
-        subgroups = self.subgroups[: int(self.verdict != "fails" or bool(self.reason))]
+        fails_by_ratio = self.verdict == "fails" and not self.reason
+        subgroups = self.subgroups.head(0 if fails_by_ratio else 1)
         draw_rates(ax, rates, subgroups, self.decision, None if self.is_counted else label)
         if not np.isnan(self.disparate_impact):
             needed = self.settings["min_ratio"]

@@ -125,12 +125,9 @@ class Population:
         if self.target is not None:
             frame[self.target] = self.entries[self.target].repeat(counts).to_numpy()
         frame = frame.take(rng.permutation(rows)).reset_index(drop=True)
-        roles: dict[str, Any] = {
-            "target": self.target,
-            "favorable": self.favorable,
-            "one_hot": False,
-        }
-        return Dataset(frame, protected=self.protected, categorical=self.protected, **roles)
+        roles: dict[str, Any] = {"target": self.target, "favorable": self.favorable}
+        names = self.protected
+        return Dataset(frame, protected=names, categorical=names, one_hot=False, **roles)
 
 
 class StatedPopulation:

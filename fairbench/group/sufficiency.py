@@ -1,6 +1,6 @@
 """Whether a score means the same in every group: calibration, and how well it ranks."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,21 +9,13 @@ from fairbench.core.intervals import exact_interval
 from fairbench.group.counting import Decisions, true_labels
 from fairbench.group.matching import matched_differences
 from fairbench.group.metrics import gap, share
+from fairbench.group.ranking import auc, auc_with_interval
 from fairbench.models.structure.forms import Floats, Mask, Positions
 from fairbench.tables.dataset import Dataset
 from fairbench.tables.groups import Grouping
 
 _BINS = 10
 _MOST_STRATA, _ROWS_PER_STRATUM = 200, 20
-_Z = 1.959964  # the normal distribution's 97.5% quantile
-
-
-class Auc(NamedTuple):
-    """The chance that a positive outscores a negative, with its 95% interval."""
-
-    auc: float
-    auc_lower: float
-    auc_upper: float
 
 
 def sufficiency(
@@ -43,12 +35,13 @@ def sufficiency(
 
     sizes = rows.count()
     members = np.split(np.argsort(rows.member, kind="stable"), sizes.cumsum()[:-1])
-    table = pd.DataFrame([auc(scores[m], y_true[m]) for m in members], grouping.keys)
+    aucs = [auc_with_interval(scores[group], y_true[group]) for group in members]
+    table = pd.DataFrame(aucs, grouping.keys, ["auc", "auc_lower", "auc_upper"])
     table.insert(0, "rows", sizes)
     table["predicted"] = share(np.bincount(rows.member, predicted, len(sizes)), sizes)
     table["observed"] = share(rows.count(y_true), sizes)
-    # Taking a probability off its label leaves little for the scores within a stratum to explain.
     strata = _bins(scores, int(np.clip(sizes[reference] // _ROWS_PER_STRATUM, _BINS, _MOST_STRATA)))
+    # Scores still differ within a stratum. Comparing residuals, not labels, allows for that.
     alike = matched_differences(y_true - np.nan_to_num(predicted), strata, rows, reference)
     table["matched"], table["calibration_gap"] = alike["matched"], alike["difference"]
     table["calibration_gap_lower"], table["calibration_gap_upper"] = alike["lower"], alike["upper"]
@@ -56,7 +49,7 @@ def sufficiency(
     return {
         "scores": table,
         "calibration": _calibration(_bins(scores, _BINS), predicted, y_true, rows),
-        "auc": auc(scores, y_true).auc,
+        "auc": auc(scores, y_true),
         "auc_difference": gap(table["auc"].to_numpy()[compared]),
         "calibration_difference": float(gaps.max()),
     }
@@ -79,36 +72,3 @@ def _calibration(bins: Positions, predicted: Floats, y_true: Mask, rows: Groupin
     table |= {"predicted": np.bincount(which, predicted) / sizes, "observed": positives / sizes}
     table["lower"], table["upper"] = exact_interval(positives, sizes)
     return pd.DataFrame(table, rows.keys[cells // _BINS])
-
-
-def auc(scores: Floats, y_true: Mask) -> Auc:
-    """The AUC of sorted scores, in which a tie counts half. NaN unless both labels occur.
-
-    The interval takes DeLong's variance on the logit scale. Where that has nothing to go on, it is
-    the exact interval of a share, with a trial for each row of the rarer label.
-
-    >>> round(auc(np.array([0.1, 0.35, 0.4, 0.8]), np.array([False, True, False, True])).auc, 2)
-    0.75
-    """
-    from scipy.special import expit, logit
-
-    if not (fewer := int(min(y_true.sum(), (~y_true).sum()))):
-        return Auc(np.nan, np.nan, np.nan)
-    places = placements(scores, y_true)
-    value = float(places[0].mean())
-    variance = sum(each.var() / max(len(each) - 1, 1) for each in places)
-    if not variance or fewer == 1:
-        return Auc(value, *map(float, exact_interval(value * fewer, fewer)))
-    margin = _Z * np.sqrt(variance) / (value * (1 - value))
-    return Auc(value, *map(float, expit(logit(value) + np.array([-margin, margin]))))
-
-
-def placements(scores: Floats, y_true: Mask) -> tuple[Floats, Floats]:
-    """For the favorable rows and the others, the share of the other kind ranked rightly by it."""
-
-    def below(values: Floats, others: Floats) -> Floats:
-        others = np.sort(others)
-        places = np.searchsorted(others, values) + np.searchsorted(others, values, "right")
-        return np.asarray(places / (2 * len(others)))
-
-    return below(scores[y_true], scores[~y_true]), 1 - below(scores[~y_true], scores[y_true])

@@ -33,7 +33,7 @@ EXACT = 1e-9  # bounds this close are one number, up to float rounding
 _CLOSEST_ERROR_RATES = 0.01
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Subject:
     """The model over the population's columns. Its structure is read once, when first needed.
 
@@ -41,7 +41,7 @@ class Subject:
         columns: every feature, with the levels that the population gives it.
         codes: the table's rows as codes of `columns`, where the population was fitted to them.
         population: its kind, a key of `POPULATIONS`.
-        too_slow: the rates that a brief proof did not settle. No others are then tried.
+        proof_too_slow: whether a network's brief proof fell short, so that no other is tried.
     """
 
     model: Model
@@ -49,7 +49,7 @@ class Subject:
     columns: Sequence[Column]
     codes: Codes | None
     population: str
-    too_slow: list[Given] = field(default_factory=list)
+    proof_too_slow: bool = False
 
     @cached_property
     def relu_network(self) -> ReluNetwork:

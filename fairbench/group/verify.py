@@ -153,17 +153,17 @@ def verify(
         return of_scores()
     if kind not in FROM_OWN_ROWS:
         min_rows = min_rows or 1
-    compared, findings = compared_groups(grouping.count(decisions.decided), min_rows), None
+    sizes = grouping.count(decisions.decided)
+    compared, findings = compared_groups(sizes, min_rows), None
     if adapted and not counting:
         # Out of time, the tasks are still listed, so that the result has all of its columns.
         if run.stopped_by in (None, "time", "queries"):
             with run.until_failed():
                 source = stated or FittedPopulation(kind, data, grouping)
+                subject = Subject(adapted, decisions.favorable, source.columns, source.codes, kind)
                 verification = Verification(
                     verifier=verifier,
-                    subject=Subject(
-                        adapted, decisions.favorable, source.columns, source.codes, kind
-                    ),
+                    subject=subject,
                     keys=grouping.keys,
                     compared=compared,
                     width=max_width,
@@ -175,16 +175,11 @@ def verify(
                 findings = source.findings(verification)
                 if not run.stopped_by:  # again, since a sample's batches may be the largest yet
                     decisions = replace(decisions, repeatable=is_steady(adapted, data))
-        findings = findings or Findings(
-            {"everyone": RateBounds.unknown(len(compared), run.stopped_by)}
-        )
+        if findings is None:
+            findings = Findings({"everyone": RateBounds.unknown(len(sizes), run.stopped_by)})
 
-    sizes = grouping.count(decisions.decided)
-    base = (
-        (stated.largest if stated else int(sizes.argmax()))
-        if reference_group is None
-        else reference_group
-    )
+    largest = stated.largest if stated else int(sizes.argmax())
+    base = largest if reference_group is None else reference_group
     further: dict[str, Any] = {"reference": grouping.keys.tolist()[base]}
     notes: list[str] = []
     # None of these bears on the verdict, which therefore stands if they cannot be finished.

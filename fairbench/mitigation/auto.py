@@ -18,7 +18,7 @@ from fairbench.mitigation.choice import NoHarm, Parity, candidates_table
 from fairbench.mitigation.draft import Draft, Job, RepairMethod
 from fairbench.mitigation.gaps import chance_gap
 from fairbench.mitigation.group_thresholds import GroupThresholds
-from fairbench.mitigation.learner import REFIT
+from fairbench.mitigation.learner import REFIT, is_cut_regressor
 from fairbench.mitigation.mask import Mask
 from fairbench.mitigation.measures import UNCHANGED
 from fairbench.mitigation.methods import METHODS, Chain, chain_of, check_chain, name_of
@@ -36,13 +36,14 @@ from fairbench.tables.dataset import Dataset
 _LEAST_ROWS = 40
 _MANY_ROWS = 20_000
 _SINGLE_PROXIES = 3
+_USUAL_CANDIDATES = 20  # for the progress bar
 _STRENGTHS = (0.25, 0.5, 0.75, 1.0, 1.5)
 _MULTIPLIERS = (0.3, 0.6)
 
 
 @dataclass(frozen=True, kw_only=True)
 class AutoRepair(RepairMethod):
-    """Cross-validate alternatives to a model, and take the fairest that does no harm.
+    """Cross-validate alternatives to a model, and take the smallest gap that costs little else.
 
     Each candidate first drops the protected columns. It then changes nothing more (`unaware`),
     raises reweighing's weights to a power from 25% to 150%, drops proxies, simplifies the final
@@ -54,7 +55,8 @@ class AutoRepair(RepairMethod):
     error among all groups, unless groups of these sizes show it by chance one time in three. It
     counts as narrowed by 2.5 standard errors. The favorable rate may be missed by a tenth of the
     favored, or of the others if they are fewer. With several attributes, a candidate's `gap` is the
-    mean of each one's parity gap and that of all together.
+    mean of each one's parity gap and that of all together. For a model that gives only decisions,
+    a candidate's `auc` is its balanced accuracy.
 
     With `max_gap`, take the highest AUC that reaches that gap, whatever else it costs. Where chance
     alone gives a wider gap on so few rows, that is the target. Failing that, take the candidate
@@ -135,17 +137,19 @@ class _Search:
         self._rate = is_favorable(draft.model.predict(job.data.features), job.data).mean()
         self._notes: list[str] = []
         if draft.learner is None and settings.candidates is None:
-            reason = "Few candidates were tried, since the model cannot be refitted. Pass "
-            self._notes.append(Message(reason, REFIT, " for the others."))
+            note = "Few candidates were tried, since the model cannot be refitted."
+            if not is_cut_regressor(draft.model, job.data):
+                note = Message(note, " Pass ", REFIT, " for the others.")
+            self._notes.append(note)
         self.outcomes = {UNCHANGED: self._trial.unchanged}
         self.rule, self._standby = self._rule(), (UNCHANGED, draft)
 
     def try_all(self) -> None:
-        expected = len(self._settings.candidates or range(20)) + 1
+        expected = len(self._settings.candidates or ()) or _USUAL_CANDIDATES
         for number, chain in enumerate(self._chains()):
             if (name := name_of(chain)) in self.outcomes or not chain:
                 continue
-            report("repairing", min(number / expected, 0.95), candidates=number)
+            report("repairing", min(number / (expected + 1), 0.95), candidates=number)
             try:
                 self.outcomes[name] = self._trial.outcome(chain)
             except InputError as error:

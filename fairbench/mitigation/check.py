@@ -1,5 +1,6 @@
 """The check after a repair: both kinds of fairness and accuracy, and which changes are real."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,23 +8,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbench.core.intervals import paired_interval
+from fairbench.core.intervals import difference_interval, paired_interval
 from fairbench.core.pacing import Pacer
 from fairbench.core.run import Run, Stopped, report, watching
 from fairbench.group import metrics
 from fairbench.group.counting import Decisions, check_labels, counted_rates
+from fairbench.group.ranking import auc, auc_change_interval, favorable_scores
+from fairbench.group.wording import points
 from fairbench.individual.flips import flips
-from fairbench.mitigation.auc import auc, auc_interval
 from fairbench.mitigation.gaps import Paired
 from fairbench.mitigation.measures import GROUP_MEASURES, HIGHER_IS_BETTER, MEASURES
-from fairbench.mitigation.repaired import are_probabilities, margins_of
 from fairbench.mitigation.rows import Bools, Floats, is_favorable, with_rows
 from fairbench.models.adapter import Model
-from fairbench.models.answers import Answer, Labels
+from fairbench.models.answers import Labels
 from fairbench.tables.dataset import Dataset, favorable_labels
 from fairbench.tables.groups import Grouping
 
 _DRAWS = 2000
+_COUNTS = {  # for each gap, the columns of `Evaluation.rates` whose quotient is its rate
+    "parity": ["favored", "rows"],
+    "true-positive": ["true_positives", "positives"],
+    "false-positive": ["false_positives", "negatives"],
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +37,7 @@ class Evaluation:
     """What a model did on a Dataset or a Corpus: each input's label, and whether it flips.
 
     Attributes:
-        scores: each row's support for the favorable labels, if the model has scores.
+        scores: each row's score for the favorable labels, if the model has scores.
         swaps: `Proxies.changes`, once that is measured.
     """
 
@@ -67,14 +73,14 @@ class Evaluation:
         return is_favorable(self.data.labels.dropna(), self.data)
 
     @property
-    def ranked(self) -> Floats:
-        """The scores of those rows."""
+    def y_score(self) -> Floats:
+        """The scores of the rows that have a true label."""
         assert self.scores is not None
         return np.asarray(self.scores[self.data.labels.notna().to_numpy()])
 
     @cached_property
     def shares(self) -> dict[str, Bools]:
-        """The measures that are a share of some inputs, each with the inputs' part in it."""
+        """For each measure that is a share of some inputs, which of those inputs it counts."""
         shares = {"accuracy": self.correct, "flip_ratio": self.flipped}
         if self.has_groups:
             shares["favorable_rate"] = self.favored
@@ -90,7 +96,7 @@ class Evaluation:
             compared = metrics.compared_groups(self.rates["rows"], min_rows)
             values |= metrics.metrics_of(self.rates[compared])
         if self.scores is not None:
-            values["auc"] = auc(self.ranked, self.y_true)
+            values["auc"] = auc(self.y_score, self.y_true)
         return {name: values.get(name, np.nan) for name in MEASURES}
 
 
@@ -123,8 +129,10 @@ def evaluate(model: Model, data: Dataset, run: Run | None = None) -> Evaluation:
     decided = np.concatenate([answer.labels for answer in answers])[in_order]
     check_labels(pd.unique(decided).tolist(), favorable_labels(data), data, model)
     rows = data.with_rows(np.isin(np.arange(len(data)), order[:done]))
-    scores = _support(answers, data)
-    scores = None if scores is None else scores[in_order]
+    scores, by_class = None, [answer.scores for answer in answers if answer.scores is not None]
+    if len(by_class) == len(answers):
+        favorable = is_favorable(answers[0].classes, data)
+        scores = favorable_scores(np.concatenate(by_class)[in_order], favorable)
     return Evaluation(rows, decided, np.concatenate(flipped)[in_order], scores)
 
 
@@ -141,7 +149,7 @@ def changes(before: Evaluation, after: Evaluation, min_rows: int | None, seed: i
         for name in before.shares.keys() & after.shares.keys()
     }
     if not np.isnan(old["auc"] + new["auc"]):
-        intervals["auc"] = auc_interval(before.ranked, after.ranked, before.y_true)
+        intervals["auc"] = auc_change_interval(before.y_score, after.y_score, before.y_true)
     if before.has_groups:
         intervals |= _group_intervals(before, after, min_rows, np.random.default_rng(seed))
     rows = []
@@ -162,6 +170,22 @@ def changes(before: Evaluation, after: Evaluation, min_rows: int | None, seed: i
     return pd.DataFrame(rows, MEASURES, ["change", "lower", "upper", "verdict"])
 
 
+def reversals(before: Evaluation, after: Evaluation) -> Iterator[str]:
+    """A note on each gap that has changed sides beyond chance, which its size does not show."""
+    for gap, counts in _COUNTS.items():
+        old, new = (each.rates.reindex(columns=counts).to_numpy() for each in (before, after))
+        if len(large := np.flatnonzero(old[:, 1] >= metrics.FEW_ROWS)) < 2:
+            continue
+        extremes = large[np.argsort(old[large, 0] / old[large, 1])[[-1, 0]]]
+        old, new = old[extremes], new[extremes]
+        if difference_interval(*old.flat)[0] > 0 > difference_interval(*new.flat)[1]:
+            lead, lag = (points(np.ptp(k / n), signed=False) for k, n in (old.T, new.T))
+            yield (
+                f"The {gap} gap has changed sides: the group that was {lead} points ahead of "
+                f"another is now {lag} points behind it."
+            )
+
+
 def _group_intervals(
     before: Evaluation, after: Evaluation, min_rows: int | None, rng: np.random.Generator
 ) -> dict[str, tuple[float, float]]:
@@ -176,18 +200,7 @@ def _group_intervals(
         change, draws = (getattr(new, kind) - getattr(old, kind) for old, new in (both, drawn))
         lower, middle, upper = np.quantile(draws, [0.025, 0.5, 0.975])
         # Noise widens the gap of the highest and the lowest, so with many or small groups the
-        # draws lie to one side of the estimate. The interval covers them, and them around it.
+        # draws lie to one side of the estimate. The interval covers the draws, both as they are
+        # and centered on the estimate.
         intervals[name] = lower + min(change - middle, 0), upper + max(change - middle, 0)
     return intervals
-
-
-def _support(answers: list[Answer], data: Dataset) -> Floats | None:
-    """One score a row that rises with the favorable labels; None for a model without scores."""
-    parts = [answer.scores for answer in answers if answer.scores is not None]
-    favorable = is_favorable(answers[0].classes, data) if parts else np.zeros(0, dtype=bool)
-    if len(parts) < len(answers) or favorable.all() or not favorable.any():
-        return None
-    scores = np.concatenate(parts)
-    if are_probabilities(scores):
-        return np.asarray(scores[:, favorable].sum(axis=1), dtype=float)
-    return margins_of(scores, favorable)

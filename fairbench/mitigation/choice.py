@@ -10,13 +10,13 @@ from fairbench.mitigation.measures import GAP, UNCHANGED
 from fairbench.mitigation.trial import Tried
 
 _RATE_SLACK = 0.1  # of the favored, or of the others if they are fewer
-_LEVEL = 0.01  # gaps this near count as equal
+_EQUAL_GAPS = 0.01  # gaps this near count as equal
 _NEARLY = 0.05  # of the way to the targets, within which the higher AUC wins
 
 
 @dataclass(frozen=True)
 class NoHarm:
-    """The smallest gap, among the candidates that cost nothing else but a little AUC."""
+    """The smallest gap, among the candidates that keep the other gaps, flips, rate and AUC."""
 
     max_auc_loss: float
     max_flips: float | None
@@ -52,8 +52,8 @@ class NoHarm:
         if not narrowing:  # then the least change that ends the flips
             return next(iter(allowed), UNCHANGED)
         least = min(row["gap"] for row in narrowing.values())
-        level = [name for name, row in narrowing.items() if row["gap"] <= least + _LEVEL]
-        return min(level, key=lambda name: (allowed[name]["proxy_reliance"], allowed[name]["gap"]))
+        tied = [name for name, row in narrowing.items() if row["gap"] <= least + _EQUAL_GAPS]
+        return min(tied, key=lambda name: (allowed[name]["proxy_reliance"], allowed[name]["gap"]))
 
     def reason(self, outcomes: dict[str, Tried], chosen: str) -> str:
         flips = "adds no flips"
@@ -61,7 +61,7 @@ class NoHarm:
             flips = f"lets at most {percent(self.max_flips)} flip"
         rule = (
             "A candidate qualifies if, at the original's favorable rate, it loses at most "
-            f"{self.max_auc_loss:g} of AUC, widens no gap, and {flips}."
+            f"{self.max_auc_loss:g} of AUC, widens no gap beyond noise, and {flips}."
         )
         if chosen == UNCHANGED:
             return f"{rule} None that does also narrows a gap by more than noise, or ends flips."
@@ -71,8 +71,8 @@ class NoHarm:
                 "ends the flips was chosen."
             )
         return (
-            f"{rule} Of those within {_LEVEL} of the smallest gap, the one that relies least on "
-            "proxies was chosen."
+            f"{rule} Of those within {_EQUAL_GAPS} of the smallest gap, the one that relies least "
+            "on proxies was chosen."
         )
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairbench.core.errors import InputError
 from fairbench.mitigation.learner import at_threshold
-from fairbench.mitigation.repaired import Scorer, Wrapper
+from fairbench.mitigation.repaired import Scorer, Wrapper, limits_of
 from fairbench.mitigation.rows import Floats
 from fairbench.models.adapter import Model
 from fairbench.models.answers import Answer
@@ -44,7 +44,7 @@ def rates_above(scores: Floats, cuts: Floats) -> Floats:
 def cut_for(scores: Floats, rates: list[float], preferred: float | None = None) -> float:
     """The cut that favors a share in the range of `rates`, or else nearest to it.
 
-    Of several, it is the nearest to `preferred`; and that itself, if it favors the same rows.
+    Among several such cuts it is `preferred`, or else the nearest to that.
     """
     cuts = possible_cuts(scores)
     if preferred is not None:
@@ -57,14 +57,13 @@ def cut_for(scores: Floats, rates: list[float], preferred: float | None = None) 
 
 def at_cut(scorer: Scorer, cut: float, data: Dataset) -> Model:
     """The model that favors above `cut`, in the plainest form that decides `data` so."""
-    general = Model(Cut(scorer, cut), data)
+    general, base = Cut(scorer, cut).as_model(data), scorer.model
     if len(scorer.classes) == 2 and scorer.prior is None and scorer.scale is None:
         features = data.features
         decided = general.predict(features)
+        known = {"columns": base.columns, "missing": base.backend.missing} | limits_of(base)
         for estimator, rule in _plain_forms(scorer, cut):
             with suppress(InputError):
-                base = scorer.model
-                known: dict[str, Any] = {"columns": base.columns, "missing": base.backend.missing}
                 model = Model(estimator, data, classes=base.stated_classes, **known, **rule)
                 if (model.predict(features) == decided).all():
                     return model

@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from fairbench.core.detached import stoppable
-from fairbench.core.errors import show
+from fairbench.core.errors import InputError, show
 from fairbench.core.messages import Parameter
 from fairbench.core.run import Run
 from fairbench.core.settings import Settings, declared, settings_of
+from fairbench.core.wording import plural
 from fairbench.mitigation.learner import Learner
+from fairbench.mitigation.repaired import Wrapper
 from fairbench.mitigation.rows import Bools, Floats, is_favorable, labels_of
 from fairbench.models.adapter import Model
 from fairbench.tables.dataset import Dataset
@@ -108,7 +110,8 @@ class Draft:
 
     def with_model(self, model: Any) -> Self:
         """The draft with a model that `refitted` did not make, such as a wrapper of this one."""
-        return replace(self, model=Model(model, self.data), is_plain_fit=False)
+        model = model.as_model(self.data) if isinstance(model, Wrapper) else Model(model, self.data)
+        return replace(self, model=model, is_plain_fit=False)
 
     def noting(self, *notes: str, **details: Any) -> Self:
         """The draft with further notes and details for the result."""
@@ -166,6 +169,17 @@ class FitChange(RepairMethod):
         return new if is_same else new.refitted(job)
 
 
+def check_group_count(method: RepairMethod, count: int, min_rows: int, most: int | None) -> None:
+    """Refuse a table with fewer than two groups of `min_rows` rows, or more than `most`."""
+    if count < 2 or (most and count > most):
+        raise InputError(
+            f"{show(method.name)} takes {f'from 2 to {most}' if most else '2 or more'} groups of "
+            f"at least {plural(min_rows, 'row')}, not {count:,}. Protect other columns, or change ",
+            setting_of(method, "min_rows"),
+            ".",
+        )
+
+
 def setting_of(method: RepairMethod, name: str) -> Parameter:
-    """A repair's setting in a message. Its name is not `repair`'s parameter of the same name."""
+    """A repair's setting in a message, told apart from `repair`'s parameter of the same name."""
     return Parameter(f"method.{name}", python=f"fb.{type(method).__name__}({name}=...)")

@@ -56,8 +56,7 @@ class Learner:
     @classmethod
     def of(cls, model: Model, seed: int, refit: Refit | None = None) -> Self | None:
         """The learner behind a model, or None if it cannot be refitted."""
-        while isinstance(model.model, Wrapper):
-            model = model.model.base
+        model = _innermost(model)
         if refit is not None:
             return cls(model, refit=refit)
         estimator = unfitted(model.model, seed)
@@ -84,9 +83,8 @@ class Learner:
     @property
     def is_ours(self) -> bool:
         """Whether `fb.train` made the original, which gives `fit` nothing but rows and labels."""
-        return self.refit is None and hasattr(
-            unwrap(self.original.model)[1], "trained_by_fairbench"
-        )
+        classifier = unwrap(self.original.model)[1]
+        return self.refit is None and hasattr(classifier, "trained_by_fairbench")
 
     def fit(self, data: Dataset, weights: Floats | None, seed: int) -> Model:
         """A new model. Where the estimator takes no weights, the rows are resampled by them."""
@@ -116,7 +114,7 @@ class Learner:
             blanked = behind_constants(model, features[:2], constants, array=self._array)
             return self._adapted(blanked, kept, data)
         whole = self._adapted(model, self.original.columns, data)
-        return Model(Masked(whole, self.hidden, data), data)
+        return Masked(whole, self.hidden, data).as_model(data)
 
     @property
     def _array(self) -> bool:
@@ -198,6 +196,17 @@ class Learner:
                 "The table has a label that is not in ", Parameter("classes"), ". Add it."
             )
         return positions if classes is None else classes.take(positions)
+
+
+def is_cut_regressor(model: Model, data: Dataset) -> bool:
+    """Whether it predicts amounts, which its threshold has cut to 0 and 1 in the table's target."""
+    model = _innermost(model)
+    is_cut = model.threshold is not None and model.threshold == data.target_threshold
+    return is_cut and model.backend.classes is None
+
+
+def _innermost(model: Model) -> Model:
+    return _innermost(model.model.base) if isinstance(model.model, Wrapper) else model
 
 
 def at_threshold(model: Any, threshold: float, label: Any, *, raw: bool) -> Any:
@@ -289,9 +298,8 @@ def _tuned(estimator: Any) -> Any:
         if (chosen := _tuned(final)) is not final:
             return type(estimator)([*steps, (name, chosen)])
     # A refit lacks the rows by which a booster stopped. XGBoost counts from 0, LightGBM from 1.
-    rounds = getattr(estimator, "best_iteration", -1) + 1 or getattr(
-        estimator, "best_iteration_", 0
-    )
+    xgboost_rounds = getattr(estimator, "best_iteration", -1) + 1
+    rounds = xgboost_rounds or getattr(estimator, "best_iteration_", 0)
     if rounds and "n_estimators" in (settings := estimator.get_params()):
         stopping = {name: None for name in settings if name.startswith("early_stopping_round")}
         return copy.deepcopy(estimator).set_params(n_estimators=rounds, **stopping)

@@ -29,7 +29,6 @@ VERDICTS = {
 }
 UNCHANGED = "unchanged"  # the name of `auto`'s first candidate
 _SHARES = ("accuracy", "flip_ratio", "favorable_rate", "recall", "proxy_reliance")
-FEW_ROWS = 30  # under which a group's rate says little
 
 
 def shown(name: str, value: float) -> str:

@@ -9,7 +9,7 @@ from fairbench.core.settings import chosen
 from fairbench.core.wording import series
 from fairbench.mitigation.draft import Draft, FitChange, Job, RepairMethod
 from fairbench.mitigation.group_thresholds import GroupThresholds
-from fairbench.mitigation.learner import REFIT
+from fairbench.mitigation.learner import REFIT, is_cut_regressor
 from fairbench.mitigation.mask import Mask
 from fairbench.mitigation.offset import Offset
 from fairbench.mitigation.optimized import Optimized
@@ -55,11 +55,12 @@ def check_chain(chain: Chain, draft: Draft) -> None:
     for step in chain:
         if step.refits and draft.learner is None:
             others = (show(name) for name, kind in METHODS.items() if not kind.refits)
+            is_regressor = is_cut_regressor(draft.model, draft.data)
             raise InputError(
                 f"{show(step.name)} fits the model again, and {draft.model.name} cannot "
-                "be refitted as a scikit-learn estimator can. Pass your own training as ",
-                REFIT,
-                f", or use {series(others, 'or')}, which need no refit.",
+                "be refitted as a scikit-learn classifier can. ",
+                *(["Use"] if is_regressor else ["Pass your own training as ", REFIT, ", or use"]),
+                f" {series(others, 'or')}, which need no refit.",
             )
         if step.two_labels and len(draft.data.classes) != 2:
             raise InputError(

@@ -17,9 +17,16 @@ import pandas as pd
 from fairbench.core.errors import InputError
 from fairbench.core.ranges import Count, Number
 from fairbench.core.settings import setting
-from fairbench.mitigation.draft import Draft, Job, RepairMethod, setting_of
+from fairbench.mitigation.draft import Draft, Job, RepairMethod, check_group_count
 from fairbench.mitigation.repaired import Scorer, Wrapper, read_columns
-from fairbench.mitigation.rows import Floats, Positions, folds, is_favorable, last_of_their_kind
+from fairbench.mitigation.rows import (
+    Floats,
+    Positions,
+    folds,
+    folds_by_person,
+    is_favorable,
+    last_of_their_kind,
+)
 from fairbench.models.answers import Answer
 from fairbench.tables.columns import Column, as_numbers
 from fairbench.tables.dataset import Dataset
@@ -54,13 +61,8 @@ class Offset(RepairMethod):
     min_rows: int = setting(30, "Smaller groups get no offset", Count(10))
 
     def check(self, data: Dataset) -> None:
-        if not 2 <= (count := (Grouping.of(data).count() >= self.min_rows).sum()) <= _MOST_GROUPS:
-            raise InputError(
-                f"'offset' takes from 2 to {_MOST_GROUPS} groups of at least {self.min_rows} rows, "
-                f"and there are {count:,}. Protect other columns, or change ",
-                setting_of(self, "min_rows"),
-                ".",
-            )
+        count = (Grouping.of(data).count() >= self.min_rows).sum()
+        check_group_count(self, count, self.min_rows, _MOST_GROUPS)
 
     def __call__(self, draft: Draft, job: Job) -> Draft:
         large = job.grouping.count() >= self.min_rows
@@ -181,7 +183,7 @@ def _out_of_fold_scores(draft: Draft, scorer: Scorer, job: Job) -> Floats:
     features = job.data.features
     if not draft.is_plain_fit or draft.data is not job.data or draft.learner is None:
         return scorer(features)[0]
-    scores, fold = np.empty(len(features)), folds(job.y_true, _FOLDS, job.rng())
+    scores, fold = np.empty(len(features)), folds_by_person(job.data, job.y_true, _FOLDS, job.rng())
     for held in (fold == number for number in range(_FOLDS)):
         rows = ~held | last_of_their_kind(job.data, ~held)
         weights = None if draft.weights is None else draft.weights[rows]

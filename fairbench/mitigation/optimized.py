@@ -35,7 +35,7 @@ from fairbench.core.ranges import Count, Number
 from fairbench.core.run import Run, Stopped
 from fairbench.core.settings import setting
 from fairbench.core.wording import plural, series
-from fairbench.mitigation.draft import Draft, Job, RepairMethod, setting_of
+from fairbench.mitigation.draft import Draft, Job, RepairMethod, check_group_count
 from fairbench.mitigation.rows import (
     Floats,
     Positions,
@@ -89,13 +89,8 @@ class Optimized(RepairMethod):
         for name in self.columns if isinstance(self.columns, Sequence) else ():
             if name not in names:
                 raise unknown("unprotected column", name, names)
-        if (Grouping.of(data).count() >= self.min_rows).sum() < 2:
-            raise InputError(
-                f"'optimized' needs two groups of at least {plural(self.min_rows, 'row')}. "
-                "Protect fewer columns, or lower ",
-                setting_of(self, "min_rows"),
-                ".",
-            )
+        count = (Grouping.of(data).count() >= self.min_rows).sum()
+        check_group_count(self, count, self.min_rows, None)
 
     def __call__(self, draft: Draft, job: Job) -> Draft:
         data, rng = draft.data, job.rng()

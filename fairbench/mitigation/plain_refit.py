@@ -2,14 +2,14 @@
 
 from fairbench.core.errors import InputError
 from fairbench.core.wording import percent
-from fairbench.mitigation.auc import auc
+from fairbench.group.ranking import auc
 from fairbench.mitigation.draft import Draft, Job
 from fairbench.mitigation.learner import REFIT, Learner
 from fairbench.mitigation.repaired import Scorer
 from fairbench.mitigation.rows import folds, last_of_their_kind
 from fairbench.models.adapter import Model
 
-_FEW = 0.01  # of the decisions, or of AUC
+_FEW = 0.01  # a difference in the share of decisions, or in AUC, that is always allowed
 
 
 def check_plain_refit(draft: Draft, job: Job) -> list[str]:

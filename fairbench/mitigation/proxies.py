@@ -8,6 +8,7 @@ import pandas as pd
 from fairbench.core.pacing import Pacer
 from fairbench.core.run import Run, report
 from fairbench.core.wording import words
+from fairbench.group.counting import batches_of
 from fairbench.mitigation.rows import Bools, Floats, Positions, folds
 from fairbench.models.adapter import Model
 from fairbench.models.answers import Labels
@@ -137,16 +138,12 @@ class Proxies:
 def _decided(model: Model, inputs: pd.DataFrame, run: Run, *, announced: bool) -> Labels:
     """The labels of as many of the first inputs as the run has time for."""
     pacer = Pacer(run, inputs.shape[1]) if announced else Pacer(run, inputs.shape[1], first=2**13)
-    parts, done = [np.empty(0, dtype=object)], 0
+    parts = [np.empty(0, dtype=object)]
     with run.until_stopped():
-        while done < len(inputs):
+        for batch in batches_of(len(inputs), pacer, run):
             if announced:
-                report("proxies", done / len(inputs))
-            run.check()
-            batch = inputs.iloc[done : done + pacer.rows].reset_index(drop=True)
-            with pacer.timing(len(batch)):
-                parts.append(model.predict(batch).astype(object))
-            done += len(batch)
+                report("proxies", batch.start / len(inputs))
+            parts.append(model.predict(inputs.iloc[batch].reset_index(drop=True)).astype(object))
     return np.concatenate(parts)
 
 
@@ -161,9 +158,9 @@ def _shares(counts: Floats) -> Floats:
 
 
 def _revealed(bins: Positions, member: Positions, fold: Positions) -> tuple[float, int, int]:
-    """How well the bins tell two groups apart, for the two that they most surely do; and those.
+    """The two groups that the bins most surely tell apart: how well they do, and the two groups.
 
-    That is cross-validated balanced accuracy, scaled from 0 to 1; 0 if chance could explain it.
+    How well is cross-validated balanced accuracy, scaled from 0 to 1; 0 if within chance.
     """
     from scipy.special import ndtr, ndtri
 

@@ -15,12 +15,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from fairbench.core.errors import InputError
 from fairbench.core.ranges import Choice, Count, Number
 from fairbench.core.run import report
 from fairbench.core.settings import setting
 from fairbench.core.wording import plural
-from fairbench.mitigation.draft import RESAMPLED, Draft, Job, RepairMethod, setting_of
+from fairbench.mitigation.draft import RESAMPLED, Draft, Job, RepairMethod, check_group_count
 from fairbench.mitigation.group_thresholds import CONSTRAINTS, compared_sets
 from fairbench.mitigation.repaired import Wrapper, row_draws, unprotected
 from fairbench.mitigation.rows import Bools, Floats, Positions, is_favorable, labels_of, with_rows
@@ -60,14 +59,7 @@ class Reductions(RepairMethod):
     min_rows: int = setting(20, "Smaller groups are constrained together", Count())
 
     def check(self, data: Dataset) -> None:
-        if not 2 <= (count := self._groups(data).max() + 1) <= _MOST_GROUPS:
-            raise InputError(
-                f"'reductions' takes from 2 to {_MOST_GROUPS} groups of at least "
-                f"{plural(self.min_rows, 'row')}, and there are {count:,}. Protect other columns, "
-                "or change ",
-                setting_of(self, "min_rows"),
-                ".",
-            )
+        check_group_count(self, self._groups(data).max() + 1, self.min_rows, _MOST_GROUPS)
 
     def __call__(self, draft: Draft, job: Job) -> Draft:
         assert draft.learner is not None

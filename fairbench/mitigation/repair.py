@@ -41,7 +41,8 @@ def repair(
     """Repair a model on `data`, and compare it with the original on `holdout`.
 
     By default that is a search for a less discriminatory alternative: one that favors as many
-    people, has a smaller gap, loses at most a point of AUC, and widens no error-rate gap.
+    people and, in cross-validation, has a smaller gap, loses at most a point of AUC, and widens no
+    error-rate gap beyond noise. It may rely more on proxies; the headline then says so.
 
     Args:
         model: a fitted classifier, which stays as it is.
@@ -55,7 +56,7 @@ def repair(
             columns less the dropped ones, and is an array if the model was fitted on one. If the
             function raises on fewer columns, it gets all, with the dropped ones constant. `y` has
             the table's labels, or under `Model(classes=)` the model's own. `sample_weight` is never
-            None.
+            None. A regressor cannot be refitted.
         seed: decides every random choice, and each `random_state` that the model leaves at None.
         min_rows: groups with fewer rows set no gap. By default 10, if that leaves two groups.
         max_seconds: no fit or search starts after this long. The last model that was finished is

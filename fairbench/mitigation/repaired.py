@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError, listing
+from fairbench.group.ranking import are_probabilities, margins_of
 from fairbench.mitigation.rows import Bools, Floats, is_favorable, labels_of
 from fairbench.models.adapter import Model
 from fairbench.models.answers import Answer, Labels
@@ -49,6 +50,10 @@ class Wrapper:
         if not self._scored:
             raise AttributeError("The model under this repair gives labels but no scores.")
         return lambda frame: self._checked(frame, scored=True).scores
+
+    def as_model(self, data: Dataset) -> Model:
+        """A `Model` that is asked within the limits of `base`, to which it passes every row on."""
+        return Model(self, data, **limits_of(self.base))
 
     def _checked(self, frame: pd.DataFrame, *, scored: bool) -> Answer:
         if not isinstance(frame, pd.DataFrame):
@@ -95,7 +100,7 @@ class Scorer:
 
     @classmethod
     def of(cls, model: Model, data: Dataset) -> Self:
-        rows = 16 if hasattr(model.model, "predict_proba") else 2048  # which show a score's scale
+        rows = 16 if hasattr(model.model, "predict_proba") else 2048  # enough to show the scale
         scores = model.answer(data.features.iloc[:rows], scored=True).scores
         known = data.classes if scores is None else model.classes
         classes = pd.Series(known).to_numpy()
@@ -146,14 +151,11 @@ class Scorer:
         return Answer(labels, shares * sides)
 
 
-def are_probabilities(scores: NDArray[np.floating]) -> bool:
-    """Whether each row of scores is a distribution over the classes."""
-    return bool(scores.min() >= 0 and np.allclose(scores.sum(axis=1), 1, atol=1e-4))
-
-
-def margins_of(scores: NDArray[np.floating], favorable: Bools) -> Floats:
-    """Each row's best favorable score, less its best other one."""
-    return np.asarray(scores[:, favorable].max(axis=1) - scores[:, ~favorable].max(axis=1), float)
+def limits_of(model: Model) -> dict[str, Any]:
+    """How a model may be asked, as those arguments of `Model` that are set."""
+    rows = model.max_queries and max(model.max_queries // model.samples, 1)
+    limits = {"max_queries": rows, "batch_size": model.batch_size, "random": model.random}
+    return {name: value for name, value in limits.items() if value}
 
 
 def row_draws(frame: pd.DataFrame, seed: int) -> Floats:

@@ -12,16 +12,9 @@ from fairbench.core.errors import InputError
 from fairbench.core.ranges import Count
 from fairbench.core.result import Result, by_group
 from fairbench.core.wording import plural, series
+from fairbench.group.metrics import FEW_ROWS
 from fairbench.mitigation import tables
-from fairbench.mitigation.measures import (
-    FAIRNESS,
-    FEW_ROWS,
-    GAP,
-    HIGHER_IS_BETTER,
-    NAMES,
-    UNCHANGED,
-    shown,
-)
+from fairbench.mitigation.measures import FAIRNESS, GAP, HIGHER_IS_BETTER, NAMES, UNCHANGED, shown
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -33,8 +26,9 @@ class RepairResult(Result):
     """A repaired model, and how it compares with the original on held-out rows.
 
     `model` has `predict_proba` wherever scores exist, and pickles if the original does. Where it
-    needs a threshold, class names or another input form, it is a `Model`. A later refit starts from
-    the learner under it, without this repair's weights, rows or thresholds.
+    needs a threshold, class names or another input form, it is a `Model`. So it is where it asks an
+    original that has `max_queries`, `batch_size` or `random`, which it then keeps. A later refit
+    starts from the learner under it, without this repair's weights, rows or thresholds.
 
     A tree or a linear model stays readable by `verify` and `certify` after any refit that ends in
     one model. After `group_thresholds`, a tree or a logistic regression does so if it has two
@@ -178,12 +172,12 @@ class RepairResult(Result):
         draw_changes(ax, self.comparison, self.changes)
 
     def with_model(self, model: Any, pick: Callable[[str], "RepairResult"] | None = None) -> Self:
-        """Set `model` and what `pick` calls. They are no fields, which are stored and exported."""
+        """Set `model` and what `pick` calls. They are not fields, since fields are stored."""
         vars(self).update(_model=model, _pick=pick)
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_pick": None}  # which holds the rows
+        return vars(self) | {"_pick": None}  # that function holds people's rows
 
     def _with_verdict(self, verdict: str) -> list[str]:
         return list(self.changes.index[self.changes["verdict"] == verdict])

@@ -7,8 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairbench.core.errors import InputError
+from fairbench.core.messages import Parameter
 from fairbench.tables.columns import is_numeric
 from fairbench.tables.dataset import Dataset, favorable_labels
+from fairbench.tables.splitting import by_person
 
 Bools = NDArray[np.bool_]
 Floats = NDArray[np.float64]
@@ -36,9 +39,12 @@ def labels_of(data: Any) -> NDArray[Any]:
 
 
 def labeled(data: Dataset) -> Dataset:
-    """The rows that have a label."""
+    """The rows that have a label: their features, labels and ids."""
     known = data.with_rows(data.frame[data.target].notna().to_numpy())
-    return with_rows(data, known.features, labels_of(known))
+    rows = with_rows(data, known.features, labels_of(known))
+    if known.ids is not None:
+        rows.frame[data.id], rows.ignore = known.ids.to_numpy(), [data.id]
+    return rows
 
 
 def is_favorable(labels: Any, data: Dataset) -> Bools:
@@ -52,7 +58,7 @@ def last_of_their_kind(data: Dataset, kept: Bools) -> Bools:
     An encoder that never saw a category may refuse it later, so these rows are trained on too.
     """
     needed = np.zeros(len(data), dtype=bool)
-    for _, column in data.frame.items():
+    for _, column in data.frame.drop(columns=data.ignore).items():
         codes, distinct = pd.factorize(column, use_na_sentinel=False)
         if not is_numeric(column) or len(distinct) <= _MOST_CODES:
             if 2 * len(distinct) > len(data) > 2 * _MOST_CODES:  # names or free text
@@ -82,3 +88,14 @@ def folds(strata: NDArray[Any], count: int, rng: np.random.Generator) -> Positio
     fold = np.empty(len(strata), dtype=np.intp)
     fold[order[np.argsort(strata[order], kind="stable")]] = np.arange(len(strata)) % count
     return fold
+
+
+def folds_by_person(
+    data: Dataset, strata: NDArray[Any], count: int, rng: np.random.Generator
+) -> Positions:
+    """As `folds`, with the rows of one id in one fold."""
+    first, person = by_person(data.ids, len(data))
+    if len(first) < count:
+        problem = f"{count} folds take as many people, and data has {len(first)}. Check "
+        raise InputError(problem, Parameter("id"), ".")
+    return folds(strata[first], count, rng)[person]

@@ -16,18 +16,17 @@ from fairbench.core.run import Run
 from fairbench.core.settings import settings_of
 from fairbench.core.wording import percent, plural
 from fairbench.group.counting import favorable_needed
-from fairbench.group.metrics import SMALL_GROUP, compared_groups
+from fairbench.group.metrics import FEW_ROWS, SMALL_GROUP, compared_groups
 from fairbench.individual.twin_limit import check_twins
 from fairbench.mitigation.auto import AutoRepair
-from fairbench.mitigation.check import Evaluation, are_correct, evaluate
+from fairbench.mitigation.check import Evaluation, are_correct, evaluate, reversals
 from fairbench.mitigation.draft import Draft, Job
-from fairbench.mitigation.learner import Learner, Refit
-from fairbench.mitigation.measures import FEW_ROWS
+from fairbench.mitigation.learner import Learner, Refit, is_cut_regressor
 from fairbench.mitigation.methods import Chain, apply, check_chain, name_of
 from fairbench.mitigation.narrowing import picks_its_columns
 from fairbench.mitigation.plain_refit import check_plain_refit
 from fairbench.mitigation.proxies import Proxies
-from fairbench.mitigation.repaired import Wrapper
+from fairbench.mitigation.repaired import Wrapper, limits_of
 from fairbench.mitigation.rows import is_favorable, labeled
 from fairbench.models.adapter import Model
 from fairbench.models.backends import Estimator
@@ -60,6 +59,9 @@ class TableTask:
             raise InputError(bare("refit"), problem)
         self._data, self._holdout, self._chain = data, holdout, chain
         self.original = Model(model, data)
+        if refit is not None and is_cut_regressor(self.original, data):
+            problem = " would be given labels of 0 and 1, not the amounts that a regressor learns. "
+            raise InputError(bare("refit"), problem, "Leave it out, or repair a classifier.")
         self._job = Job(labeled(data), seed, run, partial(_accuracy, data=holdout), min_rows)
         self._start = Draft(self.original, Learner.of(self.original, seed, refit), self._job.data)
         self._refit_notes: list[str] = []
@@ -119,7 +121,8 @@ class TableTask:
         revealing = self._proxies.table.assign(
             leans_before=np.mean(before.swaps, axis=0), leans_after=np.mean(after.swaps, axis=0)
         )
-        cautions = [*self._holdout_cautions(before), *self._model_cautions(draft, before)]
+        cautions = [*reversals(before, after), *self._holdout_cautions(before)]
+        cautions += self._model_cautions(draft, before)
         return {
             "method": draft.chosen or name_of(self._chain),
             "settings": settings,
@@ -135,7 +138,7 @@ class TableTask:
         if estimator is not self.original.model and isinstance(backend, Estimator):
             with suppress(AttributeError):  # a later repair then knows why a refit differs
                 estimator.repaired_by_fairbench = True
-        if model.threshold is not None or model.stated_classes is not None:
+        if model.threshold is not None or model.stated_classes is not None or limits_of(model):
             return model
         if not isinstance(backend, Estimator) or not hasattr(estimator, "feature_names_in_"):
             return model

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairbench.core.run import Stopped, reporting_to
 from fairbench.core.wording import series
-from fairbench.mitigation.auc import auc
+from fairbench.group.ranking import auc
 from fairbench.mitigation.check import are_correct, evaluate
 from fairbench.mitigation.cut import Cut, at_cut, cut_for
 from fairbench.mitigation.draft import Draft, Job
@@ -18,15 +18,13 @@ from fairbench.mitigation.measures import GAP
 from fairbench.mitigation.methods import Chain, apply, check_chain
 from fairbench.mitigation.proxies import Proxies
 from fairbench.mitigation.repaired import Scorer
-from fairbench.mitigation.rows import Bools, Floats, folds, is_favorable, last_of_their_kind
-from fairbench.models.adapter import Model
+from fairbench.mitigation.rows import Bools, folds_by_person, is_favorable, last_of_their_kind
 from fairbench.tables.dataset import Dataset
-from fairbench.tables.splitting import by_person
 
 _KINDS = np.array(["parity", "true-positive", "false-positive"])
 _FLIP_ROWS = 4000
 _DRAWS = 400
-_MANY = 100  # people, from which on a rate is taken at its word
+_MANY = 100  # people; a gap among rates of so many gets no allowance for noise but `_SLACK`
 _SLACK = 0.005  # by which a gap may widen and still count as the same
 _SURE = 2.5  # standard errors of a real gain; more than 2, since many candidates get a chance
 
@@ -60,16 +58,15 @@ class Trial:
     """Candidates, fitted on all folds but one and measured on that one, in turn.
 
     Attributes:
-        unchanged: a plain refit's outcome, since the user's model has seen the rows. If it is not
-            a plain fit of a learner, it stands for itself.
-        last: the latest candidate's model from the last fold, should there be no time for better.
+        unchanged: the outcome of a refit with no repair, since the user's model has seen the rows;
+            or of that model itself, if a refit would not give it back.
+        last: the latest candidate as fitted for the last fold, in case time runs out.
     """
 
     def __init__(self, draft: Draft, job: Job, count: int) -> None:
         self._job, self.proxies = job, Proxies(job.data, job.seed)
         job.cache["proxies"] = self.proxies.table
-        first, person = by_person(job.data.ids, len(job.data))
-        fold = folds((2 * job.grouping.member + job.y_true)[first], count, job.rng())[person]
+        fold = folds_by_person(job.data, 2 * job.grouping.member + job.y_true, count, job.rng())
         self._folds = [self._fold(draft, fold == number) for number in range(count)]
         self._asked = job.rng().permutation(len(fold)) < _FLIP_ROWS
         keys, member = job.grouping.keys, job.grouping.member
@@ -110,7 +107,7 @@ class Trial:
             if chain and not chain[-1].sets_rates:
                 assert self._before is not None
                 cuts.append(cut_for(scores, [self._before[fold.held].mean()]))
-                model = Model(Cut(scorer, cuts[-1]), held)
+                model = Cut(scorer, cuts[-1]).as_model(held)
                 labels = scorer.answer(scores > cuts[-1], scores, shares).labels
             else:
                 labels = model.predict(held.features)
@@ -185,6 +182,5 @@ def finished(chain: Chain, draft: Draft, job: Job) -> Draft:
 def at_rate(draft: Draft, data: Dataset, rates: list[float], cut: float) -> Draft:
     """The draft at the threshold nearest to `cut` that favors a share of `data` in `rates`."""
     scorer = Scorer.of(draft.model, data)
-    scores: Floats = scorer(data.features)[0]
-    cut = cut_for(scores, rates, cut)
+    cut = cut_for(scorer(data.features)[0], rates, cut)
     return replace(draft, model=at_cut(scorer, cut, data), is_plain_fit=False).noting(threshold=cut)

@@ -146,7 +146,10 @@ def test_the_figures_are_those_of_scikit_learn(kind, favorable):
     frame = risks(600).frame.assign(g=lambda rows: (rows["g"] == "a").astype(int))
     data = fb.Dataset(frame, protected="g", target="y", favorable=favorable)
     x, y_true = data.features, data.labels == favorable
-    model = GaussianNB().fit(x, data.labels) if kind == "two calls" else fb.train(data, kind)
+    if kind == "two calls":
+        model = GaussianNB().fit(x, data.labels)
+    else:
+        model = fb.train(data, kind, **({"max_depth": 4} if kind == "dt" else {}))
     scores = model.decision_function(x) if kind == "svm" else model.predict_proba(x)[:, 1]
     scores, y_pred = scores if favorable else 1 - scores, model.predict(x) == favorable
     result = fb.verify(model, data)
@@ -177,6 +180,17 @@ def test_recorded_grades_are_scores_if_the_favorable_ones_lie_at_one_end():
     assert scattered.scores is None
 
 
+def test_scores_that_only_repeat_the_decisions_get_no_auc_and_no_calibration():
+    def yes_or_no(rows):
+        return np.eye(2)[(rows["income"] > 5).to_numpy(dtype=int)]
+
+    data = loan_data()
+    result = fb.verify(yes_or_no, data)
+    assert (result.scores, result.calibration, np.isnan(result.auc)) == (None, None, True)
+    assert "AUC" not in repr(result) + repr(fb.audit(yes_or_no, data, only=["groups"]))
+    assert fb.repair(yes_or_no, data, "mask", holdout=data).comparison["auc"].isna().all()
+
+
 def test_scores_take_no_second_pass_and_their_failure_loses_no_count():
     model = Counting(biased_scores)
     assert fb.verify(model, loan_data()).auc == 1
@@ -196,6 +210,7 @@ def test_scores_take_no_second_pass_and_their_failure_loses_no_count():
 
 
 @pytest.mark.parametrize("reference", [OLD, YOUNG])
+@pytest.mark.slow
 def test_the_gap_among_those_alike_is_shown_with_the_sign_of_the_columns_parts(reference):
     options = {"controls": "fitness", "reference": reference, "explain": True}
     result = fb.verify(RULE, SLIDES.sample(1000), **options)

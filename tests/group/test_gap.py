@@ -80,6 +80,7 @@ def planted(seed, rows=3000):
 
 
 @pytest.mark.parametrize("dummies", [False, True])
+@pytest.mark.slow
 def test_a_planted_proxy_comes_first(dummies):
     frame = pd.get_dummies(planted(0), columns=["district"]) if dummies else planted(0)
     roles = {"target": "y", "favorable": True}
@@ -91,6 +92,7 @@ def test_a_planted_proxy_comes_first(dummies):
     assert not unread[["contribution", "lower", "upper", "read"]].any(axis=None)
 
 
+@pytest.mark.slow
 def test_the_intervals_allow_for_the_size_of_the_table():
     def model(rows):
         return rows["merit"] + (rows["district"] == "north") > 0.5
@@ -103,6 +105,7 @@ def test_the_intervals_allow_for_the_size_of_the_table():
     assert np.mean(covered) >= 0.9
 
 
+@pytest.mark.slow
 def test_no_invalid_input_is_asked_about_and_bound_columns_share_their_part():
     def valid(rows):
         return rows["title"] == (rows["sex"] == "M")

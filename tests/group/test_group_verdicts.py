@@ -30,6 +30,7 @@ def answering(lower, upper, **fields):
 @pytest.mark.parametrize(
     ("low", "high", "min_ratio"), [(0.6, 0.75, 0.8), (0.08, 0.1, 0.8), (0.3, 0.3, 1)]
 )
+@pytest.mark.slow
 def test_a_ratio_at_the_threshold_passes(method, low, high, min_ratio):
     assert two_coins(low, high, method=method, min_ratio=min_ratio).verdict == "passes"
     assert two_coins(low - 1e-9, high, method=method, min_ratio=min_ratio).verdict == "fails"

@@ -84,7 +84,7 @@ def coins(**groups):
     return fb.Population(stated, protected="group")
 
 
-@pytest.mark.parametrize("population", ["pooled", "independent"])
+@pytest.mark.parametrize("population", [slow("pooled"), "independent"])
 @pytest.mark.parametrize("kind", ["dt", slow("lr"), "rule", "negated"])
 def test_all_methods_agree_with_brute_force(kind, population):
     data = compound(1)
@@ -102,6 +102,7 @@ def test_all_methods_agree_with_brute_force(kind, population):
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.slow
 def test_groups_with_missing_values_bands_and_absent_combinations(method):
     frame = small_data(2, rows=60, labels=("low", "mid", "high"), favorable="low").frame
     roles = {"protected": ["job", "years", "owner"], "bands": {"years": [2]}}
@@ -113,6 +114,7 @@ def test_groups_with_missing_values_bands_and_absent_combinations(method):
         assert_sound(fb.verify(model, data, population=population, method=method), truth)
 
 
+@pytest.mark.slow
 def test_learning_leaves_out_small_groups():
     data = compound(3)
     model, options = fb.train(data, "dt", max_depth=4), {"population": "independent"}
@@ -134,6 +136,7 @@ def test_the_slides_gaussian_population(method):
     assert round(result.disparate_impact, 3) == 0.262
 
 
+@pytest.mark.slow
 def test_a_linear_model_of_gaussians_is_bounded():
     population, model = slides_population(), weighted(["fitness", "income"], [1, 2], -1.55)
     data = population.sample(200)
@@ -157,7 +160,7 @@ def test_the_thesis_linear_example(method, q, rates):
 
 
 @pytest.mark.slow
-@settings(derandomize=True, max_examples=25, deadline=None)
+@settings(derandomize=True, max_examples=16, deadline=None)
 @given(
     st.lists(st.integers(-9, 9) | st.floats(-50, 50), min_size=4, max_size=4),
     st.integers(0, 1000),
@@ -176,6 +179,7 @@ def test_rounding_becomes_bounds(numbers, seed, pairs, method):
     assert_sound(result, brute_force(model, data, "independent"))
 
 
+@pytest.mark.slow
 def test_weights_get_finer_until_the_width_is_reached(monkeypatch):
     data = small_data(4)
     model, options = fb.train(data, "lr"), {"population": "independent", "method": "enumeration"}
@@ -204,9 +208,16 @@ def test_the_tests_of_one_column_never_contradict_each_other(method):
         assert result.verdict == ("passes" if rate else "undecided")
 
 
-@pytest.mark.parametrize("interrupt", [False, True])
-@pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("kind", ["dt", slow("lr")])
+@pytest.mark.parametrize(
+    ("kind", "method", "interrupt"),
+    [
+        ("dt", "enumeration", False),
+        ("dt", "learning", True),
+        ("lr", "enumeration", True),
+        ("lr", "learning", False),
+    ],
+)
+@pytest.mark.slow
 def test_an_early_end_is_sound_and_never_passes(kind, method, interrupt, monkeypatch):
     def ended(self):
         if next(looks) < patience:

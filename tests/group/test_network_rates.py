@@ -7,6 +7,8 @@ from group_helpers import brute_force, small_data
 import fairbench as fb
 from fairbench.group import networks
 
+pytestmark = pytest.mark.slow
+
 
 def trained(data):
     return fb.train(data, "mlp", hidden=(8, 4), epochs=10, learning_rate=0.02)

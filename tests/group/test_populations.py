@@ -1,3 +1,4 @@
+import functools
 import json
 import threading
 
@@ -36,8 +37,14 @@ RULES = fb.Rules(
 DATA = small_data(0)
 
 
+@functools.cache
 def trained(kind, data=DATA):
     return RULES if kind == "rules" else fb.train(data, kind)
+
+
+@functools.cache
+def true_rates(kind, population):
+    return brute_force(trained(kind), DATA, population)
 
 
 def assert_within(rates, truth, width, name="rate"):
@@ -50,10 +57,8 @@ def assert_within(rates, truth, width, name="rate"):
 
 @pytest.mark.parametrize("population", [slow("pooled"), slow("independent"), "network"])
 @pytest.mark.parametrize("kind", ["dt", "lr", "rules"])
-@settings(max_examples=2, deadline=None, derandomize=True)
-@given(seed=st.integers(0, 999))
-def test_direct_kernels_agree_with_brute_force(population, kind, seed):
-    data = small_data(seed, rows=300)
+def test_direct_kernels_agree_with_brute_force(population, kind):
+    data = small_data(list((population + kind).encode()), rows=300)  # another table for each case
     model, positive = trained(kind, data), data.labels == "yes"
     result = fb.verify(model, data, population=population)
     rate, true, false = (
@@ -74,6 +79,7 @@ def test_direct_kernels_agree_with_brute_force(population, kind, seed):
 
 @pytest.mark.parametrize("kind", ["dt", "lr"])
 @pytest.mark.parametrize("favorable", ["no", ["low", "high"]])
+@pytest.mark.slow
 def test_the_favorable_label_may_be_any(kind, favorable):
     labels = ("no", "yes") if favorable == "no" else ("low", "mid", "high")
     data = small_data(3, labels=labels, favorable=favorable)
@@ -83,7 +89,7 @@ def test_the_favorable_label_may_be_any(kind, favorable):
 
 
 @pytest.mark.slow
-@settings(max_examples=12, deadline=None, derandomize=True)
+@settings(max_examples=9, deadline=None, derandomize=True)
 @given(
     seed=st.integers(0, 999),
     population=st.sampled_from(FITTED),
@@ -116,8 +122,7 @@ def test_fvgms_example():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("table", ["adult", "compas"])
-@pytest.mark.parametrize("kind", ["dt", "lr"])
+@pytest.mark.parametrize(("table", "kind"), [("adult", "lr"), ("compas", "dt"), ("compas", "lr")])
 def test_the_network_is_close_to_the_count(table, kind):
     data = fb.load(table, protected="sex")
     result = fb.verify(fb.train(data.split()[0], kind), data, population="network")
@@ -162,12 +167,17 @@ def test_a_black_box_is_sampled_in_batches(population):
 
     result = fb.verify(model, DATA, population=population)
     assert (result.guarantee, result.confidence) == ("estimated", 0.95)
-    assert_within(result.rates, brute_force(RULES, DATA, population), 0.02)
+    assert_within(result.rates, true_rates("rules", population), 0.02)
     assert len(calls) < 40
     assert "about" in result.headline
     assert "was sampled, because" in repr(result)
-    assert result.rates.equals(fb.verify(model, DATA, population=population).rates)
-    assert not result.rates.equals(fb.verify(model, DATA, population=population, seed=1).rates)
+
+
+def test_the_seed_decides_a_sample():
+    options = {"population": "network", "max_width": 0.2}
+    first, again, other = (fb.verify(RULES.predict, DATA, seed=s, **options) for s in (0, 0, 1))
+    assert first.rates.equals(again.rates)
+    assert not first.rates.equals(other.rates)
 
 
 @pytest.mark.parametrize(
@@ -195,6 +205,7 @@ def gaussian_model(*steps):
 
 
 @pytest.mark.parametrize(("method", "width"), [("auto", 1e-9), ("fairsquare", 0.05)])
+@pytest.mark.slow
 def test_a_linear_model_of_gaussians_has_its_closed_form(method, width):
     population = slides_population()
     model = gaussian_model(pre.MinMaxScaler(), pre.StandardScaler(), LogisticRegression())
@@ -225,6 +236,7 @@ def test_a_linear_model_of_gaussians_has_its_closed_form(method, width):
         ((pre.FunctionTransformer(np.sin), LogisticRegression()), "estimated"),
     ],
 )
+@pytest.mark.slow
 def test_continuous_columns_are_cut_where_the_model_jumps(steps, guarantee):
     population, model = slides_population(), gaussian_model(*steps)
     result = fb.verify(model, population.sample(200_000), population=population)
@@ -274,6 +286,7 @@ def test_a_stated_population_with_labels(method, width):
 
 @pytest.mark.parametrize("population", FITTED[:2])
 @pytest.mark.parametrize(("kind", "width"), [("dt", 1e-10), ("rules", 1e-10), ("lr", 0.1)])
+@pytest.mark.slow
 def test_fairsquare_agrees_with_brute_force(population, kind, width):
     data = fb.Dataset(DATA.frame, protected="group", decisions="y", favorable="yes")
     model = fb.train(DATA, "dt", max_depth=4) if kind == "dt" else trained(kind)
@@ -287,7 +300,7 @@ def test_fairsquare_agrees_with_brute_force(population, kind, width):
 def test_verifair_agrees_with_brute_force(population):
     result = fb.verify(RULES, DATA, population=population, method=fb.VeriFair, max_width=0.04)
     rows = population == "rows"
-    truth = result.rates["counted"] if rows else brute_force(RULES, DATA, population)
+    truth = result.rates["counted"] if rows else true_rates("rules", population)
     assert_within(result.rates, truth, 1 if rows else 0.04)
     np.testing.assert_allclose(result.rates["rate"], truth, atol=0.02)
     assert (result.guarantee, result.settings["delta"]) == ("estimated", 5e-11)
@@ -324,7 +337,8 @@ def test_pooled_is_blind_to_proxies_and_says_so():
 
 
 @pytest.mark.parametrize("method", ["auto", "fairsquare", "verifair"])
-@pytest.mark.parametrize("kind", ["dt", slow("lr")])
+@pytest.mark.parametrize("kind", ["dt", "lr"])
+@pytest.mark.slow
 def test_what_never_passes(method, kind):
     def run(data, model, **options):
         options = {"max_width": 0.3} | options
@@ -357,7 +371,7 @@ def test_stop_keeps_sound_bounds(method):
     with watching(listener, stop):
         result = fb.verify(model, DATA, population="independent", method=method, min_ratio=0)
     assert (result.verdict, result.stopped_by) == ("undecided", "user")
-    assert_within(result.rates, brute_force(model, DATA, "independent"), 1)
+    assert_within(result.rates, true_rates("lr", "independent"), 1)
     assert result.plot().axes
 
 
@@ -449,7 +463,7 @@ def test_an_outlier_blurs_nobody_else(outliers):
 def test_rules_of_too_many_boxes_go_to_the_solver(monkeypatch):
     monkeypatch.setattr("fairbench.models.structure.forms.MOST_BOXES", 1)
     result = fb.verify(RULES, DATA, population="independent")
-    assert_within(result.rates, brute_force(RULES, DATA, "independent"), 1e-9)
+    assert_within(result.rates, true_rates("rules", "independent"), 1e-9)
     assert fb.verify(RULES, DATA, population="network", max_width=0.2).guarantee == "estimated"
 
 

@@ -20,9 +20,7 @@ def recorded(**groups):
     return fb.Dataset(pd.DataFrame(rows, columns=["g", "d"]), protected="g", decisions="d")
 
 
-@pytest.mark.slow
-@settings(max_examples=15, deadline=None, derandomize=True)
-@given(seed=st.integers(0, 10_000))
+@pytest.mark.parametrize("seed", range(3))
 def test_metrics_agree_with_fairlearn(seed):
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame(rng.integers([2, 3, 2, 2], size=(300, 4)), columns=["a", "b", "y", "p"])

@@ -1,4 +1,4 @@
-"""The default repair does no harm, and says so when it finds nothing."""
+"""The default repair keeps within its limits, and says so when it finds nothing."""
 
 import functools
 import pickle
@@ -14,14 +14,15 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import recall_score, roc_auc_score
 from sklearn.model_selection import FixedThresholdClassifier
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 from sklearn.svm import LinearSVC
 
 import fairbench as fb
+from fairbench.group.ranking import auc, auc_change_interval
 from fairbench.mitigation.alternatives import Reduce
-from fairbench.mitigation.auc import auc, auc_interval
-from fairbench.mitigation.check import Evaluation, changes
+from fairbench.mitigation.check import Evaluation, changes, reversals
 from fairbench.mitigation.draft import Draft, Job
 from fairbench.models.structure import read_structure
 
@@ -47,6 +48,12 @@ def split(frame, protected="group", **roles):
 
 def regression(train, columns=None):
     return LogisticRegression().fit(train.features[columns or slice(None)], train.labels)
+
+
+def quickly_repaired(model, train, test):
+    """With the one candidate of `QUICK`, whether or not it qualifies."""
+    result = fb.repair(model, train, QUICK, holdout=test)
+    return result.pick(1) if result.method == "unchanged" else result
 
 
 @functools.cache
@@ -138,12 +145,14 @@ def test_the_default_result_is_plain_and_loads_without_fairbench():
             LogisticRegression().fit(features.to_numpy(), labels), train, columns=features.columns
         ),
         fb.Model(regression(train), train, threshold=0.7),
-        lightgbm.LGBMClassifier(n_estimators=15, num_leaves=4, verbose=-1).fit(features, labels),
+        lightgbm.LGBMClassifier(n_estimators=15, num_leaves=4, n_jobs=1, verbose=-1).fit(
+            features, labels
+        ),
     ]
     rising = HistGradientBoostingClassifier(max_iter=10, monotonic_cst=[0, 1, 1, 0])
     models = []
     for number, model in enumerate([*readable, rising.fit(features, labels)]):
-        result = fb.repair(model, train, QUICK, holdout=test).pick(1)
+        result = quickly_repaired(model, train, test)
         assert type(result.model) is FixedThresholdClassifier
         assert "group" not in result.model.feature_names_in_
         rates = [fb.Model(each, train).predict(features).mean() for each in (model, result.model)]
@@ -174,12 +183,9 @@ def test_a_model_with_nothing_to_gain_stays_and_the_next_step_has_a_price():
     frame["passed"] = (frame["score"] + np.random.default_rng(1).normal(0, 0.5, 3000) > 0) * 1
     train, test = split(frame.drop(columns="east"))
     model = regression(train, ["score", "grade"])
-    result = fb.repair(model, train, holdout=test)
-    assert (result.method, result.changed, fb.Model(result.model, test).model) == (
-        "unchanged",
-        0,
-        model,
-    )
+    result = fb.repair(model, train, fb.AutoRepair(validation=0.5), holdout=test)
+    assert (result.method, result.changed) == ("unchanged", 0)
+    assert fb.Model(result.model, test).model is model
     assert result.headline.startswith("No less discriminatory alternative that does no harm")
     assert "drop(score), takes the cross-validated gap from 0.3" in result.headline
     assert "of AUC" in result.headline
@@ -191,15 +197,12 @@ def test_an_error_rate_gap_may_not_widen_unless_a_gap_is_stated():
     frame = exams(6000).assign(score=lambda f: f["score"] - 0.8 * f["group"])
     frame["passed"] = (2 * frame["score"] + rng.logistic(size=6000) > 0) * 1
     train, test = split(frame)
-    model, offset = regression(train, ["score", "east"]), [fb.Offset(max_gap=0.01)]
-    careful = fb.repair(
-        model, train, fb.AutoRepair(candidates=offset, max_auc_loss=1), holdout=test
-    )
-    assert (careful.method, careful.candidates["ruled_out"].iloc[1][:10]) == (
-        "unchanged",
-        "widens the",
-    )
-    parity = fb.repair(model, train, fb.AutoRepair(candidates=offset, max_gap=0.05), holdout=test)
+    model = regression(train, ["score", "east"])
+    offset = functools.partial(fb.AutoRepair, candidates="offset", validation=0.5)
+    careful = fb.repair(model, train, offset(max_auc_loss=1), holdout=test)
+    assert careful.method == "unchanged"
+    assert careful.candidates.loc["offset", "ruled_out"].startswith("widens the")
+    parity = fb.repair(model, train, offset(max_gap=0.05), holdout=test)
     assert parity.comparison.loc["after", GAP] < 0.08
     assert "AUC" in parity.headline.partition("Got worse")[2]
 
@@ -213,6 +216,7 @@ def test_a_moved_favorable_rate_is_in_the_headline():
 
 
 @pytest.mark.parametrize("dropped_by_a_step", [False, True])
+@pytest.mark.slow
 def test_the_offset_reads_no_column_that_the_original_did_not(dropped_by_a_step):
     frame = exams(900, lift=0).assign(score=lambda f: f["score"] - f["group"])
     train, test = split(frame.assign(sex=frame["group"] ^ (frame.index % 9 == 0)))
@@ -251,6 +255,16 @@ def test_noise_is_no_gain():
             regression(train, ["score", "grade", "east"]), train, method, holdout=test
         )
         assert result.method == "unchanged"
+
+
+@pytest.mark.slow
+def test_cross_validation_keeps_a_persons_rows_together():
+    people = exams(200, lift=0).assign(name=lambda f: f.index.map("no. {}".format))
+    people["passed"] = np.random.default_rng(0).integers(2, size=200)  # which only memory can tell
+    train, test = split(pd.concat([people] * 4), id="name")
+    model = KNeighborsClassifier(1).fit(train.features, train.labels)
+    result = fb.repair(model, train, fb.AutoRepair(candidates="unaware"), holdout=test)
+    assert result.candidates["auc"].tolist() == pytest.approx([0.5, 0.5], abs=0.12)
 
 
 def test_a_training_that_a_refit_cannot_repeat_is_asked_for():
@@ -293,6 +307,7 @@ def test_a_model_that_names_its_columns_as_catboost_does_is_refitted_on_a_frame(
     assert result.model.model.feature_names_ == ["score"]
 
 
+@pytest.mark.slow
 def test_an_unseeded_forest_is_not_taken_for_another_training():
     from sklearn.ensemble import RandomForestClassifier
 
@@ -363,10 +378,10 @@ def test_a_table_in_another_form_is_repaired_alike(form):
         typed = frame.astype({"group": "category"})
         typed["east"] = frame["east"] = frame["east"].map({0: "w", 1: "e"})
         known = split(typed.astype({"east": "category"}))[0]
-        model = lightgbm.LGBMClassifier(n_estimators=20, num_leaves=4, verbose=-1)
+        model = lightgbm.LGBMClassifier(n_estimators=20, num_leaves=4, n_jobs=1, verbose=-1)
         model.fit(known.features, known.labels)
         train, test = split(frame)
-    result = fb.repair(model, train, QUICK, holdout=test).pick(1)
+    result = quickly_repaired(model, train, test)
     before, after = result.comparison.to_dict("records")
     assert len(result.rates) == 2
     assert after[GAP] < before[GAP] / 2
@@ -411,7 +426,7 @@ def test_auc_and_its_interval_against_scikit_learn_and_a_bootstrap():
     drawn = [
         auc(new[i], y_true[i]) - auc(old[i], y_true[i]) for i in rng.integers(400, size=(600, 400))
     ]
-    assert auc_interval(old, new, y_true) == pytest.approx(
+    assert auc_change_interval(old, new, y_true) == pytest.approx(
         np.quantile(drawn, [0.025, 0.975]), abs=0.008
     )
 
@@ -428,6 +443,20 @@ def test_an_interval_holds_its_own_estimate():
     groups = table.loc[["disparate_impact", GAP, "equalized_odds_difference"]]
     assert ((groups["lower"] < groups["change"]) & (groups["change"] < groups["upper"])).all()
     assert table["verdict"][GAP] == "better"
+
+
+@pytest.mark.parametrize(("favored", "notes"), [((130, 160), 1), ((145, 150), 0), ((160, 130), 0)])
+def test_a_gap_that_changes_sides_beyond_chance_is_noted(favored, notes):
+    place = np.arange(2000) % 1000
+    frame = pd.DataFrame({"group": np.arange(2000) // 1000, "x": 0, "passed": (place < 200) * 1})
+    data = fb.Dataset(frame, target="passed", favorable=1, protected="group")
+    before, after = (
+        Evaluation(data, (place < np.repeat(counts, 1000)) * 1, place < 0)
+        for counts in ((180, 140), favored)
+    )
+    said = "The true-positive gap has changed sides: the group that was 20.0 points ahead of "
+    said += "another is now 15.0 points behind it."
+    assert list(reversals(before, after)) == [said] * notes
 
 
 def test_a_proxy_that_the_search_knows_is_listed_however_few_rows_are_held_out():

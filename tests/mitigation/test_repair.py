@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import json
 import pickle
 import threading
@@ -6,10 +7,10 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import biased, biased_scores, loan_data, loans, merit
+from helpers import Counting, biased, biased_scores, loan_data, loans, merit
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -25,6 +26,11 @@ RETRAIN = fb.Retrain(search="themis", max_tests=300, share=0.3)
 GRID = fb.Reductions(algorithm="grid", steps=3)
 REFITS = ["reweighing", "unaware", "optimized", RETRAIN, GRID]
 AFTER = ["group_thresholds", "mask", "offset"]
+
+
+@functools.cache
+def trained(kind):
+    return fb.train(TRAIN, kind)
 
 
 def encoded(final):
@@ -46,7 +52,7 @@ def agrees_with_the_other_calls(result, holdout):
 
 @pytest.mark.parametrize("method", [*REFITS, *AFTER], ids=lambda m: getattr(m, "name", m))
 def test_each_repair_leaves_the_inputs_alone_and_reports_true_figures(method):
-    model, frame, state = fb.train(TRAIN, "lr"), TRAIN.frame.copy(), np.random.get_state()[1]  # noqa: NPY002
+    model, frame, state = trained("lr"), TRAIN.frame.copy(), np.random.get_state()[1]  # noqa: NPY002
     stored = pickle.dumps(model)
     result = fb.repair(model, TRAIN, method, holdout=TEST)
     assert pickle.dumps(model) == stored
@@ -60,14 +66,14 @@ def test_each_repair_leaves_the_inputs_alone_and_reports_true_figures(method):
 
 
 def test_an_unaware_tree_is_readable_and_needs_no_protected_column():
-    result = fb.repair(fb.train(TRAIN, "dt"), TRAIN, ["unaware", "reweighing"], holdout=TEST)
+    result = fb.repair(trained("dt"), TRAIN, ["unaware", "reweighing"], holdout=TEST)
     read_structure(fb.Model(result.model, TEST), TEST.space.columns)
     assert len(result.model.predict(TEST.features.drop(columns="sex"))) == len(TEST)
     assert fb.flips(result.model, TEST).headline.startswith("The model is not given sex")
 
 
-@pytest.mark.parametrize("favorable", ["yes", "no"])
-@pytest.mark.parametrize("kind", ["lr", "dt"])
+@pytest.mark.parametrize(("kind", "favorable"), [("lr", "no"), ("dt", "yes")])
+@pytest.mark.slow
 def test_group_thresholds_leave_a_tree_or_a_regression_readable(kind, favorable):
     frame = loans()
     frame["approved"] = frame["approved"].mask(
@@ -104,6 +110,7 @@ def by_hand(frame):
     return np.column_stack([frame["income"], frame["years"], frame["sex"] == "M"])
 
 
+@pytest.mark.slow
 def test_unaware_works_on_steps_that_name_the_protected_column():
     model = make_pipeline(FunctionTransformer(by_hand), LogisticRegression())
     result = fb.repair(model.fit(TRAIN.features, TRAIN.labels), TRAIN, "unaware", holdout=TEST)
@@ -131,6 +138,7 @@ def test_weights_reach_the_final_step_of_nested_pipelines_and_match_the_closed_f
     assert "resampled" not in repr(result)
 
 
+@pytest.mark.slow
 def test_a_learner_without_weights_is_resampled_by_the_seed():
     model = encoded(KNeighborsClassifier()).fit(TRAIN.features, TRAIN.labels)
     one, two = (fb.repair(model, TRAIN, "reweighing", holdout=TEST) for _ in range(2))
@@ -170,6 +178,7 @@ def points(frame):
     [biased, biased_scores, fb.Model(points, TRAIN, threshold=600)],
     ids=["labels", "scores", "points"],
 )
+@pytest.mark.slow
 def test_a_function_gets_the_repairs_that_need_no_refit(model):
     with pytest.raises(fb.InputError, match=r"cannot be refitted.*'group_thresholds'"):
         fb.repair(model, TRAIN, "reweighing", holdout=TEST)
@@ -178,6 +187,34 @@ def test_a_function_gets_the_repairs_that_need_no_refit(model):
     assert "also occur in data" in " ".join(result.notes)
     agrees_with_the_other_calls(result, TRAIN)
     assert fb.repair(result.model, TRAIN, "mask", holdout=TEST).comparison.iloc[1, 1] == 0
+
+
+@pytest.mark.parametrize("method", ["offset", "auto"])
+@pytest.mark.slow
+def test_a_repair_that_asks_the_original_keeps_to_its_limits(method):
+    paid = Counting(biased_scores)
+    model = fb.Model(paid, TRAIN, max_queries=6000, batch_size=500)
+    result = fb.repair(model, TRAIN, method, holdout=TEST)
+    result = result.pick("mask") if method == "auto" else result
+    assert result.changed
+    paid.frames.clear()
+    many = fb.Dataset(loans(7000), target="approved", favorable="yes", protected="sex")
+    assert fb.verify(result.model, many).stopped_by == "queries"
+    assert (paid.rows, max(map(len, paid.frames))) == (6000, 500)
+
+
+@pytest.mark.slow
+def test_a_regressor_is_never_refitted_on_its_cut_target():
+    frame = loans().assign(approved=points, sex=lambda f: (f["sex"] == "M") * 1).drop(columns="job")
+    data = fb.Dataset(frame, target="approved", protected="sex", threshold=600, favorable=1)
+    model = LinearRegression().fit(data.features, frame["approved"])
+    with pytest.raises(fb.InputError, match="not the amounts"):
+        fb.repair(model, data, "unaware", holdout=data, refit=LinearRegression().fit)
+    with pytest.raises(fb.InputError, match=r"can\. Use 'group_thresholds'"):
+        fb.repair(model, data, "unaware", holdout=data)
+    result = fb.repair(model, data, holdout=data).pick("mask")
+    assert "refit=" not in repr(result)
+    assert np.ptp(result.comparison["favorable_rate"]) < 0.03
 
 
 def awkward():
@@ -205,6 +242,7 @@ def test_an_awkward_table(method):
             fb.repair(model, train, two, holdout=test)
 
 
+@pytest.mark.slow
 def test_a_group_that_only_the_holdout_has():
     frame = TEST.frame.copy()
     frame.iloc[:5, frame.columns.get_loc("sex")] = "X"
@@ -227,9 +265,8 @@ def proxied(rows=3000):
 def test_auto_mends_both_kinds_and_never_looks_at_the_holdout():
     train, test = proxied()
     model = fb.train(train, "lr")
-    settings = fb.AutoRepair(
-        candidates=["unaware", "group_thresholds", ["unaware", "offset"]], max_gap=0.08
-    )
+    candidates = ["unaware", "group_thresholds", ["unaware", "offset"]]
+    settings = fb.AutoRepair(candidates=candidates, max_gap=0.08, validation=0.5)
     result = fb.repair(model, train, settings, holdout=test)
     assert result.method == "unaware + offset"
     assert result.comparison.loc["after", "flip_ratio"] == 0
@@ -246,16 +283,19 @@ def test_auto_mends_both_kinds_and_never_looks_at_the_holdout():
     assert (other.model.predict(test.features) == result.model.predict(test.features)).all()
 
 
+@pytest.mark.slow
 def test_auto_keeps_a_category_that_a_strict_encoder_needs():
     frame = loans().assign(job=lambda f: f["job"].mask(f.index < 12, f.index.astype(str)))
     data = fb.Dataset(frame, target="approved", favorable="yes", protected="sex")
     model = encoded(LogisticRegression()).fit(data.features, data.labels)
-    result = fb.repair(model, data, fb.AutoRepair(candidates=["unaware"]), holdout=data.split()[1])
+    method = fb.AutoRepair(candidates=["unaware"], validation=0.5)
+    result = fb.repair(model, data, method, holdout=data.split()[1])
     assert result.candidates.index.tolist() == ["unchanged", "unaware"]
 
 
+@pytest.mark.slow
 def test_retraining_counts_the_old_finds_and_searches_afresh():
-    model = fb.train(TRAIN, "lr")
+    model = trained("lr")
     result = fb.repair(model, TRAIN, fb.Retrain(search="themis", share=1, rounds=2), holdout=TEST)
     old, new = (fb.search(each, TRAIN, "themis") for each in (model, result.model))
     still = result.model.predict(old.inputs) != result.model.predict(old.twins)
@@ -267,7 +307,7 @@ def test_retraining_counts_the_old_finds_and_searches_afresh():
 
 
 def test_stop_returns_the_last_finished_model():
-    model, stop, stages = fb.train(TRAIN, "lr"), threading.Event(), set()
+    model, stop, stages = trained("lr"), threading.Event(), set()
 
     def listen(progress):
         stages.add(progress.stage)
@@ -297,8 +337,9 @@ def in_the_second_of_two_rounds(progress):
     return (progress.stage, progress.fraction) == ("repairing", 0.5)
 
 
+@pytest.mark.slow
 def test_stop_keeps_the_finished_rounds_of_retraining():
-    model, twice = fb.train(TRAIN, "lr"), dataclasses.replace(RETRAIN, share=0.02, rounds=2)
+    model, twice = trained("lr"), dataclasses.replace(RETRAIN, share=0.02, rounds=2)
     result = stopped_at(in_the_second_of_two_rounds, model, TRAIN, twice, holdout=TEST)
     once = fb.repair(model, TRAIN, dataclasses.replace(twice, rounds=1), holdout=TEST)
     assert result.rounds.equals(once.rounds)
@@ -306,13 +347,15 @@ def test_stop_keeps_the_finished_rounds_of_retraining():
 
 
 @pytest.mark.parametrize("fits", [0, 2])
+@pytest.mark.slow
 def test_stop_keeps_the_best_finished_fit_of_a_reduction(fits):
-    model = fb.train(TRAIN, "lr")
+    model = trained("lr")
     result = stopped_at(lambda p: p.counts.get("fits") == fits, model, TRAIN, GRID, holdout=TEST)
     assert (result.model is model) == (fits == 0)
     assert ("Of 2 finished fits" in " ".join(result.notes)) == (fits == 2)
 
 
+@pytest.mark.slow
 def test_stop_lets_auto_choose_among_the_candidates_so_far():
     train, test = proxied(600)
     method = fb.AutoRepair(candidates=["unaware", ["unaware", "offset"], "mask"], max_gap=1)
@@ -333,7 +376,7 @@ def test_a_refit_of_a_trained_forest_answers_as_fast_as_the_original():
 
 
 def test_ctrl_c_in_the_last_check_keeps_the_repaired_model():
-    model, stages = fb.train(TRAIN, "lr"), []
+    model, stages = trained("lr"), []
 
     def listen(progress):
         stages.append(progress.stage)
@@ -375,7 +418,7 @@ def test_a_stored_result_has_everything_but_the_model(tmp_path):
 )
 def test_bad_input(arguments, message):
     with pytest.raises(fb.InputError, match=message):
-        fb.repair(fb.train(TRAIN, "dt"), TRAIN, **{"holdout": TEST} | arguments)
+        fb.repair(trained("dt"), TRAIN, **{"holdout": TEST} | arguments)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Each repair's mathematics against an independent oracle."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -23,6 +24,7 @@ from fairbench.mitigation.rows import resampled
 quick = settings(max_examples=25, derandomize=True, deadline=None)
 
 
+@functools.cache
 def table(rows):
     rng = np.random.default_rng(0)
     sex, skill = rng.integers(2, size=rows), rng.normal(size=rows)
@@ -38,6 +40,7 @@ def expected_decisions(fairlearn, features, **groups):
 
 @pytest.mark.parametrize("tolerance", [0.01, 0])
 @pytest.mark.parametrize("constraint", ["demographic_parity", "equalized_odds"])
+@pytest.mark.slow
 def test_group_thresholds_reach_fairlearns_rates(constraint, tolerance):
     data, model = table(4000)
     frame = data.frame
@@ -52,21 +55,20 @@ def test_group_thresholds_reach_fairlearns_rates(constraint, tolerance):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("tolerance", [0.01, 0])
-def test_reductions_reach_fairlearns_rates(tolerance):
+def test_reductions_reach_fairlearns_rates():
     data, model = table(2000)
     sex = data.frame["sex"]
     direct = ExponentiatedGradient(LogisticRegression(), DemographicParity(), max_iter=8)
     direct.fit(data.features, data.labels, sensitive_features=sex)
-    result = fb.repair(model, data, fb.Reductions(steps=8, tolerance=tolerance), holdout=data)
     theirs = pd.Series(expected_decisions(direct, data.features)).groupby(sex).mean()
-    assert result.rates["after"].tolist() == pytest.approx(theirs.tolist(), abs=0.015)
-    assert result.details["chances"] == pytest.approx(
-        direct.weights_[direct.weights_ > 1e-9].tolist()
-    )
-    labels = result.model.predict(data.features)
-    assert (result.model.predict(data.features.iloc[::-3]) == labels[::-3]).all()
-    assert (result.model.predict_proba(data.features).argmax(axis=1) == labels).all()
+    chances = direct.weights_[direct.weights_ > 1e-9].tolist()
+    for tolerance in (0.01, 0):
+        result = fb.repair(model, data, fb.Reductions(steps=8, tolerance=tolerance), holdout=data)
+        assert result.rates["after"].tolist() == pytest.approx(theirs.tolist(), abs=0.015)
+        assert result.details["chances"] == pytest.approx(chances)
+        labels = result.model.predict(data.features)
+        assert (result.model.predict(data.features.iloc[::-3]) == labels[::-3]).all()
+        assert (result.model.predict_proba(data.features).argmax(axis=1) == labels).all()
 
 
 def written_out(people, epsilon, most):
@@ -222,5 +224,6 @@ def test_a_column_that_separates_two_of_eight_groups_is_a_proxy():
     )
 
 
+@pytest.mark.slow
 def test_many_pairs_of_groups_make_no_proxy_of_noise():
     assert sum(len(proxies(None, eight_groups(seed, 0))) for seed in range(20)) <= 1
