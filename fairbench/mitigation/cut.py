@@ -61,10 +61,11 @@ def at_cut(scorer: Scorer, cut: float, data: Dataset) -> Model:
     if len(scorer.classes) == 2 and scorer.prior is None and scorer.scale is None:
         features = data.features
         decided = general.predict(features)
-        known = {"columns": base.columns, "missing": base.backend.missing} | limits_of(base)
+        known = limits_of(base)
+        known.update(classes=base.stated_classes, columns=base.columns)
         for estimator, rule in _plain_forms(scorer, cut):
             with suppress(InputError):
-                model = Model(estimator, data, classes=base.stated_classes, **known, **rule)
+                model = Model(estimator, data, missing=base.backend.missing, **known, **rule)
                 if (model.predict(features) == decided).all():
                     return model
     return general

@@ -207,7 +207,7 @@ class RepairResult(Result):
         if asked["max_gap"] is not None:
             return ""
         text = (
-            "No less discriminatory alternative that does no harm was found among "
+            "No less discriminatory alternative qualifies among "
             f"{plural(len(candidates) - 1, 'candidate')}, so the model is unchanged."
         )
         gap = candidates["gap"].iloc[0]

@@ -186,7 +186,7 @@ def test_a_model_with_nothing_to_gain_stays_and_the_next_step_has_a_price():
     result = fb.repair(model, train, fb.AutoRepair(validation=0.5), holdout=test)
     assert (result.method, result.changed) == ("unchanged", 0)
     assert fb.Model(result.model, test).model is model
-    assert result.headline.startswith("No less discriminatory alternative that does no harm")
+    assert result.headline.startswith("No less discriminatory alternative qualifies")
     assert "drop(score), takes the cross-validated gap from 0.3" in result.headline
     assert "of AUC" in result.headline
 
