@@ -54,7 +54,7 @@ def decisions(women, men, rows=1000, labels=(0, 1)):
     pd.DataFrame({"sex": ["F"] * rows + ["M"] * rows, "x": 1, "d": given}).to_csv(
         "d.csv", index=False
     )
-    return "d.csv --decisions d --protected sex"
+    return "d.csv --decisions d --protected sex --only groups"
 
 
 def rates(done):
@@ -75,6 +75,7 @@ def test_the_model_is_held_to_its_queries_and_batches(audit, monkeypatch):
     assert 200 < sum(batches) <= 300
 
 
+@pytest.mark.slow
 def test_a_stand_in_is_audited_on_held_out_rows_and_named_everywhere(audit, folder):
     done = audit(f"{ROLES} --model dt --seed 3 --json a.json --html a.html")
     training, held_out = loan_data().split(seed=3)
@@ -89,6 +90,7 @@ def test_a_stand_in_is_audited_on_held_out_rows_and_named_everywhere(audit, fold
     assert "\r" not in done.err
 
 
+@pytest.mark.slow
 def test_a_bundled_table_brings_defaults_that_flags_override(audit):
     usual = audit("german --only groups --json -").json["settings"]
     assert (usual["protected"], usual["target"], usual["favorable"]) == (["sex"], "credit", 1)
@@ -106,7 +108,7 @@ def test_ignoring_a_column_does_not_let_the_leaking_ones_in(audit):
 @pytest.mark.parametrize("name", ["titanic", "credit-encoded"])
 def test_a_bundled_target_can_be_read_as_decisions(audit, name):
     data = fb.load(name)
-    done = audit(f"{name} --decisions {data.target} --json -")
+    done = audit(f"{name} --decisions {data.target} --only groups --json -")
     assert rates(done) == pytest.approx(
         (data.labels == 1).groupby(data.frame["sex"]).mean().tolist()
     )
@@ -172,7 +174,7 @@ def test_scores_blanks_and_labels_by_column(audit):
     frame["cross"] = frame["risk"].lt(0.5).map({True: "x", False: ""})
     frame["pay"] = frame["risk"].lt(0.55).map({True: "<=50K", False: ">50K"})
     frame.to_csv("t.csv", index=False)
-    table = "t.csv --protected sex --json - --decisions"
+    table = "t.csv --protected sex --only groups --json - --decisions"
     assert "--threshold" in audit(f"{table} risk --favorable 0").err
     assert "--blank 'no'" in audit(f"{table} cross --favorable x").err
     assert (
@@ -238,9 +240,10 @@ def test_the_order_of_a_models_columns_is_asked_for(audit):
     assert rates(done) == frame.groupby("sex")["y"].mean().tolist()
 
 
+@pytest.mark.slow
 def test_each_question_about_a_file_has_its_flag(audit, folder):
     def counted(arguments):
-        return audit(f"{arguments} --json -").json["settings"]["rows"]
+        return audit(f"{arguments} --only groups --json -").json["settings"]["rows"]
 
     roles = RECORDED.removeprefix("loans.csv")
     loans().to_csv("bare.data", index=False, header=False, sep=" ")
@@ -405,6 +408,7 @@ def slow_model(folder, monkeypatch):
     return f"{ROLES} --model-file m.pkl --trust --only groups"
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_one_line_that_is_erased(slow_model, monkeypatch):
     terminal = io.StringIO()
     terminal.isatty = lambda: True
@@ -418,6 +422,7 @@ def test_a_terminal_gets_one_line_that_is_erased(slow_model, monkeypatch):
     assert (blank.strip(), rest) == ("", "")
 
 
+@pytest.mark.slow
 def test_a_log_gets_each_stage_and_goes_on_while_nothing_is_reported(
     audit, slow_model, monkeypatch
 ):
@@ -453,6 +458,7 @@ def test_notes_name_flags_and_leave_the_users_values_alone(audit, folder):
     assert "see --examples." in text
 
 
+@pytest.mark.slow
 def test_the_page_keeps_values_as_text(audit, folder):
     loans().replace({"F": "<script>--></svg>"}).to_csv("loans.csv", index=False)
     audit(f"{ROLES} --html a.html")

@@ -39,6 +39,7 @@ def test_a_model_file_is_repaired_saved_and_recorded(folder, capsys):
     assert "stand-in" not in page
 
 
+@pytest.mark.slow
 def test_a_stand_in_is_named_as_one(folder, capsys):
     assert main(["repair", *f"{ROLES} --method mask --html page.html".split()]) == 0
     for text in (capsys.readouterr().out, (folder / "page.html").read_text("utf-8")):

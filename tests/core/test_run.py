@@ -118,7 +118,6 @@ def test_a_log_gets_no_bar_nor_does_whoever_switches_it_off(screen, disabled, mo
 
 
 @pytest.mark.slow
-@pytest.mark.slow
 def test_a_notebook_gets_a_bar_that_is_not_saved():
     code = """
 import time

@@ -1,5 +1,6 @@
 """The solver against the four-line semantics, in exact fractions."""
 
+import functools
 import itertools
 import math
 import random
@@ -19,12 +20,13 @@ from fairbench.ssat import Formula, search, solve, sweep, unfold
 INSURANCE = [["~F", "I"], ["F", "J"]]
 
 
+@functools.cache  # each tuning meets the same formulas
 def semantics(formula, fixed=()):
     def value(prefix, clauses):
         if not clauses or not all(clauses):
             return Fraction(not clauses)
         (kind, x, p), *rest = prefix
-        sides = (x, -x) if x not in fixed else [x if fixed[x] else -x]
+        sides = [y for y in (x, -x) if -y not in fixed]
         values = [value(rest, [c - {-y} for c in clauses if y not in c]) for y in sides]
         if kind == "random":
             return Fraction(p) * values[0] + (1 - Fraction(p)) * values[1]
@@ -79,13 +81,14 @@ def hard(count=120):
 
 
 def check(formula, result):
-    truth = semantics(formula)
+    truth = semantics(formula, ())
     assert result.lower * (1 - 1e-9) <= truth <= result.upper * (1 + 1e-9), formula
     assert (result.guarantee == "exact") == (result.lower == result.upper)
     kind = formula.prefix[0].kind if formula.prefix else "random"
     block = itertools.takewhile(lambda q: q.kind == kind != "random", formula.prefix)
     assert list(result.assignment) == [q.variable for q in block]
-    reached = semantics(formula, result.assignment)
+    chosen = tuple(x if value else -x for x, value in result.assignment.items())
+    reached = semantics(formula, chosen)
     assert result.lower * (1 - 1e-9) <= reached <= result.upper * (1 + 1e-9), formula
 
 
@@ -145,12 +148,14 @@ def test_random_formulas_match_the_semantics(make, tuning):
     st.lists(st.sampled_from(["exists", "forall", 0, 1]) | st.floats(1e-30, 1), max_size=6),
     st.lists(st.lists(st.integers(-7, 7).filter(bool), max_size=4), max_size=10),
 )
+@pytest.mark.slow
 def test_any_small_formula(kinds, clauses):
     formula = Formula(zip(kinds, itertools.count(1)), clauses)
     check(formula, solve(formula))
 
 
-@pytest.mark.parametrize("interrupt", [slow(False), True])
+@pytest.mark.parametrize("interrupt", [False, True])
+@pytest.mark.slow
 def test_bounds_and_assignment_hold_wherever_the_search_ends(interrupt, tuning, monkeypatch):
     def ended(self):
         if next(looks) < patience:

@@ -42,6 +42,7 @@ def test_printing():
     st.lists(st.lists(st.integers(-5, 5).filter(bool), max_size=4), max_size=6),
     st.lists(st.text(), max_size=5, unique=True),
 )
+@pytest.mark.slow
 def test_sdimacs_round_trip(kinds, clauses, names):
     formula = Formula(zip(kinds, [3, 1, 2, 5, 4], strict=True), clauses, dict(enumerate(names, 1)))
     assert parse(formula.to_sdimacs()) == formula

@@ -1,3 +1,4 @@
+import functools
 import math
 import os
 from pathlib import Path
@@ -11,6 +12,7 @@ from fairbench.resources import data_path
 # A folder with the published integer files and bank-full.csv.gz, which cannot be shipped here.
 REFERENCE = Path(os.environ.get("FAIRBENCH_REFERENCE", "../shared/data/reference"))
 needs_reference = pytest.mark.skipif(not REFERENCE.is_dir(), reason="no published files at hand")
+load = functools.cache(fb.load)
 
 
 @pytest.mark.parametrize(
@@ -29,7 +31,7 @@ needs_reference = pytest.mark.skipif(not REFERENCE.is_dir(), reason="no publishe
     ],
 )
 def test_each_table(name, shape, protected, favored):
-    data = fb.load(name)
+    data = load(name)
     assert (data.features.shape, data.protected) == (shape, protected)
     assert (data.labels == data.favorable).sum() == favored
     assert ("10% sample" in repr(data)) == name.startswith("bank")
@@ -39,19 +41,19 @@ def test_each_table(name, shape, protected, favored):
     ("name", "points"), [("census", 4.34e15), ("credit", 3.11e14), ("bank", 4.78e15)]
 )
 def test_the_published_bounds(name, points):
-    sizes = fb.load(f"{name}-encoded").space.sizes.tolist()
+    sizes = load(f"{name}-encoded").space.sizes.tolist()
     assert math.prod(sizes) == pytest.approx(points, rel=2e-3)
 
 
 def test_a_census_row_worked_by_the_rules():
     # 54, ?, 180211, Some-college, Married-civ-spouse, ?, Husband, Asian-Pac-Islander, Male, South
-    row = fb.load("census-encoded").frame.iloc[27].tolist()
+    row = load("census-encoded").frame.iloc[27].tolist()
     assert row == [5, 100, 9, 1, 0, 100, 2, 1, 1, 0, 0, 60, 10, 1]
 
 
 def test_compas_is_encoded_within_its_bounds():
     # Male, 34, African-American, no juvenile offenses or priors, a felony, reoffended
-    data = fb.load("compas-encoded")
+    data = load("compas-encoded")
     assert data.frame.iloc[1].tolist() == [0, 3, 1, 0, 0, 0, 0, 1, 1]
     assert data.space.decode(data.space.encode(data.frame)).equals(data.features)
 
@@ -61,11 +63,11 @@ def test_the_encodings_equal_the_published_files():
     def published(name):
         return fb.load(f"{name}-encoded", path=REFERENCE / f"{name}-encoded.csv.gz").frame
 
-    assert fb.load("census-encoded").frame.equals(published("census"))
+    assert load("census-encoded").frame.equals(published("census"))
     whole = fb.load("bank-encoded", path=REFERENCE / "bank-full.csv.gz")
     assert whole.frame.equals(published("bank"))
     assert whole.notes == ()
-    ours = set(fb.load("credit-encoded").frame.itertuples(index=False))
+    ours = set(load("credit-encoded").frame.itertuples(index=False))
     assert set(published("credit").itertuples(index=False)) <= ours
 
 

@@ -7,6 +7,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
+from group_helpers import slow
 from pandas.testing import assert_frame_equal
 from scipy.io import arff
 
@@ -47,7 +48,7 @@ def random_table(rng):
     return pd.DataFrame({f"c{n}": kinds[rng.integers(5)]() for n in range(rng.integers(2, 7))})
 
 
-@pytest.mark.parametrize("sep", [",", " ", "\t"])
+@pytest.mark.parametrize("sep", [",", slow(" "), slow("\t")])
 def test_a_header_is_told_from_a_person(sep, read):
     rng = np.random.default_rng(ord(sep))
     for _ in range(15):

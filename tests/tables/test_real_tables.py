@@ -19,23 +19,41 @@ MEN, MISSING = PLAIN["sex"] == "M", PLAIN["income"] == 3
 YES = PLAIN["approved"] == "yes"
 ROLES = {"protected": "sex", "target": "approved", "favorable": "yes"}
 DICTIONARY = pd.ArrowDtype(pa.dictionary(pa.int32(), pa.string()))
+# Most cases are awkward in two unrelated ways, which halves their number.
 AWKWARD = {
-    "int groups": (PLAIN.assign(sex=MEN * 1), {}),
-    "bool groups with missing values": (PLAIN.assign(sex=MEN.astype("boolean").mask(MISSING)), {}),
-    "unused categories": (PLAIN.assign(sex=pd.Categorical(PLAIN["sex"], ["X", "M", "F"])), {}),
+    "int groups; favorable 0, some unlabeled": (
+        PLAIN.assign(sex=MEN * 1, approved=(~YES).astype("Int64").mask(MISSING)),
+        {"favorable": 0},
+    ),
+    "bool groups with missing values; labels 5 and 9": (
+        PLAIN.assign(sex=MEN.astype("boolean").mask(MISSING), approved=np.where(YES, 5, 9)),
+        {"favorable": 5},
+    ),
+    "unused categories; three classes": (
+        PLAIN.assign(
+            sex=pd.Categorical(PLAIN["sex"], ["X", "M", "F"]),
+            approved=PLAIN["approved"].mask(MISSING, "maybe"),
+        ),
+        {},
+    ),
     "arrow": (
         PLAIN.assign(sex=PLAIN["sex"].mask(MISSING)).convert_dtypes(dtype_backend="pyarrow"),
         {},
     ),
-    "arrow dictionary": (PLAIN.astype({"sex": DICTIONARY}), {}),
-    "three kinds of missing value": (
-        PLAIN.assign(sex=pd.Series(["F", "M", None, np.nan, pd.NA] * 24, dtype=object)),
+    "arrow dictionary; multi-level index": (
+        PLAIN.astype({"sex": DICTIONARY}).set_axis(pd.MultiIndex.from_frame(PLAIN[["sex", "job"]])),
         {},
     ),
-    "float age": (PLAIN.assign(sex=np.arange(120) % 7 + 18.5), {}),
-    "mixed types": (PLAIN.assign(job=pd.Series([1, "a", 2.5] * 40, dtype=object)), {}),
-    "dates and constants": (
+    "three kinds of missing value; mixed types": (
         PLAIN.assign(
+            sex=pd.Series(["F", "M", None, np.nan, pd.NA] * 24, dtype=object),
+            job=pd.Series([1, "a", 2.5] * 40, dtype=object),
+        ),
+        {},
+    ),
+    "float age; dates and constants": (
+        PLAIN.assign(
+            sex=np.arange(120) % 7 + 18.5,
             job=pd.Timestamp("2020", tz="UTC") + pd.to_timedelta(MISSING * 1, "D"),
             day=datetime.date(2020, 1, 1),
             void=np.nan,
@@ -43,18 +61,12 @@ AWKWARD = {
         {},
     ),
     "numbers as names": (PLAIN.set_axis([3, 0, 1, 2], axis=1), {"protected": 0, "target": 2}),
-    "our own names": (
-        PLAIN.set_axis(["label", "rows", "change", "rate"], axis=1),
+    "our own names; repeated index": (
+        PLAIN.set_axis(["label", "rows", "change", "rate"], axis=1).set_axis(
+            np.arange(120) * 5 % 7
+        ),
         {"protected": "rows", "target": "rate"},
     ),
-    "repeated index": (PLAIN.set_axis(np.arange(120) * 5 % 7), {}),
-    "multi-level index": (PLAIN.set_axis(pd.MultiIndex.from_frame(PLAIN[["sex", "job"]])), {}),
-    "5 and 9": (PLAIN.assign(approved=np.where(YES, 5, 9)), {"favorable": 5}),
-    "favorable 0, some unlabeled": (
-        PLAIN.assign(approved=(~YES).astype("Int64").mask(MISSING)),
-        {"favorable": 0},
-    ),
-    "three classes": (PLAIN.assign(approved=PLAIN["approved"].mask(MISSING, "maybe")), {}),
 }
 
 
@@ -162,6 +174,7 @@ def test_a_doubtful_column_is_pointed_out(column, doubt):
     assert fb.Dataset(frame, **ROLES, ignore="extra").notes == ()
 
 
+@pytest.mark.slow
 def test_the_known_leaks_of_the_bundled_tables_are_found_and_nothing_else():
     for name, leak in (("ricci", "Combine"), ("compas", "is_recid")):
         (note,) = fb.load(name, ignore=[]).notes
@@ -169,6 +182,7 @@ def test_the_known_leaks_of_the_bundled_tables_are_found_and_nothing_else():
     assert fb.load("titanic").notes == fb.load("credit-encoded").notes == ()
 
 
+@pytest.mark.slow
 def test_every_call_repeats_a_doubt():
     data = fb.Dataset(PLAIN.assign(customer_id=np.arange(120) * 37), **ROLES)
     (doubt,), model = data.notes, fb.train(data, "dt")
