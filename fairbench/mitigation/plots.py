@@ -38,7 +38,7 @@ def draw_changes(ax: Axes, comparison: pd.DataFrame, changes: pd.DataFrame) -> N
 
 def draw_frontier(ax: Axes, candidates: pd.DataFrame) -> None:
     """Each candidate's gap against its AUC, numbered by its place in the table."""
-    candidates = with_gap(candidates).assign(number=range(len(candidates)))
+    candidates = with_gap(candidates)
     quality = "auc" if "auc" in candidates else "accuracy"
     others, first = candidates.iloc[1:], candidates.iloc[:1]
 

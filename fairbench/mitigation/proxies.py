@@ -27,43 +27,22 @@ _LEAST_REVEALED = 0.1
 _STANDARD_ERRORS = 3
 
 
-def proxies(
-    model: Any, data: Dataset, *, max_seconds: float | None = None, seed: int = 0
-) -> pd.DataFrame:
+class Proxies:
     """The columns that reveal each protected attribute beyond chance, the most revealing first.
 
-    Args:
-        model: None leaves `leans` empty.
-
-    Returns:
-        A row for each `attribute` and `column`, at most five columns an attribute, with:
-        reveals: how well the column alone tells two of the attribute's groups apart, on rows that
-            the guess was not fitted on. It is balanced accuracy, scaled from 0 (chance) to 1.
-            Every pair among the 64 largest groups of 10 rows or more is judged, and the one
-            furthest beyond chance counts. A column is named from 0.1, and three standard errors
-            above chance; more where there are more pairs.
-        clue: the value that says most between those two, if 10 people share it, and the group that
-            it points to.
-        leans: the share of decisions that change when each group's values in this column are made
-            to look like everybody else's, by changing as few rows as that takes. NaN where the
-            time ran out. The same seed changes the same rows for every model.
-    """
-    run = Run(max_seconds)
-    adapted, found = None if model is None else Model(model, data), Proxies(data, seed)
-    if adapted is None:
-        return found.table.assign(leans=np.nan)
-    return found.table.assign(leans=found.changes(adapted, run).mean(axis=0))
-
-
-class Proxies:
-    """A table's proxies, and a sample of its rows with other groups' values in each.
+    A column *reveals* as much as it alone tells two groups apart, on rows that the guess was not
+    fitted on: balanced accuracy, scaled from 0 (chance) to 1. Every pair among the 64 largest
+    groups of 10 rows or more is judged, and the one furthest beyond chance counts. A column is
+    named from 0.1, and three standard errors above chance; more where there are more pairs.
 
     Args:
         known: the `table` of other rows. Its columns are named here too, even where these rows are
             too few to show what they reveal.
 
     Attributes:
-        table: what `proxies` returns, without `leans`.
+        table: a row for each `attribute` and `column`, at most five an attribute, with `reveals`
+            and a `clue`: the value that says most, if 10 people share it, and the group that it
+            points to.
         columns: the column of each of its rows.
     """
 
@@ -105,7 +84,10 @@ class Proxies:
         self.table = table.astype({"reveals": float})
 
     def changes(self, model: Model, run: Run, among: Bools | None = None) -> Floats:
-        """By sampled row and proxy, 1 if the swap changes the decision; NaN if not reached.
+        """By sampled row and proxy, 1 if a swap changes the decision; NaN if not reached.
+
+        A swap makes each group's values in that column look like everybody else's, by changing as
+        few rows as that takes. The same seed changes the same rows for every model.
 
         Args:
             among: the rows of the table to ask about, if not all.

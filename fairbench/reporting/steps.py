@@ -23,7 +23,7 @@ from fairbench.individual.methods.frontier import Frontier
 from fairbench.individual.pairs import people_of
 from fairbench.individual.search import search
 from fairbench.individual.table_domain import TableDomain
-from fairbench.mitigation.proxies import proxies
+from fairbench.mitigation.proxies import Proxies
 from fairbench.models.adapter import Model, gives_scores, predicts_numbers
 from fairbench.models.deciders import OR_SCORES
 from fairbench.models.structure import can_read
@@ -185,9 +185,7 @@ class Steps:
 
     def proxies(self, turn: Run) -> pd.DataFrame:
         report("proxies")
-        table = proxies(None, self._data, seed=self._seed)[
-            ["attribute", "column", "reveals", "clue"]
-        ]
+        table = Proxies(self._data, self._seed).table
         return table.sort_values("reveals", ascending=False, kind="stable", ignore_index=True)
 
     def implausible(self, turn: Run) -> pd.DataFrame:

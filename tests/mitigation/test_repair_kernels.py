@@ -16,8 +16,9 @@ from sklearn.linear_model import LogisticRegression
 
 import fairbench as fb
 from fairbench.core.intervals import paired_interval
+from fairbench.core.run import Run
 from fairbench.mitigation.check import Evaluation, changes
-from fairbench.mitigation.proxies import proxies
+from fairbench.mitigation.proxies import Proxies
 from fairbench.mitigation.repaired import row_draws
 from fairbench.mitigation.rows import resampled
 
@@ -198,12 +199,17 @@ def test_proxies_against_their_closed_forms():
     club = np.where(man ^ (rng.random(4000) < 0.2), "golf", "choir")
     frame = pd.DataFrame({"man": man, "club": club, "noise": rng.random(4000)})
     data = fb.Dataset(frame.assign(name=np.arange(4000).astype(str)), protected="man")
-    (found,) = proxies(lambda f: f["club"] == "golf", data).itertuples()
+    proxies = Proxies(data, 0)
+    (found,) = proxies.table.itertuples()
+
+    def leans(model, seconds=None):
+        return proxies.changes(fb.Model(model, data), Run(seconds)).mean()
+
     # Both are the total variation distance between the groups' clubs.
-    assert (found.reveals, found.leans) == pytest.approx((0.6, 0.6), abs=0.03)
+    assert (found.reveals, leans(lambda f: f["club"] == "golf")) == pytest.approx((0.6, 0.6), 0.05)
     assert found.clue in ("golf suggests True", "choir suggests False")
-    assert proxies(lambda f: f["noise"] > 0.5, data)["leans"].tolist() == [0]
-    assert proxies(lambda f: f["noise"] > 0.5, data, max_seconds=1e-9)["leans"].isna().all()
+    assert leans(lambda f: f["noise"] > 0.5) == 0
+    assert np.isnan(leans(lambda f: f["noise"] > 0.5, seconds=1e-9))
 
 
 def eight_groups(seed, shift):
@@ -216,7 +222,7 @@ def eight_groups(seed, shift):
 
 def test_a_column_that_separates_two_of_eight_groups_is_a_proxy():
     shift = np.sqrt(2) * norm.ppf(0.85)  # an AUC of 0.85 between them
-    (found,) = proxies(None, eight_groups(0, shift)).itertuples()
+    (found,) = Proxies(eight_groups(0, shift), 0).table.itertuples()
     assert found.reveals == pytest.approx(2 * norm.cdf(shift / 2) - 1, abs=0.07)
     assert found.clue in (
         "a high value suggests E rather than F",
@@ -226,4 +232,4 @@ def test_a_column_that_separates_two_of_eight_groups_is_a_proxy():
 
 @pytest.mark.slow
 def test_many_pairs_of_groups_make_no_proxy_of_noise():
-    assert sum(len(proxies(None, eight_groups(seed, 0))) for seed in range(20)) <= 1
+    assert sum(len(Proxies(eight_groups(seed, 0), 0).table) for seed in range(20)) <= 1

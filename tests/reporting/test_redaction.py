@@ -13,7 +13,7 @@ import fairbench as fb
 from fairbench.core.messages import Message, Parameter, Private
 from fairbench.core.run import Run
 from fairbench.individual.table_domain import TableDomain
-from fairbench.mitigation.proxies import proxies
+from fairbench.mitigation.proxies import Proxies
 from fairbench.reporting.redaction import reason_for
 from fairbench.reporting.rules import _samples, confirmed_rules
 from fairbench.reporting.twins import Judge
@@ -148,7 +148,7 @@ def test_one_person_with_many_rows_makes_no_rule_and_no_clue():
         _, *first = next(_samples(judge, rows, Run(), np.random.default_rng(0)))
         assert first[0].hit.sum() == (60 if is_found else 1)
         assert bool(list(confirmed_rules(data, *first, Run()))) == is_found
-        clues = proxies(None, data.with_protected("faith"))["clue"]
+        clues = Proxies(data.with_protected("faith"), 0).table["clue"]
         assert clues.str.len().any() == is_found
 
 
