@@ -59,6 +59,7 @@ class _Stop:
 
     button: threading.Event | None = None
     ctrl_c: bool = False
+    untimed: float = 0.0  # the seconds spent `off_the_clock`
 
 
 class Limits(Protocol):
@@ -162,13 +163,13 @@ class Run:
         self.max_seconds = self.budget.max_seconds
         self.stopped_by: StoppedBy | None = None
         self.failure: InputError | None = None
-        self._start = time.perf_counter()
         self._stop = _stop.get() or _Stop()
+        self._start = time.perf_counter() - self._stop.untimed
 
     @property
     def seconds(self) -> float:
         """The time since the run began."""
-        return time.perf_counter() - self._start
+        return time.perf_counter() - self._stop.untimed - self._start
 
     @property
     def remaining(self) -> float:
@@ -272,6 +273,16 @@ def limited(queries: float = math.inf) -> Iterator[None]:
             Parameter("max_queries"),
             ".",
         ) from None
+
+
+@contextmanager
+def off_the_clock() -> Iterator[None]:
+    """Count the block's time for no run of this call. For work done only once, as compiling is."""
+    stop, start = _stop.get() or _Stop(), time.perf_counter()
+    try:
+        yield
+    finally:
+        stop.untimed += time.perf_counter() - start
 
 
 def report(stage: str, fraction: float | None = None, **counts: float) -> None:

@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 import time
+from types import SimpleNamespace
 
 import nbformat
 import pytest
@@ -12,7 +13,15 @@ from nbclient import NotebookClient
 
 from fairbench import InputError
 from fairbench.core import progress
-from fairbench.core.run import Run, Stopped, ctrl_c_as_stop, long_call, report, watching
+from fairbench.core.run import (
+    Run,
+    Stopped,
+    ctrl_c_as_stop,
+    long_call,
+    off_the_clock,
+    report,
+    watching,
+)
 
 
 def test_a_time_limit_ends_the_block_and_is_named():
@@ -129,6 +138,19 @@ with long_call("training"):
     NotebookClient(notebook).execute()
     assert "Training" in str(notebook.metadata.widgets)
     assert [output.data for output in notebook.cells[0].outputs] == [{"text/plain": ""}]
+
+
+def test_time_off_the_clock_counts_for_no_run_of_the_call(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr("fairbench.core.run.time", SimpleNamespace(perf_counter=lambda: now[0]))
+    with watching():
+        outer = Run(10)
+        inner = outer.share(0.5)
+        with off_the_clock():
+            now[0] += 60
+        later = Run()
+        now[0] += 2
+    assert (outer.remaining, inner.remaining, later.seconds) == (8, 3, 2)
 
 
 def test_a_share_of_a_run_has_that_share_of_its_time():

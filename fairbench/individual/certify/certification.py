@@ -18,7 +18,7 @@ from fairbench.core.result import Guarantee
 from fairbench.core.run import Run, long_call, report
 from fairbench.core.settings import checked
 from fairbench.core.threads import one_blas_thread
-from fairbench.individual.certify.enumeration import SAMPLE, Asked, Asker, Listing, sample
+from fairbench.individual.certify.enumeration import SAMPLE, BatchJudge, Listing, Tally, sample
 from fairbench.individual.certify.extension import Extension, beside_the_space
 from fairbench.individual.certify.prover import Proven
 from fairbench.individual.certify.provers import choose_prover
@@ -78,8 +78,9 @@ def certify(
             once. In the "pooled" one, each column's levels are as common as in the table, and the
             columns are independent.
         max_seconds: the bounds reached by then are returned. None is no limit. Reading the model
-            is not interrupted, and takes a second or two for a full forest. Boxes that wait take
-            at most 512 MB; past that the lightest are left unsettled.
+            is not interrupted, and takes a second or two for a full forest. Importing torch, and
+            compiling at the first use on a machine, do not count. Boxes that wait take at most
+            512 MB; past that the lightest are left unsettled.
         seed: for the sample.
         device: where a network is bounded, such as cpu or cuda.
 
@@ -103,9 +104,8 @@ def certify(
         torch_device(device)
 
     def count(domain: TableDomain, example: NDArray[np.integer] | None = None) -> Certificate:
-        return Certification(CountingTask.uniform(domain, run, device), data, seed).complete(
-            example
-        )
+        task = CountingTask.uniform(domain, run, device)
+        return Certification(task, data, seed).complete(example)
 
     def in_space() -> Certificate:
         result = count(domain)
@@ -128,11 +128,11 @@ class Certification:
         domain, run = task.domain, task.run
         self._task, self._domain, self._data, self._space = task, domain, data, task.space
         self._run, self._seed, self._rng = run, seed, np.random.default_rng(seed)
-        self._ask = Asker(domain, run)
+        self._ask = BatchJudge(domain, run)
         self._forget()
         self._gave_up = False
         self._method, self._reason = "sampling", ""
-        self._sampled = Asked()
+        self._sampled = Tally()
         self._pair = domain.no_verdicts.finds
 
     def _forget(self) -> None:
@@ -171,7 +171,7 @@ class Certification:
         self._check_steady()
         used = columns_used(self._domain.model, space.columns)
         if (blind := used.isdisjoint(space.protected.tolist())) and len(self._pair.codes):
-            used = set(range(len(space.columns)))  # the pair belies what was read
+            used = set(range(len(space.columns)))  # the known pair contradicts what was read
         elif blind:
             self._method = "unused"
             self._learn(Proven(clean=self._task.size))
@@ -193,9 +193,9 @@ class Certification:
             return
 
         until = run.seconds + (_SAMPLING * run.remaining if still_proving else math.inf)
-        for asked in sample(self._task, self._ask, self._rng):
-            self._sampled = asked
-            self._keep_example(asked)
+        for tally in sample(self._task, self._ask, self._rng):
+            self._sampled = tally
+            self._keep_example(tally)
             yield
             if run.seconds > until:
                 break
@@ -232,12 +232,12 @@ class Certification:
             self._method, self._reason = "sampling", error.reason
 
     def _enumerate(self, listing: Listing) -> Iterator[None]:
-        for asked in listing.every(self._ask, self._rng):
+        for tally in listing.every(self._ask, self._rng):
             if listing.size <= SAMPLE and self._task.population == "space":
-                self._sampled = asked
-            self._keep_example(asked)
+                self._sampled = tally
+            self._keep_example(tally)
             self._check_steady()
-            if self._method == "sampling" or asked.drawn == listing.size:
+            if self._method == "sampling" or tally.drawn == listing.size:
                 self._method = "enumeration"
             self._learn(listing.proven, listing.invalid)
             yield
@@ -264,9 +264,9 @@ class Certification:
         self._pair = verdicts.finds
         return True
 
-    def _keep_example(self, asked: Asked) -> None:
+    def _keep_example(self, tally: Tally) -> None:
         if not len(self._pair.codes):
-            self._confirm(asked.example)
+            self._confirm(tally.example)
 
     def _counts(self) -> tuple[int, int, int]:
         """The least and the most discriminatory inputs, and the most that are valid."""

@@ -1,9 +1,11 @@
 """Counting by asking the model, whatever it is: about every input, or about a sample."""
 
+import copy
 import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +22,7 @@ from fairbench.models.confirmation import PAIRS
 SAMPLE = 100_000
 
 
-class Asker:
+class BatchJudge:
     """Asks the model about inputs and all their twins, in batches that keep to the time limit.
 
     The first pairs are asked about again, since a model that answers at random has no count.
@@ -30,6 +32,13 @@ class Asker:
         self._domain = domain
         self._pacer = Pacer(run, domain.row_width)
         self._unconfirmed = 0 if domain.model.deterministic else PAIRS
+
+    @classmethod
+    def ignoring_valid(cls, task: CountingTask) -> Self:
+        """For a prover. It asks about one input for a whole cell, whose others may be valid."""
+        space = copy.copy(task.space)
+        space.valid = None
+        return cls(TableDomain(task.domain.model, space, task.domain.criterion), task.run)
 
     def __call__(self, codes: NDArray[np.integer]) -> Verdicts:
         domain = self._domain
@@ -50,7 +59,7 @@ class Asker:
 
 
 @dataclass(frozen=True)
-class Asked:
+class Tally:
     """Inputs drawn, the valid ones among them, and the discriminatory ones, with the first."""
 
     drawn: int = 0
@@ -59,9 +68,9 @@ class Asked:
     example: NDArray[np.integer] | None = None
     seconds: float = 0.0
 
-    def plus(self, codes: NDArray[np.integer], verdicts: Verdicts, seconds: float) -> "Asked":
+    def plus(self, codes: NDArray[np.integer], verdicts: Verdicts, seconds: float) -> "Tally":
         found = np.flatnonzero(verdicts.hit)
-        return Asked(
+        return Tally(
             self.drawn + len(codes),
             self.valid + int(np.count_nonzero(verdicts.queries)),
             self.found + len(found),
@@ -86,10 +95,10 @@ class Listing:
         self._whole = math.prod(int(task.weights[p].sum()) for p in self._positions)
         self.proven, self.invalid = Proven(), 0
 
-    def every(self, ask: Asker, rng: np.random.Generator) -> Iterator[Asked]:
+    def every(self, ask: BatchJudge, rng: np.random.Generator) -> Iterator[Tally]:
         """Ask about all inputs. Up to `SAMPLE` come in random order, a uniform sample."""
         order = rng.permutation(self.size) if self.size <= SAMPLE else None
-        asked, task, each = Asked(), self._task, self._task.size // self._whole
+        tally, task, each = Tally(), self._task, self._task.size // self._whole
         for batch in ask.slices(self.size):
             start = time.perf_counter()
             numbers = np.arange(batch.start, batch.stop) if order is None else order[batch]
@@ -98,17 +107,17 @@ class Listing:
             for position in self._positions:
                 numbers, codes[:, position] = np.divmod(numbers, task.space.sizes[position])
                 weights = weights * task.weights[position][codes[:, position]]
-            asked = asked.plus(codes, verdicts := ask(codes), time.perf_counter() - start)
+            tally = tally.plus(codes, verdicts := ask(codes), time.perf_counter() - start)
             found, clean = (each * int(weights[m].sum()) for m in (verdicts.hit, ~verdicts.hit))
-            self.proven = self.proven.plus(Proven(found, clean, asked.example))
+            self.proven = self.proven.plus(Proven(found, clean, tally.example))
             self.invalid += each * int(weights[verdicts.queries == 0].sum())
-            yield asked
+            yield tally
 
 
-def sample(task: CountingTask, ask: Asker, rng: np.random.Generator) -> Iterator[Asked]:
+def sample(task: CountingTask, ask: BatchJudge, rng: np.random.Generator) -> Iterator[Tally]:
     """Ask about `SAMPLE` inputs, drawn independently by their weights."""
-    asked = Asked()
+    tally = Tally()
     for batch in ask.slices(SAMPLE):
         start = time.perf_counter()
         codes = task.sample(batch.stop - batch.start, rng)
-        yield (asked := asked.plus(codes, ask(codes), time.perf_counter() - start))
+        yield (tally := tally.plus(codes, ask(codes), time.perf_counter() - start))

@@ -7,6 +7,7 @@ import math
 import operator
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -14,6 +15,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from fairbench.core.run import off_the_clock
 from fairbench.models.lineage import Unreadable
 from fairbench.models.relu.axes import Axes
 from fairbench.models.relu.batch import BoxBatch
@@ -112,8 +114,9 @@ class Refinement:
         axes, relaxation, workers = self._axes, self._relaxation, torch.get_num_threads()
         root = np.array([[axes.starts[:-1], axes.starts[1:] - 1]], dtype=np.int32)
         states = np.zeros((1, relaxation.twins, relaxation.neurons), np.int8)
-        total = summaries(root, axes.values, axes.weights, axes.lines)[0]
-        waiting = self._done([partial(self._bounded, root, states, total)])
+        with nullcontext() if best_cuts.signatures else off_the_clock():  # numba compiles or loads
+            total = summaries(root, axes.values, axes.weights, axes.lines)[0]
+            waiting = self._done([partial(self._bounded, root, states, total)])
         room: int = max(self._bytes // sum(each.nbytes for each in waiting), 1)
         closed, work = np.zeros(2), 0.0  # the least and the most weight of the boxes that are left
         error = ROUNDING / 10 + 1e-15 * len(axes.weights)

@@ -2,7 +2,10 @@
 
 import json
 import math
+import threading
+import time
 from fractions import Fraction
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -35,7 +38,7 @@ from fairbench.core.run import Run
 from fairbench.individual.certify import certification, provers
 from fairbench.individual.certify.boxes import branching
 from fairbench.individual.certify.boxes.ranges import ScoreRanges
-from fairbench.individual.certify.enumeration import Asker
+from fairbench.individual.certify.enumeration import BatchJudge
 from fairbench.individual.certify.prover import Proven, Prover
 from fairbench.individual.certify.provers import linear
 from fairbench.individual.certify.task import CountingTask
@@ -51,7 +54,7 @@ def prepared(model, data):
     """What both ways of counting on an ensemble take."""
     structure = read_structure(model, data.space.columns, forms=[Ensemble])
     task = CountingTask.uniform(TableDomain(model, data.space), Run())
-    return ScoreRanges(structure, task), Asker(task.domain, task.run)
+    return ScoreRanges(structure, task), BatchJudge(task.domain, task.run)
 
 
 def method_of(kind, classes=2):
@@ -109,6 +112,7 @@ def test_splitting_equals_brute_force(kind, classes, scores, monkeypatch):
     assert_exact(fitted(kind, data), data, "boxes")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tree", "forest", "pure forest", "boosting", "logistic"])
 @pytest.mark.parametrize("classes", [2, 3])
 def test_thresholds(kind, classes):
@@ -152,6 +156,7 @@ def test_rules_and_black_boxes():
     assert assert_exact(biased, data, "enumeration").at_least == len(true_set(biased))
 
 
+@pytest.mark.slow
 @settings(max_examples=25, derandomize=True, deadline=None)
 @given(st.lists(st.integers(-9, 9), min_size=5, max_size=5), st.sampled_from([1, 0.1, 0.3]))
 def test_linear_models_full_of_ties(numbers, unit):
@@ -344,6 +349,32 @@ def test_adult_bounds_agree_with_a_sample():
         assert_example(result, model, data)
 
 
+@pytest.mark.slow
+def test_compiling_takes_none_of_the_time_and_does_not_hold_up_stop(monkeypatch):
+    from numba.core.event import trigger_event
+
+    released, waits = threading.Event(), []
+
+    def count_pairs(terms, run):
+        with trigger_event("numba:compile"):
+            released.wait(60)
+        yield Proven()
+
+    def an_hour_passes(futures, seconds):
+        waits.append(3600)
+
+    clock = SimpleNamespace(perf_counter=lambda: time.perf_counter() + sum(waits))
+    monkeypatch.setattr("fairbench.core.run.time", clock)
+    monkeypatch.setattr("fairbench.individual.certify.boxes.pairing.count_pairs", count_pairs)
+    monkeypatch.setattr(provers.ensemble, "wait", an_hour_passes)
+    monkeypatch.setattr(provers.ensemble, "_ALONE", 0)
+    data = fb.load("german", protected="sex")
+    result = stopped(fb.train(data, "rf", n_estimators=20), data, lambda *_: len(waits) > 2)
+    released.set()
+    assert (result.stopped_by, result.method) == ("user", "boxes")
+    assert result.seconds < 3600
+
+
 @pytest.mark.usefixtures("patches_unseen")
 def test_a_misread_model_is_not_believed():
     data = loan_data()
@@ -448,6 +479,7 @@ def test_bad_settings(bad):
         fb.certify(linear_model.LogisticRegression(), loan_data(), **bad)
 
 
+@pytest.mark.slow
 def test_the_exhibit_grades_testers():
     from fairbench.experiments.papers import Setup, dqn
 

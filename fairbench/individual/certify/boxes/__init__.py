@@ -1,4 +1,7 @@
-"""The three ways in which `provers.ensemble` counts on a sum of trees. A box is a product of sets.
+"""The three ways in which `provers.ensemble` counts on a sum of trees.
+
+A *kind* is a set of one column's levels that no split tells apart, and a *box* has some kinds of
+each column. A *variant* is a combination of the protected columns' kinds.
 
 - `branching` splits boxes until their score `ranges` settle them, or their `cells` are few enough
   for `scoring`.

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from fairbench.individual.certify.boxes.cells import CellTable, increments
 from fairbench.individual.certify.boxes.ranges import ScoreRanges, Survey
 from fairbench.individual.certify.boxes.scoring import count_cells
-from fairbench.individual.certify.enumeration import Asker
+from fairbench.individual.certify.enumeration import BatchJudge
 from fairbench.individual.certify.prover import Proven
 from fairbench.models.structure.forms import Mask
 
@@ -90,7 +90,7 @@ def _log_scores_per_cell(ranges: ScoreRanges) -> float:
     return math.log2(ranges.variants * len(ranges.ensemble.base))
 
 
-def count_boxes(ranges: ScoreRanges, ask: Asker) -> Iterator[Proven]:
+def count_boxes(ranges: ScoreRanges, ask: BatchJudge) -> Iterator[Proven]:
     """Ever closer counts. The last are exact, unless boxes were given up for lack of memory."""
     added, queue = increments(ranges.ensemble), _BoxQueue(ranges)
 

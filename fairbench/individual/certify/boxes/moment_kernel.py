@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairbench.individual.certify.boxes.pair_kernel import compiled, window
+from fairbench.individual.certify.boxes.compiling import compiled, entry_point, window
 from fairbench.individual.certify.windows import LABELS, LOGISTIC
 
 _DEPTH = 64
@@ -39,6 +39,21 @@ class Stack(NamedTuple):
     chances: Any
 
 
+class Path(NamedTuple):
+    """The way down to a box, by depth.
+
+    Attributes:
+        cuts, kept: the column that is cut there, and its kinds in the half that is searched.
+        masses: the box's share of the first one.
+        second: whether that half is the second.
+    """
+
+    cuts: Any
+    kept: Any
+    masses: Any
+    second: Any
+
+
 class Moments(NamedTuple):
     """Of one box. Rows are for the terms of each variant, and last for those of all alike.
 
@@ -50,6 +65,7 @@ class Moments(NamedTuple):
         stakes: by literal, about how much deviation a cut there removes.
         used: the open literals.
         roots: by literal: its probability p, 1 / p, and the roots of p (1 - p) and of p.
+        heights: by kind, for choosing a cut.
         scores: by variant: its score's mean, deviation, least and greatest value, and the
             deviations of its distance from the worst variant and from the best.
     """
@@ -62,6 +78,7 @@ class Moments(NamedTuple):
     stakes: Any
     used: Any
     roots: Any
+    heights: Any
     scores: Any
 
 
@@ -121,15 +138,9 @@ def _narrow(table: Any, stack: Any, depth: int, column: int, kept: Any, known: A
 @compiled
 def _measure(table: Any, stack: Any, depth: int, moments: Any) -> int:
     """Steps 2 and 3. Returns the number of open literals."""
-    means, ranges, effects, joint, slopes, stakes, used, roots, _ = moments
+    means, ranges, effects, joint, slopes, stakes, used, roots, _, _ = moments
     _, spans, constants, _, ends, terms, lengths, literals, chances = stack
-    weights, twins, columns, offsets, masks = (
-        table.weights,
-        table.twins,
-        table.columns,
-        table.offsets,
-        table.masks,
-    )
+    weights, twins, _, _, columns, offsets, masks, _, _ = table
     rows, count = len(means), 0
     joint[:] = 0
     for row in range(rows):
@@ -183,18 +194,12 @@ def _measure(table: Any, stack: Any, depth: int, moments: Any) -> int:
 @compiled
 def _deviation(stack: Any, depth: int, moments: Any, one: int, other: int, sign: int) -> float:
     """A bound on the standard deviation of one row's terms plus `sign` times another's."""
-    effects, joint, spans, shares, variance = (
-        moments.effects,
-        moments.joint,
-        stack.spans,
-        stack.shares,
-        0.0,
-    )
+    effects, joint, spans, shares = moments.effects, moments.joint, stack.spans, stack.shares
+    variance = 0.0
     for column in range(spans.shape[1]):
         for kind in range(spans[depth, column, 0], spans[depth, column, 1]):
-            variance += (
-                shares[depth, kind] * (effects[one, kind] + sign * effects[other, kind]) ** 2
-            )
+            effect = effects[one, kind] + sign * effects[other, kind]
+            variance += shares[depth, kind] * effect**2
         for later in range(column + 1, spans.shape[1]):
             variance += (joint[one, column, later] + joint[other, column, later]) ** 2
     return math.sqrt(variance) * _ROUNDING
@@ -293,7 +298,8 @@ def _choose(table: Any, stack: Any, depth: int, moments: Any, count: int, kept: 
             column, most = one, variance
     # Each literal is a step away from the first kind. The cut is at the mean height of the steps.
     first, last, mean = spans[depth, column, 0], spans[depth, column, 1], 0.0
-    heights = np.zeros(len(kept))
+    heights = moments.heights
+    heights[:] = 0
     for literal in moments.used[:count]:
         if table.columns[literal] == column:
             at, stake = table.offsets[literal], moments.stakes[literal]
@@ -306,7 +312,6 @@ def _choose(table: Any, stack: Any, depth: int, moments: Any, count: int, kept: 
     return column if mean > 0 else -1
 
 
-@compiled
 def descend(
     table: Any, rule: Any, box: Any, enough: float, most: int
 ) -> tuple[float, float, int, Any]:
@@ -336,42 +341,38 @@ def descend(
         np.empty(literals),
         np.empty(literals, np.uint32),
         np.empty((literals, 4)),
+        np.empty(kinds),
         np.empty((rows - 1, 6)),
     )
-    for kind in range(kinds):
-        stack.shares[0, kind] = table.shares[kind]
-    for column in range(columns):
-        stack.spans[0, column, 0], stack.spans[0, column, 1] = (
-            table.starts[column],
-            table.starts[column + 1],
-        )
-    for term in range(count):
-        stack.terms[term], stack.lengths[term] = term, table.ends[term + 1] - table.ends[term]
-        stack.parting[0] += not table.twins[term, rows - 1]
-    for entry in range(entries):
-        stack.literals[entry] = table.literals[entry]
-    stack.ends[1, 0], stack.ends[1, 1] = count, entries
-    cuts, kept, known = np.full(_DEPTH, -1), np.ones((_DEPTH, kinds), np.bool_), np.empty(literals)
-    masses, second, depth = np.ones(_DEPTH), np.ones(_DEPTH, np.bool_), np.int64(0)
-    for kind in range(kinds):
-        kept[0, kind] = box[kind]
-    lower, upper, looked = 0.0, 0.0, 0
+    stack.shares[0], stack.ends[1] = table.shares, (count, entries)
+    stack.spans[0, :, 0], stack.spans[0, :, 1] = table.starts[:-1], table.starts[1:]
+    stack.terms[:count], stack.lengths[:count] = np.arange(count), np.diff(table.ends)
+    stack.literals[:entries], stack.parting[0] = table.literals, count - table.twins[:, -1].sum()
+    kept = np.ones((_DEPTH, kinds), bool)
+    kept[0] = box
+    path = Path(np.full(_DEPTH, -1), kept, np.ones(_DEPTH), np.ones(_DEPTH, bool))
+    return *_descend(table, rule, stack, moments, path, np.empty(literals), enough, most), kept[1]
+
+
+@entry_point
+def _descend(
+    table: Any, rule: Any, stack: Any, moments: Any, path: Any, known: Any, enough: float, most: int
+) -> tuple[float, float, int]:
+    cuts, kept, masses, second = path
+    lower, upper, looked, depth = 0.0, 0.0, 0, np.int64(0)
     while depth >= 0:
         masses[depth + 1] = masses[depth]
         if depth:
-            share = 0.0
-            for kind in range(
-                stack.spans[depth, cuts[depth], 0], stack.spans[depth, cuts[depth], 1]
-            ):
+            share, span = 0.0, stack.spans[depth, cuts[depth]]
+            for kind in range(span[0], span[1]):
                 share += stack.shares[depth, kind] * kept[depth, kind]
             masses[depth + 1] *= share
         depth, looked = depth + 1, looked + 1
         _narrow(table, stack, depth, cuts[depth - 1], kept[depth - 1], known)
         open_literals = _measure(table, stack, depth, moments)
         low, high = _bound(stack, depth, moments, rule) if stack.parting[depth] else (0.0, 0.0)
-        room = depth + 1 < _DEPTH and 2 * stack.ends[depth + 1, 1] - stack.ends[depth, 1] < len(
-            stack.chances
-        )
+        needed = 2 * stack.ends[depth + 1, 1] - stack.ends[depth, 1]
+        room = depth + 1 < _DEPTH and needed < len(stack.chances)
         if masses[depth] * (high - low) > enough and open_literals and room and looked < most:
             cuts[depth] = _choose(table, stack, depth, moments, open_literals, kept[depth])
             second[depth] = False
@@ -385,4 +386,4 @@ def descend(
             second[depth] = True
             for kind in range(table.starts[cuts[depth]], table.starts[cuts[depth] + 1]):
                 kept[depth, kind] = not kept[depth, kind]
-    return lower, upper, looked, kept[1]
+    return lower, upper, looked

@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 
 from fairbench.individual.certify.boxes.cells import Axis, CellTable
 from fairbench.individual.certify.boxes.ranges import SINGLE_EPS, ScoreRanges
-from fairbench.individual.certify.enumeration import Asker
+from fairbench.individual.certify.enumeration import BatchJudge
 from fairbench.individual.certify.prover import Proven, count_type
 from fairbench.models.structure.forms import Floats, Mask, Positions
 
 _CHUNK = 2**17  # scores at once: they stay in the processor's cache
 
 
-def count_cells(table: CellTable, ask: Asker) -> Iterator[Proven]:
+def count_cells(table: CellTable, ask: BatchJudge) -> Iterator[Proven]:
     """Counts of disjoint parts, which together make up the box."""
     ranges, counter = table.ranges, _CellCounter(table)
     left, right = table.factors(counter.rows, counter.across)

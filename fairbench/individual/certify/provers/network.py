@@ -1,6 +1,5 @@
 """Counting on a ReLU network, with the bounds of `fairbench.models.relu`."""
 
-import copy
 import math
 from collections.abc import Iterator
 from fractions import Fraction
@@ -8,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from fairbench.individual.certify.enumeration import Asker
+from fairbench.core.run import off_the_clock
+from fairbench.individual.certify.enumeration import BatchJudge
 from fairbench.individual.certify.prover import PAUSE, Proven, Prover
 from fairbench.individual.certify.task import CountingTask
 from fairbench.individual.criterion import AnotherLabel, FurtherApart
-from fairbench.individual.table_domain import TableDomain
 from fairbench.models.structure import ReluNetwork
 from fairbench.models.structure.forms import Mask, Positions
 
@@ -21,17 +20,16 @@ _TRIED = 512  # inputs of a box that holds discriminatory ones, for an example
 
 def count_network(network: ReluNetwork, task: CountingTask) -> Iterator[Proven]:
     """Ever closer counts. What is found is held back until the model has confirmed an example."""
-    from fairbench.models.relu import events
-    from fairbench.models.relu.axes import Axes
-    from fairbench.models.relu.branching import Refinement
+    with off_the_clock():  # importing torch takes seconds
+        from fairbench.models.relu import events
+        from fairbench.models.relu.axes import Axes
+        from fairbench.models.relu.branching import Refinement
 
     yield PAUSE
-    space, criterion = copy.copy(task.space), task.domain.criterion
-    space.valid = None
-    asker = Asker(TableDomain(task.domain.model, space, criterion), task.run)
+    space, criterion, judge = task.space, task.domain.criterion, BatchJudge.ignoring_valid(task)
 
     def ask(codes: Positions) -> Mask:
-        return np.concatenate([asker(codes[some]).hit for some in asker.slices(len(codes))])
+        return np.concatenate([judge(codes[some]).hit for some in judge.slices(len(codes))])
 
     twins = np.zeros((len(space.variants), len(space.columns)), dtype=np.intp)
     twins[:, space.protected] = space.variants
