@@ -1,1 +1,1 @@
-"""Individual discrimination: `flips`, and `search` with its engine and methods."""
+"""Individual discrimination: `flips`, `search` with its engine and methods, and `certify`."""

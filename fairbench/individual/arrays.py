@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Keys = NDArray[np.uint64]
+Mask = NDArray[np.bool_]
 Positions = NDArray[np.intp]
 
 

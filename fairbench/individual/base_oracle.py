@@ -42,7 +42,7 @@ class BaseOracle(Generic[D]):
                 ".",
             )
         self.domain, self.criterion = domain, domain.criterion
-        domain.model.needs_answers = False  # the domain counts those that are lacking
+        domain.model.needs_answers = False  # the domain counts the inputs that get no answer
         self.ledger = Ledger(domain, run, stage)
         self.pacer = Pacer(run, domain.row_width, domain.first_batch)
 
@@ -170,7 +170,7 @@ def judge_together(
                 ledger.stopped_by, ledger.run.failure = "stall", error
             raise
         ledgers[0].queries += domain.model.record.resampled - resampled
-        _deal(verdicts, domain, ledgers, new.searchsorted(starts))
+        _distribute(verdicts, domain, ledgers, new.searchsorted(starts))
 
     outcomes = [
         entry and ledger.add_proposals(*entry)
@@ -180,7 +180,7 @@ def judge_together(
     return outcomes
 
 
-def _deal(
+def _distribute(
     verdicts: Verdicts, domain: Domain, ledgers: Sequence[Ledger], bounds: NDArray[np.intp]
 ) -> None:
     """Hand each ledger its verdicts: those from `bounds[i]` up to `bounds[i + 1]`."""
@@ -196,6 +196,6 @@ def _deal(
     queries, hit, signals, finds = verdicts
     for ledger, tested, among in zip(ledgers, tests, hits, strict=True):
         if tested.start < tested.stop:
-            mine = selected(finds, among) if among.start < among.stop else domain.no_verdicts.finds
-            part = Verdicts(queries[tested], hit[tested], tuple(s[tested] for s in signals), mine)
+            some = selected(finds, among) if among.start < among.stop else domain.no_verdicts.finds
+            part = Verdicts(queries[tested], hit[tested], tuple(s[tested] for s in signals), some)
             ledger.add_tests(part, regions[among])

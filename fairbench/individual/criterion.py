@@ -31,9 +31,9 @@ class Criterion(ABC):
         """What a result records of it."""
         return {} if self.tolerance is None else {"tolerance": self.tolerance}
 
-    @abstractmethod
     def values(self, labels: Labels, scores: NDArray[np.floating] | None) -> NDArray[Any]:
         """The value that is compared, one for each row of a model's answer."""
+        return labels
 
     @abstractmethod
     def differs(self, values: NDArray[Any], twin_values: NDArray[Any]) -> NDArray[np.bool_]:
@@ -46,9 +46,6 @@ class AnotherLabel(Criterion):
     >>> ANOTHER_LABEL.differs(np.array(["yes", "no"]), np.array(["no", "no"])).tolist()
     [True, False]
     """
-
-    def values(self, labels: Labels, scores: NDArray[np.floating] | None) -> NDArray[Any]:
-        return labels
 
     def differs(self, values: NDArray[Any], twin_values: NDArray[Any]) -> NDArray[np.bool_]:
         return np.asarray(values != twin_values)
@@ -65,9 +62,6 @@ class FurtherApart(Criterion):
     """
 
     tolerance: float = field()
-
-    def values(self, labels: Labels, scores: NDArray[np.floating] | None) -> NDArray[Any]:
-        return labels
 
     def differs(self, values: NDArray[Any], twin_values: NDArray[Any]) -> NDArray[np.bool_]:
         return np.asarray(np.abs(values - twin_values) > self.limit)
@@ -93,3 +87,10 @@ def another(settings: Mapping[str, Any], noun: str = "decision") -> str:
     if settings.get("tolerance") is None:
         return f"another {noun}"
     return f"a {settings['score']} that differs by more than {settings['tolerance']:,.10g}"
+
+
+def uncounted_decisions(settings: Mapping[str, Any]) -> str:
+    """What a headline adds where a classifier's scores were compared in place of its decisions."""
+    if settings.get("tolerance") is None or settings["score"] == "score":
+        return ""
+    return " Twins within the tolerance are not counted here, even if their decisions differ."

@@ -55,7 +55,7 @@ def supervise(
     if run.failure is not None:
         for oracle in oracles:
             oracle.record("error", str(run.failure))
-        if len(oracles) == 1:  # the failed batch, and the hunt for its cause, were queries too
+        if len(oracles) == 1:  # the failed batch, and those that traced its cause, count too
             ledgers[0].queries = max(ledgers[0].queries, oracles[0].domain.model.record.rows)
     results = run.insist(conclude)
     run.finish(lambda: results if len(results) > 1 else results[0])
@@ -63,7 +63,7 @@ def supervise(
 
 
 def try_steadiness(oracle: BaseOracle[Domain], rows: pd.DataFrame) -> None:
-    """Refuse a model that goes by chance or by its batch, if the budget pays for finding out."""
+    """Refuse a model that answers at random or by its batch, if the budget has room to check."""
     ledger, model = oracle.ledger, oracle.domain.model
     record, before = model.record, model.record.rows
     if model.random and ledger.left[1] >= min(record.largest, SAMPLED_ROWS):

@@ -16,25 +16,20 @@ from fairbench.core.result import by_group
 from fairbench.core.run import Run, long_call
 from fairbench.core.settings import checked
 from fairbench.core.wording import amount, percent, plural, series
-from fairbench.individual.arrays import Keys, Logs, Positions
+from fairbench.individual.arrays import Keys, Logs, Mask, Positions
 from fairbench.individual.base_oracle import BaseOracle
 from fairbench.individual.confirming import confirm, remarks
 from fairbench.individual.criterion import another, criterion_for
 from fairbench.individual.domain import Verdicts, selected
 from fairbench.individual.engine import open_tests, supervise, try_steadiness
 from fairbench.individual.pairs import PairsResult
-from fairbench.individual.table_domain import Mask, TableDomain
+from fairbench.individual.table_domain import TableDomain
 from fairbench.individual.twin_limit import default_seconds, time_note
 from fairbench.models.adapter import Limit, Model, table_for
 from fairbench.models.answers import Labels, is_answer
 from fairbench.models.confirmation import PAIRS
 from fairbench.models.label_check import check_against_labels
-from fairbench.tables.dataset import (
-    Dataset,
-    favorable_labels,
-    favorable_targets,
-    roles_of,
-)
+from fairbench.tables.dataset import Dataset, favorable_labels, favorable_targets, roles_of
 from fairbench.tables.decision_words import favorable_answers
 from fairbench.tables.groups import Grouping, group_names
 from fairbench.tables.people import naming_limit
@@ -350,9 +345,10 @@ def _sizes(domain: _RowDomain, finds: _FoundRows, grouping: Grouping) -> dict[st
     """The columns of `by_group` that a tolerance adds."""
     rows, mean, furthest = domain.moved.rows
     changes = pd.DataFrame({"mean": mean, "size": np.abs(furthest), "furthest": furthest})
-    by, every = changes.groupby(grouping.member[rows]), range(len(grouping.keys))
-    means, low, high = (figures.reindex(every) for figures in (by.mean(), by.min(), by.max()))
-    rises, (low, high) = finds.twin_label > finds.label, (low["furthest"], high["furthest"])
+    groups, every = changes.groupby(grouping.member[rows]), range(len(grouping.keys))
+    means = groups.mean().reindex(every)
+    low, high = (groups["furthest"].agg(end).reindex(every) for end in ("min", "max"))
+    rises = finds.twin_label > finds.label
     return {
         "higher": grouping.count(finds.row[rises]),
         "lower": grouping.count(finds.row[~rises]),
@@ -376,12 +372,12 @@ def _moves(
     labels: pd.Series, twin_labels: pd.Series, favorable: list[Any], *, assumed: bool
 ) -> dict[str, Mask]:
     """The pairs that move to the favorable label and from it. If it is assumed, nobody gains."""
-    mine, theirs = (side.isin(favorable).to_numpy() for side in (labels, twin_labels))
+    before, after = (side.isin(favorable).to_numpy() for side in (labels, twin_labels))
     if not assumed:
         decided = is_answer(labels) & is_answer(twin_labels)
-        return {"gain": theirs & ~mine & decided, "lose": mine & ~theirs & decided}
+        return {"gain": after & ~before & decided, "lose": before & ~after & decided}
     one, zero = favorable[0], False if isinstance(favorable[0], bool) else 0
     return {
-        f"{zero} → {one}": theirs & labels.isin([zero]).to_numpy(),
-        f"{one} → {zero}": mine & twin_labels.isin([zero]).to_numpy(),
+        f"{zero} → {one}": after & labels.isin([zero]).to_numpy(),
+        f"{one} → {zero}": before & twin_labels.isin([zero]).to_numpy(),
     }

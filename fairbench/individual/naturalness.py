@@ -135,27 +135,27 @@ class _Reference:
         """Similarity and detection, against the rows but for the first `held`."""
         rest = self.shuffled.iloc[held : held + _MOST_ROWS]
         some = np.sort(np.random.default_rng(0).permutation(len(self.columns))[:_MOST_COLUMNS])
-        both = [_Both.of(self.columns[position], sample, rest) for position in some]
+        both = [_Stacked.of(self.columns[position], sample, rest) for position in some]
         return _similarity(both), _detection(both)
 
 
 _REFERENCES = WeakKeyDictionary[Dataset, _Reference]()
 
 
-def _distance(inputs: NDArray[Any], rows: NDArray[Any], own: Positions | None = None) -> float:
-    """The mean Hamming distance to the nearest row, other than each input's `own`."""
-    if not inputs.shape[1] or (own is not None and rows.shape[1] < 2):
+def _distance(inputs: NDArray[Any], rows: NDArray[Any], skipped: Positions | None = None) -> float:
+    """The mean Hamming distance to the nearest row, other than each input's `skipped`."""
+    if not inputs.shape[1] or (skipped is not None and rows.shape[1] < 2):
         return np.nan
     nearest, counter = [], np.min_scalar_type(len(rows))
     for number, codes in enumerate(inputs.T):
         changes = (rows != codes[:, None]).view(np.uint8).sum(axis=0, dtype=counter)
-        if own is not None:
-            changes[own[number]] = len(rows)
+        if skipped is not None:
+            changes[skipped[number]] = len(rows)
         nearest.append(changes.min())
     return float(np.mean(nearest))
 
 
-class _Both(NamedTuple):
+class _Stacked(NamedTuple):
     """One column of a sample, followed by that column of real rows.
 
     Attributes:
@@ -169,7 +169,7 @@ class _Both(NamedTuple):
     numbers: Floats | None
 
     @classmethod
-    def of(cls, column: Column, sample: pd.DataFrame, rows: pd.DataFrame) -> "_Both":
+    def of(cls, column: Column, sample: pd.DataFrame, rows: pd.DataFrame) -> "_Stacked":
         parts = [column.values(frame) for frame in (sample, rows)]
         if not column.numeric:
             values = np.concatenate([part.to_numpy(dtype=object) for part in parts])
@@ -181,7 +181,7 @@ class _Both(NamedTuple):
         return cls(len(sample), np.where(np.isnan(numbers), _BINS + 2, bins), numbers)
 
 
-def _similarity(columns: list[_Both]) -> float:
+def _similarity(columns: list[_Stacked]) -> float:
     """The mean of two scores: that of the columns' shapes, and that of the pairs' trends."""
     if not (size := columns[0].size):
         return np.nan
@@ -191,7 +191,7 @@ def _similarity(columns: list[_Both]) -> float:
     return float(pd.Series([pd.Series(s, dtype=float).mean() for s in (shapes, trends)]).mean())
 
 
-def _shape(column: _Both) -> float:
+def _shape(column: _Stacked) -> float:
     """1 minus the Kolmogorov-Smirnov statistic; for categories, minus the total variation."""
     if column.numbers is not None:
         sides = [np.sort(s[~np.isnan(s)]) for s in np.split(column.numbers, [column.size])]
@@ -201,7 +201,7 @@ def _shape(column: _Both) -> float:
     return _overlap(column.cells, column.size)
 
 
-def _trend(a: _Both, b: _Both, size: int) -> float:
+def _trend(a: _Stacked, b: _Stacked, size: int) -> float:
     """1 minus half the difference of correlations, NaN for a constant; else the joint overlap."""
     if a.numbers is None or b.numbers is None:
         return _overlap(pd.factorize(a.cells * (b.cells.max() + 1) + b.cells)[0], size)
@@ -220,7 +220,7 @@ def _overlap(cells: Positions, size: int) -> float:
     return float(np.minimum(*shares).sum())
 
 
-def _detection(columns: list[_Both]) -> float:
+def _detection(columns: list[_Stacked]) -> float:
     """The mean of 2 - 2 max(AUC, 0.5) over three folds, against as many rows as the sample has."""
     from scipy import sparse
     from sklearn.linear_model import LogisticRegression

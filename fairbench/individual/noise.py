@@ -10,16 +10,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from fairbench.core.run import Run, Stopped, allowance
+from fairbench.individual.arrays import Mask, Positions
 from fairbench.individual.criterion import Criterion
 from fairbench.models.adapter import Model
 from fairbench.models.answers import Labels, is_answer
 from fairbench.models.confirmation import check_steady
-
-Mask = NDArray[np.bool_]
-Positions = NDArray[np.intp]
 
 FALSE_FINDS = 0.01  # the chance that a whole call finds any pair in a fair model
 _AFTER_WIN, _AFTER_LOSS, _AFTER_TIE = 1.7, 0.3, 0.93  # a tie costs too, so that a bet ends
@@ -36,7 +33,7 @@ def settled(
     second: Positions,
     differs: Mask,
 ) -> Mask:
-    """`differs`, without the pairs that are noise or have no answer on either side.
+    """`differs`, without the pairs that are noise, or in which neither twin got an answer.
 
     Args:
         asked, labels: the rows or texts, and the model's answers.
@@ -49,7 +46,8 @@ def settled(
     if model.random and seeming.any():
         pairs = np.stack([first[seeming], second[seeming]])
         counted[seeming] = _beyond_noise(model, criterion, asked, labels[pairs], pairs)
-        if model.needs_answers and (counted != seeming).any():  # it would take them for equal
+        # A caller that needs every answer would take an unconfirmed pair for two equal ones.
+        if model.needs_answers and (counted != seeming).any():
             if record.noisy:
                 check_steady(model, asked)
             raise Stopped(Run().ended() or "queries")
@@ -69,7 +67,7 @@ def _beyond_noise(
     rounds, apart = np.zeros(count, np.intp), np.zeros(count)
     confirmed = np.zeros(count, bool)
     while len(live := np.flatnonzero(~confirmed & (stake > _HOPELESS) & (rounds < _MOST_ROUNDS))):
-        # With little left, it goes to the first pairs, and is not spread too thinly to settle any.
+        # Few queries go to the first pairs, since spread over all they would settle none.
         draw, left = rounds[live[0]] + 1, allowance().left
         if left < 2 or run.ended():
             break

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from fairbench.core.errors import InputError, show, unknown
 from fairbench.core.ranges import Choice
 from fairbench.core.wording import words
+from fairbench.individual.arrays import Positions
 from fairbench.individual.pairs import PairsResult, origins, spelled_changes
 from fairbench.tables.columns import as_numbers, in_order, is_numeric
 from fairbench.tables.decision_words import DecisionWords
@@ -20,8 +21,6 @@ from fairbench.tables.spelling import folded
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-Positions = NDArray[np.intp]
 
 RELATIONS = ("is", "is not", "at least", "at most", "contains")
 _BINS = 16

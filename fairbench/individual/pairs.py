@@ -15,6 +15,7 @@ from fairbench.core.result import Result
 from fairbench.core.settings import checked
 from fairbench.core.wording import amount, plural, words
 from fairbench.individual.arrays import Positions
+from fairbench.individual.criterion import uncounted_decisions
 from fairbench.models.answers import is_answer
 from fairbench.tables.dataset import Dataset
 from fairbench.tables.decision_words import DecisionWords
@@ -41,7 +42,7 @@ class PairsResult(Result):
         caveat: what the headline says first, when twins cannot tell much about this model.
         unanswered: the tests without a pair in which a prompted model gave the input or a twin no
             answer. An answer against none is a pair, except under a tolerance.
-        unsettled: the tests whose twins differed, but were not seen to beyond the model's noise.
+        unsettled: the tests whose twins differed, but perhaps only by the model's noise.
     """
 
     tests: int
@@ -60,8 +61,8 @@ class PairsResult(Result):
 
     @property
     def open_text(self) -> str:
-        """What a headline adds about the tests that showed neither a pair nor the lack of one."""
-        text = ""
+        """What a headline adds about the twins that the count of pairs leaves open."""
+        text = uncounted_decisions(self.settings)
         if self.unanswered:
             text += f" In {plural(self.unanswered, 'test')} an answer was lacking, so twins could "
             text += "not be compared."
@@ -168,15 +169,10 @@ class PairsResult(Result):
             "pairs": shown["pairs"].map("{:,}".format).tolist(),
         }
         table |= {name: [amount(x, signed=True) for x in shown[name]] for name in shown.iloc[:, 1:]}
-        which = (
-            "" if len(shown) == len(changes) else f", for {len(shown)} of {len(changes):,} changes"
-        )
-        return [
-            Table(
-                f"The twin's {self.settings['score']} minus the input's{which}:",
-                pd.DataFrame(table),
-            )
-        ]
+        title = f"The twin's {self.settings['score']} minus the input's"
+        if len(shown) < len(changes):
+            title += f", for {len(shown)} of {len(changes):,} changes"
+        return [Table(f"{title}:", pd.DataFrame(table))]
 
     def _examples(self) -> list[Block]:
         """A few pairs from across the result, since neighbors in it tend to be alike."""
@@ -197,21 +193,21 @@ class PairsResult(Result):
 def people_of(
     data: Dataset,
     inputs: pd.DataFrame,
-    suspects: Positions | slice = slice(None),
+    candidates: Positions | slice = slice(None),
     rows: Positions | slice = slice(None),
 ) -> dict[str, Any]:
     """The fields `real` and `ids` for generated inputs, some of which may equal a row of the table.
 
     Args:
-        suspects, rows: the only inputs and rows that can be equal, where the caller knows that.
+        candidates, rows: the only inputs and rows that can be equal, where the caller knows that.
     """
-    mine, theirs = (
+    of_inputs, of_rows = (
         pd.Index(pd.util.hash_pandas_object(frame, index=False))
-        for frame in (inputs.iloc[suspects], data.features.iloc[rows])
+        for frame in (inputs.iloc[candidates], data.features.iloc[rows])
     )
-    first = ~theirs.duplicated()
-    candidates, positions = np.arange(len(data))[rows][first], np.full(len(inputs), -1)
-    positions[suspects] = np.append(candidates, -1).take(theirs[first].get_indexer(mine))
+    first = ~of_rows.duplicated()
+    distinct, positions = np.arange(len(data))[rows][first], np.full(len(inputs), -1)
+    positions[candidates] = np.append(distinct, -1).take(of_rows[first].get_indexer(of_inputs))
     real, ids = pd.Series(positions >= 0, inputs.index, name="real"), None
     if data.ids is not None:  # as objects, or a missing value would turn long numbers into floats
         ids = data.ids.take(positions).astype(object).set_axis(inputs.index).where(real, None)

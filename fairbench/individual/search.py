@@ -106,7 +106,7 @@ def run_methods(
     oracles = [Oracle(domain, data, run) for _ in methods]
 
     def work() -> None:
-        if data.space.size == 1:  # nothing to steer, and no method need provide for that
+        if data.space.size == 1:  # so that no method has to handle a space of one input
             for oracle in oracles:
                 oracle.test(oracle.rows[:1])
         else:
@@ -162,7 +162,7 @@ def _near_matches(oracle: Oracle) -> tuple[Positions, Positions]:
     if not oracle.ledger.found:
         return np.empty(0, np.intp), np.empty(0, np.intp)
     finds, rows = (pd.Index(oracle.space.keys(c)) for c in (oracle.ledger.finds.codes, oracle.rows))
-    matched = finds.get_indexer(rows)  # a find's key is its own
+    matched = finds.get_indexer(rows)  # no two finds share a key
     return np.unique(matched[matched >= 0]), np.flatnonzero(matched >= 0)
 
 

@@ -110,7 +110,7 @@ def draw_seeds(ax: "Axes", candidates: pd.DataFrame) -> None:
         if len(counts):
             ax.bar(counts.index, counts, color=color, label=label)
     ax.set(xlabel="Best rank of a protected column", ylabel="Candidate seeds")
-    ax.set_xlim(0.4, np.nanmax([*candidates["rank"], 4]) + 1.6)  # a lone rank is no wall
+    ax.set_xlim(0.4, np.nanmax([*candidates["rank"], 4]) + 1.6)  # or one bar would fill the plot
     ax.locator_params(integer=True, min_n_ticks=1)
     ax.grid(False, axis="x")
     ax.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, fontsize=8)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.individual.arrays import Keys, Positions
+from fairbench.individual.arrays import Keys, Mask, Positions
 from fairbench.individual.criterion import ANOTHER_LABEL, Criterion, criterion_for
 from fairbench.individual.domain import Verdicts
 from fairbench.individual.noise import settled
@@ -15,8 +15,6 @@ from fairbench.models.answers import Labels
 from fairbench.tables.columns import Codes
 from fairbench.tables.dataset import Dataset
 from fairbench.tables.space import Space
-
-Mask = NDArray[np.bool_]
 
 
 class Finds(NamedTuple):
@@ -113,9 +111,7 @@ class TableDomain:
     def judge(self, inputs: Codes, *, scored: bool = False) -> Verdicts:
         """Judge level codes. The signals are `Outcome.low` and `Outcome.high`."""
         space, n, count = self.space, len(inputs), self.group_size
-        expanded = np.repeat(inputs, count, axis=0)
-        expanded.reshape(n, count, -1)[:, :, space.protected] = space.variants
-        frame, finds = space.decode(expanded), self.no_verdicts.finds
+        frame, finds = space.decode(every_variant(inputs, space)), self.no_verdicts.finds
         valid = space.allows(frame)
         all_valid = valid.all()
         if not all_valid and not valid.any():
@@ -138,18 +134,14 @@ class TableDomain:
         # These arrays have the shape (variants, n), along whose first axis numpy is fast.
         values = self.criterion.values(labels, scores)
         by_variant = np.ascontiguousarray(values.reshape(n, count).T)
-        if self.criterion.tolerance is not None:  # go to the extreme on the input's own side
-            mine = by_variant[variant, rows]
-            known = np.where(np.isnan(by_variant), np.fmin.reduce(by_variant), by_variant)
-            opposite = known[np.abs(known - known[variant, rows]).argmax(axis=0), rows]
-            extreme = np.nan_to_num(np.abs(by_variant - opposite), nan=-1).argmax(axis=0)
-            variant = np.where(by_variant[extreme, rows] == mine, variant, extreme)
+        if self.criterion.tolerance is not None:
+            variant = _nearer_extreme(by_variant, variant)
         differs = self.criterion.differs(values.take(rows * count + variant), by_variant)
         if self.model.needs_settling:
             pairs = rows * count + variant, rows * count + np.arange(count)[:, None]
             differs = settled(self.model, self.criterion, frame, labels, *pairs, differs)
         margins = self._margins(labels, scores).reshape(n, count).T.astype(np.float32, order="C")
-        if self.model.needs_settling:  # no answer lies on neither side
+        if self.model.needs_settling:  # a row without an answer counts as on the boundary
             margins = np.nan_to_num(margins)
         if not all_valid:
             margins[:, asked == 0] = np.nan
@@ -226,7 +218,7 @@ class TableDomain:
         return self.space.with_variants(repeated, np.tile(np.arange(count), n))
 
     def twin_of(self, protected: Codes, among: Mask, value: Any, twin_values: Any) -> Positions:
-        """The twin that a result shows: the nearest, and under a tolerance of the furthest off."""
+        """The twin that a result shows. Under a tolerance, it is one whose score differs most."""
         if self.criterion.tolerance is not None:
             apart = np.where(among, np.abs(twin_values - value[:, None]), -1)
             among = apart == apart.max(axis=1, keepdims=True)
@@ -283,10 +275,29 @@ class TableDomain:
         return np.asarray((scores[is_best] - np.where(is_best, -np.inf, scores).max(axis=1)) / 2)
 
 
+def every_variant(inputs: Codes, space: Space) -> Codes:
+    """Each input under every combination of protected codes, input after input."""
+    expanded = np.repeat(inputs[:, None], len(space.variants), axis=1)
+    expanded[:, :, space.protected] = space.variants
+    return expanded.reshape(-1, inputs.shape[1])
+
+
+def _nearer_extreme(scores: NDArray[np.floating], variant: Positions) -> Positions:
+    """Each input's lowest or highest variant, whichever is scored nearer to its own `variant`.
+
+    `scores` has the shape (variants, inputs), with NaN where the model gave no answer.
+    """
+    inputs = np.arange(scores.shape[1])
+    known = np.where(np.isnan(scores), np.fmin.reduce(scores), scores)
+    opposite = known[np.abs(known - known[variant, inputs]).argmax(axis=0), inputs]
+    extreme = np.nan_to_num(np.abs(scores - opposite), nan=-1).argmax(axis=0)
+    return np.where(scores[extreme, inputs] == scores[variant, inputs], variant, extreme)
+
+
 def excess(differences: NDArray[np.floating], tolerance: float) -> NDArray[np.floating]:
     """How far differences of scores exceed the tolerance, as margins between -0.5 and 0.5."""
     over = differences / tolerance - 1
-    return np.asarray(over / (4 + 2 * np.abs(over)))  # never quite level, so that it always steers
+    return np.asarray(over / (4 + 2 * np.abs(over)))  # never flat, so that it guides a search
 
 
 def _kept(frame: pd.DataFrame, mask: Mask) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import itertools
 import json
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -143,6 +144,10 @@ def test_a_classifier_is_compared_by_its_favorable_probability():
     assert result.found
     assert np.allclose(result.labels, model.predict_proba(result.inputs)[:, 0])
     assert "probability of approve" in result.headline
+    assert fb.flips(model, data).found  # so a wide tolerance must not read as a pass
+    for call in (fb.flips, partial(fb.search, max_tests=50), fb.certify):
+        assert "even if their decisions differ" in call(model, data, tolerance=0.99).headline
+    assert "decisions" not in fb.flips(limit, DATA, tolerance=10**6).headline
     for labels_only in (model.predict, lambda rows: rows["race"] > 0):
         with pytest.raises(fb.InputError, match="only labels"):
             fb.flips(labels_only, data, tolerance=0.005)

@@ -10,9 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.run import Run, Stopped
-from fairbench.individual.arrays import Keys
+from fairbench.individual.arrays import Keys, Mask
 from fairbench.individual.domain import Verdicts
-from fairbench.individual.table_domain import Finds, Mask, TableDomain
+from fairbench.individual.table_domain import Finds, TableDomain
 from fairbench.models.adapter import Model
 from fairbench.tables.columns import Codes
 from fairbench.tables.space import Space

@@ -13,7 +13,7 @@ from fairbench.core.messages import Message, Parameter, bare
 from fairbench.core.result import Result
 from fairbench.core.wording import plural, series, words
 from fairbench.individual.certify.provers import PROVERS
-from fairbench.individual.criterion import another
+from fairbench.individual.criterion import another, uncounted_decisions
 from fairbench.individual.pairs import side_by_side
 from fairbench.individual.search_result import SearchResult
 from fairbench.tables.columns import Column
@@ -35,7 +35,7 @@ WEIGHTS = {
     "pooled": "Each column's levels are as common as in the table, whatever the others hold.",
 }
 _ENDINGS = {
-    "done": "The bounds differ because of rounded weights, and inputs within rounding of a tie.",
+    "done": "The bounds differ because weights were rounded, or inputs lie too close to a tie.",
     "time": Message("The time was up; a larger ", bare("max_seconds"), " narrows the bounds."),
     "queries": Message("It used up the model's ", bare("max_queries"), "."),
     "user": "It was stopped before the bounds met.",
@@ -112,6 +112,7 @@ class Certificate(Result):
         inputs = f"the {count}{'valid ' if self.restricted else ''}inputs of the space"
         if self.population == "pooled":
             inputs = f"the {'valid ' if self.restricted else ''}inputs of the pooled population"
+        uncounted = uncounted_decisions(self.settings)
         if self.proves_none:
             text = f"Proven: none of {inputs} {flip}. "
             text += (
@@ -119,7 +120,7 @@ class Certificate(Result):
             )
         elif self.at_most == 0:
             uncovered = self.uncovered or "Values between its levels are not covered."
-            return Message(f"{self.caveat}None of {inputs} {flip}. ", uncovered)
+            return Message(f"{self.caveat}None of {inputs} {flip}. ", uncovered, uncounted)
         elif self.guarantee == "exact":
             share = rounded_share(self.at_least, self.size, ROUND_HALF_EVEN)
             text = f"Counted exactly: {share} of {inputs} {flip}."
@@ -134,7 +135,7 @@ class Certificate(Result):
             text += f" A random sample of {self.sampled:,} puts it at "
             text += f"{rounded_share(self.estimate, 1, ROUND_HALF_EVEN, 3)} "
             text += f"({CONFIDENCE:.0%} interval: {low} to {high}), which is an estimate."
-        return self.caveat + text
+        return self.caveat + text + uncounted
 
     def grade(self, *searches: SearchResult) -> pd.DataFrame:
         """How searches of the same model and space compare with an ideal tester, a row for each.

@@ -17,6 +17,7 @@ from fairbench.core.ranges import Count, Number
 from fairbench.core.settings import Settings, setting
 from fairbench.individual.methods.walks import Walks, draw, movable, starts_in_groups
 from fairbench.individual.oracle import Oracle
+from fairbench.individual.table_domain import every_variant
 from fairbench.tables.columns import Codes
 from fairbench.tables.space import Space
 
@@ -128,10 +129,8 @@ def contrasting_twins(
     variant = space.variant_of(inputs[:, space.protected])
     if len(variants) == 2 or not len(inputs):  # there is no choice, so no query is needed
         return np.asarray(variants[1 - variant])
-    every = np.repeat(inputs, len(variants), axis=0)
-    every[:, space.protected] = np.tile(variants, (len(inputs), 1))
     places = np.repeat(np.arange(len(inputs)) * len(variants) + variant, len(variants))
-    contrasts = np.nan_to_num(contrast(oracle, every, places), nan=-1)
+    contrasts = np.nan_to_num(contrast(oracle, every_variant(inputs, space), places), nan=-1)
     contrasts[places] = -2
     return np.asarray(variants[contrasts.reshape(len(inputs), -1).argmax(axis=1)])
 

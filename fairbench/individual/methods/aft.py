@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 
 from fairbench.core.ranges import Count
 from fairbench.core.settings import Settings, setting
+from fairbench.individual.arrays import Positions
 from fairbench.individual.oracle import Oracle, Outcome
 from fairbench.tables.columns import Codes
 from fairbench.tables.space import Space
 
 Labels = NDArray[np.object_]
-Positions = NDArray[np.intp]
 
 _LEAST_SAMPLE = 100
 _QUIET_ROUNDS = 5  # without a mislabeled row, after which the training set is discarded

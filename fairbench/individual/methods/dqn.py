@@ -100,7 +100,7 @@ def run_agents(
     rngs: Sequence[np.random.Generator],
     environment: "Environment | None" = None,
 ) -> "QNetworks | TorchQNetworks":
-    """Algorithm 1, for independent agents in lock-step. Each oracle keeps its agent's `d_set`.
+    """Algorithm 1, for independent agents in lock-step. Each oracle keeps its agent's finds.
 
     Returns the networks as they were trained.
     """

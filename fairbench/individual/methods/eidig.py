@@ -13,6 +13,7 @@ from fairbench.core.ranges import Count, Number
 from fairbench.core.settings import Settings, setting
 from fairbench.individual.methods.walks import draw, movable, starts_in_groups
 from fairbench.individual.oracle import Oracle
+from fairbench.individual.table_domain import every_variant
 from fairbench.tables.columns import Codes
 
 Floats = NDArray[np.floating]
@@ -114,14 +115,13 @@ class EIDIG(Settings):
         The twin is the one whose scores differ most, or with `rng` a random one of another label.
         """
         space, count = oracle.space, len(oracle.space.variants)
-        every = np.repeat(inputs, count, axis=0)
-        every[:, space.protected] = np.tile(space.variants, (len(inputs), 1))
+        every = every_variant(inputs, space)
         scores, firsts = oracle.scores(every), np.arange(len(inputs)) * count
         originals = firsts + space.variant_of(inputs[:, space.protected])
-        labels, theirs = oracle.decided(scores), originals.repeat(count)
-        contrast = np.abs(scores - scores[theirs]).max(axis=1)
-        if rng is not None:
-            contrast = 0 * contrast + (labels != labels[theirs]) + rng.random(len(every))
+        labels, original_of = oracle.decided(scores), originals.repeat(count)
+        contrast = np.abs(scores - scores[original_of]).max(axis=1)
+        if rng is not None:  # the product keeps the NaN of an invalid twin
+            contrast = 0 * contrast + (labels != labels[original_of]) + rng.random(len(every))
         contrast = np.nan_to_num(contrast, nan=-1)
         contrast[originals] = -2
         both = np.concatenate([originals, firsts + contrast.reshape(-1, count).argmax(axis=1)])

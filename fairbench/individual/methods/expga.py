@@ -211,10 +211,8 @@ class ExpGA(Settings):
         ask, space = _Scorer(oracle), oracle.space
 
         def top_scores(codes: Codes) -> Floats:
-            valid, top = (
-                np.flatnonzero(space.allows(space.decode(codes))),
-                np.full(len(codes), np.nan),
-            )
+            valid = np.flatnonzero(space.allows(space.decode(codes)))
+            top = np.full(len(codes), np.nan)
             if len(scores := ask.within(codes[valid], self.seed_share)) < 2:
                 raise _ShareSpentError
             top[valid[: len(scores)]] = scores[:, scores[0].argmax()]

@@ -16,7 +16,7 @@ _MOST_WALKS = 2048
 _LEAST_WALKS = 256  # of a method whose hits are cheap, so that its batches make a model call pay
 _MOST_TWINS = 2**18  # of one group of seeds
 _MOST_GROUPS_AT_ONCE = 8
-_CAUTION = 0.5  # of the tests that a walk is expected to make, so that no small group has to follow
+_CAUTION = 0.5  # a walk's tests are underestimated, so that one group spends the rest of the budget
 
 
 class WalkCount:
