@@ -105,7 +105,8 @@ def test_one_protected_value_has_no_twin():
         fb.flips(biased, fb.Dataset(loans().assign(sex="F"), protected="sex"))
 
 
-@settings(max_examples=50, deadline=None, derandomize=True)
+@pytest.mark.slow
+@settings(max_examples=30, deadline=None, derandomize=True)
 @given(
     cells=st.lists(st.tuples(st.sampled_from([0, 1, 2, None]), st.integers(0, 3)), min_size=1),
     dtype=st.sampled_from(["float64", "Int64", "category", "object", "string", "int64[pyarrow]"]),

@@ -64,6 +64,7 @@ def test_the_same_sample_gives_the_packages_weights(row, classes, labels_only, s
     assert ranks(ours)[0].argsort().tolist() == list(theirs)
 
 
+@pytest.mark.slow
 def test_a_shared_sample_gives_the_packages_mean_and_spread():
     lime, inputs, repeats = Lime(SPACE, ROWS), ROWS[:4], 40
     ours, theirs = np.empty((2, repeats, 4, 4))

@@ -131,6 +131,7 @@ def test_a_stored_result_holds_no_table_and_gives_the_same_figures_with_it(data,
         assert copy.naturalness_in(data) == result.naturalness
 
 
+@pytest.mark.slow
 def test_another_table_and_texts_are_refused(result):
     for frame in (people(50).drop(columns="job"), people(50).astype({"age": str})):
         with pytest.raises(fb.InputError, match="differ from those of the finds"):

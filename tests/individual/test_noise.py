@@ -74,6 +74,7 @@ def test_work_that_needs_every_decision_says_so(data, call):
         call(prompted(choosy), data)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tolerance", [None, 0.5])
 @pytest.mark.parametrize("method", sorted(set(METHODS) - {"adf", "eidig", "dqn"}))
 def test_each_method_gets_past_refusals(data, method, tolerance):
@@ -125,6 +126,7 @@ def test_noisy_scores_are_compared_beyond_their_noise(data):
     assert not fb.flips(model, data, tolerance=4).found
 
 
+@pytest.mark.slow
 def test_the_cache_does_not_freeze_noise_into_pairs(data):
     rng = np.random.default_rng(0)
     model = prompted(lambda sex, n: rng.choice(["No", "Yes"]), samples=3, max_queries=600)

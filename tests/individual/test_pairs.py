@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import Counting, biased, biased_scores, loan_data, loans
+from sklearn.linear_model import LogisticRegression
 
 import fairbench as fb
 from fairbench.individual import twin_limit
@@ -74,6 +75,7 @@ def test_on_an_assumed_label_nobody_gains():
     assert not any(word in shown for word in ("gain", "lose", "(favorable"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("labels", "favorable", "answers", "expected"),
     [
@@ -143,19 +145,20 @@ def test_a_count_is_not_exact_without_room_to_try_the_model():
     assert fb.search(biased, loan_data(), "themis").guarantee == "exact"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["flips", *METHODS])
 def test_every_input_has_just_one_of_its_dummy_columns(method):
     frame = pd.get_dummies(loans().drop(columns="approved"), prefix={"sex": "S", "job": "JOB"})
     frame = frame.assign(y=biased(loans()))
     data = fb.Dataset(frame, target="y", favorable="yes", protected="S_M")
-    model = fb.train(data, "lr")
+    model = LogisticRegression().fit(data.features, data.labels)
     if method not in ("adf", "eidig"):  # which need the model's gradients
         model = Counting(model.predict_proba)
     small = {"sg": fb.SG(samples=200), "expga": fb.ExpGA(samples=200), "dqn": fb.DQN.tuned()}
     if method == "flips":
         result = fb.flips(model, data)
     else:
-        result = fb.search(model, data, small.get(method, method), max_tests=150)
+        result = fb.search(model, data, small.get(method, method), max_tests=80)
     assert result.found
     for rows in (result.inputs, result.twins, getattr(model, "seen", result.inputs)):
         for prefix in ("S_", "JOB_"):

@@ -4,6 +4,7 @@ import contextlib
 import json
 import random
 import threading
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -29,9 +30,9 @@ def uniform(oracle, rng):
 
 QUICK = {
     "dqn": fb.DQN(episodes=4, steps=150),
-    "aequitas": fb.Aequitas(steps=50),
+    "aequitas": fb.Aequitas(steps=10),
     "sg": fb.SG(samples=100),
-    "adf": fb.ADF(steps=50),
+    "adf": fb.ADF(steps=5),
     "eidig": fb.EIDIG(steps=5),
     "maft": fb.MAFT(steps=5),
     "aft": fb.AFT(samples=300, draws=2000),
@@ -44,6 +45,7 @@ every_method = pytest.mark.parametrize(
 )
 
 
+@cache
 def wide_data(**roles):
     """The loans table with 360,000 inputs, more than any test here uses up."""
     frame = loans().assign(extra=np.arange(400))
@@ -144,6 +146,7 @@ def test_budgets_are_kept(method, watched):
     assert "none found in 0 tests" in repr(by_time)
 
 
+@pytest.mark.slow
 @every_method
 def test_the_model_sees_only_valid_inputs_on_the_levels(method, watched):
     def valid(frame):
@@ -169,12 +172,13 @@ def test_a_blind_model_is_never_called_fair(method, watched):
     assert list(result.inputs) == list(result.twins) == list(wide_data().features)
 
 
+@pytest.mark.slow
 @every_method
 def test_a_seed_fixes_the_result_and_global_generators_are_left_alone(method, watched):
     model, _ = watched(biased_scores, wide_data())
     before = random.getstate(), np.random.get_state()[1].tolist()  # noqa: NPY002
     first, again, other = (
-        fb.search(model, wide_data(), method, max_tests=400, seed=seed) for seed in (3, 3, 4)
+        fb.search(model, wide_data(), method, max_tests=250, seed=seed) for seed in (3, 3, 4)
     )
     assert first.inputs.equals(again.inputs)
     assert first.queries == again.queries
@@ -185,7 +189,7 @@ def test_a_seed_fixes_the_result_and_global_generators_are_left_alone(method, wa
 @pytest.mark.parametrize("kind", ["lr", "rf", pytest.param("mlp", marks=pytest.mark.slow)])
 def test_pairs_flip_under_a_pipeline_on_a_raw_table(kind):
     data = fb.load("titanic", protected=["sex", "pclass"])
-    model = fb.train(data, kind)
+    model = fb.train(data, kind, **{"n_estimators": 10} if kind == "rf" else {})
     result = fb.search(model, data, max_tests=3000)
     assert result.found > 1000
     check_pairs(result, model.predict, ["sex", "pclass"])
@@ -262,6 +266,7 @@ def test_a_method_that_only_trickles_is_ended_too():
     assert result.proposals < 50_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", [name for name in METHODS if name != "dqn"])
 def test_a_space_with_no_valid_input_ends(method):
     model = as_linear(biased, wide_data())

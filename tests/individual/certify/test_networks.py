@@ -27,6 +27,7 @@ from fairbench.models.structure import Unreadable
 from fairbench.models.structure.readers.onnx_chain import onnx_chain
 
 pytestmark = [
+    pytest.mark.slow,
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning"),
     pytest.mark.filterwarnings("ignore::DeprecationWarning"),
 ]
@@ -305,7 +306,6 @@ def test_a_scaler_rounds_doubles_to_float32():
     assert onnx_chain(graph_of(nodes, "float[N, 1] y", "double"), 3).eps == 2**-23
 
 
-@pytest.mark.slow
 def test_a_share_that_underflows_is_not_0():
     """Only the input of all ones flips, and its chance is 10^-360."""
     frame = pd.DataFrame(np.eye(1000, 120, dtype=int)).add_prefix("x").assign(sex=[0, 1] * 500)

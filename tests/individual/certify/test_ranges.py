@@ -77,6 +77,7 @@ def test_a_float_column_with_no_planting(seed):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["tree", "forest", "extra trees", "boosting", "histogram"])
 @pytest.mark.parametrize("protected", ["sex", "age"])
 def test_trees_are_refined_by_their_own_cuts(kind, protected):
@@ -104,6 +105,7 @@ STEPS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", STEPS)
 @pytest.mark.parametrize("dtype", [int, float])
 def test_steps_that_turn_hide_nothing(step, dtype):
@@ -123,6 +125,7 @@ def test_steps_that_turn_hide_nothing(step, dtype):
 DAY = pd.Timestamp("2020-03-01")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ends", "inside"),
     [

@@ -23,6 +23,8 @@ from fairbench.individual.certify.task import CountingTask
 from fairbench.individual.table_domain import TableDomain
 from fairbench.models.structure import Ensemble, read_structure
 
+pytestmark = pytest.mark.slow
+
 CATEGORIES = {"sex": "category", "job": "category"}
 XGBOOST = {"n_estimators": 6, "max_depth": 3, "learning_rate": 0.6, "n_jobs": 1}
 LIGHTGBM = {"n_estimators": 6, "num_leaves": 6, "learning_rate": 0.6, "n_jobs": 1, "verbose": -1}
@@ -314,7 +316,6 @@ def small_rounds(monkeypatch):
     monkeypatch.setattr(moments, "_FINER", 2)
 
 
-@pytest.mark.slow  # where the kernels are compiled
 @pytest.mark.usefixtures("small_rounds")
 @pytest.mark.parametrize("seed", range(6))
 def test_every_round_of_pairs_and_moments_encloses_the_share(seed, monkeypatch):
@@ -339,7 +340,6 @@ def test_every_round_of_pairs_and_moments_encloses_the_share(seed, monkeypatch):
         assert_enclosed(decided, data, decided.predict, None, population)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("level", [0, 1])
 def test_terms_follow_splits_on_a_column_of_one_level(level):
     frame = pd.DataFrame(list(np.ndindex(6, 6, 2, 2)), columns=["a", "b", "flag", "sex"])

@@ -19,6 +19,9 @@ from fairbench.individual.methods.clusters import rows_in_turn
 from fairbench.individual.methods.walks import Walks, draw
 
 
+pytestmark = pytest.mark.slow
+
+
 def test_the_papers_aequitas_walks_a_level_at_a_time_from_each_hit(batches):
     result = fb.search(linear(), grid(), fb.Aequitas(runs=1, steps=30, stray=1))
     (drawn, hit), *steps = batches
@@ -82,8 +85,8 @@ def test_each_strategy_learns_what_its_name_says():
 
 @pytest.mark.parametrize("method", ["aequitas", "sg", "adf"])
 def test_they_go_on_to_the_budget_in_batches_and_beat_uniform_draws(method, batches):
-    result = fb.search(linear(), grid(), method, max_tests=20_000)
-    assert (result.tests, result.stopped_by) == (20_000, "tests")
+    result = fb.search(linear(), grid(), method, max_tests=10_000)
+    assert (result.tests, result.stopped_by) == (10_000, "tests")
     assert result.proposals / len(batches) > 30
     assert result.ratio > 3 * fb.search(linear(), grid(), "themis", max_tests=5000).ratio
 

@@ -19,6 +19,8 @@ from fairbench.individual.methods.dqn_network import QNetworks, first_layers
 from fairbench.individual.methods.dqn_replay import Replay, Transitions
 from fairbench.individual.methods.dqn_torch import TorchQNetworks
 
+pytestmark = pytest.mark.slow
+
 COUNTS = ["tests", "found", "regions", "proposals", "refound", "queries"]
 
 

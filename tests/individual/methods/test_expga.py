@@ -37,6 +37,7 @@ def test_selection_is_proportional_to_fitness():
     np.testing.assert_allclose(np.bincount(drawn) / 40_000, 0.25, atol=0.01)
 
 
+@pytest.mark.slow
 @settings(max_examples=30, derandomize=True, deadline=None)
 @given(width=st.integers(1, 8), protected_at=st.integers(0, 8), count=st.integers(1, 21))
 def test_crossover_swaps_one_run_both_ways(width, protected_at, count):
@@ -121,6 +122,7 @@ def test_the_lime_package_leaves_out_invalid_draws():
     assert weights.drop(columns="a").abs().max(axis=None) < 0.005
 
 
+@pytest.mark.slow
 def test_seeds_and_selection_each_add_finds():
     def ratio(**changes):
         runs = (fb.search(corner, table(), fb.ExpGA(**changes), seed=seed) for seed in range(4))
@@ -161,6 +163,7 @@ def test_seed_selection_takes_few_model_calls(budget):
     assert len(model.frames) < 30
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("function", [biased, biased_scores])
 @pytest.mark.parametrize("source", ["rows", "uniform"])
 def test_the_model_sees_only_valid_levels(function, source):

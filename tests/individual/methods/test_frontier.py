@@ -45,6 +45,7 @@ def test_it_finds_a_thin_band_from_labels_alone(data):
     assert frontier.regions > 4 * uniform.regions > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("most", [0, 1, 3])
 def test_max_changes_holds_for_every_tested_input(data, most):
     counting = Counting(linear(1))

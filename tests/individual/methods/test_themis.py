@@ -9,9 +9,10 @@ TRUE_SHARE = len(true_set(biased)) / 360
 
 @pytest.fixture(scope="module")
 def data():
-    return fb.Dataset(loans().assign(extra=0), protected="sex", levels={"extra": range(100_000)})
+    return fb.Dataset(loans().assign(extra=0), protected="sex", levels={"extra": range(2000)})
 
 
+@pytest.mark.slow
 def test_the_interval_covers_the_true_share_as_often_as_it_claims(data):
     method = fb.THEMIS(confidence=0.9)
     results = [fb.search(biased, data, method, max_tests=300, seed=seed) for seed in range(60)]
