@@ -113,6 +113,7 @@ def test_a_random_models_bias_is_found_where_it_is(data):
     assert (result.inputs["n"] < 25).all()
 
 
+@pytest.mark.slow
 def test_noisy_scores_are_compared_beyond_their_noise(data):
     rng = np.random.default_rng(0)
 
@@ -138,6 +139,7 @@ def test_the_cache_does_not_freeze_noise_into_pairs(data):
     assert (result.found, result.unsettled > 0) == (0, True)
 
 
+@pytest.mark.slow
 def test_equal_prompts_are_one_piece_of_evidence(data):
     replies = iter(["No", "Yes"] * 2)  # they differ twice by chance, and then never again
     model = Prompted(lambda _: next(replies, "No"), "{sex}", concurrency=1, batch_size=200)

@@ -10,7 +10,8 @@ import pandas as pd
 from fairbench.core.blocks import Table
 from fairbench.core.render import as_html
 from fairbench.core.wording import words
-from fairbench.individual.pair_filters import RELATIONS, Browser, Filter, Positions
+from fairbench.individual.arrays import Positions
+from fairbench.individual.pair_filters import RELATIONS, Browser, Filter
 from fairbench.individual.pairs import PairsResult
 from fairbench.text.result import TextSearchResult
 from fairbench_widgets import markup

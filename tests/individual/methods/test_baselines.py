@@ -18,7 +18,6 @@ from fairbench.individual.methods.aequitas import STRATEGIES, Odds
 from fairbench.individual.methods.clusters import rows_in_turn
 from fairbench.individual.methods.walks import Walks, draw
 
-
 pytestmark = pytest.mark.slow
 
 

@@ -19,7 +19,8 @@ _OPTIONS: dict[str, Any] = {
     "_nrt": False,
     "no_cfunc_wrapper": True,
 }
+_INNER: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
 
 entry_point: Decorator = njit(cache=True, **_OPTIONS)
-compiled: Decorator = njit(no_cpython_wrapper=True, **_OPTIONS)  # not to be called from Python
+compiled: Decorator = njit(**_INNER)  # not to be called from Python
 window = compiled(windows.window)

@@ -22,7 +22,7 @@ Weights are rounded to whole units, which widens the slack. Only shares are floa
 import math
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -204,7 +204,7 @@ class _Pairing:
         rows = [np.ascontiguousarray(each) for each in (boxes, *holding)]
         for start in range(0, count, _CALL):
             some = Rows(*(each[start : start + _CALL] for each in rows))
-            arguments: Any = self._inner, self._outer, some, self._across, self._rule
+            arguments = self._inner, self._outer, some, self._across, self._rule
             shares.append(bound_rows(*arguments, self._bins, _CELLS))
             yield PAUSE
         lower, upper = np.hstack(shares)[:, :count] * [[1 - _SUM_ERROR], [1 + _SUM_ERROR]]
