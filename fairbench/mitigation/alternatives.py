@@ -24,7 +24,7 @@ class Drop(FitChange):
     columns: tuple[Column, ...]
 
     @property
-    def label(self) -> str:
+    def title(self) -> str:
         return f"drop({', '.join(words(column.name) for column in self.columns)})"
 
     def changed(self, draft: Draft, job: Job) -> Draft:
@@ -42,7 +42,7 @@ class Hold(RepairMethod):
     columns: tuple[Column, ...]
 
     @property
-    def label(self) -> str:
+    def title(self) -> str:
         return f"hold({', '.join(words(column.name) for column in self.columns)})"
 
     def __call__(self, draft: Draft, job: Job) -> Draft:
@@ -59,7 +59,7 @@ class Reweigh(FitChange):
     strength: float
 
     @property
-    def label(self) -> str:
+    def title(self) -> str:
         return f"reweighing({self.strength:.0%})"
 
     def changed(self, draft: Draft, job: Job) -> Draft:
@@ -79,7 +79,7 @@ class Reduce(FitChange):
     multiplier: float
 
     @property
-    def label(self) -> str:
+    def title(self) -> str:
         return f"reductions({self.multiplier:g})"
 
     def changed(self, draft: Draft, job: Job) -> Draft:
@@ -102,7 +102,7 @@ class Simpler(FitChange):
     value: float
 
     @property
-    def label(self) -> str:
+    def title(self) -> str:
         return f"{self.setting}={self.value:g}"
 
     def changed(self, draft: Draft, job: Job) -> Draft:

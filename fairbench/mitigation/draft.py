@@ -141,7 +141,7 @@ class RepairMethod(Settings):
     two_labels: ClassVar[bool] = False
 
     @property
-    def label(self) -> str:
+    def title(self) -> str:
         """Its name, with the settings that are not the defaults."""
         settings, declarations = settings_of(self).items(), declared(self)
         changed = [f"{k}={show(v)}" for k, v in settings if v != declarations[k].default]

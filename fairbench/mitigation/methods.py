@@ -73,7 +73,7 @@ def check_chain(chain: Chain, draft: Draft) -> None:
 
 def name_of(chain: Chain) -> str:
     """A chain for reading."""
-    return " + ".join(step.label for step in chain)
+    return " + ".join(step.title for step in chain)
 
 
 def apply(chain: Chain, draft: Draft, job: Job) -> Draft:
