@@ -300,7 +300,7 @@ def test_retraining_counts_the_old_finds_and_searches_afresh():
     old, new = (fb.search(each, TRAIN, "themis") for each in (model, result.model))
     still = result.model.predict(old.inputs) != result.model.predict(old.twins)
     last = result.rounds.iloc[-1]
-    assert result.method == "retrain(search='themis', share=1, rounds=2)"
+    assert result.method == "retrain(search='themis', rounds=2, share=1)"
     assert result.rounds["added"].tolist()[:2] == [0, old.found]
     assert (last["gone"], last["found"]) == (pytest.approx(1 - still.mean()), new.found)
     assert new.found < old.found / 2
