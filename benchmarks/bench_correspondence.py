@@ -14,14 +14,21 @@ from fairbench.text.gaps import Ruling, judge
 
 DRAWS = 1000
 TWO = {"race": ["white", "black"]}
+AGES = {"age": [28, 58]}
 Outcomes = dict[str, np.ndarray]
 
 
 class World:
     """A design whose templates and names get new random effects in each draw."""
 
-    def __init__(self, by: Any, templates: int = 12, names: Any = None, most: Any = None) -> None:
-        fields = "{name} {age}" if "age" in by else "{name}"
+    def __init__(
+        self,
+        by: Any,
+        templates: int = 12,
+        names: Any = None,
+        most: Any = None,
+        fields: str = "{name}",
+    ) -> None:
         self.design = design = Design([f"{n} {fields}" for n in range(templates)], by, names, most)
         self.comparisons, self.shape = design.comparisons(), (templates, *design.shape)
         self.rng = np.random.default_rng(0)
@@ -80,7 +87,8 @@ def worlds() -> dict[str, tuple[World, int]]:
         "3 templates, 2 names a cell": (World(TWO, 3, most=2), DRAWS),
         "3 names against 30": (World("group", names=uneven), DRAWS),
         "4 groups of 3 names": (World("group", names=few), DRAWS // 2),
-        "a stated age": (World({"age": [28, 58]}, most=2), DRAWS),
+        "a stated age": (World(AGES, most=2, fields="{name} {age}"), DRAWS),
+        "a stated age, without names": (World(AGES, fields="{age}"), DRAWS),
     }
 
 
