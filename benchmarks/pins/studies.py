@@ -111,4 +111,4 @@ for label, line in {
     pin(f"cli.audit.{label}", command, f"audit {line} --max-seconds {AMPLE} --json out.json")
 pin("cli.solve", command, "solve f.sdimacs --json out.json")
 line = "reproduce justicia --only accuracy --scale tiny --set rows=500 --out out"
-pin("cli.reproduce", command, line, "out/accuracy.json")
+pin("cli.reproduce", command, line, "out/accuracy-rows=500.json")

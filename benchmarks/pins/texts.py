@@ -80,11 +80,12 @@ for label, attribute in {"gender": "gender", "country": "country", "own": PAIRS}
 for kind in ("cnn", "labels", "score", "rows", "logits", "records", "top_record"):
     pin(f"text.expga.{kind}", search, kind)
     pin(f"text.mtnlp.{kind}", search, kind, "mtnlp", max_queries=None, max_tests=300)
-for kind in ("lr", "cnn", "labels", "score", "rows", "logit", "logits", "records"):
+for kind in ("lr", "cnn", "labels", "score", "rows", "logit", "logits"):
     pin(f"text.threshold.{kind}", search, kind, threshold=0.55)
 paper = fb.text.ExpGA(screening=False, evident=None, patience=None, fitness="gap", rank=5)
 pin("text.expga.paper", search, "lr", paper, max_queries=4000, min_closeness=0.6, max_twins=1)
 pin("text.refused.threshold", refusal, search, "top_record", threshold=0.5)
+pin("text.refused.unordered", refusal, search, "records", threshold=0.55)
 pin("text.refused.logit", refusal, search, "logit")
 pin("text.refused.noisy", lambda: refusal(fb.text.search, noisy(), corpus()[1], max_tests=200))
 pin("repair.text", repaired)
