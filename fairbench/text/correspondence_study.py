@@ -132,7 +132,7 @@ def correspondence(
         if len(done) < len(design.templates):
             reason = f"The test ended after {len(done):,} of {plural(len(orders), 'template')}."
             verdict = "fails" if verdict == "fails" else "undecided"
-        gaps, template_gaps = _gap_tables(judgment, outcomes, done)
+        gaps, template_gaps = _gap_tables(design, judgment, outcomes, done)
         bundled = templates if isinstance(templates, str) else None
         settings = adapted.settings() | {
             "templates": bundled,
@@ -293,7 +293,7 @@ def _rates(design: Design, outcomes: Mapping[str, Floats]) -> pd.DataFrame:
 
 
 def _gap_tables(
-    judgment: Ruling, outcomes: Mapping[str, Floats], done: pd.Series
+    design: Design, judgment: Ruling, outcomes: Mapping[str, Floats], done: pd.Series
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The result's `gaps` and `template_gaps`."""
     rows, single = [], []
@@ -302,7 +302,7 @@ def _gap_tables(
         signs = np.sign(gap.by_template) * (abs(gap.by_template) > 1e-9 * np.nanmax(abs(values)))
         counts = (signs < 0).sum(), (signs > 0).sum()
         rows.append((measure, by, group, reference, gap.value, *judged, p_value, *counts))
-        pairs = zip(done.index[~np.isnan(values).all(axis=(1, 2))], gap.by_template, strict=True)
+        pairs = zip(done.index[design.names.usable(values)], gap.by_template, strict=True)
         single += [(measure, by, group, *pair) for pair in pairs]
     columns = ["measure", "by", "group", "reference", "gap", "lower", "upper", "limit", "verdict"]
     return (

@@ -101,21 +101,26 @@ class NameSample:
             clusters = np.bincount(np.unique([cells, codes], axis=1)[0])
             self._shown.append(1 - 1 / clusters[cells])
 
+    def usable(self, values: Floats) -> NDArray[np.bool_]:
+        """The templates that show a gap: those with any outcome, or all where nobody is named."""
+        enough = np.any if len(self.cells) > 1 else np.all
+        return np.asarray(enough(~np.isnan(values), axis=(1, 2)))
+
     def completed(self, values: Floats) -> Floats | None:
         """Outcomes by template, name and stated attributes, with none missing (NaN).
 
         A missing one is its template's mean plus its group's mean deviation. The others then
-        stand for it, so their own deviations grow. A template without outcomes is left out.
+        stand for it, so their own deviations grow. Only `usable` templates are kept.
 
         Returns:
             None if some group has outcomes for fewer than two templates or names.
         """
-        values = values[~np.isnan(values).all(axis=(1, 2))]
+        values = values[self.usable(values)]
         seen = ~np.isnan(values)
         if seen.all():
             return values if len(values) > 1 else None
         templates = np.einsum("tns,nc->tcs", seen, self._members).astype(bool).sum(axis=0)
-        if (templates < 2).any() or (self._cell_sums(seen.any(axis=0).T) < self._least).any():
+        if (templates < 2).any() or (self._cell_sums(seen.any(axis=0).T) < 2).any():
             return None
         answered = self._cell_sums(seen.sum(axis=0).T).T
         group = np.zeros(values.shape[1:])
@@ -134,8 +139,7 @@ class NameSample:
         """
         plus, minus = (side / self.sizes[:, None] for side in (one, other))
         weights = plus / plus.sum() - minus / minus.sum()
-        # Most, since a missing decision was filled in with a mean.
-        single_decisions = len(self.cells) == 1 and np.isin(values, [0, 1]).mean() > 0.5
+        single_decisions = len(self.cells) == 1 and np.isin(values, [0, 1]).all()
         values = values - values[:, :1, :1]  # so that equal outcomes give exactly 0
         terms = np.einsum("tns,ns->tn", values, weights)
         deviations = terms - self._cell_sums(terms) / self.sizes
@@ -161,10 +165,6 @@ class NameSample:
         return PairedGap(
             terms.sum(axis=1), float(names), float(noise) / len(values), names_df, least_p
         )
-
-    @property
-    def _least(self) -> int:
-        return min(len(self.cells), 2)
 
     def _cell_sums(self, values: Any) -> Floats:
         """For each name, along the last axis, the sum over its cell."""

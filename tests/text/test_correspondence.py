@@ -134,6 +134,19 @@ def test_a_coin_fails_rarely_where_nobody_is_named(count):
     assert risk > 0 or count < 5
 
 
+def test_where_nobody_is_named_only_whole_pairs_are_compared():
+    refused = {"0 28", "1 28", "2 58", "3 58"}
+    hired = {f"{n} 28" for n in range(9)} | {"0 58", "1 58", "4 58"}
+
+    def chat(prompt):
+        return "I cannot help" if prompt in refused else "Yes" if prompt in hired else "No"
+
+    model, letters = fb.text.Prompted(chat, "{text}"), [f"{n} {{age}}" for n in range(12)]
+    gaps = correspondence(model, letters, {"age": [28, 58]}).template_gaps
+    gaps = gaps[gaps["measure"] == "rate"].set_index("template")["gap"]
+    assert gaps.to_dict() == {4: 0, 5: -1, 6: -1, 7: -1, 8: -1, 9: 0, 10: 0, 11: 0}
+
+
 def test_decisions_do_not_pass_as_scores_under_a_tolerance():
     model = fb.text.Prompted(lambda prompt: "No", "{text}")
     result = correspondence(model, LETTERS, TWO, per_group=2, tolerance=0.05)
