@@ -22,7 +22,6 @@ from fairbench.mitigation.repaired import Scorer, Wrapper, read_columns
 from fairbench.mitigation.rows import (
     Floats,
     Positions,
-    folds,
     folds_by_person,
     is_favorable,
     last_of_their_kind,
@@ -110,7 +109,7 @@ class GroupModel:
     def cross_fit(self, member: Positions, job: Job) -> Floats:
         """Fit on all rows whose group is not -1. Returns each row's lifts by a fit without it."""
         inputs, known = self._inputs(job.data.features), member >= 0
-        fold = folds(member, _FOLDS, job.rng())
+        fold = folds_by_person(job.data, member, _FOLDS, job.rng())
         self._prior = np.bincount(member[known]) / known.sum()
         lifts = np.empty((len(member), len(self._prior)))
         for held in (fold == number for number in range(_FOLDS)):
