@@ -86,7 +86,7 @@ def verify_scores(model: Model | None, data: Dataset, run: Run, limits: Limits) 
             settings=settings | {"max_seconds": run.max_seconds},
             data_hash=data.hash,
             notes=(
-                *_notes(known, labeled, data, run),
+                *_notes(known, labeled, data, run, model is None),
                 *data.notes,
                 *(model.notes if model else ()),
             ),
@@ -269,12 +269,18 @@ def _curves(scores: Floats, grouping: Grouping, gaps: pd.DataFrame) -> pd.DataFr
     return pd.DataFrame(shares, grouping.keys[shown], thresholds)
 
 
-def _notes(known: Any, labeled: Any, data: Dataset, run: Run) -> Iterator[str]:
+def _notes(known: Any, labeled: Any, data: Dataset, run: Run, is_recorded: bool) -> Iterator[str]:
     if run.stopped_by and not known.all():
         yield f"The count ended early, on {known.sum():,} random rows of {len(data):,}."
     elif missing := int((~known).sum()):
         yield f"Left out for having no score: {plural(missing, 'row')}."
-    if data.target is not None and known.any() and not labeled.any():
+    if is_recorded:
+        yield Message(
+            f"Column {show(data.decisions)} holds scores, not decisions. For rates, give a ",
+            bare("threshold"),
+            ".",
+        )
+    elif data.target is not None and known.any() and not labeled.any():
         yield Message(
             f"The target {show(data.target)} holds labels, so errors take a ",
             bare("threshold"),

@@ -95,7 +95,9 @@ def test_a_classifiers_probabilities_have_errors_against_the_favorable_label():
 
 def test_recorded_scores():
     same = cards(6000, bonus=0)
-    assert fb.verify(None, recorded(same)).verdict == "passes"
+    result = fb.verify(None, recorded(same))
+    assert result.verdict == "passes"
+    assert "'limit' holds scores, not decisions" in result.notes[0]
     assert fb.verify(None, recorded(same[:200])).verdict == "undecided"
     unscored = same.assign(limit=same["limit"].where((same["male"] == 1) | (same.index % 3 > 0)))
     assert fb.verify(None, recorded(unscored)).verdict == "undecided"
