@@ -17,7 +17,7 @@ import nbformat
 import pytest
 from course_answers import MISTAKES, VARIANTS
 from jupyter_fixtures import output_of, without_pythonpath
-from nbformat.v4 import new_code_cell, new_notebook
+from nbformat.v4 import new_code_cell, new_notebook, new_output
 
 import fairbench as fb
 from fairbench.cli import main
@@ -90,18 +90,37 @@ def test_a_lab_adds_up_and_uses_public_names(number):
 
 
 @every_lab
-def test_the_grader_gives_full_marks_or_none(number, inbox, tmp_path):
+def test_the_solution_gets_full_marks(number, inbox, tmp_path):
     nbformat.write(sources.solution(SOURCES[number]), inbox / "solution.ipynb")
-    shutil.copy(sources.installed(number), inbox / "untouched.ipynb")
-
-    rows = grade(number, inbox, "--feedback", tmp_path / "feedback")
-    assert [row["status"] for row in rows.values()] == ["graded"] * 2
-    assert (rows["solution"]["total"], rows["solution"]["out_of"]) == ("15", "15")
-    assert len(rows["solution"]["written"].split()) > 150
-    assert (rows["untouched"]["total"], rows["untouched"]["written"]) == ("0", "")
-    assert "still to be written" in rows["untouched"]["notes"]
-    assert rows["solution"].get("case_id") == ("the instructor's example" if number == 6 else None)
+    row = grade(number, inbox, "--feedback", tmp_path / "feedback")["solution"]
+    assert (row["status"], row["total"], row["out_of"]) == ("graded", "15", "15")
+    assert len(row["written"].split()) > 150
+    assert row.get("case_id") == ("the instructor's example" if number == 6 else None)
     assert not errors_in(tmp_path / "feedback/solution.ipynb")
+
+
+@every_lab
+def test_the_untouched_lab_gets_no_marks(number, inbox, monkeypatch):
+    """The first lab is run in a kernel, and the others here, without their illustrations."""
+    illustrations = {each.source for each in sources.solution(SOURCES[number]).cells}
+    illustrations -= {each.source for each in quick(number).cells}
+
+    def run_here(notebook, _):
+        variables = {}
+        for each in notebook.cells:
+            if each.cell_type == "code" and each.source not in illustrations:
+                try:
+                    exec(each.source, variables)
+                except Exception as error:
+                    name = type(error).__name__
+                    each.outputs = [new_output("error", ename=name, evalue=str(error))]
+
+    if number > 1:
+        monkeypatch.setattr(grading, "_run", run_here)
+    shutil.copy(sources.installed(number), inbox / "untouched.ipynb")
+    row = grade(number, inbox)["untouched"]
+    assert (row["status"], row["total"], row["written"]) == ("graded", "0", "")
+    assert "still to be written" in row["notes"]
 
 
 def test_a_mistake_costs_its_marks_and_gets_its_hint(inbox, tmp_path):
@@ -212,7 +231,7 @@ def test_each_student_has_a_case_of_their_own_that_can_be_solved(solved):
 
 
 def test_no_submission_costs_another_its_marks(inbox, tmp_path, monkeypatch):
-    monkeypatch.setattr(running, "_GRACE_SECONDS", 10)
+    monkeypatch.setattr(running, "_GRACE_SECONDS", 5)
     limit = lambda _, each: 1 if each and "# for ever" in each.source else 600  # noqa: E731
     monkeypatch.setattr(running.SubmissionRunner, "_get_timeout", limit)
 
