@@ -2,13 +2,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --no-compile --constraint constraints.txt --editable
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup
+# In the order of the files, so that the run ends with the doctests and no worker idles for long.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 NOTEBOOKS ?= $(wildcard notebooks/*.ipynb notebooks/explore/*.ipynb notebooks/papers/*.ipynb)
 
 # Most of what is installed is never imported, so Python compiles modules as it first needs them.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: extension lab check test pytest lint docs bench notebooks
+.PHONY: extension lab check test background pytest lint docs bench notebooks
 
 # Your notebooks go to workspace/, which git ignores. ARGS go to JupyterLab.
 lab: .venv/installed
@@ -19,12 +20,15 @@ lab: .venv/installed
 check: lint
 	$(PYTEST) -m "not slow" $(ARGS)
 
-# The checks that use one core run beside the tests, so that no core waits for them.
+# The other checks run beside the tests, and get a core whenever a test waits.
 test: .venv/installed-dev
-	$(MAKE) --jobs 2 pytest lint docs
+	$(MAKE) --jobs 2 pytest background
+
+background:
+	nice -n 19 $(MAKE) lint docs
 
 pytest: .venv/installed-dev
-	command -v chromium || $(BIN)/playwright install chromium
+	command -v chromium-headless-shell || command -v chromium || $(BIN)/playwright install chromium
 	$(PYTEST) $(ARGS)
 
 lint: .venv/installed-dev
@@ -52,8 +56,10 @@ notebooks: .venv/installed
 extension:
 	cd widgets/extension && npm ci --ignore-scripts --no-audit --no-fund && npm run build
 
+# The pip that comes with Python 3.11 takes over twice as long to resolve the dependencies.
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
+	$@ -m pip install --quiet --upgrade pip
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) .

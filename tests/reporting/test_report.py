@@ -3,19 +3,17 @@
 import csv
 import html
 import re
-import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import biased, loan_data, loans
-from playwright.sync_api import sync_playwright
+from jupyter_fixtures import chromium
 
 import fairbench as fb
 from fairbench.cli import main
 
 MARKUP = "</svg></style><img src=x.png><script>document.title='ran'</script>$a${0}"
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
 
 
 @pytest.fixture(scope="module")
@@ -40,8 +38,7 @@ def marked():
 def test_in_a_browser_nothing_is_fetched_and_markup_stays_text(marked, tmp_path):
     path, requests, problems = tmp_path / "report.html", [], []
     marked.to_html(path, examples=True)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
+    with chromium() as browser:
         # The page's own policy is set aside, so that it hides no request.
         page = browser.new_page(bypass_csp=True, viewport={"width": 700, "height": 900})
         page.on("request", lambda request: requests.append(request.url))
@@ -55,7 +52,6 @@ def test_in_a_browser_nothing_is_fetched_and_markup_stays_text(marked, tmp_path)
         assert page.locator("svg circle").first.is_visible()
         assert page.evaluate("document.documentElement.scrollWidth") <= 700
         assert page.pdf().startswith(b"%PDF")
-        browser.close()
     assert (requests, problems) == ([path.as_uri()], [])
 
 

@@ -257,9 +257,9 @@ def serving_checkout(home):
 
 @contextmanager
 def chromium():
-    """The browser from PATH, or else Playwright's own."""
+    """The browser from PATH, or else Playwright's own. The headless shell is the lighter one."""
     with sync_playwright() as playwright:
-        path = shutil.which("chromium")
+        path = shutil.which("chromium-headless-shell") or shutil.which("chromium")
         with playwright.chromium.launch(executable_path=path, args=CHROMIUM) as browser:
             yield browser
 
