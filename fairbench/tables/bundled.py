@@ -4,6 +4,7 @@ import os
 import string
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Annotated, Any
 
 import numpy as np
@@ -101,8 +102,8 @@ def load(
         (1000, 'credit', {'age': [27, 33, 42]})
     """
     table = TABLES[name]
-    frame = _read(data_path(table.file) if path is None else path)
-    file = origin_of(frame)
+    as_read = _read_bundled(table.file) if path is None else _read(path)
+    frame, file = as_read.copy(), origin_of(as_read)
     protected = table.protected if protected is None else protected
     apart = [roles.get("target", table.target), roles.get("decisions"), roles.get("id")]
     ignore = [name for name in table.ignore if name not in (*apart, *as_names(protected))]
@@ -128,6 +129,11 @@ def load(
     if table.note and path is None:
         data.notes += (table.note,)
     return data
+
+
+@cache
+def _read_bundled(file: str) -> pd.DataFrame:
+    return read_table(data_path(file))
 
 
 def _read(path: str | os.PathLike[str]) -> pd.DataFrame:

@@ -82,3 +82,14 @@ def test_a_users_own_copy(tmp_path):
 def test_a_column_that_is_given_a_role_loses_its_usual_one():
     assert fb.load("german", protected="personal_status").ignore == []
     assert "telephone" not in fb.load("credit-encoded", decisions="telephone").space.names
+
+
+def test_changing_a_loaded_table_changes_no_later_one():
+    first = fb.load("titanic")
+    frame, file = first.frame.copy(), dict(first.file)
+    first.frame.iloc[:] = frame.iloc[::-1].set_axis(frame.index)
+    first.file.clear()
+    later = fb.load("titanic")
+    assert later.frame.equals(frame)
+    assert later.file == file
+    assert "sha256" in file
