@@ -93,6 +93,8 @@ class Model:
 
     scoring: Scoring | None = None  # with `as_scores`
     precision = 0.0  # the change in a score, when it is asked for again, that counts as none
+    backend: Backend
+    record: Record
     max_queries: int | None = None
     batch_size: int | None = None
     random = False
@@ -158,7 +160,7 @@ class Model:
         was_checked = isinstance(given, Model) and given.columns == self._columns
         if columns is None and not was_checked:
             ranks = self.cuts_target or (as_scores and decider.score_classes is None)
-            check_column_order(backend, self.answer, data, ranks=ranks)
+            check_column_order(self, self.answer, data, ranks=ranks)
         self.record = Record(steady=steady)
         self._set_limits(given, max_queries, batch_size, random)
 

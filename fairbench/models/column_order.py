@@ -5,7 +5,6 @@ The evidence is what it has kept of each column's values, and which order fits t
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import combinations, islice
 from typing import Any, NamedTuple
 
@@ -13,12 +12,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbench.core.deadline import in_time
 from fairbench.core.errors import InputError, listing
 from fairbench.models.answers import Answer, Floats
 from fairbench.models.backends import Backend, Estimator, Function, Method, backend_for
 from fairbench.models.backends.base import COLUMNS
 from fairbench.models.backends.torch_module import TorchModule
+from fairbench.models.calling import Called, call_in_batches
 from fairbench.models.estimators import ESTIMATOR_LIBRARIES, held_by, package_of
 from fairbench.models.lineage import stock_name, unwrap
 from fairbench.tables.dataset import Dataset
@@ -29,13 +28,14 @@ Ask = Callable[[pd.DataFrame], Answer]
 _WRAPPERS = (Function, Estimator)  # the backends of a user's own code
 _ROWS, _SCREENING_ROWS = 4000, 256
 _MOST_ORDERS, _FINALISTS = 60, 4
+_BEYOND_NOISE = 3  # times the answers that change when the same rows are asked about again
 _LEAST_GAIN = 0.005  # in AUC
 # In standard errors. A verdict hangs on the protected columns, so a hint is enough for those.
 _A_HINT, _CLEARLY, _SURELY = 1.0, 2.0, 3.0
 _LEAST_SKILL = 0.1  # the share of a constant guess's squared error that a trained model removes
 
 
-def check_column_order(backend: Backend, ask: Ask, data: Dataset, *, ranks: bool) -> None:
+def check_column_order(called: Called, ask: Ask, data: Dataset, *, ranks: bool) -> None:
     """Ask for `columns` if the model goes by position, and another order is likelier.
 
     A function that turns out to go by position is marked so in its backend.
@@ -44,13 +44,14 @@ def check_column_order(backend: Backend, ask: Ask, data: Dataset, *, ranks: bool
         ask: gives the model's answer to a frame of the backend's columns.
         ranks: whether it gives one number a row, which should rise with the table's target.
     """
+    backend = called.backend
     names = backend.columns.tolist()
     if len(names) < 2 or names == sorted(name for name in names if isinstance(name, int)):
         return  # a table whose columns are numbered is itself an array
     if backend.by_position:
         owner = backend.owner if isinstance(backend, Method) else backend
         model, fitted = owner.model, isinstance(owner, Estimator)
-    elif (inner := _inner_backend(backend)) and _goes_by_position(backend, data.frame[names]):
+    elif (inner := _inner_backend(backend)) and _goes_by_position(called, data.frame[names]):
         # The function may scale the values first, so those that `inner` has kept show nothing.
         model, fitted, backend.by_position = backend.model, not isinstance(inner, TorchModule), True
     else:
@@ -71,21 +72,24 @@ def _inner_backend(backend: Backend) -> Backend | None:
     return None
 
 
-def _goes_by_position(backend: Backend, features: pd.DataFrame) -> bool:
-    """Whether a model's answers change when its columns move, each with its name."""
+def _goes_by_position(model: Called, features: pd.DataFrame) -> bool:
+    """Whether its answers change when its columns move with their names, and not just by chance."""
     rows = features.iloc[:: len(features) // _SCREENING_ROWS + 1]
     order = np.arange(rows.shape[1])
     is_text = np.array([dtype.kind == "O" for dtype in rows.dtypes])
     for alike in (is_text, ~is_text):
         order[alike] = np.roll(order[alike], 1)
+
+    def answers(frame: pd.DataFrame) -> NDArray[Any]:
+        parts = call_in_batches(model, model.backend.labels, frame).by_input().values()
+        return np.column_stack(list(parts))
+
     try:
-        given, moved = (
-            in_time(partial(backend.labels, frame)).by_input()
-            for frame in (rows, rows.iloc[:, order])
-        )
+        given = answers(rows)
+        moved = np.count_nonzero(answers(rows.iloc[:, order]) != given)
+        return bool(moved and moved > _BEYOND_NOISE * np.count_nonzero(answers(rows) != given))
     except Exception:  # it checks the names itself, or the call that follows reports it
         return False
-    return not all(np.array_equal(given[part], moved[part]) for part in given)
 
 
 def _check_order(

@@ -156,3 +156,24 @@ def test_a_function_that_picks_its_columns_by_name_is_not_questioned():
     assert fb.flips(lambda rows: linear.predict(rows[list(X)].to_numpy()), unlabeled).found > 100
     with pytest.raises(fb.InputError, match="columns="):
         fb.flips(lambda rows: linear.predict(rows.to_numpy()), unlabeled)
+
+
+def test_the_check_behind_a_function_keeps_to_its_batch_size():
+    linear, data, sizes = MODELS["linear"](), table(list(X)), []
+
+    def function(rows):
+        sizes.append(len(rows))
+        return linear.predict(rows.to_numpy())
+
+    fb.Model(function, data, batch_size=100)
+    assert max(sizes) == 100
+
+
+def test_answers_that_change_by_chance_show_no_order():
+    linear, unlabeled = MODELS["linear"](), table(list(X), None)
+    rng = np.random.default_rng(0)
+
+    def lottery(rows):
+        return (linear.predict_proba(rows[list(X)].to_numpy())[:, 1] > rng.random(len(rows))) * 1
+
+    assert not fb.Model(lottery, unlabeled, random=True).backend.by_position
