@@ -113,7 +113,9 @@ class GroupModel:
         self._prior = np.bincount(member[known]) / known.sum()
         lifts = np.empty((len(member), len(self._prior)))
         for held in (fold == number for number in range(_FOLDS)):
-            self._fit(inputs[known & ~held], member[known & ~held], job)
+            # A group that is one person has all its rows in one fold, and no fit may lack it.
+            rows = known & (~held | ~np.isin(member, member[~held]))
+            self._fit(inputs[rows], member[rows], job)
             lifts[held] = self._lifts(inputs[held])
         self._fit(inputs[known], member[known], job)
         return lifts

@@ -267,6 +267,15 @@ def test_cross_validation_keeps_a_persons_rows_together():
     assert result.candidates["auc"].tolist() == pytest.approx([0.5, 0.5], abs=0.12)
 
 
+@pytest.mark.slow
+def test_the_offset_takes_a_group_whose_rows_are_one_persons():
+    frame = exams(400).assign(name=lambda f: np.minimum(f.index, 360))
+    frame.loc[360:, "group"] = 2
+    data = fb.Dataset(frame, target="passed", favorable=1, protected="group", id="name")
+    result = fb.repair(regression(data), data, "offset", holdout=data)
+    assert result.details["offsets"].index.tolist() == [0, 1, 2]
+
+
 def test_a_training_that_a_refit_cannot_repeat_is_asked_for():
     train, test = split(exams(1200))
     balanced = lambda y: np.where(y == 0, 6.0, 1.0)  # noqa: E731
