@@ -215,7 +215,7 @@ class _StallWatch:
         self._effort_at_test = self._effort_at_request
 
     def stalled(self, proposals: int, judged: int, tests: int) -> bool:
-        """Tally as each request begins, with the counts so far."""
+        """Called as each request begins, with the counts so far."""
         self._effort_at_request = self.effort
         stretch = max(_STRETCH, _STRETCH_PER_TEST * tests)
         if proposals - self._proposals_at_stretch < stretch:
