@@ -77,8 +77,8 @@ def main() -> None:
     gains, sampled = table["times narrower"], table["sampled"]
     useful = (table["lower"] >= sampled / 10) & (sampled > 0)
     sooner = table["its seconds"] / table["seconds to its width"]
-    print(f"Times narrower: least {gains.min():.3g} (target 1), median {gains.median():.3g} (5)")
-    print(f"A lower bound of a tenth of the sampled share: {useful.sum()} of {len(table)} (half)")
+    print(f"Times narrower: least {gains.min():.3g}, median {gains.median():.3g}")
+    print(f"A lower bound of a tenth of the sampled share: {useful.sum()} of {len(table)}")
     print(f"Times sooner to FairQuant's width: median {sooner.fillna(0).median():.3g}")
 
 
