@@ -58,6 +58,9 @@ def test_it_runs(path, run_scale, tmp_path, monkeypatch):
         monkeypatch.setenv("HF_HOME", HF_HOME)
         if run_scale == "tiny":
             set_parameters(notebook, 'BY, PER_GROUP = {"race": ["white", "black"]}, 2')
+    if path.name == "certify.ipynb" and run_scale == "tiny":  # it works until its time is up
+        (cell,) = [each for each in notebook.cells if "max_seconds=10" in each.source]
+        cell.source = cell.source.replace("max_seconds=10", "max_seconds=2")
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     check_outputs(notebook)
     if path.parent.name == "papers":
