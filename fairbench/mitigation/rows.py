@@ -25,6 +25,7 @@ def with_rows(data: Dataset, features: pd.DataFrame, labels: Any = None) -> Data
     other = copy.copy(data)
     vars(other).pop("hash", None)
     other.frame = features.reset_index(drop=True)
+    vars(other).pop("_target_as_given", None)
     other.ignore, other.decisions = [], None
     if labels is None:
         other.target = None

@@ -105,6 +105,7 @@ class Dataset:
     default_bands: list[Hashable]
     file: dict[str, str] | None = None
     records_scores = False
+    _target_as_given: pd.Series | None = None
 
     @long_call("reading")
     def __init__(
@@ -150,6 +151,7 @@ class Dataset:
         self._protect(self.protected, valid, as_mapping("bands", bands))
         self.space.allows(features.iloc[:2])
         label_columns = [name for name in (target, decisions) if name is not None]
+        self._target_as_given = self.labels
         missing_notes = mark_missing(self.frame, label_columns, favorable)
         self._read_labels()
         self._set_favorable(favorable)
@@ -217,10 +219,12 @@ class Dataset:
     def split(self, test_size: HeldShare = 0.3, seed: Seed = 0) -> tuple[Self, Self]:
         """Training and test rows, each label in proportion. Both keep this space and bands.
 
-        Rows with the same `id` stay together.
+        Rows with the same `id` stay together. A `threshold` or `blank` does not change the split,
+        so a model that was trained without one is not tested on its training rows.
         """
         first, person = by_person(self.ids, len(self))
-        labels = None if self.labels is None else self.labels.take(first)
+        labels = self.labels if self._target_as_given is None else self._target_as_given
+        labels = None if labels is None else labels.take(first)
         held = held_out(len(first), labels, test_size, seed)[person]
         return self.with_rows(~held), self.with_rows(held)
 
@@ -264,6 +268,8 @@ class Dataset:
             raise InputError(f"The mask must hold True or False for each of {len(self):,} rows.")
         part = copy.copy(self)
         part.frame = self.frame[picked]
+        if self._target_as_given is not None:
+            part._target_as_given = self._target_as_given[picked]  # noqa: SLF001
         vars(part).pop("hash", None)
         return part
 

@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError
+from fairbench.tables.labels import are_amounts, distinct_labels
 from fairbench.core.ranges import Number
 
 HeldShare = Annotated[float, Number(0, 1, strict=True)]
@@ -17,7 +18,8 @@ def held_out(count: int, labels: pd.Series | None, share: float, seed: int) -> N
     if count < 2:
         raise InputError("One row cannot be split. Pass more.")
     order = np.random.default_rng(seed).permutation(count)
-    if labels is not None:
+    # Amounts are mostly unique, and sorting by them would undo the shuffle.
+    if labels is not None and not are_amounts(distinct_labels(labels)):
         order = order[np.argsort(pd.factorize(labels)[0][order], kind="stable")]
     size = min(max(round(share * count), 1), count - 1)
     held = np.zeros(count, dtype=bool)
