@@ -19,6 +19,7 @@ import pandas as pd
 
 from fairbench.core.errors import InputError
 from fairbench.core.messages import Message, Parameter, Private
+from fairbench.core.threads import one_blas_thread
 from fairbench.mitigation.narrowing import (
     behind_constants,
     behind_selection,
@@ -242,6 +243,7 @@ def unfitted(estimator: Any, seed: int) -> Any:
     return fresh.set_params(**{name: seed for name in open_seeds if settings[name] is None})
 
 
+@one_blas_thread()
 def fitted(estimator: Any, inputs: Any, labels: Any, **arguments: Any) -> Any:
     """A fitted copy of an estimator."""
     from sklearn import clone, config_context

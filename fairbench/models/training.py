@@ -10,6 +10,7 @@ from fairbench.core.messages import Parameter
 from fairbench.core.ranges import Choice, Count
 from fairbench.core.run import long_call, report
 from fairbench.core.settings import checked
+from fairbench.core.threads import one_blas_thread
 from fairbench.models.estimators import mark_trained
 from fairbench.tables.columns import as_numbers
 from fairbench.tables.dataset import Dataset, check_dataset
@@ -68,6 +69,7 @@ def train(
     return fit_pipeline(steps, {"random_state": seed} | settings, features, labels, KINDS[kind])
 
 
+@one_blas_thread()
 def fit_pipeline(
     steps: list[tuple[str, Any]], settings: dict[str, Any], inputs: Any, labels: Any, noun: str
 ) -> Any:
