@@ -29,7 +29,7 @@ from fairbench.tables.dataset import (
     renumbered,
 )
 from fairbench.tables.groups import Grouping
-from fairbench.tables.labels import distinct_labels, same_kind
+from fairbench.tables.labels import are_amounts, distinct_labels, same_kind
 
 _CLASSES = Parameter("classes", "[...]", "fb.Model(model, data, classes=[...])")
 _MOST_CLASSES = 100
@@ -292,5 +292,11 @@ def check_labels(seen: list[Any], favorable: list[Any], data: Dataset, model: Mo
 
 def favorable_needed(labels: Any) -> InputError:
     """The error for a table that does not say which of its labels is favorable."""
+    if are_amounts(list(labels)):
+        return InputError(
+            "The target holds amounts. Say from which on the decision is 1 rather than 0, with ",
+            Parameter("threshold", python="fb.Dataset(..., threshold=..., favorable=1)"),
+            ".",
+        )
     question = "Which of the labels ", Private(listing(labels)), " does a person want?"
     return InputError(*question, " Name it with ", Parameter("favorable"), ".")

@@ -39,7 +39,7 @@ _SELECTED = (0.5, 0.4, 0.3, 0.2, 0.1, 0.05, 0.02, 0.01)  # shares at which ratio
 _FEW_SELECTED = 0.1  # below this share a ratio is noisy, and counts only if it is surely too low
 
 
-class Limits(NamedTuple):
+class ScoreLimits(NamedTuple):
     """The arguments of `verify` that a verdict on scores depends on."""
 
     max_threshold_gap: float
@@ -47,7 +47,7 @@ class Limits(NamedTuple):
     min_rows: int | None
 
 
-def verify_scores(model: Model | None, data: Dataset, run: Run, limits: Limits) -> ScoreResult:
+def verify_scores(model: Model | None, data: Dataset, run: Run, limits: ScoreLimits) -> ScoreResult:
     """The groups' scores on the table's rows. `model` answers `as_scores`; None is for recorded."""
     grouping = run.insist(lambda: Grouping.of(data))
     if len(grouping.keys) * len(data) > _MOST_CELLS:
@@ -167,7 +167,7 @@ def _judged(
     scores: Floats,
     groups: Grouping,
     finer: Positions | None,
-    limits: Limits,
+    limits: ScoreLimits,
     doubt: str,
 ) -> dict[str, Any]:
     """The verdict on a gap across thresholds, and what bears on it besides its interval."""

@@ -25,7 +25,7 @@ from fairbench.group.methods import resolve
 from fairbench.group.metrics import MAX_THRESHOLD_GAP, compared_groups
 from fairbench.group.populations import FROM_OWN_ROWS, POPULATIONS
 from fairbench.group.result import GroupResult, position_of
-from fairbench.group.scores import Limits, verify_scores
+from fairbench.group.scores import ScoreLimits, verify_scores
 from fairbench.group.stated import Population, StatedPopulation
 from fairbench.group.sufficiency import sufficiency
 from fairbench.group.task import RateBounds, Subject, Verifier
@@ -125,7 +125,7 @@ def verify(
             advice = " is about decisions. Leave it out, or say from which score on the decision "
             raise InputError(bare(name), advice, "changes, with ", Parameter("threshold"), ".")
         scorer = None if model is None else Model(model, data, as_scores=True)
-        return verify_scores(scorer, data, run, Limits(max_threshold_gap, min_ratio, min_rows))
+        return verify_scores(scorer, data, run, ScoreLimits(max_threshold_gap, min_ratio, min_rows))
 
     if gives_scores(model, data):
         return of_scores()

@@ -48,7 +48,7 @@ def provenance_facts(settings: Mapping[str, Any], of: str | None = None) -> list
     facts = []
     for kind in [of] if of else ["model", "table"]:
         if file := settings.get(f"{kind}_file"):
-            changed = "" if "sha256" in file else ", changed after it was read"
+            changed = "" if "sha256" in file else ", edited in memory before use"
             facts.append((f"{kind.capitalize()} file", file["name"] + changed))
             facts += [] if changed else [("SHA-256", file["sha256"])]
         if kind == "model" and (libraries := settings.get("libraries")):

@@ -205,7 +205,8 @@ def _check_scores(
     """Refuse what cannot be done with scores, or without them."""
     if model is None and data.decisions is None:
         Model(model, data)  # which says what a model is
-    threshold = Parameter("threshold", python="fb.Model(model, data, threshold=...)")
+    owner = "fb.Dataset(..., " if data.target_is_score else "fb.Model(model, data, "
+    threshold = Parameter("threshold", python=f"{owner}threshold=...)")
     if model is None and tolerance is not None:
         raise InputError(bare("tolerance"), " is about twins, which take a model. Leave it out.")
     if not gives_scores(model, data):

@@ -15,7 +15,7 @@ from fairbench.core.wording import words
 from fairbench.group.gap import explain_gap
 from fairbench.group.gap_result import GapExplanation
 from fairbench.group.score_result import ScoreResult
-from fairbench.group.scores import Limits
+from fairbench.group.scores import ScoreLimits
 from fairbench.group.verify import verify
 from fairbench.individual.certify import certify
 from fairbench.individual.flips import flips
@@ -94,7 +94,7 @@ class Steps:
     def groups(self, turn: Run) -> Result:
         keywords: dict[str, Any] = self._limits | self._of_groups | {"seed": self._seed}
         if self.of_scores:
-            keywords = {name: keywords[name] for name in Limits._fields}
+            keywords = {name: keywords[name] for name in ScoreLimits._fields}
         result: Result = verify(self.model, self._data, max_seconds=turn.max_seconds, **keywords)
         if isinstance(result, ScoreResult) and not self.of_scores:  # which only asking has shown
             raise InputError(

@@ -168,7 +168,9 @@ def check_target(name: Hashable, classes: list[Any], favorable: list[Any]) -> No
             f"The target {show(name)} holds {_span(classes)}, which look like scores, and only "
             f"{listing(favorable)} would be favorable. List every favorable value in ",
             bare("favorable"),
-            ", or choose a column of labels. If they are labels, give them as text.",
+            ", or give the table a ",
+            _THRESHOLD,
+            ". If they are labels, give them as text.",
         )
 
 

@@ -7,8 +7,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairbench.core.errors import InputError
-from fairbench.tables.labels import are_amounts, distinct_labels
 from fairbench.core.ranges import Number
+from fairbench.tables.labels import are_amounts, distinct_labels
 
 HeldShare = Annotated[float, Number(0, 1, strict=True)]
 

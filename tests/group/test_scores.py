@@ -144,6 +144,23 @@ def test_a_threshold_cuts_a_regressor_and_its_target_in_every_call():
     assert fb.verify(lambda rows: rows["male"], stated).rates["rate"].tolist() == [0, 1]
 
 
+def test_a_threshold_does_not_move_training_rows_into_the_test():
+    cut = fb.Dataset(FRAME, protected="male", target="limit", threshold=6000, favorable=1)
+    held = DATA.split()[0].split()[1].frame.index
+    for data in cut, DATA.with_threshold(6000):
+        assert data.split()[0].split()[1].frame.index.equals(held)
+
+
+def test_a_split_of_amounts_is_random():
+    first, second = (DATA.split(0.5, seed)[1].frame.index for seed in (0, 1))
+    assert first.isin(second).mean() == pytest.approx(0.5, abs=0.1)
+
+
+def test_a_repair_of_amounts_asks_for_a_threshold():
+    with pytest.raises(fb.InputError, match=r"fb.Dataset\(..., threshold="):
+        fb.repair(MODEL, DATA, holdout=DATA)
+
+
 def test_favorable_grades_say_which_side_of_a_threshold_is_wanted():
     graded = X.assign(risk=(FRAME["limit"] // 3000).clip(0, 4))
     model = LinearRegression().fit(X, graded["risk"])
@@ -215,7 +232,7 @@ def test_the_command_line(flags, check, tmp_path, monkeypatch, capsys):
     import skops.io
 
     monkeypatch.chdir(tmp_path)
-    FRAME.to_csv("cards.csv", index=False)
+    cards(3000).to_csv("cards.csv", index=False)  # a stand-in is audited on 30% of them
     skops.io.dump(MODEL, "m.skops")
     command = f"audit cards.csv --protected male --only groups --fail-on fails --json - {flags}"
     assert main(command.split()) == 1

@@ -54,7 +54,7 @@ def test_a_frame_that_was_changed_gets_no_hash(tmp_path):
     frame = fb.read_table(tmp_path / "loans.csv")
     for changed in (frame.assign(income=2 * frame["income"]), frame[frame["years"] > 2]):
         text = repr(fb.audit(biased, fb.Dataset(changed, **ROLES), only="groups"))
-        assert "loans.csv, changed after it was read" in text
+        assert "loans.csv, edited in memory before use" in text
         assert "SHA-256" not in text
 
 

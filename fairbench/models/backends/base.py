@@ -181,9 +181,10 @@ def read_output(returned: Any, batch: Batch) -> Output:
         names = returned.columns if isinstance(returned, pd.DataFrame) else None
         classes = None if names is None or isinstance(names, pd.RangeIndex) else names.to_numpy()
         return Output(None, values.astype(float, copy=False), classes)
+    advice = " A function of one prompt goes into fb.text.Prompted." * isinstance(returned, str)
     raise Failure(
         f"The model gave a {type(returned).__name__} of shape {values.shape}. It must give one "
-        "label for each input, or a row of numbers with one score per class."
+        f"label for each input, or a row of numbers with one score per class.{advice}"
     )
 
 
