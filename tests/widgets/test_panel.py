@@ -325,6 +325,13 @@ def test_an_audit_that_is_stopped_at_once_leaves_the_last_one():
     assert "The last one stays" in with_role(audit, "status")
 
 
+def test_the_row_that_a_model_failed_on_is_off_a_screen_that_is_saved(screen_is_saved):
+    groups = Groups(lambda frame: 1 / 0, loan_data())
+    with pytest.raises(fb.InputError, match="income="):
+        groups.run()
+    assert ("income=" in shown(groups)) != screen_is_saved
+
+
 def test_the_row_that_a_sweeps_model_failed_on_is_not_saved(screen_is_saved):
     def cell(depth):
         return fb.flips(biased if depth else lambda frame: 1 / 0, loan_data())

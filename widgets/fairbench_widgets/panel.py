@@ -24,7 +24,7 @@ from fairbench_widgets import charts, markup, saved_copy, settings
 from fairbench_widgets.calls import Call, Scope, program
 from fairbench_widgets.controls import Notice, button
 from fairbench_widgets.panel_form import PanelForm
-from fairbench_widgets.privacy import screen_is_saved, without_quotes
+from fairbench_widgets.privacy import without_quotes
 from fairbench_widgets.run_record import RunRecord
 from fairbench_widgets.saved_copy import Page, SavedCopy
 from fairbench_widgets.views import HtmlView, ResultView
@@ -72,7 +72,6 @@ class Panel(PanelForm, Generic[R]):
         self._record: RunRecord[R] | None = None  # the run on screen, which may be under way
         self._earlier: RunRecord[R] | None = None  # the one before it, while it is
         self._scope, self._views = Scope(), views
-        self._screen_is_saved = screen_is_saved()
         self._stop, self._busy = threading.Event(), threading.Lock()
         self._ending_lock = threading.Lock()  # so that "Stopping…" never replaces "Done"
         self._first = self.settings

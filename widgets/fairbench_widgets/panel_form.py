@@ -10,13 +10,14 @@ import ipywidgets as ui
 
 from fairbench.core.configuration import configured, current_configuration
 from fairbench.core.errors import InputError
-from fairbench.core.messages import Message, Parameter, worded
+from fairbench.core.messages import Message, Parameter, public, worded
 from fairbench.core.progress import Listener
 from fairbench.core.run import watching
 from fairbench.core.wording import series
 from fairbench_widgets import markup, settings
 from fairbench_widgets.arguments import LABELS, spelling
 from fairbench_widgets.controls import MoreOptions
+from fairbench_widgets.privacy import screen_is_saved
 from fairbench_widgets.settings import Choices
 
 
@@ -40,6 +41,7 @@ class PanelForm(ui.VBox):
         self._view_problem, self._problem_values = "", list[Any]()
         self._error: BaseException | None = None
         self._configuration = current_configuration()
+        self._screen_is_saved = screen_is_saved()
         for control in self._controls.values():
             control.observe(lambda _: self._hear(), "value")
 
@@ -75,7 +77,8 @@ class PanelForm(ui.VBox):
         self._problem_values = self._values()
         if isinstance(error, InputError):
             error.args = (worded(error.message, self._spell),)  # `wait` raises it in those too
-            self._problem.value = markup.html("problem", str(error))
+            shown = public(error.message) if self._screen_is_saved else error.message
+            self._problem.value = markup.html("problem", worded(shown, self._spell))
             self._point_out(error.message)
         else:
             message = f"That ended with {type(error).__name__}: {error}"
