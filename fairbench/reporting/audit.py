@@ -98,7 +98,8 @@ def audit(
         max_flip_share: the greatest share of the table's people who may get another decision when
             only their protected values change.
         max_error_gap: the greatest gap between groups in true-positive or false-positive rates.
-            For scores, the greatest gap in mean errors, in standard deviations of the target.
+            For scores, the greatest gap in mean errors and in mean absolute errors, in standard
+            deviations of the target.
         min_rejection_ratio: as `min_ratio`, for the rates of unfavorable decisions.
         max_threshold_gap: for scores, the greatest gap between groups across all thresholds.
         min_rows: the least size of a group that is compared. By default groups of fewer than 10

@@ -30,6 +30,8 @@ from fairbench.reporting.redaction import Redaction
 
 SELECTION, FLIPS, REJECTIONS = "selection ratio", "flips", "rejection ratio"
 THRESHOLD_GAP, MEAN_ERROR, DECISION_FLIPS = "threshold gap", "mean-error gap", "decision flips"
+ABSOLUTE_ERROR = "absolute-error gap"
+_SCORE_MEASURES = {THRESHOLD_GAP: THRESHOLD, MEAN_ERROR: "error", ABSOLUTE_ERROR: "absolute error"}
 WORST_FIRST: tuple[Verdict, ...] = ("fails", "undecided", "passes")
 _ERRORS = {
     "true-positive gap": ("true_positives", "positives"),
@@ -82,7 +84,7 @@ def checks_of(audit: AuditParts, redaction: Redaction) -> list[Check]:
     limits = {check: settings[name] for check, name in _LIMITS.items() if name in settings}
     if audit.of_scores:
         limits = {THRESHOLD_GAP: settings["max_threshold_gap"], FLIPS: limits[FLIPS]}
-        limits[MEAN_ERROR] = settings["max_error_gap"]
+        limits[MEAN_ERROR] = limits[ABSOLUTE_ERROR] = settings["max_error_gap"]
     if "model" not in settings:
         limits.pop(FLIPS, None)
     if settings["target"] is None:
@@ -145,11 +147,11 @@ def _of_scores(name: str, limit: float, audit: AuditParts, redaction: Redaction)
         if name == THRESHOLD_GAP:
             yield _not_run(name, limit, audit, redaction.text(audit.reasons["groups"]))
         return
-    gaps = scores.gaps[scores.gaps["measure"] == (THRESHOLD if name == THRESHOLD_GAP else "error")]
+    gaps = scores.gaps[scores.gaps["measure"] == _SCORE_MEASURES[name]]
     if name == THRESHOLD_GAP and gaps.empty:
         yield _not_run(name, limit, audit, scores.headline.removeprefix("Undecided: ").capitalize())
     unseen = 0
-    if name == MEAN_ERROR and "labeled" in scores.means:
+    if name != THRESHOLD_GAP and "labeled" in scores.means:
         is_compared = compared_groups(scores.means["rows"], audit.settings["min_rows"])
         unseen = _unseen(scores.means[is_compared], scores.means["labeled"][is_compared])
         if gaps.empty:
@@ -158,7 +160,7 @@ def _of_scores(name: str, limit: float, audit: AuditParts, redaction: Redaction)
         detail, verdict = scores.sentence(gap, redaction.least_rows), gap["verdict"]
         unit = 1.0 if name == THRESHOLD_GAP else scores.target_spread or 1.0
         figure, lower, upper = (float(gap[end]) / unit for end in ("figure", "lower", "upper"))
-        if name == MEAN_ERROR:
+        if name != THRESHOLD_GAP:
             detail += f" That is {percent(figure)} of the true values' standard deviation."
             alike = lower == 0 and figure <= limit and upper <= _HIDDEN_LIMITS * limit
             passes = (upper <= limit or alike) and scores.guarantee == "exact"

@@ -8,6 +8,7 @@ from fairbench.core.wording import amount, percent, plural, series, words
 from fairbench.individual.criterion import another
 from fairbench.models.provenance import provenance_facts
 from fairbench.reporting.checks import (
+    ABSOLUTE_ERROR,
     DECISION_FLIPS,
     FLIPS,
     MEAN_ERROR,
@@ -31,6 +32,7 @@ _MEANINGS = {
     FLIPS: "Flips are the people who would get {} if only their protected values changed.",
     DECISION_FLIPS: "Decision flips are those who would get another decision.",
     MEAN_ERROR: "The mean-error gap is in standard deviations of the true values.",
+    ABSOLUTE_ERROR: "So is the absolute-error gap, which compares the errors' size.",
     REJECTIONS: "The rejection ratio is the lowest group's rate of unfavorable decisions over "
     "the highest.",
     "true-positive gap": "The two gaps compare groups among people with the same true label.",

@@ -177,7 +177,8 @@ def test_favorable_grades_say_which_side_of_a_threshold_is_wanted():
 def test_an_audit_of_scores_is_reported_and_stored(tmp_path):
     result = fb.audit(MODEL, DATA, tolerance=1000)
     verdicts = result.checks.set_index("check")["verdict"].to_dict()
-    assert verdicts == {"threshold gap": "fails", "flips": "fails", "mean-error gap": "passes"}
+    errors = dict.fromkeys(["mean-error gap", "absolute-error gap"], "passes")
+    assert verdicts == {"threshold gap": "fails", "flips": "fails"} | errors
     assert result.flips.mean_difference == pytest.approx(MODEL.coef_[0])
     assert abs(result.explanation.change) == pytest.approx(MODEL.coef_[0])
     store = fb.Store(tmp_path / "audits.db")
@@ -194,8 +195,21 @@ def test_an_audit_fails_on_errors_that_fall_on_one_group():
     frame = cards(5000)
     data = fb.Dataset(frame, protected="male", target="limit")
     checks = fb.audit(lambda rows: 250.0 * rows["income"], data, tolerance=1, only="groups").checks
-    assert checks["verdict"].tolist() == ["passes", "undecided", "fails"]
+    assert checks["verdict"].tolist() == ["passes", "undecided", "fails", "fails"]
     assert checks["figure"].iloc[2] == pytest.approx(3000 / frame["limit"].std(), rel=0.02)
+
+
+def test_an_audit_fails_on_errors_that_cancel_in_one_group():
+    frame = cards(5000, bonus=0)
+    frame["limit"] += frame["male"] * np.where(frame.index % 2, 2000, -2000)
+    data = fb.Dataset(frame, protected="male", target="limit")
+    result = fb.audit(
+        lambda rows: 250.0 * rows["income"], data, tolerance=1, only=["flips", "groups"]
+    )
+    (failed,) = result.checks.query("verdict != 'passes'").itertuples()
+    errors = (250 * frame["income"] - frame["limit"]).abs().groupby(frame["male"]).mean()
+    assert (failed.check, result.verdict) == ("absolute-error gap", "fails")
+    assert failed.figure == pytest.approx(np.ptp(errors) / frame["limit"].std(ddof=0))
 
 
 def test_a_classifier_with_a_tolerance_keeps_its_decisions_for_the_groups():
