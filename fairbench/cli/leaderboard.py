@@ -1,6 +1,6 @@
 """Run every tester, and your own methods, on the standard subjects at equal queries.
 
-The default size takes about ten minutes on one core. Writes leaderboard.md, .tex, .png and .json,
+The default size takes five to ten minutes on one core. Writes leaderboard.md, .tex, .png and .json,
 and runs.csv. Runs are kept in runs.db in the output folder as they end, so the same command
 resumes. Exit status: 0; 2 for bad input; 130 after Ctrl-C.
 """

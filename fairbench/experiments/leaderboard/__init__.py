@@ -56,7 +56,7 @@ def leaderboard(
     """Run the built-in testers at their defaults, and your methods, on the standard subjects.
 
     Each model is trained on its whole table with seed 0, and `certify` gets 10 seconds to count
-    its discriminatory inputs. The default size takes about ten minutes on one core.
+    its discriminatory inputs. The default size takes five to ten minutes on one core.
 
     Args:
         methods: your own, as for `compare`. Each first makes a short trial, whose error is raised.
